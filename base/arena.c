@@ -1,0 +1,93 @@
+#include "base/arena.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#define FIRST_CHUNK_BYTES (8 * KIB)
+#define LARGEST_CHUNK_BYTES MIB
+
+struct arena_chunk {
+    struct arena_chunk *older;
+    size_t size;
+    uint8_t memory[];
+};
+
+static void start_chunk(struct arena *arena, struct arena_chunk *chunk)
+{
+    chunk->older = arena->chunks;
+    arena->chunks = chunk;
+    arena->next = chunk->memory;
+    arena->left = chunk->size;
+    arena->held_bytes += chunk->size;
+}
+
+void *arena_alloc(struct arena *arena, size_t size)
+{
+    size = MAX(roundup(size, sizeof(uint64_t)), sizeof(uint64_t));
+    if (size > arena->left) {
+        size_t usual = MIN(MAX(arena->held_bytes, FIRST_CHUNK_BYTES), LARGEST_CHUNK_BYTES);
+        struct arena_chunk *chunk = mem_alloc(sizeof *chunk + MAX(size, usual));
+        chunk->size = MAX(size, usual);
+        start_chunk(arena, chunk);
+    }
+    void *memory = arena->next;
+    arena->next += size;
+    arena->left -= size;
+    return memory;
+}
+
+void *arena_zeroed(struct arena *arena, size_t count, size_t size)
+{
+    size_t total = 0;
+    if (__builtin_mul_overflow(count, size, &total))
+        return mem_checked(NULL);
+    return memset(arena_alloc(arena, total), 0, total);
+}
+
+struct bytes arena_copy(struct arena *arena, struct bytes b)
+{
+    if (!b.len)
+        return BYTES_NONE;
+    return bytes_at(memcpy(arena_alloc(arena, b.len), b.data, b.len), b.len);
+}
+
+char *arena_text(struct arena *arena, struct bytes b)
+{
+    uint8_t *text = arena_alloc(arena, b.len + 1);
+    *bytes_put(text, b) = '\0';
+    return (char *)text;
+}
+
+char *arena_printf(struct arena *arena, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    size_t size = (size_t)vsnprintf(NULL, 0, format, args) + 1;
+    va_end(args);
+    char *text = arena_alloc(arena, size);
+    va_start(args, format);
+    vsnprintf(text, size, format, args);
+    va_end(args);
+    return text;
+}
+
+void arena_reset(struct arena *arena)
+{
+    struct arena_chunk *newest = arena->chunks;
+    if (!newest)
+        return;
+    arena->chunks = newest->older;
+    arena_free(arena);
+    start_chunk(arena, newest);
+}
+
+void arena_free(struct arena *arena)
+{
+    while (arena->chunks) {
+        struct arena_chunk *chunk = arena->chunks;
+        arena->chunks = chunk->older;
+        free(chunk);
+    }
+    *arena = (struct arena){0};
+}

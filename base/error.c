@@ -1,0 +1,106 @@
+#include "base/error.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+static const struct {
+    const char *code, *title;
+    unsigned http;
+} statuses[] = {
+    [ST_OK] = {"ok", "OK", 200},
+    [ST_BAD_REQUEST] = {"bad_request", "Bad request", 400},
+    [ST_UNAUTHORIZED] = {"unauthorized", "Missing or bad token", 401},
+    [ST_FORBIDDEN] = {"forbidden", "Forbidden", 403},
+    [ST_NOT_FOUND] = {"not_found", "Not found", 404},
+    [ST_WRONG_METHOD] = {"wrong_method", "Method not allowed", 405},
+    [ST_CONFLICT] = {"conflict", "Conflict", 409},
+    [ST_STALE] = {"stale", "Not the newest version", 412},
+    [ST_TOO_LARGE] = {"too_large", "Too large", 413},
+    [ST_UNSUPPORTED_MEDIA] = {"unsupported_media", "Unsupported media type", 415},
+    [ST_INVALID] = {"invalid", "Invalid values", 422},
+    [ST_NEEDS_PRECONDITION] = {"needs_precondition", "Precondition required", 428},
+    [ST_RATE_LIMITED] = {"rate_limited", "Too many requests", 429},
+    [ST_IO] = {"io", "Input or output failed", 500},
+    [ST_DAMAGED] = {"damaged", "Stored data is damaged", 500},
+    [ST_NEWER_FORMAT] = {"newer_format", "Written by a newer version", 500},
+    [ST_BUSY] = {"busy", "Busy", 503},
+    [ST_LOCKED] = {"locked", "Data folder in use", 503},
+    [ST_DEADLINE] = {"deadline", "Deadline passed", 504},
+    [ST_STORAGE_FULL] = {"storage_full", "Storage full", 507},
+};
+
+PRINTF_LIKE(3, 0)
+static void fill(struct error *err, enum status status, const char *format, va_list args)
+{
+    err->status = status;
+    err->hint[0] = '\0';
+    vsnprintf(err->message, sizeof err->message, format, args);
+}
+
+static void append(struct error *err, const char *cause)
+{
+    size_t used = strlen(err->message);
+    snprintf(err->message + used, sizeof err->message - used, ": %.200s", cause);
+}
+
+enum status error_set(struct error *err, enum status status, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    fill(err, status, format, args);
+    va_end(args);
+    return status;
+}
+
+enum status error_from_errno(struct error *err, int errnum, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    fill(err, errnum == ENOSPC || errnum == EDQUOT || errnum == EFBIG ? ST_STORAGE_FULL : ST_IO,
+         format, args);
+    va_end(args);
+    if (err->status == ST_STORAGE_FULL) {
+        append(err, "storage full");
+        return error_hint(err, "Free some space on the disk, then try again.");
+    }
+    char text[128];
+    append(err, strerror_r(errnum, text, sizeof text));
+    return err->status;
+}
+
+enum status error_hint(struct error *err, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    vsnprintf(err->hint, sizeof err->hint, format, args);
+    va_end(args);
+    return err->status;
+}
+
+enum status error_prefix(struct error *err, const char *format, ...)
+{
+    struct error cause = *err;
+    va_list args;
+    va_start(args, format);
+    vsnprintf(err->message, sizeof err->message, format, args);
+    va_end(args);
+    append(err, cause.message);
+    return err->status;
+}
+
+const char *status_code(enum status status)
+{
+    return statuses[status].code;
+}
+
+const char *status_title(enum status status)
+{
+    return statuses[status].title;
+}
+
+unsigned status_http(enum status status)
+{
+    return statuses[status].http;
+}

@@ -1,0 +1,11 @@
+/* json_text.h: JSON values written straight to a buffer, where building a tree costs too much. */
+#ifndef BASE_JSON_TEXT_H
+#define BASE_JSON_TEXT_H
+#include "base/buffer.h"
+
+/* Quoted and escaped. `text` must be valid UTF-8. */
+void json_text_string(struct buffer *out, struct bytes text);
+
+/* `scaled` ÷ 10^`decimals`, exactly and with no trailing zeros: (7050, 2) is 70.5. */
+void json_text_decimal(struct buffer *out, int64_t scaled, unsigned decimals);
+#endif

@@ -1,0 +1,48 @@
+#include "base/memory.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+void *mem_checked(void *memory)
+{
+    if (!memory) {
+        fputs("suifang: out of memory; stopping. Every acknowledged write is kept.\n", stderr);
+        _exit(EXIT_FAILURE);
+    }
+    return memory;
+}
+
+void *mem_alloc(size_t size)
+{
+    return mem_checked(malloc(MAX(size, 1)));
+}
+
+void *mem_zeroed(size_t count, size_t size)
+{
+    return mem_checked(calloc(MAX(count, 1), MAX(size, 1)));
+}
+
+void *mem_resize(void *memory, size_t count, size_t size)
+{
+    return mem_checked(reallocarray(memory, MAX(count, 1), MAX(size, 1)));
+}
+
+void *mem_grow(void *array, size_t count, size_t *capacity, size_t size)
+{
+    if (count < *capacity)
+        return array;
+    *capacity = MAX(2 * count, 8);
+    return mem_resize(array, *capacity, size);
+}
+
+char *mem_printf(const char *format, ...)
+{
+    char *text = NULL;
+    va_list args;
+    va_start(args, format);
+    int length = vasprintf(&text, format, args);
+    va_end(args);
+    return mem_checked(length < 0 ? NULL : text);
+}

@@ -1,0 +1,22 @@
+/* memory.h: heap allocation that does not return failure. Release with free().
+ *
+ * When memory runs out the process stops with a message. That is as safe as kill -9, which every
+ * acknowledged write survives, and it leaves no half-built state for a caller to misread.
+ */
+#ifndef BASE_MEMORY_H
+#define BASE_MEMORY_H
+#include "base/macros.h"
+
+#define NEVER_NULL __attribute__((returns_nonnull, warn_unused_result))
+
+NEVER_NULL void *mem_alloc(size_t size);
+NEVER_NULL void *mem_zeroed(size_t count, size_t size);
+NEVER_NULL void *mem_resize(void *memory, size_t count, size_t size);
+NEVER_NULL PRINTF_LIKE(1, 2) char *mem_printf(const char *format, ...);
+
+/* Returns `array` with room for one more than `count` items, doubling `*capacity` if needed. */
+NEVER_NULL void *mem_grow(void *array, size_t count, size_t *capacity, size_t size);
+
+/* For a library's constructor that returns NULL only when memory runs out. */
+NEVER_NULL void *mem_checked(void *memory);
+#endif

@@ -1,0 +1,32 @@
+/* codec.h: a record's fields as stored bytes.
+ *
+ * A record is stored in parts, because they live in different places. The encoding is canonical:
+ * two parts of one dataset hold the same values exactly when they are the same bytes. A part with
+ * no field present is no bytes at all. Item, hospital and time are in the rowkey, not in a part.
+ */
+#ifndef SCHEMA_CODEC_H
+#define SCHEMA_CODEC_H
+#include "base/buffer.h"
+#include "schema/record.h"
+
+enum record_part {
+    PART_IDENTITY, /* FIELD_ID_TYPE to FIELD_RECORD_NUMBER; the same bytes under every dataset */
+    PART_BODY,     /* coded and measured values, drugs and doctors */
+    PART_NOTES,    /* the item's own sealed fields */
+    PART_EXTRA,    /* FIELD_EXTRA */
+    PART_COUNT,
+};
+
+/* Appends that part of `record` to `out`. */
+void codec_encode(const struct record *record, enum record_part part, struct buffer *out);
+
+/* Adds a part's fields to `record`, whose dataset must be set (for PART_IDENTITY it may be NULL).
+ * With `wanted`, it may leave out any field that is not in it, and stops as early as it can. Texts
+ * are borrowed from `encoded`. False if the bytes are malformed. */
+MUST_CHECK bool codec_decode(struct bytes encoded, enum record_part part,
+                             const struct field_set *wanted, struct record *record);
+
+/* Appends the bytes that say who the patient is, whichever way the document was written: one form
+ * for all the types that carry a resident ID number, and the issuer with a local identifier. */
+void codec_encode_document(const struct record *record, struct buffer *out);
+#endif
