@@ -1,0 +1,116 @@
+"""An HTTP client on one kept-alive connection. Use one client for each thread."""
+import http.client
+import json as json_module
+import select
+from dataclasses import dataclass
+from urllib.parse import urlencode, urlsplit
+
+from .waiting import PATIENCE_SECONDS
+
+
+@dataclass
+class Response:
+    status: int
+    headers: http.client.HTTPMessage
+    body: bytes
+
+    @property
+    def text(self):
+        return self.body.decode()
+
+    @property
+    def json(self):
+        return json_module.loads(self.body)
+
+    def expect(self, *statuses):
+        """Asserts the status, and returns the JSON body if there is one."""
+        assert self.status in statuses, f"{self.status}, not {statuses}: {self.body[:2000]!r}"
+        return self.json if self.body else None
+
+
+class Client:
+    """Follows `server` across restarts: it reads `server.url` whenever it connects."""
+
+    def __init__(self, server, token):
+        self.server = server
+        self.token = token
+        self._connection = None
+
+    def close(self):
+        if self._connection:
+            self._connection.close()
+        self._connection = None
+
+    def _connect(self):
+        # An idle connection that is readable has been closed by the server.
+        idle = self._connection and self._connection.sock
+        if idle:
+            poller = select.poll()
+            poller.register(idle, select.POLLIN)
+            if not poller.poll(0):
+                return self._connection
+        self.close()
+        self._connection = http.client.HTTPConnection(urlsplit(self.server.url).netloc,
+                                                      timeout=PATIENCE_SECONDS)
+        return self._connection
+
+    def request(self, method, path, json=None, *, body=None, content_type=None, headers=None,
+                params=None, **more_params):
+        """Keywords are query parameters; those that Python cannot spell go in `params`."""
+        query = {name: str(value).lower() if isinstance(value, bool) else value
+                 for name, value in {**(params or {}), **more_params}.items() if value is not None}
+        if query:
+            path += ("&" if "?" in path else "?") + urlencode(query)
+        if json is not None:
+            body = json_module.dumps(json, ensure_ascii=False)
+            content_type = content_type or "application/json"
+        sent = {"Authorization": self.token and f"Bearer {self.token}",
+                "Content-Type": content_type, **(headers or {})}
+        connection = self._connect()
+        try:
+            connection.request(method, path, body.encode() if isinstance(body, str) else body,
+                               {name: value for name, value in sent.items() if value})
+            reply = connection.getresponse()
+            return Response(reply.status, reply.headers, reply.read())
+        except (OSError, http.client.HTTPException):
+            self.close()
+            raise
+
+    def get(self, path, **options):
+        return self.request("GET", path, **options)
+
+    def post(self, path, json=None, **options):
+        return self.request("POST", path, json, **options)
+
+    def put(self, path, json=None, **options):
+        return self.request("PUT", path, json, **options)
+
+    def delete(self, path, **options):
+        return self.request("DELETE", path, **options)
+
+    def pages(self, path, key="records", **options):
+        """Yields the rows of each page, following the cursor."""
+        cursor = None
+        while True:
+            page = self.get(path, cursor=cursor, **options).expect(200)
+            yield page[key]
+            if (cursor := page["next"]) is None:
+                return
+
+    def rows(self, path, key="records", limit=1000, **options):
+        """The rows of every page."""
+        return [row for page in self.pages(path, key, limit=limit, **options) for row in page]
+
+    def history(self, patient, **options):
+        return self.rows(f"/v1/patients/{patient}/records", **options)
+
+    def create(self, record, **options):
+        """Stores one record that must be new, and returns the reply."""
+        return self.post("/v1/records", record, **options).expect(201)
+
+    def create_all(self, records, **options):
+        """Stores a batch of records that must all be new, and returns their results."""
+        reply = self.post("/v1/records/batch", records, **options).expect(200)
+        assert reply["created"] == len(records), \
+            [result for result in reply["results"] if result["status"] != "created"][:5]
+        return reply["results"]

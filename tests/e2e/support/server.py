@@ -1,0 +1,92 @@
+"""A real `suifang serve` on a data folder, listening on a free loopback port."""
+import re
+import signal
+import subprocess
+from pathlib import Path
+
+from .client import Client
+from .program import assert_no_sanitizer_report, spawn
+from .records import HOSPITAL, PATIENT
+from .waiting import PATIENCE_SECONDS, wait_until
+
+READY = re.compile(r"listening on (https?://\S+)\n")
+ROLE_BINDINGS = {"clinic": {"hospital": HOSPITAL},
+                 "device": {"hospital": HOSPITAL, "patient": PATIENT}}
+
+
+class Server:
+    def __init__(self, data, log_path, options=(), env=None):
+        self.data = Path(data)
+        self.options = options
+        self.env = env or {}
+        self.process = None
+        self.url = None
+        self._log_path = log_path
+        self._clients = []
+        log_path.touch()
+
+    @property
+    def log(self):
+        """Standard output and error of every start so far."""
+        return self._log_path.read_text(errors="replace")
+
+    @property
+    def admin_token(self):
+        return (self.data / "admin.token").read_text().strip()
+
+    def start(self, **spawn_options):
+        assert self.process is None, "the server is already running"
+        earlier = len(self.log)
+        with self._log_path.open("ab") as log:
+            self.process = spawn(
+                ["serve", "--data", self.data, "--listen", "127.0.0.1:0", *self.options], self.env,
+                stdin=subprocess.DEVNULL, stdout=log, stderr=log, **spawn_options)
+
+        def ready():
+            assert self.process.poll() is None, f"the server did not start: {self.log[earlier:]}"
+            return READY.search(self.log, earlier)
+
+        self.url = wait_until(ready, "the server to listen")[1]
+        return self
+
+    def stop(self):
+        """Asks the server to stop, which it must do cleanly."""
+        self._end(signal.SIGTERM, 0)
+
+    def kill(self):
+        self._end(signal.SIGKILL, -signal.SIGKILL)
+
+    def restart(self):
+        self.stop()
+        return self.start()
+
+    def _end(self, signal_number, expected_status):
+        process, self.process = self.process, None
+        process.send_signal(signal_number)
+        try:
+            status = process.wait(PATIENCE_SECONDS)
+        finally:
+            process.kill()
+        assert_no_sanitizer_report(self.log)
+        assert status == expected_status, f"the server ended with {status}: {self.log[-4000:]}"
+
+    def close(self):
+        for client in self._clients:
+            client.close()
+        if self.process:
+            self.stop()
+
+    def connect(self, token):
+        """A new client that sends `token`, or no token if that is None."""
+        self._clients.append(Client(self, token))
+        return self._clients[-1]
+
+    def client(self, role="admin", **binding):
+        """A new client. Clinics and devices are bound to HOSPITAL and PATIENT by default."""
+        admin = self.connect(self.admin_token)
+        if role == "admin" and not binding:
+            return admin
+        wanted = {"role": role, **ROLE_BINDINGS.get(role, {}), **binding}
+        token = admin.post("/v1/tokens", wanted).expect(200, 201)["token"]
+        admin.close()
+        return self.connect(token)
