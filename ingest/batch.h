@@ -1,0 +1,27 @@
+/* batch.h: records written together through the journal. Each stands or falls alone, with the
+ * outcome it would have if they were sent one by one, in order; those that stand are stored
+ * together or not at all. Threads: one at a time. */
+#ifndef INGEST_BATCH_H
+#define INGEST_BATCH_H
+#include "index/database.h"
+#include "ingest/outcome.h"
+#include "store/commit.h"
+
+struct batch *batch_new(struct database *db, const struct write_options *options);
+void batch_free(struct batch *batch);
+
+/* Copies a normalised record in. Places must rise. An error concerns this record alone:
+ * ST_FORBIDDEN if the caller may not write it. */
+MUST_CHECK enum status batch_add(struct batch *batch, const struct record *record, uint64_t place,
+                                 struct error *err);
+
+/* A commit_decide whose context is the batch: run it with commit_submit, commit_run or
+ * commit_rehearse, or call it from a larger job. */
+MUST_CHECK enum status batch_decide(void *batch, struct txn *txn, struct error *err);
+
+size_t batch_count(const struct batch *batch);
+size_t batch_bytes(const struct batch *batch); /* for commit_job.bytes */
+
+/* One for each record, in the order added; true once the job has succeeded. */
+const struct outcome *batch_outcomes(const struct batch *batch);
+#endif

@@ -1,0 +1,37 @@
+/* catalogue.h: the small things that describe a store, such as tokens, hospitals, indexes and
+ * imports. Each is a JSON document under a kind and a name. Documents are sealed; names are not.
+ * Every json_t returned is owned by the caller. */
+#ifndef STORE_CATALOGUE_H
+#define STORE_CATALOGUE_H
+#include <jansson.h>
+
+#include "store/commit.h"
+
+/* Reads what is acknowledged. ST_NOT_FOUND if there is no such document. */
+MUST_CHECK enum status catalogue_get(struct store *store, const char *kind, struct bytes name,
+                                     json_t **document, struct error *err);
+
+/* An array of every document of that kind, in the order of their names. */
+MUST_CHECK enum status catalogue_list(struct store *store, const char *kind, json_t **documents,
+                                      struct error *err);
+
+/* The same two for a job, which must see the jobs before it. */
+MUST_CHECK enum status catalogue_get_in(struct txn *txn, const char *kind, struct bytes name,
+                                        json_t **document, struct error *err);
+MUST_CHECK enum status catalogue_list_in(struct txn *txn, const char *kind, json_t **documents,
+                                         struct error *err);
+
+void catalogue_put(struct txn *txn, const char *kind, struct bytes name, const json_t *document);
+void catalogue_delete(struct txn *txn, const char *kind, struct bytes name);
+
+/* Takes the kind's next number, from 1, never given twice. Call it once a kind in a job. */
+MUST_CHECK enum status catalogue_take_number(struct txn *txn, const char *kind, uint32_t *number,
+                                             struct error *err);
+
+/* A number as a name that sorts in order; it lasts as long as the enclosing block. */
+#define CATALOGUE_NUMBER(number) bytes_at(&(uint32_t){htobe32(number)}, sizeof(uint32_t))
+
+/* catalogue_put as a job of its own, waited for. */
+MUST_CHECK enum status catalogue_save(struct store *store, const char *kind, struct bytes name,
+                                      const json_t *document, struct error *err);
+#endif

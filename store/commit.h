@@ -1,0 +1,61 @@
+/* commit.h: the only way to change a store.
+ *
+ * A job's `decide` reads the store and lists changes. Jobs decide one at a time, and each sees all
+ * that came before it, though not its own changes. If it returns ST_OK its changes are stored, all
+ * or none, in whatever shards they belong to. Nothing is reported or shown to a reader until they
+ * are synced (invariants 1 and 2), and that holds for a job that changes nothing too, since its
+ * answer may rest on an earlier job's.
+ */
+#ifndef STORE_COMMIT_H
+#define STORE_COMMIT_H
+#include "store/view.h"
+
+struct txn;
+
+struct store *txn_store(const struct txn *txn);
+
+/* The shard that owns `home`, borrowed until `decide` returns. If reading it fails, so does the
+ * job, whatever `decide` returns. */
+struct view *txn_view(struct txn *txn, uint32_t home);
+
+/* These copy their arguments. Of two changes to one key, the later stands. */
+void txn_put(struct txn *txn, struct bytes key, struct bytes value);
+void txn_delete(struct txn *txn, struct bytes key);
+
+/* Notes that the change just listed adds a record to its shard's count (+1) or takes one (-1). */
+void txn_count_record(struct txn *txn, int change);
+
+/* Other writes wait while it runs, so keep it to milliseconds. It must not call commit_*. */
+typedef enum status (*commit_decide)(void *context, struct txn *txn, struct error *err);
+
+struct commit_job {
+    commit_decide decide;
+    /* Called once, on the writer's thread, and may free the job. `err` is NULL on success. */
+    void (*done)(void *context, const struct error *err);
+    void *context;
+    size_t bytes; /* held while it waits, which is what fills the queue */
+
+    struct commit_job *next;
+    struct error result;
+};
+
+/* Queues `job`, which must live until its `done`. On failure, ST_BUSY if the queue is full,
+ * `done` is not called. */
+MUST_CHECK enum status commit_submit(struct store *store, struct commit_job *job,
+                                     struct error *err);
+
+/* Runs a job and waits until it is durable. A full queue only makes it wait longer. */
+MUST_CHECK enum status commit_run(struct store *store, commit_decide decide, void *context,
+                                  struct error *err);
+
+/* As commit_run, for a job with very many changes, all expected in the shard that owns `home`.
+ * It decides on this thread, beside bulk jobs on other shards, and goes straight to the shard's
+ * file. Should a change belong elsewhere, `decide` is called again as an ordinary job, so it must
+ * be repeatable. Other writes wait for it: keep it to some 300,000 records. */
+MUST_CHECK enum status commit_bulk(struct store *store, uint32_t home, commit_decide decide,
+                                   void *context, struct error *err);
+
+/* Decides on this thread against what is stored now, and changes nothing. */
+MUST_CHECK enum status commit_rehearse(struct store *store, commit_decide decide, void *context,
+                                       struct error *err);
+#endif

@@ -1,0 +1,58 @@
+/* patient.h: who a patient is. In TABLE_RECORDS these entries lie just before the patient's rows,
+ * so one seek reads them all: a state, only if it is unusual, and then the spellings.
+ *
+ * A spelling is one hospital's way of writing the identity (PART_IDENTITY), sealed. Spellings are
+ * numbered from 0 with no gaps, and never change.
+ */
+#ifndef STORE_PATIENT_H
+#define STORE_PATIENT_H
+#include "base/arena.h"
+#include "schema/record.h"
+#include "store/commit.h"
+#include "store/vault.h"
+
+enum { PATIENT_MAX_SPELLINGS = 4096 };
+
+enum patient_state {
+    PATIENT_ERASED = 1,     /* nothing else is kept, and new records are refused */
+    PATIENT_RESTRICTED = 2, /* kept, but out of every read and report */
+};
+
+struct spelling {
+    struct hospital_key hospital;
+    struct bytes sealed;
+    struct bytes identity; /* nothing until patient_identity has opened it */
+};
+
+struct patient {
+    struct patient_key key;
+    uint32_t state;
+    struct spelling *spellings; /* none for a patient who is not stored */
+    size_t spelling_count, spelling_capacity;
+};
+
+/* The key of the patient whose identity document is in `record`. */
+void patient_key_of(struct vault *vault, const struct record *record, struct patient_key *key);
+
+/* Seeks the patient, and leaves `iter` at what follows: its first row, if it has one. Parts are
+ * held by `arena`. Damage fails the view. */
+void patient_find(struct iter *iter, const struct patient_key *key, struct arena *arena,
+                  struct patient *patient);
+
+/* The same without the seek, for a scan whose `iter` has just reached the patient's first entry. */
+void patient_read(struct iter *iter, const struct patient_key *key, struct arena *arena,
+                  struct patient *patient);
+
+/* Opens a spelling, once. `identity` is a PART_IDENTITY, held by `arena`. */
+MUST_CHECK enum status patient_identity(struct vault *vault, struct patient *patient,
+                                        size_t spelling, struct arena *arena,
+                                        struct bytes *identity, struct error *err);
+
+/* Stores one more spelling, adds it to `patient`, and returns its number. `identity` is borrowed
+ * for as long as `patient` is used. */
+uint32_t patient_add_spelling(struct txn *txn, struct patient *patient,
+                              const struct hospital_key *hospital, struct bytes identity,
+                              struct arena *arena);
+
+void patient_put_state(struct txn *txn, const struct patient_key *key, uint32_t state);
+#endif

@@ -1,0 +1,37 @@
+/* vault.h: keyed hashes and sealing, under keys derived from the store's secret.
+ * Threads: any; each keeps contexts of its own, which end with it. */
+#ifndef STORE_VAULT_H
+#define STORE_VAULT_H
+#include "base/buffer.h"
+#include "base/error.h"
+
+enum { VAULT_SECRET_BYTES = 32, VAULT_HASH_BYTES = 32, VAULT_SEAL_OVERHEAD = 28 };
+
+/* Hashes made for different purposes are unrelated. The numbers are part of the format. */
+enum hash_purpose {
+    HASH_KEY_CHECK = 1,
+    HASH_PATIENT,
+    HASH_HOSPITAL,
+    HASH_INDEX_TERM,
+    HASH_TOKEN,
+    HASH_AUDIT,
+};
+
+struct vault *vault_new(const uint8_t secret[VAULT_SECRET_BYTES]);
+void vault_free(struct vault *vault);
+
+/* HMAC-SHA-256, cut to `size` bytes. */
+void vault_hash(struct vault *vault, enum hash_purpose purpose, struct bytes text, uint8_t *out,
+                size_t size);
+
+/* Appends `plain` under AES-256-GCM. `context` is not stored, and must be the same to unseal:
+ * pass what the value belongs to, so that it cannot be put in another's place. */
+void vault_seal(struct vault *vault, struct bytes context, struct bytes plain, struct buffer *out);
+
+/* Writes the `sealed.len` - VAULT_SEAL_OVERHEAD plain bytes to `out`, which must have room for
+ * `sealed.len`, and points `plain` at them. ST_DAMAGED if anything was altered. */
+MUST_CHECK enum status vault_unseal(struct vault *vault, struct bytes context, struct bytes sealed,
+                                    uint8_t *out, struct bytes *plain, struct error *err);
+
+void vault_random(uint8_t *out, size_t size);
+#endif
