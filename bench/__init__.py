@@ -1,0 +1,1 @@
+"""Benchmarks of suifang beside PostgreSQL, SQLite and DuckDB."""

@@ -1,0 +1,54 @@
+# shellcheck shell=bash
+# What the scripts share. Sourcing it moves to the project's root.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+# Debian's packages install for Debian's Python, which need not be the first on the PATH.
+python() {
+    /usr/bin/python3 "$@"
+}
+
+step() {
+    printf '==> %s\n' "$*" >&2
+}
+
+# install_packages PURPOSE...: installs those of scripts/packages.txt that are missing.
+install_packages() {
+    local purpose packages package missing=() as_root=()
+    if ! command -v apt-get >/dev/null; then
+        step "This is not Debian: install the like of scripts/packages.txt yourself"
+        return
+    fi
+    while read -r purpose packages; do
+        [[ " $* " == *" $purpose "* ]] || continue
+        for package in $packages; do
+            [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] ||
+                missing+=("$package")
+        done
+    done <scripts/packages.txt
+    ((${#missing[@]})) || return 0
+
+    step "Installing ${missing[*]}"
+    ((EUID == 0)) || as_root=(sudo)
+    "${as_root[@]}" apt-get update -qq >&2
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq \
+        -o DPkg::Lock::Timeout=300 --no-install-recommends "${missing[@]}" >&2
+}
+
+# configure FOLDER: the folder's name says how it is built.
+configure() {
+    local options=(-DCMAKE_BUILD_TYPE=Debug -DSUIFANG_TESTS=ON)
+    case $1 in
+    build) options=() ;;
+    build-asan) options+=("-DSUIFANG_SANITIZE=address,undefined") ;;
+    build-tsan) options+=(-DSUIFANG_SANITIZE=thread) ;;
+    esac
+    CMAKE_GENERATOR=Ninja cmake -S . -B "$1" --log-level=WARNING "${options[@]}" >/dev/null
+}
+
+# build FOLDER TARGET...
+build() {
+    step "Building in $1"
+    configure "$1"
+    cmake --build "$1" --parallel "$(nproc)" --target "${@:2}" >&2
+}
