@@ -1,0 +1,27 @@
+/* api.h: the routes over one open database, with the tokens and workers that they need.
+ * Threads: any. */
+#ifndef API_API_H
+#define API_API_H
+#include <stdatomic.h>
+
+#include "api/request.h"
+
+struct api {
+    struct database *db;
+    struct tokens *tokens;
+    struct pool *pools[RUN_KINDS];
+    atomic_bool stopping;   /* long work looks at this now and then, and gives up */
+    atomic_size_t buffered; /* bytes of request and response bodies now in memory */
+};
+
+/* Opens the database too. ST_LOCKED if another process has it open. */
+MUST_CHECK enum status api_open(const struct store_options *options, struct api **api,
+                                struct error *err);
+
+/* Every request must have ended. Sets `stopping`, and waits for background work. */
+void api_close(struct api *api);
+
+/* Runs work that outlives its request on a RUN_TASK worker. ST_BUSY if too much is waiting. */
+MUST_CHECK enum status api_background(struct api *api, void (*run)(void *), void *context,
+                                      struct error *err);
+#endif

@@ -1,0 +1,48 @@
+/* params.h: typed values from a request's path, query and body. An error names the parameter and
+ * never quotes its value. Where an optional one is absent, the result keeps the value it had. */
+#ifndef API_PARAMS_H
+#define API_PARAMS_H
+#include "api/request.h"
+#include "ingest/outcome.h"
+
+enum { PAGE_DEFAULT_ROWS = 20, PAGE_MAX_ROWS = 1000, REASON_MAX_BYTES = 1000 };
+
+/* `data` is NULL if the parameter is absent, and otherwise a C string. */
+struct bytes param_text(const struct request *request, const char *name);
+
+MUST_CHECK enum status param_integer(struct request *request, const char *name, int64_t least,
+                                     int64_t most, int64_t *number, struct error *err);
+MUST_CHECK enum status param_boolean(struct request *request, const char *name, bool *flag,
+                                     struct error *err);
+
+/* `choices` are words with spaces between them, and `position` counts from 0. */
+MUST_CHECK enum status param_choice(struct request *request, const char *name, const char *choices,
+                                    unsigned *position, struct error *err);
+
+/* The caller, `on_conflict` and `reason`, for a write that is no import. */
+MUST_CHECK enum status param_write_options(struct request *request, struct write_options *options,
+                                           struct error *err);
+
+/* `text` is a patient's handle or a resident ID number; the latter is forbidden to an analyst. */
+MUST_CHECK enum status param_patient(struct request *request, struct bytes text,
+                                     struct patient_key *patient, struct error *err);
+
+/* These are ST_NOT_FOUND for a `text` that could be no record's id, or no `what`'s number. */
+MUST_CHECK enum status param_record_id(struct bytes text, struct rowkey *key, struct error *err);
+MUST_CHECK enum status param_number_of(const char *what, struct bytes text, uint32_t *number,
+                                       struct error *err);
+
+/* The body as a JSON object, borrowed until the request ends. `members` lists the names that it may
+ * have, with spaces between them; NULL allows any. */
+MUST_CHECK enum status body_object(struct request *request, const char *members, json_t **object,
+                                   struct error *err);
+
+/* Optional members of such an object; null counts as absent. `text` is borrowed from it. */
+MUST_CHECK enum status member_text(struct request *request, const json_t *object, const char *name,
+                                   const char **text, struct error *err);
+MUST_CHECK enum status member_integer(struct request *request, const json_t *object,
+                                      const char *name, int64_t least, int64_t most,
+                                      int64_t *number, struct error *err);
+MUST_CHECK enum status member_boolean(struct request *request, const json_t *object,
+                                      const char *name, bool *flag, struct error *err);
+#endif

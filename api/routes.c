@@ -1,0 +1,32 @@
+#include "api/routes.h"
+
+#define GET METHOD_GET
+#define POST METHOD_POST
+#define PUT METHOD_PUT
+#define DELETE METHOD_DELETE
+
+#define DOCUMENT (64 * KIB)
+#define RECORD (256 * KIB)
+#define BATCH (128 * MIB)
+
+#define WRITE_PARAMS "on_conflict reason"
+
+/* Each row also has an operation in a file of openapi/. */
+const struct route routes[] = {
+    /* method, pattern, roles, body limit, query parameters, where it runs, handler */
+    {POST, "/v1/records", WRITERS, RECORD, WRITE_PARAMS, RUN_INLINE, records_post},
+    {POST, "/v1/records/batch", WRITERS, BATCH, WRITE_PARAMS, RUN_WRITE, batch_post},
+
+    {GET, "/v1/tokens/self", ANY_TOKEN, 0, "", RUN_INLINE, token_self_get},
+    {GET, "/v1/tokens", ADMIN, 0, "", RUN_QUERY, tokens_get},
+    {POST, "/v1/tokens", ADMIN, DOCUMENT, "", RUN_WRITE, tokens_post},
+    {DELETE, "/v1/tokens/{id}", ADMIN, 0, "", RUN_WRITE, token_delete},
+
+    {GET, "/v1/datasets", READERS, 0, "", RUN_INLINE, datasets_get},
+    {GET, "/v1/datasets/{item}", READERS, 0, "", RUN_INLINE, dataset_get},
+    {GET, "/v1/shards", ADMIN, 0, "", RUN_INLINE, shards_get},
+    {GET, "/healthz", PUBLIC, 0, "", RUN_INLINE, health_get},
+    {GET, "/openapi.json", PUBLIC, 0, "", RUN_INLINE, openapi_get},
+};
+
+const size_t route_count = COUNT_OF(routes);

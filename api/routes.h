@@ -1,0 +1,38 @@
+/* routes.h: the route table, in which policy is data, and the handlers that it names. */
+#ifndef API_ROUTES_H
+#define API_ROUTES_H
+#include "api/request.h"
+
+/* Who may use a route. A row that names nobody is closed. */
+enum {
+    ADMIN = 1 << ROLE_ADMIN,
+    CLINIC = 1 << ROLE_CLINIC,
+    DEVICE = 1 << ROLE_DEVICE,
+    ANALYST = 1 << ROLE_ANALYST,
+    READERS = ADMIN | CLINIC | ANALYST,
+    EDITORS = ADMIN | CLINIC,
+    WRITERS = ADMIN | CLINIC | DEVICE,
+    ANY_TOKEN = READERS | DEVICE,
+    PUBLIC = ANY_TOKEN | 1 << ROLE_NONE, /* a token is neither needed nor looked at */
+};
+
+struct route {
+    enum method method;
+    const char *pattern; /* {name} stands for one segment; the first row that matches is taken */
+    unsigned roles;
+    size_t body_limit;
+    const char *params; /* names with spaces between them; "*" leaves the names to the handler */
+    enum run run;
+    route_handler *handler;
+};
+
+extern const struct route routes[];
+extern const size_t route_count;
+
+/* One line for each file in routes/. */
+route_handler health_get, datasets_get, dataset_get, shards_get;
+route_handler openapi_get;
+route_handler records_post;
+route_handler batch_post;
+route_handler tokens_post, tokens_get, token_delete, token_self_get;
+#endif

@@ -1,0 +1,73 @@
+/* command.h: what a command declares, and what it is handed when it runs. */
+#ifndef CLI_COMMAND_H
+#define CLI_COMMAND_H
+#include "base/arena.h"
+#include "store/store.h"
+
+enum exit_status { EXIT_DONE, EXIT_FAILED, EXIT_USAGE, EXIT_REJECTED };
+
+enum { ARGUMENTS_ANY = 1 << 20 };
+
+/* A list of these ends with a zeroed one. */
+struct command_option {
+    const char *name;  /* without its dashes */
+    const char *value; /* what help calls its value, such as "FILE"; NULL for a flag */
+    const char *help;
+    const char *param; /* the query parameter that call_add_options sends it as, if any */
+    bool repeats;
+};
+
+/* Which of the common options a command takes. */
+enum command_reach {
+    REACH_API,    /* --data, --key-file, --utc-offset, --url, --json */
+    REACH_FOLDER, /* the first three */
+    REACH_NOTHING,
+};
+
+struct invocation;
+
+struct command {
+    const char *name;      /* one word, or two as in "token create"; the longest match runs */
+    const char *arguments; /* as help shows them, such as "FILE..."; may be NULL */
+    size_t least_arguments, most_arguments;
+    const char *summary; /* one line, with no full stop */
+    const char *details; /* paragraphs and examples for --help, already wrapped; may be NULL */
+    const struct command_option *options;
+    enum command_reach reach;
+    /* An error is printed, and the exit status is then EXIT_FAILED unless it was set. */
+    enum status (*run)(struct invocation *invocation, struct error *err);
+};
+
+struct invocation {
+    const struct command *command;
+    char **arguments;
+    size_t argument_count;
+    struct store_options store; /* from the common options */
+    bool json;
+    enum exit_status exit_status; /* a command sets EXIT_REJECTED itself */
+    struct arena arena;           /* freed when the command has returned */
+
+    struct given_option *given;
+    size_t given_count;
+    struct client *client;
+};
+
+/* NULL if the option was not given; "" for a flag that was. */
+const char *option_text(const struct invocation *invocation, const char *name);
+
+/* The same for each time, from 0, that an option which repeats was given. */
+const char *option_nth(const struct invocation *invocation, const char *name, size_t nth);
+
+/* These leave the result as it is if the option was not given. A bad value is wrong usage.
+ * `choices` are words with spaces between them, and `position` counts from 0. */
+MUST_CHECK enum status option_integer(struct invocation *invocation, const char *name,
+                                      int64_t least, int64_t most, int64_t *number,
+                                      struct error *err);
+MUST_CHECK enum status option_choice(struct invocation *invocation, const char *name,
+                                     const char *choices, unsigned *position, struct error *err);
+
+/* Sets `err` and EXIT_USAGE. */
+PRINTF_LIKE(3, 4)
+enum status command_misused(struct invocation *invocation, struct error *err, const char *format,
+                            ...);
+#endif

@@ -1,0 +1,26 @@
+/* output.h: text for a person at a terminal. Stored text may hold control characters, which a
+ * terminal would obey, so print it only through these. */
+#ifndef CLI_OUTPUT_H
+#define CLI_OUTPUT_H
+#include <jansson.h>
+#include <stdio.h>
+
+#include "base/bytes.h"
+
+/* Prints one line, and ends it. Control characters within it are shown as escapes. */
+PRINTF_LIKE(2, 3) void output_line(FILE *stream, const char *format, ...);
+
+/* Prints a route's reply to standard output as it came, for --json. */
+void output_reply(struct bytes reply);
+
+/* Columns aligned by their width on screen. The first `column_count` cells are the headings, and
+ * the rest fill the rows from left to right. A column of numbers is aligned to the right. */
+struct text_table *table_new(size_t column_count);
+PRINTF_LIKE(2, 3) void table_add(struct text_table *table, const char *format, ...);
+void table_add_json(struct text_table *table, const json_t *value); /* NULL is a blank */
+void table_finish(struct text_table *table, FILE *stream);          /* prints it, and frees it */
+
+/* An array of objects as a table on standard output. `members` names the columns, with spaces
+ * between them; one that is blank in every row is left out. */
+void output_rows(const json_t *rows, const char *members);
+#endif
