@@ -1,0 +1,80 @@
+/* table.h: the normaliser for rows of cells under a header.
+ *
+ * Some values can be read only in the light of their whole column: 05/03/2024, an ID number that
+ * ends in 000, and 1 as a yes or a no. So rows are read under provisional verdicts:
+ *
+ *     table = table_bind(...), then table_check(table)
+ *     table_normalise each row, every thread with a zeroed `struct evidence` of its own
+ *     evidence_merge them into one
+ *     if table_judge(table, evidence): discard every result, and normalise each row again
+ *
+ * The second reading is final. Threads: all but table_judge may run on any number at once.
+ */
+#ifndef SCHEMA_TABLE_H
+#define SCHEMA_TABLE_H
+#include "schema/normalise.h"
+
+enum { TABLE_COLUMN_LIMIT = 1024 };
+
+/* The columns that a rejects file adds, which are not read back. */
+#define TABLE_REJECTED_ROW "rejected_row"
+#define TABLE_REJECTED_REASON "rejected_reason"
+
+enum column_use {
+    COLUMN_FIELD,
+    COLUMN_UNKNOWN,   /* kept under `extra`, as are the next three */
+    COLUMN_AMBIGUOUS, /* the heading has several meanings */
+    COLUMN_DOUBLED,   /* another column has a better claim to the same field */
+    COLUMN_UNNAMED,   /* the heading is empty */
+    COLUMN_IGNORED,   /* added by an export or a rejects file */
+};
+
+struct column {
+    struct bytes heading;
+    enum column_use use;
+    const char *field; /* for COLUMN_FIELD, as "systolic" or "medications[2].dose" */
+    const char *note;  /* NULL, or what a summary should say: a doubt, a unit, a verdict */
+};
+
+struct table {
+    struct column *columns;
+    size_t column_count;
+    size_t field_count; /* of columns that are COLUMN_FIELD */
+    struct table_plan *plan;
+};
+
+struct evidence {
+    uint16_t seen[TABLE_COLUMN_LIMIT];
+};
+
+/* A heading is a cell's `text`. Under a two-row header, `text` is the lower row's cell and `name`
+ * the upper one's, repeated across a merge; either may be empty. */
+
+/* How many of the cells are headings of the rules' item, or else of the item that they suit best.
+ * A title or a row of data scores 0 or 1. */
+size_t table_score_header(const struct rules *rules, const struct raw *cells, size_t count);
+
+/* The table is held by the arena, and copies the headings and `*rules` but not what that points at.
+ */
+NEVER_NULL struct table *table_bind(const struct rules *rules, const struct raw *headings,
+                                    size_t count, struct arena *arena);
+
+/* ST_BAD_REQUEST if no row could be stored: a required column is missing, or there are too many. */
+MUST_CHECK enum status table_check(const struct table *table, struct error *err);
+
+/* As normalise_object. A short row's last cells are empty; a row with a value beyond the last
+ * column is refused, since its cells may have slipped. */
+MUST_CHECK bool table_normalise(const struct table *table, const struct raw *cells, size_t count,
+                                struct evidence *evidence, struct arena *arena,
+                                struct record *record, struct findings *findings);
+
+void evidence_merge(struct evidence *into, const struct evidence *from);
+
+/* Settles the verdicts and notes them in the columns. True if they change how some row is read. */
+bool table_judge(struct table *table, const struct evidence *evidence);
+
+/* A cell of a refused row, written so that it means the same away from the rest of its column.
+ * Call it after table_judge. Borrowed from the cell, static, or held by the arena. */
+struct bytes table_resolve_cell(const struct table *table, size_t column, const struct raw *cell,
+                                struct arena *arena);
+#endif
