@@ -45,6 +45,16 @@ void *arena_zeroed(struct arena *arena, size_t count, size_t size)
     return memset(arena_alloc(arena, total), 0, total);
 }
 
+void *arena_grow(struct arena *arena, void *array, size_t count, size_t *capacity, size_t size)
+{
+    if (count < *capacity)
+        return array;
+    *capacity = MAX(2 * count, 2);
+    void *larger = arena_alloc(arena, *capacity * size);
+    bytes_put(larger, bytes_at(array, count * size));
+    return larger;
+}
+
 struct bytes arena_copy(struct arena *arena, struct bytes b)
 {
     if (!b.len)

@@ -16,6 +16,10 @@ struct arena {
 NEVER_NULL void *arena_alloc(struct arena *arena, size_t size);
 NEVER_NULL void *arena_zeroed(struct arena *arena, size_t count, size_t size);
 
+/* As mem_grow. An array that moves leaves its old copy in the arena. */
+NEVER_NULL void *arena_grow(struct arena *arena, void *array, size_t count, size_t *capacity,
+                            size_t size);
+
 struct bytes arena_copy(struct arena *arena, struct bytes b);
 NEVER_NULL char *arena_text(struct arena *arena, struct bytes b); /* a copy, NUL-terminated */
 NEVER_NULL PRINTF_LIKE(2, 3) char *arena_printf(struct arena *arena, const char *format, ...);

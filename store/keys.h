@@ -44,12 +44,12 @@ _Static_assert(sizeof(struct rowkey) == ROWKEY_BYTES, "a rowkey has no padding")
 #define KEY_BYTES(key) bytes_at(key, sizeof *(key))
 
 /* Every key starts with its table. */
-enum table {
+enum key_table {
     /* In the patient's shard. */
     TABLE_RECORDS = 0x10, /* patient: its state; patient, six zeros, spelling; rowkey: a row */
     TABLE_VERSIONS,       /* rowkey, version: a row that a later one has replaced */
-    TABLE_INDEX,          /* anything, then patient, hospital, item, tie */
-    TABLE_HOSPITAL_INDEX, /* anything that holds the hospital, then patient, item, tie */
+    TABLE_INDEX,          /* anything, then patient, hospital, tie */
+    TABLE_HOSPITAL_INDEX, /* anything that holds the hospital, then patient, tie */
     TABLE_TERMS,          /* anything, then patient, spelling */
     /* Each in a shard of its own. */
     TABLE_CATALOGUE = 0x20,
@@ -93,7 +93,7 @@ struct key {
     uint8_t data[KEY_MAX_BYTES];
 };
 
-void key_start(struct key *key, enum table table);
+void key_start(struct key *key, enum key_table table);
 void key_add(struct key *key, struct bytes part);
 void key_add_be(struct key *key, uint64_t number, size_t width);
 

@@ -1,0 +1,151 @@
+#include "store/block.h"
+
+enum { CODEC_NONE = 0, RESTART_EVERY = 16, OFFSET_BYTES = 2 };
+
+static uint64_t checksum_of(struct bytes key, struct bytes value)
+{
+    return bytes_hash(bytes_skip(value, CHECKSUM_BYTES), bytes_hash(key, 0));
+}
+
+void checksum_put(struct bytes key, uint8_t *value, size_t len)
+{
+    be_put(value, checksum_of(key, bytes_at(value, len)), CHECKSUM_BYTES);
+}
+
+bool checksum_holds(struct bytes key, struct bytes value)
+{
+    return value.len >= CHECKSUM_BYTES &&
+           be_get(value.data, CHECKSUM_BYTES) == checksum_of(key, value);
+}
+
+bool block_open(struct block_reader *reader, struct bytes upper, struct bytes stored)
+{
+    if (upper.len > KEY_MAX_BYTES || !checksum_holds(upper, stored))
+        return false;
+    struct decoder in = decoder_of(bytes_skip(stored, CHECKSUM_BYTES));
+    bool readable = decode_be(&in, 1) == CODEC_NONE;
+    reader->upper = upper;
+    reader->lower = decode_bytes(&in, decode_be(&in, 1));
+    size_t restarts_len = OFFSET_BYTES * be_get(stored.data + stored.len - OFFSET_BYTES, 2);
+    reader->entries = decode_bytes(&in, in.left - restarts_len - OFFSET_BYTES);
+    reader->restarts = decode_bytes(&in, restarts_len);
+    reader->rest = decoder_of(reader->entries);
+    reader->key_len = 0;
+    return readable && !in.failed;
+}
+
+static struct decoder from_restart(const struct block_reader *reader, size_t restart)
+{
+    struct decoder in = decoder_of(reader->entries);
+    if (restart)
+        decode_bytes(&in, be_get(reader->restarts.data + OFFSET_BYTES * restart, OFFSET_BYTES));
+    return in;
+}
+
+/* Stands before the last restart whose key is below `key`, or else the first. */
+static void rewind_for(struct block_reader *reader, struct bytes key)
+{
+    size_t low = 0;
+    for (size_t high = reader->restarts.len / OFFSET_BYTES; high - low > 1;) {
+        size_t middle = (low + high) / 2;
+        struct decoder in = from_restart(reader, middle);
+        size_t key_len = decode_be(&in, 2);
+        decode_varint(&in);
+        if (bytes_compare(decode_bytes(&in, key_len), key) < 0)
+            low = middle;
+        else
+            high = middle;
+    }
+    reader->rest = from_restart(reader, low);
+    reader->key_len = 0;
+}
+
+bool block_seek(struct block_reader *reader, struct bytes key)
+{
+    rewind_for(reader, key);
+    while (block_next(reader))
+        if (bytes_compare(block_key(reader), key) >= 0)
+            return true;
+    return false;
+}
+
+bool block_seek_before(struct block_reader *reader, struct bytes key)
+{
+    rewind_for(reader, key);
+    struct decoder start = reader->rest;
+    size_t steps = 0;
+    while (block_next(reader) && bytes_compare(block_key(reader), key) < 0)
+        steps++;
+    if (reader->rest.failed)
+        return false;
+    reader->rest = start;
+    for (size_t i = 0; i < steps; i++)
+        block_next(reader);
+    return steps > 0;
+}
+
+void block_start(struct block_writer *writer, struct bytes lower)
+{
+    writer->stored.len = writer->restarts.len = writer->count = 0;
+    buffer_extend(&writer->stored, CHECKSUM_BYTES);
+    buffer_add_byte(&writer->stored, CODEC_NONE);
+    buffer_add_byte(&writer->stored, (uint8_t)lower.len);
+    buffer_add(&writer->stored, lower);
+}
+
+void block_writer_free(struct block_writer *writer)
+{
+    buffer_free(&writer->stored);
+    buffer_free(&writer->restarts);
+}
+
+size_t block_size(const struct block_writer *writer)
+{
+    return writer->stored.len + writer->restarts.len + OFFSET_BYTES;
+}
+
+static size_t shared_bytes(struct bytes a, struct bytes b)
+{
+    size_t most = MIN(a.len, b.len);
+    size_t shared = 0;
+    for (; shared + 8 <= most; shared += 8) {
+        uint64_t differing = be_get(a.data + shared, 8) ^ be_get(b.data + shared, 8);
+        if (differing)
+            return shared + (size_t)__builtin_clzll(differing) / 8;
+    }
+    while (shared < most && a.data[shared] == b.data[shared])
+        shared++;
+    return shared;
+}
+
+bool block_add(struct block_writer *writer, struct bytes key, struct bytes value)
+{
+    bool restarts = writer->count % RESTART_EVERY == 0;
+    size_t shared = restarts ? 0 : shared_bytes(key_bytes(&writer->last), key);
+    struct bytes tail = bytes_skip(key, shared);
+    size_t most = OFFSET_BYTES + 4 + tail.len + value.len;
+    if (writer->count && block_size(writer) + most > BLOCK_BYTES)
+        return false;
+
+    if (restarts) {
+        size_t header_len = CHECKSUM_BYTES + 2 + writer->stored.data[CHECKSUM_BYTES + 1];
+        buffer_add_be(&writer->restarts, writer->stored.len - header_len, OFFSET_BYTES);
+    }
+    uint8_t *at = buffer_reserve(&writer->stored, most + VARINT_MAX_BYTES);
+    *at++ = (uint8_t)shared;
+    *at++ = (uint8_t)tail.len;
+    at = bytes_put(bytes_put(varint_put(at, value.len), tail), value);
+    writer->stored.len = (size_t)(at - writer->stored.data);
+    writer->last.len = 0;
+    key_add(&writer->last, key);
+    writer->count++;
+    return true;
+}
+
+struct bytes block_finish(struct block_writer *writer, struct bytes upper)
+{
+    buffer_add(&writer->stored, buffer_bytes(&writer->restarts));
+    buffer_add_be(&writer->stored, writer->restarts.len / OFFSET_BYTES, OFFSET_BYTES);
+    checksum_put(upper, writer->stored.data, writer->stored.len);
+    return buffer_bytes(&writer->stored);
+}

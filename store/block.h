@@ -1,0 +1,97 @@
+/* block.h: a run of sorted entries, stored as one LMDB value that fills at most a page.
+ *
+ *     checksum 8 | codec 1 | lower length 1 | lower | entries | restart offsets 2 each | count 2
+ *     entry: bytes shared with the last key 1 | bytes that follow 1 | value length, varint |
+ *            those bytes | value
+ *
+ * A block holds the keys above `lower`, up to and including its LMDB key, `upper`. Each block's
+ * `lower` is the `upper` before it, from no bytes at all to BLOCK_LAST_UPPER, and the checksum
+ * covers both. So a reader notices a block that is missing as surely as one that is damaged
+ * (invariant 8). Every 16th entry restarts with a whole key, for binary search.
+ */
+#ifndef STORE_BLOCK_H
+#define STORE_BLOCK_H
+#include "base/buffer.h"
+#include "base/decoder.h"
+#include "store/keys.h"
+
+#define BLOCK_LAST_UPPER bytes_at("\xff", 1)
+
+enum {
+    BLOCK_BYTES = 4080,   /* an LMDB page less its header; only a block of one entry is larger */
+    BLOCK_COPY_BYTES = 32 /* most keys are rebuilt by one copy of this fixed size */
+};
+
+/* Reads one block. All that it points at is borrowed from the stored bytes. */
+struct block_reader {
+    struct bytes lower, upper;
+    struct bytes entries, restarts;
+    struct decoder rest; /* the entries after the current one; failed if they are malformed */
+    struct bytes value;
+    size_t key_len;
+    uint8_t key[KEY_MAX_BYTES + BLOCK_COPY_BYTES];
+};
+
+/* Verifies the block, and stands before its first entry. False if it is damaged. */
+MUST_CHECK bool block_open(struct block_reader *reader, struct bytes upper, struct bytes stored);
+
+static inline struct bytes block_key(const struct block_reader *reader)
+{
+    return bytes_at(reader->key, reader->key_len);
+}
+
+static inline bool block_covers(const struct block_reader *reader, struct bytes key)
+{
+    return bytes_compare(reader->lower, key) < 0 && bytes_compare(key, reader->upper) <= 0;
+}
+
+/* These three return whether there is such an entry in this block. */
+bool block_seek(struct block_reader *reader, struct bytes key);
+bool block_seek_before(struct block_reader *reader, struct bytes key);
+
+static inline bool block_next(struct block_reader *reader)
+{
+    struct decoder in = reader->rest;
+    if (!in.left)
+        return false;
+    size_t lengths = decode_be(&in, 2);
+    size_t shared = lengths >> 8;
+    size_t value_len = decode_varint(&in);
+    bool roomy = in.left >= BLOCK_COPY_BYTES;
+    struct bytes tail = decode_bytes(&in, lengths & 255);
+    reader->value = decode_bytes(&in, value_len);
+    if (in.failed || shared > reader->key_len || shared + tail.len > KEY_MAX_BYTES) {
+        reader->rest = (struct decoder){.failed = true};
+        return false;
+    }
+    if (roomy && tail.len <= BLOCK_COPY_BYTES)
+        memcpy(reader->key + shared, tail.data, BLOCK_COPY_BYTES);
+    else
+        bytes_put(reader->key + shared, tail);
+    reader->key_len = shared + tail.len;
+    reader->rest = in;
+    return true;
+}
+
+/* Builds blocks, one after another. Start with a zeroed one. */
+struct block_writer {
+    struct buffer stored, restarts;
+    size_t count;
+    struct key last; /* of the last entry added */
+};
+
+void block_start(struct block_writer *writer, struct bytes lower);
+void block_writer_free(struct block_writer *writer);
+size_t block_size(const struct block_writer *writer);
+
+/* Keys must rise. False, adding nothing, if the block is too full for this entry. */
+MUST_CHECK bool block_add(struct block_writer *writer, struct bytes key, struct bytes value);
+
+/* The value to store under `upper`, borrowed until the next block_start. */
+struct bytes block_finish(struct block_writer *writer, struct bytes upper);
+
+/* The checksum that starts every value in a shard's file, over its key and the rest. */
+enum { CHECKSUM_BYTES = 8 };
+void checksum_put(struct bytes key, uint8_t *value, size_t len);
+bool checksum_holds(struct bytes key, struct bytes value);
+#endif

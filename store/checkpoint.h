@@ -1,0 +1,16 @@
+/* checkpoint.h: moving the memtables into the shards' files, so that the journal can be trimmed. */
+#ifndef STORE_CHECKPOINT_H
+#define STORE_CHECKPOINT_H
+#include "store/state.h"
+
+/* The thread that checkpoints when the memtables are large, or old, or writing has paused. */
+MUST_CHECK enum status checkpointer_start(struct store *store, struct error *err);
+void checkpointer_stop(struct store *store); /* after a last checkpoint */
+
+/* For the writer, before a group: waits for a checkpoint if writes have outrun them. */
+MUST_CHECK enum status checkpoint_make_room(struct store *store, struct error *err);
+
+/* Empties one shard's memtables. The caller holds the gate and the shard's file_lock. */
+MUST_CHECK enum status checkpoint_shard(struct store *store, struct shard *shard,
+                                        struct error *err);
+#endif

@@ -1,0 +1,301 @@
+#include "store/journal.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/decoder.h"
+#include "base/file.h"
+#include "base/memory.h"
+#include "store/store.h"
+#include "store/vault.h"
+
+/* The file grows by zeros ahead of its frames, so that most syncs have no size change to record,
+ * which makes them about three times as fast. */
+#define GROWTH_BYTES (256 * KIB)
+#define MAGIC bytes_of("SFJL")
+
+enum { SUM_BYTES = 8, SEGMENT_HEADER_BYTES = 32, FRAME_HEADER_BYTES = 20, NAME_DIGITS = 16 };
+
+static const char what[] = "the journal";
+
+struct journal {
+    char *folder;
+    uint64_t first_seq, next_seq;
+    int fd;        /* of the segment being written; -1 until one is started */
+    uint64_t salt; /* seeds its checksums, so that no stored text can pass for a frame */
+    size_t written_bytes, file_bytes;
+    struct buffer frame;
+};
+
+static char *segment_path(const struct journal *journal, uint64_t seq)
+{
+    return mem_printf("%s/%016" PRIx64 ".log", journal->folder, seq);
+}
+
+static int is_segment(const struct dirent *entry)
+{
+    return strspn(entry->d_name, "0123456789abcdef") == NAME_DIGITS &&
+           !strcmp(entry->d_name + NAME_DIGITS, ".log");
+}
+
+/* The segments' first sequence numbers, rising; owned by the caller. */
+static enum status list_segments(const struct journal *journal, uint64_t **seqs, size_t *count,
+                                 struct error *err)
+{
+    struct dirent **entries = NULL;
+    int found = scandir(journal->folder, &entries, is_segment, alphasort);
+    if (found < 0 && errno != ENOENT)
+        return error_from_errno(err, errno, "could not list %s", what);
+    *count = (size_t)MAX(found, 0);
+    *seqs = mem_zeroed(*count, sizeof **seqs);
+    for (size_t i = 0; i < *count; i++) {
+        (*seqs)[i] = strtoull(entries[i]->d_name, NULL, 16);
+        free(entries[i]);
+    }
+    free(entries);
+    return ST_OK;
+}
+
+static uint64_t sum_of(struct bytes summed, uint64_t salt)
+{
+    return bytes_hash(bytes_skip(summed, SUM_BYTES), salt);
+}
+
+static void finish_frame(uint8_t *frame, size_t len, uint64_t seq, uint64_t salt)
+{
+    be_put(frame + SUM_BYTES, seq, 8);
+    be_put(frame + SUM_BYTES + 8, len - FRAME_HEADER_BYTES, 4);
+    be_put(frame, sum_of(bytes_at(frame, len), salt), SUM_BYTES);
+}
+
+/* Whether `rest` starts with a whole frame numbered from `low` to `high`. */
+static bool read_frame(struct bytes rest, uint64_t salt, uint64_t low, uint64_t high,
+                       struct bytes *changes)
+{
+    struct decoder in = decoder_of(rest);
+    uint64_t sum = decode_be(&in, SUM_BYTES);
+    uint64_t seq = decode_be(&in, 8);
+    *changes = decode_bytes(&in, decode_be(&in, 4));
+    return !in.failed && seq >= low && seq <= high &&
+           sum == sum_of(bytes_at(rest.data, FRAME_HEADER_BYTES + changes->len), salt);
+}
+
+static enum status damaged(const char *path, const char *fault, struct error *err)
+{
+    error_set(err, ST_DAMAGED, "the journal is damaged: %s %s", path, fault);
+    return error_hint(err, "It holds acknowledged writes. Restore the store from a backup.");
+}
+
+static enum status read_header(struct journal *journal, const char *path, struct decoder *in,
+                               struct error *err)
+{
+    struct bytes header = decode_bytes(in, SEGMENT_HEADER_BYTES);
+    struct decoder fields = decoder_of(header);
+    uint64_t sum = decode_be(&fields, SUM_BYTES);
+    bool is_journal = bytes_equal(decode_bytes(&fields, MAGIC.len), MAGIC);
+    unsigned format = (unsigned)decode_be(&fields, 4);
+    uint64_t first_seq = decode_be(&fields, 8);
+    journal->salt = decode_be(&fields, 8);
+    if (!is_journal || sum != sum_of(header, 0))
+        return damaged(path, "has a bad header", err);
+    if (format > STORE_FORMAT)
+        return error_set(err, ST_NEWER_FORMAT, "cannot read %s: it is in format %u, newer than %d",
+                         path, format, STORE_FORMAT);
+    return first_seq == journal->next_seq ? ST_OK : damaged(path, "follows a gap", err);
+}
+
+static enum status replay_frames(struct journal *journal, const char *path, struct bytes content,
+                                 journal_replay replay, void *context, struct error *err)
+{
+    struct decoder in = decoder_of(content);
+    enum status st = read_header(journal, path, &in, err);
+    struct bytes rest = decode_rest(&in);
+    struct bytes changes;
+    while (st == ST_OK &&
+           read_frame(rest, journal->salt, journal->next_seq, journal->next_seq, &changes)) {
+        if (!changes.len)
+            return ST_OK;
+        st = replay(context, journal->next_seq++, changes, err);
+        rest = bytes_skip(rest, FRAME_HEADER_BYTES + changes.len);
+    }
+    for (; st == ST_OK && rest.len; rest = bytes_skip(rest, 1)) /* J2 */
+        if (read_frame(rest, journal->salt, journal->next_seq + 1, journal->next_seq + content.len,
+                       &changes))
+            st = damaged(path, "has a bad frame before its end", err);
+    return st;
+}
+
+/* A frame that a killed process wrote may not be on the disk yet, and is about to be read. */
+static enum status sync_segment(const char *path, struct error *err)
+{
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    enum status st = ST_OK;
+    if (fd < 0 || fdatasync(fd) != 0)
+        st = error_from_errno(err, errno, "could not sync %s", what);
+    if (fd >= 0)
+        close(fd);
+    return st;
+}
+
+static struct journal *journal_new(const char *folder)
+{
+    struct journal *journal = mem_zeroed(1, sizeof *journal);
+    journal->folder = mem_printf("%s/journal", folder);
+    journal->fd = -1;
+    buffer_extend(&journal->frame, FRAME_HEADER_BYTES);
+    return journal;
+}
+
+enum status journal_create(const char *folder, uint64_t seq, struct error *err)
+{
+    struct journal *journal = journal_new(folder);
+    journal->next_seq = seq + 1;
+    enum status st = file_make_folder(journal->folder, err);
+    if (st == ST_OK)
+        st = journal_rotate(journal, err);
+    journal_close(journal);
+    return st;
+}
+
+enum status journal_open(const char *folder, journal_replay replay, void *context,
+                         struct journal **journal, struct error *err)
+{
+    struct journal *opened = journal_new(folder);
+    uint64_t *seqs = NULL;
+    size_t count = 0;
+    enum status st = list_segments(opened, &seqs, &count, err);
+    if (st == ST_OK && !count)
+        st = damaged(opened->folder, "holds no segment", err);
+    opened->first_seq = opened->next_seq = count ? seqs[0] : 0;
+    for (size_t i = 0; i < count && st == ST_OK; i++) {
+        char *path = segment_path(opened, seqs[i]);
+        struct buffer content = {0};
+        st = file_load(path, SIZE_MAX, &content, err);
+        if (st == ST_OK)
+            st = replay_frames(opened, path, buffer_bytes(&content), replay, context, err);
+        if (st == ST_OK && opened->next_seq > seqs[i])
+            st = sync_segment(path, err);
+        buffer_free(&content);
+        free(path);
+    }
+    free(seqs);
+    if (st != ST_OK) {
+        journal_close(opened);
+        opened = NULL;
+    }
+    *journal = opened;
+    return st;
+}
+
+static void close_segment(struct journal *journal)
+{
+    if (journal->fd >= 0)
+        close(journal->fd);
+    journal->fd = -1;
+}
+
+void journal_close(struct journal *journal)
+{
+    if (!journal)
+        return;
+    close_segment(journal);
+    buffer_free(&journal->frame);
+    free(journal->folder);
+    free(journal);
+}
+
+uint64_t journal_first_seq(const struct journal *journal)
+{
+    return journal->first_seq;
+}
+
+uint64_t journal_next_seq(const struct journal *journal)
+{
+    return journal->next_seq;
+}
+
+enum status journal_rotate(struct journal *journal, struct error *err)
+{
+    /* First, since even a failure may leave the new segment there, and no frame may precede it. */
+    close_segment(journal);
+    vault_random((uint8_t *)&journal->salt, sizeof journal->salt);
+    struct buffer header = {0};
+    buffer_extend(&header, SUM_BYTES);
+    buffer_add(&header, MAGIC);
+    buffer_add_be(&header, STORE_FORMAT, 4);
+    buffer_add_be(&header, journal->next_seq, 8);
+    buffer_add_be(&header, journal->salt, 8);
+    be_put(header.data, sum_of(buffer_bytes(&header), 0), SUM_BYTES);
+    journal->written_bytes = journal->file_bytes = header.len;
+
+    char *path = segment_path(journal, journal->next_seq);
+    enum status st = file_replace(path, buffer_bytes(&header), err);
+    if (st == ST_OK && (journal->fd = open(path, O_WRONLY | O_CLOEXEC)) < 0)
+        st = error_from_errno(err, errno, "could not open %s", what);
+    buffer_free(&header);
+    free(path);
+    return st;
+}
+
+enum status journal_add(struct journal *journal, struct bytes changes, struct error *err)
+{
+    static uint8_t zeros[GROWTH_BYTES];
+    if (changes.len > UINT32_MAX - journal->frame.len)
+        return error_set(err, ST_TOO_LARGE, "cannot write more than 4 GiB at once");
+    enum status st = journal->fd < 0 ? journal_rotate(journal, err) : ST_OK;
+    size_t end = journal->written_bytes + journal->frame.len + changes.len + FRAME_HEADER_BYTES;
+    while (st == ST_OK && journal->file_bytes < end) {
+        st = file_write_at(journal->fd, bytes_at(zeros, sizeof zeros), (off_t)journal->file_bytes,
+                           what, err);
+        journal->file_bytes += st == ST_OK ? sizeof zeros : 0;
+    }
+    if (st == ST_OK)
+        buffer_add(&journal->frame, changes);
+    return st;
+}
+
+size_t journal_pending_bytes(const struct journal *journal)
+{
+    return journal->frame.len - FRAME_HEADER_BYTES;
+}
+
+static enum status write_frame(struct journal *journal, struct error *err)
+{
+    struct buffer *frame = &journal->frame;
+    finish_frame(frame->data, frame->len, journal->next_seq, journal->salt);
+    return file_write_at(journal->fd, buffer_bytes(frame), (off_t)journal->written_bytes, what,
+                         err);
+}
+
+enum status journal_sync(struct journal *journal, struct error *err)
+{
+    enum status st = write_frame(journal, err);
+    if (st == ST_OK && fdatasync(journal->fd) != 0)
+        st = error_from_errno(err, errno, "could not sync %s", what);
+    journal->written_bytes += journal->frame.len;
+    journal->frame.len = FRAME_HEADER_BYTES;
+    if (st != ST_OK)
+        return st;
+    journal->next_seq++;
+    return write_frame(journal, err); /* J2 */
+}
+
+enum status journal_trim(struct journal *journal, uint64_t seq, struct error *err)
+{
+    uint64_t *seqs = NULL;
+    size_t count = 0;
+    enum status st = list_segments(journal, &seqs, &count, err);
+    /* Oldest first and durably, so that a crash leaves no gap. */
+    for (size_t i = 0; st == ST_OK && i < count && seqs[i] < seq; i++) {
+        char *path = segment_path(journal, seqs[i]);
+        st = unlink(path) == 0 ? file_sync_parent(path, err)
+                               : error_from_errno(err, errno, "could not trim %s", what);
+        free(path);
+    }
+    free(seqs);
+    return st;
+}

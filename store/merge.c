@@ -1,0 +1,182 @@
+/* Neighbouring blocks that have changes are rewritten as one run, filled greedily, so heavy
+ * writing packs the file instead of halving its pages. */
+#include "store/merge.h"
+
+#include "store/block.h"
+
+enum { PIECE_BLOCKS = 1024 };
+
+struct merge {
+    struct shard *shard;
+    const struct merge_order *order;
+    MDB_txn *txn;
+    MDB_cursor *cursor;
+    struct error *err;
+    enum status status; /* the first failure, after which every step does nothing */
+
+    struct change change;
+    bool has_change;
+    struct buffer old; /* a copy of the block being rewritten, key first */
+    struct block_reader reader;
+    struct block_writer writer;
+    size_t blocks_written; /* in this piece */
+};
+
+static bool succeeded(struct merge *merge, int result)
+{
+    if (merge->status == ST_OK)
+        merge->status = shard_error(merge->shard, result, merge->err);
+    return merge->status == ST_OK;
+}
+
+static bool require_sound(struct merge *merge, bool sound)
+{
+    if (merge->status == ST_OK && !sound)
+        merge->status = shard_damaged(merge->shard, "a block", merge->err);
+    return merge->status == ST_OK;
+}
+
+static void next_change(struct merge *merge)
+{
+    merge->has_change = merge->order->next(merge->order->context, &merge->change);
+}
+
+static bool has_change_up_to(const struct merge *merge, struct bytes upper)
+{
+    return merge->has_change && bytes_compare(merge->change.key, upper) <= 0;
+}
+
+static bool piece_is_full(const struct merge *merge)
+{
+    return merge->order->in_pieces && merge->blocks_written >= PIECE_BLOCKS;
+}
+
+static void store_block(struct merge *merge, struct bytes upper)
+{
+    MDB_val key = val_of(upper);
+    MDB_val value = val_of(block_finish(&merge->writer, upper));
+    if (merge->status == ST_OK)
+        succeeded(merge, mdb_cursor_put(merge->cursor, &key, &value, 0));
+    merge->blocks_written++;
+}
+
+static void add_entry(struct merge *merge, struct bytes key, struct bytes value)
+{
+    while (!block_add(&merge->writer, key, value)) {
+        struct bytes last = key_bytes(&merge->writer.last);
+        store_block(merge, last);
+        block_start(&merge->writer, last);
+    }
+}
+
+static bool find_block(struct merge *merge, struct bytes key, MDB_val *upper, MDB_val *stored)
+{
+    *upper = val_of(key);
+    return merge->status == ST_OK &&
+           succeeded(merge, mdb_cursor_get(merge->cursor, upper, stored, MDB_SET_RANGE));
+}
+
+/* Moves the block under the cursor out of the file and into the reader. */
+static bool take_block(struct merge *merge, MDB_val upper, MDB_val stored)
+{
+    merge->old.len = 0;
+    buffer_add(&merge->old, bytes_of_val(upper));
+    buffer_add(&merge->old, bytes_of_val(stored));
+    struct bytes copy = buffer_bytes(&merge->old);
+    bool sound = block_open(&merge->reader, bytes_at(copy.data, upper.mv_size),
+                            bytes_skip(copy, upper.mv_size));
+    return require_sound(merge, sound) && succeeded(merge, mdb_cursor_del(merge->cursor, 0));
+}
+
+static void merge_block(struct merge *merge)
+{
+    struct block_reader *reader = &merge->reader;
+    bool has_old = block_next(reader);
+    while (merge->status == ST_OK && has_change_up_to(merge, reader->upper)) {
+        int order = -1;
+        while (has_old && (order = bytes_compare(block_key(reader), merge->change.key)) <= 0) {
+            if (order < 0)
+                add_entry(merge, block_key(reader), reader->value);
+            has_old = block_next(reader);
+        }
+        if (!(merge->change.flags & CHANGE_DELETES))
+            add_entry(merge, merge->change.key, merge->change.value);
+        next_change(merge);
+    }
+    for (; has_old; has_old = block_next(reader))
+        add_entry(merge, block_key(reader), reader->value);
+    require_sound(merge, !reader->rest.failed);
+}
+
+/* Takes the following block too if it has changes, or fits beside what is left over. */
+static bool extend_run(struct merge *merge)
+{
+    struct key reached = {0};
+    key_add(&reached, merge->reader.upper);
+    MDB_val upper;
+    MDB_val stored;
+    if (bytes_equal(key_bytes(&reached), BLOCK_LAST_UPPER) || piece_is_full(merge) ||
+        !find_block(merge, key_bytes(&reached), &upper, &stored))
+        return false;
+    if (!has_change_up_to(merge, bytes_of_val(upper)) &&
+        block_size(&merge->writer) + stored.mv_size > BLOCK_BYTES)
+        return false;
+    return take_block(merge, upper, stored) &&
+           require_sound(merge, bytes_equal(merge->reader.lower, key_bytes(&reached)));
+}
+
+static void merge_run(struct merge *merge)
+{
+    MDB_val upper;
+    MDB_val stored;
+    if (!find_block(merge, merge->change.key, &upper, &stored) ||
+        !take_block(merge, upper, stored) ||
+        !require_sound(merge, block_covers(&merge->reader, merge->change.key)))
+        return;
+    block_start(&merge->writer, merge->reader.lower);
+    do
+        merge_block(merge);
+    while (extend_run(merge));
+    if (merge->status == ST_OK)
+        store_block(merge, merge->reader.upper);
+}
+
+static void raise_mark(struct merge *merge)
+{
+    struct shard_mark mark;
+    merge->status = shard_read_mark(merge->shard, merge->txn, &mark, merge->err);
+    if (merge->status != ST_OK)
+        return;
+    mark.seq = MAX(mark.seq, merge->order->seq);
+    mark.records += merge->order->records;
+    merge->status = shard_write_mark(merge->shard, merge->txn, &mark, merge->err);
+}
+
+static void merge_piece(struct merge *merge)
+{
+    if (!succeeded(merge, mdb_txn_begin(merge->shard->env, NULL, 0, &merge->txn)))
+        return;
+    succeeded(merge, mdb_cursor_open(merge->txn, merge->shard->table, &merge->cursor));
+    merge->blocks_written = 0;
+    while (merge->status == ST_OK && merge->has_change && !piece_is_full(merge))
+        merge_run(merge);
+    if (merge->status == ST_OK && !merge->has_change)
+        raise_mark(merge);
+    if (merge->status == ST_OK)
+        succeeded(merge, mdb_txn_commit(merge->txn));
+    else
+        mdb_txn_abort(merge->txn);
+}
+
+enum status merge_into_shard(struct shard *shard, const struct merge_order *order,
+                             struct error *err)
+{
+    struct merge merge = {.shard = shard, .order = order, .err = err};
+    next_change(&merge);
+    do
+        merge_piece(&merge);
+    while (merge.status == ST_OK && merge.has_change);
+    buffer_free(&merge.old);
+    block_writer_free(&merge.writer);
+    return merge.status;
+}

@@ -1,0 +1,220 @@
+#include "store/shard.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "store/block.h"
+#include "store/store.h"
+
+/* The map costs only address space, and cannot be resized while in use. */
+#define MAP_BYTES (32 * GIB)
+#define AUDIT_MAP_BYTES (256 * GIB)
+#define MARK_KEY bytes_at("\0", 1)
+
+enum { MAX_READERS = 2048 };
+
+static char *path_of(const char *folder, uint32_t id, uint32_t first_home)
+{
+    static const char *const names[] = {"catalogue", "global-indexes", "audit"};
+    if (first_home >= PATIENT_HOMES)
+        return mem_printf("%s/%s.mdb", folder, names[first_home - PATIENT_HOMES]);
+    return mem_printf("%s/shards/%04u.mdb", folder, id);
+}
+
+enum status shard_damaged(const struct shard *shard, const char *what, struct error *err)
+{
+    error_set(err, ST_DAMAGED, "%s is damaged in %s", what, shard->name);
+    return error_hint(err, "Run suifang check, and restore the store from a backup.");
+}
+
+/* LMDB reports a short write as EIO. Writing past the end shows whether the disk is full. */
+static int explain_short_write(const struct shard *shard)
+{
+    static const uint8_t page[4096];
+    int fd = -1;
+    struct stat file;
+    if (mdb_env_get_fd(shard->env, &fd) != 0 || fstat(fd, &file) != 0)
+        return EIO;
+    struct error err;
+    enum status st = file_write_at(fd, bytes_at(page, sizeof page), file.st_size, "", &err);
+    return st == ST_STORAGE_FULL ? ENOSPC : EIO;
+}
+
+enum status shard_error(const struct shard *shard, int result, struct error *err)
+{
+    switch (result) {
+    case MDB_SUCCESS:
+        return ST_OK;
+    case MDB_READERS_FULL:
+        return error_set(err, ST_BUSY, "could not read %s: too many readers", shard->name);
+    case MDB_MAP_FULL:
+        error_set(err, ST_STORAGE_FULL, "cannot write %s: it is as large as it may be",
+                  shard->name);
+        return error_hint(err, "Split the shard.");
+    case MDB_PANIC:
+    case MDB_TXN_FULL:
+        return error_set(err, ST_IO, "could not use %s: %s", shard->name, mdb_strerror(result));
+    default:
+        if (result < 0)
+            return shard_damaged(shard, "the page structure", err);
+        return error_from_errno(err, result == EIO ? explain_short_write(shard) : result,
+                                "could not use %s", shard->name);
+    }
+}
+
+enum status shard_read_mark(const struct shard *shard, MDB_txn *txn, struct shard_mark *mark,
+                            struct error *err)
+{
+    MDB_val key = val_of(MARK_KEY);
+    MDB_val value;
+    enum status st = shard_error(shard, mdb_get(txn, shard->table, &key, &value), err);
+    if (st != ST_OK)
+        return st;
+    if (!checksum_holds(MARK_KEY, bytes_of_val(value)))
+        return shard_damaged(shard, "the header", err);
+    struct decoder in = decoder_of(bytes_skip(bytes_of_val(value), CHECKSUM_BYTES));
+    uint64_t format = decode_be(&in, 4);
+    if (format > STORE_FORMAT)
+        return error_set(err, ST_NEWER_FORMAT, "cannot read %s: it is in format %u, newer than %d",
+                         shard->name, (unsigned)format, STORE_FORMAT);
+    bool is_ours = decode_be(&in, 4) == shard->id;
+    is_ours &= decode_be(&in, 4) == shard->first_home;
+    is_ours &= decode_be(&in, 4) == shard->last_home;
+    mark->seq = decode_be(&in, 8);
+    mark->records = (int64_t)decode_be(&in, 8);
+    if (in.failed || !is_ours)
+        return error_set(err, ST_DAMAGED, "%s holds another shard", shard->name);
+    return ST_OK;
+}
+
+static enum status put(const struct shard *shard, MDB_txn *txn, struct bytes key,
+                       struct bytes value, struct error *err)
+{
+    MDB_val stored_key = val_of(key);
+    MDB_val stored = val_of(value);
+    return shard_error(shard, mdb_put(txn, shard->table, &stored_key, &stored, 0), err);
+}
+
+enum status shard_write_mark(const struct shard *shard, MDB_txn *txn, const struct shard_mark *mark,
+                             struct error *err)
+{
+    struct buffer value = {0};
+    buffer_extend(&value, CHECKSUM_BYTES);
+    buffer_add_be(&value, STORE_FORMAT, 4);
+    buffer_add_be(&value, shard->id, 4);
+    buffer_add_be(&value, shard->first_home, 4);
+    buffer_add_be(&value, shard->last_home, 4);
+    buffer_add_be(&value, mark->seq, 8);
+    buffer_add_be(&value, (uint64_t)mark->records, 8);
+    checksum_put(MARK_KEY, value.data, value.len);
+    enum status st = put(shard, txn, MARK_KEY, buffer_bytes(&value), err);
+    buffer_free(&value);
+    return st;
+}
+
+/* A new shard has a mark, and one empty block that covers every key. */
+static enum status fill_new(const struct shard *shard, MDB_txn *txn, struct error *err)
+{
+    struct block_writer block = {0};
+    block_start(&block, BYTES_NONE);
+    enum status st = put(shard, txn, BLOCK_LAST_UPPER, block_finish(&block, BLOCK_LAST_UPPER), err);
+    block_writer_free(&block);
+    return st == ST_OK ? shard_write_mark(shard, txn, &(struct shard_mark){0}, err) : st;
+}
+
+/* Reading a mapped page past the end of the file would kill the process. */
+static enum status check_length(const struct shard *shard, off_t length, struct error *err)
+{
+    MDB_stat tree;
+    mdb_env_stat(shard->env, &tree);
+    size_t tree_pages = tree.ms_branch_pages + tree.ms_leaf_pages + tree.ms_overflow_pages;
+    if ((size_t)length / tree.ms_psize < 2 + tree_pages)
+        return error_set(err, ST_DAMAGED, "%s is cut short", shard->name);
+    return ST_OK;
+}
+
+static enum status open_environment(struct shard *shard, bool create, struct error *err)
+{
+    struct stat file = {0};
+    if (!create && (stat(shard->path, &file) != 0 || !file.st_size)) {
+        error_set(err, ST_DAMAGED, "%s is missing or empty", shard->path);
+        return error_hint(err, "Put it back, or restore the store from a backup.");
+    }
+    int result = mdb_env_create(&shard->env);
+    if (!result)
+        result = mdb_env_set_mapsize(shard->env,
+                                     shard->first_home == HOME_AUDIT ? AUDIT_MAP_BYTES : MAP_BYTES);
+    if (!result)
+        result = mdb_env_set_maxreaders(shard->env, MAX_READERS);
+    if (!result)
+        result = mdb_env_open(shard->env, shard->path, MDB_NOSUBDIR | MDB_NOTLS, 0600);
+    if (result > 0)
+        return error_from_errno(err, result, "could not open %s", shard->name);
+    enum status st = shard_error(shard, result, err);
+    return st == ST_OK && !create ? check_length(shard, file.st_size, err) : st;
+}
+
+static enum status open_table(struct shard *shard, bool create, struct error *err)
+{
+    MDB_txn *txn = NULL;
+    int result = mdb_txn_begin(shard->env, NULL, create ? 0 : MDB_RDONLY, &txn);
+    if (!result)
+        result = mdb_dbi_open(txn, NULL, 0, &shard->table);
+    enum status st = shard_error(shard, result, err);
+    if (st == ST_OK && create)
+        st = fill_new(shard, txn, err);
+    if (st != ST_OK) {
+        mdb_txn_abort(txn);
+        return st;
+    }
+    return shard_error(shard, mdb_txn_commit(txn), err);
+}
+
+enum status shard_open(const char *folder, uint32_t id, uint32_t first_home, uint32_t last_home,
+                       bool create, struct shard **shard, struct error *err)
+{
+    struct shard *opened = mem_alloc(sizeof *opened);
+    *opened = (struct shard){.id = id,
+                             .first_home = first_home,
+                             .last_home = last_home,
+                             .path = path_of(folder, id, first_home),
+                             .references = 1,
+                             .file_lock = PTHREAD_MUTEX_INITIALIZER,
+                             .active = memtable_new()};
+    opened->name = opened->path + strlen(folder) + 1;
+    if (create)
+        unlink(opened->path); /* left by an attempt that a crash cut short */
+    enum status st = open_environment(opened, create, err);
+    if (st == ST_OK)
+        st = open_table(opened, create, err);
+    if (st == ST_OK && create)
+        st = file_sync_parent(opened->path, err);
+    if (st != ST_OK) {
+        shard_release(opened);
+        opened = NULL;
+    }
+    *shard = opened;
+    return st;
+}
+
+struct shard *shard_hold(struct shard *shard)
+{
+    shard->references++;
+    return shard;
+}
+
+void shard_release(struct shard *shard)
+{
+    if (!shard || --shard->references)
+        return;
+    if (shard->env)
+        mdb_env_close(shard->env);
+    memtable_release(shard->active);
+    memtable_release(shard->frozen);
+    pthread_mutex_destroy(&shard->file_lock);
+    free(shard->path);
+    free(shard);
+}

@@ -1,0 +1,64 @@
+/* state.h: an open store, as this folder's files share it. Nothing outside store/ includes this.
+ *
+ * Locks are taken in this order: checkpoint_lock, gate, a shard's file_lock, view_lock.
+ * Changing the shard map takes checkpoint_lock, the gate and view_lock, so any is enough to read
+ * it.
+ */
+#ifndef STORE_STATE_H
+#define STORE_STATE_H
+#include "store/shard.h"
+#include "store/vault.h"
+#include "store/view.h"
+
+enum { SPECIAL_SHARDS = HOME_END - PATIENT_HOMES };
+
+struct store {
+    char *folder;
+    char *key_file; /* NULL if the key is in the folder */
+    int lock_fd;
+    int utc_offset_minutes;
+    struct vault *vault;
+    struct hospitals *hospitals;
+    struct journal *journal; /* used under the gate, held exclusively */
+    struct writer *writer;
+    struct checkpointer *checkpointer;
+
+    pthread_mutex_t checkpoint_lock; /* one checkpoint at a time */
+
+    /* Held exclusively from a group's first decision until it is synced, and to freeze the
+     * memtables or change the shard map. Bulk jobs share it. */
+    pthread_rwlock_t gate;
+
+    /* Held to open views, which gives them one moment. What follows changes only under both this
+     * and the gate, held exclusively, so either is enough to read it. */
+    pthread_mutex_t view_lock;
+    struct shard **shards; /* in order of home, so the special ones are last */
+    size_t shard_count;
+    uint64_t synced_seq;
+
+    atomic_size_t active_bytes; /* in the active memtables */
+    atomic_bool stopped;        /* a sync failed, so nothing more is acknowledged (invariant 1) */
+};
+
+/* The position in `shards` of the one that owns `home`. */
+size_t store_shard_at(const struct store *store, uint32_t home);
+
+/* Refuses every later write, and logs why. */
+void store_stop(struct store *store, const struct error *cause);
+
+/* Stops the store if `err` leaves what is on the disk in doubt. Returns its status. */
+enum status store_note_failure(struct store *store, const struct error *err);
+
+struct view {
+    struct shard *shard;
+    MDB_txn *txn;
+    struct memtable *active, *frozen; /* NULL where there is nothing to merge */
+    int64_t active_records;
+    uint64_t seq;
+    struct error failure;
+};
+
+/* Never fails, though the view may have. With `unsynced` it is for the writer, and shows even
+ * changes made after it was opened. */
+struct view *view_new(struct store *store, uint32_t home, bool unsynced);
+#endif

@@ -1,0 +1,83 @@
+#include "store/txn.h"
+
+#include <assert.h>
+#include <stdlib.h>
+
+struct store *txn_store(const struct txn *txn)
+{
+    return txn->store;
+}
+
+struct view *txn_view(struct txn *txn, uint32_t home)
+{
+    for (size_t i = txn->view_count; i--;) {
+        const struct shard *shard = txn->views[i]->shard;
+        if (shard->first_home <= home && home <= shard->last_home)
+            return txn->views[i];
+    }
+    txn->views = mem_grow(txn->views, txn->view_count, &txn->view_capacity, sizeof(struct view *));
+    return txn->views[txn->view_count++] = view_new(txn->store, home, txn->unsynced);
+}
+
+static void list_change(struct txn *txn, const struct change *change)
+{
+    assert(change->key.len <= KEY_MAX_BYTES && key_home(change->key) != HOME_END);
+    txn->last_change_at = txn->changes.len;
+    txn->change_count++;
+    change_encode(change, &txn->changes);
+}
+
+void txn_put(struct txn *txn, struct bytes key, struct bytes value)
+{
+    list_change(txn, &(struct change){key, value, 0});
+}
+
+void txn_delete(struct txn *txn, struct bytes key)
+{
+    list_change(txn, &(struct change){key, BYTES_NONE, CHANGE_DELETES});
+}
+
+void txn_count_record(struct txn *txn, int change)
+{
+    assert(txn->change_count);
+    if (change)
+        txn->changes.data[txn->last_change_at] |=
+            change > 0 ? CHANGE_ADDS_RECORD : CHANGE_TAKES_RECORD;
+}
+
+enum status txn_decide(struct txn *txn, commit_decide decide, void *context, struct error *err)
+{
+    txn->changes.len = txn->change_count = 0;
+    enum status st = decide(context, txn, err);
+    for (size_t i = 0; i < txn->view_count; i++)
+        if (view_status(txn->views[i], err) != ST_OK)
+            st = err->status;
+    if (st != ST_OK) {
+        txn->changes.len = txn->change_count = 0;
+        txn_close_views(txn); /* a failure sticks to its view, and the next job is owed its own */
+    }
+    return st;
+}
+
+void txn_close_views(struct txn *txn)
+{
+    while (txn->view_count)
+        view_close(txn->views[--txn->view_count]);
+}
+
+void txn_free(struct txn *txn)
+{
+    txn_close_views(txn);
+    free(txn->views);
+    buffer_free(&txn->changes);
+    *txn = (struct txn){.store = txn->store, .unsynced = txn->unsynced};
+}
+
+enum status commit_rehearse(struct store *store, commit_decide decide, void *context,
+                            struct error *err)
+{
+    struct txn txn = {.store = store};
+    enum status st = txn_decide(&txn, decide, context, err);
+    txn_free(&txn);
+    return st;
+}

@@ -1,0 +1,158 @@
+#include "store/vault.h"
+
+#include <assert.h>
+#include <limits.h>
+#include <openssl/core_names.h>
+#include <openssl/evp.h>
+#include <openssl/hmac.h>
+#include <openssl/rand.h>
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "base/log.h"
+#include "base/memory.h"
+
+enum { KEY_SIZE = 32, NONCE_BYTES = 12, TAG_BYTES = 16 };
+_Static_assert(NONCE_BYTES + TAG_BYTES == VAULT_SEAL_OVERHEAD, "nonce, ciphertext, tag");
+
+struct vault {
+    uint8_t hash_key[KEY_SIZE], seal_key[KEY_SIZE];
+    pthread_key_t contexts;
+};
+
+/* Keying a context costs several times what using it does, so each thread keeps its own. */
+struct contexts {
+    EVP_MAC_CTX *mac;
+    EVP_CIPHER_CTX *sealer, *opener;
+    /* Counts up from a random start, so that a restored backup cannot rewind it. */
+    uint8_t nonce[NONCE_BYTES];
+};
+
+/* With valid arguments these calls fail only when memory or entropy runs out. */
+static void require(bool succeeded)
+{
+    if (!succeeded) {
+        log_message(LOG_ERROR, "the cryptographic library failed; stopping");
+        _Exit(EXIT_FAILURE);
+    }
+}
+
+static void contexts_free(void *argument)
+{
+    struct contexts *contexts = argument;
+    if (!contexts)
+        return;
+    EVP_MAC_CTX_free(contexts->mac);
+    EVP_CIPHER_CTX_free(contexts->sealer);
+    EVP_CIPHER_CTX_free(contexts->opener);
+    free(contexts);
+}
+
+static struct contexts *contexts_of(struct vault *vault)
+{
+    struct contexts *contexts = pthread_getspecific(vault->contexts);
+    if (contexts)
+        return contexts;
+    contexts = mem_alloc(sizeof *contexts);
+    EVP_MAC *hmac = mem_checked(EVP_MAC_fetch(NULL, "HMAC", NULL));
+    contexts->mac = mem_checked(EVP_MAC_CTX_new(hmac));
+    EVP_MAC_free(hmac);
+    OSSL_PARAM digest[] = {OSSL_PARAM_utf8_string(OSSL_MAC_PARAM_DIGEST, "SHA256", 6),
+                           OSSL_PARAM_END};
+    require(EVP_MAC_init(contexts->mac, vault->hash_key, KEY_SIZE, digest));
+    contexts->sealer = mem_checked(EVP_CIPHER_CTX_new());
+    contexts->opener = mem_checked(EVP_CIPHER_CTX_new());
+    require(EVP_EncryptInit_ex2(contexts->sealer, EVP_aes_256_gcm(), vault->seal_key, NULL, NULL));
+    require(EVP_DecryptInit_ex2(contexts->opener, EVP_aes_256_gcm(), vault->seal_key, NULL, NULL));
+    vault_random(contexts->nonce, NONCE_BYTES);
+    require(pthread_setspecific(vault->contexts, contexts) == 0);
+    return contexts;
+}
+
+static void derive(const uint8_t *secret, const char *use, uint8_t key[KEY_SIZE])
+{
+    require(HMAC(EVP_sha256(), secret, VAULT_SECRET_BYTES, (const uint8_t *)use, strlen(use), key,
+                 NULL));
+}
+
+struct vault *vault_new(const uint8_t secret[VAULT_SECRET_BYTES])
+{
+    struct vault *vault = mem_alloc(sizeof *vault);
+    derive(secret, "suifang hash", vault->hash_key);
+    derive(secret, "suifang seal", vault->seal_key);
+    require(pthread_key_create(&vault->contexts, contexts_free) == 0);
+    return vault;
+}
+
+void vault_free(struct vault *vault)
+{
+    if (!vault)
+        return;
+    contexts_free(pthread_getspecific(vault->contexts));
+    pthread_key_delete(vault->contexts);
+    OPENSSL_cleanse(vault, sizeof *vault);
+    free(vault);
+}
+
+void vault_hash(struct vault *vault, enum hash_purpose purpose, struct bytes text, uint8_t *out,
+                size_t size)
+{
+    assert(size <= VAULT_HASH_BYTES);
+    EVP_MAC_CTX *mac = contexts_of(vault)->mac;
+    uint8_t label = (uint8_t)purpose;
+    uint8_t hash[VAULT_HASH_BYTES];
+    size_t hash_len = 0;
+    require(EVP_MAC_init(mac, NULL, 0, NULL) && EVP_MAC_update(mac, &label, 1) &&
+            EVP_MAC_update(mac, text.data, text.len) &&
+            EVP_MAC_final(mac, hash, &hash_len, sizeof hash));
+    memcpy(out, hash, size);
+}
+
+/* Runs the cipher, in the direction that it was keyed for, up to its final step. */
+static void run_cipher(EVP_CIPHER_CTX *cipher, const uint8_t *nonce, struct bytes context,
+                       struct bytes in, uint8_t *out)
+{
+    assert(in.len <= INT_MAX && context.len <= INT_MAX);
+    int len = 0;
+    require(EVP_CipherInit_ex2(cipher, NULL, NULL, nonce, -1, NULL));
+    require(!context.len || EVP_CipherUpdate(cipher, NULL, &len, context.data, (int)context.len));
+    require(!in.len || EVP_CipherUpdate(cipher, out, &len, in.data, (int)in.len));
+}
+
+void vault_seal(struct vault *vault, struct bytes context, struct bytes plain, struct buffer *out)
+{
+    struct contexts *contexts = contexts_of(vault);
+    uint8_t *counter = contexts->nonce + NONCE_BYTES - sizeof(uint64_t);
+    be_put(counter, be_get(counter, sizeof(uint64_t)) + 1, sizeof(uint64_t));
+
+    uint8_t *nonce = buffer_extend(out, plain.len + VAULT_SEAL_OVERHEAD);
+    uint8_t *text = bytes_put(nonce, bytes_at(contexts->nonce, NONCE_BYTES));
+    uint8_t *tag = text + plain.len;
+    int len = 0;
+    run_cipher(contexts->sealer, nonce, context, plain, text);
+    require(EVP_EncryptFinal_ex(contexts->sealer, tag, &len) &&
+            EVP_CIPHER_CTX_ctrl(contexts->sealer, EVP_CTRL_AEAD_GET_TAG, TAG_BYTES, tag));
+}
+
+enum status vault_unseal(struct vault *vault, struct bytes context, struct bytes sealed,
+                         uint8_t *out, struct bytes *plain, struct error *err)
+{
+    if (sealed.len < VAULT_SEAL_OVERHEAD)
+        return error_set(err, ST_DAMAGED, "a sealed value is cut short");
+    EVP_CIPHER_CTX *opener = contexts_of(vault)->opener;
+    struct bytes text = {sealed.data + NONCE_BYTES, sealed.len - VAULT_SEAL_OVERHEAD};
+    uint8_t tag[TAG_BYTES];
+    memcpy(tag, text.data + text.len, TAG_BYTES);
+    int len = 0;
+    run_cipher(opener, sealed.data, context, text, out);
+    require(EVP_CIPHER_CTX_ctrl(opener, EVP_CTRL_AEAD_SET_TAG, TAG_BYTES, tag));
+    if (EVP_DecryptFinal_ex(opener, out + text.len, &len) != 1)
+        return error_set(err, ST_DAMAGED, "a sealed value is damaged");
+    *plain = bytes_at(out, text.len);
+    return ST_OK;
+}
+
+void vault_random(uint8_t *out, size_t size)
+{
+    require(RAND_bytes_ex(NULL, out, size, 0) == 1);
+}

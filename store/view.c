@@ -1,0 +1,123 @@
+#include "store/view.h"
+
+#include <stdlib.h>
+#include <sys/stat.h>
+
+#include "store/state.h"
+
+static struct memtable *hold_unless_empty(struct memtable *table)
+{
+    return table && !memtable_is_empty(table) ? memtable_hold(table) : NULL;
+}
+
+/* Under view_lock. The file holds nothing that the memtables held here could contradict, since
+ * only a frozen table is ever written to it, and that is let go under the same lock. */
+static struct view *view_of(struct store *store, struct shard *shard, bool unsynced)
+{
+    struct view *view = mem_alloc(sizeof *view);
+    view->shard = shard_hold(shard);
+    view->active = unsynced ? memtable_hold(shard->active) : hold_unless_empty(shard->active);
+    view->frozen = hold_unless_empty(shard->frozen);
+    view->active_records = shard->active->synced_records;
+    view->seq = unsynced ? UINT64_MAX : store->synced_seq;
+    view->txn = NULL;
+    view->failure.status = ST_OK;
+    shard_error(shard, mdb_txn_begin(shard->env, NULL, MDB_RDONLY, &view->txn), &view->failure);
+    return view;
+}
+
+struct view *view_new(struct store *store, uint32_t home, bool unsynced)
+{
+    pthread_mutex_lock(&store->view_lock);
+    struct view *view = view_of(store, store->shards[store_shard_at(store, home)], unsynced);
+    pthread_mutex_unlock(&store->view_lock);
+    return view;
+}
+
+enum status view_open(struct store *store, uint32_t home, struct view **view, struct error *err)
+{
+    *view = view_new(store, home, false);
+    enum status st = view_status(*view, err);
+    if (st != ST_OK) {
+        view_close(*view);
+        *view = NULL;
+    }
+    return st;
+}
+
+void view_close(struct view *view)
+{
+    if (!view)
+        return;
+    mdb_txn_abort(view->txn);
+    memtable_release(view->active);
+    memtable_release(view->frozen);
+    shard_release(view->shard);
+    free(view);
+}
+
+enum status view_status(const struct view *view, struct error *err)
+{
+    if (view->failure.status != ST_OK)
+        *err = view->failure;
+    return view->failure.status;
+}
+
+bool view_damaged(struct view *view, const char *what)
+{
+    if (view->failure.status == ST_OK)
+        shard_damaged(view->shard, what, &view->failure);
+    return false;
+}
+
+struct shard_facts view_facts(struct view *view)
+{
+    const struct shard *shard = view->shard;
+    struct shard_facts facts = {shard->id, shard->first_home, shard->last_home, 0, 0};
+    struct shard_mark mark;
+    if (view->failure.status != ST_OK ||
+        shard_read_mark(shard, view->txn, &mark, &view->failure) != ST_OK)
+        return facts;
+    if (view->frozen && mark.seq < view->frozen->frozen_seq)
+        mark.records += view->frozen->records;
+    facts.records = (uint64_t)(mark.records + view->active_records);
+    int fd = -1;
+    struct stat file;
+    if (mdb_env_get_fd(shard->env, &fd) == 0 && fstat(fd, &file) == 0)
+        facts.bytes = (uint64_t)file.st_size;
+    return facts;
+}
+
+enum status snapshot_open(struct store *store, struct snapshot *snapshot, struct error *err)
+{
+    pthread_mutex_lock(&store->view_lock);
+    size_t total = store->shard_count;
+    snapshot->count = total - SPECIAL_SHARDS;
+    snapshot->views = mem_resize(NULL, total, sizeof(struct view *));
+    for (size_t i = 0; i < total; i++)
+        snapshot->views[i] = view_of(store, store->shards[i], false);
+    pthread_mutex_unlock(&store->view_lock);
+
+    enum status st = ST_OK;
+    for (size_t i = 0; i < total && st == ST_OK; i++)
+        st = view_status(snapshot->views[i], err);
+    if (st != ST_OK)
+        snapshot_close(snapshot);
+    return st;
+}
+
+void snapshot_close(struct snapshot *snapshot)
+{
+    for (size_t i = 0; snapshot->views && i < snapshot->count + SPECIAL_SHARDS; i++)
+        view_close(snapshot->views[i]);
+    free(snapshot->views);
+    *snapshot = (struct snapshot){0};
+}
+
+struct view *snapshot_view(const struct snapshot *snapshot, uint32_t home)
+{
+    size_t at = home < PATIENT_HOMES ? 0 : snapshot->count;
+    while (snapshot->views[at]->shard->last_home < home)
+        at++;
+    return snapshot->views[at];
+}

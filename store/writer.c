@@ -1,0 +1,253 @@
+#include "store/writer.h"
+
+#include <semaphore.h>
+#include <stdlib.h>
+
+#include "base/thread.h"
+#include "store/checkpoint.h"
+#include "store/journal.h"
+#include "store/txn.h"
+
+#define QUEUE_MAX_BYTES (256 * MIB)
+#define GROUP_BYTES (4 * MIB) /* past this, a group's first jobs have waited long enough */
+
+struct writer {
+    pthread_t thread;
+    pthread_mutex_t lock;
+    pthread_cond_t queued;
+    struct commit_job *first, **end;
+    size_t queued_bytes;
+    bool stopping;
+};
+
+/* Adds a frame's changes to the memtables, but for shards whose `held` sequence has reached it. */
+static bool apply(struct store *store, struct bytes changes, uint64_t seq, const uint64_t *held)
+{
+    struct decoder in = decoder_of(changes);
+    for (struct change change; change_decode(&in, &change);) {
+        uint32_t home = key_home(change.key);
+        if (home == HOME_END)
+            return false;
+        size_t at = store_shard_at(store, home);
+        if (!held || held[at] < seq)
+            memtable_add(store->shards[at]->active, &change, seq);
+    }
+    return !in.failed;
+}
+
+/* Lets readers see everything in the memtables, all of which is synced. */
+static void publish(struct store *store)
+{
+    size_t active_bytes = 0;
+    pthread_mutex_lock(&store->view_lock);
+    store->synced_seq = journal_next_seq(store->journal) - 1;
+    for (size_t i = 0; i < store->shard_count; i++) {
+        struct memtable *table = store->shards[i]->active;
+        table->synced_records = table->records;
+        active_bytes += memtable_is_empty(table) ? 0 : table->arena.held_bytes;
+    }
+    pthread_mutex_unlock(&store->view_lock);
+    store->active_bytes = active_bytes;
+}
+
+static enum status run_job(struct txn *txn, struct commit_job *job)
+{
+    struct store *store = txn->store;
+    enum status st = txn_decide(txn, job->decide, job->context, &job->result);
+    if (st != ST_OK || !txn->changes.len)
+        return st;
+    st = journal_add(store->journal, buffer_bytes(&txn->changes), &job->result);
+    if (st != ST_OK)
+        return store_note_failure(store, &job->result);
+    apply(store, buffer_bytes(&txn->changes), journal_next_seq(store->journal), NULL);
+    return ST_OK;
+}
+
+/* Decides, syncs and publishes jobs from `first`, and returns the one after the last. */
+static struct commit_job *run_group(struct txn *txn, struct commit_job *first)
+{
+    struct store *store = txn->store;
+    struct error failure;
+    enum status st = checkpoint_make_room(store, &failure);
+    pthread_rwlock_wrlock(&store->gate);
+    struct commit_job *after = first;
+    for (; after && journal_pending_bytes(store->journal) < GROUP_BYTES; after = after->next) {
+        if (st == ST_OK)
+            st = store_health(store, &failure);
+        if (st == ST_OK)
+            after->result.status = run_job(txn, after);
+    }
+    txn_close_views(txn);
+    if (st == ST_OK && journal_pending_bytes(store->journal)) {
+        st = journal_sync(store->journal, &failure);
+        if (st == ST_OK)
+            publish(store);
+        else
+            store_stop(store, &failure);
+    }
+    pthread_rwlock_unlock(&store->gate);
+    for (struct commit_job *job = first; st != ST_OK && job != after; job = job->next)
+        job->result = failure;
+    return after;
+}
+
+static struct commit_job *take_queue(struct writer *writer)
+{
+    pthread_mutex_lock(&writer->lock);
+    while (!writer->first && !writer->stopping)
+        pthread_cond_wait(&writer->queued, &writer->lock);
+    struct commit_job *jobs = writer->first;
+    writer->first = NULL;
+    writer->end = &writer->first;
+    writer->queued_bytes = 0;
+    pthread_mutex_unlock(&writer->lock);
+    return jobs;
+}
+
+static void *run(void *argument)
+{
+    struct store *store = argument;
+    struct txn txn = {.store = store, .unsynced = true};
+    for (struct commit_job *job = NULL; job || (job = take_queue(store->writer));) {
+        for (struct commit_job *after = run_group(&txn, job); job != after;) {
+            struct commit_job *finished = job;
+            job = job->next;
+            finished->done(finished->context,
+                           finished->result.status == ST_OK ? NULL : &finished->result);
+        }
+        if (txn.changes.capacity > GROUP_BYTES)
+            txn_free(&txn);
+    }
+    txn_free(&txn);
+    return NULL;
+}
+
+enum status commit_submit(struct store *store, struct commit_job *job, struct error *err)
+{
+    struct writer *writer = store->writer;
+    pthread_mutex_lock(&writer->lock);
+    bool full = job->bytes && writer->queued_bytes >= QUEUE_MAX_BYTES;
+    if (!full) {
+        job->next = NULL;
+        *writer->end = job;
+        writer->end = &job->next;
+        writer->queued_bytes += job->bytes;
+    }
+    pthread_mutex_unlock(&writer->lock);
+    if (full)
+        return error_set(err, ST_BUSY, "could not take the write: the queue is full");
+    pthread_cond_signal(&writer->queued);
+    return ST_OK;
+}
+
+struct waited_job {
+    commit_decide decide;
+    void *context;
+    sem_t finished;
+};
+
+static enum status decide_waited(void *context, struct txn *txn, struct error *err)
+{
+    struct waited_job *waited = context;
+    return waited->decide(waited->context, txn, err);
+}
+
+static void wake(void *context, const struct error *err)
+{
+    (void)err;
+    sem_post(&((struct waited_job *)context)->finished);
+}
+
+enum status commit_run(struct store *store, commit_decide decide, void *context, struct error *err)
+{
+    struct waited_job waited = {.decide = decide, .context = context};
+    struct commit_job job = {.decide = decide_waited, .done = wake, .context = &waited};
+    sem_init(&waited.finished, 0, 0);
+    enum status st = commit_submit(store, &job, err);
+    while (st == ST_OK && sem_wait(&waited.finished) != 0)
+        continue; /* interrupted by a signal */
+    sem_destroy(&waited.finished);
+    if (st == ST_OK && (st = job.result.status) != ST_OK)
+        *err = job.result;
+    return st;
+}
+
+struct recovery {
+    struct store *store;
+    uint64_t *held; /* the sequence that each shard's file has reached */
+};
+
+static enum status replay(void *context, uint64_t seq, struct bytes changes, struct error *err)
+{
+    struct recovery *recovery = context;
+    if (!apply(recovery->store, changes, seq, recovery->held))
+        return error_set(err, ST_DAMAGED, "the journal is damaged: a frame is malformed");
+    return ST_OK;
+}
+
+static enum status read_held(struct store *store, size_t at, uint64_t *held, struct error *err)
+{
+    struct view *view = view_new(store, store->shards[at]->first_home, false);
+    struct shard_mark mark = {0};
+    enum status st = view_status(view, err);
+    if (st == ST_OK)
+        st = shard_read_mark(view->shard, view->txn, &mark, err);
+    view_close(view);
+    *held = mark.seq;
+    return st;
+}
+
+static enum status recover(struct store *store, struct error *err)
+{
+    struct recovery recovery = {store, mem_zeroed(store->shard_count, sizeof(uint64_t))};
+    enum status st = ST_OK;
+    for (size_t i = 0; i < store->shard_count && st == ST_OK; i++)
+        st = read_held(store, i, &recovery.held[i], err);
+    if (st == ST_OK)
+        st = journal_open(store->folder, replay, &recovery, &store->journal, err);
+    for (size_t i = 0; i < store->shard_count && st == ST_OK; i++) {
+        uint64_t wanted = recovery.held[i] + 1;
+        if (wanted < journal_first_seq(store->journal) ||
+            wanted > journal_next_seq(store->journal)) {
+            st = error_set(err, ST_DAMAGED, "%s and the journal are from different times",
+                           store->shards[i]->name);
+            error_hint(err, "A file was lost or replaced. Restore the store from a backup.");
+        }
+    }
+    free(recovery.held);
+    if (st == ST_OK)
+        publish(store);
+    return st;
+}
+
+enum status writer_start(struct store *store, struct error *err)
+{
+    enum status st = recover(store, err);
+    if (st != ST_OK)
+        return st;
+    struct writer *writer = mem_alloc(sizeof *writer);
+    *writer = (struct writer){.lock = PTHREAD_MUTEX_INITIALIZER,
+                              .queued = PTHREAD_COND_INITIALIZER,
+                              .end = &writer->first};
+    store->writer = writer;
+    st = thread_start(&writer->thread, "writer", run, store, err);
+    if (st != ST_OK) {
+        free(writer);
+        store->writer = NULL;
+    }
+    return st;
+}
+
+void writer_stop(struct store *store)
+{
+    struct writer *writer = store->writer;
+    if (!writer)
+        return;
+    pthread_mutex_lock(&writer->lock);
+    writer->stopping = true;
+    pthread_cond_signal(&writer->queued);
+    pthread_mutex_unlock(&writer->lock);
+    pthread_join(writer->thread, NULL);
+    free(writer);
+    store->writer = NULL;
+}

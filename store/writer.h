@@ -1,0 +1,11 @@
+/* writer.h: the thread that runs queued jobs in groups, with one journal sync for each group. */
+#ifndef STORE_WRITER_H
+#define STORE_WRITER_H
+#include "store/state.h"
+
+/* Replays the journal into the memtables, then starts the thread. */
+MUST_CHECK enum status writer_start(struct store *store, struct error *err);
+
+/* Finishes the queue first. */
+void writer_stop(struct store *store);
+#endif
