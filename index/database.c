@@ -1,0 +1,33 @@
+#include "index/database.h"
+
+#include <stdlib.h>
+
+#include "index/indexes.h"
+
+enum status database_open(const struct store_options *options, struct database **db,
+                          struct error *err)
+{
+    struct database *opened = mem_zeroed(1, sizeof *opened);
+    opened->schema = schema_open();
+    enum status st = store_open(options, &opened->store, err);
+    if (st == ST_OK)
+        st = indexes_open(opened, err);
+    if (st != ST_OK) {
+        database_close(opened);
+        return st;
+    }
+    *db = opened;
+    return ST_OK;
+}
+
+void database_close(struct database *db)
+{
+    if (!db)
+        return;
+    /* Queued jobs still keep the indexes up, so those are freed last. */
+    indexes_stop(db->indexes);
+    store_close(db->store);
+    indexes_free(db->indexes);
+    schema_close(db->schema);
+    free(db);
+}

@@ -1,0 +1,60 @@
+/* entry.h: what an index holds for one record.
+ *
+ *     key:   table | index 4 | columns | time 6, inverted | patient | hospital | tie
+ *     value: spelling and flags | version, unless 1 | the carried fields that are present
+ *
+ * The built-in index has the hospital as its column, and does not repeat it. Each column has a
+ * fixed width, which costs little because neighbouring keys share their prefixes. A text is cut
+ * short and an identifying value is hashed, so a key only narrows a search: the value decides it.
+ */
+#ifndef INDEX_ENTRY_H
+#define INDEX_ENTRY_H
+#include "index/definition.h"
+#include "store/patient.h"
+#include "store/row.h"
+
+enum { ENTRY_PREFIX_BYTES = 5, ENTRY_COLUMN_MAX_BYTES = 25 };
+
+/* Start with `(struct entry){.vault = ...}`, use it for many rows, and free `value`. */
+struct entry {
+    struct vault *vault;
+    struct key key;
+    struct buffer value;
+
+    struct record record;
+    /* A patient's rows come together, and hashing their identity once is enough. */
+    const struct index *hashed_index;
+    struct patient_key hashed_patient;
+    uint32_t hashed_spelling;
+    uint8_t hashed[INDEX_MAX_COLUMNS][SORTABLE_BYTES];
+};
+
+/* Makes the entry for a row that is not voided. Spellings may be opened into `arena`. */
+MUST_CHECK enum status entry_make(struct entry *entry, const struct index *index,
+                                  struct patient *patient, struct arena *arena,
+                                  const struct rowkey *key, const struct row *row,
+                                  struct error *err);
+
+/* Starts `key` with what all the index's keys start with, and returns its bytes. */
+struct bytes entry_prefix(struct key *key, const struct index *index);
+
+size_t entry_column_bytes(const struct index_column *column);
+
+/* Whether keys sort by the column's whole value, rather than a hash or the start of it. */
+static inline bool entry_column_is_exact(const struct index_column *column)
+{
+    return !field_holds_text(column->column.field) && !column_in_identity(&column->column);
+}
+
+/* Writes a value, or a blank for NULL, of any column but the hospital, whose key stands for it. */
+void entry_put_column(struct vault *vault, const struct index_column *column,
+                      const union value *value, struct arena *arena, uint8_t *out);
+
+/* False if `key` is malformed. */
+MUST_CHECK bool entry_rowkey(const struct index *index, struct bytes key, struct rowkey *rowkey);
+
+/* Sets the row's flags, spelling and version, and adds the carried fields to `record`. Texts are
+ * borrowed from `value`. False if it is malformed. */
+MUST_CHECK bool entry_decode(const struct index *index, struct bytes value, struct row *row,
+                             struct record *record);
+#endif

@@ -1,0 +1,134 @@
+/* scan.h: the one way to read records. It plans the query and applies the caller's scope.
+ *
+ *   - An admin reads everything, and a device nothing.
+ *   - A clinic reads its own hospital's records and spellings. With `shared_history`, a query that
+ *     names a patient whom it has enrolled or followed up also gives that patient's other records,
+ *     under the clinic's own spelling and without `extra`.
+ *   - An analyst gets no identifying field, and may not name one. `age` is derived for it.
+ *   - Voided records and restricted patients are never given.
+ *
+ * What is out of scope is as if it were not stored: it is in no row, count, figure or error.
+ * Threads: use a scan from one thread at a time, which may change.
+ */
+#ifndef QUERY_SCAN_H
+#define QUERY_SCAN_H
+#include "index/indexes.h"
+#include "store/caller.h"
+
+enum { SCAN_MAX_CONDITIONS = 30, SCAN_MAX_SORT_COLUMNS = 4, SCAN_MAX_CHOICES = 1000 };
+
+/* A blank passes none but SCAN_BLANK. Identifying texts are equal if their search keys are. */
+enum scan_operator {
+    SCAN_EQUAL, /* for a list of codes, "has"; for a time or a date, "lies in" 2024-03, say */
+    SCAN_IN,    /* as SCAN_EQUAL, to any of several values with commas between them */
+    SCAN_GT,
+    SCAN_GTE,
+    SCAN_LT,
+    SCAN_LTE,
+    SCAN_CONTAINS, /* part of a text, or of any text in a group */
+    SCAN_BLANK,    /* "true" or "false" */
+};
+
+/* A column is a field, `age`, or a functional index's expression. A value is text as a user would
+ * type it. Items that lack the column have no record that passes. */
+struct scan_condition {
+    struct bytes column;
+    enum scan_operator op;
+    struct bytes value;
+};
+
+enum scan_order {
+    SCAN_SORTED,   /* by `sort`, blanks last; then newest first; then by rowkey */
+    SCAN_STORED,   /* by rowkey, so patient by patient: the quickest way to pull many rows */
+    SCAN_PATIENTS, /* one row for each patient who has a record that passes, by key. Its identity
+                      gathers all the spellings in scope, and any may pass a condition */
+};
+
+/* Zero it, and set the caller. Texts are borrowed until the scan is closed. */
+struct scan_query {
+    struct caller caller;
+    const struct dataset *item; /* NULL for all; a condition on `item` chooses several */
+    bool has_patient, has_id;
+    struct patient_key patient;
+    struct rowkey id;
+    struct scan_condition conditions[SCAN_MAX_CONDITIONS];
+    size_t condition_count;
+
+    /* Columns with commas between them; `data` is NULL for every field. Ask for few: an identity
+     * must be unsealed, and `hospital` looked up, though its key and the time are always given. */
+    struct bytes fields;
+
+    enum scan_order order;
+    struct bytes sort;    /* as "-systolic,name"; one that ends with "time" is oldest first */
+    uint64_t rows_wanted; /* how many will probably be pulled, for the planner; 0 for all */
+    int64_t deadline_us;  /* by clock_steady_us, or 0; past it a call fails with ST_DEADLINE */
+};
+
+/* ST_BAD_REQUEST if there are too many. */
+MUST_CHECK enum status scan_query_where(struct scan_query *query, struct bytes column,
+                                        enum scan_operator op, struct bytes value,
+                                        struct error *err);
+
+/* Adds a filter as a URL states it: COLUMN, COLUMN.gte and so on, from, to, patient or id. */
+MUST_CHECK enum status scan_query_filter(struct scan_query *query, struct bytes name,
+                                         struct bytes value, struct error *err);
+
+/* Differs, but for chance, if the caller, the filters or the order do. */
+uint64_t scan_query_digest(const struct scan_query *query);
+
+/* `record` has the item, the time and the wanted fields, and perhaps others that are in scope.
+ * Read `age` and expressions with column_value, having found them with indexes_find_column.
+ * Everything is borrowed until the next row. */
+struct scan_row {
+    struct rowkey key;
+    uint32_t version;
+    struct record record;
+};
+
+struct scan;
+
+/* Checks the query, and reads nothing yet. ST_BAD_REQUEST or ST_FORBIDDEN names the column. */
+MUST_CHECK enum status scan_open(struct database *db, const struct scan_query *query,
+                                 struct scan **scan, struct error *err);
+void scan_close(struct scan *scan);
+
+/* Pulls the next row in order; `*row` is NULL after the last. */
+MUST_CHECK enum status scan_next(struct scan *scan, const struct scan_row **row, struct error *err);
+
+/* Lets go of the snapshot, as a reader must before it waits for a client. The next call takes a new
+ * one, and goes on after the last row pulled (invariant 6). */
+void scan_pause(struct scan *scan);
+
+/* The sort key of the last row pulled, borrowed until the next call. Positions rise bytewise. One
+ * may hold a sealed value, so it leaves the process only through query/cursor.h. */
+struct bytes scan_position(const struct scan *scan);
+
+/* Makes the next row the first after `position`, which a scan of the same digest gave. With no
+ * bytes it starts again. */
+void scan_resume(struct scan *scan, struct bytes position);
+
+/* Calls for different workers, each below thread_workers(), run at once, so keep state for each
+ * and merge it afterwards. A patient's rows all go to one worker, together, in rowkey order: by
+ * hospital, then item, then newest first. An error ends the visit. */
+struct scan_visitor {
+    enum status (*row)(void *context, size_t worker, const struct scan_row *row, struct error *err);
+    /* If not NULL, follows the last row of each patient who had any. */
+    enum status (*patient_end)(void *context, size_t worker, struct error *err);
+    void *context;
+};
+
+/* These take in every row, shards in parallel, wherever the pull has got to. */
+MUST_CHECK enum status scan_visit(struct scan *scan, const struct scan_visitor *visitor,
+                                  struct error *err);
+MUST_CHECK enum status scan_count(struct scan *scan, uint64_t *count, struct error *err);
+
+/* Appends the last row pulled as a JSON object: id, patient, version and the wanted columns. */
+void scan_render(const struct scan *scan, enum labels labels, struct buffer *out);
+
+/* Appends what has been read so far and how, as a JSON object:
+ * {"method", "indexes", "covered", "entries_read", "records_read"}. */
+void scan_explain(const struct scan *scan, struct buffer *out);
+
+/* Whether another hospital's record has been given, through `shared_history`. */
+bool scan_gave_shared(const struct scan *scan);
+#endif
