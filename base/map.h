@@ -24,7 +24,7 @@ struct map {
 void *map_find(const struct map *map, struct bytes key); /* NULL if absent */
 
 /* Finds the key's value, or copies the key in with a zeroed one. `added` may be NULL. */
-NEVER_NULL void *map_add(struct map *map, struct bytes key, bool *added);
+__attribute__((returns_nonnull)) void *map_add(struct map *map, struct bytes key, bool *added);
 
 void map_free(struct map *map); /* leaves it empty and usable */
 #endif

@@ -1,8 +1,10 @@
 #include "base/memory.h"
 
 #include <stdarg.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 void *mem_checked(void *memory)
@@ -35,6 +37,13 @@ void *mem_grow(void *array, size_t count, size_t *capacity, size_t size)
         return array;
     *capacity = MAX(2 * count, 8);
     return mem_resize(array, *capacity, size);
+}
+
+void mem_advise_large(void *memory, size_t size)
+{
+    size_t before_page = (size_t) - (uintptr_t)memory % (2 * MIB);
+    if (size > before_page)
+        madvise((char *)memory + before_page, size - before_page, MADV_HUGEPAGE);
 }
 
 char *mem_printf(const char *format, ...)

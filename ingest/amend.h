@@ -20,5 +20,5 @@ struct amendment {
 
 /* A commit_decide whose context is the amendment. ST_NOT_FOUND if the caller has no such record,
  * ST_STALE unless `expected_version` is current. */
-MUST_CHECK enum status amend_decide(void *amendment, struct txn *txn, struct error *err);
+MUST_CHECK enum status amend_decide(void *context, struct txn *txn, struct error *err);
 #endif

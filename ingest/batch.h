@@ -17,7 +17,7 @@ MUST_CHECK enum status batch_add(struct batch *batch, const struct record *recor
 
 /* A commit_decide whose context is the batch: run it with commit_submit, commit_run or
  * commit_rehearse, or call it from a larger job. */
-MUST_CHECK enum status batch_decide(void *batch, struct txn *txn, struct error *err);
+MUST_CHECK enum status batch_decide(void *context, struct txn *txn, struct error *err);
 
 size_t batch_count(const struct batch *batch);
 size_t batch_bytes(const struct batch *batch); /* for commit_job.bytes */

@@ -1,0 +1,172 @@
+#include "ingest/amend.h"
+
+#include "ingest/decide.h"
+#include "ingest/slot.h"
+
+struct amending {
+    struct amendment *amendment;
+    struct chart chart, other_chart; /* the second only when the patient changes */
+    struct slot slot, other_slot;
+    struct tie *tie;
+    struct entry entry; /* the replacement */
+};
+
+static enum status find_record(struct amending *job, struct error *err)
+{
+    const struct amendment *amendment = job->amendment;
+    const struct rowkey *key = &amendment->key;
+    chart_turn_to(&job->chart, &key->patient);
+    enum status st = slot_load(&job->slot, &job->chart, key, err);
+    if (st != ST_OK)
+        return st;
+    if (!caller_owns(&amendment->options.caller, &key->hospital) || chart_refusal(&job->chart) ||
+        key->tie >= job->slot.count)
+        return error_set(err, ST_NOT_FOUND, "there is no such record");
+    job->tie = &job->slot.ties[key->tie];
+    if (job->tie->count != amendment->expected_version) {
+        error_set(err, ST_STALE, "the record is now at version %zu", job->tie->count);
+        return error_hint(err, "Read it again, and send its new ETag in If-Match.");
+    }
+    return tie_is_live(job->tie) ? ST_OK : error_set(err, ST_NOT_FOUND, "the record was voided");
+}
+
+static struct row *void_record(struct amending *job)
+{
+    return slot_append(&job->slot, job->tie, NULL, tie_current(job->tie)->spelling,
+                       job->amendment->options.reason);
+}
+
+/* Unlike a record that is sent again, this counts identity and `extra`, and may bring back an
+ * earlier version's values: someone has asked for exactly that. */
+static enum status correct_in_place(struct amending *job, struct error *err)
+{
+    const struct entry *entry = &job->entry;
+    const struct row *current = tie_current(job->tie);
+    struct entry stored;
+    uint32_t spelling = 0;
+    enum status st = slot_entry_of(&job->slot, job->tie, current, &stored, err);
+    if (st == ST_OK)
+        st = chart_spelling(&job->chart, &entry->key.hospital, entry->parts[PART_IDENTITY],
+                            &spelling, err);
+    if (st != ST_OK)
+        return st;
+    bool same = spelling == current->spelling && stored.date_only == entry->date_only;
+    for (enum record_part part = PART_BODY; part < PART_COUNT; part++)
+        same &= bytes_equal(stored.parts[part], entry->parts[part]);
+    if (!same)
+        slot_append(&job->slot, job->tie, entry, spelling, job->amendment->options.reason);
+    slot_report(&job->slot, job->tie, same ? OUTCOME_DUPLICATE : OUTCOME_CORRECTED,
+                &job->amendment->result);
+    return ST_OK;
+}
+
+/* Finds a live record in the new slot: one with the same values if there is one. */
+static enum status find_neighbour(struct amending *job, struct tie **met, bool *same,
+                                  struct error *err)
+{
+    struct slot *slot = &job->other_slot;
+    enum status st = ST_OK;
+    for (size_t t = 0; t < slot->count && st == ST_OK && !*same; t++) {
+        if (!tie_is_live(&slot->ties[t]))
+            continue;
+        *met = &slot->ties[t];
+        st = slot_holds(slot, *met, tie_current(*met), &job->entry, same, err);
+    }
+    return st;
+}
+
+static enum status add_successor(struct amending *job, struct tie **successor, struct error *err)
+{
+    struct slot *slot = &job->other_slot;
+    const struct entry *entry = &job->entry;
+    if (slot->count == SLOT_MAX_TIES)
+        return error_set(err, ST_CONFLICT, "%s", SLOT_FULL);
+    uint32_t spelling = 0;
+    enum status st = chart_spelling(slot->chart, &entry->key.hospital, entry->parts[PART_IDENTITY],
+                                    &spelling, err);
+    if (st != ST_OK)
+        return st;
+    *successor = slot_add_tie(slot);
+    struct row *row = slot_append(slot, *successor, entry, spelling, slot->chart->options->reason);
+    row->flags |= ROW_LINKED;
+    row->link = job->amendment->key;
+    return ST_OK;
+}
+
+static enum status move_record(struct amending *job, struct chart *chart, struct error *err)
+{
+    struct amendment *amendment = job->amendment;
+    struct slot *slot = &job->other_slot;
+    if (chart_refusal(chart))
+        return error_set(err, ST_CONFLICT, "%s", chart_refusal(chart));
+    struct tie *met = NULL;
+    bool same = false;
+    enum status st = slot_load(slot, chart, &job->entry.key, err);
+    if (st == ST_OK)
+        st = find_neighbour(job, &met, &same, err);
+    if (st != ST_OK)
+        return st;
+    unsigned item = rowkey_item(&slot->key);
+    if (met && !same &&
+        decide_conflict_mode(amendment->db, &amendment->options, item) != ON_CONFLICT_KEEP)
+        return slot_conflict(slot, met, &job->entry, &amendment->result, err);
+    if (same)
+        slot_add_source(slot, &met->versions[met->count - 1], amendment->options.source);
+    else if ((st = add_successor(job, &met, err)) != ST_OK)
+        return st;
+
+    slot_report(slot, met, OUTCOME_CORRECTED, &amendment->result);
+    struct row *voided = void_record(job);
+    voided->flags |= ROW_LINKED;
+    voided->link = amendment->result.key;
+    return slot_store(slot, err);
+}
+
+static enum status replace_record(struct amending *job, struct txn *txn, struct error *err)
+{
+    struct amendment *amendment = job->amendment;
+    const struct rowkey *key = &job->entry.key;
+    if (!memcmp(key, &amendment->key, SLOT_BYTES))
+        return correct_in_place(job, err);
+    if (!memcmp(key, &amendment->key, PATIENT_BYTES))
+        return move_record(job, &job->chart, err);
+    chart_open(&job->other_chart, amendment->db, txn, &amendment->options);
+    chart_turn_to(&job->other_chart, &key->patient);
+    enum status st = move_record(job, &job->other_chart, err);
+    chart_close(&job->other_chart);
+    return st;
+}
+
+enum status amend_decide(void *context, struct txn *txn, struct error *err)
+{
+    struct amendment *amendment = context;
+    struct amending job = {.amendment = amendment};
+    struct packer packer = {.db = amendment->db, .caller = amendment->options.caller};
+    struct buffer packed = {0};
+    amendment->result = (struct outcome){.other_place = PLACE_NONE};
+    chart_open(&job.chart, amendment->db, txn, &amendment->options);
+
+    enum status st = find_record(&job, err);
+    if (st == ST_OK && !amendment->replacement) {
+        void_record(&job);
+        slot_report(&job.slot, job.tie, OUTCOME_CORRECTED, &amendment->result);
+    } else if (st == ST_OK &&
+               (st = entry_pack(&packer, amendment->replacement, 0, &packed, err)) == ST_OK) {
+        struct sort_item item;
+        struct decoder in = decoder_of(buffer_bytes(&packed));
+        entry_next(&in, &item);
+        entry_unpack(&item, &job.entry);
+        st = replace_record(&job, txn, err);
+    }
+    if (st == ST_OK)
+        st = packer_enter_hospitals(&packer, txn, err);
+    if (st == ST_OK)
+        st = slot_store(&job.slot, err);
+
+    slot_free(&job.slot);
+    slot_free(&job.other_slot);
+    chart_close(&job.chart);
+    buffer_free(&packed);
+    packer_free(&packer);
+    return st;
+}

@@ -1,0 +1,283 @@
+#include "ingest/bulk.h"
+
+#include <stdlib.h>
+
+#include "base/thread.h"
+#include "index/upkeep.h"
+#include "ingest/decide.h"
+#include "ingest/piles.h"
+
+/* What all the workers may have in hand at once. Each entry costs its own bytes twice, as itself
+ * and as changes, and about this much beside. */
+#define WORKING_BYTES (420 * MIB)
+#define OVERHEAD_BYTES 380
+/* Shares that go through the journal are kept small, as it holds up other writes. */
+#define JOURNAL_SHARE_BYTES (16 * MIB)
+
+enum {
+    HOMES_A_PILE = PATIENT_HOMES / PILE_COUNT,
+    DIRECT_MIN_RECORDS = 20000, /* for fewer, the journal is quicker than a commit in each shard */
+};
+
+struct lane {
+    _Alignas(64) struct packer packer;
+    struct buffer entry;
+    uint64_t count;
+};
+
+struct bulk {
+    struct lane lanes[THREAD_WORKERS_MAX];
+    struct database *db;
+    struct write_options options;
+    struct piles *piles;
+    struct bytes *new_hospitals;
+
+    /* Set by bulk_write. */
+    bool dry_run, direct;
+    size_t share_bytes;
+    uint32_t shard_ends[STORE_MAX_SHARDS]; /* the home after each one's last */
+    bulk_report report;
+    void *report_context;
+    pthread_mutex_t report_lock;
+};
+
+/* Entries that are decided together: those of some piles, between two places. */
+struct share {
+    struct bulk *bulk;
+    size_t first_pile, end_pile;
+    uint64_t first_place, last_place;
+    struct sort_item *items;
+    size_t count;
+    struct outcome *outcomes;
+};
+
+struct bulk *bulk_new(struct database *db, const struct write_options *options)
+{
+    struct bulk *bulk = mem_checked(aligned_alloc(_Alignof(struct bulk), sizeof *bulk));
+    *bulk = (struct bulk){.db = db,
+                          .options = *options,
+                          .piles = piles_new(db->store),
+                          .report_lock = PTHREAD_MUTEX_INITIALIZER};
+    for (size_t i = 0; i < COUNT_OF(bulk->lanes); i++)
+        bulk->lanes[i].packer = (struct packer){.db = db, .caller = options->caller};
+    return bulk;
+}
+
+void bulk_free(struct bulk *bulk)
+{
+    if (!bulk)
+        return;
+    for (size_t i = 0; i < COUNT_OF(bulk->lanes); i++) {
+        packer_free(&bulk->lanes[i].packer);
+        buffer_free(&bulk->lanes[i].entry);
+    }
+    piles_free(bulk->piles);
+    free(bulk->new_hospitals);
+    free(bulk);
+}
+
+enum status bulk_add(struct bulk *bulk, size_t lane, const struct record *record, uint64_t place,
+                     struct error *err)
+{
+    struct lane *own = &bulk->lanes[lane];
+    own->entry.len = 0;
+    enum status st = entry_pack(&own->packer, record, place, &own->entry, err);
+    if (st != ST_OK)
+        return st;
+    own->count++;
+    return piles_add(bulk->piles, lane, buffer_bytes(&own->entry), place, err);
+}
+
+uint64_t bulk_count(const struct bulk *bulk)
+{
+    uint64_t count = 0;
+    for (size_t i = 0; i < COUNT_OF(bulk->lanes); i++)
+        count += bulk->lanes[i].count;
+    return count;
+}
+
+size_t bulk_new_hospitals(struct bulk *bulk, const struct bytes **texts)
+{
+    struct map listed = {0};
+    size_t capacity = 0;
+    for (size_t lane = 0; lane < COUNT_OF(bulk->lanes); lane++) {
+        const struct map *seen = &bulk->lanes[lane].packer.hospitals;
+        for (size_t i = 0; i < seen->count; i++) {
+            const struct hospital *hospital = seen->entries[i].value;
+            if (!hospital->is_new || map_find(&listed, hospital->text))
+                continue;
+            bulk->new_hospitals =
+                mem_grow(bulk->new_hospitals, listed.count, &capacity, sizeof(struct bytes));
+            bulk->new_hospitals[listed.count] = hospital->text;
+            map_add(&listed, hospital->text, NULL);
+        }
+    }
+    size_t count = listed.count;
+    map_free(&listed);
+    *texts = bulk->new_hospitals;
+    return count;
+}
+
+static bool share_holds(const struct share *share, uint64_t first_place, uint64_t last_place)
+{
+    return last_place >= share->first_place && first_place <= share->last_place;
+}
+
+static enum status gather(struct share *share, struct arena *arena, struct error *err)
+{
+    size_t capacity = 0;
+    for (size_t pile = share->first_pile; pile < share->end_pile; pile++) {
+        const struct sheaf *sheaf = NULL;
+        size_t start = share->count;
+        for (size_t left = piles_sheaves(share->bulk->piles, pile, &sheaf); left; left--, sheaf++) {
+            struct bytes entries = BYTES_NONE;
+            if (share_holds(share, sheaf->first_place, sheaf->last_place) &&
+                piles_read(share->bulk->piles, sheaf, arena, &entries, err) != ST_OK)
+                return err->status;
+            struct decoder in = decoder_of(entries);
+            for (struct sort_item item; entry_next(&in, &item);) {
+                share->items = mem_grow(share->items, share->count, &capacity, sizeof item);
+                if (share_holds(share, entry_place(&item), entry_place(&item)))
+                    share->items[share->count++] = item;
+            }
+        }
+        if (share->count > start) /* now, while the pile is in the cache */
+            sort_items(share->items + start, share->count - start);
+    }
+    return ST_OK;
+}
+
+static enum status decide_share(void *context, struct txn *txn, struct error *err)
+{
+    const struct share *share = context;
+    return decide_entries(share->bulk->db, txn, &share->bulk->options, share->items, share->count,
+                          share->outcomes, err);
+}
+
+/* `part` is within one shard. */
+static enum status commit_part(struct share *part, struct error *err)
+{
+    struct bulk *bulk = part->bulk;
+    struct store *store = bulk->db->store;
+    uint32_t home = patient_home(entry_item_patient(part->items));
+    for (uint32_t i = 0; i < part->count; i++)
+        part->items[i].tag = i;
+    enum status st = bulk->dry_run  ? commit_rehearse(store, decide_share, part, err)
+                     : bulk->direct ? commit_bulk(store, home, decide_share, part, err)
+                                    : commit_run(store, decide_share, part, err);
+    if (st != ST_OK)
+        return st;
+    pthread_mutex_lock(&bulk->report_lock);
+    st = bulk->report(bulk->report_context, part->outcomes, part->count, err);
+    pthread_mutex_unlock(&bulk->report_lock);
+    return st;
+}
+
+static enum status write_share(struct share share, struct error *err)
+{
+    struct arena arena = {0};
+    enum status st = gather(&share, &arena, err);
+    share.outcomes = mem_resize(NULL, share.count, sizeof *share.outcomes);
+    mem_advise_large(share.outcomes, share.count * sizeof *share.outcomes);
+    /* A pile may straddle shards. */
+    const uint32_t *shard_end = share.bulk->shard_ends;
+    for (size_t done = 0; st == ST_OK && done < share.count; shard_end++) {
+        struct share part = share;
+        part.items += done;
+        part.count -= done;
+        while (part.count && patient_home(entry_item_patient(part.items)) < *shard_end &&
+               patient_home(entry_item_patient(&part.items[part.count - 1])) >= *shard_end)
+            part.count--;
+        if (patient_home(entry_item_patient(part.items)) >= *shard_end)
+            continue;
+        st = commit_part(&part, err);
+        done += part.count;
+    }
+    free(share.outcomes);
+    free(share.items);
+    arena_free(&arena);
+    return st;
+}
+
+static size_t working_bytes(const struct sheaf *sheaf)
+{
+    return 2 * (size_t)sheaf->len + OVERHEAD_BYTES * (size_t)sheaf->count;
+}
+
+/* A pile that is too large for one share goes in several, in the order of the input. */
+static enum status write_large_pile(struct bulk *bulk, size_t pile, struct error *err)
+{
+    const struct sheaf *sheaves = NULL;
+    size_t count = piles_sheaves(bulk->piles, pile, &sheaves);
+    enum status st = ST_OK;
+    for (size_t next = 0; next < count && st == ST_OK;) {
+        struct share share = {bulk, pile, pile + 1, sheaves[next].first_place, .items = NULL};
+        for (size_t bytes = 0; next < count && bytes < bulk->share_bytes;)
+            bytes += working_bytes(&sheaves[next++]);
+        share.last_place = next < count ? sheaves[next].first_place - 1 : UINT64_MAX;
+        st = write_share(share, err);
+    }
+    return st;
+}
+
+static size_t pile_bytes(const struct bulk *bulk, size_t pile)
+{
+    const struct sheaf *sheaves = NULL;
+    size_t bytes = 0;
+    for (size_t i = piles_sheaves(bulk->piles, pile, &sheaves); i--;)
+        bytes += working_bytes(&sheaves[i]);
+    return bytes;
+}
+
+/* Writes the piles that start in one shard, as many at a time as fit. */
+static enum status write_shard(void *context, size_t shard, size_t worker, struct error *err)
+{
+    struct bulk *bulk = context;
+    (void)worker;
+    size_t pile = shard ? howmany(bulk->shard_ends[shard - 1], HOMES_A_PILE) : 0;
+    size_t end = howmany(bulk->shard_ends[shard], HOMES_A_PILE);
+    enum status st = ST_OK;
+    while (pile < end && st == ST_OK) {
+        size_t first = pile;
+        for (size_t bytes = 0;
+             pile < end && (bytes += pile_bytes(bulk, pile)) <= bulk->share_bytes;)
+            pile++;
+        if (pile > first)
+            st = write_share((struct share){bulk, first, pile, .last_place = UINT64_MAX}, err);
+        else
+            st = write_large_pile(bulk, pile++, err);
+    }
+    return st;
+}
+
+static enum status decide_hospitals(void *context, struct txn *txn, struct error *err)
+{
+    const struct bulk *bulk = context;
+    enum status st = ST_OK;
+    for (size_t i = 0; i < COUNT_OF(bulk->lanes) && st == ST_OK; i++)
+        st = packer_enter_hospitals(&bulk->lanes[i].packer, txn, err);
+    return st;
+}
+
+enum status bulk_write(struct bulk *bulk, bool dry_run, bulk_report report, void *context,
+                       struct error *err)
+{
+    bulk->dry_run = dry_run;
+    bulk->direct = bulk_count(bulk) >= DIRECT_MIN_RECORDS && upkeep_is_local(bulk->db);
+    bulk->share_bytes = WORKING_BYTES / thread_workers();
+    if (!bulk->direct && !dry_run)
+        bulk->share_bytes = MIN(bulk->share_bytes, JOURNAL_SHARE_BYTES);
+    bulk->report = report;
+    bulk->report_context = context;
+    piles_finish(bulk->piles);
+
+    struct snapshot snapshot;
+    enum status st = snapshot_open(bulk->db->store, &snapshot, err);
+    size_t shard_count = snapshot.count;
+    for (size_t i = 0; i < shard_count; i++)
+        bulk->shard_ends[i] = view_facts(snapshot.views[i]).last_home + 1;
+    snapshot_close(&snapshot);
+    if (st == ST_OK && !dry_run)
+        st = commit_run(bulk->db->store, decide_hospitals, bulk, err);
+    return st == ST_OK ? thread_share(shard_count, write_shard, bulk, err) : st;
+}

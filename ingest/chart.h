@@ -1,0 +1,49 @@
+/* chart.h: one patient at a time, open for changes within a job.
+ *
+ * A job does not see its own changes, so the chart remembers the spellings that it has added, and
+ * a job must open each patient, and each slot (slot.h), only once.
+ */
+#ifndef INGEST_CHART_H
+#define INGEST_CHART_H
+#include "index/upkeep.h"
+#include "ingest/outcome.h"
+
+#define CHART_TOO_MANY_SPELLINGS \
+    "a patient may have at most 4096 spellings of name, phone and address"
+
+struct chart {
+    struct database *db;
+    struct txn *txn;
+    struct vault *vault;
+    const struct write_options *options; /* borrowed */
+    struct upkeep *upkeep;
+    int64_t now_s;
+
+    struct patient patient;
+    struct arena arena; /* lasts until the next patient */
+
+    struct iter *iter;
+    struct key passed; /* `iter` is at the first entry after all with this prefix */
+    struct buffer value;
+};
+
+void chart_open(struct chart *chart, struct database *db, struct txn *txn,
+                const struct write_options *options);
+void chart_close(struct chart *chart);
+
+/* Reads a patient's state and spellings. Rising order is quickest. */
+void chart_turn_to(struct chart *chart, const struct patient_key *patient);
+
+/* Why this patient's records may not be written, in a static line; NULL if they may. */
+const char *chart_refusal(const struct chart *chart);
+
+/* The number of that hospital's spelling of `identity`, which is stored if it is new.
+ * ST_TOO_LARGE, changing nothing, if the patient has as many as it may. */
+MUST_CHECK enum status chart_spelling(struct chart *chart, const struct hospital_key *hospital,
+                                      struct bytes identity, uint32_t *spelling, struct error *err);
+
+/* Sets `name_differs` where a write has brought a name that is unlike the patient's others.
+ * `bringers` has, for each spelling from `first_new`, the outcome of its earliest record. */
+MUST_CHECK enum status chart_compare_names(struct chart *chart, size_t first_new,
+                                           struct outcome *const *bringers, struct error *err);
+#endif

@@ -1,0 +1,177 @@
+#include "ingest/decide.h"
+
+#include "ingest/slot.h"
+#include "schema/dataset.h"
+
+struct decision {
+    struct chart chart;
+    struct slot slot;
+    /* For each spelling that this write has added to the patient, its earliest record. */
+    size_t first_new, bringer_count, bringer_capacity;
+    struct outcome **bringers;
+};
+
+const char *outcome_name(enum outcome_kind kind)
+{
+    static const char *const names[] = {"created", "duplicate", "corrected", "conflict", "refused"};
+    return names[kind];
+}
+
+enum on_conflict decide_conflict_mode(const struct database *db,
+                                      const struct write_options *options, unsigned item)
+{
+    /* A device reads nothing, so it may neither learn of a difference nor correct one. */
+    if (options->on_conflict != ON_CONFLICT_DEFAULT && options->caller.role != ROLE_DEVICE)
+        return options->on_conflict;
+    return schema_dataset(db->schema, item)->keeps_conflicts ? ON_CONFLICT_KEEP
+                                                             : ON_CONFLICT_REJECT;
+}
+
+static enum status refuse(struct outcome *outcome, const char *why)
+{
+    outcome->kind = OUTCOME_REFUSED;
+    outcome->refusal = why;
+    return ST_OK;
+}
+
+static void note_bringer(struct decision *decision, uint32_t spelling, struct outcome *outcome)
+{
+    if (spelling < decision->first_new)
+        return;
+    size_t at = spelling - decision->first_new;
+    if (at == decision->bringer_count) {
+        decision->bringers =
+            arena_grow(&decision->chart.arena, decision->bringers, decision->bringer_count++,
+                       &decision->bringer_capacity, sizeof(struct outcome *));
+        decision->bringers[at] = outcome;
+    }
+    if (outcome->place < decision->bringers[at]->place)
+        decision->bringers[at] = outcome;
+}
+
+/* Finds the record that has, or ever had, these values (invariant 3). With `credit`, it counts
+ * the chart's source among the senders of each such version. */
+static enum status find_repeat(struct slot *slot, const struct entry *entry, bool credit,
+                               struct tie **found, struct error *err)
+{
+    *found = NULL;
+    for (size_t t = 0; t < slot->count; t++) {
+        struct tie *tie = &slot->ties[t];
+        for (size_t v = 0; v < tie->count; v++) {
+            struct version *version = &tie->versions[v];
+            bool holds = false;
+            if (!(version->row.flags & ROW_WITHDRAWN) &&
+                slot_holds(slot, tie, &version->row, entry, &holds, err) != ST_OK)
+                return err->status;
+            if (holds && (!*found || tie_is_live(tie)))
+                *found = tie;
+            if (holds && credit)
+                slot_add_source(slot, version, slot->chart->options->source);
+        }
+    }
+    return ST_OK;
+}
+
+/* What an entry that repeats nothing does, and to which record, if to one that exists. */
+static enum outcome_kind judge_new(const struct slot *slot, struct tie **met)
+{
+    size_t live = 0;
+    for (size_t t = 0; t < slot->count; t++) {
+        if (tie_is_live(&slot->ties[t])) {
+            *met = &slot->ties[t];
+            live++;
+        }
+    }
+    if (!live)
+        return OUTCOME_CREATED;
+    const struct chart *chart = slot->chart;
+    enum on_conflict mode =
+        decide_conflict_mode(chart->db, chart->options, rowkey_item(&slot->key));
+    if (mode == ON_CONFLICT_KEEP)
+        return OUTCOME_CREATED;
+    /* Among several, nothing says which one is meant. */
+    return mode == ON_CONFLICT_CORRECT && live == 1 ? OUTCOME_CORRECTED : OUTCOME_CONFLICT;
+}
+
+static enum status decide_entry(struct decision *decision, const struct entry *entry,
+                                struct outcome *outcome, struct error *err)
+{
+    struct slot *slot = &decision->slot;
+    struct chart *chart = &decision->chart;
+    *outcome =
+        (struct outcome){.place = entry->place, .key = entry->key, .other_place = PLACE_NONE};
+    if (chart_refusal(chart))
+        return refuse(outcome, chart_refusal(chart));
+
+    struct tie *tie = NULL;
+    enum status st = find_repeat(slot, entry, false, &tie, err);
+    if (st != ST_OK)
+        return st;
+    enum outcome_kind kind = tie ? OUTCOME_DUPLICATE : judge_new(slot, &tie);
+    if (kind == OUTCOME_CONFLICT)
+        return slot_conflict(slot, tie, entry, outcome, err);
+    if (kind == OUTCOME_CREATED && slot->count == SLOT_MAX_TIES)
+        return refuse(outcome, SLOT_FULL);
+
+    uint32_t spelling = 0;
+    st = chart_spelling(chart, &entry->key.hospital, entry->parts[PART_IDENTITY], &spelling, err);
+    if (st != ST_OK)
+        return st == ST_TOO_LARGE ? refuse(outcome, CHART_TOO_MANY_SPELLINGS) : st;
+    note_bringer(decision, spelling, outcome);
+    if (kind == OUTCOME_DUPLICATE)
+        st = find_repeat(slot, entry, true, &tie, err);
+    else if (kind == OUTCOME_CORRECTED)
+        slot_append(slot, tie, entry, spelling, chart->options->reason);
+    else
+        slot_append(slot, tie = slot_add_tie(slot), entry, spelling, BYTES_NONE);
+    if (st == ST_OK)
+        slot_report(slot, tie, kind, outcome);
+    return st;
+}
+
+/* Decides the run of items that share the first one's patient, and counts them. */
+static enum status decide_patient(struct decision *decision, const struct sort_item *items,
+                                  size_t count, struct outcome *outcomes, size_t *taken,
+                                  struct error *err)
+{
+    enum { LOOK_AHEAD = 4, CACHE_LINE = 64 };
+    struct chart *chart = &decision->chart;
+    chart_turn_to(chart, entry_item_patient(items));
+    decision->first_new = chart->patient.spelling_count;
+    decision->bringer_count = decision->bringer_capacity = 0;
+
+    enum status st = ST_OK;
+    size_t i = 0;
+    for (; st == ST_OK && i < count && !memcmp(items[i].key, items->key, PATIENT_BYTES); i++) {
+        if (i + LOOK_AHEAD < count) {
+            __builtin_prefetch(items[i + LOOK_AHEAD].key);
+            __builtin_prefetch(items[i + LOOK_AHEAD].key + CACHE_LINE);
+        }
+        struct entry entry;
+        entry_unpack(&items[i], &entry);
+        if (!i || memcmp(items[i].key, items[i - 1].key, SLOT_BYTES) != 0)
+            st = slot_load(&decision->slot, chart, &entry.key, err);
+        if (st == ST_OK)
+            st = decide_entry(decision, &entry, &outcomes[items[i].tag], err);
+        if (st == ST_OK &&
+            (i + 1 == count || memcmp(items[i].key, items[i + 1].key, SLOT_BYTES) != 0))
+            st = slot_store(&decision->slot, err);
+    }
+    *taken = i;
+    return st == ST_OK ? chart_compare_names(chart, decision->first_new, decision->bringers, err)
+                       : st;
+}
+
+enum status decide_entries(struct database *db, struct txn *txn,
+                           const struct write_options *options, const struct sort_item *items,
+                           size_t count, struct outcome *outcomes, struct error *err)
+{
+    struct decision decision = {0};
+    chart_open(&decision.chart, db, txn, options);
+    enum status st = ST_OK;
+    for (size_t done = 0, taken = 0; done < count && st == ST_OK; done += taken)
+        st = decide_patient(&decision, items + done, count - done, outcomes, &taken, err);
+    slot_free(&decision.slot);
+    chart_close(&decision.chart);
+    return st;
+}

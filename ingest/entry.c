@@ -1,0 +1,115 @@
+#include "ingest/entry.h"
+
+#include "schema/dataset.h"
+#include "store/patient.h"
+
+enum { LENGTH_BYTES = 4, PLACE_BYTES = 8, ORDER_BYTES = SLOT_BYTES + PLACE_BYTES };
+
+void packer_free(struct packer *packer)
+{
+    map_free(&packer->hospitals);
+    buffer_free(&packer->part);
+}
+
+static enum status permit(const struct caller *caller, const struct dataset *dataset,
+                          const struct rowkey *key, struct error *err)
+{
+    if (caller_owns(caller, &key->hospital))
+        return ST_OK;
+    if (caller->role == ROLE_CLINIC)
+        return error_set(err, ST_FORBIDDEN, "a clinic may write only its own hospital's records");
+    if (caller->role != ROLE_DEVICE)
+        return error_set(err, ST_FORBIDDEN, "this token may not write records");
+    if (strcmp(dataset->name, "bp_reading") != 0 ||
+        !bytes_equal(KEY_BYTES(&caller->patient), KEY_BYTES(&key->patient)) ||
+        !bytes_equal(KEY_BYTES(&caller->hospital), KEY_BYTES(&key->hospital)))
+        return error_set(err, ST_FORBIDDEN,
+                         "a device may write only bp_reading, for its own patient and hospital");
+    return ST_OK;
+}
+
+/* A hospital is remembered only once a record is permitted, so no refused one is entered. */
+static enum status make_key(struct packer *packer, const struct record *record, struct rowkey *key,
+                            struct error *err)
+{
+    struct store *store = packer->db->store;
+    struct bytes text = record_text(record, FIELD_HOSPITAL);
+    struct hospital *known = map_find(&packer->hospitals, text);
+    struct hospital resolved;
+    enum status st = known ? ST_OK : hospitals_resolve(store, text, &resolved, err);
+    if (st != ST_OK)
+        return st;
+    key->hospital = known ? known->key : resolved.key;
+    patient_key_of(store_vault(store), record, &key->patient);
+    be_put(key->item, record->dataset->number, ITEM_BYTES);
+    key_put_time(key->time, record->values[FIELD_TIME].number);
+
+    st = permit(&packer->caller, record->dataset, key, err);
+    if (st == ST_OK && !known) {
+        resolved.text = arena_copy(&packer->hospitals.arena, resolved.text);
+        packer->hospitals.value_size = sizeof resolved;
+        *(struct hospital *)map_add(&packer->hospitals, text, NULL) = resolved;
+    }
+    return st;
+}
+
+enum status entry_pack(struct packer *packer, const struct record *record, uint64_t place,
+                       struct buffer *out, struct error *err)
+{
+    struct rowkey key;
+    enum status st = make_key(packer, record, &key, err);
+    if (st != ST_OK)
+        return st;
+    size_t start = out->len;
+    buffer_extend(out, LENGTH_BYTES);
+    buffer_add(out, bytes_at(&key, SLOT_BYTES));
+    buffer_add_be(out, place, PLACE_BYTES);
+    buffer_add_byte(out, record->date_only);
+    for (enum record_part part = 0; part < PART_COUNT; part++) {
+        packer->part.len = 0;
+        codec_encode(record, part, &packer->part);
+        buffer_add_sized(out, buffer_bytes(&packer->part));
+    }
+    be_put(out->data + start, out->len - start - LENGTH_BYTES, LENGTH_BYTES);
+    return ST_OK;
+}
+
+enum status packer_enter_hospitals(const struct packer *packer, struct txn *txn, struct error *err)
+{
+    enum status st = ST_OK;
+    for (size_t i = 0; i < packer->hospitals.count && st == ST_OK; i++) {
+        const struct hospital *hospital = packer->hospitals.entries[i].value;
+        if (hospital->is_new)
+            st = hospitals_enter(txn, hospital, err);
+    }
+    return st;
+}
+
+bool entry_next(struct decoder *in, struct sort_item *item)
+{
+    *item = (struct sort_item){.key = decode_bytes(in, decode_be(in, LENGTH_BYTES)).data,
+                               .len = ORDER_BYTES};
+    return !in->failed;
+}
+
+uint64_t entry_place(const struct sort_item *item)
+{
+    return be_get(item->key + SLOT_BYTES, PLACE_BYTES);
+}
+
+void entry_unpack(const struct sort_item *item, struct entry *entry)
+{
+    struct decoder in =
+        decoder_of(bytes_at(item->key, be_get(item->key - LENGTH_BYTES, LENGTH_BYTES)));
+    decode_into(&in, &entry->key, SLOT_BYTES);
+    entry->key.tie = 0;
+    entry->place = decode_be(&in, PLACE_BYTES);
+    entry->date_only = decode_be(&in, 1);
+    for (enum record_part part = 0; part < PART_COUNT; part++)
+        entry->parts[part] = decode_sized(&in);
+}
+
+const struct patient_key *entry_patient(struct bytes packed)
+{
+    return (const struct patient_key *)(packed.data + LENGTH_BYTES);
+}

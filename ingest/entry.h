@@ -1,0 +1,54 @@
+/* entry.h: a record made ready for the writer, on the sender's thread: permitted, keyed and
+ * packed into bytes that sort by slot and then by place.
+ *
+ *     length 4 | slot 30 | place 8 | date only 1 | each record_part, sized
+ */
+#ifndef INGEST_ENTRY_H
+#define INGEST_ENTRY_H
+#include "base/decoder.h"
+#include "base/map.h"
+#include "base/sort.h"
+#include "index/database.h"
+#include "ingest/outcome.h"
+#include "schema/codec.h"
+#include "store/hospitals.h"
+
+struct entry {
+    struct rowkey key; /* with tie 0 */
+    uint64_t place;
+    bool date_only;
+    struct bytes parts[PART_COUNT]; /* borrowed from the packed bytes */
+};
+
+/* One thread's. Start with `db` and `caller` set, and the rest zeroed. */
+struct packer {
+    struct database *db;
+    struct caller caller;
+    struct map hospitals; /* text to struct hospital */
+    struct buffer part;
+};
+
+void packer_free(struct packer *packer);
+
+/* Appends the record's entry to `out`. ST_FORBIDDEN if the caller may not write it. */
+MUST_CHECK enum status entry_pack(struct packer *packer, const struct record *record,
+                                  uint64_t place, struct buffer *out, struct error *err);
+
+/* Enters the new hospitals of the entries packed so far. */
+MUST_CHECK enum status packer_enter_hospitals(const struct packer *packer, struct txn *txn,
+                                              struct error *err);
+
+/* Takes the next packed entry from `in`, as an item to sort. False at the end. */
+bool entry_next(struct decoder *in, struct sort_item *item);
+uint64_t entry_place(const struct sort_item *item);
+
+void entry_unpack(const struct sort_item *item, struct entry *entry);
+
+/* The patient of the entry that starts `packed`, or that `item` stands for. */
+const struct patient_key *entry_patient(struct bytes packed);
+
+static inline const struct patient_key *entry_item_patient(const struct sort_item *item)
+{
+    return (const struct patient_key *)item->key;
+}
+#endif

@@ -1,0 +1,238 @@
+#include "ingest/slot.h"
+
+#include <assert.h>
+
+#include "schema/dataset.h"
+
+static struct version *next_version(struct slot *slot, struct tie *tie)
+{
+    tie->versions =
+        arena_grow(&slot->arena, tie->versions, tie->count, &tie->capacity, sizeof *tie->versions);
+    return &tie->versions[tie->count++];
+}
+
+static bool load_version(struct slot *slot, struct tie *tie, struct bytes value)
+{
+    struct version *version = next_version(slot, tie);
+    version->changed = false;
+    return row_decode(arena_copy(&slot->arena, value), &version->row);
+}
+
+/* Puts the earlier versions before the current one, which is all that the tie has so far. */
+static bool load_earlier_versions(struct slot *slot, struct tie *tie)
+{
+    struct version current = tie->versions[--tie->count];
+    struct rowkey rowkey = slot_rowkey(slot, tie);
+    struct iter *iter = iter_new(slot->chart->iter->view);
+    bool sound = true;
+    for (uint32_t number = 1; sound && number < current.row.version; number++) {
+        struct key key;
+        sound = iter_find(iter, key_of_version(&key, &rowkey, number)) &&
+                load_version(slot, tie, iter->value);
+    }
+    iter_free(iter);
+    *next_version(slot, tie) = current;
+    return sound;
+}
+
+/* In a sorted write the iterator is nearly always there already. */
+static void reach(struct chart *chart, struct bytes prefix)
+{
+    struct iter *iter = chart->iter;
+    if (bytes_compare(key_bytes(&chart->passed), prefix) >= 0 ||
+        (iter->valid && bytes_compare(iter->key, prefix) < 0))
+        iter_seek(iter, prefix);
+    chart->passed.len = 0;
+    key_add(&chart->passed, prefix);
+}
+
+enum status slot_load(struct slot *slot, struct chart *chart, const struct rowkey *key,
+                      struct error *err)
+{
+    arena_reset(&slot->arena);
+    *slot = (struct slot){.chart = chart, .key = *key, .arena = slot->arena};
+    struct key stored;
+    struct bytes prefix = bytes_at(key_of_row(&stored, key).data, 1 + SLOT_BYTES);
+    struct iter *iter = chart->iter;
+    for (reach(chart, prefix); iter_within(iter, prefix); iter_next(iter)) {
+        const struct rowkey *found = key_as_rowkey(iter->key);
+        struct tie *tie = found && found->tie == slot->count ? slot_add_tie(slot) : NULL;
+        if (!tie || !load_version(slot, tie, iter->value) ||
+            (tie_current(tie)->version > 1 && !load_earlier_versions(slot, tie))) {
+            view_damaged(iter->view, "a record");
+            break;
+        }
+        tie->stored_count = tie->count;
+    }
+    return view_status(iter->view, err);
+}
+
+void slot_free(struct slot *slot)
+{
+    arena_free(&slot->arena);
+}
+
+static const struct row *unless_voided(const struct row *row)
+{
+    return row->flags & ROW_VOIDED ? NULL : row;
+}
+
+static enum status store_tie(struct slot *slot, const struct tie *tie, struct error *err)
+{
+    struct chart *chart = slot->chart;
+    struct rowkey rowkey = slot_rowkey(slot, tie);
+    for (size_t number = 1; number <= tie->count; number++) {
+        const struct version *version = &tie->versions[number - 1];
+        bool is_current = number == tie->count;
+        if (!version->changed && (is_current || number != tie->stored_count))
+            continue;
+        struct key key;
+        chart->value.len = 0;
+        row_encode(&version->row, &chart->value);
+        txn_put(chart->txn,
+                is_current ? key_of_row(&key, &rowkey)
+                           : key_of_version(&key, &rowkey, (uint32_t)number),
+                buffer_bytes(&chart->value));
+    }
+    if (tie->count == tie->stored_count)
+        return ST_OK;
+    const struct row *before =
+        tie->stored_count ? unless_voided(&tie->versions[tie->stored_count - 1].row) : NULL;
+    const struct row *after = unless_voided(tie_current(tie));
+    txn_count_record(chart->txn, !!after - !!before);
+    return upkeep_row(chart->upkeep, &chart->patient, &chart->arena, &rowkey, before, after, err);
+}
+
+enum status slot_store(struct slot *slot, struct error *err)
+{
+    enum status st = ST_OK;
+    for (size_t i = 0; i < slot->count && st == ST_OK; i++)
+        st = store_tie(slot, &slot->ties[i], err);
+    return st;
+}
+
+struct rowkey slot_rowkey(const struct slot *slot, const struct tie *tie)
+{
+    struct rowkey key = slot->key;
+    key.tie = (uint8_t)(tie - slot->ties);
+    return key;
+}
+
+struct tie *slot_add_tie(struct slot *slot)
+{
+    assert(slot->count < SLOT_MAX_TIES);
+    slot->ties =
+        arena_grow(&slot->arena, slot->ties, slot->count, &slot->capacity, sizeof *slot->ties);
+    slot->ties[slot->count] = (struct tie){.place = PLACE_NONE};
+    return &slot->ties[slot->count++];
+}
+
+void slot_add_source(struct slot *slot, struct version *version, uint64_t source)
+{
+    struct row *row = &version->row;
+    if (row_has_source(row, source))
+        return;
+    uint8_t *sources = arena_alloc(&slot->arena, row->sources.len + VARINT_MAX_BYTES);
+    uint8_t *end = varint_put(bytes_put(sources, row->sources), source);
+    row->sources = bytes_at(sources, (size_t)(end - sources));
+    version->changed = true;
+}
+
+struct row *slot_append(struct slot *slot, struct tie *tie, const struct entry *entry,
+                        uint32_t spelling, struct bytes reason)
+{
+    const struct chart *chart = slot->chart;
+    uint32_t flags = entry
+                         ? (entry->date_only ? ROW_DATE_ONLY : 0)
+                         : ROW_VOIDED | (tie->count ? tie_current(tie)->flags & ROW_DATE_ONLY : 0);
+    struct version *version = next_version(slot, tie);
+    version->row = (struct row){.flags = flags,
+                                .spelling = spelling,
+                                .version = (uint32_t)tie->count,
+                                .author = chart->options->caller.author,
+                                .written_s = chart->now_s};
+    slot_add_source(slot, version, chart->options->source);
+    struct row_secrets secrets = {.reason = reason};
+    tie->place = entry ? entry->place : PLACE_NONE;
+    if (entry) {
+        version->row.body = entry->parts[PART_BODY];
+        secrets.notes = entry->parts[PART_NOTES];
+        secrets.extra = entry->parts[PART_EXTRA];
+    }
+    struct rowkey key = slot_rowkey(slot, tie);
+    row_seal(chart->vault, &key, &secrets, &slot->arena, &version->row);
+    return &version->row;
+}
+
+enum status slot_entry_of(struct slot *slot, const struct tie *tie, const struct row *row,
+                          struct entry *entry, struct error *err)
+{
+    struct rowkey key = slot_rowkey(slot, tie);
+    struct row_secrets secrets;
+    enum status st = row_unseal(slot->chart->vault, &key, row, &slot->arena, &secrets, err);
+    *entry = (struct entry){slot->key, PLACE_NONE, row->flags & ROW_DATE_ONLY, {{0}}};
+    entry->parts[PART_BODY] = row->body;
+    entry->parts[PART_NOTES] = secrets.notes;
+    entry->parts[PART_EXTRA] = secrets.extra;
+    return st;
+}
+
+enum status slot_holds(struct slot *slot, const struct tie *tie, const struct row *row,
+                       const struct entry *entry, bool *holds, struct error *err)
+{
+    struct bytes notes = entry->parts[PART_NOTES];
+    *holds = !(row->flags & ROW_VOIDED) && !(row->flags & ROW_HAS_NOTES) == !notes.len &&
+             bytes_equal(row->body, entry->parts[PART_BODY]);
+    if (!*holds || !notes.len)
+        return ST_OK;
+    struct entry stored;
+    enum status st = slot_entry_of(slot, tie, row, &stored, err);
+    *holds = bytes_equal(stored.parts[PART_NOTES], notes);
+    return st;
+}
+
+void slot_report(const struct slot *slot, const struct tie *tie, enum outcome_kind kind,
+                 struct outcome *outcome)
+{
+    outcome->kind = kind;
+    outcome->key = slot_rowkey(slot, tie);
+    outcome->version = (uint32_t)tie->count;
+}
+
+static bool decode_values(const struct dataset *dataset, const struct entry *entry,
+                          struct record *record)
+{
+    record_start(record, dataset);
+    return dataset && codec_decode(entry->parts[PART_BODY], PART_BODY, NULL, record) &&
+           codec_decode(entry->parts[PART_NOTES], PART_NOTES, NULL, record);
+}
+
+static bool field_differs(const struct record *a, const struct record *b, unsigned field)
+{
+    if (!record_has(a, field) || !record_has(b, field))
+        return record_has(a, field) != record_has(b, field);
+    if (field_set_has(&a->dataset->texts, field))
+        return !bytes_equal(a->values[field].text, b->values[field].text);
+    return a->values[field].number != b->values[field].number;
+}
+
+enum status slot_conflict(struct slot *slot, const struct tie *tie, const struct entry *entry,
+                          struct outcome *outcome, struct error *err)
+{
+    const struct dataset *dataset =
+        schema_dataset(slot->chart->db->schema, rowkey_item(&slot->key));
+    struct entry stored;
+    struct record ours;
+    struct record theirs;
+    enum status st = slot_entry_of(slot, tie, tie_current(tie), &stored, err);
+    if (st != ST_OK)
+        return st;
+    if (!decode_values(dataset, entry, &ours) || !decode_values(dataset, &stored, &theirs))
+        return error_set(err, ST_DAMAGED, "a stored record is malformed");
+    slot_report(slot, tie, OUTCOME_CONFLICT, outcome);
+    outcome->other_place = tie->place;
+    for (unsigned field = 0; field < FIELD_LIMIT; field++)
+        if (field_differs(&ours, &theirs, field))
+            field_set_add(&outcome->differing, field);
+    return ST_OK;
+}
