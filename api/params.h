@@ -4,8 +4,13 @@
 #define API_PARAMS_H
 #include "api/request.h"
 #include "ingest/outcome.h"
+#include "schema/normalise.h"
 
 enum { PAGE_DEFAULT_ROWS = 20, PAGE_MAX_ROWS = 1000, REASON_MAX_BYTES = 1000 };
+
+/* The normaliser's rules for this caller, now. A clinic's or a device's hospital, and a device's
+ * patient and item, are the defaults. */
+struct rules request_rules(const struct request *request);
 
 /* `data` is NULL if the parameter is absent, and otherwise a C string. */
 struct bytes param_text(const struct request *request, const char *name);
@@ -32,8 +37,8 @@ MUST_CHECK enum status param_record_id(struct bytes text, struct rowkey *key, st
 MUST_CHECK enum status param_number_of(const char *what, struct bytes text, uint32_t *number,
                                        struct error *err);
 
-/* The body as a JSON object, borrowed until the request ends. `members` lists the names that it may
- * have, with spaces between them; NULL allows any. */
+/* The body as a JSON object, in the request's arena on the terms of schema/json.h. `members` lists
+ * the names that it may have, with spaces between them; NULL allows any. */
 MUST_CHECK enum status body_object(struct request *request, const char *members, json_t **object,
                                    struct error *err);
 

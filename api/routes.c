@@ -10,12 +10,13 @@
 #define BATCH (128 * MIB)
 
 #define WRITE_PARAMS "on_conflict reason"
+#define BATCH_PARAMS WRITE_PARAMS " item hospital id_type encoding date_order"
 
 /* Each row also has an operation in a file of openapi/. */
 const struct route routes[] = {
     /* method, pattern, roles, body limit, query parameters, where it runs, handler */
     {POST, "/v1/records", WRITERS, RECORD, WRITE_PARAMS, RUN_INLINE, records_post},
-    {POST, "/v1/records/batch", WRITERS, BATCH, WRITE_PARAMS, RUN_WRITE, batch_post},
+    {POST, "/v1/records/batch", WRITERS, BATCH, BATCH_PARAMS, RUN_WRITE, batch_post},
 
     {GET, "/v1/tokens/self", ANY_TOKEN, 0, "", RUN_INLINE, token_self_get},
     {GET, "/v1/tokens", ADMIN, 0, "", RUN_QUERY, tokens_get},

@@ -1,6 +1,5 @@
 #include "base/arena.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -69,15 +68,22 @@ char *arena_text(struct arena *arena, struct bytes b)
     return (char *)text;
 }
 
+char *arena_vprintf(struct arena *arena, const char *format, va_list args)
+{
+    va_list again;
+    va_copy(again, args);
+    size_t size = (size_t)vsnprintf(NULL, 0, format, again) + 1;
+    va_end(again);
+    char *text = arena_alloc(arena, size);
+    vsnprintf(text, size, format, args);
+    return text;
+}
+
 char *arena_printf(struct arena *arena, const char *format, ...)
 {
     va_list args;
     va_start(args, format);
-    size_t size = (size_t)vsnprintf(NULL, 0, format, args) + 1;
-    va_end(args);
-    char *text = arena_alloc(arena, size);
-    va_start(args, format);
-    vsnprintf(text, size, format, args);
+    char *text = arena_vprintf(arena, format, args);
     va_end(args);
     return text;
 }

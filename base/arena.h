@@ -2,6 +2,8 @@
  * Threads: use an arena from one thread at a time. */
 #ifndef BASE_ARENA_H
 #define BASE_ARENA_H
+#include <stdarg.h>
+
 #include "base/bytes.h"
 #include "base/memory.h"
 
@@ -23,6 +25,8 @@ NEVER_NULL void *arena_grow(struct arena *arena, void *array, size_t count, size
 struct bytes arena_copy(struct arena *arena, struct bytes b);
 NEVER_NULL char *arena_text(struct arena *arena, struct bytes b); /* a copy, NUL-terminated */
 NEVER_NULL PRINTF_LIKE(2, 3) char *arena_printf(struct arena *arena, const char *format, ...);
+NEVER_NULL PRINTF_LIKE(2, 0) char *arena_vprintf(struct arena *arena, const char *format,
+                                                 va_list args);
 
 /* Frees what was allocated but keeps the newest chunk, so a loop can reuse it for nothing. */
 void arena_reset(struct arena *arena);

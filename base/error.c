@@ -95,6 +95,14 @@ const char *status_code(enum status status)
     return statuses[status].code;
 }
 
+enum status status_of_code(const char *code)
+{
+    for (size_t status = ST_OK + 1; code && status < COUNT_OF(statuses); status++)
+        if (!strcmp(statuses[status].code, code))
+            return (enum status)status;
+    return ST_IO;
+}
+
 const char *status_title(enum status status)
 {
     return statuses[status].title;

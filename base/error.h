@@ -48,7 +48,8 @@ enum status error_from_errno(struct error *err, int errnum, const char *format, 
 PRINTF_LIKE(2, 3) enum status error_hint(struct error *err, const char *format, ...);
 PRINTF_LIKE(2, 3) enum status error_prefix(struct error *err, const char *format, ...);
 
-const char *status_code(enum status status); /* stable and snake_case, for programs */
+const char *status_code(enum status status);  /* stable and snake_case, for programs */
+enum status status_of_code(const char *code); /* ST_IO for one that is unknown, or NULL */
 const char *status_title(enum status status);
 unsigned status_http(enum status status);
 #endif

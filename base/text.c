@@ -40,6 +40,14 @@ size_t text_length(struct bytes text)
     return count;
 }
 
+size_t text_width(struct bytes text)
+{
+    size_t columns = 0;
+    while (text.len)
+        columns += (size_t)utf8proc_charwidth((utf8proc_int32_t)text_next(&text));
+    return columns;
+}
+
 uint32_t text_next(struct bytes *text)
 {
     utf8proc_int32_t code_point = text->data[0];

@@ -7,6 +7,7 @@
 bool text_is_utf8(struct bytes text);
 bool text_is_ascii(struct bytes text);
 size_t text_length(struct bytes text); /* in code points */
+size_t text_width(struct bytes text);  /* in a terminal's columns */
 
 /* Takes the first code point off `text`, which must not be empty. */
 uint32_t text_next(struct bytes *text);

@@ -1,0 +1,189 @@
+#include "api/admission.h"
+
+#include <assert.h>
+#include <strings.h>
+
+#include "api/params.h"
+#include "api/routes.h"
+#include "api/tokens.h"
+#include "base/text.h"
+#include "base/words.h"
+
+/* Returns what precedes the first `separator`, and leaves in `rest` what follows it. */
+static struct bytes take_until(struct bytes *rest, char separator)
+{
+    const uint8_t *found = rest->len ? memchr(rest->data, separator, rest->len) : NULL;
+    struct bytes taken = bytes_at(rest->data, found ? (size_t)(found - rest->data) : rest->len);
+    *rest = bytes_skip(*rest, taken.len + (found != NULL));
+    return taken;
+}
+
+/* `plus` is what a plus sign stands for: a space in a query, and itself in a path. */
+static enum status percent_decode(struct request *request, struct bytes *text, uint8_t plus,
+                                  struct error *err)
+{
+    uint8_t *decoded = arena_alloc(&request->arena, text->len + 1);
+    size_t len = 0;
+    for (size_t i = 0; i < text->len; i++, len++) {
+        decoded[len] = text->data[i] == '+' ? plus : text->data[i];
+        if (text->data[i] != '%')
+            continue;
+        if (text->len - i < 3 || !hex_decode(&decoded[len], 1, bytes_at(text->data + i + 1, 2)) ||
+            !decoded[len]) {
+            error_set(err, ST_BAD_REQUEST, "the URL has a bad percent escape");
+            return error_hint(err, "Write a percent sign as %%25.");
+        }
+        i += 2;
+    }
+    decoded[len] = '\0';
+    *text = bytes_at(decoded, len);
+    return text_is_utf8(*text) ? ST_OK : error_set(err, ST_BAD_REQUEST, "the URL is not UTF-8");
+}
+
+/* Matches before decoding, so that an encoded slash stays within its segment. */
+static bool match(const char *pattern, struct bytes path, struct bytes *parts)
+{
+    size_t at = 0;
+    size_t count = 0;
+    for (; *pattern && at < path.len; pattern++) {
+        if (*pattern != '{') {
+            if (path.data[at++] != (uint8_t)*pattern)
+                return false;
+            continue;
+        }
+        struct bytes rest = bytes_skip(path, at);
+        struct bytes part = take_until(&rest, '/');
+        if (!part.len)
+            return false;
+        assert(count < REQUEST_MAX_PATH_PARAMS);
+        parts[count++] = part;
+        at += part.len;
+        pattern = strchr(pattern, '}');
+    }
+    if (*pattern || at < path.len)
+        return false;
+    memset(parts + count, 0, (REQUEST_MAX_PATH_PARAMS - count) * sizeof *parts);
+    return true;
+}
+
+static const struct route *find_route(enum method method, struct bytes path, struct bytes *parts)
+{
+    for (const struct route *route = routes; route < routes + route_count; route++)
+        if (route->method == method && match(route->pattern, path, parts))
+            return route;
+    return NULL;
+}
+
+static enum status refuse_path(struct request *request, struct bytes path, struct error *err)
+{
+    const char *allowed = NULL;
+    for (enum method method = METHOD_GET; method < METHOD_OTHER; method++) {
+        struct bytes parts[REQUEST_MAX_PATH_PARAMS];
+        if (!find_route(method, path, parts))
+            continue;
+        const char *name = method_name(method);
+        allowed = allowed ? arena_printf(&request->arena, "%s, %s", allowed, name) : name;
+    }
+    if (!allowed) {
+        error_set(err, ST_NOT_FOUND, "there is no such route");
+        return error_hint(err, "GET /openapi.json lists them.");
+    }
+    response_header(request, "Allow", "%s", allowed);
+    return error_set(err, ST_WRONG_METHOD, "this route takes %s", allowed);
+}
+
+static enum status identify(struct exchange *exchange, struct error *err)
+{
+    static const char scheme[] = "Bearer ";
+    struct request *request = &exchange->request;
+    if (exchange->from_owner) {
+        request->caller = (struct caller){.role = ROLE_ADMIN, .author = AUTHOR_LOCAL};
+        return ST_OK;
+    }
+    const char *credentials = request_header(request, "Authorization");
+    if (!credentials || strncasecmp(credentials, scheme, sizeof scheme - 1) != 0) {
+        error_set(err, ST_UNAUTHORIZED, "the request has no token");
+        return error_hint(err, "Send the header Authorization: Bearer TOKEN.");
+    }
+    const char *secret = credentials + sizeof scheme - 1;
+    secret += strspn(secret, " ");
+    return tokens_admit(request->api->tokens, bytes_at(secret, strcspn(secret, " \t")),
+                        &request->token, &request->caller, err);
+}
+
+static enum status check_param_name(struct request *request, struct bytes name, struct error *err)
+{
+    const char *allowed = request->route->params;
+    const char *text = (const char *)name.data;
+    if (param_text(request, text).data)
+        return request_refuse(request, err, ST_BAD_REQUEST, text, "parameter %s is repeated", text);
+    if (*allowed == '*' || words_find(allowed, name, NULL))
+        return ST_OK;
+    request_refuse(request, err, ST_BAD_REQUEST, text, "unknown parameter %s", text);
+    return error_hint(err, "This route takes: %s.", *allowed ? allowed : "none");
+}
+
+static enum status read_query(struct request *request, struct bytes query, struct error *err)
+{
+    if (query.len)
+        request->params = arena_alloc(&request->arena, REQUEST_MAX_PARAMS * sizeof(struct param));
+    while (query.len) {
+        struct param param = {.value = take_until(&query, '&')};
+        if (!param.value.len)
+            continue;
+        if (request->param_count == REQUEST_MAX_PARAMS)
+            return error_set(err, ST_BAD_REQUEST, "more than %d parameters", REQUEST_MAX_PARAMS);
+        param.name = take_until(&param.value, '=');
+        if (percent_decode(request, &param.name, ' ', err) != ST_OK ||
+            percent_decode(request, &param.value, ' ', err) != ST_OK ||
+            check_param_name(request, param.name, err) != ST_OK)
+            return err->status;
+        request->params[request->param_count++] = param;
+    }
+    return ST_OK;
+}
+
+enum status admission_check_size(const struct route *route, uint64_t body_bytes, struct error *err)
+{
+    if (body_bytes <= route->body_limit)
+        return ST_OK;
+    if (!route->body_limit)
+        return error_set(err, ST_TOO_LARGE, "this route takes no body");
+    bool in_mib = route->body_limit >= MIB;
+    return error_set(err, ST_TOO_LARGE, "the body is over this route's limit of %zu %s",
+                     route->body_limit / (in_mib ? MIB : KIB), in_mib ? "MiB" : "KiB");
+}
+
+static enum status check_body(const struct request *request, struct error *err)
+{
+    if (!request->body_bytes)
+        return ST_OK;
+    const char *coding = request_header(request, "Content-Encoding");
+    if (coding && strcasecmp(coding, "identity") != 0)
+        return error_set(err, ST_UNSUPPORTED_MEDIA, "a compressed body cannot be read");
+    return admission_check_size(request->route, (uint64_t)MAX(request->body_bytes, 0), err);
+}
+
+enum status admission_decide(struct exchange *exchange, struct bytes target, struct error *err)
+{
+    struct request *request = &exchange->request;
+    struct bytes query = target;
+    struct bytes path = take_until(&query, '?');
+    const struct route *route = find_route(request->method, path, request->path_params);
+    if (!route)
+        return refuse_path(request, path, err);
+    request->route = route;
+
+    if (route->roles != PUBLIC && identify(exchange, err) != ST_OK)
+        return err->status;
+    if (!(route->roles & 1U << request->caller.role))
+        return error_set(err, ST_FORBIDDEN, "the %s role may not use this route",
+                         role_name(request->caller.role));
+
+    for (size_t i = 0; i < REQUEST_MAX_PATH_PARAMS && request->path_params[i].len; i++)
+        if (percent_decode(request, &request->path_params[i], '+', err) != ST_OK)
+            return err->status;
+    if (read_query(request, query, err) != ST_OK)
+        return err->status;
+    return check_body(request, err);
+}

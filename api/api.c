@@ -1,0 +1,54 @@
+#include "api/api.h"
+
+#include <stdlib.h>
+
+#include "api/pool.h"
+#include "api/tokens.h"
+#include "base/thread.h"
+
+enum { WAITING_MAX = 256, TASKS_MAX = 8, UPLOADS_MAX = 32, STREAMS_WAITING_MAX = 1 << 16 };
+
+static void make_pools(struct api *api)
+{
+    /* More threads than cores, so that a short job is not queued behind a few long ones. */
+    size_t threads = 2 * thread_workers();
+    api->pools[RUN_QUERY] = pool_new("query", threads, WAITING_MAX);
+    api->pools[RUN_WRITE] = pool_new("write", threads, WAITING_MAX);
+    api->pools[RUN_TASK] = pool_new("task", TASKS_MAX, WAITING_MAX);
+    /* A waiting upload would keep its client waiting unanswered, for as long as the others take. */
+    api->pools[RUN_UPLOAD] = pool_new("upload", UPLOADS_MAX, 0);
+    /* A response that has begun must not be refused its next piece. */
+    api->pools[RUN_STREAM] = pool_new("stream", threads, STREAMS_WAITING_MAX);
+}
+
+enum status api_open(const struct store_options *options, struct api **opened, struct error *err)
+{
+    struct api *api = mem_zeroed(1, sizeof *api);
+    make_pools(api);
+    enum status st = database_open(options, &api->db, err);
+    if (st == ST_OK)
+        st = tokens_open(api->db->store, &api->tokens, err);
+    if (st != ST_OK) {
+        api_close(api);
+        return st;
+    }
+    *opened = api;
+    return ST_OK;
+}
+
+void api_close(struct api *api)
+{
+    if (!api)
+        return;
+    api->stopping = true;
+    for (size_t run = 0; run < RUN_KINDS; run++)
+        pool_free(api->pools[run]);
+    tokens_close(api->tokens);
+    database_close(api->db);
+    free(api);
+}
+
+enum status api_background(struct api *api, void (*run)(void *), void *context, struct error *err)
+{
+    return pool_submit(api->pools[RUN_TASK], run, context, err);
+}

@@ -1,0 +1,248 @@
+#include "api/dispatch.h"
+
+#include "api/admission.h"
+#include "api/pool.h"
+#include "api/problem.h"
+#include "api/routes.h"
+#include "base/clock.h"
+#include "base/log.h"
+
+/* Bodies up to this size are never refused for want of memory, so that a flood of batches cannot
+ * shut out single writes and histories. The limit on connections bounds their sum. */
+#define SMALL_BODY_BYTES (32 * KIB)
+
+struct release {
+    void (*run)(void *);
+    void *thing;
+    struct release *earlier;
+};
+
+void dispatch_refuse(struct exchange *exchange, enum status status, const char *message)
+{
+    if (exchange->status == ST_OK)
+        exchange->status = error_set(&exchange->error, status, "%s", message);
+}
+
+static void refuse_for_memory(struct exchange *exchange)
+{
+    dispatch_refuse(exchange, ST_BUSY, "the server is holding too many large bodies");
+}
+
+/* Counts the exchange as holding `bytes`. False if that is more than there is room for. */
+static bool charge(struct exchange *exchange, size_t bytes)
+{
+    size_t charged = bytes > SMALL_BODY_BYTES ? bytes : 0;
+    size_t change = charged - exchange->charged_bytes; /* wraps round when it falls */
+    exchange->charged_bytes = charged;
+    if (!change)
+        return true;
+    return (exchange->request.api->buffered += change) <= BUFFERED_MAX_BYTES || !charged;
+}
+
+void dispatch_begin(struct exchange *exchange, struct bytes target)
+{
+    struct request *request = &exchange->request;
+    request->db = request->api->db;
+    request->response.status = 200;
+    request->response.content_type = "application/json";
+    if (request->api->stopping)
+        dispatch_refuse(exchange, ST_BUSY, "the server is stopping");
+    if (exchange->status == ST_OK)
+        exchange->status = admission_decide(exchange, target, &exchange->error);
+    if (exchange->status != ST_OK)
+        return;
+    exchange->step = request->route->handler;
+    exchange->step_run = request->route->run;
+    if (!dispatch_is_upload(exchange) && request->body_bytes > (int64_t)SMALL_BODY_BYTES &&
+        request->api->buffered + (size_t)request->body_bytes > BUFFERED_MAX_BYTES)
+        refuse_for_memory(exchange);
+}
+
+bool dispatch_is_upload(const struct exchange *exchange)
+{
+    return exchange->status == ST_OK && exchange->request.route->run == RUN_UPLOAD;
+}
+
+void dispatch_receive(struct exchange *exchange, struct bytes piece)
+{
+    struct request *request = &exchange->request;
+    if (exchange->status != ST_OK)
+        return;
+    size_t total = request->body.len + piece.len;
+    exchange->status = admission_check_size(request->route, total, &exchange->error);
+    if (!charge(exchange, total))
+        refuse_for_memory(exchange);
+    if (exchange->status == ST_OK) {
+        buffer_add(&request->body, piece);
+        return;
+    }
+    buffer_free(&request->body);
+    charge(exchange, 0);
+}
+
+enum status request_read(struct request *request, struct bytes *piece, struct error *err)
+{
+    struct exchange *exchange = exchange_of(request);
+    if (request->api->stopping)
+        return error_set(err, ST_BUSY, "the server is stopping");
+    if (exchange->carrier->read(exchange, piece, err) != ST_OK)
+        return err->status;
+    exchange->received_bytes += piece->len;
+    return admission_check_size(request->route, exchange->received_bytes, err);
+}
+
+enum status request_move(struct request *request, enum run run, route_handler *then)
+{
+    exchange_of(request)->step = then;
+    exchange_of(request)->step_run = run;
+    return ST_OK;
+}
+
+static enum status decide_job(void *context, struct txn *txn, struct error *err)
+{
+    struct exchange *exchange = context;
+    return exchange->decide(exchange->decide_context, txn, err);
+}
+
+static void finish_job(void *context, const struct error *err)
+{
+    struct exchange *exchange = context;
+    exchange->decide = NULL;
+    if (err) {
+        exchange->error = *err;
+        exchange->status = err->status;
+    }
+    exchange->carrier->wake(exchange);
+}
+
+enum status request_commit(struct request *request, commit_decide decide, void *context,
+                           size_t job_bytes, route_handler *then)
+{
+    struct exchange *exchange = exchange_of(request);
+    exchange->decide = decide;
+    exchange->decide_context = context;
+    exchange->job.decide = decide_job;
+    exchange->job.done = finish_job;
+    exchange->job.context = exchange;
+    exchange->job.bytes = job_bytes;
+    return request_move(request, RUN_INLINE, then);
+}
+
+static void run_step(struct exchange *exchange)
+{
+    route_handler *step = exchange->step;
+    exchange->step = NULL;
+    exchange->status = step(&exchange->request, &exchange->error);
+}
+
+static void run_step_on_worker(void *context)
+{
+    struct exchange *exchange = context;
+    if (exchange->request.api->stopping && exchange->step_run != RUN_WRITE)
+        dispatch_refuse(exchange, ST_BUSY, "the server is stopping");
+    else if (exchange->step_run == RUN_QUERY && clock_steady_us() > exchange->request.deadline_us)
+        dispatch_refuse(exchange, ST_BUSY, "the query waited too long for a worker");
+    else
+        run_step(exchange);
+    exchange->carrier->wake(exchange);
+}
+
+void dispatch_launch(struct exchange *exchange)
+{
+    struct request *request = &exchange->request;
+    struct error err;
+    enum status st = ST_OK;
+    if (exchange->decide) {
+        st = commit_submit(request->db->store, &exchange->job, &err);
+    } else {
+        if (exchange->step_run == RUN_QUERY)
+            request->deadline_us = clock_steady_us() + (int64_t)QUERY_DEADLINE_MS * 1000;
+        st = pool_submit(request->api->pools[exchange->step_run], run_step_on_worker, exchange,
+                         &err);
+    }
+    if (st != ST_OK)
+        finish_job(exchange, &err);
+}
+
+static enum status pull_piece(struct request *request, struct error *err)
+{
+    struct response *response = &request->response;
+    return response->next_piece(response->stream, &response->body, err);
+}
+
+void dispatch_pull(struct exchange *exchange)
+{
+    exchange->request.response.body.len = 0;
+    exchange->step = pull_piece;
+    exchange->step_run = RUN_STREAM;
+}
+
+void response_stream(struct request *request, response_piece next_piece, void *context,
+                     int64_t total_bytes)
+{
+    request->response.next_piece = next_piece;
+    request->response.stream = context;
+    request->response.stream_bytes = total_bytes;
+    dispatch_pull(exchange_of(request));
+}
+
+/* Every request that is answered passes here once, just before its response leaves. */
+static void observe(const struct exchange *exchange)
+{
+    const struct request *request = &exchange->request;
+    if (status_http(exchange->status) >= 500 && exchange->status != ST_BUSY && request->route &&
+        !exchange->from_owner)
+        log_message(LOG_ERROR, "%s %s: %s", method_name(request->method), request->route->pattern,
+                    exchange->error.message);
+}
+
+static void answer(struct exchange *exchange)
+{
+    struct request *request = &exchange->request;
+    /* Only a read can be taken back: a write has happened, and its client must learn how. */
+    if (!charge(exchange, request->body.len + request->response.body.len) &&
+        request->method == METHOD_GET)
+        refuse_for_memory(exchange);
+    if (exchange->status != ST_OK)
+        problem_respond(exchange);
+    exchange->answered = true;
+    observe(exchange);
+}
+
+bool dispatch_advance(struct exchange *exchange)
+{
+    while (exchange->status == ST_OK && exchange->step) {
+        if (exchange->decide || exchange->step_run != RUN_INLINE)
+            return false;
+        run_step(exchange);
+    }
+    if (!exchange->answered) {
+        answer(exchange);
+    } else if (exchange->status != ST_OK) {
+        exchange->request.response.body.len = 0;
+        log_message(LOG_ERROR, "%s was cut short: %s", exchange->request.route->pattern,
+                    exchange->error.message);
+    }
+    return true;
+}
+
+void request_on_end(struct request *request, void (*release)(void *), void *thing)
+{
+    struct exchange *exchange = exchange_of(request);
+    struct release *added = arena_alloc(&request->arena, sizeof *added);
+    *added = (struct release){release, thing, exchange->releases};
+    exchange->releases = added;
+}
+
+void dispatch_end(struct exchange *exchange)
+{
+    struct request *request = &exchange->request;
+    for (struct release *release = exchange->releases; release; release = release->earlier)
+        release->run(release->thing);
+    charge(exchange, 0);
+    buffer_free(&exchange->blamed);
+    buffer_free(&request->problem_members);
+    buffer_free(&request->response.body);
+    buffer_free(&request->body);
+    arena_free(&request->arena);
+}

@@ -1,0 +1,174 @@
+#include "api/params.h"
+
+#include <inttypes.h>
+
+#include "api/tokens.h"
+#include "base/clock.h"
+#include "base/words.h"
+#include "schema/json.h"
+#include "store/patient.h"
+
+struct rules request_rules(const struct request *request)
+{
+    const struct token *token = request->token;
+    return (struct rules){.schema = request->db->schema,
+                          .utc_offset_minutes = store_utc_offset_minutes(request->db->store),
+                          .now_ms = clock_now_ms(),
+                          .defaults = token ? token->defaults : NULL,
+                          .default_count = token ? token->default_count : 0};
+}
+
+struct bytes param_text(const struct request *request, const char *name)
+{
+    for (size_t i = 0; i < request->param_count; i++)
+        if (!strcmp((const char *)request->params[i].name.data, name))
+            return request->params[i].value;
+    return BYTES_NONE;
+}
+
+static enum status refuse_integer(struct request *request, enum status status, const char *name,
+                                  int64_t least, int64_t most, struct error *err)
+{
+    return request_refuse(request, err, status, name,
+                          "%s must be a whole number from %" PRId64 " to %" PRId64, name, least,
+                          most);
+}
+
+enum status param_integer(struct request *request, const char *name, int64_t least, int64_t most,
+                          int64_t *number, struct error *err)
+{
+    const char *text = (const char *)param_text(request, name).data;
+    if (!text || words_read_integer(text, least, most, number))
+        return ST_OK;
+    return refuse_integer(request, ST_BAD_REQUEST, name, least, most, err);
+}
+
+enum status param_choice(struct request *request, const char *name, const char *choices,
+                         unsigned *position, struct error *err)
+{
+    struct bytes text = param_text(request, name);
+    if (!text.data || words_find(choices, text, position))
+        return ST_OK;
+    return request_refuse(request, err, ST_BAD_REQUEST, name, "%s must be one of: %s", name,
+                          choices);
+}
+
+enum status param_boolean(struct request *request, const char *name, bool *flag, struct error *err)
+{
+    unsigned position = *flag;
+    enum status st = param_choice(request, name, "false true", &position, err);
+    *flag = position;
+    return st;
+}
+
+enum status param_write_options(struct request *request, struct write_options *options,
+                                struct error *err)
+{
+    static const enum on_conflict modes[] = {ON_CONFLICT_REJECT, ON_CONFLICT_CORRECT,
+                                             ON_CONFLICT_KEEP, ON_CONFLICT_DEFAULT};
+    unsigned mode = COUNT_OF(modes) - 1;
+    if (param_choice(request, "on_conflict", "reject correct keep", &mode, err) != ST_OK)
+        return err->status;
+    *options = (struct write_options){.caller = request->caller,
+                                      .on_conflict = modes[mode],
+                                      .reason = param_text(request, "reason")};
+    if (options->reason.len > REASON_MAX_BYTES)
+        return request_refuse(request, err, ST_BAD_REQUEST, "reason", "reason is over %d bytes",
+                              REASON_MAX_BYTES);
+    return ST_OK;
+}
+
+enum status param_patient(struct request *request, struct bytes text, struct patient_key *patient,
+                          struct error *err)
+{
+    if (hex_decode(patient->bytes, PATIENT_BYTES, text))
+        return ST_OK;
+    if (request->caller.role == ROLE_ANALYST)
+        return error_set(err, ST_FORBIDDEN, "an analyst may name a patient only by its handle");
+
+    struct rules rules = request_rules(request);
+    struct record record;
+    if (normalise_resident_id(&rules, text, &request->arena, &record, err) != ST_OK) {
+        request_blame(request, bytes_of("patient"), status_code(err->status), err->message);
+        return error_hint(err, "A patient is named by a handle or a resident ID number.");
+    }
+    patient_key_of(store_vault(request->db->store), &record, patient);
+    return ST_OK;
+}
+
+enum status param_record_id(struct bytes text, struct rowkey *key, struct error *err)
+{
+    if (hex_decode((uint8_t *)key, ROWKEY_BYTES, text))
+        return ST_OK;
+    return error_set(err, ST_NOT_FOUND, "there is no such record");
+}
+
+enum status param_number_of(const char *what, struct bytes text, uint32_t *number,
+                            struct error *err)
+{
+    int64_t value = 0;
+    if (!text.data || !words_read_integer((const char *)text.data, 1, UINT32_MAX, &value))
+        return error_set(err, ST_NOT_FOUND, "there is no such %s", what);
+    *number = (uint32_t)value;
+    return ST_OK;
+}
+
+enum status body_object(struct request *request, const char *members, json_t **object,
+                        struct error *err)
+{
+    if (json_parse(buffer_bytes(&request->body), &request->arena, object, err) != ST_OK)
+        return err->status;
+    if (!json_is_object(*object))
+        return error_set(err, ST_BAD_REQUEST, "the body must be a JSON object");
+    const char *name = NULL;
+    json_t *value = NULL;
+    json_object_foreach(*object, name, value)
+    {
+        if (!members || words_find(members, bytes_of(name), NULL))
+            continue;
+        request_refuse(request, err, ST_INVALID, name, "unknown member %s", name);
+        return error_hint(err, "The body may have: %s.", members);
+    }
+    return ST_OK;
+}
+
+static const json_t *member(const json_t *object, const char *name)
+{
+    const json_t *value = json_object_get(object, name);
+    return json_is_null(value) ? NULL : value;
+}
+
+enum status member_text(struct request *request, const json_t *object, const char *name,
+                        const char **text, struct error *err)
+{
+    const json_t *value = member(object, name);
+    if (value && !json_is_string(value))
+        return request_refuse(request, err, ST_INVALID, name, "%s must be a string", name);
+    if (value)
+        *text = json_string_value(value);
+    return ST_OK;
+}
+
+enum status member_integer(struct request *request, const json_t *object, const char *name,
+                           int64_t least, int64_t most, int64_t *number, struct error *err)
+{
+    const json_t *value = member(object, name);
+    if (!value)
+        return ST_OK;
+    int64_t given = json_integer_value(value);
+    if (!json_is_integer(value) || given < least || given > most)
+        return refuse_integer(request, ST_INVALID, name, least, most, err);
+    *number = given;
+    return ST_OK;
+}
+
+enum status member_boolean(struct request *request, const json_t *object, const char *name,
+                           bool *flag, struct error *err)
+{
+    const json_t *value = member(object, name);
+    if (value && !json_is_boolean(value))
+        return request_refuse(request, err, ST_INVALID, name, "%s must be true or false", name);
+    if (value)
+        *flag = json_is_true(value);
+    return ST_OK;
+}

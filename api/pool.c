@@ -1,0 +1,105 @@
+#include "api/pool.h"
+
+#include <stdbool.h>
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "base/thread.h"
+
+struct job {
+    void (*run)(void *);
+    void *context;
+    struct job *next;
+};
+
+struct pool {
+    const char *name;
+    size_t most_threads, most_waiting;
+    pthread_t *threads;
+
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    size_t thread_count;
+    size_t unfinished; /* jobs waiting or running */
+    struct job *first, **end;
+    bool closing;
+};
+
+struct pool *pool_new(const char *name, size_t most_threads, size_t most_waiting)
+{
+    struct pool *pool = mem_alloc(sizeof *pool);
+    *pool = (struct pool){.name = name,
+                          .most_threads = most_threads,
+                          .most_waiting = most_waiting,
+                          .threads = mem_zeroed(most_threads, sizeof(pthread_t)),
+                          .lock = PTHREAD_MUTEX_INITIALIZER,
+                          .changed = PTHREAD_COND_INITIALIZER,
+                          .end = &pool->first};
+    return pool;
+}
+
+void pool_free(struct pool *pool)
+{
+    if (!pool)
+        return;
+    pthread_mutex_lock(&pool->lock);
+    pool->closing = true;
+    pthread_cond_broadcast(&pool->changed);
+    pthread_mutex_unlock(&pool->lock);
+    for (size_t i = 0; i < pool->thread_count; i++)
+        pthread_join(pool->threads[i], NULL);
+    free(pool->threads);
+    free(pool);
+}
+
+static void *work(void *argument)
+{
+    struct pool *pool = argument;
+    pthread_mutex_lock(&pool->lock);
+    while (pool->first || !pool->closing) {
+        struct job *job = pool->first;
+        if (!job) {
+            pthread_cond_wait(&pool->changed, &pool->lock);
+            continue;
+        }
+        pool->first = job->next;
+        if (!pool->first)
+            pool->end = &pool->first;
+        pthread_mutex_unlock(&pool->lock);
+        job->run(job->context);
+        free(job);
+        pthread_mutex_lock(&pool->lock);
+        pool->unfinished--;
+    }
+    pthread_mutex_unlock(&pool->lock);
+    return NULL;
+}
+
+static enum status make_room(struct pool *pool, struct error *err)
+{
+    if (pool->closing)
+        return error_set(err, ST_BUSY, "the server is stopping");
+    if (pool->unfinished >= pool->most_threads + pool->most_waiting)
+        return error_set(err, ST_BUSY, "too many requests are waiting for a %s worker", pool->name);
+    if (pool->unfinished < pool->thread_count || pool->thread_count == pool->most_threads)
+        return ST_OK;
+    enum status st = thread_start(&pool->threads[pool->thread_count], pool->name, work, pool, err);
+    pool->thread_count += st == ST_OK;
+    return st;
+}
+
+enum status pool_submit(struct pool *pool, void (*run)(void *), void *context, struct error *err)
+{
+    pthread_mutex_lock(&pool->lock);
+    enum status st = make_room(pool, err);
+    if (st == ST_OK) {
+        struct job *job = mem_alloc(sizeof *job);
+        *job = (struct job){run, context, NULL};
+        *pool->end = job;
+        pool->end = &job->next;
+        pool->unfinished++;
+        pthread_cond_signal(&pool->changed);
+    }
+    pthread_mutex_unlock(&pool->lock);
+    return st;
+}

@@ -1,0 +1,16 @@
+/* pool.h: worker threads behind a bounded queue. A thread is started only when a job needs one.
+ * Threads: any. */
+#ifndef API_POOL_H
+#define API_POOL_H
+#include "base/error.h"
+
+/* `name` is static, and at most 15 bytes. */
+struct pool *pool_new(const char *name, size_t most_threads, size_t most_waiting);
+
+/* Waits for every job that was accepted. */
+void pool_free(struct pool *pool);
+
+/* ST_BUSY if every thread is at work and the queue is full. */
+MUST_CHECK enum status pool_submit(struct pool *pool, void (*run)(void *), void *context,
+                                   struct error *err);
+#endif

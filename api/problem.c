@@ -1,0 +1,66 @@
+#include "api/problem.h"
+
+#include "base/json_text.h"
+#include "base/text.h"
+
+/* A message that was cut to length may end within a character. */
+static void write_message(struct buffer *out, const char *message)
+{
+    struct bytes text = bytes_of(message);
+    while (!text_is_utf8(text))
+        text.len--;
+    json_text_string(out, text);
+}
+
+void problem_write_entry(struct buffer *out, struct bytes field, const char *code,
+                         const char *message)
+{
+    buffer_add_text(out, "{\"field\":");
+    if (field.data)
+        json_text_string(out, field);
+    else
+        buffer_add_text(out, "null");
+    buffer_printf(out, ",\"code\":\"%s\",\"message\":", code);
+    write_message(out, message);
+    buffer_add_byte(out, '}');
+}
+
+static void write_problem(const struct exchange *exchange, struct buffer *out)
+{
+    const struct error *error = &exchange->error;
+    const char *code = status_code(exchange->status);
+    buffer_printf(out,
+                  "{\"type\":\"urn:suifang:%s\",\"title\":\"%s\",\"status\":%u,\"code\":\"%s\"",
+                  code, status_title(exchange->status), status_http(exchange->status), code);
+    buffer_add_text(out, ",\"detail\":");
+    write_message(out, error->message);
+    if (*error->hint) {
+        buffer_add_text(out, ",\"hint\":");
+        write_message(out, error->hint);
+    }
+    buffer_add_text(out, ",\"errors\":[");
+    if (exchange->blamed.len)
+        buffer_add(out, bytes_skip(buffer_bytes(&exchange->blamed), 1));
+    buffer_add_byte(out, ']');
+    buffer_add(out, buffer_bytes(&exchange->request.problem_members));
+    buffer_add_byte(out, '}');
+}
+
+void problem_respond(struct exchange *exchange)
+{
+    struct request *request = &exchange->request;
+    struct response *response = &request->response;
+    /* Headers that describe a body, or a file to save, would now be wrong. */
+    if (exchange->status != ST_WRONG_METHOD)
+        response->header_count = 0;
+    response->status = status_http(exchange->status);
+    response->content_type = "application/problem+json";
+    response->next_piece = NULL;
+    buffer_free(&response->body);
+    write_problem(exchange, &response->body);
+
+    if (exchange->status == ST_UNAUTHORIZED)
+        response_header(request, "WWW-Authenticate", "Bearer");
+    if (exchange->status == ST_BUSY || exchange->status == ST_RATE_LIMITED)
+        response_header(request, "Retry-After", "1");
+}

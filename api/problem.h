@@ -1,0 +1,12 @@
+/* problem.h: errors as RFC 9457 problem details. */
+#ifndef API_PROBLEM_H
+#define API_PROBLEM_H
+#include "api/dispatch.h"
+
+/* Appends one {field, code, message} of an `errors` or `warnings` list. */
+void problem_write_entry(struct buffer *out, struct bytes field, const char *code,
+                         const char *message);
+
+/* Replaces the exchange's response with its error. */
+void problem_respond(struct exchange *exchange);
+#endif

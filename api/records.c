@@ -1,0 +1,130 @@
+#include "api/records.h"
+
+#include "api/problem.h"
+#include "base/json_text.h"
+#include "schema/json.h"
+
+static enum status refuse_record(struct request *request, const struct findings *findings,
+                                 struct error *err)
+{
+    const struct finding *first = findings->errors;
+    for (const struct finding *error = first; error < first + findings->error_count; error++)
+        request_blame(request, bytes_of(error->field), error->code, error->message);
+    if (findings->error_count > 1)
+        return error_set(err, ST_INVALID, "%zu fields are invalid", findings->error_count);
+    error_set(err, ST_INVALID, "%s", first->message);
+    return first->field ? error_prefix(err, "%s", first->field) : ST_INVALID;
+}
+
+enum status body_record(struct request *request, const struct rules *rules, struct record *record,
+                        struct record_notes *notes, struct error *err)
+{
+    struct raw object;
+    if (json_parse_raw(buffer_bytes(&request->body), &request->arena, &object, err) != ST_OK)
+        return err->status;
+    if (object.kind != RAW_OBJECT) {
+        error_set(err, ST_BAD_REQUEST, "the body must be one JSON object");
+        return error_hint(err, "Send several records to /v1/records/batch.");
+    }
+    struct findings findings;
+    if (!normalise_object(rules, &object, &request->arena, record, &findings))
+        return refuse_record(request, &findings, err);
+
+    struct bytes warnings =
+        bytes_at(findings.warnings, findings.warning_count * sizeof(struct finding));
+    *notes = (struct record_notes){
+        record->dataset, (const struct finding *)arena_copy(&request->arena, warnings).data,
+        findings.warning_count};
+    return ST_OK;
+}
+
+void findings_write(struct buffer *out, const struct finding *findings, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (i)
+            buffer_add_byte(out, ',');
+        problem_write_entry(out, bytes_of(findings[i].field), findings[i].code,
+                            findings[i].message);
+    }
+}
+
+static void write_warnings(struct buffer *out, const struct outcome *outcome,
+                           const struct record_notes *notes)
+{
+    buffer_add_text(out, ",\"warnings\":[");
+    findings_write(out, notes->warnings, notes->warning_count);
+    if (outcome->name_differs) {
+        if (notes->warning_count)
+            buffer_add_byte(out, ',');
+        problem_write_entry(out, bytes_of("name"), "name_differs",
+                            "the name differs from the one stored for this ID number");
+    }
+    buffer_add_byte(out, ']');
+}
+
+/* The next field that differs from `*number` on, or NULL. */
+static const struct field *next_differing(const struct outcome *outcome,
+                                          const struct record_notes *notes, unsigned *number)
+{
+    for (; *number < FIELD_LIMIT; ++*number)
+        if (field_set_has(&outcome->differing, *number) && notes->dataset->fields[*number])
+            return notes->dataset->fields[(*number)++];
+    return NULL;
+}
+
+static void write_differing(struct buffer *out, const struct outcome *outcome,
+                            const struct record_notes *notes)
+{
+    buffer_add_text(out, ",\"differing\":[");
+    unsigned number = 0;
+    const char *comma = "";
+    for (const struct field *field; (field = next_differing(outcome, notes, &number)); comma = ",")
+        buffer_printf(out, "%s\"%s\"", comma, field->name);
+    buffer_add_byte(out, ']');
+}
+
+void outcome_write_members(struct buffer *out, const struct outcome *outcome,
+                           const struct record_notes *notes)
+{
+    buffer_add_text(out, ",\"id\":\"");
+    buffer_add_hex(out, KEY_BYTES(&outcome->key));
+    buffer_add_text(out, "\",\"patient\":\"");
+    buffer_add_hex(out, KEY_BYTES(&outcome->key.patient));
+    buffer_add_text(out, "\",\"version\":");
+    json_text_decimal(out, outcome->version, 0);
+    if (outcome->kind == OUTCOME_CONFLICT)
+        write_differing(out, outcome, notes);
+    else
+        write_warnings(out, outcome, notes);
+}
+
+static enum status refuse_conflict(struct request *request, const struct outcome *outcome,
+                                   const struct record_notes *notes, struct error *err)
+{
+    unsigned number = 0;
+    for (const struct field *field; (field = next_differing(outcome, notes, &number));)
+        request_blame(request, bytes_of(field->name), "differs", "differs from the stored record");
+    outcome_write_members(&request->problem_members, outcome, notes);
+    error_set(err, ST_CONFLICT, CONFLICT_MESSAGE);
+    return error_hint(err, "Correct the stored record, or send this one with on_conflict=keep to "
+                           "store both.");
+}
+
+enum status respond_outcome(struct request *request, const struct outcome *outcome,
+                            const struct record_notes *notes, struct error *err)
+{
+    if (outcome->kind == OUTCOME_CONFLICT)
+        return refuse_conflict(request, outcome, notes, err);
+    if (outcome->kind == OUTCOME_REFUSED) {
+        request_blame(request, BYTES_NONE, "refused", outcome->refusal);
+        return error_set(err, ST_INVALID, "%s", outcome->refusal);
+    }
+    struct buffer *out = &request->response.body;
+    buffer_add_text(out, "{\"status\":\"");
+    buffer_add_text(out, outcome_name(outcome->kind));
+    buffer_add_byte(out, '"');
+    outcome_write_members(out, outcome, notes);
+    buffer_add_byte(out, '}');
+    request->response.status = outcome->kind == OUTCOME_CREATED ? 201 : 200;
+    return ST_OK;
+}

@@ -1,0 +1,319 @@
+/* POST /v1/records/batch: many records, each standing or falling alone.
+ *
+ * The whole body is read before anything is stored. It is then stored in slices, so that other
+ * writes wait for one slice and not for the batch.
+ */
+#include "ingest/batch.h"
+
+#include <stdlib.h>
+
+#include "api/params.h"
+#include "api/problem.h"
+#include "api/records.h"
+#include "api/routes.h"
+#include "base/json_text.h"
+#include "ingest/intake.h"
+
+enum { BATCH_MAX_ROWS = 250000, SLICE_ROWS = 2048 };
+#define FINDINGS_MAX_BYTES (64 * MIB)
+
+struct sent_row {
+    uint64_t place;
+    struct record_notes notes; /* of a row that is refused, `warnings` holds the errors */
+};
+
+/* A row's position among `rows` is its place in a slice. */
+struct posting {
+    struct database *db;
+    struct write_options options;
+    struct intake *intake;
+    struct sent_row *rows;
+    size_t row_count, row_capacity;
+    struct batch *slices[BATCH_MAX_ROWS / SLICE_ROWS + 1];
+    size_t slice_count;
+    struct arena findings;
+    struct map writers; /* rowkey -> size_t: the latest row to write it; filled only if needed */
+    size_t writers_known;
+    const struct outcome **outcomes; /* for each row; NULL if it is refused */
+};
+
+static void forget_rows(struct posting *posting)
+{
+    while (posting->slice_count)
+        batch_free(posting->slices[--posting->slice_count]);
+    posting->row_count = 0;
+    arena_free(&posting->findings);
+}
+
+static enum status start_over(void *posting, struct error *err)
+{
+    (void)err;
+    forget_rows(posting);
+    return ST_OK;
+}
+
+static void release_posting(struct posting *posting)
+{
+    forget_rows(posting);
+    intake_close(posting->intake);
+    map_free(&posting->writers);
+    free(posting->rows);
+    free(posting->outcomes);
+}
+
+static void keep_findings(struct posting *posting, struct sent_row *row,
+                          const struct finding *findings, size_t count)
+{
+    if (!count)
+        return;
+    struct arena *arena = &posting->findings;
+    struct finding *kept = arena_alloc(arena, count * sizeof *kept);
+    for (size_t i = 0; i < count; i++) {
+        const char *field = findings[i].field;
+        kept[i] = (struct finding){field ? arena_text(arena, bytes_of(field)) : NULL,
+                                   arena_text(arena, bytes_of(findings[i].code)),
+                                   arena_text(arena, bytes_of(findings[i].message))};
+    }
+    row->notes.warnings = kept;
+    row->notes.warning_count = count;
+}
+
+static struct batch *open_slice(struct posting *posting)
+{
+    size_t count = posting->slice_count;
+    if (!count || batch_count(posting->slices[count - 1]) == SLICE_ROWS)
+        posting->slices[posting->slice_count++] = batch_new(posting->db, &posting->options);
+    return posting->slices[posting->slice_count - 1];
+}
+
+static enum status take_row(void *context, size_t lane, const struct intake_row *read,
+                            struct error *err)
+{
+    (void)lane;
+    struct posting *posting = context;
+    if (posting->row_count == BATCH_MAX_ROWS || posting->findings.held_bytes > FINDINGS_MAX_BYTES) {
+        if (posting->row_count == BATCH_MAX_ROWS)
+            error_set(err, ST_TOO_LARGE, "the batch has over %d rows", BATCH_MAX_ROWS);
+        else
+            error_set(err, ST_TOO_LARGE, "the batch has too many faults to list");
+        return error_hint(err, "Nothing was stored. Send smaller batches, or import it as a file.");
+    }
+    size_t index = posting->row_count++;
+    posting->rows = mem_grow(posting->rows, index, &posting->row_capacity, sizeof *posting->rows);
+    struct sent_row *row = &posting->rows[index];
+    *row = (struct sent_row){.place = read->place};
+
+    struct error fault;
+    if (!read->record) {
+        keep_findings(posting, row, read->findings->errors, read->findings->error_count);
+    } else if (batch_add(open_slice(posting), read->record, index, &fault) != ST_OK) {
+        keep_findings(posting, row,
+                      &(struct finding){NULL, status_code(fault.status), fault.message}, 1);
+    } else {
+        row->notes.dataset = read->record->dataset;
+        keep_findings(posting, row, read->findings->warnings, read->findings->warning_count);
+    }
+    return ST_OK;
+}
+
+/* A parameter that names a default takes the place of the token's. */
+static enum status read_rules(struct request *request, struct rules *rules, struct error *err)
+{
+    static const char *const names[] = {"item", "hospital", "id_type"};
+    *rules = request_rules(request);
+    struct raw *defaults =
+        arena_zeroed(&request->arena, COUNT_OF(names) + rules->default_count, sizeof *defaults);
+    size_t count = 0;
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (param_text(request, names[i]).data)
+            defaults[count++] = (struct raw){.kind = RAW_TEXT,
+                                             .name = bytes_of(names[i]),
+                                             .text = param_text(request, names[i])};
+    for (size_t i = 0; i < rules->default_count; i++)
+        if (!param_text(request, arena_text(&request->arena, rules->defaults[i].name)).data)
+            defaults[count++] = rules->defaults[i];
+    rules->defaults = defaults;
+    rules->default_count = count;
+
+    struct bytes item = param_text(request, "item");
+    if (item.data && !(rules->item = schema_find(rules->schema, item)))
+        return request_refuse(request, err, ST_BAD_REQUEST, "item", "there is no such item");
+    struct bytes order = param_text(request, "date_order");
+    return order.data ? normalise_date_order(order, &rules->date_order, err) : ST_OK;
+}
+
+/* Anything else goes by its content, as a file does. */
+static const char *stated_format(const struct request *request)
+{
+    if (request_has_type(request, "text/csv"))
+        return "csv";
+    if (request_has_type(request, "application/x-ndjson"))
+        return "ndjson";
+    return request_has_type(request, "application/json") ? "json" : NULL;
+}
+
+static const char *stated_encoding(struct request *request)
+{
+    const char *encoding = (const char *)param_text(request, "encoding").data;
+    const char *type = request_header(request, "Content-Type");
+    const char *charset = type ? strcasestr(type, "charset=") : NULL;
+    if (encoding || !charset)
+        return encoding;
+    charset += strlen("charset=");
+    charset += *charset == '"';
+    return arena_text(&request->arena, bytes_at(charset, strcspn(charset, "\"; ")));
+}
+
+static enum status store_slices(struct posting *posting, struct error *err)
+{
+    posting->outcomes = mem_zeroed(posting->row_count + 1, sizeof(const struct outcome *));
+    for (size_t i = 0; i < posting->slice_count; i++) {
+        struct batch *slice = posting->slices[i];
+        if (commit_run(posting->db->store, batch_decide, slice, err) != ST_OK)
+            return i ? error_hint(err, "Part of the batch is stored. Send it all again to finish.")
+                     : err->status;
+        const struct outcome *outcomes = batch_outcomes(slice);
+        for (size_t n = 0, count = batch_count(slice); n < count; n++)
+            posting->outcomes[outcomes[n].place] = &outcomes[n];
+    }
+    return ST_OK;
+}
+
+/* The row that a conflict is with, or PLACE_NONE. Ask in the order of the rows. */
+static uint64_t other_row(struct posting *posting, const struct outcome *conflict)
+{
+    if (conflict->other_place != PLACE_NONE || posting->slice_count == 1)
+        return conflict->other_place;
+    for (; posting->writers_known < conflict->place; posting->writers_known++) {
+        const struct outcome *earlier = posting->outcomes[posting->writers_known];
+        if (earlier && (earlier->kind == OUTCOME_CREATED || earlier->kind == OUTCOME_CORRECTED))
+            *(size_t *)map_add(&posting->writers, KEY_BYTES(&earlier->key), NULL) = earlier->place;
+    }
+    const size_t *writer = map_find(&posting->writers, KEY_BYTES(&conflict->key));
+    return writer ? *writer : PLACE_NONE;
+}
+
+static void write_number(struct buffer *out, const char *before, uint64_t number)
+{
+    buffer_add_text(out, before);
+    json_text_decimal(out, (int64_t)number, 0);
+}
+
+static void write_conflict(struct posting *posting, const struct outcome *outcome,
+                           struct buffer *out)
+{
+    struct buffer message = {0};
+    buffer_add_text(&message, CONFLICT_MESSAGE);
+    uint64_t other = other_row(posting, outcome);
+    if (other != PLACE_NONE) {
+        write_number(out, ",\"other_index\":", other);
+        write_number(out, ",\"other_row\":", intake_place_number(posting->rows[other].place));
+        buffer_add_text(&message, ": ");
+        intake_write_place(posting->intake, posting->rows[other].place, &message);
+    }
+    buffer_add_text(out, ",\"errors\":[");
+    problem_write_entry(out, BYTES_NONE, "conflict", buffer_text(&message));
+    buffer_add_byte(out, ']');
+    buffer_free(&message);
+}
+
+static void write_result(struct posting *posting, size_t index, struct buffer *out)
+{
+    const struct sent_row *row = &posting->rows[index];
+    const struct outcome *outcome = posting->outcomes[index];
+    write_number(out, "{\"index\":", index);
+    write_number(out, ",\"row\":", intake_place_number(row->place));
+    if (!outcome || outcome->kind == OUTCOME_REFUSED) {
+        buffer_add_text(out, ",\"status\":\"rejected\",\"errors\":[");
+        if (outcome)
+            problem_write_entry(out, BYTES_NONE, "refused", outcome->refusal);
+        else
+            findings_write(out, row->notes.warnings, row->notes.warning_count);
+        buffer_add_text(out, "]}");
+        return;
+    }
+    buffer_add_text(out, ",\"status\":\"");
+    buffer_add_text(out, outcome_name(outcome->kind));
+    buffer_add_byte(out, '"');
+    outcome_write_members(out, outcome, &row->notes);
+    if (outcome->kind == OUTCOME_CONFLICT)
+        write_conflict(posting, outcome, out);
+    buffer_add_byte(out, '}');
+}
+
+/* What the sender of a table should know: rows that held no record, and doubts about columns. */
+static void write_table_notes(const struct intake *intake, struct buffer *out)
+{
+    uint64_t passed = 0;
+    const char *comma = "";
+    buffer_add_text(out, ",\"column_notes\":[");
+    for (size_t i = 0; i < intake_table_count(intake); i++) {
+        const struct intake_table *table = intake_table(intake, i);
+        for (size_t kind = 0; kind < PASSED_KIND_COUNT; kind++)
+            passed += table->passed[kind];
+        for (size_t n = 0; table->columns && n < table->columns->column_count; n++) {
+            const struct column *column = &table->columns->columns[n];
+            bool is_extra = column->use != COLUMN_FIELD && column->use != COLUMN_IGNORED;
+            if (!is_extra && !column->note)
+                continue;
+            buffer_add_text(out, comma);
+            problem_write_entry(out, column->heading, is_extra ? "kept_as_extra" : "note",
+                                column->note ? column->note : "no field has this heading");
+            comma = ",";
+        }
+    }
+    write_number(out, "],\"passed_over\":", passed);
+}
+
+static enum outcome_kind kind_of(const struct outcome *outcome)
+{
+    return !outcome || outcome->kind == OUTCOME_CONFLICT ? OUTCOME_REFUSED : outcome->kind;
+}
+
+static void write_reply(struct posting *posting, bool only_failures, struct buffer *out)
+{
+    size_t counts[OUTCOME_REFUSED + 1] = {0};
+    for (size_t i = 0; i < posting->row_count; i++)
+        counts[kind_of(posting->outcomes[i])]++;
+    write_number(out, "{\"created\":", counts[OUTCOME_CREATED]);
+    write_number(out, ",\"duplicate\":", counts[OUTCOME_DUPLICATE]);
+    write_number(out, ",\"corrected\":", counts[OUTCOME_CORRECTED]);
+    write_number(out, ",\"rejected\":", counts[OUTCOME_REFUSED]);
+    write_table_notes(posting->intake, out);
+    buffer_add_text(out, ",\"results\":[");
+    for (size_t i = 0, written = 0; i < posting->row_count; i++) {
+        if (only_failures && kind_of(posting->outcomes[i]) != OUTCOME_REFUSED)
+            continue;
+        if (written++)
+            buffer_add_byte(out, ',');
+        write_result(posting, i, out);
+    }
+    buffer_add_text(out, "]}");
+}
+
+enum status batch_post(struct request *request, struct error *err)
+{
+    struct posting posting = {.db = request->db, .writers.value_size = sizeof(size_t)};
+    struct rules rules;
+    if (param_write_options(request, &posting.options, err) != ST_OK ||
+        read_rules(request, &rules, err) != ST_OK)
+        return err->status;
+    struct input input = input_of_bytes(buffer_bytes(&request->body));
+    struct intake_options options = {
+        .format = stated_format(request), .encoding = stated_encoding(request), .rules = &rules};
+    struct intake_sink sink = {.context = &posting, .row = take_row, .start_over = start_over};
+    const char *preferred = request_header(request, "Prefer");
+    bool minimal = preferred && strcasestr(preferred, "return=minimal");
+
+    enum status st = intake_open(&input, &options, &posting.intake, err);
+    if (st == ST_OK)
+        st = intake_run(posting.intake, &sink, err);
+    if (st == ST_OK)
+        st = store_slices(&posting, err);
+    if (st == ST_OK)
+        write_reply(&posting, minimal, &request->response.body);
+    if (minimal)
+        response_header(request, "Preference-Applied", "return=minimal");
+    release_posting(&posting);
+    return st;
+}

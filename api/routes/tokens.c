@@ -1,0 +1,253 @@
+/* /v1/tokens: making, listing and revoking tokens. */
+#include "api/tokens.h"
+
+#include "api/api.h"
+#include "api/params.h"
+#include "api/routes.h"
+#include "base/calendar.h"
+#include "base/words.h"
+#include "schema/json.h"
+#include "store/catalogue.h"
+#include "store/patient.h"
+
+enum { NAME_MAX_BYTES = 200 };
+
+static void copy_time(const struct request *request, const json_t *document, const char *stored,
+                      json_t *description, const char *shown)
+{
+    const json_t *time_ms = json_object_get(document, stored);
+    if (!time_ms)
+        return;
+    struct buffer text = {0};
+    calendar_write_time(&text, json_integer_value(time_ms) / 1000 * 1000,
+                        store_utc_offset_minutes(request->db->store));
+    json_object_set_new(description, shown, json_of_bytes(buffer_bytes(&text)));
+    buffer_free(&text);
+}
+
+static json_t *describe(const struct request *request, const json_t *document)
+{
+    static const char *const shown[] = {"id",      "role",           "name",      "hospital",
+                                        "patient", "shared_history", "rate_limit"};
+    json_t *description = json_object();
+    for (size_t i = 0; i < COUNT_OF(shown); i++)
+        if (json_object_get(document, shown[i]))
+            json_object_set(description, shown[i], json_object_get(document, shown[i]));
+    copy_time(request, document, "created_ms", description, "created");
+    copy_time(request, document, "expires_ms", description, "expires");
+    copy_time(request, document, "revoked_ms", description, "revoked");
+    return description;
+}
+
+static void release_document(void *document)
+{
+    json_decref(document);
+}
+
+/* The body's members, less the role. */
+struct wanted {
+    const char *name, *hospital, *patient, *expires;
+    bool shared_history;
+    int64_t rate_limit;
+};
+
+static enum status check_binding(struct request *request, enum role role, const char *member,
+                                 bool given, unsigned needed_by, unsigned allowed_for,
+                                 struct error *err)
+{
+    if (given ? allowed_for & 1U << role : !(needed_by & 1U << role))
+        return ST_OK;
+    return request_refuse(request, err, ST_INVALID, member, "the %s role %s %s", role_name(role),
+                          given ? "takes no" : "needs a", member);
+}
+
+static enum status read_wanted(struct request *request, enum role *role, struct wanted *wanted,
+                               struct error *err)
+{
+    json_t *body = NULL;
+    const char *role_text = NULL;
+    if (body_object(request, "role name hospital patient shared_history expires rate_limit", &body,
+                    err) != ST_OK ||
+        member_text(request, body, "role", &role_text, err) != ST_OK ||
+        member_text(request, body, "name", &wanted->name, err) != ST_OK ||
+        member_text(request, body, "hospital", &wanted->hospital, err) != ST_OK ||
+        member_text(request, body, "patient", &wanted->patient, err) != ST_OK ||
+        member_text(request, body, "expires", &wanted->expires, err) != ST_OK ||
+        member_boolean(request, body, "shared_history", &wanted->shared_history, err) != ST_OK ||
+        member_integer(request, body, "rate_limit", 1, TOKEN_MAX_RATE, &wanted->rate_limit, err) !=
+            ST_OK)
+        return err->status;
+    unsigned position = 0;
+    if (!words_find(ROLE_NAMES, bytes_of(role_text), &position))
+        return request_refuse(request, err, ST_INVALID, "role", "role must be one of: " ROLE_NAMES);
+    *role = ROLE_ADMIN + position;
+    if (bytes_of(wanted->name).len > NAME_MAX_BYTES)
+        return request_refuse(request, err, ST_INVALID, "name", "name is over %d bytes",
+                              NAME_MAX_BYTES);
+
+    /* A binding that would be ignored must not look as if it narrowed the token. */
+    if (check_binding(request, *role, "hospital", wanted->hospital, CLINIC | DEVICE,
+                      CLINIC | DEVICE, err) != ST_OK ||
+        check_binding(request, *role, "patient", wanted->patient, DEVICE, DEVICE, err) != ST_OK ||
+        check_binding(request, *role, "shared_history", wanted->shared_history, 0, CLINIC, err) !=
+            ST_OK)
+        return err->status;
+    return check_binding(request, *role, "rate_limit", wanted->rate_limit, 0, ANY_TOKEN & ~ADMIN,
+                         err);
+}
+
+/* Turns the normaliser's complaint about a value into one about that member of the body. */
+static enum status blame_member(struct request *request, const char *member, struct error *err)
+{
+    return request_refuse(request, err, ST_INVALID, member, "%s", err->message);
+}
+
+static enum status set_hospital(struct request *request, const char *text, json_t *document,
+                                struct error *err)
+{
+    struct rules rules = request_rules(request);
+    const struct field *field =
+        schema_dataset(rules.schema, DATASET_DEFAULT)->fields[FIELD_HOSPITAL];
+    union value value;
+    if (normalise_value(&rules, field, bytes_of(text), &request->arena, &value, err) != ST_OK)
+        return blame_member(request, "hospital", err);
+    if (!value.text.len)
+        return request_refuse(request, err, ST_INVALID, "hospital", "hospital is empty");
+    json_object_set_new(document, "hospital", json_of_bytes(value.text));
+    return ST_OK;
+}
+
+static enum status read_identity(struct request *request, const struct patient_key *key,
+                                 struct record *record, struct error *err)
+{
+    struct store *store = request->db->store;
+    struct view *view = NULL;
+    if (view_open(store, patient_home(key), &view, err) != ST_OK)
+        return err->status;
+    struct iter *iter = iter_new(view);
+    struct patient patient;
+    patient_find(iter, key, &request->arena, &patient);
+    iter_free(iter);
+    enum status st = view_status(view, err);
+    view_close(view);
+    if (st != ST_OK)
+        return st;
+    if (!patient.spelling_count || patient.state)
+        return request_refuse(request, err, ST_INVALID, "patient", "no patient has that handle");
+
+    struct bytes identity;
+    if (patient_identity(store_vault(store), &patient, 0, &request->arena, &identity, err) != ST_OK)
+        return err->status;
+    record_start(record, NULL);
+    if (!codec_decode(identity, PART_IDENTITY, NULL, record))
+        return error_set(err, ST_DAMAGED, "a patient's identity is malformed");
+    return ST_OK;
+}
+
+/* A device may send readings with no ID number, so its token has to know the patient's. */
+static enum status set_patient(struct request *request, const char *text, json_t *document,
+                               struct error *err)
+{
+    struct rules rules = request_rules(request);
+    struct patient_key key;
+    struct record record;
+    if (hex_decode(key.bytes, PATIENT_BYTES, bytes_of(text))) {
+        if (read_identity(request, &key, &record, err) != ST_OK)
+            return err->status;
+    } else {
+        if (normalise_resident_id(&rules, bytes_of(text), &request->arena, &record, err) != ST_OK)
+            return blame_member(request, "patient", err);
+        patient_key_of(store_vault(request->db->store), &record, &key);
+    }
+    char handle[2 * PATIENT_BYTES];
+    hex_encode(handle, KEY_BYTES(&key));
+    json_object_set_new(document, "patient", json_stringn(handle, sizeof handle));
+
+    const struct field *id_type =
+        schema_dataset(rules.schema, DATASET_DEFAULT)->fields[FIELD_ID_TYPE];
+    const struct code *type = &id_type->codes->codes[record.values[FIELD_ID_TYPE].number];
+    struct bytes issuer = record_text(&record, FIELD_ID_ISSUER);
+    json_object_set_new(document, "defaults",
+                        json_pack("{ss so so so*}", "item", "bp_reading", "id_type",
+                                  json_of_bytes(type->text[LABELS_NONE]), "id_number",
+                                  json_of_bytes(record_text(&record, FIELD_ID_NUMBER)), "id_issuer",
+                                  issuer.len ? json_of_bytes(issuer) : NULL));
+    return ST_OK;
+}
+
+/* A date, a month or a year lasts to its end. */
+static enum status set_expiry(struct request *request, const char *text, json_t *document,
+                              struct error *err)
+{
+    struct rules rules = request_rules(request);
+    int64_t first_ms = 0;
+    int64_t last_ms = 0;
+    if (normalise_span(&rules, bytes_of(text), &first_ms, &last_ms, err) != ST_OK)
+        return blame_member(request, "expires", err);
+    if (last_ms <= rules.now_ms)
+        return request_refuse(request, err, ST_INVALID, "expires", "expires is in the past");
+    json_object_set_new(document, "expires_ms", json_integer(last_ms));
+    return ST_OK;
+}
+
+enum status tokens_post(struct request *request, struct error *err)
+{
+    enum role role = ROLE_NONE;
+    struct wanted wanted = {0};
+    if (read_wanted(request, &role, &wanted, err) != ST_OK)
+        return err->status;
+    json_t *document = json_pack("{ss ss*}", "role", role_name(role), "name", wanted.name);
+    request_on_end(request, release_document, document);
+    if (role == ROLE_CLINIC)
+        json_object_set_new(document, "shared_history", json_boolean(wanted.shared_history));
+    if (role != ROLE_ADMIN)
+        json_object_set_new(
+            document, "rate_limit",
+            json_integer(wanted.rate_limit ? wanted.rate_limit : TOKEN_DEFAULT_RATE));
+
+    char secret[TOKEN_SECRET_SIZE];
+    if ((wanted.hospital && set_hospital(request, wanted.hospital, document, err) != ST_OK) ||
+        (wanted.patient && set_patient(request, wanted.patient, document, err) != ST_OK) ||
+        (wanted.expires && set_expiry(request, wanted.expires, document, err) != ST_OK) ||
+        tokens_create(request->api->tokens, document, secret, err) != ST_OK)
+        return err->status;
+    json_t *description = describe(request, document);
+    json_object_set_new(description, "token", json_string(secret));
+    request->response.status = 201;
+    return response_json(request, description);
+}
+
+enum status tokens_get(struct request *request, struct error *err)
+{
+    json_t *documents = NULL;
+    if (catalogue_list(request->db->store, TOKEN_KIND, &documents, err) != ST_OK)
+        return err->status;
+    json_t *descriptions = json_array();
+    for (size_t i = 0; i < json_array_size(documents); i++)
+        json_array_append_new(descriptions, describe(request, json_array_get(documents, i)));
+    json_decref(documents);
+    return response_json(request, json_pack("{so}", "tokens", descriptions));
+}
+
+enum status token_self_get(struct request *request, struct error *err)
+{
+    if (!request->token)
+        return response_json(request, json_pack("{ss}", "role", role_name(request->caller.role)));
+    json_t *document = NULL;
+    if (catalogue_get(request->db->store, TOKEN_KIND, CATALOGUE_NUMBER(request->caller.author),
+                      &document, err) != ST_OK)
+        return err->status;
+    request_on_end(request, release_document, document);
+    return response_json(request, describe(request, document));
+}
+
+enum status token_delete(struct request *request, struct error *err)
+{
+    uint32_t id = 0;
+    json_t *document = NULL;
+    if (param_number_of("token", request->path_params[0], &id, err) != ST_OK ||
+        tokens_revoke(request->api->tokens, id, &document, err) != ST_OK)
+        return err->status;
+    request_on_end(request, release_document, document);
+    return response_json(request, describe(request, document));
+}

@@ -1,0 +1,234 @@
+#include "api/tokens.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/log.h"
+#include "base/map.h"
+#include "base/words.h"
+#include "schema/json.h"
+#include "store/catalogue.h"
+#include "store/hospitals.h"
+#include "store/vault.h"
+
+#define SECRET_PREFIX "sf_" /* lets a scanner for leaked secrets know one */
+#define NS_PER_S INT64_C(1000000000)
+
+enum { SECRET_RANDOM_BYTES = (TOKEN_SECRET_SIZE - sizeof SECRET_PREFIX) / 2 };
+
+struct tokens {
+    struct store *store;
+    pthread_rwlock_t lock;
+    struct map by_hash; /* -> struct token */
+    struct arena texts;
+};
+
+const char *role_name(enum role role)
+{
+    static const char *const names[] = {"none", "admin", "clinic", "device", "analyst"};
+    return names[role];
+}
+
+static void add_default(struct tokens *tokens, struct token *token, const char *name,
+                        const json_t *value)
+{
+    if (value && token->default_count < COUNT_OF(token->defaults))
+        token->defaults[token->default_count++] =
+            (struct raw){.kind = RAW_TEXT,
+                         .name = arena_copy(&tokens->texts, bytes_of(name)),
+                         .text = arena_copy(&tokens->texts, json_bytes(value))};
+}
+
+static void fill_token(struct tokens *tokens, const json_t *document, struct token *token)
+{
+    unsigned role = 0;
+    if (words_find(ROLE_NAMES, json_bytes(json_object_get(document, "role")), &role))
+        token->caller.role = ROLE_ADMIN + role;
+    token->caller.author = (uint32_t)json_integer_value(json_object_get(document, "id"));
+    token->caller.shared_history = json_is_true(json_object_get(document, "shared_history"));
+    if (token->caller.role == ROLE_DEVICE &&
+        !hex_decode(token->caller.patient.bytes, PATIENT_BYTES,
+                    json_bytes(json_object_get(document, "patient"))))
+        token->caller.role = ROLE_NONE;
+
+    add_default(tokens, token, "hospital", json_object_get(document, "hospital"));
+    token->hospital = token->defaults[0].text;
+    const char *name = NULL;
+    json_t *value = NULL;
+    json_object_foreach(json_object_get(document, "defaults"), name, value)
+        add_default(tokens, token, name, value);
+
+    token->expires_ms = json_integer_value(json_object_get(document, "expires_ms"));
+    int64_t rate = json_integer_value(json_object_get(document, "rate_limit"));
+    token->interval_ns = rate ? NS_PER_S / rate : 0;
+}
+
+/* Nothing about a token changes but that it may be revoked, which is never undone. */
+static enum status remember(struct tokens *tokens, const json_t *document, struct error *err)
+{
+    uint8_t hash[VAULT_HASH_BYTES];
+    if (!hex_decode(hash, sizeof hash, json_bytes(json_object_get(document, "hash"))))
+        return error_set(err, ST_DAMAGED, "a stored token has no hash");
+    bool added = false;
+    pthread_rwlock_wrlock(&tokens->lock);
+    struct token *token = map_add(&tokens->by_hash, bytes_at(hash, sizeof hash), &added);
+    if (added)
+        fill_token(tokens, document, token);
+    if (json_object_get(document, "revoked_ms"))
+        token->revoked = true;
+    pthread_rwlock_unlock(&tokens->lock);
+    return ST_OK;
+}
+
+enum status tokens_open(struct store *store, struct tokens **opened, struct error *err)
+{
+    struct tokens *tokens = mem_alloc(sizeof *tokens);
+    *tokens = (struct tokens){.store = store,
+                              .lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
+                              .by_hash.value_size = sizeof(struct token)};
+    json_t *documents = NULL;
+    enum status st = catalogue_list(store, TOKEN_KIND, &documents, err);
+    for (size_t i = 0; st == ST_OK && i < json_array_size(documents); i++)
+        st = remember(tokens, json_array_get(documents, i), err);
+    json_decref(documents);
+    if (st == ST_OK)
+        *opened = tokens;
+    else
+        tokens_close(tokens);
+    return st;
+}
+
+void tokens_close(struct tokens *tokens)
+{
+    if (!tokens)
+        return;
+    map_free(&tokens->by_hash);
+    arena_free(&tokens->texts);
+    free(tokens);
+}
+
+/* A token may run up to TOKEN_BURST_S ahead of its rate. */
+static bool within_rate(struct token *token)
+{
+    int64_t now_ns = clock_steady_us() * 1000;
+    int64_t before = token->paid_until_ns;
+    int64_t after = 0;
+    do {
+        after = MAX(before, now_ns) + token->interval_ns;
+        if (after - now_ns > TOKEN_BURST_S * NS_PER_S)
+            return false;
+    } while (!atomic_compare_exchange_weak(&token->paid_until_ns, &before, after));
+    return true;
+}
+
+enum status tokens_admit(struct tokens *tokens, struct bytes secret, const struct token **admitted,
+                         struct caller *caller, struct error *err)
+{
+    /* The hash is keyed, so the time that finding it takes tells a caller nothing. */
+    uint8_t hash[VAULT_HASH_BYTES];
+    vault_hash(store_vault(tokens->store), HASH_TOKEN, secret, hash, sizeof hash);
+    pthread_rwlock_rdlock(&tokens->lock);
+    struct token *token = map_find(&tokens->by_hash, bytes_at(hash, sizeof hash));
+    pthread_rwlock_unlock(&tokens->lock);
+    if (!token)
+        return error_set(err, ST_UNAUTHORIZED, "the token is not known");
+    if (token->revoked)
+        return error_set(err, ST_UNAUTHORIZED, "the token has been revoked");
+    if (token->expires_ms && clock_now_ms() >= token->expires_ms)
+        return error_set(err, ST_UNAUTHORIZED, "the token has expired");
+
+    *admitted = token;
+    *caller = token->caller;
+    if (token->interval_ns && !within_rate(token))
+        return error_set(err, ST_RATE_LIMITED, "the token is over its limit of requests a second");
+    if (!token->hospital.len)
+        return ST_OK;
+    struct hospital hospital;
+    enum status st = hospitals_resolve(tokens->store, token->hospital, &hospital, err);
+    if (st == ST_OK)
+        caller->hospital = hospital.key;
+    return st;
+}
+
+static enum status decide_creation(void *document, struct txn *txn, struct error *err)
+{
+    uint32_t id = 0;
+    if (catalogue_take_number(txn, TOKEN_KIND, &id, err) != ST_OK)
+        return err->status;
+    json_object_set_new(document, "id", json_integer(id));
+    catalogue_put(txn, TOKEN_KIND, CATALOGUE_NUMBER(id), document);
+    return ST_OK;
+}
+
+enum status tokens_create(struct tokens *tokens, json_t *document, char secret[TOKEN_SECRET_SIZE],
+                          struct error *err)
+{
+    uint8_t random[SECRET_RANDOM_BYTES];
+    vault_random(random, sizeof random);
+    hex_encode(stpcpy(secret, SECRET_PREFIX), bytes_at(random, sizeof random));
+    secret[TOKEN_SECRET_SIZE - 1] = '\0';
+
+    uint8_t hash[VAULT_HASH_BYTES];
+    char digits[2 * sizeof hash];
+    vault_hash(store_vault(tokens->store), HASH_TOKEN, bytes_of(secret), hash, sizeof hash);
+    hex_encode(digits, bytes_at(hash, sizeof hash));
+    json_object_set_new(document, "hash", json_stringn(digits, sizeof digits));
+    json_object_set_new(document, "created_ms", json_integer(clock_now_ms()));
+    if (commit_run(tokens->store, decide_creation, document, err) != ST_OK)
+        return err->status;
+    return remember(tokens, document, err);
+}
+
+struct revocation {
+    uint32_t id;
+    json_t *document;
+};
+
+static enum status decide_revocation(void *context, struct txn *txn, struct error *err)
+{
+    struct revocation *revocation = context;
+    struct bytes name = CATALOGUE_NUMBER(revocation->id);
+    enum status st = catalogue_get_in(txn, TOKEN_KIND, name, &revocation->document, err);
+    if (st == ST_NOT_FOUND)
+        return error_set(err, st, "there is no such token");
+    if (st != ST_OK || json_object_get(revocation->document, "revoked_ms"))
+        return st;
+    json_object_set_new(revocation->document, "revoked_ms", json_integer(clock_now_ms()));
+    json_object_del(revocation->document, "defaults"); /* they hold an ID number */
+    catalogue_put(txn, TOKEN_KIND, name, revocation->document);
+    return ST_OK;
+}
+
+enum status tokens_revoke(struct tokens *tokens, uint32_t id, json_t **document, struct error *err)
+{
+    struct revocation revocation = {.id = id};
+    enum status st = commit_run(tokens->store, decide_revocation, &revocation, err);
+    if (st == ST_OK)
+        st = remember(tokens, revocation.document, err);
+    if (st == ST_OK)
+        *document = revocation.document;
+    else
+        json_decref(revocation.document);
+    return st;
+}
+
+enum status tokens_provide_admin(struct tokens *tokens, struct error *err)
+{
+    char *path = mem_printf("%s/admin.token", store_folder(tokens->store));
+    json_t *document = json_pack("{ss ss}", "role", "admin", "name", "admin.token");
+    char line[TOKEN_SECRET_SIZE];
+    bool missing = access(path, F_OK) != 0;
+    enum status st = missing ? tokens_create(tokens, document, line, err) : ST_OK;
+    if (missing && st == ST_OK) {
+        line[sizeof line - 1] = '\n';
+        st = file_replace(path, bytes_at(line, sizeof line), err);
+    }
+    if (missing && st == ST_OK)
+        log_message(LOG_INFO, "wrote an admin token to %s", path);
+    json_decref(document);
+    free(path);
+    return st;
+}

@@ -1,0 +1,63 @@
+/* tokens.h: who may call, how often and until when.
+ *
+ * A token is a document in the catalogue, which holds a keyed hash of its secret and never the
+ * secret. All are kept in memory too, so admitting a request reads nothing.
+ *
+ *     id, role, hash, created_ms          always
+ *     name, expires_ms, revoked_ms        if set
+ *     rate_limit                          requests a second, unless an admin's
+ *     hospital, shared_history            a clinic's; a device has the first
+ *     patient, defaults                   a device's: the handle, and the fields that it leaves out
+ *
+ * Threads: any.
+ */
+#ifndef API_TOKENS_H
+#define API_TOKENS_H
+#include <jansson.h>
+#include <stdatomic.h>
+
+#include "schema/raw.h"
+#include "store/caller.h"
+#include "store/store.h"
+
+#define TOKEN_KIND "token"
+#define ROLE_NAMES "admin clinic device analyst" /* in the order of enum role */
+
+enum { TOKEN_SECRET_SIZE = 68 }; /* with its NUL */
+enum { TOKEN_DEFAULT_RATE = 2000, TOKEN_MAX_RATE = 1000000, TOKEN_BURST_S = 30 };
+
+/* Lasts until tokens_close. */
+struct token {
+    struct caller caller;  /* but for the hospital's key, which follows the register */
+    struct bytes hospital; /* nothing unless it is bound to one */
+    struct raw defaults[5];
+    size_t default_count;
+    int64_t expires_ms;
+    int64_t interval_ns;           /* between requests at its rate; 0 for no limit */
+    _Atomic int64_t paid_until_ns; /* when its requests so far would have ended, at that rate */
+    atomic_bool revoked;
+};
+
+struct tokens;
+
+const char *role_name(enum role role);
+
+MUST_CHECK enum status tokens_open(struct store *store, struct tokens **tokens, struct error *err);
+void tokens_close(struct tokens *tokens);
+
+/* Counts one request against a secret: ST_UNAUTHORIZED or ST_RATE_LIMITED if it may not be made. */
+MUST_CHECK enum status tokens_admit(struct tokens *tokens, struct bytes secret,
+                                    const struct token **token, struct caller *caller,
+                                    struct error *err);
+
+/* Adds id, hash and created_ms to `document`, and stores it. */
+MUST_CHECK enum status tokens_create(struct tokens *tokens, json_t *document,
+                                     char secret[TOKEN_SECRET_SIZE], struct error *err);
+
+/* `document` is the revoked token's, and owned by the caller. Revoking twice changes nothing. */
+MUST_CHECK enum status tokens_revoke(struct tokens *tokens, uint32_t id, json_t **document,
+                                     struct error *err);
+
+/* Writes a new admin token to admin.token in the data folder, unless that file exists. */
+MUST_CHECK enum status tokens_provide_admin(struct tokens *tokens, struct error *err);
+#endif

@@ -1,0 +1,202 @@
+#include "cli/client.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "api/http/listener.h"
+#include "base/clock.h"
+#include "cli/output.h"
+#include "cli/remote.h"
+#include "schema/json.h"
+
+enum { LOCK_PATIENCE_US = 10000000, LOCK_POLL_US = 20000 };
+
+struct client {
+    struct api *api; /* or else `remote` */
+    struct remote remote;
+    struct owner_socket socket;
+};
+
+void call_free(struct call *call)
+{
+    buffer_free(&call->target);
+    buffer_free(&call->reply);
+    json_decref(call->json);
+    json_decref(call->document);
+    call->json = call->document = NULL;
+}
+
+static void add_encoded(struct buffer *out, const char *text)
+{
+    for (const uint8_t *at = (const uint8_t *)text; *at; at++)
+        buffer_printf(out, isalnum(*at) || strchr("-._~", *at) ? "%c" : "%%%02X", *at);
+}
+
+void call_path(struct call *call, const char *path)
+{
+    buffer_add_text(&call->target, path);
+}
+
+void call_segment(struct call *call, const char *segment)
+{
+    buffer_add_byte(&call->target, '/');
+    add_encoded(&call->target, segment);
+}
+
+void call_param(struct call *call, const char *name, const char *value)
+{
+    if (!value)
+        return;
+    buffer_add_byte(&call->target, strchr(buffer_text(&call->target), '?') ? '&' : '?');
+    add_encoded(&call->target, name);
+    buffer_add_byte(&call->target, '=');
+    add_encoded(&call->target, value);
+}
+
+void call_add_options(struct call *call, const struct invocation *invocation)
+{
+    for (const struct command_option *option = invocation->command->options; option && option->name;
+         option++) {
+        const char *value = option_text(invocation, option->name);
+        if (option->param && value)
+            call_param(call, option->param, option->value ? value : "true");
+    }
+}
+
+/* Whoever holds the folder is a server, which answers on its socket once it has started, or another
+ * command, which may soon be done. */
+static enum status reach_folder(struct client *client, const struct store_options *store,
+                                struct error *err)
+{
+    int64_t give_up_us = clock_steady_us() + LOCK_PATIENCE_US;
+    for (;; usleep(LOCK_POLL_US)) {
+        enum status st = api_open(store, &client->api, err);
+        if (st != ST_LOCKED)
+            return st;
+        if (client->socket.folder_fd < 0 &&
+            owner_socket_locate(store->folder, &client->socket, err) != ST_OK)
+            return err->status;
+        if (owner_socket_answers(&client->socket))
+            break;
+        if (clock_steady_us() > give_up_us)
+            return error_hint(err, "Wait for the other command to end. While a server is running, "
+                                   "commands can run side by side.");
+    }
+    client->remote =
+        (struct remote){.url = "http://localhost", .socket_path = client->socket.address.sun_path};
+    return ST_OK;
+}
+
+static enum status reach_url(struct client *client, struct invocation *invocation,
+                             struct error *err)
+{
+    const char *token = getenv("SUIFANG_TOKEN");
+    if (!token || !*token)
+        return command_misused(invocation, err, "--url needs a token in SUIFANG_TOKEN");
+    client->remote = (struct remote){.url = option_text(invocation, "url"),
+                                     .token = token,
+                                     .ca_file = option_text(invocation, "ca-file")};
+    return ST_OK;
+}
+
+enum status client_connect(struct invocation *invocation, struct error *err)
+{
+    if (invocation->client)
+        return ST_OK;
+    struct client *client = mem_zeroed(1, sizeof *client);
+    client->socket.folder_fd = -1;
+    enum status st = option_text(invocation, "url") ? reach_url(client, invocation, err)
+                                                    : reach_folder(client, &invocation->store, err);
+    if (client->remote.url)
+        remote_start();
+    if (st == ST_OK)
+        invocation->client = client;
+    else
+        client_close(client);
+    return st;
+}
+
+void client_close(struct client *client)
+{
+    if (!client)
+        return;
+    api_close(client->api);
+    if (client->remote.url)
+        remote_finish();
+    if (client->socket.folder_fd >= 0)
+        close(client->socket.folder_fd);
+    free(client);
+}
+
+static bool succeeded(const struct call *call)
+{
+    return call->status / 100 == 2;
+}
+
+static enum status receive(void *context, struct bytes piece, struct error *err)
+{
+    struct call *call = context;
+    if (call->download && succeeded(call))
+        return call->download(call->download_context, piece, err);
+    buffer_add(&call->reply, piece);
+    return ST_OK;
+}
+
+static enum status read_problem(const struct call *call, struct error *err)
+{
+    const char *detail = json_string_value(json_object_get(call->document, "detail"));
+    const char *hint = json_string_value(json_object_get(call->document, "hint"));
+    if (!detail)
+        return error_set(err, ST_IO, "the server answered with status %u", call->status);
+    error_set(err, status_of_code(json_string_value(json_object_get(call->document, "code"))), "%s",
+              detail);
+    return error_hint(err, "%s", hint ? hint : "");
+}
+
+enum status client_send(struct invocation *invocation, struct call *call, struct error *err)
+{
+    if (client_connect(invocation, err) != ST_OK)
+        return err->status;
+    struct header headers[CALL_MAX_HEADERS + 1];
+    struct local_call sent = {.method = call->method,
+                              .target = buffer_bytes(&call->target),
+                              .headers = headers,
+                              .body = call->body,
+                              .body_fd = call->upload ? call->upload_fd : -1,
+                              .receive = receive,
+                              .context = call,
+                              .status = &call->status};
+    for (size_t i = 0; i < CALL_MAX_HEADERS && call->headers[i].name; i++)
+        headers[sent.header_count++] = call->headers[i];
+    struct buffer json = {0};
+    if (call->json) {
+        json_write(&json, call->json);
+        sent.body = buffer_bytes(&json);
+        headers[sent.header_count++] = (struct header){"Content-Type", "application/json"};
+    }
+    call->reply.len = 0;
+    struct client *client = invocation->client;
+    enum status st = client->api ? local_send(client->api, &sent, err)
+                                 : remote_send(&client->remote, &sent, err);
+    buffer_free(&json);
+    if (st != ST_OK)
+        return st;
+    json_decref(call->document);
+    call->document = json_loadb(buffer_text(&call->reply), call->reply.len, JSON_ALLOW_NUL, NULL);
+    return succeeded(call) ? ST_OK : read_problem(call, err);
+}
+
+enum status client_show(struct invocation *invocation, struct call *call,
+                        void (*show)(const json_t *reply), struct error *err)
+{
+    enum status st = client_send(invocation, call, err);
+    if (invocation->json && call->document)
+        output_reply(buffer_bytes(&call->reply));
+    else if (st == ST_OK && !call->document)
+        st = error_set(err, ST_IO, "the server's answer is not JSON");
+    else if (st == ST_OK)
+        show(call->document);
+    call_free(call);
+    return st;
+}

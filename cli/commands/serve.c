@@ -1,0 +1,120 @@
+#include <signal.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "api/http/listener.h"
+#include "api/http/server.h"
+#include "api/tokens.h"
+#include "base/file.h"
+#include "base/log.h"
+#include "cli/commands.h"
+
+#define DEFAULT_ADDRESS "127.0.0.1:8365"
+
+enum { TIMEOUT_MAX_S = 3600, CONNECTIONS_MAX = 65536 };
+
+static enum status load_pem(struct invocation *invocation, const char *option, const char **text,
+                            struct error *err)
+{
+    const char *path = option_text(invocation, option);
+    if (!path)
+        return ST_OK;
+    struct buffer content = {0};
+    enum status st = file_load(path, MIB, &content, err);
+    *text = arena_text(&invocation->arena, buffer_bytes(&content));
+    buffer_free(&content);
+    return st == ST_OK ? st : error_prefix(err, "--%s", option);
+}
+
+static enum status read_options(struct invocation *invocation, struct server_options *options,
+                                struct error *err)
+{
+    int64_t shards = 0;
+    int64_t timeout_s = SERVER_DEFAULT_TIMEOUT_S;
+    int64_t connections = SERVER_DEFAULT_CONNECTIONS;
+    if (!option_text(invocation, "tls-cert") != !option_text(invocation, "tls-key"))
+        return command_misused(invocation, err, "--tls-cert and --tls-key go together");
+    if (option_integer(invocation, "shards", 1, STORE_MAX_SHARDS, &shards, err) != ST_OK ||
+        option_integer(invocation, "timeout", 1, TIMEOUT_MAX_S, &timeout_s, err) != ST_OK ||
+        option_integer(invocation, "connections", 1, CONNECTIONS_MAX, &connections, err) != ST_OK ||
+        load_pem(invocation, "tls-cert", &options->tls_certificate, err) != ST_OK ||
+        load_pem(invocation, "tls-key", &options->tls_key, err) != ST_OK)
+        return err->status;
+    invocation->store.shards = (unsigned)shards;
+    options->timeout_s = (unsigned)timeout_s;
+    options->connections = (unsigned)connections;
+    return ST_OK;
+}
+
+static enum status open_listener(struct invocation *invocation, struct listener *listener,
+                                 struct error *err)
+{
+    const char *address = option_text(invocation, "listen");
+    bool may_expose = option_text(invocation, "tls-key") || option_text(invocation, "behind-proxy");
+    enum status st = listener_open(address ? address : DEFAULT_ADDRESS, may_expose, listener, err);
+    if (st == ST_BAD_REQUEST || st == ST_FORBIDDEN)
+        invocation->exit_status = EXIT_USAGE;
+    if (st == ST_FORBIDDEN)
+        error_hint(err, "Give --tls-cert and --tls-key, or --behind-proxy if a proxy in front of "
+                        "the server ends TLS.");
+    return st;
+}
+
+static enum status serve(struct invocation *invocation, struct error *err)
+{
+    /* Blocked from the start, so that one which comes while the store opens is still a clean stop.
+     */
+    sigset_t stops;
+    sigemptyset(&stops);
+    sigaddset(&stops, SIGTERM);
+    sigaddset(&stops, SIGINT);
+    pthread_sigmask(SIG_BLOCK, &stops, NULL);
+    signal(SIGPIPE, SIG_IGN);
+
+    struct server_options options = {0};
+    struct listener listener;
+    if (read_options(invocation, &options, err) != ST_OK ||
+        open_listener(invocation, &listener, err) != ST_OK)
+        return err->status;
+    options.listen_fd = listener.fd;
+
+    struct api *api = NULL;
+    struct server *server = NULL;
+    enum status st = api_open(&invocation->store, &api, err);
+    if (st == ST_OK)
+        st = tokens_provide_admin(api->tokens, err);
+    if (st == ST_OK)
+        st = server_start(api, &options, &server, err);
+    else
+        close(listener.fd);
+    if (st == ST_OK) {
+        printf("listening on %s://%s\n", options.tls_key ? "https" : "http", listener.address);
+        fflush(stdout);
+        sigwait(&stops, &(int){0});
+        log_message(LOG_INFO, "stopping");
+    }
+    server_stop(server);
+    api_close(api);
+    return st;
+}
+
+const struct command serve_command = {
+    .name = "serve",
+    .summary = "serve the HTTP API",
+    .details = "The first start writes an admin token to admin.token in the data folder. Other\n"
+               "commands on that folder go through the server while it runs. SIGTERM or Ctrl-C\n"
+               "stops it once the writes in hand are stored.",
+    .options =
+        (const struct command_option[]){
+            {"listen", "HOST:PORT", .help = "where to listen (default " DEFAULT_ADDRESS ")"},
+            {"tls-cert", "FILE", .help = "serve HTTPS with this PEM certificate chain"},
+            {"tls-key", "FILE", .help = "its PEM private key"},
+            {"behind-proxy", .help = "allow plain HTTP beyond loopback: a proxy in front ends TLS"},
+            {"shards", "N", .help = "how many shards a new store starts with (default 16)"},
+            {"timeout", "SECONDS", .help = "how long a client may idle or stall (default 60)"},
+            {"connections", "N", .help = "how many may be open at once (default 8192)"},
+            {0},
+        },
+    .reach = REACH_FOLDER,
+    .run = serve,
+};

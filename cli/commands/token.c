@@ -1,0 +1,105 @@
+#include "api/tokens.h"
+#include "base/text.h"
+#include "cli/client.h"
+#include "cli/commands.h"
+#include "cli/output.h"
+
+/* The secret alone goes to standard output, for TOKEN=$(suifang token create ...). */
+static void show_created(const json_t *token)
+{
+    output_line(stderr, "Token %" JSON_INTEGER_FORMAT " is made. It will not be shown again.",
+                json_integer_value(json_object_get(token, "id")));
+    const char *secret = json_string_value(json_object_get(token, "token"));
+    output_line(stdout, "%s", secret ? secret : "");
+}
+
+static enum status create(struct invocation *invocation, struct error *err)
+{
+    static const char *const texts[] = {"role", "name", "hospital", "patient", "expires"};
+    unsigned role = 0;
+    int64_t rate = 0;
+    if (!option_text(invocation, "role"))
+        return command_misused(invocation, err, "token create needs --role");
+    if (option_choice(invocation, "role", ROLE_NAMES, &role, err) != ST_OK ||
+        option_integer(invocation, "rate-limit", 1, TOKEN_MAX_RATE, &rate, err) != ST_OK)
+        return err->status;
+    for (size_t i = 0; i < COUNT_OF(texts); i++)
+        if (!text_is_utf8(bytes_of(option_text(invocation, texts[i]))))
+            return command_misused(invocation, err, "--%s is not UTF-8", texts[i]);
+
+    struct call call = {.method = METHOD_POST, .json = json_object()};
+    for (size_t i = 0; i < COUNT_OF(texts); i++)
+        if (option_text(invocation, texts[i]))
+            json_object_set_new(call.json, texts[i],
+                                json_string(option_text(invocation, texts[i])));
+    if (option_text(invocation, "shared-history"))
+        json_object_set_new(call.json, "shared_history", json_true());
+    if (rate)
+        json_object_set_new(call.json, "rate_limit", json_integer(rate));
+    call_path(&call, "/v1/tokens");
+    return client_show(invocation, &call, show_created, err);
+}
+
+static void show_list(const json_t *reply)
+{
+    output_rows(json_object_get(reply, "tokens"),
+                "id role name hospital patient shared_history created expires revoked");
+}
+
+static enum status list(struct invocation *invocation, struct error *err)
+{
+    struct call call = {0};
+    call_path(&call, "/v1/tokens");
+    return client_show(invocation, &call, show_list, err);
+}
+
+static void show_revoked(const json_t *token)
+{
+    output_line(stdout, "Token %" JSON_INTEGER_FORMAT " is revoked.",
+                json_integer_value(json_object_get(token, "id")));
+}
+
+static enum status revoke_one(struct invocation *invocation, struct error *err)
+{
+    struct call call = {.method = METHOD_DELETE};
+    call_path(&call, "/v1/tokens");
+    call_segment(&call, invocation->arguments[0]);
+    return client_show(invocation, &call, show_revoked, err);
+}
+
+const struct command token_create_command = {
+    .name = "token create",
+    .summary = "make a token, and print it once",
+    .details = "  admin     may do everything\n"
+               "  clinic    reads and writes one hospital's records\n"
+               "  device    writes home readings for one patient at one hospital\n"
+               "  analyst   reads everything but what identifies a person\n\n"
+               "  suifang token create --role clinic --hospital 470100018 --name 'front desk'",
+    .options =
+        (const struct command_option[]){
+            {"role", "ROLE", .help = "admin, clinic, device or analyst"},
+            {"hospital", "HOSPITAL", .help = "a clinic's or a device's hospital"},
+            {"patient", "PATIENT", .help = "a device's patient: a resident ID number or a handle"},
+            {"shared-history", .help = "let a clinic read its patients' records from elsewhere"},
+            {"name", "TEXT", .help = "a label, to know the token by in the list"},
+            {"expires", "WHEN", .help = "the last day, or the time, that it works"},
+            {"rate-limit", "N", .help = "requests a second (default 2000; none for an admin)"},
+            {0},
+        },
+    .run = create,
+};
+
+const struct command token_list_command = {
+    .name = "token list",
+    .summary = "list the tokens, without their secrets",
+    .run = list,
+};
+
+const struct command token_revoke_command = {
+    .name = "token revoke",
+    .arguments = "ID",
+    .least_arguments = 1,
+    .most_arguments = 1,
+    .summary = "stop a token from working, at once and for good",
+    .run = revoke_one,
+};
