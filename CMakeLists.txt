@@ -31,7 +31,7 @@ include(cmake/layers.cmake)
 # Each layer may use only those before it.
 add_layer(base PACKAGES libutf8proc libxxhash LIBRARIES Threads::Threads m)
 add_layer(schema PACKAGES jansson)
-add_layer(store PACKAGES lmdb libcrypto)
+add_layer(store PACKAGES lmdb libcrypto libzstd liblz4)
 add_layer(index)
 add_layer(ingest PACKAGES uchardet libzip expat freexl LIBRARIES csv)
 add_layer(query PACKAGES sqlite3 xlsxwriter)

@@ -1,6 +1,8 @@
 #include "store/block.h"
 
-enum { CODEC_NONE = 0, RESTART_EVERY = 16, OFFSET_BYTES = 2 };
+#define LARGEST_COMPRESSED_BYTES (16 * MIB)
+
+enum { RESTART_EVERY = 16, OFFSET_BYTES = 2 };
 
 static uint64_t checksum_of(struct bytes key, struct bytes value)
 {
@@ -18,20 +20,36 @@ bool checksum_holds(struct bytes key, struct bytes value)
            be_get(value.data, CHECKSUM_BYTES) == checksum_of(key, value);
 }
 
-bool block_open(struct block_reader *reader, struct bytes upper, struct bytes stored)
+bool block_open(struct block_reader *reader, struct bytes upper, struct bytes stored,
+                const struct dictionary *dictionary)
 {
     if (upper.len > KEY_MAX_BYTES || !checksum_holds(upper, stored))
         return false;
     struct decoder in = decoder_of(bytes_skip(stored, CHECKSUM_BYTES));
-    bool readable = decode_be(&in, 1) == CODEC_NONE;
+    enum compression codec = (enum compression)decode_be(&in, 1);
     reader->upper = upper;
     reader->lower = decode_bytes(&in, decode_be(&in, 1));
-    size_t restarts_len = OFFSET_BYTES * be_get(stored.data + stored.len - OFFSET_BYTES, 2);
+    if (codec != COMPRESSION_NONE) {
+        size_t size = decode_varint(&in);
+        if (size > LARGEST_COMPRESSED_BYTES ||
+            !decompress_into(codec, dictionary, decode_rest(&in),
+                             buffer_reserve(&reader->plain, size), size))
+            return false;
+        in = decoder_of(bytes_at(reader->plain.data, size));
+    }
+    if (in.left < OFFSET_BYTES)
+        return false;
+    size_t restarts_len = OFFSET_BYTES * be_get(in.at + in.left - OFFSET_BYTES, OFFSET_BYTES);
     reader->entries = decode_bytes(&in, in.left - restarts_len - OFFSET_BYTES);
     reader->restarts = decode_bytes(&in, restarts_len);
     reader->rest = decoder_of(reader->entries);
     reader->key_len = 0;
-    return readable && !in.failed;
+    return !in.failed;
+}
+
+void block_reader_free(struct block_reader *reader)
+{
+    buffer_free(&reader->plain);
 }
 
 static struct decoder from_restart(const struct block_reader *reader, size_t restart)
@@ -88,7 +106,7 @@ void block_start(struct block_writer *writer, struct bytes lower)
 {
     writer->stored.len = writer->restarts.len = writer->count = 0;
     buffer_extend(&writer->stored, CHECKSUM_BYTES);
-    buffer_add_byte(&writer->stored, CODEC_NONE);
+    buffer_add_byte(&writer->stored, COMPRESSION_NONE);
     buffer_add_byte(&writer->stored, (uint8_t)lower.len);
     buffer_add(&writer->stored, lower);
 }
@@ -97,6 +115,7 @@ void block_writer_free(struct block_writer *writer)
 {
     buffer_free(&writer->stored);
     buffer_free(&writer->restarts);
+    buffer_free(&writer->compressed);
 }
 
 size_t block_size(const struct block_writer *writer)
@@ -118,19 +137,23 @@ static size_t shared_bytes(struct bytes a, struct bytes b)
     return shared;
 }
 
-bool block_add(struct block_writer *writer, struct bytes key, struct bytes value)
+static size_t header_bytes(const struct block_writer *writer)
+{
+    return CHECKSUM_BYTES + 2 + writer->stored.data[CHECKSUM_BYTES + 1];
+}
+
+bool block_add(struct block_writer *writer, struct bytes key, struct bytes value,
+               size_t limit_bytes)
 {
     bool restarts = writer->count % RESTART_EVERY == 0;
     size_t shared = restarts ? 0 : shared_bytes(key_bytes(&writer->last), key);
     struct bytes tail = bytes_skip(key, shared);
     size_t most = OFFSET_BYTES + 4 + tail.len + value.len;
-    if (writer->count && block_size(writer) + most > BLOCK_BYTES)
+    if (writer->count && block_size(writer) + most > limit_bytes)
         return false;
 
-    if (restarts) {
-        size_t header_len = CHECKSUM_BYTES + 2 + writer->stored.data[CHECKSUM_BYTES + 1];
-        buffer_add_be(&writer->restarts, writer->stored.len - header_len, OFFSET_BYTES);
-    }
+    if (restarts)
+        buffer_add_be(&writer->restarts, writer->stored.len - header_bytes(writer), OFFSET_BYTES);
     uint8_t *at = buffer_reserve(&writer->stored, most + VARINT_MAX_BYTES);
     *at++ = (uint8_t)shared;
     *at++ = (uint8_t)tail.len;
@@ -142,10 +165,23 @@ bool block_add(struct block_writer *writer, struct bytes key, struct bytes value
     return true;
 }
 
-struct bytes block_finish(struct block_writer *writer, struct bytes upper)
+struct bytes block_finish(struct block_writer *writer, struct bytes upper, enum compression codec,
+                          const struct dictionary *dictionary)
 {
-    buffer_add(&writer->stored, buffer_bytes(&writer->restarts));
-    buffer_add_be(&writer->stored, writer->restarts.len / OFFSET_BYTES, OFFSET_BYTES);
-    checksum_put(upper, writer->stored.data, writer->stored.len);
-    return buffer_bytes(&writer->stored);
+    struct buffer *stored = &writer->stored;
+    buffer_add(stored, buffer_bytes(&writer->restarts));
+    buffer_add_be(stored, writer->restarts.len / OFFSET_BYTES, OFFSET_BYTES);
+    if (codec != COMPRESSION_NONE && stored->len <= LARGEST_COMPRESSED_BYTES) {
+        struct buffer *compressed = &writer->compressed;
+        struct bytes plain = bytes_skip(buffer_bytes(stored), header_bytes(writer));
+        compressed->len = 0;
+        buffer_add(compressed, bytes_at(stored->data, header_bytes(writer)));
+        compressed->data[CHECKSUM_BYTES] = (uint8_t)codec;
+        buffer_add_varint(compressed, plain.len);
+        compress_into(codec, dictionary, plain, compressed);
+        if (compressed->len < stored->len)
+            stored = compressed;
+    }
+    checksum_put(upper, stored->data, stored->len);
+    return buffer_bytes(stored);
 }

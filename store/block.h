@@ -4,6 +4,8 @@
  *     entry: bytes shared with the last key 1 | bytes that follow 1 | value length, varint |
  *            those bytes | value
  *
+ * With a codec, all from the entries on is compressed, and follows its own length as a varint.
+ *
  * A block holds the keys above `lower`, up to and including its LMDB key, `upper`. Each block's
  * `lower` is the `upper` before it, from no bytes at all to BLOCK_LAST_UPPER, and the checksum
  * covers both. So a reader notices a block that is missing as surely as one that is damaged
@@ -13,19 +15,23 @@
 #define STORE_BLOCK_H
 #include "base/buffer.h"
 #include "base/decoder.h"
+#include "store/compress.h"
 #include "store/keys.h"
 
 #define BLOCK_LAST_UPPER bytes_at("\xff", 1)
 
 enum {
-    BLOCK_BYTES = 4080,   /* an LMDB page less its header; only a block of one entry is larger */
-    BLOCK_COPY_BYTES = 32 /* most keys are rebuilt by one copy of this fixed size */
+    BLOCK_BYTES = 4080, /* an LMDB page less its header; only a block of one entry is larger */
+    BLOCK_PLAIN_BYTES = 4 * BLOCK_BYTES, /* the most that is gathered to compress */
+    BLOCK_COPY_BYTES = 32                /* most keys are rebuilt by one copy of this fixed size */
 };
 
-/* Reads one block. All that it points at is borrowed from the stored bytes. */
+/* Reads one block at a time. Start with a zeroed one. Its bounds are borrowed from the stored
+ * bytes, and its entries last until it opens another. */
 struct block_reader {
     struct bytes lower, upper;
     struct bytes entries, restarts;
+    struct buffer plain; /* a compressed block's entries and restarts */
     struct decoder rest; /* the entries after the current one; failed if they are malformed */
     struct bytes value;
     size_t key_len;
@@ -33,7 +39,9 @@ struct block_reader {
 };
 
 /* Verifies the block, and stands before its first entry. False if it is damaged. */
-MUST_CHECK bool block_open(struct block_reader *reader, struct bytes upper, struct bytes stored);
+MUST_CHECK bool block_open(struct block_reader *reader, struct bytes upper, struct bytes stored,
+                           const struct dictionary *dictionary);
+void block_reader_free(struct block_reader *reader);
 
 static inline struct bytes block_key(const struct block_reader *reader)
 {
@@ -75,7 +83,7 @@ static inline bool block_next(struct block_reader *reader)
 
 /* Builds blocks, one after another. Start with a zeroed one. */
 struct block_writer {
-    struct buffer stored, restarts;
+    struct buffer stored, restarts, compressed;
     size_t count;
     struct key last; /* of the last entry added */
 };
@@ -84,11 +92,15 @@ void block_start(struct block_writer *writer, struct bytes lower);
 void block_writer_free(struct block_writer *writer);
 size_t block_size(const struct block_writer *writer);
 
-/* Keys must rise. False, adding nothing, if the block is too full for this entry. */
-MUST_CHECK bool block_add(struct block_writer *writer, struct bytes key, struct bytes value);
+/* Keys must rise. False, adding nothing, if the block has entries, and this one would take it past
+ * `limit_bytes`, which is at most BLOCK_PLAIN_BYTES. */
+MUST_CHECK bool block_add(struct block_writer *writer, struct bytes key, struct bytes value,
+                          size_t limit_bytes);
 
-/* The value to store under `upper`, borrowed until the next block_start. */
-struct bytes block_finish(struct block_writer *writer, struct bytes upper);
+/* The value to store under `upper`, borrowed until the next block_start. It is compressed only if
+ * that makes it smaller. */
+struct bytes block_finish(struct block_writer *writer, struct bytes upper, enum compression codec,
+                          const struct dictionary *dictionary);
 
 /* The checksum that starts every value in a shard's file, over its key and the rest. */
 enum { CHECKSUM_BYTES = 8 };

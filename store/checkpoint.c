@@ -55,7 +55,7 @@ static enum status write_frozen(struct store *store, struct shard *shard, struct
     struct memtable_cursor cursor = {.table = table, .seq = UINT64_MAX};
     memtable_seek(&cursor, BYTES_NONE);
     struct merge_order order = {next_frozen, &cursor, table->frozen_seq, table->records, true};
-    if (merge_into_shard(shard, &order, err) != ST_OK)
+    if (merge_into_shard(store, shard, &order, err) != ST_OK)
         return store_note_failure(store, err);
     pthread_mutex_lock(&store->view_lock);
     shard->frozen = NULL;
@@ -109,20 +109,26 @@ static enum status freeze_all(struct store *store, uint64_t *next_seq, struct er
     return st;
 }
 
-static enum status checkpoint_over(struct store *store, size_t least_bytes, struct error *err)
+enum status checkpoint_locked(struct store *store, struct error *err)
 {
     uint64_t next_seq = 0;
-    pthread_mutex_lock(&store->checkpoint_lock);
     enum status st = write_all_frozen(store, err);
-    if (st == ST_OK && store->active_bytes >= least_bytes)
+    if (st == ST_OK)
         st = freeze_all(store, &next_seq, err);
-    if (st == ST_OK && next_seq > store->checkpointer->kept_seq) {
-        st = write_all_frozen(store, err);
-        if (st == ST_OK)
-            st = journal_trim(store->journal, next_seq, err);
-        if (st == ST_OK)
-            store->checkpointer->kept_seq = next_seq;
-    }
+    if (st != ST_OK || next_seq == store->checkpointer->kept_seq)
+        return st;
+    st = write_all_frozen(store, err);
+    if (st == ST_OK)
+        st = journal_trim(store->journal, next_seq, err);
+    if (st == ST_OK)
+        store->checkpointer->kept_seq = next_seq;
+    return st;
+}
+
+static enum status checkpoint_over(struct store *store, size_t least_bytes, struct error *err)
+{
+    pthread_mutex_lock(&store->checkpoint_lock);
+    enum status st = store->active_bytes >= least_bytes ? checkpoint_locked(store, err) : ST_OK;
     pthread_mutex_unlock(&store->checkpoint_lock);
     return st;
 }

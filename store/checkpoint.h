@@ -10,6 +10,9 @@ void checkpointer_stop(struct store *store); /* after a last checkpoint */
 /* For the writer, before a group: waits for a checkpoint if writes have outrun them. */
 MUST_CHECK enum status checkpoint_make_room(struct store *store, struct error *err);
 
+/* store_checkpoint, for a caller that holds checkpoint_lock. */
+MUST_CHECK enum status checkpoint_locked(struct store *store, struct error *err);
+
 /* Empties one shard's memtables. The caller holds the gate and the shard's file_lock. */
 MUST_CHECK enum status checkpoint_shard(struct store *store, struct shard *shard,
                                         struct error *err);

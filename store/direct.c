@@ -2,6 +2,7 @@
  * that neither a reader nor a replay can put an older change on top of these. */
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "base/sort.h"
 #include "store/checkpoint.h"
 #include "store/merge.h"
@@ -14,16 +15,17 @@ struct sorted_changes {
 };
 
 /* False if a change belongs to another shard. */
-static bool sort_changes(const struct txn *txn, const struct shard *shard,
-                         struct sorted_changes *sorted)
+static bool sort_changes(const struct txn *txn, struct shard *shard, struct sorted_changes *sorted)
 {
     sorted->items = mem_resize(NULL, txn->change_count, sizeof *sorted->items);
     struct decoder in = decoder_of(buffer_bytes(&txn->changes));
     struct change change;
     for (size_t left = in.left; change_decode(&in, &change); left = in.left) {
-        uint32_t home = key_home(change.key);
-        if (home < shard->first_home || home > shard->last_home)
+        if (!shard_owns(shard, key_home(change.key))) {
+            shard->tallied_writes = shard->tallied_bytes = 0;
             return false;
+        }
+        shard_tally(shard, &change);
         sorted->items[sorted->count++] = (struct sort_item){
             change.key.data, (uint32_t)change.key.len, (uint32_t)(left - in.left), 0};
         sorted->records += change_records(&change);
@@ -54,6 +56,7 @@ static enum status run_direct(struct store *store, struct shard *shard, commit_d
 {
     struct txn txn = {.store = store};
     struct sorted_changes sorted = {0};
+    int64_t started_us = clock_steady_us();
     enum status st = checkpoint_shard(store, shard, err);
     if (st == ST_OK)
         st = txn_decide(&txn, decide, context, err);
@@ -62,9 +65,10 @@ static enum status run_direct(struct store *store, struct shard *shard, commit_d
         *strayed = !sort_changes(&txn, shard, &sorted);
     if (st == ST_OK && !*strayed && sorted.count) {
         struct merge_order order = {next_sorted, &sorted, .records = sorted.records};
-        if (merge_into_shard(shard, &order, err) != ST_OK)
+        if (merge_into_shard(store, shard, &order, err) != ST_OK)
             st = store_note_failure(store, err);
     }
+    shard_count_commit(shard, started_us);
     free(sorted.items);
     txn_free(&txn);
     return st;
@@ -73,12 +77,13 @@ static enum status run_direct(struct store *store, struct shard *shard, commit_d
 enum status commit_bulk(struct store *store, uint32_t home, commit_decide decide, void *context,
                         struct error *err)
 {
-    bool strayed = false;
+
     pthread_rwlock_rdlock(&store->gate);
     struct shard *shard = store->shards[store_shard_at(store, home)];
     pthread_mutex_lock(&shard->file_lock);
     enum status st = store_health(store, err);
-    if (st == ST_OK)
+    bool strayed = shard->rewriting;
+    if (st == ST_OK && !strayed)
         st = run_direct(store, shard, decide, context, &strayed, err);
     pthread_mutex_unlock(&shard->file_lock);
     pthread_rwlock_unlock(&store->gate);

@@ -46,8 +46,11 @@ struct iter *iter_new(struct view *view)
 void iter_free(struct iter *iter)
 {
     struct walk *walk = (struct walk *)iter;
-    if (walk && walk->cursor)
+    if (!walk)
+        return;
+    if (walk->cursor)
         mdb_cursor_close(walk->cursor);
+    block_reader_free(&walk->block);
     free(walk);
 }
 
@@ -59,10 +62,12 @@ static bool require_sound(struct walk *walk, bool sound)
 static bool load_block(struct walk *walk, struct bytes key, MDB_cursor_op move)
 {
     MDB_val upper = val_of(key);
-    MDB_val stored;
+    MDB_val stored = {0};
     walk->has_block =
         is_sound(walk) && succeeded(walk, mdb_cursor_get(walk->cursor, &upper, &stored, move)) &&
-        require_sound(walk, block_open(&walk->block, bytes_of_val(upper), bytes_of_val(stored)));
+        require_sound(walk, block_open(&walk->block, bytes_of_val(upper), bytes_of_val(stored),
+                                       walk->iter.view->shard->dictionary));
+    walk->iter.view->read_bytes += stored.mv_size;
     return walk->has_block;
 }
 

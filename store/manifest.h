@@ -11,6 +11,7 @@ struct manifest {
     int utc_offset_minutes;
     char *key_file;                     /* owned; NULL if the key is in the folder */
     uint8_t key_check[KEY_CHECK_BYTES]; /* tells the right key from a wrong one */
+    uint8_t compression[STORE_MAX_ITEMS];
     size_t shard_count;
     struct {
         uint32_t id, first_home; /* each ends where the next starts */

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "store/keys.h"
+
 enum { MAX_HEIGHT = 12 };
 
 /* Nodes are in order of key, then newest first. Key and value follow `next`. */
@@ -20,6 +22,12 @@ static struct memtable_node *next_at(const struct memtable_node *node, unsigned 
 static struct bytes key_of(const struct memtable_node *node)
 {
     return bytes_at(&node->next[node->height], node->key_len);
+}
+
+static struct change change_of(const struct memtable_node *node)
+{
+    struct bytes key = key_of(node);
+    return (struct change){key, {key.data + key.len, node->value_len}, node->flags};
 }
 
 static struct memtable_node *node_new(struct memtable *table, const struct change *change,
@@ -117,10 +125,8 @@ static void settle(struct memtable_cursor *cursor, const struct memtable_node *n
     while (node && node->seq > cursor->seq)
         node = next_at(node, 0);
     cursor->node = node;
-    if (node) {
-        struct bytes key = key_of(node);
-        cursor->change = (struct change){key, {key.data + key.len, node->value_len}, node->flags};
-    }
+    if (node)
+        cursor->change = change_of(node);
 }
 
 void memtable_seek(struct memtable_cursor *cursor, struct bytes key)
@@ -136,6 +142,23 @@ void memtable_next(struct memtable_cursor *cursor)
     while (node && bytes_equal(key_of(node), cursor->change.key))
         node = next_at(node, 0);
     settle(cursor, node);
+}
+
+void memtable_copy(const struct memtable *from, uint64_t after_seq, uint64_t last_seq,
+                   uint32_t first_home, uint32_t last_home, struct memtable *to)
+{
+    struct bytes copied = BYTES_NONE;
+    for (const struct memtable_node *node = from->head; (node = next_at(node, 0));) {
+        struct change change = change_of(node);
+        if (node->seq <= after_seq || node->seq > last_seq || key_home(change.key) < first_home ||
+            key_home(change.key) > last_home)
+            continue;
+        if (bytes_equal(change.key, copied))
+            to->records += change_records(&change); /* all that is left of an older change */
+        else
+            memtable_add(to, &change, node->seq);
+        copied = change.key;
+    }
 }
 
 struct bytes memtable_key_before(const struct memtable *table, struct bytes key)

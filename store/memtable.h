@@ -28,9 +28,13 @@ struct memtable *memtable_new(void);
 struct memtable *memtable_hold(struct memtable *table);
 void memtable_release(struct memtable *table);
 
-/* Copies `change`. `seq` never falls. */
+/* Copies `change`. For any one key, `seq` never falls. */
 void memtable_add(struct memtable *table, const struct change *change, uint64_t seq);
 bool memtable_is_empty(const struct memtable *table);
+
+/* Adds to `to` the changes of frames after `after_seq`, up to `last_seq`, in a range of homes. */
+void memtable_copy(const struct memtable *from, uint64_t after_seq, uint64_t last_seq,
+                   uint32_t first_home, uint32_t last_home, struct memtable *to);
 
 /* Yields each key's last change up to `seq`. */
 struct memtable_cursor {

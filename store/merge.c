@@ -4,9 +4,10 @@
 
 #include "store/block.h"
 
-enum { PIECE_BLOCKS = 1024 };
+enum { PIECE_BLOCKS = 1024, SLACK_BYTES = 150 };
 
 struct merge {
+    const struct store *store;
     struct shard *shard;
     const struct merge_order *order;
     MDB_txn *txn;
@@ -19,6 +20,9 @@ struct merge {
     struct buffer old; /* a copy of the block being rewritten, key first */
     struct block_reader reader;
     struct block_writer writer;
+    size_t votes[COMPRESSION_COUNT]; /* its records, by their codec */
+    enum compression codec;
+    size_t plain_limit;
     size_t blocks_written; /* in this piece */
 };
 
@@ -51,22 +55,69 @@ static bool piece_is_full(const struct merge *merge)
     return merge->order->in_pieces && merge->blocks_written >= PIECE_BLOCKS;
 }
 
-static void store_block(struct merge *merge, struct bytes upper)
+static void put_block(struct merge *merge, struct bytes upper, struct bytes stored)
 {
     MDB_val key = val_of(upper);
-    MDB_val value = val_of(block_finish(&merge->writer, upper));
+    MDB_val value = val_of(stored);
     if (merge->status == ST_OK)
         succeeded(merge, mdb_cursor_put(merge->cursor, &key, &value, 0));
     merge->blocks_written++;
 }
 
+static void start_block(struct merge *merge, struct bytes lower)
+{
+    block_start(&merge->writer, lower);
+    memset(merge->votes, 0, sizeof merge->votes);
+    merge->codec = COMPRESSION_NONE;
+}
+
+static void add_entry(struct merge *merge, struct bytes key, struct bytes value);
+
+/* Stores the block, and returns true. But how much fits a page once compressed is a guess from the
+ * last block; if it was too much, this adds the entries again under a lower one, which stores the
+ * first of them and leaves the rest in the writer. */
+/* NOLINTNEXTLINE(misc-no-recursion): the guess falls each time, to a size that always fits */
+static bool store_block(struct merge *merge, struct bytes upper)
+{
+    struct block_writer *writer = &merge->writer;
+    size_t plain_bytes = block_size(writer);
+    struct bytes stored = block_finish(writer, upper, merge->codec, merge->shard->dictionary);
+    bool fits = stored.len <= BLOCK_BYTES || writer->count == 1;
+    if (merge->codec != COMPRESSION_NONE || !fits) {
+        size_t guess = plain_bytes * (BLOCK_BYTES - SLACK_BYTES) / stored.len;
+        merge->plain_limit = MIN(MAX(guess, BLOCK_BYTES), BLOCK_PLAIN_BYTES);
+    }
+    if (fits) {
+        put_block(merge, upper, stored);
+        return true;
+    }
+    struct buffer copy = {0};
+    struct block_reader reader = {0};
+    buffer_add(&copy, stored);
+    if (require_sound(merge,
+                      block_open(&reader, upper, buffer_bytes(&copy), merge->shard->dictionary)))
+        for (start_block(merge, reader.lower); block_next(&reader);)
+            add_entry(merge, block_key(&reader), reader.value);
+    block_reader_free(&reader);
+    buffer_free(&copy);
+    return merge->status != ST_OK;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion) */
 static void add_entry(struct merge *merge, struct bytes key, struct bytes value)
 {
-    while (!block_add(&merge->writer, key, value)) {
-        struct bytes last = key_bytes(&merge->writer.last);
-        store_block(merge, last);
-        block_start(&merge->writer, last);
+    while (!block_add(&merge->writer, key, value,
+                      merge->codec == COMPRESSION_NONE ? BLOCK_BYTES : merge->plain_limit)) {
+        struct key last = merge->writer.last;
+        if (store_block(merge, key_bytes(&last)))
+            start_block(merge, key_bytes(&last));
     }
+    const struct rowkey *row = key_as_rowkey(key);
+    if (!row)
+        return;
+    enum compression codec = store_compression(merge->store, rowkey_item(row));
+    if (++merge->votes[codec] > merge->votes[merge->codec])
+        merge->codec = codec;
 }
 
 static bool find_block(struct merge *merge, struct bytes key, MDB_val *upper, MDB_val *stored)
@@ -84,7 +135,7 @@ static bool take_block(struct merge *merge, MDB_val upper, MDB_val stored)
     buffer_add(&merge->old, bytes_of_val(stored));
     struct bytes copy = buffer_bytes(&merge->old);
     bool sound = block_open(&merge->reader, bytes_at(copy.data, upper.mv_size),
-                            bytes_skip(copy, upper.mv_size));
+                            bytes_skip(copy, upper.mv_size), merge->shard->dictionary);
     return require_sound(merge, sound) && succeeded(merge, mdb_cursor_del(merge->cursor, 0));
 }
 
@@ -92,7 +143,8 @@ static void merge_block(struct merge *merge)
 {
     struct block_reader *reader = &merge->reader;
     bool has_old = block_next(reader);
-    while (merge->status == ST_OK && has_change_up_to(merge, reader->upper)) {
+    while (merge->status == ST_OK && has_change_up_to(merge, reader->upper) &&
+           !piece_is_full(merge)) {
         int order = -1;
         while (has_old && (order = bytes_compare(block_key(reader), merge->change.key)) <= 0) {
             if (order < 0)
@@ -133,12 +185,12 @@ static void merge_run(struct merge *merge)
         !take_block(merge, upper, stored) ||
         !require_sound(merge, block_covers(&merge->reader, merge->change.key)))
         return;
-    block_start(&merge->writer, merge->reader.lower);
+    start_block(merge, merge->reader.lower);
     do
         merge_block(merge);
     while (extend_run(merge));
-    if (merge->status == ST_OK)
-        store_block(merge, merge->reader.upper);
+    while (merge->status == ST_OK && !store_block(merge, merge->reader.upper))
+        continue;
 }
 
 static void raise_mark(struct merge *merge)
@@ -168,15 +220,17 @@ static void merge_piece(struct merge *merge)
         mdb_txn_abort(merge->txn);
 }
 
-enum status merge_into_shard(struct shard *shard, const struct merge_order *order,
-                             struct error *err)
+enum status merge_into_shard(const struct store *store, struct shard *shard,
+                             const struct merge_order *order, struct error *err)
 {
-    struct merge merge = {.shard = shard, .order = order, .err = err};
+    struct merge merge = {
+        .store = store, .shard = shard, .order = order, .err = err, .plain_limit = BLOCK_BYTES};
     next_change(&merge);
     do
         merge_piece(&merge);
     while (merge.status == ST_OK && merge.has_change);
     buffer_free(&merge.old);
+    block_reader_free(&merge.reader);
     block_writer_free(&merge.writer);
     return merge.status;
 }

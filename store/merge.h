@@ -14,7 +14,7 @@ struct merge_order {
     bool in_pieces;
 };
 
-/* Durable on ST_OK. The caller holds the shard's file_lock. */
-MUST_CHECK enum status merge_into_shard(struct shard *shard, const struct merge_order *order,
-                                        struct error *err);
+/* Durable on ST_OK. The caller holds the shard's file_lock, unless no one else has it yet. */
+MUST_CHECK enum status merge_into_shard(const struct store *store, struct shard *shard,
+                                        const struct merge_order *order, struct error *err);
 #endif

@@ -1,10 +1,14 @@
 #include "store/shard.h"
 
+#include <dirent.h>
 #include <errno.h>
+#include <fnmatch.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "store/block.h"
 #include "store/store.h"
@@ -13,15 +17,17 @@
 #define MAP_BYTES (32 * GIB)
 #define AUDIT_MAP_BYTES (256 * GIB)
 #define MARK_KEY bytes_at("\0", 1)
+#define DICTIONARY_KEY bytes_at("\0d", 2)
+#define DRAFT ".draft"
 
 enum { MAX_READERS = 2048 };
 
-static char *path_of(const char *folder, uint32_t id, uint32_t first_home)
+static char *path_of(const char *folder, struct shard_name name, const char *suffix)
 {
     static const char *const names[] = {"catalogue", "global-indexes", "audit"};
-    if (first_home >= PATIENT_HOMES)
-        return mem_printf("%s/%s.mdb", folder, names[first_home - PATIENT_HOMES]);
-    return mem_printf("%s/shards/%04u.mdb", folder, id);
+    if (name.first_home >= PATIENT_HOMES)
+        return mem_printf("%s/%s.mdb%s", folder, names[name.first_home - PATIENT_HOMES], suffix);
+    return mem_printf("%s/shards/%04u.mdb%s", folder, name.id, suffix);
 }
 
 enum status shard_damaged(const struct shard *shard, const char *what, struct error *err)
@@ -120,7 +126,8 @@ static enum status fill_new(const struct shard *shard, MDB_txn *txn, struct erro
 {
     struct block_writer block = {0};
     block_start(&block, BYTES_NONE);
-    enum status st = put(shard, txn, BLOCK_LAST_UPPER, block_finish(&block, BLOCK_LAST_UPPER), err);
+    enum status st = put(shard, txn, BLOCK_LAST_UPPER,
+                         block_finish(&block, BLOCK_LAST_UPPER, COMPRESSION_NONE, NULL), err);
     block_writer_free(&block);
     return st == ST_OK ? shard_write_mark(shard, txn, &(struct shard_mark){0}, err) : st;
 }
@@ -157,6 +164,43 @@ static enum status open_environment(struct shard *shard, bool create, struct err
     return st == ST_OK && !create ? check_length(shard, file.st_size, err) : st;
 }
 
+static enum status read_dictionary(struct shard *shard, MDB_txn *txn, struct error *err)
+{
+    MDB_val key = val_of(DICTIONARY_KEY);
+    MDB_val value;
+    int result = mdb_get(txn, shard->table, &key, &value);
+    if (result)
+        return result == MDB_NOTFOUND ? ST_OK : shard_error(shard, result, err);
+    if (checksum_holds(DICTIONARY_KEY, bytes_of_val(value)))
+        shard->dictionary = dictionary_open(bytes_skip(bytes_of_val(value), CHECKSUM_BYTES));
+    return shard->dictionary ? ST_OK : shard_damaged(shard, "the dictionary", err);
+}
+
+static enum status finish_txn(const struct shard *shard, MDB_txn *txn, enum status st,
+                              struct error *err)
+{
+    if (st == ST_OK)
+        return shard_error(shard, mdb_txn_commit(txn), err);
+    mdb_txn_abort(txn);
+    return st;
+}
+
+enum status shard_set_dictionary(struct shard *shard, struct bytes dictionary, struct error *err)
+{
+    struct buffer value = {0};
+    buffer_extend(&value, CHECKSUM_BYTES);
+    buffer_add(&value, dictionary);
+    checksum_put(DICTIONARY_KEY, value.data, value.len);
+    MDB_txn *txn = NULL;
+    enum status st = shard_error(shard, mdb_txn_begin(shard->env, NULL, 0, &txn), err);
+    if (st == ST_OK)
+        st = put(shard, txn, DICTIONARY_KEY, buffer_bytes(&value), err);
+    if (st == ST_OK)
+        st = read_dictionary(shard, txn, err);
+    buffer_free(&value);
+    return finish_txn(shard, txn, st, err);
+}
+
 static enum status open_table(struct shard *shard, bool create, struct error *err)
 {
     MDB_txn *txn = NULL;
@@ -164,30 +208,28 @@ static enum status open_table(struct shard *shard, bool create, struct error *er
     if (!result)
         result = mdb_dbi_open(txn, NULL, 0, &shard->table);
     enum status st = shard_error(shard, result, err);
-    if (st == ST_OK && create)
-        st = fill_new(shard, txn, err);
-    if (st != ST_OK) {
-        mdb_txn_abort(txn);
-        return st;
-    }
-    return shard_error(shard, mdb_txn_commit(txn), err);
+    if (st == ST_OK)
+        st = create ? fill_new(shard, txn, err) : read_dictionary(shard, txn, err);
+    return finish_txn(shard, txn, st, err);
 }
 
-enum status shard_open(const char *folder, uint32_t id, uint32_t first_home, uint32_t last_home,
-                       bool create, struct shard **shard, struct error *err)
+enum status shard_open(const char *folder, struct shard_name name, enum shard_opening opening,
+                       struct shard **shard, struct error *err)
 {
     struct shard *opened = mem_alloc(sizeof *opened);
-    *opened = (struct shard){.id = id,
-                             .first_home = first_home,
-                             .last_home = last_home,
-                             .path = path_of(folder, id, first_home),
+    *opened = (struct shard){.id = name.id,
+                             .first_home = name.first_home,
+                             .last_home = name.last_home,
+                             .path = path_of(folder, name, opening == SHARD_DRAFT ? DRAFT : ""),
                              .references = 1,
                              .file_lock = PTHREAD_MUTEX_INITIALIZER,
                              .active = memtable_new()};
     opened->name = opened->path + strlen(folder) + 1;
-    if (create)
-        unlink(opened->path); /* left by an attempt that a crash cut short */
-    enum status st = open_environment(opened, create, err);
+    bool create = opening != SHARD_STORED;
+    /* An attempt that was cut short may have left them. */
+    enum status st = create ? shard_remove_files(opened, err) : ST_OK;
+    if (st == ST_OK)
+        st = open_environment(opened, create, err);
     if (st == ST_OK)
         st = open_table(opened, create, err);
     if (st == ST_OK && create)
@@ -198,6 +240,87 @@ enum status shard_open(const char *folder, uint32_t id, uint32_t first_home, uin
     }
     *shard = opened;
     return st;
+}
+
+enum status shard_adopt_draft(struct shard *shard, struct error *err)
+{
+    int stored_len = (int)(strlen(shard->path) - strlen(DRAFT));
+    char *stored = mem_printf("%.*s", stored_len, shard->path);
+    enum status st = rename(shard->path, stored) == 0
+                         ? shard_remove_files(shard, err)
+                         : error_from_errno(err, errno, "could not replace %s", stored);
+    if (st == ST_OK)
+        shard->path[stored_len] = '\0';
+    free(stored);
+    return st;
+}
+
+static enum status remove_file(const char *path, struct error *err)
+{
+    if (unlink(path) == 0)
+        return file_sync_parent(path, err);
+    return errno == ENOENT ? ST_OK : error_from_errno(err, errno, "could not remove %s", path);
+}
+
+enum status shard_remove_files(const struct shard *shard, struct error *err)
+{
+    char *lock = mem_printf("%s-lock", shard->path);
+    enum status st = remove_file(shard->path, err);
+    if (st == ST_OK)
+        st = remove_file(lock, err);
+    free(lock);
+    return st;
+}
+
+/* Whether `path` is named as a shard's file or its lock is, but is none of these shards'. */
+static bool is_stray(const char *path, struct shard *const *shards, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        size_t len = strlen(shards[i]->path);
+        if (!strncmp(path, shards[i]->path, len))
+            return !strncmp(path + len, DRAFT, strlen(DRAFT));
+    }
+    const char *name = strrchr(path, '/') + 1;
+    return !fnmatch("[0-9][0-9][0-9]*[0-9].mdb", name, 0) ||
+           !fnmatch("[0-9][0-9][0-9]*[0-9].mdb-lock", name, 0);
+}
+
+enum status shard_remove_strays(const char *folder, struct shard *const *shards, size_t count,
+                                struct error *err)
+{
+    static const char *const places[] = {"", "/shards"};
+    enum status st = ST_OK;
+    for (size_t i = 0; i < COUNT_OF(places); i++) {
+        char *place = mem_printf("%s%s", folder, places[i]);
+        DIR *listing = opendir(place);
+        for (struct dirent *entry; listing && st == ST_OK && (entry = readdir(listing));) {
+            char *path = mem_printf("%s/%s", place, entry->d_name);
+            if (is_stray(path, shards, count))
+                st = remove_file(path, err);
+            free(path);
+        }
+        if (listing)
+            closedir(listing);
+        free(place);
+    }
+    return st;
+}
+
+void shard_count_commit(struct shard *shard, int64_t started_us)
+{
+    if (!shard->tallied_bytes)
+        return;
+    shard->counts[COUNT_WRITES] += shard->tallied_writes;
+    shard->counts[COUNT_WRITTEN_BYTES] += shard->tallied_bytes;
+    shard->counts[COUNT_COMMITS]++;
+    shard->counts[COUNT_COMMIT_US] += (uint64_t)(clock_steady_us() - started_us);
+    shard->tallied_writes = shard->tallied_bytes = 0;
+}
+
+void shard_copy_counts(const struct shard *from, struct shard *to)
+{
+    for (size_t i = 0; i < SHARD_COUNTS; i++)
+        to->counts[i] = from->counts[i];
 }
 
 struct shard *shard_hold(struct shard *shard)
@@ -212,6 +335,7 @@ void shard_release(struct shard *shard)
         return;
     if (shard->env)
         mdb_env_close(shard->env);
+    dictionary_close(shard->dictionary);
     memtable_release(shard->active);
     memtable_release(shard->frozen);
     pthread_mutex_destroy(&shard->file_lock);

@@ -5,6 +5,7 @@
 #include <pthread.h>
 
 #include "base/error.h"
+#include "store/load.h"
 #include "store/memtable.h"
 
 struct shard {
@@ -14,7 +15,12 @@ struct shard {
     MDB_env *env;
     MDB_dbi table;
     atomic_uint references;
-    pthread_mutex_t file_lock; /* held to write the file */
+    pthread_mutex_t file_lock;     /* held to write the file */
+    atomic_bool rewriting;         /* so bulk jobs must go through the journal */
+    struct dictionary *dictionary; /* NULL if the file has none */
+
+    _Atomic uint64_t counts[SHARD_COUNTS];
+    uint64_t tallied_writes, tallied_bytes;
 
     /* Changed under the store's view_lock. `frozen` is older, and on its way to the file. */
     struct memtable *active, *frozen;
@@ -26,10 +32,48 @@ struct shard_mark {
     int64_t records;
 };
 
-/* Opens the file that a shard with this id and range has in `folder`; with `create`, a new one. */
-MUST_CHECK enum status shard_open(const char *folder, uint32_t id, uint32_t first_home,
-                                  uint32_t last_home, bool create, struct shard **shard,
+struct shard_name {
+    uint32_t id, first_home, last_home;
+};
+
+enum shard_opening {
+    SHARD_STORED,
+    SHARD_NEW,
+    SHARD_DRAFT, /* new, and beside the stored one until shard_adopt_draft */
+};
+
+MUST_CHECK enum status shard_open(const char *folder, struct shard_name name,
+                                  enum shard_opening opening, struct shard **shard,
                                   struct error *err);
+
+/* Both are durable on ST_OK, and leave open views as they are. */
+MUST_CHECK enum status shard_adopt_draft(struct shard *shard, struct error *err);
+enum status shard_remove_files(const struct shard *shard, struct error *err);
+
+/* Removes the files that a rewrite left: all that are not of these shards. */
+MUST_CHECK enum status shard_remove_strays(const char *folder, struct shard *const *shards,
+                                           size_t count, struct error *err);
+
+/* For a new shard, before it has any entry. */
+MUST_CHECK enum status shard_set_dictionary(struct shard *shard, struct bytes dictionary,
+                                            struct error *err);
+
+static inline bool shard_owns(const struct shard *shard, uint32_t home)
+{
+    return shard->first_home <= home && home <= shard->last_home;
+}
+
+/* Tallies a change, for shard_count_commit to publish. The caller holds the gate exclusively, or
+ * shares it and holds file_lock. */
+static inline void shard_tally(struct shard *shard, const struct change *change)
+{
+    shard->tallied_writes += change->key.data[0] == TABLE_RECORDS;
+    shard->tallied_bytes += change->key.len + change->value.len;
+}
+
+void shard_count_commit(struct shard *shard, int64_t started_us);
+void shard_copy_counts(const struct shard *from, struct shard *to);
+
 struct shard *shard_hold(struct shard *shard);
 void shard_release(struct shard *shard);
 

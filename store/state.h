@@ -6,6 +6,7 @@
  */
 #ifndef STORE_STATE_H
 #define STORE_STATE_H
+#include "store/manifest.h"
 #include "store/shard.h"
 #include "store/vault.h"
 #include "store/view.h"
@@ -17,13 +18,16 @@ struct store {
     char *key_file; /* NULL if the key is in the folder */
     int lock_fd;
     int utc_offset_minutes;
+    uint8_t key_check[KEY_CHECK_BYTES];
+    _Atomic uint8_t compression[STORE_MAX_ITEMS];
+    atomic_uint *home_loads; /* load.h */
     struct vault *vault;
     struct hospitals *hospitals;
     struct journal *journal; /* used under the gate, held exclusively */
     struct writer *writer;
     struct checkpointer *checkpointer;
 
-    pthread_mutex_t checkpoint_lock; /* one checkpoint at a time */
+    pthread_mutex_t checkpoint_lock; /* one checkpoint, rewrite or new manifest at a time */
 
     /* Held exclusively from a group's first decision until it is synced, and to freeze the
      * memtables or change the shard map. Bulk jobs share it. */
@@ -43,6 +47,20 @@ struct store {
 /* The position in `shards` of the one that owns `home`. */
 size_t store_shard_at(const struct store *store, uint32_t home);
 
+/* Writes store.json for that shard map, special shards included. Needs checkpoint_lock. */
+MUST_CHECK enum status store_save_manifest(struct store *store, struct shard *const *shards,
+                                           size_t count, struct error *err);
+
+/* Counts one use of a home (load.h). Two at once may count as one, which costs no locked step. */
+static inline void store_count_home(struct store *store, uint32_t home)
+{
+    if (home < PATIENT_HOMES) {
+        atomic_uint *load = &store->home_loads[home];
+        atomic_store_explicit(load, atomic_load_explicit(load, memory_order_relaxed) + 1,
+                              memory_order_relaxed);
+    }
+}
+
 /* Refuses every later write, and logs why. */
 void store_stop(struct store *store, const struct error *cause);
 
@@ -55,10 +73,15 @@ struct view {
     struct memtable *active, *frozen; /* NULL where there is nothing to merge */
     int64_t active_records;
     uint64_t seq;
+    int64_t opened_us; /* 0 if its reads are not a user's, and go uncounted */
+    size_t read_bytes;
     struct error failure;
 };
 
 /* Never fails, though the view may have. With `unsynced` it is for the writer, and shows even
  * changes made after it was opened. */
 struct view *view_new(struct store *store, uint32_t home, bool unsynced);
+
+/* Shows the shard's file without its memtables. */
+struct view *view_of_file(struct shard *shard);
 #endif

@@ -32,7 +32,7 @@ static enum status lock_folder(struct store *store, struct error *err)
 }
 
 static enum status open_vault(struct store *store, const char *key_file, bool create,
-                              uint8_t key_check[KEY_CHECK_BYTES], struct error *err)
+                              struct error *err)
 {
     char *path = key_file ? mem_printf("%s", key_file) : mem_printf("%s/store.key", store->folder);
     uint8_t secret[VAULT_SECRET_BYTES];
@@ -47,15 +47,15 @@ static enum status open_vault(struct store *store, const char *key_file, bool cr
     if (st == ST_OK) {
         store->vault = vault_new(secret);
         store->key_file = key_file ? realpath(key_file, NULL) : NULL;
-        vault_hash(store->vault, HASH_KEY_CHECK, BYTES_NONE, key_check, KEY_CHECK_BYTES);
+        vault_hash(store->vault, HASH_KEY_CHECK, BYTES_NONE, store->key_check, KEY_CHECK_BYTES);
     }
     explicit_bzero(secret, sizeof secret);
     free(path);
     return st;
 }
 
-static enum status open_shards(struct store *store, const struct manifest *manifest, bool create,
-                               struct error *err)
+static enum status open_shards(struct store *store, const struct manifest *manifest,
+                               enum shard_opening opening, struct error *err)
 {
     size_t count = manifest->shard_count;
     store->shard_count = count + SPECIAL_SHARDS;
@@ -63,35 +63,50 @@ static enum status open_shards(struct store *store, const struct manifest *manif
     enum status st = ST_OK;
     for (size_t i = 0; i < count && st == ST_OK; i++) {
         uint32_t end = i + 1 < count ? manifest->shards[i + 1].first_home : PATIENT_HOMES;
-        st = shard_open(store->folder, manifest->shards[i].id, manifest->shards[i].first_home,
-                        end - 1, create, &store->shards[i], err);
+        struct shard_name name = {manifest->shards[i].id, manifest->shards[i].first_home, end - 1};
+        st = shard_open(store->folder, name, opening, &store->shards[i], err);
     }
     for (uint32_t home = PATIENT_HOMES; home < HOME_END && st == ST_OK; home++)
-        st = shard_open(store->folder, 0, home, home, create, &store->shards[count++], err);
+        st = shard_open(store->folder, (struct shard_name){0, home, home}, opening,
+                        &store->shards[count++], err);
     return st;
+}
+
+enum status store_save_manifest(struct store *store, struct shard *const *shards, size_t count,
+                                struct error *err)
+{
+    struct manifest manifest = {.utc_offset_minutes = store->utc_offset_minutes,
+                                .key_file = store->key_file,
+                                .shard_count = count - SPECIAL_SHARDS};
+    memcpy(manifest.key_check, store->key_check, KEY_CHECK_BYTES);
+    for (size_t item = 0; item < STORE_MAX_ITEMS; item++)
+        manifest.compression[item] = store->compression[item];
+    for (size_t i = 0; i < manifest.shard_count; i++) {
+        manifest.shards[i].id = shards[i]->id;
+        manifest.shards[i].first_home = shards[i]->first_home;
+    }
+    return manifest_write(store->folder, &manifest, err);
 }
 
 static enum status make_files(struct store *store, const struct store_options *options,
                               const char *shards_folder, struct error *err)
 {
-    struct manifest manifest = {
-        .utc_offset_minutes =
-            options->has_utc_offset ? options->utc_offset_minutes : DEFAULT_UTC_OFFSET_MINUTES,
-        .shard_count = options->shards ? options->shards : STORE_DEFAULT_SHARDS};
+    struct manifest manifest = {.shard_count =
+                                    options->shards ? options->shards : STORE_DEFAULT_SHARDS};
     for (size_t i = 0; i < manifest.shard_count; i++) {
         manifest.shards[i].id = (uint32_t)i + 1;
         manifest.shards[i].first_home = (uint32_t)(i * PATIENT_HOMES / manifest.shard_count);
     }
-    store->utc_offset_minutes = manifest.utc_offset_minutes;
-    enum status st = open_vault(store, options->key_file, true, manifest.key_check, err);
-    manifest.key_file = store->key_file;
+    store->utc_offset_minutes =
+        options->has_utc_offset ? options->utc_offset_minutes : DEFAULT_UTC_OFFSET_MINUTES;
+    enum status st = open_vault(store, options->key_file, true, err);
     if (st == ST_OK)
         st = file_make_folder(shards_folder, err);
     if (st == ST_OK)
-        st = open_shards(store, &manifest, true, err);
+        st = open_shards(store, &manifest, SHARD_NEW, err);
     if (st == ST_OK)
         st = journal_create(store->folder, 0, err);
-    return st == ST_OK ? manifest_write(store->folder, &manifest, err) : st;
+    return st == ST_OK ? store_save_manifest(store, store->shards, store->shard_count, err) : st;
 }
 
 /* The manifest comes last. A marker tells a creation that a crash cut short, which may be done
@@ -117,17 +132,17 @@ static enum status reopen(struct store *store, const struct store_options *optio
     store->utc_offset_minutes = manifest->utc_offset_minutes;
     if (options->has_utc_offset && options->utc_offset_minutes != manifest->utc_offset_minutes)
         return error_set(err, ST_BAD_REQUEST, "cannot change the UTC offset of an existing store");
-    uint8_t key_check[KEY_CHECK_BYTES];
+    for (size_t item = 0; item < STORE_MAX_ITEMS; item++)
+        store->compression[item] = manifest->compression[item];
     const char *key_file = options->key_file ? options->key_file : manifest->key_file;
-    enum status st = open_vault(store, key_file, false, key_check, err);
-    if (st == ST_OK && memcmp(key_check, manifest->key_check, KEY_CHECK_BYTES) != 0)
+    enum status st = open_vault(store, key_file, false, err);
+    if (st == ST_OK && memcmp(store->key_check, manifest->key_check, KEY_CHECK_BYTES) != 0)
         st = error_set(err, ST_DAMAGED, "the key file is not this store's");
-    if (st == ST_OK && !bytes_equal(bytes_of(store->key_file), bytes_of(manifest->key_file))) {
-        struct manifest moved = *manifest;
-        moved.key_file = store->key_file;
-        st = manifest_write(store->folder, &moved, err);
-    }
-    return st == ST_OK ? open_shards(store, manifest, false, err) : st;
+    if (st == ST_OK)
+        st = open_shards(store, manifest, SHARD_STORED, err);
+    if (st == ST_OK && !bytes_equal(bytes_of(store->key_file), bytes_of(manifest->key_file)))
+        st = store_save_manifest(store, store->shards, store->shard_count, err);
+    return st;
 }
 
 static enum status open_files(struct store *store, const struct store_options *options,
@@ -156,6 +171,7 @@ enum status store_open(const struct store_options *options, struct store **store
     *opened = (struct store){.folder = mem_printf("%s", options->folder),
                              .lock_fd = -1,
                              .hospitals = hospitals_new(),
+                             .home_loads = mem_zeroed(PATIENT_HOMES, sizeof(atomic_uint)),
                              .checkpoint_lock = PTHREAD_MUTEX_INITIALIZER,
                              /* So that an import cannot starve single writes. */
                              .gate = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
@@ -167,6 +183,8 @@ enum status store_open(const struct store_options *options, struct store **store
         st = open_files(opened, options, err);
     if (st == ST_OK)
         st = writer_start(opened, err);
+    if (st == ST_OK)
+        st = shard_remove_strays(opened->folder, opened->shards, opened->shard_count, err);
     if (st == ST_OK)
         st = checkpointer_start(opened, err);
     if (st == ST_OK)
@@ -186,6 +204,7 @@ void store_close(struct store *store)
     for (size_t i = 0; i < store->shard_count; i++)
         shard_release(store->shards[i]);
     free(store->shards);
+    free(store->home_loads);
     hospitals_free(store->hospitals);
     vault_free(store->vault);
     if (store->lock_fd >= 0)
@@ -208,6 +227,26 @@ int store_utc_offset_minutes(const struct store *store)
 struct vault *store_vault(const struct store *store)
 {
     return store->vault;
+}
+
+enum compression store_compression(const struct store *store, unsigned item)
+{
+    return item < STORE_MAX_ITEMS ? store->compression[item] : COMPRESSION_NONE;
+}
+
+enum status store_set_compression(struct store *store, unsigned item, enum compression codec,
+                                  struct error *err)
+{
+    assert(item < STORE_MAX_ITEMS);
+    pthread_mutex_lock(&store->checkpoint_lock);
+    uint8_t before = atomic_exchange(&store->compression[item], (uint8_t)codec);
+    enum status st = store_health(store, err);
+    if (st == ST_OK)
+        st = store_save_manifest(store, store->shards, store->shard_count, err);
+    if (st != ST_OK)
+        store->compression[item] = before;
+    pthread_mutex_unlock(&store->checkpoint_lock);
+    return st;
 }
 
 size_t store_shard_at(const struct store *store, uint32_t home)

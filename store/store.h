@@ -7,7 +7,7 @@
 
 #include "base/error.h"
 
-enum { STORE_FORMAT = 1, STORE_DEFAULT_SHARDS = 16, STORE_MAX_SHARDS = 256 };
+enum { STORE_FORMAT = 1, STORE_DEFAULT_SHARDS = 16, STORE_MAX_SHARDS = 256, STORE_MAX_ITEMS = 256 };
 
 struct store;
 
@@ -35,6 +35,18 @@ struct vault *store_vault(const struct store *store);
 
 /* ST_OK while writes can be acknowledged; otherwise why they cannot. */
 MUST_CHECK enum status store_health(struct store *store, struct error *err);
+
+/* How an item's records are stored. The numbers are part of the format. A block that holds several
+ * items takes the codec of most of its records. */
+enum compression { COMPRESSION_NONE, COMPRESSION_LZ4, COMPRESSION_ZSTD, COMPRESSION_COUNT };
+
+const char *compression_name(enum compression codec);
+enum compression store_compression(const struct store *store, unsigned item);
+
+/* Holds for blocks written from now on. store_rewrite applies it to the rest, and trains zstd's
+ * dictionary. */
+MUST_CHECK enum status store_set_compression(struct store *store, unsigned item,
+                                             enum compression codec, struct error *err);
 
 /* Moves every acknowledged write into its shard's file, and trims the journal. */
 MUST_CHECK enum status store_checkpoint(struct store *store, struct error *err);

@@ -11,8 +11,7 @@ struct store *txn_store(const struct txn *txn)
 struct view *txn_view(struct txn *txn, uint32_t home)
 {
     for (size_t i = txn->view_count; i--;) {
-        const struct shard *shard = txn->views[i]->shard;
-        if (shard->first_home <= home && home <= shard->last_home)
+        if (shard_owns(txn->views[i]->shard, home))
             return txn->views[i];
     }
     txn->views = mem_grow(txn->views, txn->view_count, &txn->view_capacity, sizeof(struct view *));

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
+#include "base/clock.h"
 #include "store/state.h"
 
 static struct memtable *hold_unless_empty(struct memtable *table)
@@ -10,19 +11,24 @@ static struct memtable *hold_unless_empty(struct memtable *table)
     return table && !memtable_is_empty(table) ? memtable_hold(table) : NULL;
 }
 
+struct view *view_of_file(struct shard *shard)
+{
+    struct view *view = mem_alloc(sizeof *view);
+    memset(view, 0, offsetof(struct view, failure.message));
+    view->shard = shard_hold(shard);
+    shard_error(shard, mdb_txn_begin(shard->env, NULL, MDB_RDONLY, &view->txn), &view->failure);
+    return view;
+}
+
 /* Under view_lock. The file holds nothing that the memtables held here could contradict, since
  * only a frozen table is ever written to it, and that is let go under the same lock. */
 static struct view *view_of(struct store *store, struct shard *shard, bool unsynced)
 {
-    struct view *view = mem_alloc(sizeof *view);
-    view->shard = shard_hold(shard);
+    struct view *view = view_of_file(shard);
     view->active = unsynced ? memtable_hold(shard->active) : hold_unless_empty(shard->active);
     view->frozen = hold_unless_empty(shard->frozen);
     view->active_records = shard->active->synced_records;
     view->seq = unsynced ? UINT64_MAX : store->synced_seq;
-    view->txn = NULL;
-    view->failure.status = ST_OK;
-    shard_error(shard, mdb_txn_begin(shard->env, NULL, MDB_RDONLY, &view->txn), &view->failure);
     return view;
 }
 
@@ -37,6 +43,8 @@ struct view *view_new(struct store *store, uint32_t home, bool unsynced)
 enum status view_open(struct store *store, uint32_t home, struct view **view, struct error *err)
 {
     *view = view_new(store, home, false);
+    (*view)->opened_us = clock_steady_us();
+    store_count_home(store, home);
     enum status st = view_status(*view, err);
     if (st != ST_OK) {
         view_close(*view);
@@ -49,6 +57,11 @@ void view_close(struct view *view)
 {
     if (!view)
         return;
+    if (view->opened_us && view->read_bytes) {
+        view->shard->counts[COUNT_READS]++;
+        view->shard->counts[COUNT_READ_BYTES] += view->read_bytes;
+        view->shard->counts[COUNT_READ_US] += (uint64_t)(clock_steady_us() - view->opened_us);
+    }
     mdb_txn_abort(view->txn);
     memtable_release(view->active);
     memtable_release(view->frozen);
@@ -99,8 +112,11 @@ enum status snapshot_open(struct store *store, struct snapshot *snapshot, struct
     pthread_mutex_unlock(&store->view_lock);
 
     enum status st = ST_OK;
-    for (size_t i = 0; i < total && st == ST_OK; i++)
+    int64_t now_us = clock_steady_us();
+    for (size_t i = 0; i < total && st == ST_OK; i++) {
+        snapshot->views[i]->opened_us = now_us;
         st = view_status(snapshot->views[i], err);
+    }
     if (st != ST_OK)
         snapshot_close(snapshot);
     return st;

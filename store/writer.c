@@ -3,6 +3,7 @@
 #include <semaphore.h>
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "base/thread.h"
 #include "store/checkpoint.h"
 #include "store/journal.h"
@@ -29,6 +30,11 @@ static bool apply(struct store *store, struct bytes changes, uint64_t seq, const
         if (home == HOME_END)
             return false;
         size_t at = store_shard_at(store, home);
+        if (!held) {
+            shard_tally(store->shards[at], &change);
+            if (change.key.data[0] == TABLE_RECORDS)
+                store_count_home(store, home);
+        }
         if (!held || held[at] < seq)
             memtable_add(store->shards[at]->active, &change, seq);
     }
@@ -70,6 +76,7 @@ static struct commit_job *run_group(struct txn *txn, struct commit_job *first)
     struct error failure;
     enum status st = checkpoint_make_room(store, &failure);
     pthread_rwlock_wrlock(&store->gate);
+    int64_t started_us = clock_steady_us();
     struct commit_job *after = first;
     for (; after && journal_pending_bytes(store->journal) < GROUP_BYTES; after = after->next) {
         if (st == ST_OK)
@@ -84,6 +91,8 @@ static struct commit_job *run_group(struct txn *txn, struct commit_job *first)
             publish(store);
         else
             store_stop(store, &failure);
+        for (size_t i = 0; i < store->shard_count; i++)
+            shard_count_commit(store->shards[i], started_us);
     }
     pthread_rwlock_unlock(&store->gate);
     for (struct commit_job *job = first; st != ST_OK && job != after; job = job->next)

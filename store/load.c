@@ -1,0 +1,21 @@
+#include "store/load.h"
+
+#include "store/state.h"
+
+struct shard_load view_load(struct view *view)
+{
+    struct shard_load load = {0};
+    for (size_t i = 0; i < SHARD_COUNTS; i++)
+        load.counts[i] = view->shard->counts[i];
+    MDB_stat tree;
+    if (view->txn && mdb_stat(view->txn, view->shard->table, &tree) == 0)
+        load.used_bytes =
+            (tree.ms_branch_pages + tree.ms_leaf_pages + tree.ms_overflow_pages) * tree.ms_psize;
+    return load;
+}
+
+void store_take_home_loads(struct store *store, uint32_t loads[PATIENT_HOMES])
+{
+    for (size_t home = 0; home < PATIENT_HOMES; home++)
+        loads[home] = atomic_exchange(&store->home_loads[home], 0);
+}

@@ -1,0 +1,28 @@
+/* load.h: how much each shard is used. Threads: any. */
+#ifndef STORE_LOAD_H
+#define STORE_LOAD_H
+#include "store/view.h"
+
+/* Totals since the store was opened, or the shard was made by a split. */
+enum shard_count {
+    COUNT_READS, /* views that were read from */
+    COUNT_READ_BYTES,
+    COUNT_READ_US, /* for which those views were open */
+    COUNT_WRITES,  /* rows and spellings */
+    COUNT_WRITTEN_BYTES,
+    COUNT_COMMITS,   /* groups and bulk jobs that wrote to it */
+    COUNT_COMMIT_US, /* from their first decision until they were durable */
+    SHARD_COUNTS,
+};
+
+struct shard_load {
+    uint64_t counts[SHARD_COUNTS];
+    uint64_t used_bytes; /* in pages that hold blocks; a rewrite frees the rest of the file */
+};
+
+struct shard_load view_load(struct view *view);
+
+/* Reads of one patient and writes, by patient home, since the last call, which starts them again
+ * from zero. They show where a shard's load divides, and whether it can be divided at all. */
+void store_take_home_loads(struct store *store, uint32_t loads[PATIENT_HOMES]);
+#endif

@@ -1,0 +1,244 @@
+/* Checkpoints and bulk jobs are kept off the old file for the duration, so it stands still, and all
+ * that is written meanwhile is in its active memtable and the journal. The new files get the old
+ * one's mark, so that either can be replayed onto; then the memtable is handed over. */
+#include "store/rewrite.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/file.h"
+#include "store/block.h"
+#include "store/checkpoint.h"
+#include "store/manifest.h"
+#include "store/merge.h"
+#include "store/row.h"
+#include "store/state.h"
+
+#define SAMPLE_BYTES (2 * MIB)
+
+struct rewrite {
+    struct store *store;
+    const struct rewrite_order *order;
+    struct shard *old;
+    struct view *view; /* of the old file alone */
+    struct shard_mark mark;
+    struct shard *heirs[2];
+    size_t heir_count;
+    int64_t records_copied;
+};
+
+struct copy {
+    const struct rewrite *rewrite;
+    const struct shard *heir;
+    struct iter *iter;
+    bool started;
+    struct merge_order order;
+};
+
+static bool is_abandoned(const struct rewrite *rewrite)
+{
+    return rewrite->order->abandon && *rewrite->order->abandon;
+}
+
+static bool next_copied(void *context, struct change *change)
+{
+    struct copy *copy = context;
+    struct iter *iter = copy->iter;
+    do {
+        copy->started ? iter_next(iter) : iter_seek(iter, BYTES_NONE);
+        copy->started = true;
+    } while (iter->valid && !shard_owns(copy->heir, key_home(iter->key)));
+    if (!iter->valid || is_abandoned(copy->rewrite))
+        return false;
+    *change = (struct change){iter->key, iter->value, 0};
+    if (key_as_rowkey(iter->key)) {
+        struct row row;
+        row_decode_head(iter->value, &row);
+        copy->order.records += !(row.flags & ROW_VOIDED);
+    }
+    return true;
+}
+
+/* Patients' keys are hashes, so the first rows of a shard are a fair sample of it. */
+static enum status train(const struct rewrite *rewrite, struct shard *heir, struct error *err)
+{
+    struct buffer samples = {0};
+    size_t lengths[SAMPLE_BYTES / BLOCK_BYTES + 1] = {0};
+    size_t count = 0;
+    struct iter *iter = iter_new(rewrite->view);
+    struct key first;
+    key_start(&first, TABLE_RECORDS);
+    key_add_be(&first, heir->first_home, 2);
+    for (iter_seek(iter, key_bytes(&first));
+         iter_within(iter, bytes_at(first.data, 1)) && shard_owns(heir, key_home(iter->key)) &&
+         count < COUNT_OF(lengths);
+         iter_next(iter)) {
+        const struct rowkey *key = key_as_rowkey(iter->key);
+        if (!key || store_compression(rewrite->store, rowkey_item(key)) != COMPRESSION_ZSTD)
+            continue;
+        buffer_add(&samples, iter->value);
+        lengths[count] += iter->value.len;
+        count += lengths[count] >= BLOCK_BYTES;
+    }
+    iter_free(iter);
+    struct buffer trained = {0};
+    enum status st = ST_OK;
+    if (dictionary_train(buffer_bytes(&samples), lengths, count, &trained))
+        st = shard_set_dictionary(heir, buffer_bytes(&trained), err);
+    buffer_free(&trained);
+    buffer_free(&samples);
+    return st;
+}
+
+static enum status make_heir(struct rewrite *rewrite, struct shard_name name, struct error *err)
+{
+    struct shard **heir = &rewrite->heirs[rewrite->heir_count];
+    enum shard_opening opening = rewrite->order->splits ? SHARD_NEW : SHARD_DRAFT;
+    enum status st = shard_open(rewrite->store->folder, name, opening, heir, err);
+    if (st != ST_OK)
+        return st;
+    rewrite->heir_count++;
+    if (name.first_home < PATIENT_HOMES && (st = train(rewrite, *heir, err)) != ST_OK)
+        return st;
+
+    struct copy copy = {rewrite, *heir, iter_new(rewrite->view), false, {0}};
+    copy.order = (struct merge_order){next_copied, &copy, rewrite->mark.seq, 0, true};
+    st = merge_into_shard(rewrite->store, *heir, &copy.order, err);
+    iter_free(copy.iter);
+    rewrite->records_copied += copy.order.records;
+    if (st == ST_OK && is_abandoned(rewrite))
+        st = error_set(err, ST_BUSY, "could not finish the rewrite: the store is closing");
+    return st == ST_OK ? view_status(rewrite->view, err) : st;
+}
+
+static enum status make_heirs(struct rewrite *rewrite, struct error *err)
+{
+    const struct store *store = rewrite->store;
+    const struct shard *old = rewrite->old;
+    uint32_t cut = rewrite->order->home;
+    if (!rewrite->order->splits)
+        return make_heir(rewrite, (struct shard_name){old->id, old->first_home, old->last_home},
+                         err);
+    if (cut == old->first_home)
+        return error_set(err, ST_CONFLICT, "cannot split shard %u any further", old->id);
+    if (store->shard_count - SPECIAL_SHARDS == STORE_MAX_SHARDS)
+        return error_set(err, ST_CONFLICT, "cannot have more than %d shards", STORE_MAX_SHARDS);
+    uint32_t id = 0;
+    for (size_t i = 0; i < store->shard_count; i++)
+        id = MAX(id, store->shards[i]->id);
+    enum status st = make_heir(rewrite, (struct shard_name){id + 1, old->first_home, cut - 1}, err);
+    return st == ST_OK ? make_heir(rewrite, (struct shard_name){id + 2, cut, old->last_home}, err)
+                       : st;
+}
+
+/* The shard map with the heirs in place of the old shard; owned by the caller. */
+static struct shard **map_with_heirs(const struct rewrite *rewrite)
+{
+    const struct store *store = rewrite->store;
+    struct shard **shards = mem_zeroed(store->shard_count + 1, sizeof(struct shard *));
+    for (size_t from = 0, to = 0; from < store->shard_count; from++) {
+        if (store->shards[from] != rewrite->old)
+            shards[to++] = store->shards[from];
+        for (size_t i = 0; store->shards[from] == rewrite->old && i < rewrite->heir_count; i++)
+            shards[to++] = rewrite->heirs[i];
+    }
+    return shards;
+}
+
+/* The commit point. A failure may have come after it, so nothing may be written on either side. */
+static enum status switch_files(struct rewrite *rewrite, struct shard **shards, struct error *err)
+{
+    struct store *store = rewrite->store;
+    enum status st = rewrite->order->splits
+                         ? store_save_manifest(store, shards, store->shard_count + 1, err)
+                         : shard_adopt_draft(rewrite->heirs[0], err);
+    if (st != ST_OK)
+        store_stop(store, err);
+    return st;
+}
+
+static void hand_over(const struct rewrite *rewrite, uint64_t after_seq, uint64_t last_seq)
+{
+    for (size_t i = 0; i < rewrite->heir_count; i++) {
+        struct shard *heir = rewrite->heirs[i];
+        memtable_copy(rewrite->old->active, after_seq, last_seq, heir->first_home, heir->last_home,
+                      heir->active);
+        heir->active->synced_records = heir->active->records;
+    }
+}
+
+static void switch_map(struct rewrite *rewrite, struct shard **shards)
+{
+    struct store *store = rewrite->store;
+    pthread_mutex_lock(&store->view_lock);
+    uint64_t copied_seq = store->synced_seq;
+    pthread_mutex_unlock(&store->view_lock);
+    hand_over(rewrite, 0, copied_seq);
+
+    pthread_rwlock_wrlock(&store->gate);
+    hand_over(rewrite, copied_seq, store->synced_seq);
+    if (!rewrite->order->splits)
+        shard_copy_counts(rewrite->old, rewrite->heirs[0]);
+    pthread_mutex_lock(&store->view_lock);
+    free(store->shards);
+    store->shards = shards;
+    store->shard_count += rewrite->heir_count - 1;
+    pthread_mutex_unlock(&store->view_lock);
+    pthread_rwlock_unlock(&store->gate);
+}
+
+static enum status copy_old(struct rewrite *rewrite, struct error *err)
+{
+    rewrite->view = view_of_file(rewrite->old);
+    enum status st = view_status(rewrite->view, err);
+    if (st == ST_OK)
+        st = shard_read_mark(rewrite->old, rewrite->view->txn, &rewrite->mark, err);
+    if (st == ST_OK)
+        st = make_heirs(rewrite, err);
+    if (st == ST_OK && rewrite->records_copied != rewrite->mark.records)
+        st = shard_damaged(rewrite->old, "the count of records", err);
+    view_close(rewrite->view);
+    return st;
+}
+
+static enum status replace_old(struct rewrite *rewrite, struct error *err)
+{
+    enum status st = copy_old(rewrite, err);
+    struct shard **shards = st == ST_OK ? map_with_heirs(rewrite) : NULL;
+    if (st == ST_OK && (st = switch_files(rewrite, shards, err)) == ST_OK) {
+        switch_map(rewrite, shards);
+        if (rewrite->order->splits)
+            st = shard_remove_files(rewrite->old, err);
+        shard_release(rewrite->old);
+        return st;
+    }
+    rewrite->old->rewriting = false;
+    for (size_t i = 0; i < rewrite->heir_count; i++) {
+        struct error ignored; /* the next start removes whichever files are not in use */
+        if (!shards)
+            shard_remove_files(rewrite->heirs[i], &ignored);
+        shard_release(rewrite->heirs[i]);
+    }
+    free(shards);
+    return st;
+}
+
+enum status store_rewrite(struct store *store, const struct rewrite_order *order, struct error *err)
+{
+    pthread_mutex_lock(&store->checkpoint_lock);
+    struct rewrite rewrite = {store, order,
+                              .old = store->shards[store_shard_at(store, order->home)]};
+    /* Once the file's lock is had, no bulk job is at work on it, and later ones see the flag. */
+    pthread_mutex_lock(&rewrite.old->file_lock);
+    rewrite.old->rewriting = true;
+    pthread_mutex_unlock(&rewrite.old->file_lock);
+
+    enum status st = checkpoint_locked(store, err);
+    if (st == ST_OK)
+        st = replace_old(&rewrite, err);
+    else
+        rewrite.old->rewriting = false;
+    pthread_mutex_unlock(&store->checkpoint_lock);
+    return st;
+}
