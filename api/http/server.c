@@ -13,6 +13,8 @@
 enum { GRACE_US = 5000000, STOP_POLL_US = 2000, OWNER_CONNECTIONS = 64 };
 enum { FILES_BESIDE_CONNECTIONS = 900 }; /* shards, journals, scratch files and the like */
 
+/* Holds the headers. The library clears all of it after each request, so more costs time. */
+#define CONNECTION_MEMORY_BYTES (16 * KIB)
 #define TLS_PRIORITIES "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2"
 
 struct server {
@@ -40,7 +42,7 @@ static unsigned allow_connections(unsigned wanted)
 static enum status open_entrance(struct entrance *entrance, const struct server_options *options,
                                  unsigned threads, struct error *err)
 {
-    unsigned flags = MHD_USE_EPOLL_INTERNAL_THREAD | MHD_ALLOW_SUSPEND_RESUME | MHD_USE_TURBO;
+    unsigned flags = MHD_USE_EPOLL_INTERNAL_THREAD | MHD_ALLOW_SUSPEND_RESUME;
     struct MHD_OptionItem tls[] = {
         {MHD_OPTION_HTTPS_MEM_CERT, 0, (void *)options->tls_certificate},
         {MHD_OPTION_HTTPS_MEM_KEY, 0, (void *)options->tls_key},
@@ -61,6 +63,7 @@ static enum status open_entrance(struct entrance *entrance, const struct server_
         MHD_OPTION_THREAD_POOL_SIZE, threads > 1 ? threads : 0,
         MHD_OPTION_CONNECTION_LIMIT, options->connections,
         MHD_OPTION_CONNECTION_TIMEOUT, options->timeout_s,
+        MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_MEMORY_BYTES,
         MHD_OPTION_NOTIFY_CONNECTION, connection_notify, entrance,
         MHD_OPTION_URI_LOG_CALLBACK, connection_start_request, entrance,
         MHD_OPTION_NOTIFY_COMPLETED, connection_end_request, entrance,
