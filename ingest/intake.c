@@ -1,0 +1,243 @@
+#include "ingest/intake.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "ingest/intake_rows.h"
+#include "ingest/readers/lanes.h"
+
+/* Small enough to stay in a core's cache from being read until it is parsed. */
+enum { PIECE_BYTES = 256 * KIB };
+
+struct intake {
+    struct input input;
+    struct rules rules;
+    struct reader *reader;
+    struct intake_sheet *sheets;
+    size_t sheet_count;
+    struct arena arena;
+};
+
+struct run {
+    struct intake *intake;
+    const struct intake_sink *sink;
+    struct intake_lane *lanes[READER_LANES];
+    struct row_visitor *visitors[READER_LANES];
+    size_t lane_count;
+    bool read_again;
+};
+
+/* An empty sheet beside the real one is no reason to name sheets. */
+static bool names_sheets(const struct intake *intake)
+{
+    size_t used = 0;
+    for (size_t i = 0; i < intake->sheet_count; i++)
+        used += intake->sheets[i].layout.promise != PROMISE_BLANK;
+    return used > 1;
+}
+
+static enum status blame_sheet(const struct intake_sheet *sheet, struct error *err)
+{
+    const char *name = sheet->layout.sheet.name;
+    return name ? error_prefix(err, "sheet \"%s\": ", name) : err->status;
+}
+
+/* Any item with a field of that name will do, since they agree on what is a date. */
+static bool holds_dates(const struct schema *schema, const struct column *column)
+{
+    if (column->use != COLUMN_FIELD)
+        return false;
+    for (const struct dataset *item = NULL; (item = schema_next(schema, item));) {
+        const struct field *field = dataset_field(item, bytes_of(column->field));
+        if (field)
+            return field->type == TYPE_DATE || field->type == TYPE_TIME;
+    }
+    return false;
+}
+
+static void describe_sheet(struct intake *intake, struct intake_sheet *sheet)
+{
+    const struct layout *layout = &sheet->layout;
+    const struct error *problem = &layout->problem;
+    sheet->report = (struct intake_table){
+        .sheet = layout->sheet.name,
+        .format = intake->reader->format->name,
+        .encoding = layout->sheet.encoding,
+        .separator = layout->separator,
+        .unit = layout->sheet.unit,
+        .columns = layout->table,
+        .header_first = layout->header_first,
+        .header_last = layout->header_last,
+        .skipped = problem->status != ST_OK ? problem->message : NULL,
+    };
+    if (!layout->table || !layout->sheet.dates_from_1904)
+        return;
+    sheet->counts_from_1904 = arena_alloc(&intake->arena, layout->table->column_count);
+    for (size_t i = 0; i < layout->table->column_count; i++)
+        sheet->counts_from_1904[i] = holds_dates(intake->rules.schema, &layout->table->columns[i]);
+}
+
+static enum status find_tables(struct intake *intake, struct error *err)
+{
+    struct reader *reader = intake->reader;
+    intake->sheets = arena_zeroed(&intake->arena, reader->sheet_count, sizeof *intake->sheets);
+    intake->sheet_count = reader->sheet_count;
+    const struct intake_sheet *nearest = intake->sheets; /* to being readable */
+    for (size_t i = 0; i < intake->sheet_count; i++) {
+        struct intake_sheet *sheet = &intake->sheets[i];
+        struct layout *layout = &sheet->layout;
+        sheet->index = i;
+        sheet->tabular = reader->format->tabular;
+        layout->rules = &intake->rules;
+        enum status st = sheet->tabular
+                             ? layout_find(reader, i, &intake->rules, &intake->arena, layout, err)
+                             : reader->format->start(reader, i, 0, &layout->sheet, err);
+        if (st != ST_OK)
+            return blame_sheet(sheet, err);
+        describe_sheet(intake, sheet);
+        if (layout->promise > nearest->layout.promise)
+            nearest = sheet;
+    }
+    if (!nearest->report.skipped)
+        return ST_OK;
+    if (nearest->layout.promise == PROMISE_BLANK)
+        return error_set(err, ST_BAD_REQUEST, "the file is empty");
+    *err = nearest->layout.problem;
+    return blame_sheet(nearest, err);
+}
+
+enum status intake_open(const struct input *input, const struct intake_options *options,
+                        struct intake **opened, struct error *err)
+{
+    struct intake *intake = mem_zeroed(1, sizeof *intake);
+    const struct format *format;
+    intake->input = *input;
+    intake->rules = *options->rules;
+    enum status st = format_choose(input, options->format, &format, err);
+    if (st == ST_OK)
+        st = format->open(&intake->input, options->encoding, &intake->reader, err);
+    if (st == ST_OK)
+        st = find_tables(intake, err);
+    if (st != ST_OK) {
+        intake_close(intake);
+        intake = NULL;
+    }
+    *opened = intake;
+    return st;
+}
+
+void intake_close(struct intake *intake)
+{
+    if (!intake)
+        return;
+    if (intake->reader)
+        intake->reader->format->close(intake->reader);
+    arena_free(&intake->arena);
+    free(intake);
+}
+
+static void report_progress(void *context, uint64_t done_bytes)
+{
+    const struct run *run = context;
+    uint64_t total_bytes = run->intake->input.size_bytes;
+    if (run->sink->progress)
+        run->sink->progress(run->sink->context, MIN(done_bytes, total_bytes), total_bytes);
+}
+
+/* Adds up what the lanes saw, and asks whether it changes the reading of any row. */
+static void conclude_sheet(struct run *run, struct intake_sheet *sheet)
+{
+    struct intake_table *report = &sheet->report;
+    struct evidence evidence = {0};
+    report->records = report->refused = 0;
+    memset(report->passed, 0, sizeof report->passed);
+    for (size_t i = 0; i < run->lane_count; i++) {
+        const struct intake_tally *tally = &run->lanes[i]->tally;
+        report->records += tally->records;
+        report->refused += tally->refused;
+        for (size_t kind = 0; kind < PASSED_KIND_COUNT; kind++)
+            report->passed[kind] += tally->passed[kind];
+        evidence_merge(&evidence, &tally->evidence);
+    }
+    if (sheet->judged || !sheet->layout.table)
+        return;
+    sheet->judged = true;
+    struct reader *reader = run->intake->reader;
+    run->read_again |= table_judge(sheet->layout.table, &evidence);
+    if (reader->format->found_merged_rows)
+        run->read_again |= reader->format->found_merged_rows(reader, sheet->layout.header_last);
+}
+
+static enum status read_sheets(struct run *run, struct error *err)
+{
+    struct intake *intake = run->intake;
+    struct reader *reader = intake->reader;
+    for (size_t i = 0; i < intake->sheet_count; i++) {
+        struct intake_sheet *sheet = &intake->sheets[i];
+        struct sheet facts;
+        if (reader->format->start(reader, i, sheet->layout.separator, &facts, err) != ST_OK)
+            return blame_sheet(sheet, err);
+        for (size_t lane = 0; lane < run->lane_count; lane++)
+            intake_lane_start(run->lanes[lane], sheet);
+        const struct lanes_job job = {.reader = reader,
+                                      .visitors = run->visitors,
+                                      .lane_count = facts.in_order ? 1 : run->lane_count,
+                                      .piece_bytes = PIECE_BYTES,
+                                      .progress = report_progress,
+                                      .context = run};
+        if (lanes_read(&job, err) != ST_OK) {
+            bool unreadable = err->status == ST_BAD_REQUEST || err->status == ST_TOO_LARGE;
+            return unreadable ? blame_sheet(sheet, err) : err->status;
+        }
+        conclude_sheet(run, sheet);
+    }
+    return ST_OK;
+}
+
+enum status intake_run(struct intake *intake, const struct intake_sink *sink, struct error *err)
+{
+    struct run run = {
+        .intake = intake, .sink = sink, .lane_count = sink->parallel ? thread_workers() : 1};
+    for (size_t i = 0; i < run.lane_count; i++) {
+        run.lanes[i] = intake_lane_new(sink, i);
+        run.visitors[i] = &run.lanes[i]->visitor;
+    }
+    enum status st = read_sheets(&run, err);
+    if (st == ST_OK && run.read_again) {
+        st = sink->start_over(sink->context, err);
+        if (st == ST_OK)
+            st = read_sheets(&run, err);
+    }
+    if (st == ST_OK)
+        report_progress(&run, intake->input.size_bytes);
+    for (size_t i = 0; i < run.lane_count; i++)
+        intake_lane_free(run.lanes[i]);
+    return st;
+}
+
+size_t intake_table_count(const struct intake *intake)
+{
+    return intake->sheet_count;
+}
+
+const struct intake_table *intake_table(const struct intake *intake, size_t index)
+{
+    return &intake->sheets[index].report;
+}
+
+void intake_write_place(const struct intake *intake, uint64_t place, struct buffer *out)
+{
+    const struct intake_table *table = intake_table(intake, intake_place_table(place));
+    if (table->sheet && names_sheets(intake))
+        buffer_printf(out, "sheet \"%s\" ", table->sheet);
+    buffer_printf(out, "%s %" PRIu64, table->unit, intake_place_number(place));
+}
+
+const char *intake_passed_name(enum passed_kind kind)
+{
+    static const char *const names[PASSED_KIND_COUNT] = {
+        [PASSED_EMPTY] = "empty", [PASSED_TITLE] = "title", [PASSED_HEADER] = "repeated_header",
+        [PASSED_TOTAL] = "total", [PASSED_NOTE] = "note",
+    };
+    return names[kind];
+}

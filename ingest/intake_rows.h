@@ -1,0 +1,37 @@
+/* intake_rows.h: what the intake does with each row that a reader yields. Only intake.c uses it. */
+#ifndef INGEST_INTAKE_ROWS_H
+#define INGEST_INTAKE_ROWS_H
+#include "ingest/intake.h"
+#include "ingest/readers/layout.h"
+
+struct intake_sheet {
+    size_t index;
+    bool tabular;
+    bool judged; /* it has been read to its end, so its verdicts and merged cells are known */
+    struct layout layout;
+    bool *counts_from_1904; /* for each column, or NULL if none does */
+    struct intake_table report;
+};
+
+struct intake_tally {
+    uint64_t records, refused;
+    uint64_t passed[PASSED_KIND_COUNT];
+    struct evidence evidence;
+};
+
+struct intake_lane {
+    struct row_visitor visitor;
+    struct intake_tally tally;
+
+    const struct intake_sink *sink;
+    size_t number;
+    const struct intake_sheet *sheet;
+    struct arena arena; /* for one row */
+    struct record record;
+    struct findings findings;
+};
+
+NEVER_NULL struct intake_lane *intake_lane_new(const struct intake_sink *sink, size_t number);
+void intake_lane_start(struct intake_lane *lane, const struct intake_sheet *sheet);
+void intake_lane_free(struct intake_lane *lane);
+#endif

@@ -1,0 +1,160 @@
+#include "ingest/readers/header.h"
+
+#include "base/text.h"
+
+#define HEAD_LIMIT_BYTES (8 * MIB)
+enum {
+    HEADER_ROW_LIMIT = 3,
+    HEADER_LEAST_SCORE = 2,
+    SAMPLE_RECORDS = 32, /* enough to see how the rows end */
+};
+
+static enum status keep_row(struct row_visitor *visitor, const struct sheet_row *row,
+                            struct error *err)
+{
+    struct head *head = (struct head *)visitor;
+    struct row_shape shape = row_shape_of(row);
+    (void)err;
+    if (!shape.filled)
+        return ST_OK;
+    struct raw *cells = arena_alloc(&head->arena, row->cell_count * sizeof *cells);
+    for (size_t i = 0; i < row->cell_count; i++)
+        cells[i] = (struct raw){.kind = row->cells[i].kind,
+                                .text = arena_copy(&head->arena, row->cells[i].text)};
+    head->rows[head->count] = (struct sheet_row){row->number, cells, row->cell_count, NULL};
+    head->shapes[head->count] = shape;
+
+    if (row_shape_is_record(&shape) || head->records_below) {
+        head->records_below += head_has_header(head);
+    } else if (shape.filled > head->best_score && !row->fault) {
+        size_t score = table_score_header(head->rules, cells, row->cell_count);
+        if (score > head->best_score) {
+            head->best = head->count;
+            head->best_score = score;
+        } else if (head_has_header(head) && shape.numeric >= 2 && !shape.has_label) {
+            head->records_below = head->best_score > HEADER_LEAST_SCORE;
+        }
+    }
+    visitor->satisfied = ++head->count == HEAD_ROW_LIMIT || head->records_below == SAMPLE_RECORDS ||
+                         head->arena.held_bytes > HEAD_LIMIT_BYTES;
+    return ST_OK;
+}
+
+void head_start(struct head *head, const struct rules *rules)
+{
+    arena_free(&head->arena);
+    head->visitor = (struct row_visitor){.visit = keep_row};
+    head->rules = rules;
+    head->count = head->best = head->best_score = head->records_below = 0;
+}
+
+bool head_has_header(const struct head *head)
+{
+    return head->best_score >= HEADER_LEAST_SCORE;
+}
+
+/* A merged heading is only in its leftmost cell, in a workbook as in its CSV. So a heading is taken
+ * to reach right for as long as the cells beside it are blank and those below them are not. */
+static struct raw join_column(const struct head *head, struct header rows, size_t column,
+                              struct bytes *reaching)
+{
+    struct raw heading = {.kind = RAW_TEXT};
+    size_t lowest = rows.last;
+    while (lowest > rows.first && !row_cell_text(&head->rows[lowest], column).len)
+        lowest--;
+    bool new_group = false;
+    for (size_t i = rows.first; i <= rows.last; i++) {
+        struct bytes own = row_cell_text(&head->rows[i], column);
+        struct bytes *text = &reaching[i - rows.first];
+        new_group |= own.len || i >= lowest;
+        if (new_group)
+            *text = own;
+        if (text->len && !bytes_equal(*text, heading.text)) {
+            heading.name = heading.text;
+            heading.text = *text;
+        }
+        if (i == lowest)
+            *text = BYTES_NONE;
+    }
+    return heading;
+}
+
+static struct header bind_rows(const struct head *head, size_t first, size_t last, size_t width,
+                               struct arena *arena)
+{
+    struct header header = {first, last, NULL};
+    struct bytes reaching[HEADER_ROW_LIMIT] = {0};
+    for (size_t i = first; i <= last; i++)
+        width = MAX(width, head->rows[i].cell_count);
+    struct raw *headings = arena_alloc(arena, width * sizeof *headings);
+    for (size_t column = 0; column < width; column++)
+        headings[column] = join_column(head, header, column, reaching);
+    header.table = table_bind(head->rules, headings, width, arena);
+    return header;
+}
+
+bool header_columns_agree(const struct column *a, const struct column *b)
+{
+    if (a->use == COLUMN_FIELD && b->use == COLUMN_FIELD)
+        return !strcmp(a->field, b->field);
+    return a->use != COLUMN_FIELD && b->use != COLUMN_FIELD;
+}
+
+/* Whether the joined rows name more fields, or as many but other ones: 目标 above 体重. */
+static bool says_more(const struct table *joined, const struct table *table)
+{
+    if (joined->field_count != table->field_count)
+        return joined->field_count > table->field_count;
+    for (size_t i = 0; i < table->column_count; i++)
+        if (!header_columns_agree(&joined->columns[i], &table->columns[i]))
+            return true;
+    return false;
+}
+
+/* Units, or the headings in a second language: nothing that could be a patient's name or number. */
+static bool only_explains(const struct head *head, size_t index, const struct table *table)
+{
+    const struct sheet_row *row = &head->rows[index];
+    for (size_t i = 0; i < MIN(row->cell_count, table->column_count); i++) {
+        const struct column *column = &table->columns[i];
+        struct bytes text = row_cell_text(row, i);
+        if (!text.len || column->use != COLUMN_FIELD ||
+            (strcmp(column->field, "name") != 0 && strcmp(column->field, "id_number") != 0))
+            continue;
+        uint32_t first = text_next(&text);
+        if (text_class_of(first) == TEXT_LETTER &&
+            !table_score_header(head->rules, &row->cells[i], 1))
+            return false;
+    }
+    return true;
+}
+
+static bool could_be_headings(const struct row_shape *shape)
+{
+    return !shape->numeric && !shape->has_long_number && !shape->has_label;
+}
+
+struct header header_find(const struct head *head, size_t least_columns, struct arena *arena)
+{
+    struct arena trials = {0};
+    struct header header = bind_rows(head, head->best, head->best, 0, &trials);
+    while (header.last - header.first + 1 < HEADER_ROW_LIMIT && header.last + 1 < head->count &&
+           could_be_headings(&head->shapes[header.last + 1])) {
+        struct header joined = bind_rows(head, header.first, header.last + 1, 0, &trials);
+        if (joined.table->field_count <= header.table->field_count &&
+            (joined.table->field_count < header.table->field_count ||
+             !only_explains(head, joined.last, header.table)))
+            break;
+        header = joined;
+    }
+    while (header.last - header.first + 1 < HEADER_ROW_LIMIT && header.first &&
+           !row_shape_is_record(&head->shapes[header.first - 1]) &&
+           !head->shapes[header.first - 1].has_label) {
+        struct header joined = bind_rows(head, header.first - 1, header.last, 0, &trials);
+        if (!says_more(joined.table, header.table))
+            break;
+        header = joined;
+    }
+    arena_free(&trials);
+    return bind_rows(head, header.first, header.last, least_columns, arena);
+}

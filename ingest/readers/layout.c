@@ -1,0 +1,223 @@
+#include "ingest/readers/layout.h"
+
+#include <stdlib.h>
+
+#include "ingest/readers/header.h"
+#include "ingest/readers/lanes.h"
+#include "ingest/readers/remarks.h"
+
+enum { HEAD_PIECE_BYTES = 16 * KIB };
+
+static enum status read_head(struct reader *reader, size_t sheet, char separator,
+                             struct layout *layout, struct head *head, struct error *err)
+{
+    struct row_visitor *visitor = &head->visitor;
+    const struct lanes_job job = {
+        .reader = reader, .visitors = &visitor, .lane_count = 1, .piece_bytes = HEAD_PIECE_BYTES};
+    head_start(head, layout->rules);
+    layout->separator = separator;
+    if (reader->format->start(reader, sheet, separator, &layout->sheet, err) != ST_OK)
+        return err->status;
+    return lanes_read(&job, err);
+}
+
+/* The separator is the one that reveals the most headings. Under a wrong one quotes may not pair,
+ * so only the errors of the right one count. */
+static enum status read_best_head(struct reader *reader, size_t sheet, struct layout *layout,
+                                  struct head *head, struct error *err)
+{
+    const char *separators = reader->format->separators;
+    if (!separators)
+        return read_head(reader, sheet, 0, layout, head, err);
+    char best = *separators;
+    size_t best_score = 0;
+    for (; *separators; separators++) {
+        enum status st = read_head(reader, sheet, *separators, layout, head, err);
+        if (st != ST_OK && st != ST_BAD_REQUEST && st != ST_TOO_LARGE)
+            return st;
+        if (!head_has_header(head) || head->best_score <= best_score)
+            continue;
+        if (head->records_below && 2 * head->best_score > head->shapes[head->best].filled)
+            return st;
+        best = *separators;
+        best_score = head->best_score;
+    }
+    return read_head(reader, sheet, best, layout, head, err);
+}
+
+static uint64_t hash_row(const struct sheet_row *row)
+{
+    uint64_t hash = 0;
+    for (size_t i = 0; i < row->cell_count; i++) {
+        struct bytes text = row_cell_text(row, i);
+        if (text.len)
+            hash = bytes_hash(text, hash + i);
+    }
+    return hash;
+}
+
+static void note_columns(struct layout *layout)
+{
+    const struct table *table = layout->table;
+    layout->id_column = layout->time_column = layout->margin_column = SIZE_MAX;
+    for (size_t i = 0; i < table->column_count; i++) {
+        const struct column *column = &table->columns[i];
+        if (column->use == COLUMN_UNNAMED)
+            continue;
+        layout->margin_column = MIN(layout->margin_column, i);
+        layout->named_width = i + 1;
+        if (column->use == COLUMN_FIELD && !strcmp(column->field, "id_number"))
+            layout->id_column = i;
+        if (column->use == COLUMN_FIELD && !strcmp(column->field, "time"))
+            layout->time_column = MIN(layout->time_column, i);
+    }
+}
+
+/* One odd row is a mistake; what all of them do is the writer's habit. */
+static void note_widths(struct layout *layout, const struct head *head, size_t first_row)
+{
+    size_t records = 0;
+    size_t short_rows = 0;
+    size_t least = SIZE_MAX;
+    size_t most = 0;
+    bool ends_empty = false;
+    for (size_t i = first_row; i < head->count; i++) {
+        const struct sheet_row *row = &head->rows[i];
+        if (!row_shape_is_record(&head->shapes[i]))
+            continue;
+        records++;
+        short_rows += row->cell_count < layout->named_width;
+        least = MIN(least, row->cell_count);
+        most = MAX(most, row->cell_count);
+        ends_empty |= !row_cell_text(row, row->cell_count - 1).len;
+    }
+    bool habit = records > 1 && least == most && most >= layout->named_width;
+    layout->usual_width = habit ? most : layout->table->column_count;
+    layout->ragged = short_rows > 1 && least < most && !ends_empty;
+}
+
+static void settle(struct layout *layout, const struct head *head, struct arena *arena)
+{
+    /* In a workbook no cell can slip, so one beside the table is just a column with no heading. */
+    size_t widest = 0;
+    for (size_t i = head->best; i < head->count && !layout->sheet.positional; i++)
+        widest = MAX(widest, head->rows[i].cell_count);
+    struct header header = header_find(head, widest, arena);
+    layout->promise = PROMISE_HEADER;
+    if (table_check(header.table, &layout->problem) != ST_OK)
+        return;
+    layout->promise = PROMISE_TABLE;
+    layout->table = header.table;
+    size_t size = header.table->column_count * sizeof *layout->bound;
+    layout->bound = memcpy(arena_alloc(arena, size), header.table->columns, size);
+    layout->header_first = head->rows[header.first].number;
+    layout->header_last = head->rows[header.last].number;
+    layout->head_count = header.last + 1;
+    layout->head_hashes = arena_alloc(arena, layout->head_count * sizeof *layout->head_hashes);
+    for (size_t i = 0; i < layout->head_count; i++)
+        layout->head_hashes[i] = hash_row(&head->rows[i]);
+    note_columns(layout);
+    note_widths(layout, head, header.last + 1);
+}
+
+enum status layout_find(struct reader *reader, size_t sheet, const struct rules *rules,
+                        struct arena *arena, struct layout *layout, struct error *err)
+{
+    struct head *head = mem_zeroed(1, sizeof *head);
+    *layout = (struct layout){.rules = rules};
+    enum status st = read_best_head(reader, sheet, layout, head, err);
+    layout->promise = head->count ? PROMISE_TEXT : PROMISE_BLANK;
+    if (st == ST_OK && head_has_header(head)) {
+        settle(layout, head, arena);
+    } else if (!head->count) {
+        error_set(&layout->problem, ST_BAD_REQUEST, "there is nothing in it");
+    } else {
+        error_set(&layout->problem, ST_BAD_REQUEST, "no header was found in the first %d rows",
+                  HEAD_ROW_LIMIT);
+        error_hint(
+            &layout->problem,
+            "A row must name the columns, as 身份证号 and 随访日期 or id_number and time do. "
+            "Use --map COLUMN=FIELD for other names%s.",
+            layout->sheet.encoding ? ", or --encoding if the text is misread" : "");
+    }
+    arena_free(&head->arena);
+    free(head);
+    return st;
+}
+
+static bool repeats_head(const struct layout *layout, const struct sheet_row *row)
+{
+    uint64_t hash = hash_row(row);
+    for (size_t i = 0; i < layout->head_count; i++)
+        if (layout->head_hashes[i] == hash)
+            return true;
+    return false;
+}
+
+/* A header that is spelled another way, as where two files were pasted together. */
+static enum row_role role_of_headings(const struct layout *layout, const struct sheet_row *row,
+                                      struct arena *scratch)
+{
+    const struct table *theirs = table_bind(layout->rules, row->cells, row->cell_count, scratch);
+    for (size_t i = 0; i < theirs->column_count; i++) {
+        const struct column *column = &theirs->columns[i];
+        const struct column *ours = i < layout->table->column_count ? &layout->bound[i] : NULL;
+        /* A note tells of a unit, which must be the same too. */
+        if (ours ? !header_columns_agree(column, ours) ||
+                       (ours->use == COLUMN_FIELD &&
+                        !bytes_equal(bytes_of(column->note), bytes_of(ours->note)))
+                 : column->use == COLUMN_FIELD)
+            return ROLE_OTHER_HEADER;
+    }
+    return ROLE_HEADER_AGAIN;
+}
+
+static bool holds_number(const struct sheet_row *row, size_t column)
+{
+    return column < row->cell_count && row_text_is_numeric(row->cells[column].text);
+}
+
+static enum row_role role_below_header(const struct layout *layout, const struct sheet_row *row,
+                                       const struct row_shape *shape, struct arena *scratch)
+{
+    if (repeats_head(layout, row) && !row_shape_is_record(shape))
+        return ROLE_HEADER_AGAIN;
+    if (remarks_is_total(row, shape, scratch))
+        return ROLE_TOTAL;
+    if (row_shape_is_record(shape))
+        return ROLE_RECORD;
+    if (!shape->has_label && !shape->has_date && shape->filled > 2) {
+        size_t score = table_score_header(layout->rules, row->cells, row->cell_count);
+        if (score > 2 || (score == 2 && layout->table->field_count == 2))
+            return role_of_headings(layout, row, scratch);
+    }
+    if (holds_number(row, layout->id_column) && shape->numeric > 1)
+        return ROLE_RECORD;
+    bool in_margin = shape->first <= layout->margin_column;
+    bool in_field = shape->first < layout->table->column_count &&
+                    layout->table->columns[shape->first].use == COLUMN_FIELD;
+    return remarks_is_note(row, shape, in_margin, in_field, scratch) ? ROLE_NOTE : ROLE_RECORD;
+}
+
+enum row_role layout_role(const struct layout *layout, const struct sheet_row *row,
+                          struct arena *scratch)
+{
+    bool below = layout->table && row->number > layout->header_last;
+    if (below && holds_number(row, layout->id_column) && holds_number(row, layout->time_column))
+        return ROLE_RECORD;
+    struct row_shape shape = row_shape_of(row);
+    if (!shape.filled)
+        return row->fault && below ? ROLE_RECORD : ROLE_EMPTY;
+    if (below)
+        return role_below_header(layout, row, &shape, scratch);
+    if (layout->table && row->number >= layout->header_first)
+        return ROLE_HEADER;
+    return row_shape_is_record(&shape) ? ROLE_STRAY_RECORD : ROLE_TITLE;
+}
+
+bool layout_fits(const struct layout *layout, size_t cell_count)
+{
+    return !layout->sheet.positional || cell_count == layout->table->column_count ||
+           cell_count == layout->usual_width || cell_count == layout->named_width ||
+           (layout->ragged && cell_count < layout->named_width);
+}

@@ -1,0 +1,52 @@
+/* layout.h: how a sheet is laid out, and what each of its rows is.
+ * Threads: once found, any number may judge rows by one layout. */
+#ifndef INGEST_READERS_LAYOUT_H
+#define INGEST_READERS_LAYOUT_H
+#include "ingest/readers/reader.h"
+#include "schema/table.h"
+
+/* How near a sheet comes to being a table of records. */
+enum promise { PROMISE_BLANK, PROMISE_TEXT, PROMISE_HEADER, PROMISE_TABLE };
+
+struct layout {
+    struct sheet sheet;
+    char separator;
+    enum promise promise;
+    struct table *table; /* NULL if no row could be stored, and then `problem` says why */
+    struct error problem;
+    uint64_t header_first, header_last;
+
+    const struct rules *rules;
+    const struct column *bound;    /* the table's columns before any verdict was noted in them */
+    size_t id_column, time_column; /* SIZE_MAX if there is none */
+    size_t margin_column;          /* the first with a heading, where remarks are written */
+    size_t named_width;            /* up to the last heading */
+    size_t usual_width;            /* of the first records, if they agree; else the header's */
+    bool ragged;                   /* the writer leaves out the empty cells that end a row */
+    uint64_t *head_hashes;         /* of the header's rows and those above it */
+    size_t head_count;
+};
+
+enum row_role {
+    ROLE_RECORD,
+    ROLE_EMPTY,
+    ROLE_TITLE,
+    ROLE_HEADER,
+    ROLE_HEADER_AGAIN,
+    ROLE_OTHER_HEADER, /* of other columns than the sheet began with */
+    ROLE_TOTAL,
+    ROLE_NOTE,
+    ROLE_STRAY_RECORD, /* under no header */
+};
+
+/* Reads the top of the sheet. A sheet without a usable header is no error. */
+MUST_CHECK enum status layout_find(struct reader *reader, size_t sheet, const struct rules *rules,
+                                   struct arena *arena, struct layout *layout, struct error *err);
+
+/* In doubt a row is a ROLE_RECORD, which the normaliser will refuse with its reasons. */
+enum row_role layout_role(const struct layout *layout, const struct sheet_row *row,
+                          struct arena *scratch);
+
+/* False if the count of cells shows that one was added or lost, so that others may have moved. */
+bool layout_fits(const struct layout *layout, size_t cell_count);
+#endif

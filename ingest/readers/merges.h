@@ -1,0 +1,30 @@
+/* merges.h: cells that are merged down several rows, such as a patient's beside that patient's
+ * visits. A workbook keeps the value in the top cell alone; these give it to the rows below. */
+#ifndef INGEST_READERS_MERGES_H
+#define INGEST_READERS_MERGES_H
+#include "ingest/readers/reader.h"
+
+struct merge {
+    uint32_t first_row, last_row, column;
+};
+
+/* A zeroed one is empty. */
+struct merges {
+    struct merge *list;
+    size_t count, capacity;
+    size_t next;                 /* the first that has not begun */
+    struct merged_cell *columns; /* what each column is repeating */
+};
+
+MUST_CHECK enum status merges_add(struct merges *merges, struct merge merge, struct error *err);
+
+/* Drops those that begin at or above `row`, and sorts the rest. True if any are left. */
+bool merges_keep_below(struct merges *merges, uint64_t row);
+
+/* Rows must come in order after a rewind. `cells` has room for READER_COLUMN_LIMIT, and the
+ * new count of them is returned. A row with no value of its own stays empty. */
+void merges_rewind(struct merges *merges);
+size_t merges_fill(struct merges *merges, uint64_t row, struct raw *cells, size_t count);
+
+void merges_free(struct merges *merges);
+#endif

@@ -1,0 +1,101 @@
+#include "ingest/readers/remarks.h"
+
+#include <ctype.h>
+
+#include "base/text.h"
+
+enum { LABEL_LIMIT_BYTES = 256, MIDDLE_DOT = 0xB7 };
+
+/* As text_search_key gives them: in lower case, with no spaces. */
+static const char *const total_words[] = {
+    "合计",       "总计", "小计",    "共计",   "累计",  "汇总",   "总数",
+    "总人数",     "平均", "平均值",  "平均数", "total", "totals", "subtotal",
+    "grandtotal", "sum",  "average", "mean",   NULL,
+};
+static const char *const note_openings[] = {
+    "注:",  "注意", "备注", "说明",   "填表",     "填报",      "制表",       "审核",      "复核",
+    "签名", "签字", "盖章", "负责人", "单位",     "统计人",    "录入",       "打印",      "导出",
+    "上报", "院长", "村医", "经办",   "以下空白", "数据来源",  "note:",      "notes:",    "source:",
+    "#",    "※",    "```",  "---",    "signed",   "signature", "preparedby", "checkedby", NULL,
+};
+
+static struct bytes key_of(const struct sheet_row *row, size_t column, struct arena *scratch)
+{
+    struct bytes text = row_cell_text(row, column);
+    size_t len = MIN(text.len, LABEL_LIMIT_BYTES);
+    while (len < text.len && (text.data[len] & 0xC0) == 0x80)
+        len--;
+    return text_search_key(bytes_at(text.data, len), scratch);
+}
+
+bool remarks_is_total(const struct sheet_row *row, const struct row_shape *shape,
+                      struct arena *scratch)
+{
+    if (shape->has_date)
+        return false;
+    size_t column = shape->first;
+    while (column < row->cell_count &&
+           (!row_cell_text(row, column).len || row_text_is_numeric(row_cell_text(row, column))))
+        column++;
+    struct bytes key = key_of(row, column, scratch);
+    for (const char *const *at = total_words; *at; at++) {
+        struct bytes word = bytes_of(*at);
+        /* The sum of a column of ID numbers is as long as one, so only a bare word outweighs it. */
+        if (bytes_equal(key, word) && (column == shape->first || !shape->has_long_number))
+            return true;
+        if (key.len <= word.len || shape->has_long_number)
+            continue;
+        bool latin = isalpha(word.data[0]);
+        if ((bytes_starts_with(key, word) && !(latin && isalpha(key.data[word.len]))) ||
+            (!latin && bytes_equal(bytes_skip(key, key.len - word.len), word)))
+            return true;
+    }
+    return false;
+}
+
+/* Words and then a colon, as in 填表人：; a time of day is not one. */
+static bool is_labelled(struct bytes key)
+{
+    for (size_t i = 0; i < key.len && !isdigit(key.data[i]); i++)
+        if (key.data[i] == ':')
+            return i > 0;
+    return false;
+}
+
+/* Longer than a name, and not a row that was written with some other separator. */
+static bool is_sentence(struct bytes text)
+{
+    size_t ideographs = 0;
+    size_t spaces = 0;
+    size_t numbers_after_separators = 0;
+    uint32_t before = 0;
+    while (text.len) {
+        uint32_t character = text_next(&text);
+        if (character == MIDDLE_DOT)
+            return false;
+        ideographs += character >= 0x3000;
+        spaces += character == ' ' && before != ' ';
+        numbers_after_separators +=
+            character - '0' < 10 && before && before < 0x80 && strchr(",;|\t ", (int)before);
+        before = character;
+    }
+    return (ideographs >= 6 || spaces >= 3) && numbers_after_separators < 3;
+}
+
+bool remarks_is_note(const struct sheet_row *row, const struct row_shape *shape, bool in_margin,
+                     bool in_field, struct arena *scratch)
+{
+    if (shape->numeric > 2)
+        return false;
+    struct bytes key = key_of(row, shape->first, scratch);
+    for (const char *const *opening = note_openings; *opening; opening++)
+        if (bytes_starts_with(key, bytes_of(*opening)))
+            return true;
+    if (in_field && !in_margin)
+        return false;
+    if (is_labelled(key))
+        return true;
+    /* A lone cell in no field's column is most often the serial number of a row left unfilled. */
+    struct bytes text = row_cell_text(row, shape->first);
+    return shape->filled == 1 && (is_sentence(text) || (!in_field && text_length(text) < 16));
+}
