@@ -18,6 +18,18 @@ const struct route routes[] = {
     {POST, "/v1/records", WRITERS, RECORD, WRITE_PARAMS, RUN_INLINE, records_post},
     {POST, "/v1/records/batch", WRITERS, BATCH, BATCH_PARAMS, RUN_WRITE, batch_post},
 
+    {GET, "/v1/patients/{patient}/records", READERS, 0, "*", RUN_INLINE, history_get},
+    {GET, "/v1/patients", READERS, 0, "*", RUN_QUERY, patients_get},
+    {GET, "/v1/records", READERS, 0, "*", RUN_QUERY, records_get},
+    {GET, "/v1/records/{id}", READERS, 0, "fields labels", RUN_INLINE, record_get},
+
+    {GET, "/v1/indexes", ADMIN, 0, "", RUN_QUERY, indexes_get},
+    {POST, "/v1/indexes", ADMIN, DOCUMENT, "wait", RUN_TASK, indexes_post},
+    {GET, "/v1/indexes/{name}", ADMIN, 0, "", RUN_QUERY, index_get},
+    {DELETE, "/v1/indexes/{name}", ADMIN, 0, "", RUN_WRITE, index_delete},
+    {POST, "/v1/indexes/{name}/rebuild", ADMIN, 0, "wait", RUN_TASK, index_rebuild_post},
+    {POST, "/v1/check", ADMIN, 0, "", RUN_TASK, check_post},
+
     {GET, "/v1/tokens/self", ANY_TOKEN, 0, "", RUN_INLINE, token_self_get},
     {GET, "/v1/tokens", ADMIN, 0, "", RUN_QUERY, tokens_get},
     {POST, "/v1/tokens", ADMIN, DOCUMENT, "", RUN_WRITE, tokens_post},

@@ -34,5 +34,8 @@ route_handler health_get, datasets_get, dataset_get, shards_get;
 route_handler openapi_get;
 route_handler records_post;
 route_handler batch_post;
+route_handler record_get, records_get, history_get, patients_get;
+route_handler indexes_get, indexes_post, index_get, index_delete, index_rebuild_post;
+route_handler check_post;
 route_handler tokens_post, tokens_get, token_delete, token_self_get;
 #endif

@@ -7,5 +7,9 @@ extern const struct command *const commands[]; /* ends with NULL */
 
 /* One line for each file in commands/. */
 extern const struct command serve_command;
+extern const struct command history_command;
+extern const struct command index_create_command, index_list_command, index_rebuild_command,
+    index_drop_command;
+extern const struct command check_command;
 extern const struct command token_create_command, token_list_command, token_revoke_command;
 #endif

@@ -3,12 +3,14 @@
 #include <stdlib.h>
 
 #include "index/indexes.h"
+#include "index/statistics.h"
 
 enum status database_open(const struct store_options *options, struct database **db,
                           struct error *err)
 {
     struct database *opened = mem_zeroed(1, sizeof *opened);
     opened->schema = schema_open();
+    opened->statistics = statistics_new();
     enum status st = store_open(options, &opened->store, err);
     if (st == ST_OK)
         st = indexes_open(opened, err);
@@ -28,6 +30,7 @@ void database_close(struct database *db)
     indexes_stop(db->indexes);
     store_close(db->store);
     indexes_free(db->indexes);
+    statistics_free(db->statistics);
     schema_close(db->schema);
     free(db);
 }

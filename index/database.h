@@ -8,6 +8,7 @@ struct database {
     struct schema *schema;
     struct store *store;
     struct indexes *indexes;
+    struct statistics *statistics;
 };
 
 MUST_CHECK enum status database_open(const struct store_options *options, struct database **db,

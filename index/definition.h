@@ -9,6 +9,7 @@
 enum { INDEX_MAX_COLUMNS = 6, INDEX_MAX_CARRIED = 32, INDEX_NAME_MAX_BYTES = 63 };
 
 #define BUILT_IN_INDEX "hospital_time"
+#define SEARCH_INDEX "patient_search" /* what a plan calls the search terms */
 
 /* An index on one item, ordered by its columns, then newest first, then by rowkey. */
 struct index {

@@ -145,20 +145,19 @@ enum status entry_make(struct entry *entry, const struct index *index, struct pa
     return ST_OK;
 }
 
-bool entry_rowkey(const struct index *index, struct bytes key, struct rowkey *rowkey)
+struct rowkey entry_rowkey(const struct index *index, struct bytes key)
 {
     bool built_in = index->table == TABLE_HOSPITAL_INDEX;
-    if (key.len < ENTRY_PREFIX_BYTES + ROWKEY_BYTES - ITEM_BYTES)
-        return false;
+    struct rowkey rowkey;
     const uint8_t *tie = key.data + key.len - 1;
     const uint8_t *hospital = built_in ? key.data + ENTRY_PREFIX_BYTES : tie - HOSPITAL_BYTES;
     const uint8_t *patient = (built_in ? tie : hospital) - PATIENT_BYTES;
-    memcpy(&rowkey->patient, patient, PATIENT_BYTES);
-    memcpy(&rowkey->hospital, hospital, HOSPITAL_BYTES);
-    be_put(rowkey->item, index->dataset->number, ITEM_BYTES);
-    memcpy(rowkey->time, patient - TIME_BYTES, TIME_BYTES);
-    rowkey->tie = *tie;
-    return true;
+    memcpy(&rowkey.patient, patient, PATIENT_BYTES);
+    memcpy(&rowkey.hospital, hospital, HOSPITAL_BYTES);
+    be_put(rowkey.item, index->dataset->number, ITEM_BYTES);
+    memcpy(rowkey.time, patient - TIME_BYTES, TIME_BYTES);
+    rowkey.tie = *tie;
+    return rowkey;
 }
 
 bool entry_decode(const struct index *index, struct bytes value, struct row *row,

@@ -50,8 +50,8 @@ static inline bool entry_column_is_exact(const struct index_column *column)
 void entry_put_column(struct vault *vault, const struct index_column *column,
                       const union value *value, struct arena *arena, uint8_t *out);
 
-/* False if `key` is malformed. */
-MUST_CHECK bool entry_rowkey(const struct index *index, struct bytes key, struct rowkey *rowkey);
+/* `key` must have the length of the index's keys. */
+struct rowkey entry_rowkey(const struct index *index, struct bytes key);
 
 /* Sets the row's flags, spelling and version, and adds the carried fields to `record`. Texts are
  * borrowed from `value`. False if it is malformed. */

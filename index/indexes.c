@@ -299,7 +299,8 @@ static enum status not_found(struct bytes name, struct error *err)
 
 static enum status check_room(struct indexes *indexes, const struct index *index, struct error *err)
 {
-    if (find(indexes, bytes_of(index->name)) || !strcmp(index->name, BUILT_IN_INDEX))
+    if (find(indexes, bytes_of(index->name)) || !strcmp(index->name, BUILT_IN_INDEX) ||
+        !strcmp(index->name, SEARCH_INDEX))
         return error_set(err, ST_CONFLICT, "there is already an index called %s", index->name);
     if (indexes->now->count == INDEXES_MAX)
         return error_set(err, ST_TOO_LARGE, "a store has at most %d indexes", INDEXES_MAX);

@@ -5,6 +5,7 @@
 #include "index/entry.h"
 #include "index/indexes.h"
 #include "index/search_terms.h"
+#include "index/statistics.h"
 
 struct upkeep {
     struct database *db;
@@ -13,6 +14,7 @@ struct upkeep {
     const struct index *built_in; /* of the last row's item */
     struct entry entry;
     struct arena scratch;
+    uint64_t rows;
 };
 
 struct upkeep *upkeep_new(struct database *db, struct txn *txn)
@@ -29,6 +31,7 @@ void upkeep_free(struct upkeep *upkeep)
 {
     if (!upkeep)
         return;
+    statistics_note_changes(upkeep->db->statistics, upkeep->rows);
     buffer_free(&upkeep->entry.value);
     arena_free(&upkeep->scratch);
     free(upkeep);
@@ -55,6 +58,7 @@ enum status upkeep_row(struct upkeep *upkeep, struct patient *patient, struct ar
         turn_to_item(upkeep, item, err) != ST_OK)
         return err->status;
 
+    upkeep->rows++;
     struct entry *entry = &upkeep->entry;
     for (size_t i = 0; i <= upkeep->set->count; i++) {
         const struct index *index = i ? upkeep->set->all[i - 1] : upkeep->built_in;

@@ -11,7 +11,9 @@ struct upkeep *upkeep_new(struct database *db, struct txn *txn);
 void upkeep_free(struct upkeep *upkeep);
 
 /* The current version of a record goes from `before` to `after`. NULL stands for one that is
- * absent or voided. Spellings of `patient` may be opened into `arena`. */
+ * absent or voided. Spellings of `patient` may be opened into `arena`.
+ * A restricted patient has no entries: take them away before restricting, and put them back after
+ * lifting it. */
 MUST_CHECK enum status upkeep_row(struct upkeep *upkeep, struct patient *patient,
                                   struct arena *arena, const struct rowkey *key,
                                   const struct row *before, const struct row *after,

@@ -6,6 +6,13 @@
 #ifndef INDEX_WALK_H
 #define INDEX_WALK_H
 #include "store/patient.h"
+#include "store/row.h"
+
+/* A row starts with its flags, lowest bits first. */
+static inline bool row_is_voided(struct bytes value)
+{
+    return value.len && value.data[0] & ROW_VOIDED;
+}
 
 /* The key of the row at `iter`, borrowed; NULL once the patient has no more. */
 static inline const struct rowkey *walk_row(const struct iter *iter, const struct patient *patient)

@@ -15,3 +15,12 @@ void record_json_open(struct buffer *out, const struct rowkey *key, uint32_t ver
     json_text_decimal(out, version, 0);
     render_members(out, record, options);
 }
+
+void patient_json_open(struct buffer *out, const struct patient_key *key,
+                       const struct record *record, const struct render_options *options)
+{
+    buffer_add_text(out, "{\"patient\":\"");
+    buffer_add_hex(out, KEY_BYTES(key));
+    buffer_add_byte(out, '"');
+    render_members(out, record, options);
+}

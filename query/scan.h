@@ -44,6 +44,17 @@ enum scan_order {
                       gathers all the spellings in scope, and any may pass a condition */
 };
 
+/* Every shard at one moment, for scans that must agree with each other, as a join's do. They use
+ * it from one thread at a time, and are closed before it is. */
+struct scan_snapshot {
+    struct snapshot shards;
+    const struct index_set *indexes;
+};
+
+MUST_CHECK enum status scan_snapshot_open(struct database *db, struct scan_snapshot *snapshot,
+                                          struct error *err);
+void scan_snapshot_close(struct scan_snapshot *snapshot);
+
 /* Zero it, and set the caller. Texts are borrowed until the scan is closed. */
 struct scan_query {
     struct caller caller;
@@ -62,6 +73,7 @@ struct scan_query {
     struct bytes sort;    /* as "-systolic,name"; one that ends with "time" is oldest first */
     uint64_t rows_wanted; /* how many will probably be pulled, for the planner; 0 for all */
     int64_t deadline_us;  /* by clock_steady_us, or 0; past it a call fails with ST_DEADLINE */
+    const struct scan_snapshot *snapshot; /* NULL: the scan takes its own */
 };
 
 /* ST_BAD_REQUEST if there are too many. */
@@ -95,6 +107,10 @@ void scan_close(struct scan *scan);
 /* Pulls the next row in order; `*row` is NULL after the last. */
 MUST_CHECK enum status scan_next(struct scan *scan, const struct scan_row **row, struct error *err);
 
+/* Passes over that many rows, or all that are left, for less than it costs to pull them. */
+MUST_CHECK enum status scan_skip(struct scan *scan, uint64_t count, struct error *err);
+bool scan_has_ended(const struct scan *scan); /* a pull or a skip has found no more */
+
 /* Lets go of the snapshot, as a reader must before it waits for a client. The next call takes a new
  * one, and goes on after the last row pulled (invariant 6). */
 void scan_pause(struct scan *scan);
@@ -112,7 +128,10 @@ void scan_resume(struct scan *scan, struct bytes position);
  * hospital, then item, then newest first. An error ends the visit. */
 struct scan_visitor {
     enum status (*row)(void *context, size_t worker, const struct scan_row *row, struct error *err);
-    /* If not NULL, follows the last row of each patient who had any. */
+    /* If not NULL, is asked before a row is decoded or held to the conditions on its fields, and
+     * passes over it by returning false. */
+    bool (*wants)(void *context, size_t worker, const struct rowkey *key);
+    /* If not NULL, follows the last of those calls for each patient. */
     enum status (*patient_end)(void *context, size_t worker, struct error *err);
     void *context;
 };

@@ -1,0 +1,139 @@
+/* Reading records: one, a patient's history, a filtered list, and the patients who match. */
+#include <inttypes.h>
+
+#include "api/filters.h"
+#include "api/params.h"
+#include "api/routes.h"
+#include "base/words.h"
+#include "query/page.h"
+
+#define PAGE_PARAMS "limit offset cursor total explain labels"
+#define LIST_PARAMS PAGE_PARAMS " fields sort order"
+
+#define PATIENT_FIELDS "id_type,id_issuer,id_number,name,phone,address,record_number,sex,birth_date"
+#define ANONYMOUS_PATIENT_FIELDS "sex"
+
+/* A history that needs only these, and so few rows, is read on the connection's own thread. */
+#define QUICK_PARAMS "limit offset cursor labels fields order item hospital from to"
+enum { QUICK_ROWS = 200 };
+
+static enum status read_labels(struct request *request, enum labels *labels, struct error *err)
+{
+    unsigned position = 0;
+    enum status st = param_choice(request, "labels", "zh en", &position, err);
+    *labels = param_text(request, "labels").data ? LABELS_ZH + position : LABELS_NONE;
+    return st;
+}
+
+static enum status read_page(struct request *request, struct page_options *page, struct error *err)
+{
+    int64_t limit = PAGE_DEFAULT_ROWS;
+    int64_t offset = 0;
+    *page = (struct page_options){.cursor = param_text(request, "cursor")};
+    if (param_integer(request, "limit", 1, PAGE_MAX_ROWS, &limit, err) != ST_OK ||
+        param_integer(request, "offset", 0, UINT32_MAX, &offset, err) != ST_OK ||
+        param_boolean(request, "total", &page->total, err) != ST_OK ||
+        param_boolean(request, "explain", &page->explain, err) != ST_OK)
+        return err->status;
+    page->limit = (uint64_t)limit;
+    page->offset = (uint64_t)offset;
+    return read_labels(request, &page->labels, err);
+}
+
+static enum status read_list(struct request *request, struct scan_query *query, struct error *err)
+{
+    unsigned ascending = 0;
+    if (filters_read(request, LIST_PARAMS, query, err) != ST_OK ||
+        param_choice(request, "order", "desc asc", &ascending, err) != ST_OK)
+        return err->status;
+    query->fields = param_text(request, "fields");
+    query->sort = param_text(request, "sort");
+    if (query->sort.data && param_text(request, "order").data)
+        return request_refuse(request, err, ST_BAD_REQUEST, "order",
+                              "give sort or order, not both");
+    if (ascending)
+        query->sort = bytes_of("time");
+    return ST_OK;
+}
+
+static enum status respond_page(struct request *request, struct scan_query *query,
+                                const struct page_options *page, struct error *err)
+{
+    struct scan *scan = NULL;
+    query->rows_wanted = page->offset + page->limit + 1;
+    enum status st = scan_open(request->db, query, &scan, err);
+    if (st == ST_OK)
+        st = page_write(request->db, scan, query, page, &request->response.body, err);
+    scan_close(scan);
+    return st;
+}
+
+enum status records_get(struct request *request, struct error *err)
+{
+    struct scan_query query;
+    struct page_options page;
+    if (read_page(request, &page, err) != ST_OK || read_list(request, &query, err) != ST_OK)
+        return err->status;
+    return respond_page(request, &query, &page, err);
+}
+
+static enum status respond_history(struct request *request, struct error *err)
+{
+    struct scan_query query;
+    if (read_list(request, &query, err) != ST_OK)
+        return err->status;
+    if (query.has_patient)
+        return request_refuse(request, err, ST_BAD_REQUEST, "patient",
+                              "the path names the patient");
+    query.has_patient = true;
+    if (param_patient(request, request->path_params[0], &query.patient, err) != ST_OK)
+        return err->status;
+    return respond_page(request, &query, request->state, err);
+}
+
+enum status history_get(struct request *request, struct error *err)
+{
+    struct page_options *page = request->state = arena_alloc(&request->arena, sizeof *page);
+    if (read_page(request, page, err) != ST_OK)
+        return err->status;
+    bool is_quick = page->offset + page->limit <= QUICK_ROWS;
+    for (size_t i = 0; i < request->param_count; i++)
+        is_quick &= words_find(QUICK_PARAMS, request->params[i].name, NULL);
+    return is_quick ? respond_history(request, err)
+                    : request_move(request, RUN_QUERY, respond_history);
+}
+
+enum status patients_get(struct request *request, struct error *err)
+{
+    struct scan_query query;
+    struct page_options page;
+    if (read_page(request, &page, err) != ST_OK ||
+        filters_read(request, PAGE_PARAMS, &query, err) != ST_OK)
+        return err->status;
+    query.order = SCAN_PATIENTS;
+    query.fields =
+        bytes_of(request->caller.role == ROLE_ANALYST ? ANONYMOUS_PATIENT_FIELDS : PATIENT_FIELDS);
+    return respond_page(request, &query, &page, err);
+}
+
+enum status record_get(struct request *request, struct error *err)
+{
+    struct scan_query query = {
+        .caller = request->caller, .has_id = true, .fields = param_text(request, "fields")};
+    enum labels labels = LABELS_NONE;
+    struct scan *scan = NULL;
+    if (read_labels(request, &labels, err) != ST_OK ||
+        param_record_id(request->path_params[0], &query.id, err) != ST_OK ||
+        scan_open(request->db, &query, &scan, err) != ST_OK)
+        return err->status;
+    const struct scan_row *row = NULL;
+    enum status st = scan_next(scan, &row, err);
+    if (row) {
+        response_header(request, "ETag", "\"%" PRIu32 "\"", row->version);
+        scan_render(scan, labels, &request->response.body);
+    } else if (st == ST_OK) {
+        st = error_set(err, ST_NOT_FOUND, "there is no such record");
+    }
+    scan_close(scan);
+    return st;
+}

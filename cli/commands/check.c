@@ -1,0 +1,69 @@
+#include "base/crash_guard.h"
+#include "cli/client.h"
+#include "cli/commands.h"
+#include "cli/output.h"
+
+struct opening {
+    struct invocation *invocation;
+    struct error *err;
+    enum status status;
+};
+
+static void open_store(void *context)
+{
+    struct opening *opening = context;
+    opening->status = client_connect(opening->invocation, opening->err);
+}
+
+static json_int_t figure(const json_t *report, const char *name)
+{
+    return json_integer_value(json_object_get(report, name));
+}
+
+static void show(const json_t *report)
+{
+    const json_t *problems = json_object_get(report, "problems");
+    for (size_t i = 0; i < json_array_size(problems); i++)
+        output_line(stdout, "%s", json_string_value(json_array_get(problems, i)));
+    if (!json_array_size(problems))
+        output_line(stdout,
+                    "The store is sound. Patients: %lld; records: %lld; versions: %lld; index "
+                    "entries: %lld.",
+                    figure(report, "patients"), figure(report, "records"),
+                    figure(report, "versions"), figure(report, "index_entries"));
+}
+
+static enum status check(struct invocation *invocation, struct error *err)
+{
+    /* Opening a store reads some of its pages too. */
+    struct opening opening = {invocation, err, ST_OK};
+    if (!crash_guard_run(open_store, &opening))
+        return error_set(err, ST_DAMAGED,
+                         "a shard's pages are so damaged that the store cannot be opened");
+    if (opening.status != ST_OK)
+        return opening.status;
+
+    struct call call = {.method = METHOD_POST};
+    call_path(&call, "/v1/check");
+    enum status st = client_send(invocation, &call, err);
+    if (st == ST_OK && invocation->json)
+        output_reply(buffer_bytes(&call.reply));
+    else if (st == ST_OK)
+        show(call.document);
+    if (st == ST_OK && !json_is_true(json_object_get(call.document, "ok"))) {
+        error_set(err, ST_DAMAGED, "the store is damaged");
+        st = error_hint(err,
+                        "Restore it from a backup; or, if only an index that you made is at fault, "
+                        "run suifang index rebuild.");
+    }
+    call_free(&call);
+    return st;
+}
+
+const struct command check_command = {
+    .name = "check",
+    .summary = "verify every checksum, and every index against its records",
+    .details = "It reads the whole store and changes nothing. A server goes on working meanwhile.\n"
+               "The exit status is 1 if anything is damaged.",
+    .run = check,
+};

@@ -1,0 +1,31 @@
+/* statistics.h: a random sample of the records, on which the planner tries a query's conditions.
+ * It is held in memory, takes a millisecond or so to draw, and is drawn again once it is stale.
+ * Threads: any. */
+#ifndef INDEX_STATISTICS_H
+#define INDEX_STATISTICS_H
+#include "store/view.h"
+
+struct sample_row {
+    struct rowkey key;
+    struct bytes body;
+    double weight; /* how many records it stands for */
+};
+
+struct sample {
+    struct sample_row *rows;
+    size_t count;
+    uint64_t records; /* in the store */
+};
+
+struct statistics *statistics_new(void);
+void statistics_free(struct statistics *statistics);
+
+/* Draws from `snapshot` first if it must. Give the sample back before borrowing it again. */
+const struct sample *statistics_borrow(struct statistics *statistics,
+                                       const struct snapshot *snapshot);
+void statistics_give_back(struct statistics *statistics);
+
+void statistics_note_changes(struct statistics *statistics, uint64_t rows);
+MUST_CHECK enum status statistics_update(struct statistics *statistics, struct store *store,
+                                         struct error *err);
+#endif

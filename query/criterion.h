@@ -1,0 +1,51 @@
+/* criterion.h: one condition, read for one column and ready to try on records. */
+#ifndef QUERY_CRITERION_H
+#define QUERY_CRITERION_H
+#include "query/scan.h"
+#include "schema/normalise.h"
+
+struct interval {
+    int64_t least, most;
+};
+
+struct criterion {
+    struct column column;
+    enum criterion_kind {
+        CRITERION_INTERVALS, /* the number lies in one of them; they rise, and do not overlap */
+        CRITERION_ANY_CODE,
+        CRITERION_ANY_TEXT, /* of an identity, by search key */
+        CRITERION_TEXT_BOUND,
+        CRITERION_CONTAINS, /* by search key */
+        CRITERION_BLANK,
+        CRITERION_PRESENT,
+    } kind;
+    enum scan_operator op;
+    size_t count; /* of intervals or texts */
+    struct interval *intervals;
+    struct bytes *texts;
+    int64_t codes;
+};
+
+/* Its parts are held by `arena`. ST_BAD_REQUEST names the column, and never quotes the value. */
+MUST_CHECK enum status criterion_read(const struct rules *rules, const struct column *column,
+                                      const struct scan_condition *condition, struct arena *arena,
+                                      struct criterion *criterion, struct error *err);
+
+/* `scratch` may be used, and can be reset afterwards. */
+bool criterion_passes(const struct criterion *criterion, const struct record *record,
+                      struct arena *scratch);
+
+/* Whether the index's entries are enough to try it on. */
+static inline bool criterion_is_carried(const struct criterion *criterion,
+                                        const struct index *index)
+{
+    const struct formula *formula = criterion->column.formula;
+    if (!formula)
+        return field_set_has(&index->carries, criterion->column.field->number);
+    return !(formula->inputs.words[0] & ~index->carries.words[0]) &&
+           !(formula->inputs.words[1] & ~index->carries.words[1]);
+}
+
+/* Takes the first member, trimmed, off a list with commas between them. False after the last. */
+bool comma_list_next(struct bytes *list, struct bytes *member);
+#endif

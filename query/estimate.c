@@ -1,0 +1,72 @@
+#include "query/estimate.h"
+
+#include "base/text.h"
+
+static uint32_t try_row(const struct filter *filter, const struct selection *selection,
+                        const struct sample_row *row, struct arena *arena)
+{
+    uint64_t time = be_get(row->key.time, TIME_BYTES);
+    uint32_t passed = filter->newest <= time && time <= filter->oldest ? ESTIMATE_TIME : 0;
+    if (!selection->criterion_count)
+        return passed;
+    struct record record;
+    record_start(&record, selection->dataset);
+    if (!codec_decode(row->body, PART_BODY, &selection->needs[TO_CHOOSE].body, &record))
+        return passed;
+    for (size_t i = 0; i < selection->criterion_count; i++) {
+        const struct criterion *criterion = &selection->criteria[i];
+        bool is_sampled =
+            criterion->column.formula ||
+            field_set_has(&selection->dataset->parts[PART_BODY], criterion->column.field->number);
+        passed |= (uint32_t)(!is_sampled || criterion_passes(criterion, &record, arena)) << i;
+    }
+    return passed;
+}
+
+void estimate_make(const struct filter *filter, const struct selection *selection,
+                   const struct sample *sample, struct arena *arena, struct estimate *estimate)
+{
+    *estimate =
+        (struct estimate){.least = (double)(sample->records + 1) / (double)(2 * sample->count + 1)};
+    size_t capacity = 0;
+    size_t of_item = 0;
+    for (const struct sample_row *row = sample->rows; row < sample->rows + sample->count; row++) {
+        if (rowkey_item(&row->key) != selection->dataset->number)
+            continue;
+        of_item++;
+        if (!filter_has_hospital(filter, &row->key.hospital))
+            continue;
+        estimate->rows =
+            arena_grow(arena, estimate->rows, estimate->count, &capacity, sizeof *estimate->rows);
+        estimate->rows[estimate->count++] =
+            (struct tried_row){try_row(filter, selection, row, arena), row->weight};
+    }
+    estimate->widening = (double)(of_item + 1) / (double)(estimate->count + 1);
+}
+
+double estimate_rows(const struct estimate *estimate, uint32_t conditions)
+{
+    double rows = 0;
+    for (size_t i = 0; i < estimate->count; i++)
+        if ((estimate->rows[i].passed & conditions) == conditions)
+            rows += estimate->rows[i].weight;
+    return MAX(rows, estimate->least);
+}
+
+static double share_of(const struct criterion *criterion)
+{
+    if (criterion->kind == CRITERION_CONTAINS)
+        return text_length(criterion->texts[0]) == 1 ? 0.02 : 0.001;
+    if (criterion->kind != CRITERION_ANY_TEXT || column_is(&criterion->column, FIELD_ID_ISSUER))
+        return 0.5;
+    return (double)criterion->count * (column_is(&criterion->column, FIELD_NAME) ? 1e-4 : 1e-5);
+}
+
+double estimate_identity_share(const struct filter *filter, uint32_t conditions)
+{
+    double share = 1;
+    for (size_t i = 0; i < filter->identity_count; i++)
+        if (conditions >> i & 1)
+            share *= share_of(&filter->on_identity[i]);
+    return share;
+}

@@ -1,0 +1,19 @@
+/* explain.h: what a scan has done, noted as it does it. */
+#ifndef QUERY_EXPLAIN_H
+#define QUERY_EXPLAIN_H
+#include "query/loader.h"
+#include "query/plan.h"
+
+/* A zeroed one has read nothing. */
+struct explanation {
+    struct tally tally;
+    bool ranged, searched, merged, looked_up, intersected, scanned, sorted;
+    const char *indexes[INDEXES_MAX + 2];
+    size_t index_count;
+};
+
+void explain_order(struct explanation *explanation, const struct plan *plan);
+void explain_parts(struct explanation *explanation, const struct plan *plan);
+void explain_tally(struct explanation *explanation, const struct tally *tally);
+void explain_write(const struct explanation *explanation, struct buffer *out);
+#endif

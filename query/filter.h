@@ -1,0 +1,92 @@
+/* filter.h: a query with its names resolved, its values read and its caller's scope folded in.
+ * It does not change once made, so every shard's part can share it. */
+#ifndef QUERY_FILTER_H
+#define QUERY_FILTER_H
+#include "query/criterion.h"
+
+#define KEY_TIME_LIMIT (((uint64_t)1 << 8 * TIME_BYTES) - 1)
+
+/* What must be loaded for some columns. */
+struct needs {
+    struct field_set body;
+    bool has_body, identity, notes, extra, hospital, age;
+};
+
+/* A row is first chosen, by its conditions and its place in the order, and then perhaps shown. */
+enum stage { TO_CHOOSE, TO_SHOW, STAGE_COUNT };
+
+/* The query, as it applies to one item. */
+struct selection {
+    const struct dataset *dataset;
+    struct criterion *criteria; /* those that neither the key nor the identity decides */
+    size_t criterion_count;
+    struct column sort[SCAN_MAX_SORT_COLUMNS]; /* with no field where the item lacks it */
+    struct field_set shown;
+    struct column *derived; /* shown too: age and expressions */
+    size_t derived_count;
+    struct needs needs[STAGE_COUNT];
+};
+
+struct filter {
+    struct database *db;
+    struct vault *vault;
+    int utc_offset_minutes;
+    struct caller caller;
+    bool may_share; /* other hospitals' records are in scope if the patient is the clinic's */
+    bool is_empty;  /* the conditions contradict each other, or the scope */
+    int64_t deadline_us;
+    const struct scan_snapshot *snapshot;
+
+    /* What the key decides. Times are as keys hold them, so `newest` is the lower. */
+    bool has_patient, has_id;
+    struct rowkey id; /* its patient serves for both */
+    uint64_t newest, oldest;
+    struct hospital_key *hospitals; /* in order; NULL for any */
+    size_t hospital_count;
+
+    struct criterion *on_identity;
+    size_t identity_count;
+    struct selection *selections; /* in the order of their items */
+    size_t selection_count;
+    uint8_t selection_of[DATASET_LIMIT]; /* one more than an item's position there, or 0 */
+
+    enum scan_order order;
+    size_t sort_count;
+    bool descending[SCAN_MAX_SORT_COLUMNS];
+    bool oldest_first;
+};
+
+/* Its parts are held by `arena`. */
+MUST_CHECK enum status filter_make(struct database *db, const struct scan_query *query,
+                                   struct arena *arena, struct filter *filter, struct error *err);
+
+/* The rules by which the query's values are read. */
+struct rules filter_rules(const struct filter *filter);
+
+/* Adds what `column` needs. */
+void needs_add(struct needs *needs, const struct dataset *dataset, const struct column *column);
+
+/* Whether the index's entries, with the patient's identity, meet `needs`. */
+bool needs_covered(const struct needs *needs, const struct index *index);
+
+bool filter_has_hospital(const struct filter *filter, const struct hospital_key *hospital);
+
+/* The selection for a row whose key passes, or NULL. The patient is taken on trust. */
+static inline const struct selection *filter_key(const struct filter *filter,
+                                                 const struct rowkey *key)
+{
+    uint64_t time = be_get(key->time, TIME_BYTES);
+    unsigned item = rowkey_item(key);
+    unsigned at = item < DATASET_LIMIT ? filter->selection_of[item] : 0;
+    if (time < filter->newest || time > filter->oldest || !at ||
+        (filter->hospitals && !filter_has_hospital(filter, &key->hospital)) ||
+        (filter->has_id && key->tie != filter->id.tie))
+        return NULL;
+    return &filter->selections[at - 1];
+}
+
+/* Appends the row's place in the order (invariant 6): its sort columns, then these bytes, which
+ * are inverted for oldest first:  time 6, inverted | patient | hospital | item | tie */
+void filter_position(const struct filter *filter, const struct scan_row *row, struct buffer *out);
+void filter_position_tail(const struct filter *filter, const struct rowkey *key, uint8_t *out);
+#endif

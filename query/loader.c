@@ -1,0 +1,371 @@
+#include "query/loader.h"
+
+#include "base/calendar.h"
+#include "base/clock.h"
+#include "index/walk.h"
+#include "store/hospitals.h"
+
+#define NO_SPELLING SIZE_MAX
+
+void loader_start(struct loader *loader, const struct filter *filter)
+{
+    /* Not zeroed whole, since its records are large and a history is short. */
+    loader->filter = filter;
+    loader->tally = (struct tally){0};
+    loader->failure.status = ST_OK;
+    loader->has_patient = loader->is_shared = false;
+    loader->patient_arena = loader->scratch = (struct arena){0};
+    loader->hospital = (struct hospital_key){0};
+    loader->steps = 0;
+}
+
+void loader_finish(struct loader *loader)
+{
+    arena_free(&loader->patient_arena);
+    arena_free(&loader->scratch);
+}
+
+enum status loader_status(const struct loader *loader, struct error *err)
+{
+    if (loader->failure.status != ST_OK)
+        *err = loader->failure;
+    return loader->failure.status;
+}
+
+static bool damaged(struct loader *loader, const char *what)
+{
+    if (loader->failure.status == ST_OK) {
+        error_set(&loader->failure, ST_DAMAGED, "%s", what);
+        error_hint(&loader->failure, "Run suifang check.");
+    }
+    return false;
+}
+
+bool loader_check_deadline(struct loader *loader)
+{
+    if (!loader->filter->deadline_us || clock_steady_us() < loader->filter->deadline_us)
+        return true;
+    error_set(&loader->failure, ST_DEADLINE, "the query took too long");
+    error_hint(&loader->failure, "Narrow it, or create an index for it.");
+    return false;
+}
+
+static bool sees_spelling(const struct loader *loader, size_t spelling)
+{
+    return caller_owns(&loader->filter->caller, &loader->patient.spellings[spelling].hospital);
+}
+
+/* Adds the spelling's fields to `identity`, over any that are there. */
+static bool open_spelling(struct loader *loader, size_t spelling, struct record *identity)
+{
+    struct bytes encoded;
+    return patient_identity(loader->filter->vault, &loader->patient, spelling,
+                            &loader->patient_arena, &encoded, &loader->failure) == ST_OK &&
+           (codec_decode(encoded, PART_IDENTITY, NULL, identity) ||
+            damaged(loader, "a patient's identity is malformed"));
+}
+
+/* A bit for each condition on the identity that the spelling passes. */
+static uint32_t try_spelling(struct loader *loader, size_t spelling, struct record *identity)
+{
+    const struct filter *filter = loader->filter;
+    uint32_t passed = 0;
+    record_start(identity, NULL);
+    if (spelling != NO_SPELLING && !open_spelling(loader, spelling, identity))
+        return 0;
+    for (size_t i = 0; i < filter->identity_count; i++)
+        passed |=
+            (uint32_t)criterion_passes(&filter->on_identity[i], identity, &loader->patient_arena)
+            << i;
+    return passed;
+}
+
+static uint32_t all_conditions(const struct filter *filter)
+{
+    return ((uint32_t)1 << filter->identity_count) - 1;
+}
+
+static void hold_spelling(struct loader *loader, size_t spelling)
+{
+    loader->identity_spelling = spelling;
+    loader->identity_passes =
+        try_spelling(loader, spelling, &loader->identity) == all_conditions(loader->filter);
+}
+
+static bool some_spelling_passes(struct loader *loader)
+{
+    for (size_t i = loader->patient.spelling_count; i-- && !loader->identity_passes;)
+        if (sees_spelling(loader, i))
+            hold_spelling(loader, i);
+    return loader->identity_passes;
+}
+
+/* Later spellings stand over earlier ones, and those that were searched for over the rest. */
+static bool gather_spellings(struct loader *loader)
+{
+    struct record tried;
+    uint32_t passed = 0;
+    record_start(&loader->identity, NULL);
+    for (size_t i = 0; i < loader->patient.spelling_count; i++)
+        if (sees_spelling(loader, i) && !open_spelling(loader, i, &loader->identity))
+            return false;
+    for (size_t i = 0; loader->filter->identity_count && i < loader->patient.spelling_count; i++) {
+        uint32_t passes = sees_spelling(loader, i) ? try_spelling(loader, i, &tried) : 0;
+        if (passes && !open_spelling(loader, i, &loader->identity))
+            return false;
+        passed |= passes;
+    }
+    loader->identity_spelling = 0;
+    return loader->identity_passes = passed == all_conditions(loader->filter);
+}
+
+/* Readings, attachments and a mere call do not make a patient a clinic's own. Visits are the items
+ * that have one record at a time. */
+static bool is_enrolment_or_visit(const struct loader *loader, const struct rowkey *key,
+                                  struct bytes value)
+{
+    const struct dataset *dataset = schema_dataset(loader->filter->db->schema, rowkey_item(key));
+    struct row row;
+    if (!dataset || row_decode_head(value, &row).failed || row.flags & ROW_VOIDED)
+        return false;
+    if (!dataset->keeps_conflicts)
+        return true;
+    const struct field *event = dataset_field(dataset, bytes_of("event"));
+    struct record record;
+    record_start(&record, dataset);
+    return event && event->type == TYPE_CODE && codec_decode(row.body, PART_BODY, NULL, &record) &&
+           record_has(&record, event->number) &&
+           record.values[event->number].number == field_code_position(event, "enrolled");
+}
+
+static bool is_clinics_patient(const struct loader *loader, struct view *view)
+{
+    struct key prefix;
+    key_of_patient(&prefix, &loader->patient.key);
+    key_add(&prefix, KEY_BYTES(&loader->filter->caller.hospital));
+    struct iter *iter = iter_new(view);
+    const struct rowkey *key;
+    iter_seek(iter, key_bytes(&prefix));
+    while (iter_within(iter, key_bytes(&prefix)) && (key = key_as_rowkey(iter->key)) &&
+           !is_enrolment_or_visit(loader, key, iter->value))
+        iter_next(iter);
+    bool found = iter_within(iter, key_bytes(&prefix));
+    iter_free(iter);
+    return found;
+}
+
+bool loader_take_patient(struct loader *loader, struct view *view)
+{
+    const struct filter *filter = loader->filter;
+    loader->has_patient = true;
+    loader->identity_spelling = NO_SPELLING;
+    loader->identity_passes = false;
+    loader->patient_passes = !loader->patient.state && loader->patient.spelling_count;
+    if (loader->patient_passes && filter->identity_count)
+        loader->patient_passes = filter->order == SCAN_PATIENTS ? gather_spellings(loader)
+                                                                : some_spelling_passes(loader);
+    loader->is_shared =
+        filter->may_share && loader->patient_passes && is_clinics_patient(loader, view);
+    return loader->patient_passes;
+}
+
+bool loader_find_patient(struct loader *loader, struct iter *iter, const struct patient_key *key)
+{
+    arena_reset(&loader->patient_arena);
+    patient_find(iter, key, &loader->patient_arena, &loader->patient);
+    return loader_take_patient(loader, iter->view);
+}
+
+static bool reach_patient(struct loader *loader, struct iter *iter, const struct patient_key *key)
+{
+    if (loader->has_patient && !memcmp(&loader->patient.key, key, sizeof *key))
+        return loader->patient_passes;
+    return loader_find_patient(loader, iter, key);
+}
+
+/* A record shows the spelling that it came with or, if that is another hospital's, the caller's
+ * latest. */
+static bool choose_identity(struct loader *loader, size_t spelling)
+{
+    if (loader->filter->order == SCAN_PATIENTS)
+        return loader->identity_spelling != NO_SPELLING || gather_spellings(loader);
+    if (spelling >= loader->patient.spelling_count)
+        return damaged(loader, "a record's identity is missing");
+    if (!sees_spelling(loader, spelling))
+        for (spelling = loader->patient.spelling_count - 1;
+             spelling != NO_SPELLING && !sees_spelling(loader, spelling);)
+            spelling--;
+    if (spelling != loader->identity_spelling || spelling == NO_SPELLING)
+        hold_spelling(loader, spelling);
+    return loader->identity_passes && loader->failure.status == ST_OK;
+}
+
+static void copy_identity(struct loader *loader)
+{
+    struct record *record = &loader->row.record;
+    record->present.words[0] |= loader->identity.present.words[0];
+    memcpy(&record->values[FIELD_ID_TYPE], &loader->identity.values[FIELD_ID_TYPE],
+           (FIELD_RECORD_NUMBER + 1 - FIELD_ID_TYPE) * sizeof(union value));
+}
+
+static void start_row(struct loader *loader, const struct selection *selection,
+                      const struct rowkey *key)
+{
+    struct record *record = &loader->row.record;
+    loader->row.key = *key;
+    record_start(record, selection->dataset);
+    record_set_number(record, FIELD_ITEM, selection->dataset->number);
+    record_set_number(record, FIELD_TIME, key_get_time(key->time));
+    if (loader->scratch.chunks)
+        arena_reset(&loader->scratch);
+}
+
+static bool add_hospital(struct loader *loader)
+{
+    const struct hospital_key *key = &loader->row.key.hospital;
+    if (memcmp(&loader->hospital, key, sizeof *key) != 0) {
+        if (hospitals_text(loader->filter->db->store, key, &loader->hospital_text,
+                           &loader->failure) != ST_OK)
+            return false;
+        loader->hospital = *key;
+    }
+    record_set_text(&loader->row.record, FIELD_HOSPITAL, loader->hospital_text);
+    return true;
+}
+
+static bool add_secrets(struct loader *loader, const struct needs *needs, struct bytes value)
+{
+    struct row row;
+    struct row_secrets secrets;
+    struct record *record = &loader->row.record;
+    if (!row_decode(value, &row))
+        return damaged(loader, "a record is malformed");
+    /* Unknown columns may hold anything, such as another hospital's spelling. */
+    bool extra = needs->extra && caller_owns(&loader->filter->caller, &loader->row.key.hospital);
+    if (!row.sealed.len || !(extra || (needs->notes && row.flags & ROW_HAS_NOTES)))
+        return true;
+    if (row_unseal(loader->filter->vault, &loader->row.key, &row, &loader->scratch, &secrets,
+                   &loader->failure) != ST_OK)
+        return false;
+    return (codec_decode(secrets.notes, PART_NOTES, NULL, record) &&
+            (!extra || codec_decode(secrets.extra, PART_EXTRA, NULL, record))) ||
+           damaged(loader, "a record's notes are malformed");
+}
+
+/* Takes a row whose body or entry has been decoded through the conditions. */
+static bool finish_row(struct loader *loader, const struct selection *selection,
+                       const struct row *head, const struct needs *needs)
+{
+    const struct filter *filter = loader->filter;
+    struct record *record = &loader->row.record;
+    if (needs->age && record_has(record, FIELD_BIRTH_DATE)) {
+        int32_t day =
+            calendar_local_day(record->values[FIELD_TIME].number, filter->utc_offset_minutes);
+        record_set_number(record, FIELD_AGE,
+                          calendar_age((int32_t)record->values[FIELD_BIRTH_DATE].number, day));
+    }
+    if (filter->caller.role == ROLE_ANALYST) {
+        record->present.words[0] &= selection->dataset->anonymous.words[0] | (uint64_t)1
+                                                                                 << FIELD_AGE;
+        record->present.words[1] &= selection->dataset->anonymous.words[1];
+    }
+    if (needs->hospital && !add_hospital(loader))
+        return false;
+    for (size_t i = 0; i < selection->criterion_count; i++)
+        if (!criterion_passes(&selection->criteria[i], record, &loader->scratch))
+            return false;
+    if (needs->identity) {
+        if (!choose_identity(loader, head->spelling))
+            return false;
+        copy_identity(loader);
+    }
+    record->date_only = head->flags & ROW_DATE_ONLY;
+    loader->row.version = head->version;
+    return true;
+}
+
+static bool load_row(struct loader *loader, const struct selection *selection,
+                     const struct rowkey *key, struct bytes value, const struct needs *needs)
+{
+    struct row head;
+    struct decoder rest = row_decode_head(value, &head);
+    head.version = (uint32_t)decode_varint(&rest);
+    start_row(loader, selection, key);
+    if (rest.failed ||
+        (needs->has_body && !codec_decode(head.body, PART_BODY, &needs->body, &loader->row.record)))
+        return damaged(loader, "a record is malformed");
+    if ((needs->notes || needs->extra) && !add_secrets(loader, needs, value))
+        return false;
+    loader->found.index = NULL;
+    loader->found.value = value;
+    return finish_row(loader, selection, &head, needs);
+}
+
+bool loader_take_row(struct loader *loader, const struct selection *selection,
+                     const struct rowkey *key, struct bytes value, enum stage stage)
+{
+    const struct filter *filter = loader->filter;
+    if (row_is_voided(value) || !loader_admits(loader, key))
+        return false;
+    loader->tally.records++;
+    loader->tally.shared |= loader->is_shared && !caller_owns(&filter->caller, &key->hospital);
+    return load_row(loader, selection, key, value, &selection->needs[stage]);
+}
+
+static bool load_entry(struct loader *loader, const struct selection *selection,
+                       const struct found *found, struct row *head)
+{
+    start_row(loader, selection, &found->key);
+    return entry_decode(found->index, found->value, head, &loader->row.record) ||
+           damaged(loader, "an index's entry is malformed");
+}
+
+bool loader_try_entry(struct loader *loader, const struct found *found)
+{
+    const struct selection *selection = filter_key(loader->filter, &found->key);
+    struct row head;
+    if (!selection)
+        return false;
+    loader->tally.entries++;
+    if (!selection->criterion_count)
+        return true;
+    if (!load_entry(loader, selection, found, &head))
+        return false;
+    for (size_t i = 0; i < selection->criterion_count; i++) {
+        const struct criterion *criterion = &selection->criteria[i];
+        if (criterion_is_carried(criterion, found->index) &&
+            !criterion_passes(criterion, &loader->row.record, &loader->scratch))
+            return false;
+    }
+    return true;
+}
+
+bool loader_take_found(struct loader *loader, const struct found *found, struct iter *records,
+                       enum stage stage)
+{
+    const struct selection *selection = filter_key(loader->filter, &found->key);
+    const struct needs *needs = &selection->needs[stage];
+    if (needs->identity && !reach_patient(loader, records, &found->key.patient))
+        return false;
+    if (!found->index)
+        return load_row(loader, selection, &found->key, found->value, needs);
+    if (needs_covered(needs, found->index)) {
+        struct row head;
+        loader->found = *found;
+        return load_entry(loader, selection, found, &head) &&
+               finish_row(loader, selection, &head, needs);
+    }
+    struct key key;
+    if (!iter_find(records, key_of_row(&key, &found->key)) || row_is_voided(records->value))
+        return view_damaged(records->view, "an index");
+    return loader_take_row(loader, selection, &found->key, records->value, stage);
+}
+
+bool loader_take_key(struct loader *loader, const struct rowkey *key, struct iter *records,
+                     enum stage stage)
+{
+    struct key stored;
+    return reach_patient(loader, records, &key->patient) &&
+           iter_find(records, key_of_row(&stored, key)) &&
+           loader_take_row(loader, filter_key(loader->filter, key), key, records->value, stage);
+}

@@ -1,0 +1,83 @@
+/* loader.h: from stored bytes to a row that the caller may see, if it passes the filter.
+ * Every plan reads through this, so scope and conditions are each applied in one place.
+ *
+ * Failure sticks, and makes every call false: check `failure` before acting on a false.
+ * Threads: one loader for each.
+ */
+#ifndef QUERY_LOADER_H
+#define QUERY_LOADER_H
+#include "index/entry.h"
+#include "query/filter.h"
+
+/* Only what is in scope is counted. */
+struct tally {
+    uint64_t entries, records;
+    bool shared;
+};
+
+/* Where a row was found: `value` is its entry in `index` or, if that is NULL, its stored row. */
+struct found {
+    struct rowkey key;
+    const struct index *index;
+    struct bytes value;
+};
+
+struct loader {
+    const struct filter *filter;
+    struct scan_row row; /* the last that passed */
+    struct found found;  /* its index and value, borrowed as the row is; not its key */
+    struct tally tally;
+    struct error failure;
+
+    struct patient patient;
+    bool has_patient, patient_passes, is_shared;
+    struct arena patient_arena, scratch;
+    struct record identity;
+    size_t identity_spelling; /* that `identity` holds */
+    bool identity_passes;
+    struct hospital_key hospital;
+    struct bytes hospital_text;
+    uint32_t steps;
+};
+
+void loader_start(struct loader *loader, const struct filter *filter);
+void loader_finish(struct loader *loader);
+enum status loader_status(const struct loader *loader, struct error *err);
+
+/* These two make a patient the current one, and leave `iter` at the first row. False if none of
+ * the patient's rows can pass. The second takes the patient that has just been read. */
+bool loader_find_patient(struct loader *loader, struct iter *iter, const struct patient_key *key);
+bool loader_take_patient(struct loader *loader, struct view *view);
+
+/* Whether a row of the current patient, whose key has passed filter_key, is in scope. */
+static inline bool loader_admits(const struct loader *loader, const struct rowkey *key)
+{
+    return !loader->filter->may_share || loader->is_shared ||
+           caller_owns(&loader->filter->caller, &key->hospital);
+}
+
+/* Loads a row of the current patient, whose key has passed filter_key. */
+bool loader_take_row(struct loader *loader, const struct selection *selection,
+                     const struct rowkey *key, struct bytes value, enum stage stage);
+
+/* False if an index's entry is enough to tell that its row does not pass. */
+bool loader_try_entry(struct loader *loader, const struct found *found);
+
+/* Loads a row found earlier in the same snapshot. With `records`, an iterator on its shard, it
+ * reads the patient and the row, but only if it must. */
+bool loader_take_found(struct loader *loader, const struct found *found, struct iter *records,
+                       enum stage stage);
+
+/* Loads a row that may have changed or gone since its key was found. */
+bool loader_take_key(struct loader *loader, const struct rowkey *key, struct iter *records,
+                     enum stage stage);
+
+/* Call it for each step of a loop. False once the deadline has passed. */
+bool loader_check_deadline(struct loader *loader);
+
+static inline bool loader_step(struct loader *loader)
+{
+    return (++loader->steps % 1024 || loader_check_deadline(loader)) &&
+           loader->failure.status == ST_OK;
+}
+#endif

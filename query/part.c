@@ -1,0 +1,144 @@
+#include "query/part.h"
+
+#include "index/walk.h"
+
+static bool lists_patients(const struct part *part)
+{
+    return part->loader->filter->order == SCAN_PATIENTS;
+}
+
+/* How much of `after` a key is compared with. */
+static size_t after_bytes(const struct part *part)
+{
+    return lists_patients(part) ? PATIENT_BYTES : ROWKEY_BYTES;
+}
+
+void part_open(struct part *part, const struct work *work, struct loader *loader, struct view *view,
+               const struct rowkey *after)
+{
+    *part = (struct part){.work = work,
+                          .loader = loader,
+                          .access = work->plan->access,
+                          .iter = iter_new(view),
+                          .has_after = after};
+    if (after)
+        part->after = *after;
+    if (part->access == ACCESS_PATIENTS)
+        gather_patients(&part->gathered, work->plan, loader, part->iter);
+    else if (part->access == ACCESS_INDEXES &&
+             !gather_rows(&part->gathered, work->plan, loader, part->iter, work->global,
+                          work->gather_limit))
+        part->access = ACCESS_SCAN;
+    if (part->access != ACCESS_SCAN)
+        return;
+
+    struct key start;
+    key_start(&start, TABLE_RECORDS);
+    iter_seek(part->iter, after ? key_of_patient(&start, &after->patient) : key_bytes(&start));
+    part->is_whole = !after && !lists_patients(part);
+}
+
+static const struct rowkey *next_gathered_key(struct part *part)
+{
+    while (part->next < part->gathered.count && loader_step(part->loader)) {
+        const struct rowkey *key = &gathered_row(&part->gathered.items[part->next++])->key;
+        if (!part->has_after || memcmp(key, &part->after, after_bytes(part)) > 0)
+            return key;
+    }
+    return NULL;
+}
+
+/* Leaves the iterator at the first row to try, if the patient has one. */
+static bool enter_patient(struct part *part)
+{
+    struct loader *loader = part->loader;
+    if (part->access == ACCESS_SCAN) {
+        arena_reset(&loader->patient_arena);
+        if (!walk_patient(part->iter, &loader->patient_arena, &loader->patient))
+            return false;
+        loader_take_patient(loader, part->iter->view);
+    } else {
+        const struct gathering *patients = &part->gathered;
+        while (part->has_after && part->next < patients->count &&
+               memcmp(patients->items[part->next].key, &part->after, PATIENT_BYTES) < 0)
+            part->next++;
+        if (part->next == patients->count)
+            return false;
+        loader_find_patient(loader, part->iter,
+                            (const struct patient_key *)patients->items[part->next++].key);
+    }
+    if (part->has_after && !memcmp(&loader->patient.key, &part->after, PATIENT_BYTES)) {
+        struct key key;
+        iter_seek_past(part->iter,
+                       bytes_at(key_of_row(&key, &part->after).data, 1 + after_bytes(part)));
+    }
+    return loader_step(loader);
+}
+
+static const struct rowkey *next_key_of_patient(struct part *part)
+{
+    struct loader *loader = part->loader;
+    struct iter *iter = part->iter;
+    bool passes = loader->patient_passes;
+    if (!passes && part->access != ACCESS_SCAN)
+        return NULL;
+    for (const struct rowkey *key; (key = walk_row(iter, &loader->patient)) && loader_step(loader);
+         iter_next(iter)) {
+        if (row_is_voided(iter->value))
+            continue;
+        part->rows_passed++;
+        if (passes && (part->selection = filter_key(loader->filter, key)) &&
+            loader_admits(loader, key))
+            return key;
+    }
+    return NULL;
+}
+
+const struct rowkey *part_next_key(struct part *part)
+{
+    if (part->access == ACCESS_INDEXES)
+        return next_gathered_key(part);
+    /* The last row was borrowed from the iterator, so it moves on only now. */
+    if (part->in_patient && part->selection)
+        iter_next(part->iter);
+    else if (part->in_patient)
+        iter_seek_past(part->iter, bytes_at(part->iter->key.data, 1 + PATIENT_BYTES));
+    do {
+        const struct rowkey *key = part->in_patient ? next_key_of_patient(part) : NULL;
+        if (key)
+            return key;
+        part->in_patient = part->loader->failure.status == ST_OK && enter_patient(part);
+    } while (part->in_patient);
+
+    /* Invariant 8: rows that damage has hidden are missed here. */
+    if (part->is_whole && part->loader->failure.status == ST_OK &&
+        part->rows_passed != view_facts(part->iter->view).records)
+        view_damaged(part->iter->view, "the count of records");
+    return NULL;
+}
+
+bool part_load(struct part *part, enum stage stage)
+{
+    struct iter *iter = part->iter;
+    bool passes =
+        part->access == ACCESS_INDEXES
+            ? loader_take_found(part->loader, gathered_row(&part->gathered.items[part->next - 1]),
+                                iter, stage)
+            : loader_take_row(part->loader, part->selection, key_as_rowkey(iter->key), iter->value,
+                              stage);
+    if (passes && lists_patients(part)) {
+        part->selection = NULL;
+        part->has_after = true;
+        part->after = part->loader->row.key;
+    }
+    return passes;
+}
+
+enum status part_close(struct part *part, struct error *err)
+{
+    enum status st = view_status(part->iter->view, err);
+    iter_free(part->iter);
+    gathering_free(&part->gathered);
+    part->iter = NULL;
+    return st == ST_OK ? loader_status(part->loader, err) : st;
+}

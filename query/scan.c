@@ -1,0 +1,452 @@
+/* Runs a plan: shares the shards' parts among the cores, and merges what they find. */
+#include "query/scan.h"
+
+#include <stdlib.h>
+
+#include "base/thread.h"
+#include "query/best.h"
+#include "query/explain.h"
+#include "query/part.h"
+#include "query/record_json.h"
+#include "query/runs.h"
+
+enum {
+    GATHER_LIMIT = 1 << 19,
+    RESUMED_GATHER_LIMIT = 1 << 13, /* an export gathers again after every pause */
+    FIRST_BEST = 32,                /* rows sorted out by the first pass, at least */
+    BEST_GROWTH = 8,
+    COST_OF_THREADS = 200000,
+};
+
+/* One plan on one snapshot. */
+struct reading {
+    struct shards shards;
+    struct arena arena;
+    struct plan plan;
+    struct gathering global;
+    struct work work;
+    bool parts_are_ready;
+};
+
+struct scan {
+    struct arena arena;
+    struct filter filter;
+    uint64_t rows_wanted;
+    struct explanation explanation;
+    struct buffer position;
+
+    struct reading pull; /* open once it has views */
+    bool was_paused, has_ended;
+    struct runs *runs;
+    struct part part; /* open once it has an iterator */
+    size_t shard;
+
+    /* The rows that come next, if they had to be sorted. They outlast a pause, but then each is
+     * read again. */
+    struct best best;
+    size_t next_best;
+    bool sorts, best_is_stale, best_is_last;
+
+    struct loader loader;
+};
+
+enum status scan_open(struct database *db, const struct scan_query *query, struct scan **scan,
+                      struct error *err)
+{
+    struct scan *opened = mem_alloc(sizeof *opened);
+    memset(opened, 0, offsetof(struct scan, loader));
+    opened->rows_wanted = query->rows_wanted;
+    loader_start(&opened->loader, &opened->filter);
+    enum status st = filter_make(db, query, &opened->arena, &opened->filter, err);
+    if (st != ST_OK)
+        scan_close(opened);
+    *scan = st == ST_OK ? opened : NULL;
+    return st;
+}
+
+static enum status reading_open(struct scan *scan, struct reading *reading,
+                                struct plan_request request, struct error *err)
+{
+    if (shards_open(&reading->shards, &scan->filter, err) != ST_OK)
+        return err->status;
+    request.filter = &scan->filter;
+    request.snapshot = reading->shards.snapshot;
+    plan_make(&request, &reading->arena, &reading->plan);
+    reading->work = (struct work){&reading->plan, &reading->global, GATHER_LIMIT};
+    return ST_OK;
+}
+
+static void reading_close(struct reading *reading)
+{
+    shards_close(&reading->shards);
+    gathering_free(&reading->global);
+    arena_free(&reading->arena);
+    reading->parts_are_ready = false;
+}
+
+static enum status prepare_parts(struct scan *scan, struct reading *reading, struct error *err)
+{
+    if (reading->parts_are_ready)
+        return ST_OK;
+    reading->parts_are_ready = true;
+    explain_parts(&scan->explanation, &reading->plan);
+    if (reading->plan.access != ACCESS_INDEXES)
+        return ST_OK;
+    struct view *view = shards_global(&reading->shards);
+    struct loader loader;
+    loader_start(&loader, &scan->filter);
+    if (!gather_global(&reading->global, &reading->plan, &loader, view, reading->work.gather_limit))
+        reading->plan.access = ACCESS_SCAN;
+    explain_tally(&scan->explanation, &loader.tally);
+    loader_finish(&loader);
+    return view_status(view, err) == ST_OK ? loader_status(&loader, err) : err->status;
+}
+
+/* Takes all the rows of one part. */
+typedef enum status (*part_consumer)(void *context, size_t worker, struct part *part,
+                                     struct error *err);
+
+struct sharing {
+    struct scan *scan;
+    struct reading *reading;
+    part_consumer consume;
+    void *context;
+    pthread_mutex_t lock; /* of the scan's explanation */
+};
+
+static enum status run_part(void *context, size_t shard, size_t worker, struct error *err)
+{
+    struct sharing *sharing = context;
+    struct loader loader;
+    struct part part;
+    struct error failure;
+    loader_start(&loader, &sharing->scan->filter);
+    part_open(&part, &sharing->reading->work, &loader, sharing->reading->shards.views[shard], NULL);
+    enum status st = sharing->consume(sharing->context, worker, &part, err);
+    if (part_close(&part, &failure) != ST_OK)
+        st = (*err = failure).status;
+
+    pthread_mutex_lock(&sharing->lock);
+    explain_tally(&sharing->scan->explanation, &loader.tally);
+    sharing->scan->explanation.scanned |= part.access == ACCESS_SCAN;
+    pthread_mutex_unlock(&sharing->lock);
+    loader_finish(&loader);
+    return st;
+}
+
+static enum status run_parts(struct scan *scan, struct reading *reading, part_consumer consume,
+                             void *context, struct error *err)
+{
+    struct sharing sharing = {scan, reading, consume, context, PTHREAD_MUTEX_INITIALIZER};
+    enum status st = prepare_parts(scan, reading, err);
+    if (st == ST_OK && reading->plan.cost > COST_OF_THREADS)
+        return thread_share(reading->shards.count, run_part, &sharing, err);
+    for (size_t i = 0; st == ST_OK && i < reading->shards.count; i++)
+        st = run_part(&sharing, i, 0, err);
+    return st;
+}
+
+static enum status read_all(struct scan *scan, enum stage stage, part_consumer consume,
+                            void *context, struct error *err)
+{
+    if (scan->filter.is_empty)
+        return ST_OK;
+    struct reading reading = {0};
+    enum status st = reading_open(scan, &reading, (struct plan_request){.stage = stage}, err);
+    if (st == ST_OK)
+        st = run_parts(scan, &reading, consume, context, err);
+    reading_close(&reading);
+    return st;
+}
+
+static enum status visit_part(void *context, size_t worker, struct part *part, struct error *err)
+{
+    const struct scan_visitor *visitor = context;
+    struct patient_key patient;
+    bool owes_end = false;
+    for (;;) {
+        const struct rowkey *key = part_next_key(part);
+        if (owes_end && (!key || memcmp(&patient, &key->patient, sizeof patient) != 0)) {
+            owes_end = false;
+            if (visitor->patient_end &&
+                visitor->patient_end(visitor->context, worker, err) != ST_OK)
+                return err->status;
+        }
+        if (!key)
+            return ST_OK;
+        patient = key->patient;
+        bool passes = (!visitor->wants || visitor->wants(visitor->context, worker, key)) &&
+                      part_load(part, TO_SHOW);
+        owes_end |= passes || visitor->wants;
+        if (passes && visitor->row(visitor->context, worker, &part->loader->row, err) != ST_OK)
+            return err->status;
+    }
+}
+
+enum status scan_visit(struct scan *scan, const struct scan_visitor *visitor, struct error *err)
+{
+    struct scan_visitor copy = *visitor;
+    return read_all(scan, TO_SHOW, visit_part, &copy, err);
+}
+
+static enum status count_part(void *context, size_t worker, struct part *part, struct error *err)
+{
+    (void)worker;
+    (void)err;
+    uint64_t count = 0;
+    while (part_next(part, TO_CHOOSE))
+        count++;
+    *(_Atomic uint64_t *)context += count;
+    return ST_OK;
+}
+
+enum status scan_count(struct scan *scan, uint64_t *count, struct error *err)
+{
+    _Atomic uint64_t total = 0;
+    enum status st = read_all(scan, TO_CHOOSE, count_part, (void *)&total, err);
+    *count = total;
+    return st;
+}
+
+struct sorting {
+    struct bytes after;
+    struct best bests[THREAD_WORKERS_MAX];
+};
+
+static enum status sort_part(void *context, size_t worker, struct part *part, struct error *err)
+{
+    (void)err;
+    struct sorting *sorting = context;
+    struct loader *loader = part->loader;
+    struct best best = sorting->bests[worker]; /* a copy, which shares no cache line */
+    struct buffer position = {0};
+    while (part_next(part, TO_CHOOSE)) {
+        position.len = 0;
+        filter_position(loader->filter, &loader->row, &position);
+        loader->found.key = loader->row.key;
+        if (bytes_compare(buffer_bytes(&position), sorting->after) > 0)
+            best_offer(&best, buffer_bytes(&position), &loader->found);
+    }
+    sorting->bests[worker] = best;
+    buffer_free(&position);
+    return ST_OK;
+}
+
+/* Each pass finds more rows than the last, in case the caller wants them all. */
+static enum status sort_next_rows(struct scan *scan, struct error *err)
+{
+    size_t limit = scan->rows_wanted ? MAX(scan->rows_wanted, FIRST_BEST) : PLAN_MAX_BEST;
+    limit = MIN(MAX(limit, BEST_GROWTH * scan->best.limit), PLAN_MAX_BEST);
+    struct sorting sorting = {.after = buffer_bytes(&scan->position)};
+    for (size_t i = 0; i < thread_workers(); i++)
+        sorting.bests[i].limit = limit;
+    best_free(&scan->best);
+    scan->best.limit = limit;
+    scan->explanation.sorted = true;
+    enum status st = run_parts(scan, &scan->pull, sort_part, &sorting, err);
+    for (size_t i = 0; i < thread_workers(); i++) {
+        if (st == ST_OK)
+            best_merge(&scan->best, &sorting.bests[i]);
+        best_free(&sorting.bests[i]);
+    }
+    scan->next_best = 0;
+    scan->best_is_stale = false;
+    scan->best_is_last = st == ST_OK && scan->best.count < limit;
+    return st;
+}
+
+static void move_to(struct scan *scan, struct bytes position)
+{
+    scan->position.len = 0;
+    buffer_add(&scan->position, position);
+}
+
+/* Each of the three ways to pull loads a row, or sets `has_ended`, or fails. */
+static enum status pull_sorted(struct scan *scan, enum stage stage, struct error *err)
+{
+    struct shards *shards = &scan->pull.shards;
+    while (loader_step(&scan->loader)) {
+        if (scan->next_best == scan->best.count) {
+            if (scan->best_is_last)
+                break;
+            if (sort_next_rows(scan, err) != ST_OK)
+                return err->status;
+            continue;
+        }
+        const struct sort_item *item = &scan->best.items[scan->next_best++];
+        const struct found *found = best_row(item);
+        struct iter *records = shards_records(shards, shards_find(shards, &found->key.patient));
+        move_to(scan, bytes_at(item->key, item->len));
+        if (scan->best_is_stale ? loader_take_key(&scan->loader, &found->key, records, stage)
+                                : loader_take_found(&scan->loader, found, records, stage))
+            return ST_OK;
+    }
+    scan->has_ended = true;
+    return ST_OK;
+}
+
+static enum status pull_merged(struct scan *scan, enum stage stage, struct error *err)
+{
+    struct reading *pull = &scan->pull;
+    if (!scan->runs) {
+        explain_order(&scan->explanation, &pull->plan);
+        scan->runs = runs_open(&pull->plan, &pull->shards, &scan->loader,
+                               buffer_bytes(&scan->position), &pull->arena);
+    }
+    struct bytes position;
+    enum runs_result result = runs_next(scan->runs, stage, &position);
+    if (result == RUNS_ROW)
+        move_to(scan, position);
+    scan->has_ended = result == RUNS_END;
+    scan->sorts = result == RUNS_COSTLY;
+    return scan->sorts ? pull_sorted(scan, stage, err) : ST_OK;
+}
+
+static enum status pull_stored(struct scan *scan, enum stage stage, struct error *err)
+{
+    struct reading *pull = &scan->pull;
+    if (prepare_parts(scan, pull, err) != ST_OK)
+        return err->status;
+    for (; scan->shard < pull->shards.count; scan->shard++) {
+        if (!scan->part.iter) {
+            const struct rowkey *after = scan->position.len == ROWKEY_BYTES
+                                             ? (const struct rowkey *)scan->position.data
+                                             : NULL;
+            size_t resumed = after ? shards_find(&pull->shards, &after->patient) : 0;
+            scan->shard = MAX(scan->shard, resumed);
+            part_open(&scan->part, &pull->work, &scan->loader, pull->shards.views[scan->shard],
+                      scan->shard == resumed ? after : NULL);
+            scan->explanation.scanned |= scan->part.access == ACCESS_SCAN;
+        }
+        if (part_next(&scan->part, stage)) {
+            move_to(scan, KEY_BYTES(&scan->loader.row.key));
+            return ST_OK;
+        }
+        if (part_close(&scan->part, err) != ST_OK)
+            return err->status;
+    }
+    scan->has_ended = true;
+    return ST_OK;
+}
+
+static enum status pull(struct scan *scan, enum stage stage, struct error *err)
+{
+    if (!scan->pull.shards.views) {
+        struct plan_request request = {
+            .stage = TO_SHOW, .pulls = true, .rows_wanted = scan->rows_wanted};
+        if (reading_open(scan, &scan->pull, request, err) != ST_OK)
+            return err->status;
+        if (scan->was_paused && scan->filter.order != SCAN_SORTED)
+            scan->pull.work.gather_limit = RESUMED_GATHER_LIMIT;
+        scan->sorts |= !scan->pull.plan.source_count;
+    }
+    if (scan->filter.order != SCAN_SORTED)
+        return pull_stored(scan, stage, err);
+    return scan->sorts ? pull_sorted(scan, stage, err) : pull_merged(scan, stage, err);
+}
+
+static enum status advance(struct scan *scan, enum stage stage, struct error *err)
+{
+    scan->has_ended |= scan->filter.is_empty;
+    if (scan->has_ended)
+        return ST_OK;
+    enum status st = pull(scan, stage, err);
+    /* Damage makes a run end early, so a row from another may not be the next. */
+    if (st == ST_OK && (scan->has_ended || scan->filter.order == SCAN_SORTED))
+        st = shards_status(&scan->pull.shards, err);
+    return st == ST_OK ? loader_status(&scan->loader, err) : st;
+}
+
+enum status scan_next(struct scan *scan, const struct scan_row **row, struct error *err)
+{
+    enum status st = advance(scan, TO_SHOW, err);
+    *row = st == ST_OK && !scan->has_ended ? &scan->loader.row : NULL;
+    return st;
+}
+
+enum status scan_skip(struct scan *scan, uint64_t count, struct error *err)
+{
+    enum status st = ST_OK;
+    for (; count && st == ST_OK && !scan->has_ended; count--)
+        st = advance(scan, TO_CHOOSE, err);
+    return st;
+}
+
+bool scan_has_ended(const struct scan *scan)
+{
+    return scan->has_ended;
+}
+
+void scan_pause(struct scan *scan)
+{
+    struct error failure;
+    if (scan->part.iter && part_close(&scan->part, &failure) != ST_OK)
+        scan->loader.failure = failure; /* for the next call to report */
+    runs_close(scan->runs);
+    reading_close(&scan->pull);
+    scan->runs = NULL;
+    scan->shard = 0;
+    scan->loader.has_patient = false;
+    scan->was_paused = scan->best_is_stale = true;
+}
+
+void scan_close(struct scan *scan)
+{
+    if (!scan)
+        return;
+    scan_pause(scan);
+    best_free(&scan->best);
+    loader_finish(&scan->loader);
+    buffer_free(&scan->position);
+    arena_free(&scan->arena);
+    free(scan);
+}
+
+struct bytes scan_position(const struct scan *scan)
+{
+    return buffer_bytes(&scan->position);
+}
+
+void scan_resume(struct scan *scan, struct bytes position)
+{
+    struct buffer copy = {0}; /* it may be the scan's own */
+    buffer_add(&copy, position);
+    scan_pause(scan);
+    best_free(&scan->best);
+    buffer_free(&scan->position);
+    scan->position = copy;
+    scan->next_best = 0;
+    scan->was_paused = scan->has_ended = scan->sorts = scan->best_is_last = false;
+}
+
+void scan_render(const struct scan *scan, enum labels labels, struct buffer *out)
+{
+    const struct scan_row *row = &scan->loader.row;
+    const struct selection *selection = filter_key(&scan->filter, &row->key);
+    struct render_options options = {labels, &selection->shown, scan->filter.utc_offset_minutes};
+    if (scan->filter.order == SCAN_PATIENTS)
+        patient_json_open(out, &row->key.patient, &row->record, &options);
+    else
+        record_json_open(out, &row->key, row->version, &row->record, &options);
+    for (size_t i = 0; i < selection->derived_count; i++) {
+        const struct column *column = &selection->derived[i];
+        union value value;
+        if (column_value(column, &row->record, &value)) {
+            buffer_add(out, column->field->json_key);
+            render_value_json(out, column->field, value, &options);
+        }
+    }
+    buffer_add_byte(out, '}');
+}
+
+void scan_explain(const struct scan *scan, struct buffer *out)
+{
+    struct explanation explanation = scan->explanation;
+    explain_tally(&explanation, &scan->loader.tally);
+    explain_write(&explanation, out);
+}
+
+bool scan_gave_shared(const struct scan *scan)
+{
+    return scan->explanation.tally.shared || scan->loader.tally.shared;
+}
