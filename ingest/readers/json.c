@@ -81,12 +81,12 @@ static size_t whole_records_length(void *context, struct bytes text)
     for (size_t end; (end = value_end(text, whole)) != UNFINISHED; whole = end) {
         bool stray = end == whole;
         bool parted = take(text, &end, ",");
-        size_t next = skip_spaces(text, end);
         bool listed = json->shape != SHAPE_SEQUENCE;
-        if (!parted && (next == text.len || (listed && text.data[next] == ']')))
+        end = skip_spaces(text, end);
+        if (end == text.len || (listed && !parted && text.data[end] == ']'))
             break; /* what follows the last record goes with it */
         if (!parted && (listed || stray))
-            return length_to_show_fault(text, next, whole);
+            return length_to_show_fault(text, end, whole);
         json->records_in_piece++;
     }
     return whole;

@@ -30,15 +30,16 @@ static int by_first_row(const void *a, const void *b)
     return (left > right) - (left < right);
 }
 
-bool merges_keep_below(struct merges *merges, uint64_t row)
+bool merges_settle(struct merges *merges, uint64_t header_row)
 {
     size_t kept = 0;
     for (size_t i = 0; i < merges->count; i++)
-        if (merges->list[i].first_row > row)
+        if (merges->list[i].first_row > header_row)
             merges->list[kept++] = merges->list[i];
     merges->count = kept;
     if (kept)
         qsort(merges->list, kept, sizeof *merges->list, by_first_row);
+    merges->filling = kept;
     return kept;
 }
 
@@ -53,6 +54,8 @@ void merges_rewind(struct merges *merges)
 
 size_t merges_fill(struct merges *merges, uint64_t row, struct raw *cells, size_t count)
 {
+    if (!merges->filling)
+        return count;
     if (!merges->columns)
         merges->columns = mem_zeroed(READER_COLUMN_LIMIT, sizeof *merges->columns);
     for (; merges->next < merges->count && merges->list[merges->next].first_row <= row;

@@ -12,17 +12,19 @@ struct merge {
 struct merges {
     struct merge *list;
     size_t count, capacity;
+    bool filling;                /* they are all known, and some lie below the header */
     size_t next;                 /* the first that has not begun */
     struct merged_cell *columns; /* what each column is repeating */
 };
 
 MUST_CHECK enum status merges_add(struct merges *merges, struct merge merge, struct error *err);
 
-/* Drops those that begin at or above `row`, and sorts the rest. True if any are left. */
-bool merges_keep_below(struct merges *merges, uint64_t row);
+/* Call it once all are added. Keeps those below the header; true if that starts the filling. */
+bool merges_settle(struct merges *merges, uint64_t header_row);
 
 /* Rows must come in order after a rewind. `cells` has room for READER_COLUMN_LIMIT, and the
- * new count of them is returned. A row with no value of its own stays empty. */
+ * new count of them is returned. A row with no value of its own stays empty, and
+ * nothing changes unless they are `filling`. */
 void merges_rewind(struct merges *merges);
 size_t merges_fill(struct merges *merges, uint64_t row, struct raw *cells, size_t count);
 

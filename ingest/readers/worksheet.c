@@ -159,7 +159,8 @@ static void open_element(struct xml *xml, const char *name, const char **attribu
             open_row(parser, attributes);
         else if (!strcmp(name, END_OF_PIECE))
             parser->ended_between_rows = true;
-        else if (!strcmp(name, "mergeCell") && parser->last_piece && !parser->source->fill_merges)
+        else if (!strcmp(name, "mergeCell") && parser->last_piece &&
+                 !parser->source->merges->filling)
             open_merge(parser, xml_attribute(attributes, "ref"));
     }
 }
@@ -236,9 +237,8 @@ static void close_row(struct worksheet_parser *parser)
     for (size_t i = 0; i < row->cell_count; i++)
         if (parser->text_starts[i] != OWN_TEXT_NONE)
             parser->cells[i].text.data = parser->text.data + parser->text_starts[i];
-    if (parser->source->fill_merges)
-        row->cell_count =
-            merges_fill(parser->source->merges, row->number, parser->cells, row->cell_count);
+    row->cell_count =
+        merges_fill(parser->source->merges, row->number, parser->cells, row->cell_count);
     struct error err;
     if (parser->visitor->visit(parser->visitor, row, &err) != ST_OK) {
         parser->xml.error = err;

@@ -7,8 +7,7 @@
 struct worksheet_source {
     const struct workbook *workbook;
     struct buffer prologue; /* the XML before the first row, which makes any piece a document */
-    struct merges *merges;
-    bool fill_merges; /* otherwise the last piece adds to them */
+    struct merges *merges;  /* the last piece adds to them, unless they are being filled in */
 };
 
 /* One lane's memory. */

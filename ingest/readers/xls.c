@@ -10,26 +10,26 @@
 #include "base/arena.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "ingest/readers/biff.h"
 #include "ingest/readers/formats.h"
-#include "ingest/readers/spreadsheet.h"
 
 #define FILE_LIMIT_BYTES (128 * MIB)
-#define RESAVE_HINT "Open it in a spreadsheet program and save it as .xlsx, with no password."
-enum { COPY_BYTES = 256 * KIB };
 
 struct xls_reader {
     struct reader reader;
-    const void *book;
+    const void *book; /* FreeXL's */
+    struct biff_book rest;
+    struct biff_sheet *sheet;
+    size_t next_cell; /* of `sheet` */
     uint64_t size_bytes;
     bool from_1904;
     struct arena row_arena;
     struct raw cells[READER_COLUMN_LIMIT];
 };
 
-static enum status refuse_book(const char *fact, struct error *err)
+static enum status refuse_damage(struct error *err)
 {
-    error_set(err, ST_BAD_REQUEST, "the .xls workbook %s", fact);
-    return error_hint(err, RESAVE_HINT);
+    return biff_refuse(ST_BAD_REQUEST, "is damaged", err);
 }
 
 static struct raw raw_of_cell(const FreeXL_CellValue *cell, struct arena *arena)
@@ -54,6 +54,34 @@ static struct raw raw_of_cell(const FreeXL_CellValue *cell, struct arena *arena)
     }
 }
 
+static enum status read_row(struct xls_reader *xls, unsigned index, unsigned short column_count,
+                            struct sheet_row *row, struct error *err)
+{
+    const struct biff_sheet *sheet = xls->sheet;
+    arena_reset(&xls->row_arena);
+    for (unsigned short column = 0; column < column_count; column++) {
+        FreeXL_CellValue cell;
+        if (freexl_get_cell_value(xls->book, index, column, &cell) != FREEXL_OK)
+            return refuse_damage(err);
+        xls->cells[column] = raw_of_cell(&cell, &xls->row_arena);
+        if (!text_is_utf8(xls->cells[column].text))
+            return biff_refuse(ST_BAD_REQUEST, "holds text in an encoding it does not name", err);
+    }
+    for (; xls->next_cell < sheet->cell_count; xls->next_cell++) {
+        const struct biff_cell *cell = &sheet->cells[xls->next_cell];
+        if (cell->row != index)
+            break;
+        if (cell->column >= column_count)
+            return refuse_damage(err);
+        xls->cells[cell->column] = (struct raw){.kind = cell->kind, .text = cell->text};
+    }
+    *row = (struct sheet_row){.number = index + 1, .cells = xls->cells, .cell_count = column_count};
+    while (row->cell_count && !xls->cells[row->cell_count - 1].text.len)
+        row->cell_count--;
+    row->cell_count = merges_fill(&xls->sheet->merges, row->number, xls->cells, row->cell_count);
+    return ST_OK;
+}
+
 static enum status parse_piece(struct reader *reader, size_t lane, const struct piece *piece,
                                struct row_visitor *visitor, struct error *err)
 {
@@ -63,24 +91,19 @@ static enum status parse_piece(struct reader *reader, size_t lane, const struct 
     (void)lane, (void)piece;
     if (freexl_worksheet_dimensions(xls->book, &row_count, &column_count) != FREEXL_OK ||
         column_count > READER_COLUMN_LIMIT)
-        return refuse_book("is damaged", err);
+        return refuse_damage(err);
     for (unsigned index = 0; index < row_count && !visitor->satisfied; index++) {
-        struct sheet_row row = {.number = index + 1, .cells = xls->cells};
-        arena_reset(&xls->row_arena);
-        for (unsigned short column = 0; column < column_count; column++) {
-            FreeXL_CellValue cell;
-            if (freexl_get_cell_value(xls->book, index, column, &cell) != FREEXL_OK)
-                return refuse_book("is damaged", err);
-            xls->cells[column] = raw_of_cell(&cell, &xls->row_arena);
-            if (!text_is_utf8(xls->cells[column].text))
-                return refuse_book("holds text in an encoding that it does not name", err);
-            if (xls->cells[column].text.len)
-                row.cell_count = column + 1U;
-        }
-        if (visitor->visit(visitor, &row, err) != ST_OK)
+        struct sheet_row row;
+        if (read_row(xls, index, column_count, &row, err) != ST_OK ||
+            visitor->visit(visitor, &row, err) != ST_OK)
             return err->status;
     }
     return ST_OK;
+}
+
+static bool found_merged_rows(struct reader *reader, uint64_t header_row)
+{
+    return merges_settle(&((struct xls_reader *)reader)->sheet->merges, header_row);
 }
 
 static enum status cut_piece(struct reader *reader, size_t wanted_bytes, struct piece *piece,
@@ -97,40 +120,44 @@ static enum status start_sheet(struct reader *reader, size_t index, char separat
 {
     struct xls_reader *xls = (struct xls_reader *)reader;
     (void)separator;
+    xls->sheet = &xls->rest.sheets[index];
+    xls->next_cell = 0;
+    merges_rewind(&xls->sheet->merges);
     *sheet = (struct sheet){.unit = "row", .dates_from_1904 = xls->from_1904};
     if (freexl_select_active_worksheet(xls->book, (unsigned short)index) != FREEXL_OK ||
         freexl_get_worksheet_name(xls->book, (unsigned short)index, &sheet->name) != FREEXL_OK ||
         !sheet->name || !text_is_utf8(bytes_of(sheet->name)))
-        return refuse_book("is damaged", err);
+        return refuse_damage(err);
     return ST_OK;
 }
 
-static enum status copy_input(const struct input *input, int fd, struct error *err)
-{
-    uint8_t *block = mem_alloc(COPY_BYTES);
-    enum status st = ST_OK;
-    for (uint64_t offset = 0; st == ST_OK && offset < input->size_bytes; offset += COPY_BYTES) {
-        size_t size = MIN(input->size_bytes - offset, COPY_BYTES);
-        st = input_read(input, block, size, offset, err);
-        if (st == ST_OK)
-            st = file_write(fd, bytes_at(block, size), "the workbook's copy", err);
-    }
-    free(block);
-    return st;
-}
-
 /* FreeXL opens only paths. It gets one to a copy in memory, so no disk sees a sealed upload. */
-static enum status load_book(struct xls_reader *xls, const struct input *input, struct error *err)
+static enum status open_copy(struct xls_reader *xls, struct bytes file, struct error *err)
 {
     int fd = memfd_create("workbook", MFD_CLOEXEC);
     if (fd < 0)
         return error_from_errno(err, errno, "could not hold the workbook in memory");
     char path[32];
     snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
-    enum status st = copy_input(input, fd, err);
+    enum status st = file_write(fd, file, "the workbook's copy", err);
     if (st == ST_OK && freexl_open(path, &xls->book) != FREEXL_OK)
-        st = refuse_book("is damaged, has a password, or is some other document", err);
+        st = refuse_damage(err);
     close(fd);
+    return st;
+}
+
+static enum status load_book(struct xls_reader *xls, const struct input *input, struct error *err)
+{
+    if (input->size_bytes > FILE_LIMIT_BYTES)
+        return biff_refuse(ST_TOO_LARGE, "is larger than 128 MiB", err);
+    struct buffer file = {0};
+    enum status st =
+        input_read(input, buffer_extend(&file, input->size_bytes), input->size_bytes, 0, err);
+    if (st == ST_OK)
+        st = biff_read(buffer_bytes(&file), &xls->rest, err);
+    if (st == ST_OK)
+        st = open_copy(xls, buffer_bytes(&file), err);
+    buffer_free(&file);
     return st;
 }
 
@@ -148,20 +175,13 @@ static enum status open_reader(const struct input *input, const char *encoding,
     xls->reader.format = &format_xls;
     xls->size_bytes = input->size_bytes;
     *reader = &xls->reader;
-    if (input->size_bytes > FILE_LIMIT_BYTES) {
-        error_set(err, ST_TOO_LARGE, "the .xls workbook is larger than %zu MiB",
-                  FILE_LIMIT_BYTES / MIB);
-        return error_hint(err, RESAVE_HINT);
-    }
     if (load_book(xls, input, err) != ST_OK)
         return err->status;
-    if (fact_of(xls, FREEXL_BIFF_PASSWORD) == FREEXL_BIFF_OBFUSCATED)
-        return refuse_book("has a password", err);
     xls->from_1904 = fact_of(xls, FREEXL_BIFF_DATEMODE) == FREEXL_BIFF_DATEMODE_1904;
-    xls->reader.sheet_count = fact_of(xls, FREEXL_BIFF_SHEET_COUNT);
-    if (xls->reader.sheet_count > READER_SHEET_LIMIT)
-        return error_set(err, ST_TOO_LARGE, READER_MANY_SHEETS);
-    return xls->reader.sheet_count ? ST_OK : refuse_book("has no sheet that can be read", err);
+    if (!xls->rest.sheet_count || xls->rest.sheet_count != fact_of(xls, FREEXL_BIFF_SHEET_COUNT))
+        return refuse_damage(err);
+    xls->reader.sheet_count = xls->rest.sheet_count;
+    return ST_OK;
 }
 
 static void close_reader(struct reader *reader)
@@ -169,6 +189,7 @@ static void close_reader(struct reader *reader)
     struct xls_reader *xls = (struct xls_reader *)reader;
     if (xls->book)
         freexl_close(xls->book);
+    biff_free(&xls->rest);
     arena_free(&xls->row_arena);
     free(xls);
 }
@@ -186,5 +207,6 @@ const struct format format_xls = {
     .start = start_sheet,
     .cut = cut_piece,
     .parse = parse_piece,
+    .found_merged_rows = found_merged_rows,
     .close = close_reader,
 };

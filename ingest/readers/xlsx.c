@@ -12,7 +12,6 @@ enum { PREFIX_LIMIT_BYTES = 32, PROLOGUE_LIMIT_BYTES = 4 * MIB };
 
 struct sheet_notes {
     struct merges merges;
-    bool fill_merges;
     uint64_t packed_bytes;
 };
 
@@ -111,12 +110,11 @@ static enum status start_sheet(struct reader *reader, size_t index, char separat
     *sheet = (struct sheet){.name = listed->name,
                             .unit = "row",
                             .dates_from_1904 = xlsx->workbook.from_1904,
-                            .in_order = notes->fill_merges};
+                            .in_order = notes->merges.filling};
     merges_rewind(&notes->merges);
-    if (!notes->fill_merges)
+    if (!notes->merges.filling)
         notes->merges.count = 0;
     xlsx->source.merges = &notes->merges;
-    xlsx->source.fill_merges = notes->fill_merges;
     xlsx->done_before_bytes = 0;
     for (size_t i = 0; i < index; i++)
         xlsx->done_before_bytes += xlsx->notes[i].packed_bytes;
@@ -173,11 +171,7 @@ static enum status parse_piece(struct reader *reader, size_t lane, const struct 
 
 static bool found_merged_rows(struct reader *reader, uint64_t header_row)
 {
-    struct sheet_notes *notes = ((struct xlsx_reader *)reader)->current;
-    if (notes->fill_merges)
-        return false;
-    notes->fill_merges = merges_keep_below(&notes->merges, header_row);
-    return notes->fill_merges;
+    return merges_settle(&((struct xlsx_reader *)reader)->current->merges, header_row);
 }
 
 static enum status open_reader(const struct input *input, const char *encoding,
