@@ -5,6 +5,7 @@
 #include "api/pool.h"
 #include "api/tokens.h"
 #include "base/thread.h"
+#include "ingest/import/imports.h"
 
 enum { WAITING_MAX = 256, TASKS_MAX = 8, UPLOADS_MAX = 32, STREAMS_WAITING_MAX = 1 << 16 };
 
@@ -32,6 +33,7 @@ enum status api_open(const struct store_options *options, struct api **opened, s
         api_close(api);
         return st;
     }
+    api->imports = imports_new(api->db, &api->stopping);
     *opened = api;
     return ST_OK;
 }
@@ -43,6 +45,7 @@ void api_close(struct api *api)
     api->stopping = true;
     for (size_t run = 0; run < RUN_KINDS; run++)
         pool_free(api->pools[run]);
+    imports_free(api->imports);
     tokens_close(api->tokens);
     database_close(api->db);
     free(api);

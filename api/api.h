@@ -9,6 +9,7 @@
 struct api {
     struct database *db;
     struct tokens *tokens;
+    struct imports *imports;
     struct pool *pools[RUN_KINDS];
     atomic_bool stopping;   /* long work looks at this now and then, and gives up */
     atomic_size_t buffered; /* bytes of request and response bodies now in memory */

@@ -61,6 +61,42 @@ enum status param_boolean(struct request *request, const char *name, bool *flag,
     return st;
 }
 
+/* A parameter that names a default takes the place of the token's. */
+enum status param_rules(struct request *request, struct arena *arena, struct rules *rules,
+                        struct error *err)
+{
+    static const char *const names[] = {"item", "hospital", "id_type"};
+    *rules = request_rules(request);
+    struct raw *defaults =
+        arena_zeroed(arena, COUNT_OF(names) + rules->default_count, sizeof *defaults);
+    size_t count = 0;
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (param_text(request, names[i]).data)
+            defaults[count++] =
+                (struct raw){.kind = RAW_TEXT,
+                             .name = bytes_of(names[i]),
+                             .text = arena_copy(arena, param_text(request, names[i]))};
+    for (size_t i = 0; i < rules->default_count; i++)
+        if (!param_text(request, arena_text(&request->arena, rules->defaults[i].name)).data)
+            defaults[count++] = rules->defaults[i];
+    rules->defaults = defaults;
+    rules->default_count = count;
+
+    struct bytes item = param_text(request, "item");
+    if (item.data && !(rules->item = schema_find(rules->schema, item)))
+        return request_refuse(request, err, ST_BAD_REQUEST, "item", "there is no such item");
+    struct bytes order = param_text(request, "date_order");
+    return order.data ? normalise_date_order(order, &rules->date_order, err) : ST_OK;
+}
+
+enum status param_labels(struct request *request, enum labels *labels, struct error *err)
+{
+    unsigned position = 0;
+    enum status st = param_choice(request, "labels", "zh en", &position, err);
+    *labels = param_text(request, "labels").data ? LABELS_ZH + position : LABELS_NONE;
+    return st;
+}
+
 enum status param_write_options(struct request *request, struct write_options *options,
                                 struct error *err)
 {

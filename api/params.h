@@ -24,6 +24,12 @@ MUST_CHECK enum status param_boolean(struct request *request, const char *name, 
 MUST_CHECK enum status param_choice(struct request *request, const char *name, const char *choices,
                                     unsigned *position, struct error *err);
 
+/* request_rules, with `item`, `hospital`, `id_type` and `date_order`, which `arena` holds. */
+MUST_CHECK enum status param_rules(struct request *request, struct arena *arena,
+                                   struct rules *rules, struct error *err);
+MUST_CHECK enum status param_labels(struct request *request, enum labels *labels,
+                                    struct error *err);
+
 /* The caller, `on_conflict` and `reason`, for a write that is no import. */
 MUST_CHECK enum status param_write_options(struct request *request, struct write_options *options,
                                            struct error *err);

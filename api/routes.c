@@ -8,9 +8,11 @@
 #define DOCUMENT (64 * KIB)
 #define RECORD (256 * KIB)
 #define BATCH (128 * MIB)
+#define UPLOAD (16 * GIB)
 
 #define WRITE_PARAMS "on_conflict reason"
 #define BATCH_PARAMS WRITE_PARAMS " item hospital id_type encoding date_order"
+#define IMPORT_PARAMS BATCH_PARAMS " format dry_run rejects"
 
 /* Each row also has an operation in a file of openapi/. */
 const struct route routes[] = {
@@ -22,6 +24,30 @@ const struct route routes[] = {
     {GET, "/v1/patients", READERS, 0, "*", RUN_QUERY, patients_get},
     {GET, "/v1/records", READERS, 0, "*", RUN_QUERY, records_get},
     {GET, "/v1/records/{id}", READERS, 0, "fields labels", RUN_INLINE, record_get},
+    {GET, "/v1/records/{id}/versions", READERS, 0, "labels", RUN_QUERY, record_versions_get},
+    {PUT, "/v1/records/{id}", EDITORS, RECORD, WRITE_PARAMS, RUN_INLINE, record_put},
+    {DELETE, "/v1/records/{id}", EDITORS, 0, "reason", RUN_INLINE, record_delete},
+    {GET, "/v1/export", READERS, 0, "*", RUN_QUERY, export_get},
+
+    {POST, "/v1/imports", EDITORS, UPLOAD, IMPORT_PARAMS " name hold mapping", RUN_UPLOAD,
+     imports_post},
+    {GET, "/v1/imports", EDITORS, 0, "", RUN_QUERY, imports_get},
+    {GET, "/v1/imports/{id}", EDITORS, 0, "", RUN_QUERY, import_get},
+    {POST, "/v1/imports/{id}/files", EDITORS, UPLOAD, "name", RUN_UPLOAD, import_files_post},
+    {DELETE, "/v1/imports/{id}/files", EDITORS, 0, "", RUN_WRITE, import_files_delete},
+    {POST, "/v1/imports/{id}/run", EDITORS, MIB, IMPORT_PARAMS, RUN_WRITE, import_run_post},
+    {POST, "/v1/imports/{id}/stop", EDITORS, 0, "", RUN_WRITE, import_stop_post},
+    {POST, "/v1/imports/{id}/undo", EDITORS, 0, "", RUN_WRITE, import_undo_post},
+    {GET, "/v1/imports/{id}/rejects", EDITORS, 0, "part format", RUN_TASK, import_rejects_get},
+    {GET, "/v1/datasets/{item}/template", READERS, 0, "labels", RUN_QUERY, template_get},
+
+    {GET, "/v1/hospitals", READERS, 0, "", RUN_QUERY, hospitals_get},
+    {POST, "/v1/hospitals", ADMIN, DOCUMENT, "", RUN_WRITE, hospitals_post},
+    {GET, "/v1/hospitals/{hospital}", READERS, 0, "", RUN_QUERY, hospital_get},
+    {DELETE, "/v1/hospitals/{hospital}/aliases/{alias}", ADMIN, 0, "", RUN_WRITE,
+     hospital_alias_delete},
+    {POST, "/v1/hospitals/{hospital}/join", ADMIN, DOCUMENT, "", RUN_TASK, hospital_join_post},
+    {DELETE, "/v1/hospitals/{hospital}/join", ADMIN, 0, "", RUN_TASK, hospital_join_delete},
 
     {GET, "/v1/indexes", ADMIN, 0, "", RUN_QUERY, indexes_get},
     {POST, "/v1/indexes", ADMIN, DOCUMENT, "wait", RUN_TASK, indexes_post},

@@ -7,6 +7,11 @@ extern const struct command *const commands[]; /* ends with NULL */
 
 /* One line for each file in commands/. */
 extern const struct command serve_command;
+extern const struct command import_command;
+extern const struct command imports_command, imports_show_command, imports_undo_command;
+extern const struct command export_command, template_command;
+extern const struct command hospital_list_command, hospital_add_command, hospital_alias_command,
+    hospital_unalias_command, hospital_join_command, hospital_unjoin_command;
 extern const struct command history_command;
 extern const struct command index_create_command, index_list_command, index_rebuild_command,
     index_drop_command;

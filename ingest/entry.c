@@ -28,18 +28,26 @@ static enum status permit(const struct caller *caller, const struct dataset *dat
     return ST_OK;
 }
 
-/* A hospital is remembered only once a record is permitted, so no refused one is entered. */
-static enum status make_key(struct packer *packer, const struct record *record, struct rowkey *key,
-                            struct error *err)
+/* A hospital is remembered only once a record is permitted, so no refused one is entered.
+ * A local identifier issued under an alias is the hospital's own: `*given` then becomes `spare`. */
+static enum status make_key(struct packer *packer, const struct record **given,
+                            struct record *spare, struct rowkey *key, struct error *err)
 {
     struct store *store = packer->db->store;
+    const struct record *record = *given;
     struct bytes text = record_text(record, FIELD_HOSPITAL);
     struct hospital *known = map_find(&packer->hospitals, text);
     struct hospital resolved;
     enum status st = known ? ST_OK : hospitals_resolve(store, text, &resolved, err);
     if (st != ST_OK)
         return st;
-    key->hospital = known ? known->key : resolved.key;
+    const struct hospital *hospital = known ? known : &resolved;
+    if (hospital->issuer.len && bytes_equal(record_text(record, FIELD_ID_ISSUER), text)) {
+        *spare = *record;
+        record_set_text(spare, FIELD_ID_ISSUER, hospital->issuer);
+        *given = record = spare;
+    }
+    key->hospital = hospital->key;
     patient_key_of(store_vault(store), record, &key->patient);
     be_put(key->item, record->dataset->number, ITEM_BYTES);
     key_put_time(key->time, record->values[FIELD_TIME].number);
@@ -57,7 +65,8 @@ enum status entry_pack(struct packer *packer, const struct record *record, uint6
                        struct buffer *out, struct error *err)
 {
     struct rowkey key;
-    enum status st = make_key(packer, record, &key, err);
+    struct record spare;
+    enum status st = make_key(packer, &record, &spare, &key, err);
     if (st != ST_OK)
         return st;
     size_t start = out->len;
@@ -77,11 +86,8 @@ enum status entry_pack(struct packer *packer, const struct record *record, uint6
 enum status packer_enter_hospitals(const struct packer *packer, struct txn *txn, struct error *err)
 {
     enum status st = ST_OK;
-    for (size_t i = 0; i < packer->hospitals.count && st == ST_OK; i++) {
-        const struct hospital *hospital = packer->hospitals.entries[i].value;
-        if (hospital->is_new)
-            st = hospitals_enter(txn, hospital, err);
-    }
+    for (size_t i = 0; i < packer->hospitals.count && st == ST_OK; i++)
+        st = hospitals_enter(txn, packer->hospitals.entries[i].value, err);
     return st;
 }
 

@@ -1,12 +1,29 @@
-/* hospitals.h: a hospital's key from its text, and back. Threads: any. */
+/* hospitals.h: a hospital's key from its text, and back.
+ *
+ * The catalogue has an entry for every text that names a hospital, under that text's keyed hash:
+ *
+ *     text          always
+ *     same_as       an alias's, or a joined hospital's: the text of another entry
+ *     join          a joined hospital's (ingest/join.c)
+ *     code, name    if they were registered
+ *
+ * Following `same_as` leads to the root, whose key and text are those of the records.
+ * Threads: any.
+ */
 #ifndef STORE_HOSPITALS_H
 #define STORE_HOSPITALS_H
+#include <jansson.h>
+
 #include "store/commit.h"
+
+#define HOSPITAL_KIND "hospital"
 
 struct hospital {
     struct hospital_key key;
-    struct bytes text; /* as records show it; borrowed from the store or, if new, the caller */
-    bool is_new;       /* not in the catalogue yet */
+    struct bytes text;   /* as records show it; borrowed from the store or, if new, the caller */
+    struct bytes issuer; /* for an alias, the text that it was given to; otherwise nothing */
+    bool is_new;         /* not in the catalogue yet */
+    uint64_t edition;    /* of the register, when this was true */
 };
 
 /* `text` is a normalised FIELD_HOSPITAL. ST_CONFLICT if another hospital has the same key. */
@@ -17,9 +34,23 @@ MUST_CHECK enum status hospitals_resolve(struct store *store, struct bytes text,
 MUST_CHECK enum status hospitals_text(struct store *store, const struct hospital_key *key,
                                       struct bytes *text, struct error *err);
 
-/* Enters a new hospital, unless an earlier job has. No record may be stored under it sooner. */
+/* A job calls this before it stores a record under the hospital. It enters a new one, and is
+ * ST_BUSY for one that has become part of another since it was resolved. */
 MUST_CHECK enum status hospitals_enter(struct txn *txn, const struct hospital *hospital,
                                        struct error *err);
+
+/* Runs a job that changes the register, with the calls below. The caller owns each entry. */
+MUST_CHECK enum status hospitals_change(struct store *store, commit_decide decide, void *context,
+                                        struct error *err);
+MUST_CHECK enum status hospitals_get_in(struct txn *txn, struct bytes text, json_t **entry,
+                                        struct error *err);
+MUST_CHECK enum status hospitals_root_in(struct txn *txn, struct bytes text, json_t **root,
+                                         struct error *err);
+void hospitals_put(struct txn *txn, const json_t *entry);
+void hospitals_delete(struct txn *txn, struct bytes text);
+
+/* The key of that text's own entry, whatever it is the same as. */
+void hospitals_key(struct store *store, struct bytes text, struct hospital_key *key);
 
 /* The store's own: what it remembers of the catalogue's hospitals. */
 struct hospitals *hospitals_new(void);

@@ -19,8 +19,9 @@ enum row_flag {
     ROW_VOIDED = 2,     /* has no body */
     ROW_HAS_NOTES = 4,  /* its sealed part holds PART_NOTES */
     ROW_LINKED = 8,     /* `link` is where a voided record went, or where this one came from */
-    ROW_WITHDRAWN = 16, /* every import that sent it was undone, so sending it again is new */
+    ROW_WITHDRAWN = 16, /* its imports were undone, or it has moved: sending it here is new */
     ROW_BY_UNDO = 32,   /* written by an undo */
+    ROW_MOVED = 64,     /* a void that a move left behind (ingest/move.h) */
 };
 
 enum { SOURCE_DIRECT = 0 }; /* sent other than in an import, which has its number as its source */

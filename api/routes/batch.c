@@ -116,32 +116,6 @@ static enum status take_row(void *context, size_t lane, const struct intake_row 
     return ST_OK;
 }
 
-/* A parameter that names a default takes the place of the token's. */
-static enum status read_rules(struct request *request, struct rules *rules, struct error *err)
-{
-    static const char *const names[] = {"item", "hospital", "id_type"};
-    *rules = request_rules(request);
-    struct raw *defaults =
-        arena_zeroed(&request->arena, COUNT_OF(names) + rules->default_count, sizeof *defaults);
-    size_t count = 0;
-    for (size_t i = 0; i < COUNT_OF(names); i++)
-        if (param_text(request, names[i]).data)
-            defaults[count++] = (struct raw){.kind = RAW_TEXT,
-                                             .name = bytes_of(names[i]),
-                                             .text = param_text(request, names[i])};
-    for (size_t i = 0; i < rules->default_count; i++)
-        if (!param_text(request, arena_text(&request->arena, rules->defaults[i].name)).data)
-            defaults[count++] = rules->defaults[i];
-    rules->defaults = defaults;
-    rules->default_count = count;
-
-    struct bytes item = param_text(request, "item");
-    if (item.data && !(rules->item = schema_find(rules->schema, item)))
-        return request_refuse(request, err, ST_BAD_REQUEST, "item", "there is no such item");
-    struct bytes order = param_text(request, "date_order");
-    return order.data ? normalise_date_order(order, &rules->date_order, err) : ST_OK;
-}
-
 /* Anything else goes by its content, as a file does. */
 static const char *stated_format(const struct request *request)
 {
@@ -296,7 +270,7 @@ enum status batch_post(struct request *request, struct error *err)
     struct posting posting = {.db = request->db, .writers.value_size = sizeof(size_t)};
     struct rules rules;
     if (param_write_options(request, &posting.options, err) != ST_OK ||
-        read_rules(request, &rules, err) != ST_OK)
+        param_rules(request, &request->arena, &rules, err) != ST_OK)
         return err->status;
     struct input input = input_of_bytes(buffer_bytes(&request->body));
     struct intake_options options = {

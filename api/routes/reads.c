@@ -17,14 +17,6 @@
 #define QUICK_PARAMS "limit offset cursor labels fields order item hospital from to"
 enum { QUICK_ROWS = 200 };
 
-static enum status read_labels(struct request *request, enum labels *labels, struct error *err)
-{
-    unsigned position = 0;
-    enum status st = param_choice(request, "labels", "zh en", &position, err);
-    *labels = param_text(request, "labels").data ? LABELS_ZH + position : LABELS_NONE;
-    return st;
-}
-
 static enum status read_page(struct request *request, struct page_options *page, struct error *err)
 {
     int64_t limit = PAGE_DEFAULT_ROWS;
@@ -37,7 +29,7 @@ static enum status read_page(struct request *request, struct page_options *page,
         return err->status;
     page->limit = (uint64_t)limit;
     page->offset = (uint64_t)offset;
-    return read_labels(request, &page->labels, err);
+    return param_labels(request, &page->labels, err);
 }
 
 static enum status read_list(struct request *request, struct scan_query *query, struct error *err)
@@ -122,7 +114,7 @@ enum status record_get(struct request *request, struct error *err)
         .caller = request->caller, .has_id = true, .fields = param_text(request, "fields")};
     enum labels labels = LABELS_NONE;
     struct scan *scan = NULL;
-    if (read_labels(request, &labels, err) != ST_OK ||
+    if (param_labels(request, &labels, err) != ST_OK ||
         param_record_id(request->path_params[0], &query.id, err) != ST_OK ||
         scan_open(request->db, &query, &scan, err) != ST_OK)
         return err->status;

@@ -1,0 +1,165 @@
+/* /v1/records/{id}: correcting a record, voiding it, and listing its versions. */
+#include "query/versions.h"
+
+#include "api/authors.h"
+#include "api/params.h"
+#include "api/records.h"
+#include "api/routes.h"
+#include "base/calendar.h"
+#include "base/json_text.h"
+#include "base/text.h"
+#include "base/words.h"
+#include "ingest/amend.h"
+#include "query/record_json.h"
+
+struct change {
+    struct amendment amendment;
+    struct record replacement;
+    struct record_notes notes;
+};
+
+/* An ETag is the version in quotes, which a proxy may have weakened and a shell may have eaten. */
+static enum status read_if_match(struct request *request, uint32_t *version, struct error *err)
+{
+    struct bytes tag = text_trim(bytes_of(request_header(request, "If-Match")));
+    if (!tag.len || bytes_is(tag, "*")) {
+        error_set(err, ST_NEEDS_PRECONDITION, "a change needs If-Match, with the record's ETag");
+        return error_hint(err, "Read the record first; its ETag is its version, in quotes.");
+    }
+    if (bytes_starts_with(tag, bytes_of("W/")))
+        tag = bytes_skip(tag, 2);
+    if (tag.len >= 2 && tag.data[0] == '"' && tag.data[tag.len - 1] == '"')
+        tag = bytes_at(tag.data + 1, tag.len - 2);
+    int64_t number = 0; /* no version has it, so a tag that we never gave is stale */
+    if (words_read_integer(arena_text(&request->arena, tag), 1, UINT32_MAX, &number))
+        *version = (uint32_t)number;
+    return ST_OK;
+}
+
+static enum status start_change(struct request *request, struct error *err)
+{
+    struct change *change = request->state = arena_zeroed(&request->arena, 1, sizeof *change);
+    struct amendment *amendment = &change->amendment;
+    amendment->db = request->db;
+    if (param_record_id(request->path_params[0], &amendment->key, err) != ST_OK ||
+        param_write_options(request, &amendment->options, err) != ST_OK ||
+        read_if_match(request, &amendment->expected_version, err) != ST_OK)
+        return err->status;
+    if (!text_trim(amendment->options.reason).len)
+        return request_refuse(request, err, ST_BAD_REQUEST, "reason", "a change needs a reason");
+    if (amendment->options.on_conflict == ON_CONFLICT_CORRECT)
+        return request_refuse(request, err, ST_BAD_REQUEST, "on_conflict",
+                              "a correction cannot overwrite another record: use reject or keep");
+    return ST_OK;
+}
+
+static enum status report_correction(struct request *request, struct error *err)
+{
+    const struct change *change = request->state;
+    if (respond_outcome(request, &change->amendment.result, &change->notes, err) != ST_OK)
+        return err->status;
+    response_header(request, "ETag", "\"%u\"", change->amendment.result.version);
+    return ST_OK;
+}
+
+enum status record_put(struct request *request, struct error *err)
+{
+    if (start_change(request, err) != ST_OK)
+        return err->status;
+    struct change *change = request->state;
+    struct rules rules = request_rules(request);
+    rules.item = schema_dataset(rules.schema, rowkey_item(&change->amendment.key));
+    if (body_record(request, &rules, &change->replacement, &change->notes, err) != ST_OK)
+        return err->status;
+    change->amendment.replacement = &change->replacement;
+    return request_commit(request, amend_decide, &change->amendment,
+                          sizeof *change + request->body.len, report_correction);
+}
+
+static enum status report_void(struct request *request, struct error *err)
+{
+    const struct change *change = request->state;
+    (void)err;
+    buffer_add_text(&request->response.body, "{\"status\":\"voided\"");
+    outcome_write_members(&request->response.body, &change->amendment.result, &change->notes);
+    buffer_add_byte(&request->response.body, '}');
+    return ST_OK;
+}
+
+enum status record_delete(struct request *request, struct error *err)
+{
+    if (start_change(request, err) != ST_OK)
+        return err->status;
+    struct change *change = request->state;
+    return request_commit(request, amend_decide, &change->amendment, sizeof *change, report_void);
+}
+
+struct listing {
+    struct request *request;
+    struct rowkey key;
+    struct render_options rendering;
+};
+
+static void write_sources(struct buffer *out, const struct row *row)
+{
+    buffer_add_text(out, ",\"sources\":[");
+    for (struct decoder in = decoder_of(row->sources); in.left;) {
+        uint64_t source = decode_varint(&in);
+        if (source == SOURCE_DIRECT)
+            buffer_add_text(out, "\"direct\"");
+        else
+            buffer_printf(out, "\"import %u\"", (uint32_t)source);
+        if (in.left)
+            buffer_add_byte(out, ',');
+    }
+    buffer_add_byte(out, ']');
+}
+
+static enum status write_version(void *context, const struct record_version *version,
+                                 struct error *err)
+{
+    const struct listing *listing = context;
+    const struct row *row = version->row;
+    struct buffer *out = &listing->request->response.body;
+    (void)err;
+    if (row->version > 1)
+        buffer_add_byte(out, ',');
+    struct record blank;
+    record_start(&blank, schema_dataset(listing->request->db->schema, rowkey_item(&listing->key)));
+    record_json_open(out, &listing->key, row->version, version->record ? version->record : &blank,
+                     &listing->rendering);
+    buffer_printf(out, ",\"voided\":%s,\"author\":", version->record ? "false" : "true");
+    json_text_string(out, bytes_of(author_name(listing->request, row->author)));
+    buffer_add_text(out, ",\"written\":\"");
+    calendar_write_time(out, row->written_s * 1000, listing->rendering.utc_offset_minutes);
+    buffer_add_byte(out, '"');
+    if (version->reason.len) {
+        buffer_add_text(out, ",\"reason\":");
+        json_text_string(out, version->reason);
+    }
+    write_sources(out, row);
+    if (row->flags & ROW_WITHDRAWN)
+        buffer_add_text(out, ",\"withdrawn\":true");
+    if (row->flags & ROW_LINKED) {
+        buffer_printf(out, ",\"%s\":\"", version->record ? "moved_from" : "moved_to");
+        buffer_add_hex(out, KEY_BYTES(&row->link));
+        buffer_add_byte(out, '"');
+    }
+    buffer_add_byte(out, '}');
+    return ST_OK;
+}
+
+enum status record_versions_get(struct request *request, struct error *err)
+{
+    struct listing listing = {.request = request,
+                              .rendering.utc_offset_minutes =
+                                  store_utc_offset_minutes(request->db->store)};
+    if (param_record_id(request->path_params[0], &listing.key, err) != ST_OK ||
+        param_labels(request, &listing.rendering.labels, err) != ST_OK)
+        return err->status;
+    buffer_add_text(&request->response.body, "{\"versions\":[");
+    enum status st =
+        versions_visit(request->db, &request->caller, &listing.key, write_version, &listing, err);
+    buffer_add_text(&request->response.body, "]}");
+    return st;
+}

@@ -1,0 +1,173 @@
+#include "base/text.h"
+#include "cli/client.h"
+#include "cli/commands.h"
+#include "cli/output.h"
+#include "schema/json.h"
+
+static void print_hospitals(const json_t *hospitals)
+{
+    json_t *rows = json_deep_copy(hospitals);
+    for (size_t i = 0; i < json_array_size(rows); i++) {
+        json_t *joined = json_object_get(json_array_get(rows, i), "joined");
+        for (size_t j = 0; j < json_array_size(joined); j++) {
+            const json_t *join = json_array_get(joined, j);
+            bool finished = bytes_is(json_bytes(json_object_get(join, "state")), "joined");
+            json_array_set_new(
+                joined, j,
+                json_sprintf("%.*s%s", BYTES_ARGS(json_bytes(json_object_get(join, "hospital"))),
+                             finished ? "" : " (unfinished)"));
+        }
+    }
+    output_rows(rows, "hospital code name aliases joined");
+    json_decref(rows);
+}
+
+static void show_list(const json_t *reply)
+{
+    print_hospitals(json_object_get(reply, "hospitals"));
+}
+
+static void show_one(const json_t *hospital)
+{
+    json_t *list = json_pack("[o]", json_deep_copy(hospital));
+    print_hospitals(list);
+    json_decref(list);
+}
+
+static void show_moved(const json_t *report)
+{
+    const json_t *conflicting = json_object_get(report, "conflicting_records");
+    output_line(stdout, "%lld records moved, and %lld were there already",
+                json_integer_value(json_object_get(report, "moved")),
+                json_integer_value(json_object_get(report, "duplicate")));
+    if (json_array_size(conflicting))
+        output_line(stdout, "%lld met a different record of the same time. Both are kept:",
+                    json_integer_value(json_object_get(report, "conflicts")));
+    for (size_t i = 0; i < json_array_size(conflicting); i++)
+        output_line(stdout, "  %.*s", BYTES_ARGS(json_bytes(json_array_get(conflicting, i))));
+}
+
+static enum status list(struct invocation *invocation, struct error *err)
+{
+    struct call call = {0};
+    call_path(&call, "/v1/hospitals");
+    return client_show(invocation, &call, show_list, err);
+}
+
+/* Text that is not UTF-8 becomes a value that the route refuses. */
+static json_t *json_of_argument(const char *text)
+{
+    return text_is_utf8(bytes_of(text)) ? json_string(text) : json_false();
+}
+
+static enum status add(struct invocation *invocation, struct error *err)
+{
+    static const char *const members[] = {"code", "name"};
+    struct call call = {.method = METHOD_POST, .json = json_pack("{s[]}", "aliases")};
+    for (size_t i = 0; i < COUNT_OF(members) && i < invocation->argument_count; i++)
+        json_object_set_new(call.json, members[i], json_of_argument(invocation->arguments[i]));
+    for (size_t i = COUNT_OF(members); i < invocation->argument_count; i++)
+        json_array_append_new(json_object_get(call.json, "aliases"),
+                              json_of_argument(invocation->arguments[i]));
+    call_path(&call, "/v1/hospitals");
+    return client_show(invocation, &call, show_one, err);
+}
+
+static enum status alias(struct invocation *invocation, struct error *err)
+{
+    struct call call = {.method = METHOD_POST,
+                        .json = json_pack("{sos[]}", "hospital",
+                                          json_of_argument(invocation->arguments[0]), "aliases")};
+    for (size_t i = 1; i < invocation->argument_count; i++)
+        json_array_append_new(json_object_get(call.json, "aliases"),
+                              json_of_argument(invocation->arguments[i]));
+    call_path(&call, "/v1/hospitals");
+    return client_show(invocation, &call, show_one, err);
+}
+
+static struct call call_hospital(const struct invocation *invocation, enum method method,
+                                 const char *rest)
+{
+    struct call call = {.method = method};
+    call_path(&call, "/v1/hospitals");
+    call_segment(&call, invocation->arguments[0]);
+    call_path(&call, rest);
+    return call;
+}
+
+static enum status unalias(struct invocation *invocation, struct error *err)
+{
+    struct call call = call_hospital(invocation, METHOD_DELETE, "/aliases");
+    call_segment(&call, invocation->arguments[1]);
+    return client_show(invocation, &call, show_one, err);
+}
+
+static enum status join(struct invocation *invocation, struct error *err)
+{
+    struct call call = call_hospital(invocation, METHOD_POST, "/join");
+    call.json = json_pack("{so}", "into", json_of_argument(invocation->arguments[1]));
+    return client_show(invocation, &call, show_moved, err);
+}
+
+static enum status unjoin(struct invocation *invocation, struct error *err)
+{
+    struct call call = call_hospital(invocation, METHOD_DELETE, "/join");
+    return client_show(invocation, &call, show_moved, err);
+}
+
+const struct command hospital_list_command = {
+    .name = "hospital list",
+    .summary = "list the hospitals, with their codes, names and aliases",
+    .run = list,
+};
+
+const struct command hospital_add_command = {
+    .name = "hospital add",
+    .arguments = "CODE NAME [ALIAS...]",
+    .least_arguments = 2,
+    .most_arguments = ARGUMENTS_ANY,
+    .summary = "say that a code and a name are one hospital",
+    .details = "If one of them is known already, the others become its aliases. If two of them\n"
+               "already hold records, use `hospital join`.\n\n"
+               "  suifang hospital add 470100018 城关镇卫生院 城关卫生院",
+    .run = add,
+};
+
+const struct command hospital_alias_command = {
+    .name = "hospital alias",
+    .arguments = "HOSPITAL ALIAS...",
+    .least_arguments = 2,
+    .most_arguments = ARGUMENTS_ANY,
+    .summary = "add other ways of writing a hospital",
+    .run = alias,
+};
+
+const struct command hospital_unalias_command = {
+    .name = "hospital unalias",
+    .arguments = "HOSPITAL ALIAS",
+    .least_arguments = 2,
+    .most_arguments = 2,
+    .summary = "remove an alias; stored records stay where they are",
+    .run = unalias,
+};
+
+const struct command hospital_join_command = {
+    .name = "hospital join",
+    .arguments = "HOSPITAL INTO",
+    .least_arguments = 2,
+    .most_arguments = 2,
+    .summary = "make two hospitals one, moving the first one's records",
+    .details = "Records that both hold become one. The tokens of either then work for the whole.\n"
+               "If it is interrupted, run it again.\n\n"
+               "  suifang hospital join 城关镇卫生院 470100018",
+    .run = join,
+};
+
+const struct command hospital_unjoin_command = {
+    .name = "hospital unjoin",
+    .arguments = "HOSPITAL",
+    .least_arguments = 1,
+    .most_arguments = 1,
+    .summary = "undo a join, giving the hospital its records back",
+    .run = unjoin,
+};

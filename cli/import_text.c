@@ -1,0 +1,168 @@
+#include "cli/import_text.h"
+
+#include "cli/output.h"
+#include "schema/json.h"
+
+enum { ROWS_NAMED = 10, RECORDS_SHOWN = 5 };
+
+static const char *text_of(const json_t *object, const char *name)
+{
+    const char *text = json_string_value(json_object_get(object, name));
+    return text ? text : "";
+}
+
+static long long count_of(const json_t *object, const char *name)
+{
+    return json_integer_value(json_object_get(object, name));
+}
+
+static void print_list(const char *title, const json_t *texts)
+{
+    struct buffer line = {0};
+    for (size_t i = 0; i < json_array_size(texts); i++)
+        buffer_printf(&line, "%s%.*s", i ? ", " : "",
+                      BYTES_ARGS(json_bytes(json_array_get(texts, i))));
+    if (line.len)
+        output_line(stdout, "%s: %s", title, buffer_text(&line));
+    buffer_free(&line);
+}
+
+static void print_columns(const json_t *columns)
+{
+    struct text_table *table = table_new(3);
+    table_add(table, "column");
+    table_add(table, "read as");
+    table_add(table, "note");
+    for (size_t i = 0; i < json_array_size(columns); i++) {
+        const json_t *column = json_array_get(columns, i);
+        const char *use = text_of(column, "use");
+        table_add(table, "%s", text_of(column, "heading"));
+        if (*text_of(column, "field"))
+            table_add(table, "%s", text_of(column, "field"));
+        else
+            table_add(table, strcmp(use, "ignored") ? "extra (%s)" : "(%s)", use);
+        table_add(table, "%s", text_of(column, "note"));
+    }
+    table_finish(table, stdout);
+    putchar('\n');
+}
+
+static void print_table(const json_t *table, bool in_full)
+{
+    struct buffer line = {0};
+    buffer_add_text(&line, text_of(table, "file"));
+    if (*text_of(table, "sheet"))
+        buffer_printf(&line, ", sheet %s", text_of(table, "sheet"));
+    buffer_printf(&line, ": %lld rows of %s", count_of(table, "rows"), text_of(table, "format"));
+    if (*text_of(table, "encoding"))
+        buffer_printf(&line, " in %s", text_of(table, "encoding"));
+    if (*text_of(table, "skipped"))
+        buffer_printf(&line, "; not read: %s", text_of(table, "skipped"));
+    output_line(stdout, "%s", buffer_text(&line));
+    buffer_free(&line);
+
+    const json_t *columns = json_object_get(table, "columns");
+    if (in_full && json_array_size(columns))
+        print_columns(columns);
+    for (size_t i = 0; !in_full && i < json_array_size(columns); i++) {
+        const json_t *column = json_array_get(columns, i);
+        if (*text_of(column, "note"))
+            output_line(stdout, "  %s: %s", text_of(column, "heading"), text_of(column, "note"));
+    }
+}
+
+static void print_preview(const json_t *preview)
+{
+    struct buffer text = {0};
+    for (size_t i = 0; i < MIN(json_array_size(preview), RECORDS_SHOWN); i++) {
+        const json_t *row = json_array_get(preview, i);
+        text.len = 0;
+        json_write(&text, json_object_get(row, "record"));
+        output_line(stdout, "%s: %s", text_of(row, "place"), buffer_text(&text));
+    }
+    if (text.len)
+        putchar('\n');
+    buffer_free(&text);
+}
+
+static void print_problem(const json_t *problem)
+{
+    const json_t *rows = json_object_get(problem, "rows");
+    const char *field = text_of(problem, "field");
+    long long count = count_of(problem, "count");
+    output_line(stdout, "  %lld %s: %s%s%s", count, count == 1 ? "row" : "rows", field,
+                *field ? ": " : "", text_of(problem, "message"));
+    struct buffer line = {0};
+    size_t named = MIN(json_array_size(rows), ROWS_NAMED);
+    for (size_t i = 0; i < named; i++) {
+        const json_t *row = json_array_get(rows, i);
+        buffer_printf(&line, "%s%s", i ? ", " : "", text_of(row, "place"));
+        if (*text_of(row, "conflicts_with"))
+            buffer_printf(&line, " (with %s)", text_of(row, "conflicts_with"));
+    }
+    if (count > (long long)named)
+        buffer_printf(&line, " and %lld more", count - (long long)named);
+    output_line(stdout, "    %s", buffer_text(&line));
+    buffer_free(&line);
+}
+
+static void print_problems(const char *title, const json_t *problems)
+{
+    if (json_array_size(problems))
+        output_line(stdout, "%s:", title);
+    for (size_t i = 0; i < json_array_size(problems); i++)
+        print_problem(json_array_get(problems, i));
+}
+
+static void print_passed_over(json_t *passed)
+{
+    struct buffer line = {0};
+    for (void *at = json_object_iter(passed); at; at = json_object_iter_next(passed, at))
+        buffer_printf(&line, "%s%lld %s", line.len ? ", " : "",
+                      json_integer_value(json_object_iter_value(at)), json_object_iter_key(at));
+    if (line.len)
+        output_line(stdout, "Rows passed over: %s", buffer_text(&line));
+    buffer_free(&line);
+}
+
+void import_text_print(const json_t *import)
+{
+    bool dry_run = json_is_true(json_object_get(import, "dry_run"));
+    const json_t *tables = json_object_get(import, "tables");
+    for (size_t i = 0; i < json_array_size(tables); i++)
+        print_table(json_array_get(tables, i), dry_run);
+    print_preview(json_object_get(import, "preview"));
+    print_passed_over(json_object_get(import, "passed_over"));
+    print_list("Unknown columns, kept under extra", json_object_get(import, "unknown_columns"));
+    print_list("New hospitals", json_object_get(import, "new_hospitals"));
+    print_problems("Warnings", json_object_get(import, "warnings"));
+    print_problems("Rejected", json_object_get(import, "problems"));
+    if (dry_run)
+        printf("Dry run, so nothing was stored. A real run would give: ");
+    else
+        printf("Import %lld: ", count_of(import, "import"));
+    if (json_object_get(import, "created"))
+        output_line(stdout, "%lld created, %lld duplicate, %lld corrected, %lld rejected",
+                    count_of(import, "created"), count_of(import, "duplicate"),
+                    count_of(import, "corrected"), count_of(import, "rejected"));
+    else
+        output_line(stdout, "%s", text_of(import, "state"));
+}
+
+void import_text_print_undo(const json_t *import)
+{
+    const json_t *undo = json_object_get(import, "undo");
+    const json_t *edited = json_object_get(undo, "edited_records");
+    bool whole = !strcmp(text_of(import, "state"), "undone");
+    output_line(stdout, "Import %lld is %s: %lld voided, %lld reverted", count_of(import, "import"),
+                whole ? "undone" : "partly undone", count_of(undo, "voided"),
+                count_of(undo, "reverted"));
+    if (count_of(undo, "shared"))
+        output_line(stdout, "%lld stay, because they were also sent some other way",
+                    count_of(undo, "shared"));
+    if (count_of(undo, "edited_since"))
+        output_line(stdout, "%lld were edited since, and are left as they are:",
+                    count_of(undo, "edited_since"));
+    for (size_t i = 0; i < json_array_size(edited); i++)
+        output_line(stdout, "  %.*s", BYTES_ARGS(json_bytes(json_array_get(edited, i))));
+}

@@ -1,0 +1,9 @@
+/* import_text.h: an import's description, printed for a person. */
+#ifndef CLI_IMPORT_TEXT_H
+#define CLI_IMPORT_TEXT_H
+#include <jansson.h>
+
+/* What was read and what became of it. A dry run also shows each column and the first rows. */
+void import_text_print(const json_t *import);
+void import_text_print_undo(const json_t *import);
+#endif

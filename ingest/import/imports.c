@@ -1,0 +1,450 @@
+#include "ingest/import/imports.h"
+
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/thread.h"
+#include "ingest/import/job.h"
+#include "ingest/import/rejects.h"
+#include "schema/json.h"
+#include "store/catalogue.h"
+#include "store/hospitals.h"
+
+#define HELD_US (INT64_C(24) * 3600 * 1000000)
+
+enum {
+    HELD_PER_AUTHOR = 64, /* past it, the one that has lain idle longest is let go */
+    TIDY_EVERY_MS = 60000,
+};
+
+struct imports {
+    struct database *db;
+    const atomic_bool *stopping;
+    pthread_mutex_t turn; /* held while a job is worked on; taken before `lock` */
+
+    pthread_mutex_t lock; /* over the rest, and every job */
+    pthread_cond_t changed;
+    struct job *jobs;
+    uint64_t last_ticket;
+    bool has_worker;
+    pthread_t worker;
+};
+
+struct imports *imports_new(struct database *db, const atomic_bool *stopping)
+{
+    struct imports *imports = mem_alloc(sizeof *imports);
+    *imports = (struct imports){.db = db,
+                                .stopping = stopping,
+                                .turn = PTHREAD_MUTEX_INITIALIZER,
+                                .lock = PTHREAD_MUTEX_INITIALIZER,
+                                .changed = PTHREAD_COND_INITIALIZER};
+    return imports;
+}
+
+static void forget(struct imports *imports, struct job *job)
+{
+    struct job **link = &imports->jobs;
+    while (*link != job)
+        link = &(*link)->next;
+    *link = job->next;
+    job_free(job);
+}
+
+void imports_free(struct imports *imports)
+{
+    if (!imports)
+        return;
+    pthread_mutex_lock(&imports->lock);
+    pthread_cond_signal(&imports->changed);
+    pthread_mutex_unlock(&imports->lock);
+    if (imports->has_worker)
+        pthread_join(imports->worker, NULL);
+    while (imports->jobs)
+        forget(imports, imports->jobs);
+    free(imports);
+}
+
+void imports_pause(struct imports *imports)
+{
+    pthread_mutex_lock(&imports->turn);
+}
+
+void imports_resume(struct imports *imports)
+{
+    pthread_mutex_unlock(&imports->turn);
+}
+
+/* Lets go of stale jobs on the way. */
+static struct job *next_in_line(struct imports *imports)
+{
+    struct job *first = NULL;
+    for (struct job *job = imports->jobs, *next = NULL; job; job = next) {
+        next = job->next;
+        if (job->ticket && (!first || job->ticket < first->ticket))
+            first = job;
+        else if (!job->ticket && clock_steady_us() - job->touched_us > HELD_US)
+            forget(imports, job);
+    }
+    return first;
+}
+
+static void work_on(struct imports *imports, struct job *job)
+{
+    struct job_state state = {.summary = json_deep_copy(job->state.summary)};
+    pthread_mutex_unlock(&imports->lock);
+    imports_pause(imports);
+    bool spent = job_work(imports->db, job, &state);
+    imports_resume(imports);
+    pthread_mutex_lock(&imports->lock);
+
+    job_state_free(&job->state);
+    job->state = state;
+    if (spent)
+        job_drop_uploads(job);
+    import_settings_free(job->settings);
+    job->settings = NULL;
+    job->ticket = 0;
+    job->touched_us = clock_steady_us();
+}
+
+static void *work(void *context)
+{
+    struct imports *imports = context;
+    pthread_mutex_lock(&imports->lock);
+    while (!*imports->stopping) {
+        struct job *job = next_in_line(imports);
+        if (job)
+            work_on(imports, job);
+        else
+            thread_wait_ms(&imports->changed, &imports->lock, TIDY_EVERY_MS);
+    }
+    pthread_mutex_unlock(&imports->lock);
+    return NULL;
+}
+
+static enum status make_room(struct imports *imports, uint32_t author, struct error *err)
+{
+    size_t count = 0;
+    struct job *stalest = NULL;
+    for (struct job *job = imports->jobs; job; job = job->next) {
+        if (job->caller.author != author)
+            continue;
+        count++;
+        if (!job->ticket && (!stalest || job->touched_us < stalest->touched_us))
+            stalest = job;
+    }
+    if (count >= HELD_PER_AUTHOR && !stalest)
+        return error_set(err, ST_BUSY, "%d imports are already waiting their turn",
+                         HELD_PER_AUTHOR);
+    if (count >= HELD_PER_AUTHOR)
+        forget(imports, stalest);
+    return ST_OK;
+}
+
+/* Takes over `summary`. */
+static enum status hold(struct imports *imports, const struct caller *caller, uint32_t number,
+                        json_t *summary, struct job **held, struct error *err)
+{
+    enum status st = make_room(imports, caller->author, err);
+    if (st == ST_OK && !imports->has_worker)
+        st = thread_start(&imports->worker, "import", work, imports, err);
+    if (st != ST_OK) {
+        json_decref(summary);
+        return st;
+    }
+    imports->has_worker = true;
+    *held = mem_alloc(sizeof **held);
+    **held = (struct job){.next = imports->jobs,
+                          .number = number,
+                          .caller = *caller,
+                          .touched_us = clock_steady_us(),
+                          .state.summary = summary,
+                          .progress.stopping = imports->stopping};
+    imports->jobs = *held;
+    return ST_OK;
+}
+
+static struct job *held_job(const struct imports *imports, uint32_t number)
+{
+    struct job *job = imports->jobs;
+    while (job && job->number != number)
+        job = job->next;
+    return job;
+}
+
+static enum status check_visible(const struct imports *imports, const struct caller *caller,
+                                 const json_t *summary, struct error *err)
+{
+    struct bytes owner = json_bytes(json_object_get(summary, "hospital"));
+    struct hospital hospital;
+    if (caller->role == ROLE_ADMIN)
+        return ST_OK;
+    if (owner.len && hospitals_resolve(imports->db->store, owner, &hospital, err) != ST_OK)
+        return err->status;
+    return owner.len && caller_owns(caller, &hospital.key)
+               ? ST_OK
+               : error_set(err, ST_NOT_FOUND, "there is no such " IMPORT_KIND);
+}
+
+static void mark_if_interrupted(json_t *summary)
+{
+    if (summary_is(summary, "running"))
+        summary_set_state(summary, "interrupted");
+    else if (summary_is(summary, "undoing"))
+        summary_set_state(summary, "undo_interrupted");
+}
+
+/* `*job` is NULL if the import is only in the catalogue. The caller owns `*summary`. */
+static enum status find(struct imports *imports, const struct caller *caller, uint32_t number,
+                        struct job **job, json_t **summary, struct error *err)
+{
+    *job = held_job(imports, number);
+    *summary = *job ? json_deep_copy((*job)->state.summary) : NULL;
+    if (!*job && catalogue_get(imports->db->store, IMPORT_KIND, CATALOGUE_NUMBER(number), summary,
+                               err) != ST_OK)
+        return err->status;
+    if (!*job)
+        mark_if_interrupted(*summary);
+    return check_visible(imports, caller, *summary, err);
+}
+
+static enum status refuse_while_working(const struct job *job, struct error *err)
+{
+    if (!job || !job->ticket)
+        return ST_OK;
+    error_set(err, ST_CONFLICT, "import %u is still being worked on", job->number);
+    return error_hint(err, "Wait for it to end.");
+}
+
+static enum status find_runnable(struct imports *imports, const struct caller *caller,
+                                 uint32_t number, struct job **job, struct error *err)
+{
+    json_t *summary = NULL;
+    enum status st = find(imports, caller, number, job, &summary, err);
+    json_decref(summary);
+    if (st != ST_OK || refuse_while_working(*job, err) != ST_OK)
+        return err->status;
+    if (*job && (*job)->upload_count)
+        return ST_OK;
+    error_set(err, ST_CONFLICT, "import %u has been run, and its files are no longer held", number);
+    return error_hint(err, "Upload them again as a new import; what is stored is not doubled.");
+}
+
+static json_t *new_summary(const struct importer *importer, uint32_t number, const char *state)
+{
+    return json_pack("{sIsss[]ssso*}", "import", (json_int_t)number, "state", state, "files",
+                     "author", importer->author, "hospital",
+                     importer->hospital.len ? json_of_bytes(importer->hospital) : NULL);
+}
+
+static enum status decide_number(void *number, struct txn *txn, struct error *err)
+{
+    return catalogue_take_number(txn, IMPORT_KIND, number, err);
+}
+
+enum status imports_add_file(struct imports *imports, const struct importer *importer,
+                             uint32_t *number, struct upload *upload, struct error *err)
+{
+    bool is_new = !*number;
+    enum status st = is_new ? commit_run(imports->db->store, decide_number, number, err) : ST_OK;
+    struct job *job = NULL;
+    pthread_mutex_lock(&imports->lock);
+    if (st == ST_OK)
+        st = is_new ? hold(imports, &importer->caller, *number,
+                           new_summary(importer, *number, "uploaded"), &job, err)
+                    : find_runnable(imports, &importer->caller, *number, &job, err);
+    if (st == ST_OK && job->upload_count == LOAD_FILE_LIMIT)
+        st = error_set(err, ST_TOO_LARGE, "an import has at most %d files", LOAD_FILE_LIMIT);
+    if (st == ST_OK) {
+        job->uploads =
+            mem_grow(job->uploads, job->upload_count, &job->upload_capacity, sizeof *upload);
+        job->uploads[job->upload_count++] = *upload;
+        job->touched_us = clock_steady_us();
+        json_array_append_new(json_object_get(job->state.summary, "files"),
+                              json_string(upload->name));
+    } else {
+        upload_close(upload);
+    }
+    pthread_mutex_unlock(&imports->lock);
+    return st;
+}
+
+/* Takes over `summary`. With `lasting`, it is first saved, so that a crash leaves a mark. */
+static enum status queue(struct imports *imports, struct job *job, const struct caller *caller,
+                         json_t *summary, bool lasting, struct error *err)
+{
+    if (lasting && catalogue_save(imports->db->store, IMPORT_KIND, CATALOGUE_NUMBER(job->number),
+                                  summary, err) != ST_OK) {
+        json_decref(summary);
+        return err->status;
+    }
+    job_state_free(&job->state);
+    job->state = (struct job_state){.summary = summary};
+    job->caller = *caller;
+    job->ticket = ++imports->last_ticket;
+    job->progress.cancelled = false;
+    progress_start(&job->progress, PHASE_WAITING, 0);
+    pthread_cond_signal(&imports->changed);
+    return ST_OK;
+}
+
+enum status imports_run(struct imports *imports, const struct importer *importer, uint32_t number,
+                        struct import_settings *settings, struct error *err)
+{
+    struct job *job = NULL;
+    pthread_mutex_lock(&imports->lock);
+    enum status st = find_runnable(imports, &importer->caller, number, &job, err);
+    if (st == ST_OK) {
+        json_t *summary = new_summary(importer, number, "running");
+        json_object_set(summary, "files", json_object_get(job->state.summary, "files"));
+        json_object_set_new(summary, "dry_run", json_boolean(settings->dry_run));
+        summary_set_time(imports->db->store, summary, "started");
+        st = queue(imports, job, &importer->caller, summary, !settings->dry_run, err);
+    }
+    if (st == ST_OK)
+        job->settings = settings;
+    else
+        import_settings_free(settings);
+    pthread_mutex_unlock(&imports->lock);
+    return st;
+}
+
+static bool was_run(const json_t *summary)
+{
+    return json_is_false(json_object_get(summary, "dry_run"));
+}
+
+static enum status queue_undo(struct imports *imports, const struct importer *importer,
+                              uint32_t number, struct job *job, json_t *summary, struct error *err)
+{
+    if (refuse_while_working(job, err) != ST_OK)
+        return err->status;
+    if (!was_run(summary))
+        return error_set(err, ST_CONFLICT, "import %u has stored nothing", number);
+    if (summary_is(summary, "undone"))
+        return ST_OK;
+    if (!job &&
+        hold(imports, &importer->caller, number, json_deep_copy(summary), &job, err) != ST_OK)
+        return err->status;
+    if (!json_object_get(summary, "undo"))
+        json_object_set_new(summary, "undo", json_pack("{ss}", "author", importer->author));
+    json_object_del(summary, "error");
+    summary_set_state(summary, "undoing");
+    return queue(imports, job, &importer->caller, json_incref(summary), true, err);
+}
+
+enum status imports_undo(struct imports *imports, const struct importer *importer, uint32_t number,
+                         struct error *err)
+{
+    struct job *job = NULL;
+    json_t *summary = NULL;
+    pthread_mutex_lock(&imports->lock);
+    enum status st = find(imports, &importer->caller, number, &job, &summary, err);
+    if (st == ST_OK)
+        st = queue_undo(imports, importer, number, job, summary, err);
+    json_decref(summary);
+    pthread_mutex_unlock(&imports->lock);
+    return st;
+}
+
+enum status imports_stop(struct imports *imports, const struct caller *caller, uint32_t number,
+                         struct error *err)
+{
+    struct job *job = NULL;
+    json_t *summary = NULL;
+    pthread_mutex_lock(&imports->lock);
+    enum status st = find(imports, caller, number, &job, &summary, err);
+    if (st == ST_OK && job)
+        job->progress.cancelled = true;
+    pthread_mutex_unlock(&imports->lock);
+    json_decref(summary);
+    return st;
+}
+
+enum status imports_release(struct imports *imports, const struct caller *caller, uint32_t number,
+                            struct error *err)
+{
+    struct job *job = NULL;
+    json_t *summary = NULL;
+    pthread_mutex_lock(&imports->lock);
+    enum status st = find(imports, caller, number, &job, &summary, err);
+    if (st == ST_OK && job && (st = refuse_while_working(job, err)) == ST_OK)
+        forget(imports, job);
+    pthread_mutex_unlock(&imports->lock);
+    json_decref(summary);
+    return st;
+}
+
+enum status imports_describe(struct imports *imports, const struct caller *caller, uint32_t number,
+                             json_t **description, struct error *err)
+{
+    struct job *job = NULL;
+    json_t *details = NULL;
+    pthread_mutex_lock(&imports->lock);
+    enum status st = find(imports, caller, number, &job, description, err);
+    bool working = st == ST_OK && job && job->ticket;
+    if (working)
+        json_object_set_new(*description, "progress", job_progress_json(job));
+    if (st == ST_OK && job)
+        details = json_deep_copy(job->state.details);
+    if (st == ST_OK && job && job->state.rejects)
+        json_object_set_new(*description, "rejects", rejects_describe(job->state.rejects));
+    pthread_mutex_unlock(&imports->lock);
+
+    if (st == ST_OK && !working && !details && was_run(*description)) {
+        st = catalogue_get(imports->db->store, IMPORT_DETAILS_KIND, CATALOGUE_NUMBER(number),
+                           &details, err);
+        st = st == ST_NOT_FOUND ? ST_OK : st;
+    }
+    if (details)
+        json_object_update_new(*description, details);
+    if (st != ST_OK)
+        json_decref(*description);
+    return st;
+}
+
+enum status imports_list(struct imports *imports, const struct caller *caller,
+                         json_t **descriptions, struct error *err)
+{
+    json_t *stored = NULL;
+    *descriptions = json_array();
+    pthread_mutex_lock(&imports->lock);
+    enum status st = catalogue_list(imports->db->store, IMPORT_KIND, &stored, err);
+    for (size_t i = json_array_size(stored); st == ST_OK && i--;) {
+        json_t *summary = json_array_get(stored, i);
+        const struct job *job =
+            held_job(imports, (uint32_t)json_integer_value(json_object_get(summary, "import")));
+        if (job && job->ticket && was_run(job->state.summary))
+            json_object_set_new(summary, "progress", job_progress_json(job));
+        else
+            mark_if_interrupted(summary);
+        st = check_visible(imports, caller, summary, err);
+        if (st == ST_OK)
+            json_array_append(*descriptions, summary);
+        st = st == ST_NOT_FOUND ? ST_OK : st;
+    }
+    pthread_mutex_unlock(&imports->lock);
+    json_decref(stored);
+    if (st != ST_OK)
+        json_decref(*descriptions);
+    return st;
+}
+
+enum status imports_rejects(struct imports *imports, const struct caller *caller, uint32_t number,
+                            struct rejects **rejects, struct error *err)
+{
+    struct job *job = NULL;
+    json_t *summary = NULL;
+    pthread_mutex_lock(&imports->lock);
+    enum status st = find(imports, caller, number, &job, &summary, err);
+    if (st == ST_OK && job && job->state.rejects) {
+        *rejects = rejects_hold(job->state.rejects);
+    } else if (st == ST_OK) {
+        error_set(err, ST_NOT_FOUND, "no rejects of import %u are held", number);
+        st = error_hint(err, "They are kept for a day, or until the server stops. A dry run of the "
+                             "same file lists them again.");
+    }
+    pthread_mutex_unlock(&imports->lock);
+    json_decref(summary);
+    return st;
+}

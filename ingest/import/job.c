@@ -1,0 +1,183 @@
+#include "ingest/import/job.h"
+
+#include <stdlib.h>
+
+#include "base/calendar.h"
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "ingest/import/rejects.h"
+#include "ingest/undo.h"
+#include "schema/json.h"
+#include "store/catalogue.h"
+
+void import_settings_free(struct import_settings *settings)
+{
+    if (!settings)
+        return;
+    mapping_free(settings->mapping);
+    arena_free(&settings->arena);
+    free(settings);
+}
+
+void job_state_free(struct job_state *state)
+{
+    json_decref(state->summary);
+    json_decref(state->details);
+    rejects_release(state->rejects);
+}
+
+void job_drop_uploads(struct job *job)
+{
+    while (job->upload_count)
+        upload_close(&job->uploads[--job->upload_count]);
+}
+
+void job_free(struct job *job)
+{
+    job_drop_uploads(job);
+    free(job->uploads);
+    job_state_free(&job->state);
+    import_settings_free(job->settings);
+    free(job);
+}
+
+bool summary_is(const json_t *summary, const char *state)
+{
+    return bytes_is(json_bytes(json_object_get(summary, "state")), state);
+}
+
+void summary_set_state(json_t *summary, const char *state)
+{
+    json_object_set_new(summary, "state", json_string(state));
+}
+
+void summary_set_time(const struct store *store, json_t *object, const char *name)
+{
+    struct buffer text = {0};
+    calendar_write_time(&text, clock_now_ms() / 1000 * 1000, store_utc_offset_minutes(store));
+    json_object_set_new(object, name, json_of_bytes(buffer_bytes(&text)));
+    buffer_free(&text);
+}
+
+/* A message that was cut to fit may end within a character. */
+static json_t *message_json(const char *message)
+{
+    struct bytes text = bytes_of(message);
+    while (!text_is_utf8(text))
+        text.len--;
+    return json_of_bytes(text);
+}
+
+static void set_error(json_t *summary, const struct error *err)
+{
+    json_object_set_new(summary, "error",
+                        json_pack("{sssoso*}", "code", status_code(err->status), "detail",
+                                  message_json(err->message), "hint",
+                                  *err->hint ? message_json(err->hint) : NULL));
+}
+
+static bool run(struct database *db, struct job *job, struct job_state *state)
+{
+    struct import_settings *settings = job->settings;
+    struct load_file files[LOAD_FILE_LIMIT];
+    for (size_t i = 0; i < job->upload_count; i++)
+        files[i] = (struct load_file){job->uploads[i].name, job->uploads[i].input};
+    settings->rules.now_ms = clock_now_ms();
+    settings->writing.source = job->number;
+    struct load_order order = {.db = db,
+                               .files = files,
+                               .file_count = job->upload_count,
+                               .reading = {settings->format, settings->encoding, &settings->rules},
+                               .writing = settings->writing,
+                               .dry_run = settings->dry_run,
+                               .keep_rejects = settings->keep_rejects,
+                               .progress = &job->progress};
+    struct load_result result;
+    struct error err = {0};
+    enum status st = load_run(&order, &result, &err);
+    state->details = result.details;
+    state->rejects = result.rejects;
+    json_object_update_new(state->summary, result.counts);
+    summary_set_time(db->store, state->summary, "finished");
+    if (st == ST_OK) {
+        summary_set_state(state->summary, settings->dry_run ? "previewed" : "done");
+    } else {
+        set_error(state->summary, &err);
+        bool stopped = progress_check(&job->progress, &err) != ST_OK;
+        summary_set_state(state->summary, stopped ? "interrupted" : "failed");
+    }
+    return result.stored;
+}
+
+/* An undo that is resumed adds to what it has counted before. */
+static void undo(struct database *db, struct job *job, json_t *summary)
+{
+    static const char *const names[] = {[UNDO_VOIDED] = "voided",
+                                        [UNDO_REVERTED] = "reverted",
+                                        [UNDO_SHARED] = "shared",
+                                        [UNDO_EDITED_SINCE] = "edited_since"};
+    struct sweep_tally tally = {0};
+    struct error err = {0};
+    enum status st = undo_import(db, &job->caller, job->number, &job->progress, &tally, &err);
+    json_t *undone = json_object_get(summary, "undo");
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        json_object_set_new(undone, names[i],
+                            json_integer(json_integer_value(json_object_get(undone, names[i])) +
+                                         (json_int_t)tally.counts[i]));
+    json_t *edited = sweep_named_ids(&tally);
+    json_array_extend(edited, json_object_get(undone, "edited_records"));
+    json_object_set_new(undone, "edited_records", edited);
+    summary_set_time(db->store, undone, "finished");
+    summary_set_state(summary, st == ST_OK ? "undone" : "undo_interrupted");
+    if (st != ST_OK)
+        set_error(summary, &err);
+}
+
+struct recording {
+    uint32_t number;
+    const struct job_state *state;
+};
+
+static enum status decide_record(void *context, struct txn *txn, struct error *err)
+{
+    const struct recording *recording = context;
+    (void)err;
+    catalogue_put(txn, IMPORT_KIND, CATALOGUE_NUMBER(recording->number), recording->state->summary);
+    if (recording->state->details)
+        catalogue_put(txn, IMPORT_DETAILS_KIND, CATALOGUE_NUMBER(recording->number),
+                      recording->state->details);
+    return ST_OK;
+}
+
+bool job_work(struct database *db, struct job *job, struct job_state *state)
+{
+    bool spent = true;
+    if (job->settings)
+        spent = run(db, job, state);
+    else
+        undo(db, job, state->summary);
+    struct error err = {0};
+    if ((!job->settings || !job->settings->dry_run) &&
+        commit_run(db->store, decide_record, &(struct recording){job->number, state}, &err) !=
+            ST_OK)
+        log_message(LOG_WARNING, "import %u will be listed as interrupted: %s", job->number,
+                    err.message);
+    return spent;
+}
+
+json_t *job_progress_json(const struct job *job)
+{
+    static const char *const phases[] = {[PHASE_WAITING] = "waiting",
+                                         [PHASE_READING] = "reading",
+                                         [PHASE_STORING] = "storing",
+                                         [PHASE_LISTING] = "listing_rejects",
+                                         [PHASE_CHANGING] = "undoing"};
+    const struct progress *progress = &job->progress;
+    uint64_t total = progress->total;
+    uint64_t done = progress->done;
+    int64_t elapsed_ms = (clock_steady_us() - progress->started_us) / 1000;
+    return json_pack("{sssIsIsIsf}", "phase", phases[progress->phase], "done",
+                     (json_int_t)MIN(done, total), "total", (json_int_t)total, "rows",
+                     (json_int_t)progress->rows, "seconds", (double)elapsed_ms / 1000);
+}

@@ -1,0 +1,297 @@
+#include "ingest/import/load.h"
+
+#include <stdlib.h>
+
+#include "base/thread.h"
+#include "ingest/bulk.h"
+#include "ingest/import/rejects.h"
+#include "ingest/import/tally.h"
+#include "schema/json.h"
+#include "schema/render.h"
+
+enum { ROWS_PER_PROGRESS = 4096 };
+
+/* What one reading thread has found. Aligned so that no two share a cache line. */
+struct lane {
+    _Alignas(64) uint64_t rows;
+    uint64_t refused;
+    size_t previewed;
+    struct problems errors, warnings;
+};
+
+struct load {
+    struct lane lanes[THREAD_WORKERS_MAX];
+    struct tally tally;
+    pthread_mutex_t lock; /* over the tally, while lanes run */
+    struct bulk *bulk;    /* NULL while files are read only to settle their columns */
+    size_t file;          /* being read */
+    uint64_t bytes_before;
+    struct buffer text;
+};
+
+static void forget_rows(struct load *load)
+{
+    struct tally *tally = &load->tally;
+    for (size_t i = 0; i < THREAD_WORKERS_MAX; i++) {
+        problems_free(&load->lanes[i].errors);
+        problems_free(&load->lanes[i].warnings);
+        load->lanes[i] = (struct lane){0};
+    }
+    while (tally->preview_count)
+        json_decref(tally->preview[--tally->preview_count].record);
+    problems_free(&tally->errors);
+    problems_free(&tally->warnings);
+    memset(tally->outcomes, 0, sizeof tally->outcomes);
+    ledger_free(tally->ledger);
+    tally->ledger = NULL;
+    bulk_free(load->bulk);
+    load->bulk = NULL;
+    tally->order->progress->rows = 0;
+}
+
+static void start_gathering(struct load *load)
+{
+    const struct load_order *order = load->tally.order;
+    load->bulk = bulk_new(order->db, &order->writing);
+    if (order->keep_rejects)
+        load->tally.ledger = ledger_new(store_folder(order->db->store));
+}
+
+static enum status reject(struct tally *tally, enum outcome_kind kind, const struct finding *cause,
+                          struct example where, struct error *err)
+{
+    tally->outcomes[kind]++;
+    struct rejection rejection = {where.place, where.other_place,
+                                  problems_add(&tally->errors, cause, where)};
+    return tally->ledger ? ledger_add(tally->ledger, rejection, err) : ST_OK;
+}
+
+static void preview(struct load *load, uint64_t place, const struct record *record)
+{
+    struct tally *tally = &load->tally;
+    size_t at = tally->preview_count;
+    while (at && tally->preview[at - 1].place > place)
+        at--;
+    if (at == PREVIEW_ROWS)
+        return;
+    if (tally->preview_count == PREVIEW_ROWS)
+        json_decref(tally->preview[--tally->preview_count].record);
+    memmove(&tally->preview[at + 1], &tally->preview[at],
+            (tally->preview_count++ - at) * sizeof *tally->preview);
+    int offset = store_utc_offset_minutes(tally->order->db->store);
+    load->text.len = 0;
+    buffer_add_byte(&load->text, '{');
+    render_members(&load->text, record, &(struct render_options){.utc_offset_minutes = offset});
+    buffer_add_byte(&load->text, '}');
+    tally->preview[at] = (struct preview_row){place, json_loads(buffer_text(&load->text), 0, NULL)};
+}
+
+static enum status take_record(struct load *load, size_t lane_number, const struct intake_row *row,
+                               struct example where, struct error *err)
+{
+    struct lane *lane = &load->lanes[lane_number];
+    enum status st = bulk_add(load->bulk, lane_number, row->record, where.place, err);
+    if (st == ST_FORBIDDEN || st == ST_CONFLICT) {
+        struct error refusal = *err;
+        struct finding cause = {"hospital", status_code(st), refusal.message};
+        pthread_mutex_lock(&load->lock);
+        st = reject(&load->tally, OUTCOME_REFUSED, &cause, where, err);
+        pthread_mutex_unlock(&load->lock);
+        return st;
+    }
+    for (size_t i = 0; i < row->findings->warning_count; i++)
+        problems_add(&lane->warnings, &row->findings->warnings[i], where);
+    if (load->tally.order->dry_run && lane->previewed++ < PREVIEW_ROWS) {
+        pthread_mutex_lock(&load->lock);
+        preview(load, where.place, row->record);
+        pthread_mutex_unlock(&load->lock);
+    }
+    return st;
+}
+
+static enum status take_row(void *context, size_t lane_number, const struct intake_row *row,
+                            struct error *err)
+{
+    struct load *load = context;
+    struct lane *lane = &load->lanes[lane_number];
+    if (++lane->rows % ROWS_PER_PROGRESS == 0) {
+        struct progress *progress = load->tally.order->progress;
+        progress->rows += ROWS_PER_PROGRESS;
+        if (progress_check(progress, err) != ST_OK)
+            return err->status;
+    }
+    if (!load->bulk)
+        return ST_OK;
+    struct example where = {place_of(load->file, row->place), PLACE_NONE};
+    if (row->record)
+        return take_record(load, lane_number, row, where, err);
+    lane->refused++;
+    for (size_t i = 0; i < row->findings->error_count; i++)
+        problems_add(&lane->errors, &row->findings->errors[i], where);
+    return ST_OK;
+}
+
+/* The bulk cannot forget one file alone. So that many files do not each send the reading back to
+ * the first, the rest are read only to settle their columns, and then all are read once more. */
+static enum status start_over(void *context, struct error *err)
+{
+    struct load *load = context;
+    (void)err;
+    forget_rows(load);
+    if (load->file == 0)
+        start_gathering(load);
+    return ST_OK;
+}
+
+static void note_bytes(void *context, uint64_t done_bytes, uint64_t total_bytes)
+{
+    struct load *load = context;
+    const struct load_order *order = load->tally.order;
+    double share = (double)done_bytes / (double)MAX(total_bytes, 1);
+    order->progress->done =
+        load->bytes_before + (uint64_t)(share * (double)order->files[load->file].input.size_bytes);
+}
+
+static enum status blame_file(const struct load *load, struct error *err)
+{
+    const struct load_order *order = load->tally.order;
+    return order->file_count > 1 ? error_prefix(err, "%s", order->files[load->file].name)
+                                 : err->status;
+}
+
+static enum status open_files(struct load *load, struct error *err)
+{
+    const struct load_order *order = load->tally.order;
+    for (load->file = 0; load->file < order->file_count; load->file++)
+        if (intake_open(&order->files[load->file].input, &order->reading,
+                        &load->tally.intakes[load->file], err) != ST_OK)
+            return blame_file(load, err);
+    return ST_OK;
+}
+
+static enum status read_files(struct load *load, struct error *err)
+{
+    const struct load_order *order = load->tally.order;
+    struct intake_sink sink = {load, true, take_row, start_over, note_bytes};
+    uint64_t total_bytes = 0;
+    for (size_t i = 0; i < order->file_count; i++)
+        total_bytes += order->files[i].input.size_bytes;
+    progress_start(order->progress, PHASE_READING, total_bytes);
+    start_gathering(load);
+    load->bytes_before = 0;
+    for (load->file = 0; load->file < order->file_count; load->file++) {
+        if (intake_run(load->tally.intakes[load->file], &sink, err) != ST_OK)
+            return blame_file(load, err);
+        load->bytes_before += order->files[load->file].input.size_bytes;
+    }
+    return ST_OK;
+}
+
+static void merge_lanes(struct load *load)
+{
+    struct tally *tally = &load->tally;
+    for (size_t i = 0; i < THREAD_WORKERS_MAX; i++) {
+        tally->outcomes[OUTCOME_REFUSED] += load->lanes[i].refused;
+        problems_merge(&tally->errors, &load->lanes[i].errors);
+        problems_merge(&tally->warnings, &load->lanes[i].warnings);
+    }
+    const struct bytes *texts = NULL;
+    size_t count = bulk_new_hospitals(load->bulk, &texts);
+    for (size_t i = 0; i < count; i++)
+        json_array_append_new(tally->new_hospitals, json_of_bytes(texts[i]));
+}
+
+/* Names the first few fields only, or every mix of them would be a cause of its own. */
+static const char *describe_conflict(struct load *load, const struct outcome *outcome)
+{
+    enum { NAMED_FIELDS = 3 };
+    const struct dataset *dataset =
+        schema_dataset(load->tally.order->db->schema, rowkey_item(&outcome->key));
+    struct buffer *text = &load->text;
+    text->len = 0;
+    buffer_add_text(text, outcome->other_place == PLACE_NONE ? "a stored record" : "another row");
+    buffer_add_text(text, " has the same patient, hospital and time, and differs in");
+    for (unsigned field = 0, named = 0; field < FIELD_LIMIT && named <= NAMED_FIELDS; field++) {
+        if (!field_set_has(&outcome->differing, field))
+            continue;
+        buffer_add_text(text, named == NAMED_FIELDS ? " and more" : named ? ", " : " ");
+        if (named++ < NAMED_FIELDS)
+            buffer_add_text(text, dataset->fields[field]->name);
+    }
+    return buffer_text(text);
+}
+
+static enum status take_outcomes(void *context, const struct outcome *outcomes, size_t count,
+                                 struct error *err)
+{
+    static const struct finding other_name = {
+        "name", "name_differs", "the name differs from the one that this patient already has"};
+    struct load *load = context;
+    struct tally *tally = &load->tally;
+    enum status st = ST_OK;
+    for (const struct outcome *outcome = outcomes; st == ST_OK && outcome < outcomes + count;
+         outcome++) {
+        struct example where = {outcome->place, PLACE_NONE};
+        if (outcome->name_differs)
+            problems_add(&tally->warnings, &other_name, where);
+        if (outcome->kind == OUTCOME_CONFLICT) {
+            where.other_place = outcome->other_place;
+            struct finding cause = {"", "conflict", describe_conflict(load, outcome)};
+            st = reject(tally, outcome->kind, &cause, where, err);
+        } else if (outcome->kind == OUTCOME_REFUSED) {
+            struct finding cause = {"", "refused", outcome->refusal};
+            st = reject(tally, outcome->kind, &cause, where, err);
+        } else {
+            tally->outcomes[outcome->kind]++;
+        }
+    }
+    struct progress *progress = tally->order->progress;
+    progress->done += count;
+    progress->rows += count;
+    return st == ST_OK && progress->done < progress->total ? progress_check(progress, err) : st;
+}
+
+static enum status run(struct load *load, struct load_result *result, struct error *err)
+{
+    const struct load_order *order = load->tally.order;
+    enum status st = open_files(load, err);
+    if (st == ST_OK)
+        st = read_files(load, err);
+    if (st == ST_OK && !load->bulk)
+        st = read_files(load, err);
+    if (st == ST_OK)
+        st = progress_check(order->progress, err);
+    if (st != ST_OK) {
+        forget_rows(load);
+        return st;
+    }
+    merge_lanes(load);
+    progress_start(order->progress, PHASE_STORING, bulk_count(load->bulk));
+    result->stored = !order->dry_run;
+    st = bulk_write(load->bulk, order->dry_run, take_outcomes, load, err);
+    bulk_free(load->bulk);
+    load->bulk = NULL;
+    const uint64_t *outcomes = load->tally.outcomes;
+    if (st == ST_OK && order->keep_rejects &&
+        outcomes[OUTCOME_CONFLICT] + outcomes[OUTCOME_REFUSED] > 0 &&
+        rejects_gather(&load->tally, &result->rejects, err) != ST_OK)
+        st = error_prefix(err, "the good rows are done, but the rejects could not be listed");
+    return st;
+}
+
+enum status load_run(const struct load_order *order, struct load_result *result, struct error *err)
+{
+    struct load load = {.tally = {.order = order, .new_hospitals = json_array()},
+                        .lock = PTHREAD_MUTEX_INITIALIZER};
+    *result = (struct load_result){0};
+    enum status st = run(&load, result, err);
+    result->counts = report_counts(&load.tally);
+    result->details = report_details(&load.tally);
+
+    forget_rows(&load);
+    for (size_t i = 0; i < order->file_count; i++)
+        intake_close(load.tally.intakes[i]);
+    json_decref(load.tally.new_hospitals);
+    buffer_free(&load.text);
+    return st;
+}

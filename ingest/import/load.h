@@ -1,0 +1,42 @@
+/* load.h: one run of an import, from its files to the store.
+ *
+ * Every file is read to its end before anything is stored, so one that cannot be read changes
+ * nothing. Rows then stand or fall alone, and count as sent in the order of the files.
+ */
+#ifndef INGEST_IMPORT_LOAD_H
+#define INGEST_IMPORT_LOAD_H
+#include <jansson.h>
+
+#include "index/database.h"
+#include "ingest/intake.h"
+#include "ingest/outcome.h"
+#include "ingest/progress.h"
+
+enum { LOAD_FILE_LIMIT = 256 };
+
+struct load_file {
+    const char *name;
+    struct input input;
+};
+
+struct load_order {
+    struct database *db;
+    const struct load_file *files;
+    size_t file_count;
+    struct intake_options reading;
+    struct write_options writing;
+    bool dry_run;      /* report what a real run would do, with the first rows, and store nothing */
+    bool keep_rejects; /* which costs one more reading of a file that has any */
+    struct progress *progress;
+};
+
+/* The caller owns these, which are set even when the run fails. */
+struct load_result {
+    json_t *counts, *details; /* objects; docs/importing.md lists their members */
+    struct rejects *rejects;  /* NULL if there are none, or they were not asked for */
+    bool stored;              /* something may have been */
+};
+
+MUST_CHECK enum status load_run(const struct load_order *order, struct load_result *result,
+                                struct error *err);
+#endif

@@ -1,0 +1,287 @@
+/* A row is stored as: length 4 | part, a varint | each cell, sized. */
+#include "ingest/import/rejects.h"
+
+#include <stdlib.h>
+
+#include "base/decoder.h"
+#include "base/json_text.h"
+#include "base/text.h"
+#include "ingest/import/tally.h"
+#include "schema/json.h"
+#include "store/sealed_file.h"
+
+enum { LENGTH_BYTES = 4 };
+
+struct part {
+    size_t number;
+    bool is_json;
+    uint64_t rows;
+};
+
+struct rejects {
+    atomic_size_t holders;
+    struct sealed_file *file;
+    struct map parts; /* the header's cells -> struct part */
+};
+
+struct gathering {
+    struct tally *tally;
+    struct rejects *rejects;
+    size_t file;
+    struct rejection next; /* from the ledger */
+    const struct intake_table *table;
+    struct part *part; /* of `table` */
+    struct buffer place, reason, cells, row;
+    struct arena arena;
+};
+
+static enum status store_row(struct gathering *job, struct error *err)
+{
+    struct buffer *row = &job->row;
+    row->len = 0;
+    buffer_extend(row, LENGTH_BYTES);
+    buffer_add_varint(row, job->part->number);
+    buffer_add(row, buffer_bytes(&job->cells));
+    be_put(row->data, row->len - LENGTH_BYTES, LENGTH_BYTES);
+    return sealed_file_append(job->rejects->file, buffer_bytes(row), err);
+}
+
+static bool is_json(const struct intake_table *table)
+{
+    return !table->columns && !table->skipped;
+}
+
+/* The place and reason of an earlier round are left out. */
+static bool is_carried(const struct intake_table *table, size_t column)
+{
+    if (!table->columns || column >= table->columns->column_count)
+        return true;
+    struct bytes heading = table->columns->columns[column].heading;
+    return !bytes_is(heading, TABLE_REJECTED_ROW) && !bytes_is(heading, TABLE_REJECTED_REASON);
+}
+
+static enum status turn_to(struct gathering *job, const struct intake_table *table,
+                           struct error *err)
+{
+    struct buffer *header = &job->cells;
+    header->len = 0;
+    if (!is_json(table)) {
+        buffer_add_sized(header, bytes_of(TABLE_REJECTED_ROW));
+        buffer_add_sized(header, bytes_of(TABLE_REJECTED_REASON));
+    }
+    for (size_t i = 0; table->columns && i < table->columns->column_count; i++)
+        if (is_carried(table, i))
+            buffer_add_sized(header, table->columns->columns[i].heading);
+    bool added = false;
+    job->table = table;
+    job->part = map_add(&job->rejects->parts, buffer_bytes(header), &added);
+    if (added)
+        *job->part = (struct part){job->rejects->parts.count - 1, is_json(table), 0};
+    return added && !is_json(table) ? store_row(job, err) : ST_OK;
+}
+
+/* The place and reason come first, so that a row with a cell too many still has one too many. */
+static void add_table_cells(struct gathering *job, const struct intake_row *row)
+{
+    const struct intake_table *table = row->table;
+    buffer_add_sized(&job->cells, buffer_bytes(&job->place));
+    buffer_add_sized(&job->cells, buffer_bytes(&job->reason));
+    for (size_t i = 0; i < row->cell_count; i++) {
+        bool bound = table->columns && i < table->columns->column_count;
+        if (is_carried(table, i))
+            buffer_add_sized(&job->cells, bound ? table_resolve_cell(table->columns, i,
+                                                                     &row->cells[i], &job->arena)
+                                                : row->cells[i].text);
+    }
+}
+
+/* An object gains the place and reason as its first members, in place of an earlier round's, and
+ * is otherwise left as it was written. */
+static void add_json_line(struct gathering *job, const struct intake_row *row)
+{
+    static const char opening[] = "{\"" TABLE_REJECTED_ROW "\":";
+    struct bytes text = row->cell_count ? text_trim(row->cells[0].text) : BYTES_NONE;
+    struct buffer *line = &job->row;
+    json_t *tree = NULL;
+    struct error ignored;
+    bool is_object = json_parse(text, &job->arena, &tree, &ignored) == ST_OK &&
+                     json_object_size(tree) && text.data[0] == '{';
+    line->len = 0;
+    if (is_object && json_object_get(tree, TABLE_REJECTED_REASON)) {
+        json_t *copy = json_deep_copy(tree);
+        json_object_set_new(copy, TABLE_REJECTED_ROW, json_of_bytes(buffer_bytes(&job->place)));
+        json_object_set_new(copy, TABLE_REJECTED_REASON, json_of_bytes(buffer_bytes(&job->reason)));
+        json_write(line, copy);
+        json_decref(copy);
+        text = BYTES_NONE;
+    } else if (is_object) {
+        buffer_add_text(line, opening);
+        json_text_string(line, buffer_bytes(&job->place));
+        buffer_add_text(line, ",\"" TABLE_REJECTED_REASON "\":");
+        json_text_string(line, buffer_bytes(&job->reason));
+        buffer_add_byte(line, ',');
+        text = bytes_skip(text, 1);
+    }
+    for (size_t i = 0; i < text.len; i++)
+        buffer_add_byte(line, text.data[i] == '\n' || text.data[i] == '\r' ? ' ' : text.data[i]);
+    buffer_add_sized(&job->cells, buffer_bytes(line));
+}
+
+static void add_reason(struct buffer *reason, const struct finding *cause)
+{
+    struct bytes field = bytes_of(cause->field);
+    buffer_printf(reason, "%s%.*s%s%s", reason->len ? " | " : "", BYTES_ARGS(field),
+                  field.len ? ": " : "", cause->message);
+}
+
+static enum status take_from_ledger(struct gathering *job, struct error *err)
+{
+    add_reason(&job->reason, problems_cause(&job->tally->errors, job->next.reason));
+    if (job->next.other_place != PLACE_NONE) {
+        buffer_add_text(&job->reason, "; see ");
+        report_place(job->tally, job->next.other_place, &job->reason);
+    }
+    return ledger_next(job->tally->ledger, &job->next, err);
+}
+
+static enum status take_row(void *context, size_t lane, const struct intake_row *row,
+                            struct error *err)
+{
+    struct gathering *job = context;
+    struct progress *progress = job->tally->order->progress;
+    uint64_t place = place_of(job->file, row->place);
+    (void)lane;
+    enum status st = progress_check(progress, err);
+    if (st != ST_OK || (row->record && place != job->next.place))
+        return st;
+    job->place.len = job->reason.len = 0;
+    report_place(job->tally, place, &job->place);
+    for (size_t i = 0; !row->record && i < row->findings->error_count; i++)
+        add_reason(&job->reason, &row->findings->errors[i]);
+    if (row->record)
+        st = take_from_ledger(job, err);
+    if (st == ST_OK && row->table != job->table)
+        st = turn_to(job, row->table, err);
+    if (st != ST_OK)
+        return st;
+    job->cells.len = 0;
+    arena_reset(&job->arena);
+    (job->part->is_json ? add_json_line : add_table_cells)(job, row);
+    job->part->rows++;
+    progress->done = ++progress->rows;
+    return store_row(job, err);
+}
+
+static bool file_has_rejects(const struct gathering *job)
+{
+    const struct intake *intake = job->tally->intakes[job->file];
+    for (size_t i = 0; i < intake_table_count(intake); i++)
+        if (intake_table(intake, i)->refused)
+            return true;
+    return place_file(job->next.place) == job->file;
+}
+
+enum status rejects_gather(struct tally *tally, struct rejects **out, struct error *err)
+{
+    struct store *store = tally->order->db->store;
+    struct rejects *rejects = mem_alloc(sizeof *rejects);
+    *rejects = (struct rejects){.holders = 1, .parts.value_size = sizeof(struct part)};
+    struct gathering job = {.tally = tally, .rejects = rejects};
+    struct intake_sink sink = {.context = &job, .row = take_row};
+    progress_start(tally->order->progress, PHASE_LISTING,
+                   tally->outcomes[OUTCOME_CONFLICT] + tally->outcomes[OUTCOME_REFUSED]);
+
+    enum status st =
+        sealed_file_scratch(store_vault(store), store_folder(store), &rejects->file, err);
+    if (st == ST_OK)
+        st = ledger_next(tally->ledger, &job.next, err);
+    for (; st == ST_OK && job.file < tally->order->file_count; job.file++)
+        if (file_has_rejects(&job))
+            st = intake_run(tally->intakes[job.file], &sink, err);
+    if (st == ST_OK && tally->order->progress->done != tally->order->progress->total)
+        st = error_set(err, ST_CONFLICT, "a file changed while it was being imported");
+    if (st == ST_OK)
+        st = sealed_file_finish(rejects->file, false, err);
+
+    buffer_free(&job.place);
+    buffer_free(&job.reason);
+    buffer_free(&job.cells);
+    buffer_free(&job.row);
+    arena_free(&job.arena);
+    if (st != ST_OK)
+        rejects_release(rejects);
+    *out = st == ST_OK ? rejects : NULL;
+    return st;
+}
+
+struct rejects *rejects_hold(struct rejects *rejects)
+{
+    rejects->holders++;
+    return rejects;
+}
+
+void rejects_release(struct rejects *rejects)
+{
+    if (!rejects || --rejects->holders)
+        return;
+    sealed_file_close(rejects->file);
+    map_free(&rejects->parts);
+    free(rejects);
+}
+
+size_t rejects_part_count(const struct rejects *rejects)
+{
+    return rejects->parts.count;
+}
+
+bool rejects_are_json(const struct rejects *rejects, size_t part)
+{
+    return ((const struct part *)rejects->parts.entries[part].value)->is_json;
+}
+
+json_t *rejects_describe(const struct rejects *rejects)
+{
+    json_t *list = json_array();
+    for (size_t i = 0; i < rejects->parts.count; i++) {
+        const struct part *part = rejects->parts.entries[i].value;
+        json_array_append_new(list, json_pack("{sIsIsb}", "part", (json_int_t)i + 1, "rows",
+                                              (json_int_t)part->rows, "tabular", !part->is_json));
+    }
+    return list;
+}
+
+static enum status read_row(struct rejects_reader *reader, struct error *err)
+{
+    struct sealed_file *file = reader->rejects->file;
+    uint8_t length[LENGTH_BYTES];
+    enum status st = sealed_file_read(file, length, LENGTH_BYTES, reader->offset, err);
+    if (st != ST_OK)
+        return st;
+    size_t size = be_get(length, LENGTH_BYTES);
+    reader->row.len = 0;
+    reader->offset += LENGTH_BYTES + size;
+    return sealed_file_read(file, buffer_extend(&reader->row, size), size, reader->offset - size,
+                            err);
+}
+
+enum status rejects_next(struct rejects_reader *reader, struct error *err)
+{
+    reader->cell_count = 0;
+    while (!reader->cell_count && reader->offset < sealed_file_size(reader->rejects->file)) {
+        if (read_row(reader, err) != ST_OK)
+            return err->status;
+        struct decoder in = decoder_of(buffer_bytes(&reader->row));
+        for (bool wanted = decode_varint(&in) == reader->part; wanted && in.left;) {
+            reader->cells = mem_grow(reader->cells, reader->cell_count, &reader->cell_capacity,
+                                     sizeof *reader->cells);
+            reader->cells[reader->cell_count++] = decode_sized(&in);
+        }
+    }
+    return ST_OK;
+}
+
+void rejects_reader_free(struct rejects_reader *reader)
+{
+    buffer_free(&reader->row);
+    free(reader->cells);
+}

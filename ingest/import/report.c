@@ -1,0 +1,142 @@
+/* A load's tally as JSON. */
+#include <stdlib.h>
+
+#include "ingest/import/tally.h"
+#include "schema/json.h"
+
+void report_place(const struct tally *tally, uint64_t place, struct buffer *out)
+{
+    size_t file = place_file(place);
+    if (tally->order->file_count > 1)
+        buffer_printf(out, "%s ", tally->order->files[file].name);
+    intake_write_place(tally->intakes[file], place_in_file(place), out);
+}
+
+static json_t *place_json(const struct tally *tally, uint64_t place)
+{
+    struct buffer text = {0};
+    report_place(tally, place, &text);
+    json_t *json = json_of_bytes(buffer_bytes(&text));
+    buffer_free(&text);
+    return json;
+}
+
+static json_t *row_json(const struct tally *tally, uint64_t place)
+{
+    return json_pack("{sIso}", "row", (json_int_t)intake_place_number(place), "place",
+                     place_json(tally, place));
+}
+
+static json_t *problems_json(const struct tally *tally, const struct problems *problems)
+{
+    struct problem *sorted = NULL;
+    size_t count = problems_sorted(problems, &sorted);
+    json_t *list = json_array();
+    for (const struct problem *problem = sorted; problem < sorted + count; problem++) {
+        json_t *rows = json_array();
+        for (size_t i = 0; i < problem->example_count; i++) {
+            struct example example = problem->examples[i];
+            json_t *row = row_json(tally, example.place);
+            if (example.other_place != PLACE_NONE)
+                json_object_set_new(row, "conflicts_with", place_json(tally, example.other_place));
+            json_array_append_new(rows, row);
+        }
+        const struct finding *cause = &problem->cause;
+        json_array_append_new(list, json_pack("{ss?sssssIso}", "field",
+                                              *cause->field ? cause->field : NULL, "code",
+                                              cause->code, "message", cause->message, "count",
+                                              (json_int_t)problem->count, "rows", rows));
+    }
+    free(sorted);
+    return list;
+}
+
+static json_t *columns_json(const struct intake_table *table, json_t *unknown)
+{
+    static const char *const uses[] = {
+        [COLUMN_FIELD] = "field",         [COLUMN_UNKNOWN] = "unknown",
+        [COLUMN_AMBIGUOUS] = "ambiguous", [COLUMN_DOUBLED] = "doubled",
+        [COLUMN_UNNAMED] = "unnamed",     [COLUMN_IGNORED] = "ignored",
+    };
+    json_t *list = json_array();
+    for (size_t i = 0; table->columns && i < table->columns->column_count; i++) {
+        const struct column *column = &table->columns->columns[i];
+        json_t *heading = json_of_bytes(column->heading);
+        if (column->use != COLUMN_FIELD && column->use != COLUMN_IGNORED && column->heading.len)
+            json_object_set(unknown, json_string_value(heading), heading);
+        json_array_append_new(list, json_pack("{sossss*ss*}", "heading", heading, "use",
+                                              uses[column->use], "field",
+                                              column->use == COLUMN_FIELD ? column->field : NULL,
+                                              "note", column->note));
+    }
+    return list;
+}
+
+static json_t *table_json(const char *file, const struct intake_table *table, json_t *unknown)
+{
+    char separator[] = {table->separator, 0};
+    json_t *json = json_pack("{ssss*ssss*ss*ss*sI}", "file", file, "sheet", table->sheet, "format",
+                             table->format, "encoding", table->encoding, "separator",
+                             *separator ? separator : NULL, "skipped", table->skipped, "rows",
+                             (json_int_t)(table->records + table->refused));
+    if (table->columns)
+        json_object_set_new(json, "header_row", json_integer((json_int_t)table->header_first));
+    json_object_set_new(json, "columns", columns_json(table, unknown));
+    return json;
+}
+
+static void add_tables(const struct tally *tally, json_t *details)
+{
+    json_t *tables = json_array();
+    json_t *unknown = json_object();
+    json_t *passed_over = json_object();
+    for (size_t file = 0; file < tally->order->file_count && tally->intakes[file]; file++) {
+        for (size_t i = 0; i < intake_table_count(tally->intakes[file]); i++) {
+            const struct intake_table *table = intake_table(tally->intakes[file], i);
+            json_array_append_new(tables,
+                                  table_json(tally->order->files[file].name, table, unknown));
+            for (enum passed_kind kind = 0; kind < PASSED_KIND_COUNT; kind++) {
+                const char *name = intake_passed_name(kind);
+                json_int_t sum = json_integer_value(json_object_get(passed_over, name)) +
+                                 (json_int_t)table->passed[kind];
+                if (sum)
+                    json_object_set_new(passed_over, name, json_integer(sum));
+            }
+        }
+    }
+    json_t *headings = json_array();
+    for (void *at = json_object_iter(unknown); at; at = json_object_iter_next(unknown, at))
+        json_array_append(headings, json_object_iter_value(at));
+    json_decref(unknown);
+    json_object_set_new(details, "passed_over", passed_over);
+    json_object_set_new(details, "unknown_columns", headings);
+    json_object_set_new(details, "tables", tables);
+}
+
+json_t *report_counts(const struct tally *tally)
+{
+    const uint64_t *counts = tally->outcomes;
+    return json_pack("{sIsIsIsIsI}", "created", (json_int_t)counts[OUTCOME_CREATED], "duplicate",
+                     (json_int_t)counts[OUTCOME_DUPLICATE], "corrected",
+                     (json_int_t)counts[OUTCOME_CORRECTED], "rejected",
+                     (json_int_t)(counts[OUTCOME_CONFLICT] + counts[OUTCOME_REFUSED]), "conflicts",
+                     (json_int_t)counts[OUTCOME_CONFLICT]);
+}
+
+json_t *report_details(const struct tally *tally)
+{
+    json_t *details =
+        json_pack("{sososO}", "problems", problems_json(tally, &tally->errors), "warnings",
+                  problems_json(tally, &tally->warnings), "new_hospitals", tally->new_hospitals);
+    add_tables(tally, details);
+    if (!tally->order->dry_run)
+        return details;
+    json_t *preview = json_array();
+    for (size_t i = 0; i < tally->preview_count; i++) {
+        json_t *row = row_json(tally, tally->preview[i].place);
+        json_object_set(row, "record", tally->preview[i].record);
+        json_array_append_new(preview, row);
+    }
+    json_object_set_new(details, "preview", preview);
+    return details;
+}

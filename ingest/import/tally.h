@@ -1,0 +1,53 @@
+/* tally.h: what a load has found so far. Shared by load.c, which fills it, report.c, which
+ * describes it, and rejects.c, which lists its rows. */
+#ifndef INGEST_IMPORT_TALLY_H
+#define INGEST_IMPORT_TALLY_H
+#include "ingest/import/ledger.h"
+#include "ingest/import/load.h"
+#include "ingest/import/problems.h"
+
+enum { PREVIEW_ROWS = 10 };
+
+/* A load's place is the file's index above the place that its intake gave. */
+enum { PLACE_FILE_SHIFT = 52 };
+
+static inline uint64_t place_of(size_t file, uint64_t intake_place)
+{
+    return (uint64_t)file << PLACE_FILE_SHIFT | intake_place;
+}
+
+static inline size_t place_file(uint64_t place)
+{
+    return (size_t)(place >> PLACE_FILE_SHIFT);
+}
+
+static inline uint64_t place_in_file(uint64_t place)
+{
+    return place & (((uint64_t)1 << PLACE_FILE_SHIFT) - 1);
+}
+
+struct preview_row {
+    uint64_t place;
+    json_t *record;
+};
+
+struct tally {
+    const struct load_order *order;
+    struct intake *intakes[LOAD_FILE_LIMIT]; /* NULL for a file that was not opened */
+
+    uint64_t outcomes[OUTCOME_REFUSED + 1]; /* refusals include the normaliser's */
+    struct problems errors, warnings;
+    json_t *new_hospitals;
+    struct preview_row preview[PREVIEW_ROWS]; /* the first records, in order */
+    size_t preview_count;
+
+    /* Rows that the normaliser passed and the store did not. Their reasons are problems' causes. */
+    struct ledger *ledger;
+};
+
+/* Appends `line 7`, after the file's name if there are several. */
+void report_place(const struct tally *tally, uint64_t place, struct buffer *out);
+
+json_t *report_counts(const struct tally *tally);
+json_t *report_details(const struct tally *tally);
+#endif

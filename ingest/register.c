@@ -1,0 +1,200 @@
+#include "ingest/register.h"
+
+#include <stdlib.h>
+
+#include "schema/json.h"
+#include "store/catalogue.h"
+
+static struct bytes member(const json_t *entry, const char *name)
+{
+    return json_bytes(json_object_get(entry, name));
+}
+
+static json_t *description_of(json_t *by_text, struct bytes text)
+{
+    json_t *description = json_object_getn(by_text, (const char *)text.data, text.len);
+    if (description)
+        return description;
+    description = json_pack("{sos[]s[]}", "hospital", json_of_bytes(text), "aliases", "joined");
+    json_object_setn_new(by_text, (const char *)text.data, text.len, description);
+    return description;
+}
+
+static void describe_entry(json_t *description, json_t *entry)
+{
+    json_t *text = json_object_get(entry, "text");
+    json_t *join = json_object_get(entry, "join");
+    if (!json_object_get(entry, "same_as")) {
+        json_object_set(description, "code", json_object_get(entry, "code"));
+        json_object_set(description, "name", json_object_get(entry, "name"));
+    } else if (!join) {
+        json_array_append(json_object_get(description, "aliases"), text);
+    }
+    if (join)
+        json_array_append_new(json_object_get(description, "joined"),
+                              json_pack("{sOsOsO}", "hospital", text, "into",
+                                        json_object_get(join, "into"), "state",
+                                        json_object_get(join, "state")));
+}
+
+static int compare_descriptions(const void *left, const void *right)
+{
+    return bytes_compare(member(*(json_t *const *)left, "hospital"),
+                         member(*(json_t *const *)right, "hospital"));
+}
+
+static json_t *in_order(json_t *by_text)
+{
+    json_t **items = mem_zeroed(json_object_size(by_text) + 1, sizeof(json_t *));
+    size_t count = 0;
+    for (void *at = json_object_iter(by_text); at; at = json_object_iter_next(by_text, at))
+        items[count++] = json_object_iter_value(at);
+    qsort(items, count, sizeof(json_t *), compare_descriptions);
+    json_t *list = json_array();
+    for (size_t i = 0; i < count; i++)
+        json_array_append(list, items[i]);
+    free(items);
+    return list;
+}
+
+enum status register_list(struct store *store, const struct caller *caller, json_t **descriptions,
+                          struct error *err)
+{
+    json_t *entries = NULL;
+    json_t *by_text = json_object();
+    enum status st = catalogue_list(store, HOSPITAL_KIND, &entries, err);
+    for (size_t i = 0; st == ST_OK && i < json_array_size(entries); i++) {
+        json_t *entry = json_array_get(entries, i);
+        struct hospital hospital;
+        st = hospitals_resolve(store, member(entry, "text"), &hospital, err);
+        if (st == ST_OK && (caller->role == ROLE_ANALYST || caller_owns(caller, &hospital.key)))
+            describe_entry(description_of(by_text, hospital.text), entry);
+    }
+    *descriptions = st == ST_OK ? in_order(by_text) : NULL;
+    json_decref(by_text);
+    json_decref(entries);
+    return st;
+}
+
+enum status register_describe(struct store *store, const struct caller *caller, struct bytes text,
+                              json_t **description, struct error *err)
+{
+    struct hospital hospital;
+    json_t *all = NULL;
+    if (hospitals_resolve(store, text, &hospital, err) != ST_OK ||
+        register_list(store, caller, &all, err) != ST_OK)
+        return err->status;
+    *description = NULL;
+    for (size_t i = 0; i < json_array_size(all); i++)
+        if (bytes_equal(member(json_array_get(all, i), "hospital"), hospital.text))
+            *description = json_incref(json_array_get(all, i));
+    json_decref(all);
+    return *description ? ST_OK : error_set(err, ST_NOT_FOUND, "there is no such hospital");
+}
+
+/* The one hospital that the known texts mean; nothing if none is known. */
+static enum status find_meaning(struct txn *txn, const struct register_entry *entry,
+                                struct bytes *meaning, struct arena *arena, struct error *err)
+{
+    for (size_t i = 0; i < entry->count; i++) {
+        json_t *root = NULL;
+        enum status st = hospitals_root_in(txn, entry->texts[i], &root, err);
+        if (st == ST_NOT_FOUND)
+            continue;
+        if (st != ST_OK)
+            return st;
+        struct bytes text = arena_copy(arena, member(root, "text"));
+        json_decref(root);
+        if (meaning->len && !bytes_equal(*meaning, text)) {
+            error_set(err, ST_CONFLICT, "these are already two hospitals");
+            return error_hint(err, "If they are one, join them: that moves the records too.");
+        }
+        *meaning = text;
+    }
+    return ST_OK;
+}
+
+static enum status add_alias(struct txn *txn, struct bytes alias, struct bytes meaning,
+                             struct error *err)
+{
+    json_t *entry = NULL;
+    enum status st = hospitals_get_in(txn, alias, &entry, err);
+    if (st == ST_NOT_FOUND) {
+        entry =
+            json_pack("{soso}", "text", json_of_bytes(alias), "same_as", json_of_bytes(meaning));
+        hospitals_put(txn, entry);
+        st = ST_OK;
+    }
+    json_decref(entry);
+    return st;
+}
+
+static enum status decide_add(void *context, struct txn *txn, struct error *err)
+{
+    const struct register_entry *entry = context;
+    struct arena arena = {0};
+    struct bytes meaning = BYTES_NONE;
+    json_t *root = NULL;
+    enum status st = find_meaning(txn, entry, &meaning, &arena, err);
+    if (st == ST_OK && meaning.len)
+        st = hospitals_get_in(txn, meaning, &root, err);
+    else if (st == ST_OK)
+        root = json_pack("{so}", "text", json_of_bytes(meaning = entry->texts[0]));
+    for (size_t i = 0; st == ST_OK && i < entry->count; i++)
+        if (!bytes_equal(entry->texts[i], meaning))
+            st = add_alias(txn, entry->texts[i], meaning, err);
+    if (st == ST_OK) {
+        if (entry->code.len)
+            json_object_set_new(root, "code", json_of_bytes(entry->code));
+        if (entry->name.len)
+            json_object_set_new(root, "name", json_of_bytes(entry->name));
+        hospitals_put(txn, root);
+    }
+    json_decref(root);
+    arena_free(&arena);
+    return st;
+}
+
+enum status register_add(struct store *store, const struct register_entry *entry, struct error *err)
+{
+    return hospitals_change(store, decide_add, (void *)entry, err);
+}
+
+struct dropping {
+    struct bytes text, alias;
+};
+
+static enum status decide_drop(void *context, struct txn *txn, struct error *err)
+{
+    const struct dropping *dropping = context;
+    json_t *root = NULL, *alias = NULL, *alias_root = NULL;
+    enum status st = hospitals_root_in(txn, dropping->text, &root, err);
+    if (st == ST_OK)
+        st = hospitals_get_in(txn, dropping->alias, &alias, err);
+    if (st == ST_OK)
+        st = hospitals_root_in(txn, dropping->alias, &alias_root, err);
+    if (st == ST_OK && (!json_object_get(alias, "same_as") || !json_equal(root, alias_root)))
+        st = error_set(err, ST_NOT_FOUND, "the hospital has no such alias");
+    if (st == ST_OK && json_object_get(alias, "join")) {
+        error_set(err, ST_CONFLICT, "that is a hospital that was joined to this one");
+        st = error_hint(err, "Undo the join to part them.");
+    }
+    if (st == ST_OK) {
+        if (bytes_equal(member(root, "code"), dropping->alias))
+            json_object_del(root, "code");
+        if (bytes_equal(member(root, "name"), dropping->alias))
+            json_object_del(root, "name");
+        hospitals_put(txn, root);
+        hospitals_delete(txn, dropping->alias);
+    }
+    json_decref(root);
+    json_decref(alias);
+    json_decref(alias_root);
+    return st;
+}
+
+enum status register_drop_alias(struct store *store, struct bytes text, struct bytes alias,
+                                struct error *err)
+{
+    return hospitals_change(store, decide_drop, &(struct dropping){text, alias}, err);
+}
