@@ -54,6 +54,7 @@ const struct route routes[] = {
     {GET, "/v1/indexes/{name}", ADMIN, 0, "", RUN_QUERY, index_get},
     {DELETE, "/v1/indexes/{name}", ADMIN, 0, "", RUN_WRITE, index_delete},
     {POST, "/v1/indexes/{name}/rebuild", ADMIN, 0, "wait", RUN_TASK, index_rebuild_post},
+    {POST, "/v1/backup", ADMIN, DOCUMENT, "", RUN_TASK, backup_post},
     {POST, "/v1/check", ADMIN, 0, "", RUN_TASK, check_post},
 
     {GET, "/v1/tokens/self", ANY_TOKEN, 0, "", RUN_INLINE, token_self_get},

@@ -12,6 +12,13 @@ void buffer_free(struct buffer *buffer)
     *buffer = (struct buffer){0};
 }
 
+void buffer_wipe(struct buffer *buffer)
+{
+    if (buffer->data)
+        explicit_bzero(buffer->data, buffer->capacity);
+    buffer_free(buffer);
+}
+
 void buffer_enlarge(struct buffer *buffer, size_t room)
 {
     buffer->capacity = MAX(MAX(2 * buffer->capacity, 256), buffer->len + room + 1);

@@ -9,6 +9,7 @@ struct buffer {
 };
 
 void buffer_free(struct buffer *buffer); /* leaves it empty and usable */
+void buffer_wipe(struct buffer *buffer); /* the same, for one that has held a secret */
 void buffer_enlarge(struct buffer *buffer, size_t room);
 
 /* Returns the end of the buffer, with `room` bytes free there. The caller advances `len`. */

@@ -98,6 +98,13 @@ enum status file_sync_parent(const char *path, struct error *err)
     return st;
 }
 
+enum status file_remove(const char *path, struct error *err)
+{
+    if (unlink(path) == 0)
+        return file_sync_parent(path, err);
+    return errno == ENOENT ? ST_OK : error_from_errno(err, errno, "could not remove %s", path);
+}
+
 static enum status make_one_folder(const char *path, struct error *err)
 {
     if (mkdir(path, 0700) == 0)

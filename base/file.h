@@ -27,6 +27,9 @@ MUST_CHECK enum status file_replace(const char *path, struct bytes content, stru
 /* Makes the creation, renaming or removal of `path` durable. */
 MUST_CHECK enum status file_sync_parent(const char *path, struct error *err);
 
+/* Durably. A file that is already gone is no error. */
+MUST_CHECK enum status file_remove(const char *path, struct error *err);
+
 /* Makes a folder and any missing parents, durably. One that exists is left as it is. */
 MUST_CHECK enum status file_make_folder(const char *path, struct error *err);
 

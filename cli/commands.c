@@ -16,6 +16,8 @@ const struct command *const commands[] = {
     &index_rebuild_command,
     &index_drop_command,
     &check_command,
+    &backup_command,
+    &restore_command,
     &hospital_list_command,
     &hospital_add_command,
     &hospital_alias_command,

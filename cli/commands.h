@@ -16,5 +16,6 @@ extern const struct command history_command;
 extern const struct command index_create_command, index_list_command, index_rebuild_command,
     index_drop_command;
 extern const struct command check_command;
+extern const struct command backup_command, restore_command;
 extern const struct command token_create_command, token_list_command, token_revoke_command;
 #endif

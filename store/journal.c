@@ -150,10 +150,10 @@ static struct journal *journal_new(const char *folder)
     return journal;
 }
 
-enum status journal_create(const char *folder, uint64_t seq, struct error *err)
+enum status journal_create(const char *folder, struct error *err)
 {
     struct journal *journal = journal_new(folder);
-    journal->next_seq = seq + 1;
+    journal->next_seq = 1;
     enum status st = file_make_folder(journal->folder, err);
     if (st == ST_OK)
         st = journal_rotate(journal, err);
@@ -292,8 +292,7 @@ enum status journal_trim(struct journal *journal, uint64_t seq, struct error *er
     /* Oldest first and durably, so that a crash leaves no gap. */
     for (size_t i = 0; st == ST_OK && i < count && seqs[i] < seq; i++) {
         char *path = segment_path(journal, seqs[i]);
-        st = unlink(path) == 0 ? file_sync_parent(path, err)
-                               : error_from_errno(err, errno, "could not trim %s", what);
+        st = file_remove(path, err);
         free(path);
     }
     free(seqs);

@@ -18,8 +18,7 @@
 
 struct journal;
 
-/* Starts the journal of a new store, whose shards hold everything up to `seq`. */
-MUST_CHECK enum status journal_create(const char *folder, uint64_t seq, struct error *err);
+MUST_CHECK enum status journal_create(const char *folder, struct error *err);
 
 typedef enum status (*journal_replay)(void *context, uint64_t seq, struct bytes changes,
                                       struct error *err);

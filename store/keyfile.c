@@ -8,13 +8,6 @@
 #define FAMILY "suifang-key-"
 #define PREFIX FAMILY "1 "
 
-static void wipe(struct buffer *text)
-{
-    if (text->len)
-        explicit_bzero(text->data, text->len);
-    buffer_free(text);
-}
-
 enum status keyfile_read(const char *path, uint8_t secret[VAULT_SECRET_BYTES], struct error *err)
 {
     struct buffer file = {0};
@@ -28,7 +21,7 @@ enum status keyfile_read(const char *path, uint8_t secret[VAULT_SECRET_BYTES], s
     if (st == ST_OK &&
         !(is_ours && hex_decode(secret, VAULT_SECRET_BYTES, bytes_skip(text, strlen(PREFIX)))))
         st = error_set(err, ST_DAMAGED, "%s is not a suifang key file", path);
-    wipe(&file);
+    buffer_wipe(&file);
     return st;
 }
 
@@ -42,6 +35,6 @@ enum status keyfile_write(const char *path, const uint8_t secret[VAULT_SECRET_BY
     buffer_add_hex(&text, bytes_at(secret, VAULT_SECRET_BYTES));
     buffer_add_byte(&text, '\n');
     enum status st = file_replace(path, buffer_bytes(&text), err);
-    wipe(&text);
+    buffer_wipe(&text);
     return st;
 }

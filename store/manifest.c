@@ -21,20 +21,25 @@ static json_int_t checksum_of(const json_t *document)
     return (json_int_t)(hash >> 11);
 }
 
+bool manifest_is_sound(const struct manifest *manifest)
+{
+    bool sound = manifest->shard_count && !manifest->shards[0].first_home;
+    for (size_t i = 1; i < manifest->shard_count; i++)
+        sound &= manifest->shards[i - 1].first_home < manifest->shards[i].first_home &&
+                 manifest->shards[i].first_home < PATIENT_HOMES;
+    for (size_t item = 0; item < STORE_MAX_ITEMS; item++)
+        sound &= manifest->compression[item] < COMPRESSION_COUNT;
+    return sound;
+}
+
 static bool read_shards(const json_t *shards, struct manifest *manifest)
 {
     manifest->shard_count = json_array_size(shards);
-    if (!manifest->shard_count || manifest->shard_count > STORE_MAX_SHARDS)
-        return false;
-    for (size_t i = 0; i < manifest->shard_count; i++) {
-        int id = 0;
-        int from = 0;
-        if (json_unpack(json_array_get(shards, i), "{sisi}", "id", &id, "from", &from) != 0 ||
-            from >= PATIENT_HOMES || (i ? from <= (int)manifest->shards[i - 1].first_home : from))
+    for (size_t i = 0; i < manifest->shard_count; i++)
+        if (i == STORE_MAX_SHARDS ||
+            json_unpack(json_array_get(shards, i), "{sisi}", "id", &manifest->shards[i].id, "from",
+                        &manifest->shards[i].first_home) != 0)
             return false;
-        manifest->shards[i].id = (uint32_t)id;
-        manifest->shards[i].first_home = (uint32_t)from;
-    }
     return true;
 }
 
@@ -45,7 +50,7 @@ static bool read_compression(const json_t *pairs, struct manifest *manifest)
         unsigned item = 0;
         unsigned codec = 0;
         if (json_unpack(json_array_get(pairs, i), "[ii]", &item, &codec) != 0 ||
-            item >= STORE_MAX_ITEMS || codec >= COMPRESSION_COUNT)
+            item >= STORE_MAX_ITEMS)
             return false;
         manifest->compression[item] = (uint8_t)codec;
     }
@@ -63,7 +68,8 @@ static bool read_document(json_t *document, struct manifest *manifest)
                     "key_check", &key_check, "key_file", &key_file, "shards", &shards) != 0 ||
         !hex_decode(manifest->key_check, KEY_CHECK_BYTES, bytes_of(key_check)) ||
         !read_shards(shards, manifest) ||
-        !read_compression(json_object_get(document, "compression"), manifest))
+        !read_compression(json_object_get(document, "compression"), manifest) ||
+        !manifest_is_sound(manifest))
         return false;
     manifest->key_file = key_file ? mem_printf("%s", key_file) : NULL;
     return true;

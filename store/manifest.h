@@ -18,6 +18,9 @@ struct manifest {
     } shards[STORE_MAX_SHARDS];
 };
 
+/* Whether its shards cover every home once, and its codecs are known. */
+bool manifest_is_sound(const struct manifest *manifest);
+
 /* ST_NOT_FOUND if the folder has none. */
 MUST_CHECK enum status manifest_read(const char *folder, struct manifest *manifest,
                                      struct error *err);

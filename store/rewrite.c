@@ -52,11 +52,7 @@ static bool next_copied(void *context, struct change *change)
     if (!iter->valid || is_abandoned(copy->rewrite))
         return false;
     *change = (struct change){iter->key, iter->value, 0};
-    if (key_as_rowkey(iter->key)) {
-        struct row row;
-        row_decode_head(iter->value, &row);
-        copy->order.records += !(row.flags & ROW_VOIDED);
-    }
+    copy->order.records += entry_is_record(iter->key, iter->value);
     return true;
 }
 

@@ -30,6 +30,12 @@ void row_encode(const struct row *row, struct buffer *out)
     out->len = (size_t)(bytes_put(at, row->sealed) - out->data);
 }
 
+bool entry_is_record(struct bytes key, struct bytes value)
+{
+    struct row row;
+    return key_as_rowkey(key) && !row_decode_head(value, &row).failed && !(row.flags & ROW_VOIDED);
+}
+
 bool row_has_source(const struct row *row, uint64_t source)
 {
     for (struct decoder in = decoder_of(row->sources); in.left;)

@@ -58,6 +58,9 @@ static inline struct decoder row_decode_head(struct bytes value, struct row *row
 MUST_CHECK bool row_decode(struct bytes value, struct row *row);
 void row_encode(const struct row *row, struct buffer *out);
 
+/* Whether a shard's entry is the current row of a record that is not voided. */
+bool entry_is_record(struct bytes key, struct bytes value);
+
 bool row_has_source(const struct row *row, uint64_t source);
 
 /* Sets `row->sealed`, held by `arena`, and ROW_HAS_NOTES. */

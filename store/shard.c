@@ -255,19 +255,12 @@ enum status shard_adopt_draft(struct shard *shard, struct error *err)
     return st;
 }
 
-static enum status remove_file(const char *path, struct error *err)
-{
-    if (unlink(path) == 0)
-        return file_sync_parent(path, err);
-    return errno == ENOENT ? ST_OK : error_from_errno(err, errno, "could not remove %s", path);
-}
-
 enum status shard_remove_files(const struct shard *shard, struct error *err)
 {
     char *lock = mem_printf("%s-lock", shard->path);
-    enum status st = remove_file(shard->path, err);
+    enum status st = file_remove(shard->path, err);
     if (st == ST_OK)
-        st = remove_file(lock, err);
+        st = file_remove(lock, err);
     free(lock);
     return st;
 }
@@ -296,7 +289,7 @@ enum status shard_remove_strays(const char *folder, struct shard *const *shards,
         for (struct dirent *entry; listing && st == ST_OK && (entry = readdir(listing));) {
             char *path = mem_printf("%s/%s", place, entry->d_name);
             if (is_stray(path, shards, count))
-                st = remove_file(path, err);
+                st = file_remove(path, err);
             free(path);
         }
         if (listing)

@@ -44,6 +44,19 @@ struct store {
     atomic_bool stopped;        /* a sync failed, so nothing more is acknowledged (invariant 1) */
 };
 
+/* What a backup says of the store that it was taken from. */
+struct store_seed {
+    const uint8_t *secret;
+    struct manifest manifest; /* but for its key file and key check */
+};
+
+/* Makes an empty store in that likeness, which store_open refuses until it has been kept.
+ * ST_CONFLICT if the folder holds another. With no `seed` it is store_open. */
+MUST_CHECK enum status store_open_seeded(const struct store_options *options,
+                                         const struct store_seed *seed, struct store **store,
+                                         struct error *err);
+MUST_CHECK enum status store_keep_seeded(struct store *store, struct error *err);
+
 /* The position in `shards` of the one that owns `home`. */
 size_t store_shard_at(const struct store *store, uint32_t home);
 

@@ -8,6 +8,7 @@
 #include <openssl/rand.h>
 #include <pthread.h>
 #include <stdlib.h>
+#include <sys/queue.h>
 
 #include "base/log.h"
 #include "base/memory.h"
@@ -16,12 +17,15 @@ enum { KEY_SIZE = 32, NONCE_BYTES = 12, TAG_BYTES = 16 };
 _Static_assert(NONCE_BYTES + TAG_BYTES == VAULT_SEAL_OVERHEAD, "nonce, ciphertext, tag");
 
 struct vault {
-    uint8_t hash_key[KEY_SIZE], seal_key[KEY_SIZE];
+    uint8_t secret[VAULT_SECRET_BYTES], hash_key[KEY_SIZE], seal_key[KEY_SIZE];
     pthread_key_t contexts;
 };
 
 /* Keying a context costs several times what using it does, so each thread keeps its own. */
 struct contexts {
+    LIST_ENTRY(contexts) link;
+    const struct vault *vault;
+    pthread_t thread;
     EVP_MAC_CTX *mac;
     EVP_CIPHER_CTX *sealer, *opener;
     /* Counts up from a random start, so that a restored backup cannot rewind it. */
@@ -37,15 +41,32 @@ static void require(bool succeeded)
     }
 }
 
-static void contexts_free(void *argument)
+/* Every vault's contexts on every thread, since either may end first. */
+static LIST_HEAD(, contexts) all_contexts;
+static pthread_mutex_t all_contexts_lock = PTHREAD_MUTEX_INITIALIZER;
+
+/* Frees those of `vault`, or else the calling thread's `own` if they are still there. */
+static void free_contexts(const struct vault *vault, const struct contexts *own)
 {
-    struct contexts *contexts = argument;
-    if (!contexts)
-        return;
-    EVP_MAC_CTX_free(contexts->mac);
-    EVP_CIPHER_CTX_free(contexts->sealer);
-    EVP_CIPHER_CTX_free(contexts->opener);
-    free(contexts);
+    pthread_mutex_lock(&all_contexts_lock);
+    for (struct contexts *next = LIST_FIRST(&all_contexts); next;) {
+        struct contexts *contexts = next;
+        next = LIST_NEXT(contexts, link);
+        if (contexts->vault != vault &&
+            !(contexts == own && pthread_equal(contexts->thread, pthread_self())))
+            continue;
+        LIST_REMOVE(contexts, link);
+        EVP_MAC_CTX_free(contexts->mac);
+        EVP_CIPHER_CTX_free(contexts->sealer);
+        EVP_CIPHER_CTX_free(contexts->opener);
+        free(contexts);
+    }
+    pthread_mutex_unlock(&all_contexts_lock);
+}
+
+static void at_thread_end(void *own)
+{
+    free_contexts(NULL, own);
 }
 
 static struct contexts *contexts_of(struct vault *vault)
@@ -66,6 +87,11 @@ static struct contexts *contexts_of(struct vault *vault)
     require(EVP_DecryptInit_ex2(contexts->opener, EVP_aes_256_gcm(), vault->seal_key, NULL, NULL));
     vault_random(contexts->nonce, NONCE_BYTES);
     require(pthread_setspecific(vault->contexts, contexts) == 0);
+    contexts->vault = vault;
+    contexts->thread = pthread_self();
+    pthread_mutex_lock(&all_contexts_lock);
+    LIST_INSERT_HEAD(&all_contexts, contexts, link);
+    pthread_mutex_unlock(&all_contexts_lock);
     return contexts;
 }
 
@@ -78,18 +104,35 @@ static void derive(const uint8_t *secret, const char *use, uint8_t key[KEY_SIZE]
 struct vault *vault_new(const uint8_t secret[VAULT_SECRET_BYTES])
 {
     struct vault *vault = mem_alloc(sizeof *vault);
+    memcpy(vault->secret, secret, VAULT_SECRET_BYTES);
     derive(secret, "suifang hash", vault->hash_key);
     derive(secret, "suifang seal", vault->seal_key);
-    require(pthread_key_create(&vault->contexts, contexts_free) == 0);
+    require(pthread_key_create(&vault->contexts, at_thread_end) == 0);
     return vault;
+}
+
+struct vault *vault_of_passphrase(struct bytes passphrase, struct bytes salt, unsigned cost)
+{
+    enum { BLOCK_FACTOR = 8 };
+    uint8_t secret[VAULT_SECRET_BYTES];
+    require(EVP_PBE_scrypt((const char *)passphrase.data, passphrase.len, salt.data, salt.len,
+                           (uint64_t)1 << cost, BLOCK_FACTOR, 1, 2 * GIB, secret, sizeof secret));
+    struct vault *vault = vault_new(secret);
+    OPENSSL_cleanse(secret, sizeof secret);
+    return vault;
+}
+
+struct bytes vault_secret(const struct vault *vault)
+{
+    return bytes_at(vault->secret, sizeof vault->secret);
 }
 
 void vault_free(struct vault *vault)
 {
     if (!vault)
         return;
-    contexts_free(pthread_getspecific(vault->contexts));
     pthread_key_delete(vault->contexts);
+    free_contexts(vault, NULL);
     OPENSSL_cleanse(vault, sizeof *vault);
     free(vault);
 }

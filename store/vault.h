@@ -1,5 +1,5 @@
 /* vault.h: keyed hashes and sealing, under keys derived from the store's secret.
- * Threads: any; each keeps contexts of its own, which end with it. */
+ * Threads: any; each keeps contexts of its own, which end with it or the vault. */
 #ifndef STORE_VAULT_H
 #define STORE_VAULT_H
 #include "base/buffer.h"
@@ -18,7 +18,11 @@ enum hash_purpose {
 };
 
 struct vault *vault_new(const uint8_t secret[VAULT_SECRET_BYTES]);
+/* Its secret comes from scrypt, with N = 2 to the power `cost`. */
+struct vault *vault_of_passphrase(struct bytes passphrase, struct bytes salt, unsigned cost);
 void vault_free(struct vault *vault);
+
+struct bytes vault_secret(const struct vault *vault); /* borrowed */
 
 /* HMAC-SHA-256, cut to `size` bytes. */
 void vault_hash(struct vault *vault, enum hash_purpose purpose, struct bytes text, uint8_t *out,

@@ -2,12 +2,14 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "api/backup_schedule.h"
 #include "api/http/listener.h"
 #include "api/http/server.h"
 #include "api/tokens.h"
 #include "base/file.h"
 #include "base/log.h"
 #include "cli/commands.h"
+#include "cli/passphrase.h"
 
 #define DEFAULT_ADDRESS "127.0.0.1:8365"
 
@@ -46,6 +48,25 @@ static enum status read_options(struct invocation *invocation, struct server_opt
     return ST_OK;
 }
 
+static enum status read_backup_plan(struct invocation *invocation, struct backup_plan *plan,
+                                    struct error *err)
+{
+    enum { MS_PER_HOUR = 3600000, HOURS_MAX = 24 * 366, KEEP_MAX = 10000 };
+    int64_t hours = 24;
+    int64_t keep = 14;
+    if (option_integer(invocation, "backup-hours", 1, HOURS_MAX, &hours, err) != ST_OK ||
+        option_integer(invocation, "backup-keep", 1, KEEP_MAX, &keep, err) != ST_OK)
+        return err->status;
+    *plan = (struct backup_plan){option_text(invocation, "backup-dir"),
+                                 .every_ms = hours * MS_PER_HOUR, .keep = (size_t)keep};
+    if (plan->folder)
+        return passphrase_get(invocation, "backup-passphrase-file", true, &plan->passphrase, err);
+    if (option_text(invocation, "backup-hours") || option_text(invocation, "backup-keep") ||
+        option_text(invocation, "backup-passphrase-file"))
+        return command_misused(invocation, err, "scheduled backups need --backup-dir");
+    return ST_OK;
+}
+
 static enum status open_listener(struct invocation *invocation, struct listener *listener,
                                  struct error *err)
 {
@@ -72,17 +93,22 @@ static enum status serve(struct invocation *invocation, struct error *err)
     signal(SIGPIPE, SIG_IGN);
 
     struct server_options options = {0};
+    struct backup_plan backups = {0};
     struct listener listener;
     if (read_options(invocation, &options, err) != ST_OK ||
+        read_backup_plan(invocation, &backups, err) != ST_OK ||
         open_listener(invocation, &listener, err) != ST_OK)
         return err->status;
     options.listen_fd = listener.fd;
 
     struct api *api = NULL;
     struct server *server = NULL;
+    struct backup_schedule *schedule = NULL;
     enum status st = api_open(&invocation->store, &api, err);
     if (st == ST_OK)
         st = tokens_provide_admin(api->tokens, err);
+    if (st == ST_OK && backups.folder)
+        st = backup_schedule_start(api->db->store, &backups, &schedule, err);
     if (st == ST_OK)
         st = server_start(api, &options, &server, err);
     else
@@ -94,6 +120,7 @@ static enum status serve(struct invocation *invocation, struct error *err)
         log_message(LOG_INFO, "stopping");
     }
     server_stop(server);
+    backup_schedule_stop(schedule);
     api_close(api);
     return st;
 }
@@ -113,6 +140,10 @@ const struct command serve_command = {
             {"shards", "N", .help = "how many shards a new store starts with (default 16)"},
             {"timeout", "SECONDS", .help = "how long a client may idle or stall (default 60)"},
             {"connections", "N", .help = "how many may be open at once (default 8192)"},
+            {"backup-dir", "DIR", .help = "take verified backups into this folder, on a schedule"},
+            {"backup-passphrase-file", "FILE", .help = "their passphrase (or SUIFANG_PASSPHRASE)"},
+            {"backup-hours", "N", .help = "hours between them (default 24)"},
+            {"backup-keep", "N", .help = "how many of them to keep (default 14)"},
             {0},
         },
     .reach = REACH_FOLDER,

@@ -1,0 +1,21 @@
+/* backup_schedule.h: backups that a server takes by itself, keeping the newest few. */
+#ifndef API_BACKUP_SCHEDULE_H
+#define API_BACKUP_SCHEDULE_H
+#include "base/bytes.h"
+#include "store/store.h"
+
+/* Texts are borrowed until the schedule is stopped. */
+struct backup_plan {
+    const char *folder;
+    struct bytes passphrase;
+    int64_t every_ms;
+    size_t keep;
+};
+
+struct backup_schedule;
+
+/* A backup is due once the folder has none of this store's that is younger than `every_ms`. */
+MUST_CHECK enum status backup_schedule_start(struct store *store, const struct backup_plan *plan,
+                                             struct backup_schedule **schedule, struct error *err);
+void backup_schedule_stop(struct backup_schedule *schedule); /* abandons one in progress */
+#endif

@@ -1,0 +1,54 @@
+/* backup.h: a whole store as one encrypted file, as it stood at one moment.
+ * It holds every shard's entries, the attachments, and the store's secret. */
+#ifndef STORE_BACKUP_H
+#define STORE_BACKUP_H
+#include "base/buffer.h"
+#include "store/store.h"
+
+struct backup;
+
+struct backup_summary {
+    int64_t made_ms;
+    uint64_t records, files, bytes;
+};
+
+/* Fixes the moment. Until it has passed a shard, that shard's file cannot reuse its free pages.
+ * Threads: one at a time. */
+MUST_CHECK enum status backup_open(struct store *store, struct bytes passphrase,
+                                   struct backup **backup, struct error *err);
+void backup_close(struct backup *backup);
+
+/* Appends the next part of the file, or nothing at its end. */
+MUST_CHECK enum status backup_next(struct backup *backup, struct buffer *out, struct error *err);
+
+/* When the last whole backup was taken; 0 if none has been. */
+MUST_CHECK enum status backup_last_ms(struct store *store, int64_t *made_ms, struct error *err);
+
+/* Notes that this one, read to its end, has been delivered. Failure is only logged, as a store that
+ * cannot be written is the one that most needs a backup. */
+void backup_note_done(struct backup *backup);
+
+/* A backup on its way to `path`, which never holds a partial or unverified one, and is never
+ * replaced: ST_CONFLICT if it exists. */
+struct backup_draft {
+    const char *path; /* borrowed */
+    char *partial_path;
+    int fd;
+};
+
+MUST_CHECK enum status backup_draft_open(struct backup_draft *draft, const char *path,
+                                         struct error *err);
+MUST_CHECK enum status backup_draft_add(void *context, struct bytes piece, struct error *err);
+
+/* Syncs it, reads it all back, and gives it its name. */
+MUST_CHECK enum status backup_draft_finish(struct backup_draft *draft, struct bytes passphrase,
+                                           struct backup_summary *summary, struct error *err);
+void backup_draft_close(struct backup_draft *draft);
+
+/* Reads and verifies the whole file. With `into`, it also makes a store of it, in a folder that
+ * holds none: otherwise ST_CONFLICT. One that is cut short refuses to open, and may be tried again.
+ */
+MUST_CHECK enum status backup_restore(const char *path, struct bytes passphrase,
+                                      const struct store_options *into,
+                                      struct backup_summary *summary, struct error *err);
+#endif
