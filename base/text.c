@@ -10,8 +10,12 @@ bool text_is_utf8(struct bytes text)
     for (size_t at = 0; at < text.len;) {
         utf8proc_int32_t code_point = 0;
         utf8proc_ssize_t size = 1;
-        if (text.data[at] >= 0x80)
+        if (text.data[at] >= 0x80) {
             size = utf8proc_iterate(text.data + at, (utf8proc_ssize_t)(text.len - at), &code_point);
+        } else if (text.len - at >= 8) {
+            uint64_t high_bits = be_get(text.data + at, 8) & 0x8080808080808080;
+            size = high_bits ? __builtin_clzll(high_bits) / 8 : 8;
+        }
         if (size < 0)
             return false;
         at += (size_t)size;

@@ -39,7 +39,9 @@ static bool names_sheets(const struct intake *intake)
 static enum status blame_sheet(const struct intake_sheet *sheet, struct error *err)
 {
     const char *name = sheet->layout.sheet.name;
-    return name ? error_prefix(err, "sheet \"%s\": ", name) : err->status;
+    if (!name || strlen(name) + strlen(err->message) + sizeof "sheet \"\": " > sizeof err->message)
+        return err->status;
+    return error_prefix(err, "sheet \"%s\": ", name);
 }
 
 /* Any item with a field of that name will do, since they agree on what is a date. */

@@ -4,7 +4,7 @@
 
 #include "base/memory.h"
 
-enum { MERGE_LIMIT = 4 * 1000 * 1000 };
+enum { MERGE_LIMIT = 2 * 1000 * 1000 };
 
 struct merged_cell {
     uint32_t last_row;

@@ -10,7 +10,7 @@
 #define INDEX_PART_LIMIT_BYTES (32 * MIB)
 #define STRINGS_PART_LIMIT_BYTES GIB
 #define STRINGS_LIMIT_BYTES (256 * MIB) /* the texts, and four bytes for each */
-enum { READ_BYTES = 256 * KIB };
+enum { READ_BYTES = 256 * KIB, PART_NAME_LIMIT_BYTES = 256 };
 
 struct relation {
     const char *part;
@@ -43,6 +43,8 @@ static void open_relation(struct xml *xml, const char *name, const char **attrib
         return;
     const char *type = xml_attribute(attributes, "Type");
     const char *target = xml_attribute(attributes, "Target");
+    if (strlen(target) > PART_NAME_LIMIT_BYTES)
+        return; /* a link to somewhere else */
     struct bytes folder = *target == '/' ? BYTES_NONE : loading->folder;
     const char *part = arena_printf(&loading->workbook->arena, "%.*s%s", BYTES_ARGS(folder),
                                     target + (*target == '/'));

@@ -9,6 +9,9 @@
 enum { DEPTH_SECTION = 2, DEPTH_ROW, DEPTH_CELL, DEPTH_VALUE, DEPTH_RUN };
 enum { OWN_TEXT_NONE = -1 };
 
+/* Shared strings and merged cells let a few bytes of XML stand for any amount of text. */
+enum { TEXT_RATIO_LIMIT = 32, TEXT_ALLOWANCE_BYTES = 4 * MIB };
+
 /* Fed after a piece. It is met at a row's depth only if the piece was cut between rows. */
 #define END_OF_PIECE "end-of-piece"
 
@@ -29,7 +32,8 @@ struct worksheet_parser {
     bool last_piece, in_rows, in_cell, ended_between_rows;
 
     struct sheet_row row;
-    size_t row_bytes, next_column;
+    size_t next_column;
+    size_t text_left_bytes; /* that the piece may still yield */
     struct cell cell;
     struct buffer text; /* of the row's cells, but for shared strings */
     struct raw cells[READER_COLUMN_LIMIT];
@@ -60,10 +64,11 @@ static void open_merge(struct worksheet_parser *parser, const char *range)
     take_column(&last);
     int64_t last_row = xml_number(bytes_of(last));
     struct merge merge = {(uint32_t)first_row, (uint32_t)last_row, (uint32_t)column - 1};
+    struct error err;
     if (!column || first_row < 1 || last_row < 1)
         refuse(parser, "a merged range cannot be read");
-    else if (merges_add(parser->source->merges, merge, &parser->xml.error) != ST_OK)
-        return;
+    else if (merges_add(parser->source->merges, merge, &err) != ST_OK)
+        parser->xml.error = err;
 }
 
 static void open_row(struct worksheet_parser *parser, const char **attributes)
@@ -75,7 +80,6 @@ static void open_row(struct worksheet_parser *parser, const char **attributes)
         return;
     }
     parser->row = (struct sheet_row){.number = (uint64_t)number, .cells = parser->cells};
-    parser->row_bytes = 0;
     parser->next_column = 0;
     parser->text.len = 0;
 }
@@ -214,10 +218,6 @@ static void close_cell(struct worksheet_parser *parser)
     bool own = !value.text.len;
     if (own)
         value.text.len = parser->text.len - parser->cell.text_start;
-    parser->row_bytes += value.text.len;
-    if (parser->row_bytes > READER_ROW_LIMIT_BYTES)
-        error_set(&parser->xml.error, ST_TOO_LARGE, "the row holds more than %d KiB",
-                  READER_ROW_LIMIT_BYTES / 1024);
     if (column >= READER_COLUMN_LIMIT) {
         row->fault = READER_WIDE_ROW;
         return;
@@ -231,6 +231,21 @@ static void close_cell(struct worksheet_parser *parser)
         own ? (ptrdiff_t)parser->cell.text_start : OWN_TEXT_NONE;
 }
 
+static bool within_limits(struct worksheet_parser *parser)
+{
+    size_t row_bytes = 0;
+    for (size_t i = 0; i < parser->row.cell_count; i++)
+        row_bytes += parser->cells[i].text.len;
+    if (row_bytes > READER_ROW_LIMIT_BYTES)
+        error_set(&parser->xml.error, ST_TOO_LARGE, "the row holds more than %d KiB",
+                  READER_ROW_LIMIT_BYTES / 1024);
+    else if (row_bytes > parser->text_left_bytes)
+        error_set(&parser->xml.error, ST_TOO_LARGE,
+                  "the sheet repeats long texts to more than %d times its size", TEXT_RATIO_LIMIT);
+    parser->text_left_bytes -= row_bytes;
+    return parser->xml.error.status == ST_OK;
+}
+
 static void close_row(struct worksheet_parser *parser)
 {
     struct sheet_row *row = &parser->row;
@@ -239,6 +254,8 @@ static void close_row(struct worksheet_parser *parser)
             parser->cells[i].text.data = parser->text.data + parser->text_starts[i];
     row->cell_count =
         merges_fill(parser->source->merges, row->number, parser->cells, row->cell_count);
+    if (!within_limits(parser))
+        return;
     struct error err;
     if (parser->visitor->visit(parser->visitor, row, &err) != ST_OK) {
         parser->xml.error = err;
@@ -281,6 +298,7 @@ enum status worksheet_parse(struct worksheet_parser *parser, const struct worksh
     parser->source = source;
     parser->visitor = visitor;
     parser->last_piece = piece->last;
+    parser->text_left_bytes = TEXT_ALLOWANCE_BYTES + TEXT_RATIO_LIMIT * piece->content.len;
     parser->in_rows = parser->in_cell = parser->ended_between_rows = false;
     parser->row = (struct sheet_row){.number = piece->first_number - 1};
 

@@ -7,7 +7,7 @@
 #include "ingest/readers/worksheet.h"
 
 #define SHEET_LIMIT_BYTES (4 * (uint64_t)GIB)
-#define STRETCH_LIMIT_BYTES (128 * MIB) /* of XML in which no row begins, such as its merges */
+#define STRETCH_LIMIT_BYTES (64 * MIB) /* of XML in which no row begins, such as its merges */
 enum { PREFIX_LIMIT_BYTES = 32, PROLOGUE_LIMIT_BYTES = 4 * MIB };
 
 struct sheet_notes {

@@ -7,7 +7,12 @@
 #include "ingest/readers/reader.h"
 #include "ingest/readers/spreadsheet.h"
 
-enum { DEPTH_LIMIT = 64, TAG_LIMIT_BYTES = 4 * MIB, ESCAPE_BYTES = sizeof "_x000D_" - 1 };
+enum {
+    DEPTH_LIMIT = 64,
+    TAG_LIMIT_BYTES = 4 * MIB,
+    SLICE_BYTES = MIB, /* expat copies all that it is given at once */
+    ESCAPE_BYTES = sizeof "_x000D_" - 1,
+};
 
 static const char *local_name(const char *name)
 {
@@ -131,19 +136,25 @@ void xml_begin(struct xml *xml)
     XML_SetStartDoctypeDeclHandler(xml->parser, on_document_type);
 }
 
+static void feed_slice(struct xml *xml, struct bytes slice, bool last)
+{
+    xml->fed_bytes += slice.len;
+    bool parsed = XML_Parse(xml->parser, (const char *)slice.data, (int)slice.len, last);
+    if (!parsed && is_running(xml))
+        spreadsheet_refuse_damage(XML_ErrorString(XML_GetErrorCode(xml->parser)), &xml->error);
+    /* expat keeps an unfinished tag in memory, however long it grows. */
+    XML_Index reached = XML_GetCurrentByteIndex(xml->parser);
+    if (parsed && reached >= 0 && xml->fed_bytes - (uint64_t)reached > TAG_LIMIT_BYTES)
+        error_set(&xml->error, ST_TOO_LARGE, "the workbook has an XML tag of more than %zu MiB",
+                  TAG_LIMIT_BYTES / MIB);
+}
+
 enum status xml_feed(struct xml *xml, struct bytes part, bool last, struct error *err)
 {
-    if (is_running(xml)) {
-        xml->fed_bytes += part.len;
-        bool parsed = XML_Parse(xml->parser, (const char *)part.data, (int)part.len, last);
-        if (!parsed && is_running(xml))
-            spreadsheet_refuse_damage(XML_ErrorString(XML_GetErrorCode(xml->parser)), &xml->error);
-        /* expat keeps an unfinished tag in memory, however long it grows. */
-        XML_Index reached = XML_GetCurrentByteIndex(xml->parser);
-        if (parsed && reached >= 0 && xml->fed_bytes - (uint64_t)reached > TAG_LIMIT_BYTES)
-            error_set(&xml->error, ST_TOO_LARGE, "the workbook has an XML tag of more than %d MiB",
-                      TAG_LIMIT_BYTES >> 20);
-    }
+    for (; part.len > SLICE_BYTES && is_running(xml); part = bytes_skip(part, SLICE_BYTES))
+        feed_slice(xml, bytes_at(part.data, SLICE_BYTES), false);
+    if (is_running(xml))
+        feed_slice(xml, part, last);
     if (xml->error.status != ST_OK)
         *err = xml->error;
     return xml->error.status;
