@@ -35,6 +35,8 @@ include(cmake/layers.cmake)
 # Each layer may use only those before it.
 add_layer(base PACKAGES libutf8proc libxxhash LIBRARIES Threads::Threads m)
 add_layer(schema PACKAGES jansson)
+file(GLOB dataset_files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/schema/datasets/*.json)
+embed_files(schema dataset_files ${dataset_files})
 add_layer(store PACKAGES lmdb libcrypto libzstd liblz4)
 add_layer(index)
 add_layer(ingest PACKAGES uchardet libzip expat freexl LIBRARIES csv)

@@ -12,6 +12,7 @@ enum {
     DATASET_LIMIT = 256, /* dataset numbers run from 1 to one less */
     DATASET_DEFAULT = 1, /* hypertension_followup */
     DATASET_FILE_LIMIT_BYTES = 1 << 20,
+    PADDED_JSON_BYTES = 24, /* this much may be read from a `json` or `json_key`, however short */
 };
 
 enum field_type {
@@ -28,6 +29,8 @@ enum field_type {
     TYPE_EXTRA,
 };
 
+extern const char *const field_type_names[]; /* as dataset files write them */
+
 /* How text is written, where that needs rules of its own. */
 enum field_syntax {
     SYNTAX_FREE,
@@ -37,6 +40,17 @@ enum field_syntax {
 };
 
 enum labels { LABELS_NONE, LABELS_ZH, LABELS_EN, LABELS_COUNT };
+
+/* A unit and its factor or a word and its value, in millionths; or a label and its position. */
+struct term {
+    struct bytes key; /* as heading_key gives it */
+    int64_t number;
+};
+
+struct terms {
+    const struct term *items;
+    size_t count;
+};
 
 struct code {
     struct bytes text[LABELS_COUNT]; /* the code itself, then its labels */
@@ -48,19 +62,8 @@ struct code_table {
     const char *id;
     const struct code *codes;
     size_t count;
-    int16_t by_digit[10]; /* the position of each one-digit code, or -1 */
-    struct map spellings; /* heading_key of a code, label or alias -> size_t position */
-};
-
-/* A unit and what it multiplies by, or a word and the number that it stands for. */
-struct term {
-    struct bytes key; /* as heading_key gives it */
-    int64_t millionths;
-};
-
-struct terms {
-    const struct term *items;
-    size_t count;
+    int16_t by_digit[10];   /* the position of each one-digit code, or -1 */
+    struct terms spellings; /* codes, labels and aliases */
 };
 
 /* Strings that a file may leave out are NULL. */
@@ -116,6 +119,7 @@ struct dataset {
     struct field_set texts, dates; /* held as `text`; of TYPE_DATE */
     struct field_set compared;     /* have a rule that involves another field */
     struct field_set needs_one_of;
+    uint64_t largest_stored[FIELD_LIMIT]; /* so that decoding never yields a code past its table */
 
     struct map by_name;  /* -> const struct field * */
     struct map headings; /* heading_key -> struct heading */

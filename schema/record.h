@@ -61,6 +61,31 @@ static inline void field_set_remove(struct field_set *set, unsigned field)
     set->words[field / 64] &= ~((uint64_t)1 << (field % 64));
 }
 
+static inline bool field_set_is_empty(const struct field_set *set)
+{
+    return !(set->words[0] | set->words[1]);
+}
+
+static inline struct field_set field_set_both(const struct field_set *a, const struct field_set *b)
+{
+    return (struct field_set){{a->words[0] & b->words[0], a->words[1] & b->words[1]}};
+}
+
+/* Removes the lowest field from the set and gives it. False if the set is empty. */
+static inline bool field_set_take(struct field_set *set, unsigned *field)
+{
+    if (set->words[0]) {
+        *field = (unsigned)__builtin_ctzll(set->words[0]);
+        set->words[0] &= set->words[0] - 1;
+    } else if (set->words[1]) {
+        *field = 64 + (unsigned)__builtin_ctzll(set->words[1]);
+        set->words[1] &= set->words[1] - 1;
+    } else {
+        return false;
+    }
+    return true;
+}
+
 /* Empties a record without touching its values, which is what makes it cheap. */
 static inline void record_start(struct record *record, const struct dataset *dataset)
 {

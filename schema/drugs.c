@@ -1,0 +1,161 @@
+#include "schema/drugs.h"
+
+#include "base/json_text.h"
+#include "base/text.h"
+#include "schema/scan.h"
+
+static bool take_gap(struct bytes *in)
+{
+    return scan_word(in, " ") || scan_word(in, ",") || scan_word(in, "，") || scan_word(in, "　");
+}
+
+static bool take_end_of_drug(struct bytes *in)
+{
+    return scan_word(in, ";") || scan_word(in, "\n") || scan_word(in, "；") ||
+           scan_word(in, "、") || scan_word(in, "|");
+}
+
+static bool take_count(struct bytes *in, int *count)
+{
+    scan_spaces(in);
+    bool found = scan_digits(in, 2, count) || scan_numeral(in, count);
+    scan_spaces(in);
+    return found && *count >= 1 && *count <= 24 && scan_word(in, "次");
+}
+
+static bool take_times(struct bytes *in, struct drug *drug)
+{
+    static const struct {
+        const char *abbreviation;
+        int times_per_day;
+        const char *frequency;
+    } latin[] = {{"qd", 1, NULL},   {"bid", 2, NULL}, {"tid", 3, NULL}, {"qid", 4, NULL},
+                 {"qn", 1, "03"},   {"hs", 1, "03"},  {"q6h", 4, "07"}, {"q8h", 3, "08"},
+                 {"q12h", 2, "04"}, {"qod", 0, "11"}};
+    for (size_t i = 0; scan_is_letter(*in) && i < COUNT_OF(latin); i++) {
+        if (scan_word_any_case(in, latin[i].abbreviation)) {
+            drug->times_per_day = latin[i].times_per_day;
+            drug->frequency = latin[i].frequency;
+            return true;
+        }
+    }
+    struct bytes rest = *in;
+    int count = 0;
+    bool per_day = scan_word(&rest, "每日") || scan_word(&rest, "每天") ||
+                   scan_word(&rest, "一日") || scan_word(&rest, "一天");
+    if (!take_count(&rest, &count) ||
+        !(per_day || scan_word(&rest, "/日") || scan_word(&rest, "/天") || scan_word(&rest, "/d")))
+        return false;
+    drug->times_per_day = count;
+    *in = rest;
+    return true;
+}
+
+static bool take_dose(struct bytes *in, struct drug *drug)
+{
+    static const char *const units[] = {"mg", "片", "g",  "ml", "粒",   "ug", "μg",   "µg",  "iu",
+                                        "u",  "丸", "袋", "支", "毫克", "克", "毫升", "单位"};
+    struct bytes rest = *in;
+    if (scan_word(&rest, "每次"))
+        scan_spaces(&rest);
+    const uint8_t *start = rest.data;
+    int number = 0;
+    if (scan_digits(&rest, 6, &number)) {
+        if ((scan_word(&rest, ".") || scan_word(&rest, "/")) && !scan_digits(&rest, 6, &number))
+            return false;
+    } else if (!scan_word(&rest, "半") && !scan_numeral(&rest, &number)) {
+        return false;
+    }
+    scan_spaces(&rest);
+    for (size_t i = 0; i < COUNT_OF(units); i++) {
+        if (scan_word_any_case(&rest, units[i])) {
+            drug->dose = bytes_at(start, (size_t)(rest.data - start));
+            (void)scan_word(&rest, "/次");
+            *in = rest;
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Takes a dose, a frequency or both, if the drug's text ends with them. */
+static bool take_usage(struct bytes *in, struct drug *drug)
+{
+    struct bytes rest = *in;
+    struct drug usage = {0};
+    bool has_times = take_times(&rest, &usage);
+    if (!has_times && !take_dose(&rest, &usage))
+        return false;
+    struct bytes second = rest;
+    while (take_gap(&second))
+        continue;
+    if (has_times ? take_dose(&second, &usage) : take_times(&second, &usage))
+        rest = second;
+    scan_spaces(&rest);
+    if (rest.len && !take_end_of_drug(&rest) && !take_gap(&rest) && !scan_word(&rest, "+"))
+        return false;
+    *drug = usage;
+    *in = rest;
+    return true;
+}
+
+bool drugs_read_usage(struct bytes text, struct drug *drug)
+{
+    return take_usage(&text, drug) && !text.len;
+}
+
+/* A usage starts after a gap, or straight after a Han name; not in the middle of "B12" or "1/2". */
+static bool may_start_usage(struct bytes rest, bool after_gap)
+{
+    if (after_gap)
+        return true;
+    if (rest.data[-1] < 0x80)
+        return false;
+    return rest.data[0] < 0x80 || bytes_starts_with(rest, bytes_of("每"));
+}
+
+bool drugs_next(struct bytes *text, struct drug *drug)
+{
+    struct bytes rest = *text;
+    while (take_gap(&rest) || take_end_of_drug(&rest))
+        continue;
+    if (!rest.len)
+        return false;
+
+    *drug = (struct drug){0};
+    const uint8_t *start = rest.data;
+    const uint8_t *name_end = start;
+    bool after_gap = false;
+    while (rest.len) {
+        if (rest.data > start && may_start_usage(rest, after_gap) && take_usage(&rest, drug))
+            break;
+        bool is_han = rest.data[0] >= 0xe4 && rest.data[0] <= 0xe9;
+        if (!is_han && take_end_of_drug(&rest))
+            break;
+        after_gap = !is_han && take_gap(&rest);
+        if (after_gap)
+            continue;
+        if (is_han)
+            rest = bytes_skip(rest, 3);
+        else
+            text_next(&rest);
+        name_end = rest.data;
+    }
+    drug->name = text_trim(bytes_at(start, (size_t)(name_end - start)));
+    *text = rest;
+    return true;
+}
+
+void drugs_write(struct buffer *out, const struct drug *drug)
+{
+    buffer_add(out, drug->name);
+    if (drug->times_per_day) {
+        buffer_add_text(out, " 每日");
+        json_text_decimal(out, drug->times_per_day, 0);
+        buffer_add_text(out, "次");
+    }
+    if (drug->dose.len) {
+        buffer_add_text(out, " 每次");
+        buffer_add(out, drug->dose);
+    }
+}

@@ -1,0 +1,249 @@
+#include "schema/render.h"
+
+#include "base/calendar.h"
+#include "base/json_text.h"
+#include "schema/drugs.h"
+#include "schema/group.h"
+
+/* For a key or a code. Copying a fixed size is several times quicker than copying a given one. */
+static inline void add_padded(struct buffer *out, struct bytes json)
+{
+    if (json.len > PADDED_JSON_BYTES) {
+        buffer_add(out, json);
+        return;
+    }
+    memcpy(buffer_reserve(out, PADDED_JSON_BYTES), json.data, PADDED_JSON_BYTES);
+    out->len += json.len;
+}
+
+static inline void add_number(struct buffer *out, int64_t number, unsigned decimals)
+{
+    if (decimals || number < 0 || number > 999) {
+        json_text_decimal(out, number, decimals);
+        return;
+    }
+    unsigned small = (unsigned)number;
+    uint8_t *start = buffer_reserve(out, 3);
+    uint8_t *at = start;
+    *at = (uint8_t)('0' + small / 100);
+    at += small >= 100;
+    *at = (uint8_t)('0' + small / 10 % 10);
+    at += small >= 10;
+    *at++ = (uint8_t)('0' + small % 10);
+    out->len += (size_t)(at - start);
+}
+
+/* Lists are written with a comma before every item. This turns the first into the bracket. */
+static void enclose(struct buffer *out, size_t start, const char *brackets)
+{
+    if (out->len == start)
+        buffer_add_byte(out, ',');
+    out->data[start] = (uint8_t)brackets[0];
+    buffer_add_byte(out, (uint8_t)brackets[1]);
+}
+
+static void add_group(struct buffer *out, const struct field *group, struct bytes entries,
+                      const struct render_options *options)
+{
+    size_t list_start = out->len;
+    struct decoder in = decoder_of(entries);
+    for (struct group_entry entry; group_next(group, &in, &entry);) {
+        buffer_add_byte(out, ',');
+        size_t start = out->len;
+        for (uint32_t rest = entry.present; rest; rest &= rest - 1) {
+            const struct field *member = &group->members[__builtin_ctz(rest)];
+            add_padded(out, member->json_key);
+            render_value_json(out, member, entry.values[member->number], options);
+        }
+        enclose(out, start, "{}");
+    }
+    enclose(out, list_start, "[]");
+}
+
+static void add_extra(struct buffer *out, struct bytes pairs)
+{
+    size_t start = out->len;
+    struct decoder in = decoder_of(pairs);
+    for (struct bytes name, text; extra_next(&in, &name, &text);) {
+        buffer_add_byte(out, ',');
+        json_text_string(out, name);
+        buffer_add_byte(out, ':');
+        json_text_string(out, text);
+    }
+    enclose(out, start, "{}");
+}
+
+static void add_codes(struct buffer *out, const struct field *field, uint64_t bits,
+                      enum labels labels)
+{
+    size_t start = out->len;
+    for (; bits; bits &= bits - 1) {
+        buffer_add_byte(out, ',');
+        add_padded(out, field->codes->codes[__builtin_ctzll(bits)].json[labels]);
+    }
+    enclose(out, start, "[]");
+}
+
+__attribute__((always_inline)) static inline void add_json(struct buffer *out,
+                                                           const struct field *field,
+                                                           const union value *value,
+                                                           const struct render_options *options)
+{
+    if (field->type == TYPE_NUMBER) {
+        add_number(out, value->number, field->decimals);
+    } else if (field->type == TYPE_CODE) {
+        add_padded(out, field->codes->codes[value->number].json[options->labels]);
+    } else if (field->type == TYPE_TEXT) {
+        json_text_string(out, value->text);
+    } else if (field->type == TYPE_CODES) {
+        add_codes(out, field, (uint64_t)value->number, options->labels);
+    } else if (field->type == TYPE_GROUP) {
+        add_group(out, field, value->text, options);
+    } else if (field->type == TYPE_DATE || field->type == TYPE_TIME) {
+        buffer_add_byte(out, '"');
+        render_value_text(out, field, *value, options);
+        buffer_add_byte(out, '"');
+    } else {
+        render_value_text(out, field, *value, options);
+    }
+}
+
+void render_value_json(struct buffer *out, const struct field *field, union value value,
+                       const struct render_options *options)
+{
+    add_json(out, field, &value, options);
+}
+
+static bool drug_reads_back(struct bytes written, const struct drug *drug)
+{
+    struct drug read;
+    return drugs_next(&written, &read) && !written.len && bytes_equal(read.name, drug->name) &&
+           bytes_equal(read.dose, drug->dose) && read.times_per_day == drug->times_per_day &&
+           !read.frequency && drug->name.len && drug->name.data[0] != '[';
+}
+
+/* False if words cannot say it exactly. A name alone might be read as a mark for "none". */
+static bool add_drugs_in_words(struct buffer *out, const struct field *group, struct bytes entries)
+{
+    size_t list_start = out->len;
+    struct decoder in = decoder_of(entries);
+    for (struct group_entry entry; group_next(group, &in, &entry);) {
+        if (entry.present >> DRUG_FREQUENCY || !group_entry_has(&entry, DRUG_NAME))
+            return false;
+        struct drug drug = {.name = entry.values[DRUG_NAME].text};
+        if (group_entry_has(&entry, DRUG_TIMES))
+            drug.times_per_day = (int)entry.values[DRUG_TIMES].number;
+        if (group_entry_has(&entry, DRUG_DOSE))
+            drug.dose = entry.values[DRUG_DOSE].text;
+        if (out->len > list_start)
+            buffer_add_text(out, "; ");
+        size_t start = out->len;
+        drugs_write(out, &drug);
+        if (!drug_reads_back(bytes_skip(buffer_bytes(out), start), &drug))
+            return false;
+    }
+    return true;
+}
+
+static void add_group_text(struct buffer *out, const struct field *group, struct bytes entries,
+                           const struct render_options *options)
+{
+    size_t start = out->len;
+    if (group->syntax == SYNTAX_DRUGS && add_drugs_in_words(out, group, entries))
+        return;
+    out->len = start;
+    add_group(out, group, entries, options);
+}
+
+void render_value_text(struct buffer *out, const struct field *field, union value value,
+                       const struct render_options *options)
+{
+    switch (field->type) {
+    case TYPE_TEXT:
+        buffer_add(out, value.text);
+        break;
+    case TYPE_ITEM:
+    case TYPE_NUMBER:
+        add_number(out, value.number, field->decimals);
+        break;
+    case TYPE_BOOLEAN:
+        buffer_add(out, value.number ? bytes_of("true") : bytes_of("false"));
+        break;
+    case TYPE_DATE:
+        calendar_write_date(out, (int32_t)value.number);
+        break;
+    case TYPE_TIME:
+        calendar_write_time(out, value.number, options->utc_offset_minutes);
+        break;
+    case TYPE_CODE:
+        buffer_add(out, field->codes->codes[value.number].text[options->labels]);
+        break;
+    case TYPE_CODES:
+        for (uint64_t bits = (uint64_t)value.number; bits; bits &= bits - 1) {
+            buffer_add(out, field->codes->codes[__builtin_ctzll(bits)].text[options->labels]);
+            if (bits & (bits - 1))
+                buffer_add_byte(out, ';');
+        }
+        break;
+    case TYPE_GROUP:
+        add_group_text(out, field, value.text, options);
+        break;
+    case TYPE_EXTRA:
+        add_extra(out, value.text);
+        break;
+    }
+}
+
+void render_field_text(struct buffer *out, const struct record *record, unsigned field,
+                       const struct render_options *options)
+{
+    if (!record_has(record, field))
+        return;
+    const union value *value = &record->values[field];
+    if (field == FIELD_ITEM)
+        buffer_add_text(out, record->dataset->name);
+    else if (field == FIELD_TIME && record->date_only)
+        calendar_write_date(out, calendar_local_day(value->number, options->utc_offset_minutes));
+    else
+        render_value_text(out, record->dataset->fields[field], *value, options);
+}
+
+__attribute__((always_inline)) static inline void add_field(struct buffer *out,
+                                                            const struct record *record,
+                                                            unsigned field,
+                                                            const struct render_options *options)
+{
+    if (field != FIELD_ITEM && field != FIELD_TIME) {
+        add_json(out, record->dataset->fields[field], &record->values[field], options);
+        return;
+    }
+    buffer_add_byte(out, '"');
+    render_field_text(out, record, field, options);
+    buffer_add_byte(out, '"');
+}
+
+void render_field_json(struct buffer *out, const struct record *record, unsigned field,
+                       const struct render_options *options)
+{
+    if (record_has(record, field))
+        add_field(out, record, field, options);
+    else
+        buffer_add_text(out, "null");
+}
+
+void render_members(struct buffer *out, const struct record *record,
+                    const struct render_options *options)
+{
+    const struct dataset *dataset = record->dataset;
+    struct field_set shown =
+        field_set_both(&record->present, options->allowed ? options->allowed : &dataset->all);
+    unsigned number = 0;
+    if (out->len && out->data[out->len - 1] == '{' && field_set_take(&shown, &number)) {
+        buffer_add(out, bytes_skip(dataset->fields[number]->json_key, 1));
+        render_field_json(out, record, number, options);
+    }
+    while (field_set_take(&shown, &number)) {
+        add_padded(out, dataset->fields[number]->json_key);
+        add_field(out, record, number, options);
+    }
+}
