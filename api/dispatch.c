@@ -36,7 +36,8 @@ static bool charge(struct exchange *exchange, size_t bytes)
     exchange->charged_bytes = charged;
     if (!change)
         return true;
-    return (exchange->request.api->buffered += change) <= BUFFERED_MAX_BYTES || !charged;
+    size_t total = atomic_fetch_add(&exchange->request.api->buffered, change) + change;
+    return total <= BUFFERED_MAX_BYTES || !charged;
 }
 
 void dispatch_begin(struct exchange *exchange, struct bytes target)
@@ -220,8 +221,9 @@ bool dispatch_advance(struct exchange *exchange)
         answer(exchange);
     } else if (exchange->status != ST_OK) {
         exchange->request.response.body.len = 0;
-        log_message(LOG_ERROR, "%s was cut short: %s", exchange->request.route->pattern,
-                    exchange->error.message);
+        if (!exchange->from_owner)
+            log_message(LOG_ERROR, "%s was cut short: %s", exchange->request.route->pattern,
+                        exchange->error.message);
     }
     return true;
 }

@@ -16,7 +16,7 @@ void problem_write_entry(struct buffer *out, struct bytes field, const char *cod
                          const char *message)
 {
     buffer_add_text(out, "{\"field\":");
-    if (field.data)
+    if (field.len)
         json_text_string(out, field);
     else
         buffer_add_text(out, "null");

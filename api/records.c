@@ -13,7 +13,7 @@ static enum status refuse_record(struct request *request, const struct findings 
     if (findings->error_count > 1)
         return error_set(err, ST_INVALID, "%zu fields are invalid", findings->error_count);
     error_set(err, ST_INVALID, "%s", first->message);
-    return first->field ? error_prefix(err, "%s", first->field) : ST_INVALID;
+    return bytes_of(first->field).len ? error_prefix(err, "%s", first->field) : ST_INVALID;
 }
 
 enum status body_record(struct request *request, const struct rules *rules, struct record *record,

@@ -9,6 +9,7 @@
 #include "cli/output.h"
 #include "cli/remote.h"
 #include "schema/json.h"
+#include "store/manifest.h"
 
 enum { LOCK_PATIENCE_US = 10000000, LOCK_POLL_US = 20000 };
 
@@ -64,6 +65,20 @@ void call_add_options(struct call *call, const struct invocation *invocation)
     }
 }
 
+/* The server's store is open already, so nothing else would notice a zone that it does not have. */
+static enum status check_zone(const struct store_options *store, struct error *err)
+{
+    struct manifest manifest;
+    if (!store->has_utc_offset)
+        return ST_OK;
+    if (manifest_read(store->folder, &manifest, err) != ST_OK)
+        return err->status;
+    free(manifest.key_file);
+    if (manifest.utc_offset_minutes != store->utc_offset_minutes)
+        return error_set(err, ST_BAD_REQUEST, "cannot change the UTC offset of an existing store");
+    return ST_OK;
+}
+
 /* Whoever holds the folder is a server, which answers on its socket once it has started, or another
  * command, which may soon be done. */
 static enum status reach_folder(struct client *client, const struct store_options *store,
@@ -85,7 +100,7 @@ static enum status reach_folder(struct client *client, const struct store_option
     }
     client->remote =
         (struct remote){.url = "http://localhost", .socket_path = client->socket.address.sun_path};
-    return ST_OK;
+    return check_zone(store, err);
 }
 
 static enum status reach_url(struct client *client, struct invocation *invocation,

@@ -85,7 +85,7 @@ enum status option_choice(struct invocation *invocation, const char *name, const
 }
 
 struct known_options {
-    const struct command_option *declared[OPTIONS_MAX];
+    struct command_option declared[OPTIONS_MAX];
     struct option for_getopt[OPTIONS_MAX];
     int count;
 };
@@ -94,7 +94,7 @@ static void learn(struct known_options *known, const struct command_option *opti
 {
     for (; options && options->name; options++, known->count++) {
         assert(known->count + 1 < OPTIONS_MAX);
-        known->declared[known->count] = options;
+        known->declared[known->count] = *options;
         known->for_getopt[known->count] =
             (struct option){options->name, options->value ? required_argument : no_argument, NULL,
                             FIRST_OPTION_CODE + known->count};
@@ -120,7 +120,7 @@ static enum status read_options(struct invocation *invocation, int argc, char **
                                    optopt ? "%.*s takes no value" : "unknown option %.*s",
                                    (int)strcspn(last, "="), last);
         const struct command_option *option =
-            known.declared[code == 'h' ? known.count - 1 : code - FIRST_OPTION_CODE];
+            &known.declared[code == 'h' ? known.count - 1 : code - FIRST_OPTION_CODE];
         if (!option->repeats && option_text(invocation, option->name))
             return command_misused(invocation, err, "--%s is given twice", option->name);
         invocation->given[invocation->given_count++] =

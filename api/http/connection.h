@@ -20,7 +20,7 @@ struct entrance {
 void connection_notify(void *entrance, struct MHD_Connection *connection, void **socket_context,
                        enum MHD_ConnectionNotificationCode event);
 
-void *connection_start_request(void *entrance, const char *target,
+void *connection_start_request(void *closure, const char *target,
                                struct MHD_Connection *connection);
 
 enum MHD_Result connection_handle(void *entrance, struct MHD_Connection *connection,

@@ -150,7 +150,7 @@ static enum status set_patient(struct request *request, const char *text, json_t
 {
     struct rules rules = request_rules(request);
     struct patient_key key;
-    struct record record;
+    struct record record = {0};
     if (hex_decode(key.bytes, PATIENT_BYTES, bytes_of(text))) {
         if (read_identity(request, &key, &record, err) != ST_OK)
             return err->status;

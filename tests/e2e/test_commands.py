@@ -59,6 +59,8 @@ def test_in_process_over_the_socket_and_by_url(start_server, tmp_path):
     assert stat.S_IMODE((suifang.data / "socket").stat().st_mode) == 0o600
     assert suifang("token", "list", "--json").json["tokens"][:1] == alone["tokens"]
     assert suifang("token", "revoke", "99", status=1).stderr == refusal
+    suifang("token", "list", "--utc-offset", "+08:00")
+    assert "UTC offset" in suifang("token", "list", "--utc-offset", "+06:00", status=1).stderr
     tokens.append(suifang(*CLINIC_TOKEN, "--json").json["token"])
 
     remote = ("--url", server.url + "/")
