@@ -56,8 +56,7 @@ static void write_warnings(struct buffer *out, const struct outcome *outcome,
     if (outcome->name_differs) {
         if (notes->warning_count)
             buffer_add_byte(out, ',');
-        problem_write_entry(out, bytes_of("name"), "name_differs",
-                            "the name differs from the one stored for this ID number");
+        problem_write_entry(out, bytes_of("name"), "name_differs", NAME_DIFFERS_MESSAGE);
     }
     buffer_add_byte(out, ']');
 }

@@ -27,6 +27,8 @@ const struct route routes[] = {
     {GET, "/v1/records/{id}/versions", READERS, 0, "labels", RUN_QUERY, record_versions_get},
     {PUT, "/v1/records/{id}", EDITORS, RECORD, WRITE_PARAMS, RUN_INLINE, record_put},
     {DELETE, "/v1/records/{id}", EDITORS, 0, "reason", RUN_INLINE, record_delete},
+    {GET, "/v1/stats", READERS, 0, "*", RUN_QUERY, stats_get},
+    {POST, "/v1/sql", READERS, 2 * MIB, "", RUN_QUERY, sql_post},
     {GET, "/v1/export", READERS, 0, "*", RUN_QUERY, export_get},
 
     {POST, "/v1/imports", EDITORS, UPLOAD, IMPORT_PARAMS " name hold mapping", RUN_UPLOAD,

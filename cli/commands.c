@@ -11,6 +11,7 @@ const struct command *const commands[] = {
     &template_command,
     &export_command,
     &history_command,
+    &sql_command,
     &index_create_command,
     &index_list_command,
     &index_rebuild_command,

@@ -23,6 +23,7 @@ enum outcome_kind {
 };
 
 #define PLACE_NONE UINT64_MAX
+#define NAME_DIFFERS_MESSAGE "the name differs from the one that this patient already has"
 
 struct outcome {
     uint64_t place; /* as given with the record */

@@ -224,8 +224,7 @@ static const char *describe_conflict(struct load *load, const struct outcome *ou
 static enum status take_outcomes(void *context, const struct outcome *outcomes, size_t count,
                                  struct error *err)
 {
-    static const struct finding other_name = {
-        "name", "name_differs", "the name differs from the one that this patient already has"};
+    static const struct finding other_name = {"name", "name_differs", NAME_DIFFERS_MESSAGE};
     struct load *load = context;
     struct tally *tally = &load->tally;
     enum status st = ST_OK;

@@ -1,0 +1,51 @@
+/* session.h: what the parts of one running statement share. */
+#ifndef QUERY_SQL_SESSION_H
+#define QUERY_SQL_SESSION_H
+#include <sqlite3.h>
+
+#include "base/clock.h"
+#include "query/scan.h"
+#include "query/sql/sql.h"
+
+struct sql_session {
+    struct database *db;
+    const struct sql_request *request;
+    int utc_offset_minutes;
+    sqlite3 *connection;
+    struct arena arena;
+
+    /* SQLite carries only a code out of a callback, so the first cause waits here. */
+    struct error failure;
+    bool trusted; /* the authorizer lets our own statements pass */
+
+    bool has_limit, explains, writes;
+    struct scan_snapshot snapshot; /* taken by the first scan, and shared by all */
+    bool has_snapshot;
+    size_t open_cursors;
+
+    struct sql_access **accesses; /* every plan offered to SQLite, by its idxNum */
+    size_t access_count, access_capacity;
+    struct sql_insertion *insertion; /* NULL under EXPLAIN */
+};
+
+/* Keeps `err` unless a cause is known already, and returns a code for SQLite. */
+static inline int session_fail(struct sql_session *session, const struct error *err)
+{
+    if (session->failure.status == ST_OK)
+        session->failure = *err;
+    return SQLITE_ERROR;
+}
+
+/* False, with the cause kept, once the statement must stop. */
+bool session_may_go_on(struct sql_session *session);
+
+/* As scan_open, with the caller's scope and the statement's deadline and snapshot. */
+MUST_CHECK enum status session_scan(struct sql_session *session, struct scan_query *query,
+                                    struct scan **scan, struct error *err);
+
+/* Every scan must have been closed. */
+void session_end_reading(struct sql_session *session);
+
+/* Explains why a call on the connection has just failed. */
+enum status session_error(struct sql_session *session, struct error *err);
+#endif
