@@ -6,6 +6,7 @@
 #include "api/tokens.h"
 #include "base/thread.h"
 #include "ingest/import/imports.h"
+#include "query/care/rules.h"
 
 enum { WAITING_MAX = 256, TASKS_MAX = 8, UPLOADS_MAX = 32, STREAMS_WAITING_MAX = 1 << 16 };
 
@@ -29,6 +30,8 @@ enum status api_open(const struct store_options *options, struct api **opened, s
     enum status st = database_open(options, &api->db, err);
     if (st == ST_OK)
         st = tokens_open(api->db->store, &api->tokens, err);
+    if (st == ST_OK)
+        st = rulebook_open(api->db->store, &api->rulebook, err);
     if (st != ST_OK) {
         api_close(api);
         return st;
@@ -46,6 +49,7 @@ void api_close(struct api *api)
     for (size_t run = 0; run < RUN_KINDS; run++)
         pool_free(api->pools[run]);
     imports_free(api->imports);
+    rulebook_close(api->rulebook);
     tokens_close(api->tokens);
     database_close(api->db);
     free(api);

@@ -9,6 +9,7 @@
 struct api {
     struct database *db;
     struct tokens *tokens;
+    struct rulebook *rulebook;
     struct imports *imports;
     struct pool *pools[RUN_KINDS];
     atomic_bool stopping;   /* long work looks at this now and then, and gives up */

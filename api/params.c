@@ -5,6 +5,7 @@
 #include "api/tokens.h"
 #include "base/clock.h"
 #include "base/words.h"
+#include "query/page.h"
 #include "schema/json.h"
 #include "store/patient.h"
 
@@ -95,6 +96,21 @@ enum status param_labels(struct request *request, enum labels *labels, struct er
     enum status st = param_choice(request, "labels", "zh en", &position, err);
     *labels = param_text(request, "labels").data ? LABELS_ZH + position : LABELS_NONE;
     return st;
+}
+
+enum status param_page(struct request *request, struct page_options *page, struct error *err)
+{
+    int64_t limit = PAGE_DEFAULT_ROWS;
+    int64_t offset = 0;
+    *page = (struct page_options){.cursor = param_text(request, "cursor")};
+    if (param_integer(request, "limit", 1, PAGE_MAX_ROWS, &limit, err) != ST_OK ||
+        param_integer(request, "offset", 0, UINT32_MAX, &offset, err) != ST_OK ||
+        param_boolean(request, "total", &page->total, err) != ST_OK ||
+        param_boolean(request, "explain", &page->explain, err) != ST_OK)
+        return err->status;
+    page->limit = (uint64_t)limit;
+    page->offset = (uint64_t)offset;
+    return param_labels(request, &page->labels, err);
 }
 
 enum status param_write_options(struct request *request, struct write_options *options,

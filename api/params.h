@@ -6,6 +6,8 @@
 #include "ingest/outcome.h"
 #include "schema/normalise.h"
 
+struct page_options;
+
 enum { PAGE_DEFAULT_ROWS = 20, PAGE_MAX_ROWS = 1000, REASON_MAX_BYTES = 1000 };
 
 /* The normaliser's rules for this caller, now. A clinic's or a device's hospital, and a device's
@@ -29,6 +31,10 @@ MUST_CHECK enum status param_rules(struct request *request, struct arena *arena,
                                    struct rules *rules, struct error *err);
 MUST_CHECK enum status param_labels(struct request *request, enum labels *labels,
                                     struct error *err);
+
+/* `limit`, `offset`, `cursor`, `total`, `explain` and `labels`. */
+MUST_CHECK enum status param_page(struct request *request, struct page_options *page,
+                                  struct error *err);
 
 /* The caller, `on_conflict` and `reason`, for a write that is no import. */
 MUST_CHECK enum status param_write_options(struct request *request, struct write_options *options,

@@ -1,7 +1,9 @@
 #include "api/records.h"
 
+#include "api/api.h"
 #include "api/problem.h"
 #include "base/json_text.h"
+#include "query/care/critical.h"
 #include "schema/json.h"
 
 static enum status refuse_record(struct request *request, const struct findings *findings,
@@ -32,9 +34,10 @@ enum status body_record(struct request *request, const struct rules *rules, stru
 
     struct bytes warnings =
         bytes_at(findings.warnings, findings.warning_count * sizeof(struct finding));
+    struct critical_watch watch = {.rules = rulebook_read(request->api->rulebook)};
     *notes = (struct record_notes){
         record->dataset, (const struct finding *)arena_copy(&request->arena, warnings).data,
-        findings.warning_count};
+        findings.warning_count, critical_watch_sees(&watch, record)};
     return ST_OK;
 }
 
@@ -95,6 +98,10 @@ void outcome_write_members(struct buffer *out, const struct outcome *outcome,
         write_differing(out, outcome, notes);
     else
         write_warnings(out, outcome, notes);
+    if (notes->critical)
+        buffer_add_text(out,
+                        ",\"alert\":{\"rule\":\"critical\",\"reason\":\"pressure\",\"message\":"
+                        "\"the pressure is critical: the patient needs urgent care\"}");
 }
 
 static enum status refuse_conflict(struct request *request, const struct outcome *outcome,

@@ -13,6 +13,7 @@ struct record_notes {
     const struct dataset *dataset;
     const struct finding *warnings;
     size_t warning_count;
+    bool critical; /* its pressure needs action now */
 };
 
 /* Normalises the body, a JSON object. ST_INVALID blames every bad field. All that `record` and
@@ -26,7 +27,7 @@ MUST_CHECK enum status respond_outcome(struct request *request, const struct out
                                        const struct record_notes *notes, struct error *err);
 
 /* Appends the members that follow `status`, each after a comma: id, patient and version, then the
- * warnings of a record that stands or the differing fields of one in conflict. */
+ * warnings of a record that stands or the differing fields of one in conflict, then any alert. */
 void outcome_write_members(struct buffer *out, const struct outcome *outcome,
                            const struct record_notes *notes);
 

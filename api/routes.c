@@ -13,6 +13,9 @@
 #define WRITE_PARAMS "on_conflict reason"
 #define BATCH_PARAMS WRITE_PARAMS " item hospital id_type encoding date_order"
 #define IMPORT_PARAMS BATCH_PARAMS " format dry_run rejects"
+#define PAGE_PARAMS "limit offset cursor total labels"
+#define PERIOD_PARAMS "year month hospital "
+#define WORK_PARAMS "as_of hospital uncalled_days " PAGE_PARAMS
 
 /* Each row also has an operation in a file of openapi/. */
 const struct route routes[] = {
@@ -30,6 +33,16 @@ const struct route routes[] = {
     {GET, "/v1/stats", READERS, 0, "*", RUN_QUERY, stats_get},
     {POST, "/v1/sql", READERS, 2 * MIB, "", RUN_QUERY, sql_post},
     {GET, "/v1/export", READERS, 0, "*", RUN_QUERY, export_get},
+
+    {GET, "/v1/patients/{patient}", READERS, 0, "as_of labels", RUN_QUERY, patient_get},
+    {GET, "/v1/reports/overdue", READERS, 0, WORK_PARAMS, RUN_QUERY, overdue_get},
+    {GET, "/v1/reports/alerts", READERS, 0, WORK_PARAMS " rule", RUN_QUERY, alerts_get},
+    {GET, "/v1/reports/{report}", READERS, 0, PERIOD_PARAMS "months format labels", RUN_QUERY,
+     report_get},
+    {GET, "/v1/reports/{report}/patients", READERS, 0, PERIOD_PARAMS "number " PAGE_PARAMS,
+     RUN_QUERY, report_patients_get},
+    {GET, "/v1/rules", READERS, 0, "", RUN_INLINE, rules_get},
+    {PUT, "/v1/rules", ADMIN, DOCUMENT, "", RUN_WRITE, rules_put},
 
     {POST, "/v1/imports", EDITORS, UPLOAD, IMPORT_PARAMS " name hold mapping", RUN_UPLOAD,
      imports_post},

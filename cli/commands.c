@@ -11,6 +11,8 @@ const struct command *const commands[] = {
     &template_command,
     &export_command,
     &history_command,
+    &report_command,
+    &report_rules_command,
     &sql_command,
     &index_create_command,
     &index_list_command,

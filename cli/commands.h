@@ -19,4 +19,5 @@ extern const struct command index_create_command, index_list_command, index_rebu
 extern const struct command check_command;
 extern const struct command backup_command, restore_command;
 extern const struct command token_create_command, token_list_command, token_revoke_command;
+extern const struct command report_command, report_rules_command;
 #endif

@@ -11,12 +11,6 @@
 
 enum { AVERAGE_DECIMALS = 6, PER_MILLE_DECIMALS = 3 };
 
-static const char *const grade_names[GRADE_COUNT][LABELS_COUNT] = {
-    {"normal", "正常血压", "Normal"},    {"high_normal", "正常高值", "High normal"},
-    {"grade_1", "1级高血压", "Grade 1"}, {"grade_2", "2级高血压", "Grade 2"},
-    {"grade_3", "3级高血压", "Grade 3"},
-};
-
 /* One grouping's value in a key. Where there is a text, groups sort by it. */
 struct group_value {
     int64_t word;

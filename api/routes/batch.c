@@ -7,12 +7,14 @@
 
 #include <stdlib.h>
 
+#include "api/api.h"
 #include "api/params.h"
 #include "api/problem.h"
 #include "api/records.h"
 #include "api/routes.h"
 #include "base/json_text.h"
 #include "ingest/intake.h"
+#include "query/care/critical.h"
 
 enum { BATCH_MAX_ROWS = 250000, SLICE_ROWS = 2048 };
 #define FINDINGS_MAX_BYTES (64 * MIB)
@@ -27,6 +29,7 @@ struct posting {
     struct database *db;
     struct write_options options;
     struct intake *intake;
+    struct critical_watch watch;
     struct sent_row *rows;
     size_t row_count, row_capacity;
     struct batch *slices[BATCH_MAX_ROWS / SLICE_ROWS + 1];
@@ -111,6 +114,7 @@ static enum status take_row(void *context, size_t lane, const struct intake_row 
                       &(struct finding){NULL, status_code(fault.status), fault.message}, 1);
     } else {
         row->notes.dataset = read->record->dataset;
+        row->notes.critical = critical_watch_sees(&posting->watch, read->record);
         keep_findings(posting, row, read->findings->warnings, read->findings->warning_count);
     }
     return ST_OK;
@@ -244,6 +248,16 @@ static enum outcome_kind kind_of(const struct outcome *outcome)
     return !outcome || outcome->kind == OUTCOME_CONFLICT ? OUTCOME_REFUSED : outcome->kind;
 }
 
+/* Listed apart, so that a reply of failures alone still raises them. */
+static void write_critical(const struct posting *posting, struct buffer *out)
+{
+    buffer_add_text(out, ",\"critical\":[");
+    for (size_t i = 0, written = 0; i < posting->row_count; i++)
+        if (posting->rows[i].notes.critical)
+            write_number(out, written++ ? "," : "", i);
+    buffer_add_byte(out, ']');
+}
+
 static void write_reply(struct posting *posting, bool only_failures, struct buffer *out)
 {
     size_t counts[OUTCOME_REFUSED + 1] = {0};
@@ -254,6 +268,7 @@ static void write_reply(struct posting *posting, bool only_failures, struct buff
     write_number(out, ",\"corrected\":", counts[OUTCOME_CORRECTED]);
     write_number(out, ",\"rejected\":", counts[OUTCOME_REFUSED]);
     write_table_notes(posting->intake, out);
+    write_critical(posting, out);
     buffer_add_text(out, ",\"results\":[");
     for (size_t i = 0, written = 0; i < posting->row_count; i++) {
         if (only_failures && kind_of(posting->outcomes[i]) != OUTCOME_REFUSED)
@@ -267,7 +282,9 @@ static void write_reply(struct posting *posting, bool only_failures, struct buff
 
 enum status batch_post(struct request *request, struct error *err)
 {
-    struct posting posting = {.db = request->db, .writers.value_size = sizeof(size_t)};
+    struct posting posting = {.db = request->db,
+                              .watch.rules = rulebook_read(request->api->rulebook),
+                              .writers.value_size = sizeof(size_t)};
     struct rules rules;
     if (param_write_options(request, &posting.options, err) != ST_OK ||
         param_rules(request, &request->arena, &rules, err) != ST_OK)

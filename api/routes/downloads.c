@@ -1,4 +1,6 @@
 /* The routes that answer with a file: an export, an import's rejects and a blank template. */
+#include "api/routes/downloads.h"
+
 #include "api/api.h"
 #include "api/filters.h"
 #include "api/params.h"
@@ -67,15 +69,15 @@ static enum status spreadsheet_piece(void *spreadsheet, struct buffer *out, stru
     return spreadsheet_read(spreadsheet, out, err);
 }
 
-static struct spreadsheet *start_spreadsheet(struct request *request)
+struct spreadsheet *start_spreadsheet(struct request *request)
 {
     struct spreadsheet *spreadsheet = spreadsheet_new(request->db->store);
     request_on_end(request, release_spreadsheet, spreadsheet);
     return spreadsheet;
 }
 
-static enum status send_spreadsheet(struct request *request, struct spreadsheet *spreadsheet,
-                                    const char *stem, struct error *err)
+enum status send_spreadsheet(struct request *request, struct spreadsheet *spreadsheet,
+                             const char *stem, struct error *err)
 {
     if (spreadsheet_finish(spreadsheet, err) != ST_OK)
         return err->status;

@@ -17,21 +17,6 @@
 #define QUICK_PARAMS "limit offset cursor labels fields order item hospital from to"
 enum { QUICK_ROWS = 200 };
 
-static enum status read_page(struct request *request, struct page_options *page, struct error *err)
-{
-    int64_t limit = PAGE_DEFAULT_ROWS;
-    int64_t offset = 0;
-    *page = (struct page_options){.cursor = param_text(request, "cursor")};
-    if (param_integer(request, "limit", 1, PAGE_MAX_ROWS, &limit, err) != ST_OK ||
-        param_integer(request, "offset", 0, UINT32_MAX, &offset, err) != ST_OK ||
-        param_boolean(request, "total", &page->total, err) != ST_OK ||
-        param_boolean(request, "explain", &page->explain, err) != ST_OK)
-        return err->status;
-    page->limit = (uint64_t)limit;
-    page->offset = (uint64_t)offset;
-    return param_labels(request, &page->labels, err);
-}
-
 static enum status read_list(struct request *request, struct scan_query *query, struct error *err)
 {
     unsigned ascending = 0;
@@ -64,7 +49,7 @@ enum status records_get(struct request *request, struct error *err)
 {
     struct scan_query query;
     struct page_options page;
-    if (read_page(request, &page, err) != ST_OK || read_list(request, &query, err) != ST_OK)
+    if (param_page(request, &page, err) != ST_OK || read_list(request, &query, err) != ST_OK)
         return err->status;
     return respond_page(request, &query, &page, err);
 }
@@ -86,7 +71,7 @@ static enum status respond_history(struct request *request, struct error *err)
 enum status history_get(struct request *request, struct error *err)
 {
     struct page_options *page = request->state = arena_alloc(&request->arena, sizeof *page);
-    if (read_page(request, page, err) != ST_OK)
+    if (param_page(request, page, err) != ST_OK)
         return err->status;
     bool is_quick = page->offset + page->limit <= QUICK_ROWS;
     for (size_t i = 0; i < request->param_count; i++)
@@ -99,7 +84,7 @@ enum status patients_get(struct request *request, struct error *err)
 {
     struct scan_query query;
     struct page_options page;
-    if (read_page(request, &page, err) != ST_OK ||
+    if (param_page(request, &page, err) != ST_OK ||
         filters_read(request, PAGE_PARAMS, &query, err) != ST_OK)
         return err->status;
     query.order = SCAN_PATIENTS;

@@ -1,0 +1,182 @@
+#include "base/file.h"
+#include "base/words.h"
+#include "cli/commands.h"
+#include "cli/output.h"
+#include "cli/saving.h"
+
+#define RULES_FILE_LIMIT_BYTES (64 * KIB)
+
+#define PATIENT_COLUMNS "name phone hospital last_visit systolic diastolic"
+
+static const char *text_in(const json_t *object, const char *name)
+{
+    const char *text = json_string_value(json_object_get(object, name));
+    return text ? text : "";
+}
+
+static void show_rules(const json_t *reply)
+{
+    json_t *definitions = json_object_get(json_object_get(reply, "rules"), "definitions");
+    output_line(stdout, "%s", "");
+    for (void *at = json_object_iter(definitions); at; at = json_object_iter_next(definitions, at))
+        output_line(stdout, "%s: %s", json_object_iter_key(at),
+                    text_in(definitions, json_object_iter_key(at)));
+}
+
+static void add_total(json_t *rows, const json_t *period, const char *column, const char *name)
+{
+    json_t *row = json_pack("{ss}", column, name);
+    json_object_update(row, json_object_get(period, "total"));
+    json_array_append_new(rows, row);
+}
+
+/* A series shows each month's total, and one period each hospital. */
+static void show_report(const json_t *reply)
+{
+    const json_t *series = json_object_get(reply, "series");
+    json_t *rows = json_array();
+    for (size_t i = 0; i < json_array_size(series); i++)
+        add_total(rows, json_array_get(series, i), "month",
+                  text_in(json_array_get(series, i), "month"));
+    if (!series) {
+        output_line(stdout, "%s to %s", text_in(reply, "from"), text_in(reply, "to"));
+        json_array_extend(rows, json_object_get(reply, "rows"));
+        add_total(rows, reply, "hospital", "total");
+    }
+    struct buffer columns = {0};
+    json_t *first = json_array_get(rows, 0);
+    for (void *at = json_object_iter(first); at; at = json_object_iter_next(first, at))
+        buffer_printf(&columns, "%s%s", columns.len ? " " : "", json_object_iter_key(at));
+    output_rows(rows, buffer_text(&columns));
+    buffer_free(&columns);
+    json_decref(rows);
+    show_rules(reply);
+}
+
+static void show_patients(const json_t *reply, const char *columns)
+{
+    json_t *patients = json_object_get(reply, "patients");
+    for (size_t i = 0; i < json_array_size(patients); i++) {
+        json_t *patient = json_array_get(patients, i);
+        json_t *called = json_object_get(json_object_get(patient, "last_call"), "time");
+        if (called)
+            json_object_set(patient, "last_call", called);
+    }
+    if (json_array_size(patients))
+        output_rows(patients, columns);
+    output_line(stdout, "%zu of %" JSON_INTEGER_FORMAT " patients, as of %s.",
+                json_array_size(patients), json_integer_value(json_object_get(reply, "total")),
+                text_in(reply, "as_of"));
+    if (*text_in(reply, "next"))
+        output_line(stdout, "For more, add --cursor %s", text_in(reply, "next"));
+}
+
+static void show_overdue(const json_t *reply)
+{
+    show_patients(reply, PATIENT_COLUMNS " next_due days_overdue last_call patient");
+}
+
+static void show_alerts(const json_t *reply)
+{
+    show_patients(reply, "rule reason " PATIENT_COLUMNS " check_by last_call patient");
+}
+
+static void show_behind(const json_t *reply)
+{
+    show_patients(reply, PATIENT_COLUMNS " status patient");
+}
+
+static enum status run_report(struct invocation *invocation, struct error *err)
+{
+    static void (*const shows[])(const json_t *) = {show_overdue, show_alerts, show_report,
+                                                    show_report, show_report};
+    const char *name = invocation->arguments[0];
+    const char *path = option_text(invocation, "output");
+    unsigned position = 0;
+    if (!words_find("overdue alerts national hearts quality", bytes_of(name), &position))
+        return command_misused(invocation, err,
+                               "the reports are national, hearts, quality, overdue and alerts");
+    bool behind = option_text(invocation, "patients");
+    if (behind && shows[position] != show_report)
+        return command_misused(invocation, err, "--patients is for national, hearts and quality");
+    void (*show)(const json_t *) = behind ? show_behind : shows[position];
+    if (path && show != show_report)
+        return command_misused(invocation, err, "--output saves a report, not a list of patients");
+
+    struct call call = {0};
+    call_path(&call, "/v1/reports");
+    call_segment(&call, name);
+    if (behind)
+        call_path(&call, "/patients");
+    call_add_options(&call, invocation);
+    call_param(&call, "total", show == show_report ? NULL : "true");
+    call_param(&call, "format", path ? "xlsx" : NULL);
+    return path ? saving_download(invocation, &call, path, err)
+                : client_show(invocation, &call, show, err);
+}
+
+/* As a rules file, so that it can be saved, edited and loaded. */
+static void show_rules_file(const json_t *rules)
+{
+    json_dumpf(rules, stdout, JSON_INDENT(2));
+    output_line(stdout, "%s", "");
+}
+
+static enum status run_rules(struct invocation *invocation, struct error *err)
+{
+    struct buffer file = {0};
+    struct call call = {0};
+    enum status st = ST_OK;
+    if (invocation->argument_count) {
+        st = file_load(invocation->arguments[0], RULES_FILE_LIMIT_BYTES, &file, err);
+        call = (struct call){.method = METHOD_PUT,
+                             .headers = {{"Content-Type", "application/json"}},
+                             .body = buffer_bytes(&file)};
+    }
+    if (st == ST_OK) {
+        call_path(&call, "/v1/rules");
+        st = client_show(invocation, &call, show_rules_file, err);
+    }
+    buffer_free(&file);
+    return st;
+}
+
+const struct command report_command = {
+    .name = "report",
+    .arguments = "national|hearts|quality|overdue|alerts",
+    .least_arguments = 1,
+    .most_arguments = 1,
+    .summary = "print indicators by hospital, or the patients to call",
+    .details = "  suifang report national --year 2024 --output 2024.xlsx\n"
+               "  suifang report national --year 2024 --patients uncontrolled\n"
+               "  suifang report hearts --month 2024-07 --months 12\n"
+               "  suifang report overdue --hospital 470100018 --uncalled-days 7",
+    .options =
+        (const struct command_option[]){
+            {"year", "YEAR", "to its end (default for national: this year)", "year", false},
+            {"month", "MONTH", "as 2024-07 (default otherwise: this month)", "month", false},
+            {"months", "N", "a series of so many months, up to that one", "months", false},
+            {"hospital", "HOSPITAL", "only what counts there", "hospital", false},
+            {"patients", "NUMBER", "list the patients behind that column", "number", false},
+            {"output", "FILE", .help = "save the report as an xlsx workbook"},
+            {"labels", "LANGUAGE", "zh or en (default: en; for a workbook, zh)", "labels", false},
+            {"as-of", "DATE", "the day of a work list (default: today)", "as_of", false},
+            {"rule", "RULE", "only critical, referral or revisit alerts", "rule", false},
+            {"uncalled-days", "N", "leave out those called within N days", "uncalled_days", false},
+            {"limit", "N", "patients to list (default 20, at most 1000)", "limit", false},
+            {"cursor", "CURSOR", "continue a list", "cursor", false},
+            {0},
+        },
+    .run = run_report,
+};
+
+const struct command report_rules_command = {
+    .name = "report rules",
+    .arguments = "[FILE]",
+    .most_arguments = 1,
+    .summary = "print the thresholds of reports and alerts, or replace them",
+    .details = "A rule that FILE leaves out goes back to its default.\n\n"
+               "  suifang report rules > rules.json\n"
+               "  suifang report rules rules.json",
+    .run = run_rules,
+};

@@ -1,0 +1,213 @@
+#include "query/care/report.h"
+
+#include <stdlib.h>
+
+#include "base/calendar.h"
+#include "base/thread.h"
+#include "query/care/counts.h"
+#include "query/care/wording.h"
+#include "schema/json.h"
+#include "store/hospitals.h"
+
+/* A tally's row has REPORT_MAX_NUMBERS counts for each period, the last period first. */
+struct worker {
+    _Alignas(64) struct counter counter; /* first, so that one converts to the other */
+    struct hospital_counts tally;
+    size_t period;
+};
+
+struct counting {
+    const struct report_query *query;
+    struct period periods[REPORT_MAX_MONTHS];
+    size_t period_count;
+    struct worker workers[THREAD_WORKERS_MAX];
+};
+
+struct period report_period(const struct report_query *query, size_t months_back)
+{
+    return query->kind->period(&query->care.rules,
+                               calendar_add_months(query->month_day, -(int)months_back),
+                               query->care.today);
+}
+
+struct reach report_reach(const struct report_query *query, size_t months_back)
+{
+    struct period earliest = report_period(query, months_back);
+    struct reach reach = query->kind->reach;
+    reach.first_day = MIN(earliest.first_day, earliest.recent_day);
+    reach.last_day = report_period(query, 0).last_day;
+    return reach;
+}
+
+static void add_to_tally(struct counter *counter, const struct hospital_key *hospital,
+                         unsigned numbers)
+{
+    struct worker *worker = (struct worker *)counter;
+    uint64_t *counts = counts_row(&worker->tally, hospital) + worker->period * REPORT_MAX_NUMBERS;
+    for (; numbers; numbers &= numbers - 1)
+        counts[__builtin_ctz(numbers)]++;
+}
+
+static void count_patient(void *context, size_t number, const struct timeline *timeline)
+{
+    struct counting *counting = context;
+    const struct report_query *query = counting->query;
+    struct worker *worker = &counting->workers[number];
+    for (worker->period = 0; worker->period < counting->period_count; worker->period++)
+        query->kind->count(timeline, &query->care.rules, &counting->periods[worker->period],
+                           &worker->counter);
+}
+
+static enum status count_all(const struct report_query *query, size_t period_count,
+                             struct hospital_counts *tally, struct error *err)
+{
+    struct counting counting = {.query = query, .period_count = period_count};
+    for (size_t i = 0; i < period_count; i++)
+        counting.periods[i] = report_period(query, i);
+    for (size_t i = 0; i < thread_workers(); i++)
+        counting.workers[i] = (struct worker){{add_to_tally}, counts_of_width(tally->width), 0};
+
+    struct reach reach = report_reach(query, period_count - 1);
+    enum status st = timelines_visit(&query->care.asker, &reach, count_patient, &counting, err);
+    for (size_t i = 0; i < thread_workers(); i++) {
+        struct buffer part = {0};
+        counts_encode(&counting.workers[i].tally, &part);
+        if (st == ST_OK && !counts_merge(tally, buffer_bytes(&part)))
+            st = error_set(err, ST_DAMAGED, "a part of the report is malformed");
+        buffer_free(&part);
+        counts_free(&counting.workers[i].tally);
+    }
+    return st;
+}
+
+struct named_row {
+    struct bytes hospital;
+    const uint64_t *counts;
+};
+
+struct named_rows {
+    struct named_row *items;
+    size_t count;
+};
+
+static int compare_rows(const void *a, const void *b)
+{
+    return bytes_compare(((const struct named_row *)a)->hospital,
+                         ((const struct named_row *)b)->hospital);
+}
+
+static enum status name_rows(const struct care_query *query, const struct hospital_counts *tally,
+                             struct named_rows *rows, struct error *err)
+{
+    rows->items = mem_zeroed(tally->rows.count + 1, sizeof *rows->items);
+    for (size_t i = 0; i < tally->rows.count; i++) {
+        const struct hospital_key *key = (const void *)tally->rows.entries[i].key.data;
+        if (!care_query_covers(query, key))
+            continue;
+        struct named_row *row = &rows->items[rows->count++];
+        row->counts = tally->rows.entries[i].value;
+        if (hospitals_text(query->asker.db->store, key, &row->hospital, err) != ST_OK)
+            return err->status;
+    }
+    qsort(rows->items, rows->count, sizeof *rows->items, compare_rows);
+    return ST_OK;
+}
+
+/* To one decimal, half up. */
+static json_t *percent(uint64_t numerator, uint64_t denominator)
+{
+    if (!denominator)
+        return json_null();
+    uint64_t tenths = (1000 * numerator + denominator / 2) / denominator;
+    return json_real((double)tenths / 10);
+}
+
+static json_t *with_numbers(json_t *row, const struct report_kind *kind, const uint64_t *counts)
+{
+    for (size_t i = 0; kind->numbers[i]; i++)
+        json_object_set_new(row, kind->numbers[i], json_integer((json_int_t)counts[i]));
+    for (const struct rate *rate = kind->rates; rate->name; rate++)
+        json_object_set_new(row, rate->name,
+                            percent(counts[rate->numerator], counts[rate->denominator]));
+    return row;
+}
+
+static json_t *date_json(int32_t day, size_t length)
+{
+    struct buffer text = {0};
+    calendar_write_date(&text, day);
+    json_t *string = json_of_bytes(bytes_at(text.data, length));
+    buffer_free(&text);
+    return string;
+}
+
+static json_t *period_json(const struct report_query *query, const struct named_rows *rows,
+                           size_t months_back)
+{
+    const struct report_kind *kind = query->kind;
+    uint64_t total[REPORT_MAX_NUMBERS] = {0};
+    json_t *listed = json_array();
+    for (const struct named_row *row = rows->items; row < rows->items + rows->count; row++) {
+        const uint64_t *counts = row->counts + months_back * REPORT_MAX_NUMBERS;
+        uint64_t any = 0;
+        for (size_t i = 0; i < REPORT_MAX_NUMBERS; i++) {
+            total[i] += counts[i];
+            any |= counts[i];
+        }
+        if (!any)
+            continue;
+        json_t *object = json_pack("{so}", "hospital", json_of_bytes(row->hospital));
+        json_array_append_new(listed, with_numbers(object, kind, counts));
+        if (kind->flags)
+            json_object_set_new(object, "flags", kind->flags(&query->care.rules, counts));
+    }
+    struct period period = report_period(query, months_back);
+    size_t whole = strlen("2024-07-31");
+    return json_pack("{so so so so so}", "month", date_json(period.last_day, strlen("2024-07")),
+                     "from", date_json(period.first_day, whole), "to",
+                     date_json(period.last_day, whole), "rows", listed, "total",
+                     with_numbers(json_object(), kind, total));
+}
+
+static json_t *rules_json(const struct report_query *query)
+{
+    const struct report_kind *kind = query->kind;
+    json_t *rules = wording_of(kind->name, &query->care.rules, query->care.language);
+    json_t *rates = json_object();
+    for (const struct rate *rate = kind->rates; rate->name; rate++)
+        json_object_set_new(rates, rate->name,
+                            json_pack("{ss ss}", "numerator", kind->numbers[rate->numerator],
+                                      "denominator", kind->numbers[rate->denominator]));
+    json_object_set_new(rules, "rates", rates);
+    return rules;
+}
+
+static json_t *report_json(const struct report_query *query, const struct named_rows *rows)
+{
+    json_t *report = json_pack("{ss si}", "report", query->kind->name, "year",
+                               calendar_date(query->month_day).year);
+    json_object_update_new(report, period_json(query, rows, 0));
+    if (query->months) {
+        json_t *series = json_array();
+        for (size_t back = query->months; back--;)
+            json_array_append_new(series, period_json(query, rows, back));
+        json_object_set_new(report, "series", series);
+    }
+    json_object_set_new(report, "rules", rules_json(query));
+    return report;
+}
+
+enum status report_run(const struct report_query *query, json_t **report, struct error *err)
+{
+    size_t period_count = MAX(query->months, 1);
+    struct hospital_counts tally = counts_of_width(period_count * REPORT_MAX_NUMBERS);
+    struct named_rows rows = {0};
+    enum status st = count_all(query, period_count, &tally, err);
+    if (st == ST_OK)
+        st = name_rows(&query->care, &tally, &rows, err);
+    if (st == ST_OK)
+        *report = report_json(query, &rows);
+    free(rows.items);
+    counts_free(&tally);
+    return st;
+}

@@ -1,0 +1,44 @@
+/* report.h: a report's numbers by hospital and in total, for one period or a monthly series, in one
+ * pass over the records. */
+#ifndef QUERY_CARE_REPORT_H
+#define QUERY_CARE_REPORT_H
+#include "query/care/indicators.h"
+#include "query/spreadsheet.h"
+
+enum { REPORT_MAX_MONTHS = 120 };
+
+/* What every report and list is asked with. */
+struct care_query {
+    struct care_asker asker;
+    struct care_rules rules;
+    enum labels language;
+    int32_t today;
+    bool has_hospital;
+    struct hospital_key hospital; /* only what counts there */
+};
+
+static inline bool care_query_covers(const struct care_query *query,
+                                     const struct hospital_key *hospital)
+{
+    return !query->has_hospital || !memcmp(&query->hospital, hospital, sizeof *hospital);
+}
+
+struct report_query {
+    struct care_query care;
+    const struct report_kind *kind;
+    int32_t month_day; /* the first day of the last month */
+    size_t months;     /* of the series; 0 for none */
+};
+
+/* The period that ends so many months before the last, and what is needed from then on. */
+struct period report_period(const struct report_query *query, size_t months_back);
+struct reach report_reach(const struct report_query *query, size_t months_back);
+
+/* `report` is the reply, owned by the caller. */
+MUST_CHECK enum status report_run(const struct report_query *query, json_t **report,
+                                  struct error *err);
+
+/* Adds a sheet of that reply's rows and one of its rules. Keep `report` and `arena` until the
+ * workbook is finished. */
+void report_add_sheets(const json_t *report, struct spreadsheet *workbook, struct arena *arena);
+#endif

@@ -1,0 +1,316 @@
+#include "query/care/timeline.h"
+
+#include <assert.h>
+#include <stdlib.h>
+
+#include "base/calendar.h"
+#include "base/thread.h"
+#include "store/hospitals.h"
+
+/* A dataset may be extended but never loses a field or a code, so these are always found. */
+static unsigned find_field(const struct dataset *dataset, const char *name,
+                           const char *const *codes, size_t count, int64_t *positions)
+{
+    const struct field *field = dataset_field(dataset, bytes_of(name));
+    assert(field && (!count || field->type == TYPE_CODE));
+    for (size_t i = 0; i < count; i++)
+        positions[i] = field_code_position(field, codes[i]);
+    return field->number;
+}
+
+static unsigned number_of(const struct dataset *dataset, const char *name)
+{
+    return find_field(dataset, name, NULL, 0, NULL);
+}
+
+static void find_layout(const struct schema *schema, struct timeline_layout *layout)
+{
+    static const char *const digits[] = {"1", "2", "3", "4"};
+    static const char *const events[EVENT_COUNT] = {"called", "enrolled", "transferred",
+                                                    "moved_away", "died"};
+    const struct dataset *visit = layout->visit = schema_dataset(schema, DATASET_DEFAULT);
+    layout->systolic = number_of(visit, "systolic");
+    layout->diastolic = number_of(visit, "diastolic");
+    layout->adverse_reaction = number_of(visit, "adverse_reaction");
+    layout->next_visit = number_of(visit, "next_visit");
+    layout->method =
+        find_field(visit, "method", digits, COUNT_OF(layout->face_to_face), layout->face_to_face);
+    layout->classification =
+        find_field(visit, "classification", digits, COUNT_OF(layout->classes), layout->classes);
+    layout->event = schema_find(schema, bytes_of("care_event"));
+    layout->event_field = find_field(layout->event, "event", events, EVENT_COUNT, layout->events);
+    layout->reading = schema_find(schema, bytes_of("bp_reading"));
+    layout->home_systolic = number_of(layout->reading, "systolic");
+    layout->home_diastolic = number_of(layout->reading, "diastolic");
+}
+
+void timeline_open(struct timeline *timeline, struct database *db, const struct reach *reach)
+{
+    int offset = store_utc_offset_minutes(db->store);
+    *timeline = (struct timeline){
+        .utc_offset_minutes = offset,
+        .store = db->store,
+        .first_ms = calendar_midnight_ms(reach->first_day, offset),
+        .last_ms = calendar_midnight_ms(reach->last_day + 1, offset) - 1,
+        .days_before = reach->days_before,
+    };
+    find_layout(db->schema, &timeline->layout);
+    timeline_clear(timeline);
+}
+
+void timeline_close(struct timeline *timeline)
+{
+    free(timeline->visits.items);
+    free(timeline->events.items);
+    free(timeline->readings.items);
+}
+
+void timeline_clear(struct timeline *timeline)
+{
+    timeline->visits.count = timeline->events.count = timeline->readings.count = 0;
+    timeline->first_visit_ms = INT64_MAX;
+    timeline->birth_day = DAY_NEVER;
+    timeline->birth_stated_ms = INT64_MIN;
+    timeline->run = 0;
+}
+
+bool timeline_wants(struct timeline *timeline, const struct rowkey *key)
+{
+    if (rowkey_item(key) != DATASET_DEFAULT)
+        return true;
+    int64_t time_ms = key_get_time(key->time);
+    timeline->first_visit_ms = MIN(timeline->first_visit_ms, time_ms);
+    uint64_t run = 0;
+    memcpy(&run, (const uint8_t *)key + PATIENT_BYTES, HOSPITAL_BYTES + ITEM_BYTES);
+    if (run != timeline->run) {
+        timeline->run = run;
+        timeline->run_days_left = timeline->days_before;
+        timeline->run_from_ms = timeline->days_before ? INT64_MIN : timeline->first_ms;
+        timeline->run_day = DAY_NEVER;
+    }
+    return time_ms <= timeline->last_ms &&
+           (time_ms >= timeline->run_from_ms || time_ms >= timeline->birth_stated_ms);
+}
+
+static int64_t number_or(const struct record *record, unsigned field, int64_t absent)
+{
+    return record_has(record, field) ? record->values[field].number : absent;
+}
+
+static struct contact *add_contact(struct timeline *timeline, struct contacts *contacts,
+                                   const struct scan_row *row, int64_t time_ms)
+{
+    if (contacts->count == contacts->capacity)
+        contacts->items = mem_grow(contacts->items, contacts->count, &contacts->capacity,
+                                   sizeof *contacts->items);
+    struct contact *contact = &contacts->items[contacts->count++];
+    *contact = (struct contact){.time_ms = time_ms,
+                                .day = calendar_local_day(time_ms, timeline->utc_offset_minutes),
+                                .hospital = row->key.hospital,
+                                .date_only = row->record.date_only};
+    return contact;
+}
+
+static uint8_t marks_of(const struct timeline_layout *layout, const struct record *record)
+{
+    int64_t method = number_or(record, layout->method, -1);
+    unsigned marks = method == layout->face_to_face[0] || method == layout->face_to_face[1];
+    if (number_or(record, layout->adverse_reaction, false))
+        marks |= MARK_ADVERSE_REACTION;
+    if (record_has(record, layout->classification))
+        for (size_t i = 0; i < COUNT_OF(layout->classes); i++)
+            if (record->values[layout->classification].number == layout->classes[i])
+                marks |= MARK_SATISFACTORY << i;
+    return (uint8_t)marks;
+}
+
+static void add_visit(struct timeline *timeline, const struct scan_row *row, int64_t time_ms)
+{
+    const struct timeline_layout *layout = &timeline->layout;
+    struct contact *visit = add_contact(timeline, &timeline->visits, row, time_ms);
+    visit->systolic = (uint16_t)number_or(&row->record, layout->systolic, 0);
+    visit->diastolic = (uint16_t)number_or(&row->record, layout->diastolic, 0);
+    visit->next_visit = (int32_t)number_or(&row->record, layout->next_visit, DAY_NEVER);
+    visit->marks = marks_of(layout, &row->record);
+
+    if (timeline->run_days_left && time_ms < timeline->first_ms && visit->systolic &&
+        visit->diastolic && visit->day != timeline->run_day) {
+        timeline->run_day = visit->day;
+        if (!--timeline->run_days_left)
+            timeline->run_from_ms = calendar_midnight_ms(visit->day, timeline->utc_offset_minutes);
+    }
+}
+
+static void add_event(struct timeline *timeline, const struct scan_row *row, int64_t time_ms)
+{
+    int64_t position = number_or(&row->record, timeline->layout.event_field, -1);
+    for (unsigned event = 0; event < EVENT_COUNT; event++)
+        if (position == timeline->layout.events[event])
+            add_contact(timeline, &timeline->events, row, time_ms)->event = (uint8_t)event;
+}
+
+static void add_reading(struct timeline *timeline, const struct scan_row *row, int64_t time_ms)
+{
+    int64_t systolic = number_or(&row->record, timeline->layout.home_systolic, 0);
+    int64_t diastolic = number_or(&row->record, timeline->layout.home_diastolic, 0);
+    if (!systolic || !diastolic)
+        return;
+    struct contact *reading = add_contact(timeline, &timeline->readings, row, time_ms);
+    reading->systolic = (uint16_t)systolic;
+    reading->diastolic = (uint16_t)diastolic;
+}
+
+static void note_birth(struct timeline *timeline, const struct record *record, int64_t time_ms)
+{
+    if (time_ms < timeline->birth_stated_ms || !record_has(record, FIELD_BIRTH_DATE))
+        return;
+    int32_t day = (int32_t)record->values[FIELD_BIRTH_DATE].number;
+    if (time_ms > timeline->birth_stated_ms || day > timeline->birth_day)
+        timeline->birth_day = day;
+    timeline->birth_stated_ms = time_ms;
+}
+
+void timeline_add(struct timeline *timeline, const struct scan_row *row)
+{
+    int64_t time_ms = key_get_time(row->key.time);
+    unsigned item = rowkey_item(&row->key);
+    bool in_time = time_ms <= timeline->last_ms;
+    timeline->patient = row->key.patient;
+    if (item == DATASET_DEFAULT) {
+        add_visit(timeline, row, time_ms);
+    } else if (item == timeline->layout.event->number) {
+        add_event(timeline, row, time_ms);
+    } else {
+        if (in_time && item == timeline->layout.reading->number)
+            add_reading(timeline, row, time_ms);
+        return;
+    }
+    if (in_time)
+        note_birth(timeline, &row->record, time_ms);
+}
+
+/* Keys differ from store to store, so the texts decide. Whatever shows a hospital looks it up
+ * again, and reports a failure then. */
+static int compare_hospitals(struct store *store, const struct hospital_key *a,
+                             const struct hospital_key *b)
+{
+    struct bytes first;
+    struct bytes second;
+    struct error ignored;
+    if (hospitals_text(store, a, &first, &ignored) != ST_OK ||
+        hospitals_text(store, b, &second, &ignored) != ST_OK)
+        return memcmp(a, b, sizeof *a);
+    return bytes_compare(first, second);
+}
+
+static int compare_contacts(const void *first, const void *second, void *store)
+{
+    const struct contact *a = first;
+    const struct contact *b = second;
+    if (a->time_ms != b->time_ms)
+        return a->time_ms > b->time_ms ? -1 : 1;
+    if (a->systolic != b->systolic)
+        return b->systolic - a->systolic;
+    if (a->diastolic != b->diastolic)
+        return b->diastolic - a->diastolic;
+    if (a->event != b->event)
+        return b->event - a->event;
+    int order = compare_hospitals(store, &a->hospital, &b->hospital);
+    if (order)
+        return order;
+    if (a->next_visit != b->next_visit)
+        return a->next_visit < b->next_visit ? -1 : 1;
+    return a->marks != b->marks ? b->marks - a->marks : b->date_only - a->date_only;
+}
+
+/* One hospital's rows come newest first, so most patients need no sorting. */
+static void put_in_order(struct contacts *contacts, struct store *store)
+{
+    for (size_t i = 1; i < contacts->count; i++)
+        if (contacts->items[i].time_ms >= contacts->items[i - 1].time_ms) {
+            qsort_r(contacts->items, contacts->count, sizeof *contacts->items, compare_contacts,
+                    store);
+            return;
+        }
+}
+
+void timeline_finish(struct timeline *timeline)
+{
+    put_in_order(&timeline->visits, timeline->store);
+    put_in_order(&timeline->events, timeline->store);
+    put_in_order(&timeline->readings, timeline->store);
+}
+
+void timeline_query(const struct care_asker *asker, const char *fields, struct scan_query *query)
+{
+    *query = (struct scan_query){.caller = asker->caller,
+                                 .fields = bytes_of(fields),
+                                 .order = SCAN_STORED,
+                                 .deadline_us = asker->deadline_us};
+    if (query->caller.role == ROLE_ANALYST)
+        query->caller.role = ROLE_ADMIN;
+}
+
+enum status timeline_query_no_readings(struct scan_query *query, struct error *err)
+{
+    return scan_query_where(query, bytes_of("item"), SCAN_IN,
+                            bytes_of("hypertension_followup,care_event"), err);
+}
+
+struct visiting {
+    timeline_taker *take;
+    void *context;
+    struct {
+        _Alignas(64) struct timeline timeline; /* no two workers share a cache line */
+    } workers[THREAD_WORKERS_MAX];
+};
+
+static bool wants_row(void *context, size_t worker, const struct rowkey *key)
+{
+    struct visiting *visiting = context;
+    return timeline_wants(&visiting->workers[worker].timeline, key);
+}
+
+static enum status take_row(void *context, size_t worker, const struct scan_row *row,
+                            struct error *err)
+{
+    (void)err;
+    struct visiting *visiting = context;
+    timeline_add(&visiting->workers[worker].timeline, row);
+    return ST_OK;
+}
+
+static enum status end_patient(void *context, size_t worker, struct error *err)
+{
+    (void)err;
+    struct visiting *visiting = context;
+    struct timeline *timeline = &visiting->workers[worker].timeline;
+    if (timeline->visits.count || timeline->events.count) {
+        timeline_finish(timeline);
+        visiting->take(visiting->context, worker, timeline);
+    }
+    timeline_clear(timeline);
+    return ST_OK;
+}
+
+enum status timelines_visit(const struct care_asker *asker, const struct reach *reach,
+                            timeline_taker *take, void *context, struct error *err)
+{
+    struct scan_query query;
+    struct scan *scan = NULL;
+    timeline_query(asker, reach->fields, &query);
+    if (timeline_query_no_readings(&query, err) != ST_OK ||
+        scan_open(asker->db, &query, &scan, err) != ST_OK)
+        return err->status;
+
+    struct visiting visiting = {.take = take, .context = context};
+    for (size_t i = 0; i < thread_workers(); i++)
+        timeline_open(&visiting.workers[i].timeline, asker->db, reach);
+    struct scan_visitor visitor = {
+        .wants = wants_row, .row = take_row, .patient_end = end_patient, .context = &visiting};
+    enum status st = scan_visit(scan, &visitor, err);
+    for (size_t i = 0; i < thread_workers(); i++)
+        timeline_close(&visiting.workers[i].timeline);
+    scan_close(scan);
+    return st;
+}
