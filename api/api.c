@@ -5,6 +5,7 @@
 #include "api/pool.h"
 #include "api/tokens.h"
 #include "base/thread.h"
+#include "cluster/balancer.h"
 #include "ingest/import/imports.h"
 #include "query/care/rules.h"
 
@@ -37,6 +38,7 @@ enum status api_open(const struct store_options *options, struct api **opened, s
         return st;
     }
     api->imports = imports_new(api->db, &api->stopping);
+    api->balancer = balancer_new(api->db->store, &api->stopping);
     *opened = api;
     return ST_OK;
 }
@@ -50,6 +52,7 @@ void api_close(struct api *api)
         pool_free(api->pools[run]);
     imports_free(api->imports);
     rulebook_close(api->rulebook);
+    balancer_free(api->balancer);
     tokens_close(api->tokens);
     database_close(api->db);
     free(api);

@@ -9,6 +9,7 @@
 struct api {
     struct database *db;
     struct tokens *tokens;
+    struct balancer *balancer;
     struct rulebook *rulebook;
     struct imports *imports;
     struct pool *pools[RUN_KINDS];

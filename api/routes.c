@@ -77,9 +77,15 @@ const struct route routes[] = {
     {POST, "/v1/tokens", ADMIN, DOCUMENT, "", RUN_WRITE, tokens_post},
     {DELETE, "/v1/tokens/{id}", ADMIN, 0, "", RUN_WRITE, token_delete},
 
+    {GET, "/v1/shards", ADMIN, 0, "", RUN_QUERY, shards_get},
+    {POST, "/v1/shards/compact", ADMIN, 0, "", RUN_TASK, shards_compact_post},
+    {POST, "/v1/shards/{id}/split", ADMIN, 0, "", RUN_TASK, shard_split_post},
+    {POST, "/v1/shards/{id}/compact", ADMIN, 0, "", RUN_TASK, shard_compact_post},
+    {GET, "/v1/compression", ADMIN, 0, "", RUN_INLINE, compression_get},
+    {PUT, "/v1/compression/{item}", ADMIN, DOCUMENT, "", RUN_TASK, compression_put},
+
     {GET, "/v1/datasets", READERS, 0, "", RUN_INLINE, datasets_get},
     {GET, "/v1/datasets/{item}", READERS, 0, "", RUN_INLINE, dataset_get},
-    {GET, "/v1/shards", ADMIN, 0, "", RUN_INLINE, shards_get},
     {GET, "/healthz", PUBLIC, 0, "", RUN_INLINE, health_get},
     {GET, "/openapi.json", PUBLIC, 0, "", RUN_INLINE, openapi_get},
 };

@@ -30,7 +30,9 @@ extern const struct route routes[];
 extern const size_t route_count;
 
 /* One line for each file in routes/. */
-route_handler health_get, datasets_get, dataset_get, shards_get;
+route_handler health_get, datasets_get, dataset_get;
+route_handler shards_get, shard_split_post, shard_compact_post, shards_compact_post,
+    compression_get, compression_put;
 route_handler openapi_get;
 route_handler records_post;
 route_handler batch_post;

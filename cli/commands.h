@@ -16,6 +16,8 @@ extern const struct command history_command;
 extern const struct command sql_command;
 extern const struct command index_create_command, index_list_command, index_rebuild_command,
     index_drop_command;
+extern const struct command shards_command, shards_split_command, shards_compact_command,
+    shards_compression_command;
 extern const struct command check_command;
 extern const struct command backup_command, restore_command;
 extern const struct command token_create_command, token_list_command, token_revoke_command;

@@ -27,23 +27,3 @@ enum status dataset_get(struct request *request, struct error *err)
     render_dataset(&request->response.body, dataset);
     return ST_OK;
 }
-
-static json_t *describe_shard(struct shard_facts facts)
-{
-    return json_pack("{sI sI sI so so}", "id", (json_int_t)facts.id, "records",
-                     (json_int_t)facts.records, "bytes", (json_int_t)facts.bytes, "first",
-                     json_sprintf("%04x", facts.first_home), "last",
-                     json_sprintf("%04x", facts.last_home));
-}
-
-enum status shards_get(struct request *request, struct error *err)
-{
-    struct snapshot snapshot;
-    if (snapshot_open(request->db->store, &snapshot, err) != ST_OK)
-        return err->status;
-    json_t *shards = json_array();
-    for (size_t i = 0; i < snapshot.count; i++)
-        json_array_append_new(shards, describe_shard(view_facts(snapshot.views[i])));
-    snapshot_close(&snapshot);
-    return response_json(request, json_pack("{so}", "shards", shards));
-}

@@ -10,6 +10,7 @@
 #include "base/log.h"
 #include "cli/commands.h"
 #include "cli/passphrase.h"
+#include "cluster/balancer.h"
 
 #define DEFAULT_ADDRESS "127.0.0.1:8365"
 
@@ -45,6 +46,20 @@ static enum status read_options(struct invocation *invocation, struct server_opt
     invocation->store.shards = (unsigned)shards;
     options->timeout_s = (unsigned)timeout_s;
     options->connections = (unsigned)connections;
+    return ST_OK;
+}
+
+static enum status read_balancing(struct invocation *invocation, struct balancer_options *options,
+                                  struct error *err)
+{
+    enum { PERIOD_MAX_S = 86400, LIMIT_MAX_MIB = 16384 };
+    int64_t period_s = BALANCER_PERIOD_S;
+    int64_t limit_mib = BALANCER_LIMIT_MIB;
+    if (option_integer(invocation, "balance-seconds", 1, PERIOD_MAX_S, &period_s, err) != ST_OK ||
+        option_integer(invocation, "shard-limit-mib", 1, LIMIT_MAX_MIB, &limit_mib, err) != ST_OK)
+        return err->status;
+    *options = (struct balancer_options){1000 * period_s, (uint64_t)limit_mib * MIB,
+                                         option_text(invocation, "no-balancer")};
     return ST_OK;
 }
 
@@ -94,9 +109,11 @@ static enum status serve(struct invocation *invocation, struct error *err)
 
     struct server_options options = {0};
     struct backup_plan backups = {0};
+    struct balancer_options balancing = {0};
     struct listener listener;
     if (read_options(invocation, &options, err) != ST_OK ||
         read_backup_plan(invocation, &backups, err) != ST_OK ||
+        read_balancing(invocation, &balancing, err) != ST_OK ||
         open_listener(invocation, &listener, err) != ST_OK)
         return err->status;
     options.listen_fd = listener.fd;
@@ -107,6 +124,8 @@ static enum status serve(struct invocation *invocation, struct error *err)
     enum status st = api_open(&invocation->store, &api, err);
     if (st == ST_OK)
         st = tokens_provide_admin(api->tokens, err);
+    if (st == ST_OK)
+        st = balancer_start(api->balancer, &balancing, err);
     if (st == ST_OK && backups.folder)
         st = backup_schedule_start(api->db->store, &backups, &schedule, err);
     if (st == ST_OK)
@@ -140,6 +159,9 @@ const struct command serve_command = {
             {"shards", "N", .help = "how many shards a new store starts with (default 16)"},
             {"timeout", "SECONDS", .help = "how long a client may idle or stall (default 60)"},
             {"connections", "N", .help = "how many may be open at once (default 8192)"},
+            {"balance-seconds", "N", .help = "the balancer's period (default 60)"},
+            {"shard-limit-mib", "N", .help = "the size past which it splits a shard (default 256)"},
+            {"no-balancer", .help = "measure and plan, but split and compact only when told to"},
             {"backup-dir", "DIR", .help = "take verified backups into this folder, on a schedule"},
             {"backup-passphrase-file", "FILE", .help = "their passphrase (or SUIFANG_PASSPHRASE)"},
             {"backup-hours", "N", .help = "hours between them (default 24)"},
