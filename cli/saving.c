@@ -34,8 +34,8 @@ static void remove_draft_on_signals(void)
 
 bool path_ends_with(const char *path, const char *ending)
 {
-    size_t length = path ? strlen(path) : 0;
-    return length >= strlen(ending) && !strcasecmp(path + length - strlen(ending), ending);
+    return path && strlen(path) >= strlen(ending) &&
+           !strcasecmp(path + strlen(path) - strlen(ending), ending);
 }
 
 static enum status write_piece(void *fd, struct bytes piece, struct error *err)

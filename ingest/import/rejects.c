@@ -105,7 +105,7 @@ static void add_json_line(struct gathering *job, const struct intake_row *row)
     json_t *tree = NULL;
     struct error ignored;
     bool is_object = json_parse(text, &job->arena, &tree, &ignored) == ST_OK &&
-                     json_object_size(tree) && text.data[0] == '{';
+                     json_object_size(tree) && bytes_starts_with(text, bytes_of("{"));
     line->len = 0;
     if (is_object && json_object_get(tree, TABLE_REJECTED_REASON)) {
         json_t *copy = json_deep_copy(tree);

@@ -78,7 +78,7 @@ static json_t *table_json(const char *file, const struct intake_table *table, js
     json_t *json = json_pack("{ssss*ssss*ss*ss*sI}", "file", file, "sheet", table->sheet, "format",
                              table->format, "encoding", table->encoding, "separator",
                              *separator ? separator : NULL, "skipped", table->skipped, "rows",
-                             (json_int_t)(table->records + table->refused));
+                             (json_int_t)table->records + (json_int_t)table->refused);
     if (table->columns)
         json_object_set_new(json, "header_row", json_integer((json_int_t)table->header_first));
     json_object_set_new(json, "columns", columns_json(table, unknown));
@@ -119,8 +119,8 @@ json_t *report_counts(const struct tally *tally)
     return json_pack("{sIsIsIsIsI}", "created", (json_int_t)counts[OUTCOME_CREATED], "duplicate",
                      (json_int_t)counts[OUTCOME_DUPLICATE], "corrected",
                      (json_int_t)counts[OUTCOME_CORRECTED], "rejected",
-                     (json_int_t)(counts[OUTCOME_CONFLICT] + counts[OUTCOME_REFUSED]), "conflicts",
-                     (json_int_t)counts[OUTCOME_CONFLICT]);
+                     (json_int_t)counts[OUTCOME_CONFLICT] + (json_int_t)counts[OUTCOME_REFUSED],
+                     "conflicts", (json_int_t)counts[OUTCOME_CONFLICT]);
 }
 
 json_t *report_details(const struct tally *tally)
