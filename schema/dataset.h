@@ -45,6 +45,7 @@ enum labels { LABELS_NONE, LABELS_ZH, LABELS_EN, LABELS_COUNT };
 struct term {
     struct bytes key; /* as heading_key gives it */
     int64_t number;
+    const char *text; /* as the file has it */
 };
 
 struct terms {

@@ -29,6 +29,14 @@ static void add_general_headings(struct dataset *dataset, const json_t *list,
     }
 }
 
+static void note_starts(struct vocabulary *vocabulary, const struct terms *words)
+{
+    for (size_t i = 0; i < words->count; i++) {
+        struct bytes word = words->items[i].key;
+        vocabulary->missing_starts[word.data[0]] |= (uint64_t)1 << (word.data[word.len - 1] & 63);
+    }
+}
+
 static enum status read_vocabulary(const struct dataset_reader *reader)
 {
     struct dataset *dataset = reader->dataset;
@@ -38,6 +46,8 @@ static enum status read_vocabulary(const struct dataset_reader *reader)
     vocabulary->missing = read_words(json_object_get(words, "missing"), false, arena);
     vocabulary->missing_unless_free_text =
         read_words(json_object_get(words, "missing_unless_free_text"), false, arena);
+    note_starts(vocabulary, &vocabulary->missing);
+    note_starts(vocabulary, &vocabulary->missing_unless_free_text);
     vocabulary->yes = read_words(json_object_get(words, "yes"), true, arena);
     vocabulary->no = read_words(json_object_get(words, "no"), true, arena);
     dataset->vocabulary = vocabulary;

@@ -9,6 +9,7 @@ enum { MILLION = 1000000, DECIMALS_LIMIT = 4 };
 /* The words that mean the same in every field. */
 struct vocabulary {
     struct terms missing, missing_unless_free_text; /* keyed by the exact text */
+    uint64_t missing_starts[256]; /* by their first byte, a bit for the low six of their last */
     struct terms yes, no;
     struct terms zones; /* minutes east of UTC */
 };

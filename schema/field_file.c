@@ -41,7 +41,7 @@ enum status dataset_read_terms(const struct dataset_reader *reader, const json_t
     struct term *items = arena_zeroed(arena, json_object_size(object) + 1, sizeof *items);
     *terms = (struct terms){items, 0};
     if (first)
-        items[terms->count++] = (struct term){heading_key(bytes_of(first), arena), MILLION};
+        items[terms->count++] = (struct term){heading_key(bytes_of(first), arena), MILLION, first};
     const char *key = NULL;
     json_t *value = NULL;
     json_object_foreach((json_t *)object, key, value)
@@ -49,7 +49,7 @@ enum status dataset_read_terms(const struct dataset_reader *reader, const json_t
         if (!json_is_number(value) || fabs(json_number_value(value)) > MILLION)
             return INVALID(reader, "%s must stand for a number of at most a million", key);
         items[terms->count++] = (struct term){heading_key(bytes_of(key), arena),
-                                              llround(json_number_value(value) * MILLION)};
+                                              llround(json_number_value(value) * MILLION), key};
     }
     return ST_OK;
 }
@@ -76,7 +76,7 @@ static enum status add_spelling(const struct dataset_reader *reader, struct code
     if (!key.len || (taken && taken->number != (int64_t)table->count))
         return INVALID(reader, "in code table %s, \"%s\" does not name one code", table->id, text);
     if (!taken)
-        items[table->spellings.count++] = (struct term){key, (int64_t)table->count};
+        items[table->spellings.count++] = (struct term){key, (int64_t)table->count, text};
     return ST_OK;
 }
 

@@ -56,6 +56,18 @@ static inline int scan_digits(struct bytes *in, int limit, int *number)
     return count;
 }
 
+/* The number in `count` bytes, at most 9, or -1 unless all are digits. */
+static inline int scan_fixed(const uint8_t *digits, size_t count)
+{
+    int number = 0;
+    for (size_t i = 0; i < count; i++) {
+        if ((unsigned)(digits[i] - '0') > 9)
+            return -1;
+        number = number * 10 + digits[i] - '0';
+    }
+    return number;
+}
+
 /* One Chinese numeral, from one to ten. */
 static inline bool scan_numeral(struct bytes *in, int *number)
 {

@@ -1,0 +1,227 @@
+#include "schema/normalise.h"
+
+#include "base/calendar.h"
+#include "base/text.h"
+#include "schema/reading.h"
+#include "schema/resident_id.h"
+#include "schema/scan.h"
+#include "schema/table.h"
+
+struct bytes reading_shown_name(struct bytes name)
+{
+    enum { SHOWN_LIMIT_BYTES = 100 };
+    return name.len <= SHOWN_LIMIT_BYTES ? name : bytes_of("(a long name)");
+}
+
+bool reading_name_is_exported(struct bytes name)
+{
+    return bytes_is(name, "id") || bytes_is(name, "patient") || bytes_is(name, "version");
+}
+
+bool reading_name_is_rejected(struct bytes name)
+{
+    return bytes_is(name, TABLE_REJECTED_ROW) || bytes_is(name, TABLE_REJECTED_REASON);
+}
+
+void reading_refuse_item(struct reading *reading)
+{
+    const char *message = "must be one of:";
+    for (const struct dataset *item = NULL; (item = schema_next(reading->rules->schema, item));)
+        message = arena_printf(reading->arena, "%s %s", message, item->name);
+    reading_refuse(reading, "item", "unknown_item", message);
+}
+
+/* NULL if the object names an item that does not exist. */
+static const struct dataset *item_of(const struct rules *rules, const struct raw *object,
+                                     struct arena *arena)
+{
+    const struct dataset *usual = reading_default_item(rules);
+    for (size_t i = 0; i < object->item_count; i++) {
+        const struct raw *member = &object->items[i];
+        if (!rules->mapping && !bytes_is(member->name, "item") &&
+            dataset_field(usual, member->name))
+            continue;
+        const struct field *field =
+            reading_source(rules, usual, BYTES_NONE, member->name, arena).heading.field;
+        bool is_blank = member->kind < RAW_ERROR && !text_trim(member->text).len;
+        if (field && field->type == TYPE_ITEM && !is_blank)
+            return reading_find_item(rules, member->text);
+    }
+    return usual;
+}
+
+static void take_member(struct reading *reading, const struct raw *member)
+{
+    const struct rules *rules = reading->rules;
+    struct source source =
+        reading_source(rules, reading->dataset, BYTES_NONE, member->name, reading->arena);
+    enum heading_kind kind = source.heading.kind;
+    if (kind && kind != HEADING_AMBIGUOUS && source.heading.rank < HEADING_RANK_PARTIAL) {
+        reading_take(reading, &source, member, &reading->unwatched);
+    } else if (bytes_is(mapping_column(rules->mapping, heading_key(member->name, reading->arena)),
+                        "extra")) {
+        reading_keep_extra(reading, member->name, member);
+    } else if (!reading_name_is_exported(member->name) && !reading_name_is_rejected(member->name)) {
+        reading_refuse(reading, arena_text(reading->arena, reading_shown_name(member->name)),
+                       "unknown_field",
+                       arena_printf(reading->arena, "is not a field of %s; did you mean %s?",
+                                    reading->dataset->name,
+                                    dataset_nearest_field(reading->dataset, member->name)->name));
+    }
+}
+
+bool normalise_object(const struct rules *rules, const struct raw *object, struct arena *arena,
+                      struct record *record, struct findings *findings)
+{
+    bool is_object = object->kind == RAW_OBJECT && object->item_count <= TABLE_COLUMN_LIMIT;
+    const struct dataset *item = is_object ? item_of(rules, object, arena) : NULL;
+    struct reading reading;
+    reading_start(&reading, rules, item ? item : reading_default_item(rules), arena, record,
+                  findings);
+    if (!is_object)
+        reading_refuse(&reading, "", "wrong_type",
+                       "a record must be a JSON object of at most 1,024 members");
+    else if (!item)
+        reading_refuse_item(&reading);
+    if (!item)
+        return false;
+
+    for (size_t i = 0; i < object->item_count && findings->error_count < FINDING_ERROR_LIMIT; i++)
+        take_member(&reading, &object->items[i]);
+    reading_close_entries(&reading);
+    const struct raw *value = NULL;
+    for (size_t i = 0; (value = reading_default(rules, i)); i++)
+        reading_take_default(&reading, dataset_field(item, value->name), value);
+    return reading_finish(&reading);
+}
+
+static enum status explain(const char *name, const struct finding *problem, struct error *err)
+{
+    return error_set(err, ST_BAD_REQUEST, "%s %s", name, problem->message);
+}
+
+static enum outcome read_exact_number(struct reading *reading, const struct field *field,
+                                      const struct raw *raw, int64_t *number)
+{
+    bool has_unit = false;
+    enum outcome outcome = value_read_amount(reading, field, raw, number, &has_unit);
+    if (outcome != VALUE_READ)
+        return outcome;
+    /* Rounding would turn "over 139.5" into "over 140". */
+    if (*number % value_step(field))
+        return reading_bad(
+            reading, "too_precise",
+            arena_printf(reading->arena, "has at most %u decimals", field->decimals));
+    *number /= value_step(field);
+    return VALUE_READ;
+}
+
+static enum outcome read_filter(struct reading *reading, const struct field *field,
+                                const struct raw *raw, union value *value)
+{
+    if (!text_is_utf8(raw->text))
+        return reading_bad(reading, "misdecoded", "is not UTF-8");
+    if (field->type == TYPE_GROUP || field->type == TYPE_EXTRA)
+        return reading_bad(reading, "wrong_type", "does not hold one value");
+    if (field->type == TYPE_NUMBER)
+        return read_exact_number(reading, field, raw, &value->number);
+    if (field->type == TYPE_ITEM) {
+        const struct dataset *item = reading_find_item(reading->rules, raw->text);
+        value->number = item ? item->number : 0;
+        return item ? VALUE_READ : reading_bad(reading, "unknown_item", "is not a known item");
+    }
+    if (field->type == TYPE_CODES) {
+        struct source source = {.heading = {.kind = HEADING_VALUE, .field = field}};
+        reading_take(reading, &source, raw, &reading->unwatched);
+        if (reading->findings->error_count)
+            return VALUE_BAD;
+        *value = reading->record->values[field->number];
+        return record_has(reading->record, field->number) ? VALUE_READ : VALUE_ABSENT;
+    }
+    enum outcome outcome = value_read(reading, field, raw, value);
+    struct resident_id id;
+    if (outcome == VALUE_READ && !strcmp(field->name, "id_number") &&
+        resident_id_read(value->text, reading->arena, &id) == RESIDENT_ID_VALID)
+        value->text = id.number;
+    return outcome;
+}
+
+enum status normalise_value(const struct rules *rules, const struct field *field, struct bytes text,
+                            struct arena *arena, union value *value, struct error *err)
+{
+    struct record record;
+    struct findings findings;
+    struct reading reading;
+    reading_start(&reading, rules, reading_default_item(rules), arena, &record, &findings);
+    enum outcome outcome =
+        read_filter(&reading, field, &(struct raw){.kind = RAW_TEXT, .text = text}, value);
+    if (outcome == VALUE_ABSENT)
+        return error_set(err, ST_BAD_REQUEST, "%s needs a value", field->name);
+    return outcome == VALUE_READ ? ST_OK : explain(field->name, &reading.problem, err);
+}
+
+/* The first day and the length in months of "2024" or "2024-03". */
+static bool read_period(struct bytes text, int32_t *day, int *months)
+{
+    struct date date = {.month = 1, .day = 1};
+    *months = text.len == 4 ? 12 : 1;
+    if (scan_digits(&text, 4, &date.year) != 4 ||
+        (scan_word(&text, "-") && scan_digits(&text, 2, &date.month) != 2) || text.len ||
+        !calendar_is_valid(date))
+        return false;
+    *day = calendar_day(date);
+    return true;
+}
+
+enum status normalise_span(const struct rules *rules, struct bytes text, int64_t *first_ms,
+                           int64_t *last_ms, struct error *err)
+{
+    int zone = rules->utc_offset_minutes;
+    struct moment moment = {0};
+    int months = 0;
+    if (read_period(text, &moment.day, &months)) {
+        *first_ms = calendar_midnight_ms(moment.day, zone);
+        *last_ms = calendar_midnight_ms(calendar_add_months(moment.day, months), zone) - 1;
+        return ST_OK;
+    }
+    struct arena arena = {0};
+    enum moment_result result = MOMENT_MALFORMED;
+    if (text_is_utf8(text))
+        result = moment_read(text_narrow(text_trim(text), &arena), rules->date_order, rules->now_ms,
+                             &moment);
+    arena_free(&arena);
+    /* As a bound, 1900-01-01 is meant as it stands. */
+    if (result != MOMENT_EMPTY && (result != MOMENT_READ || !moment.has_date))
+        return error_set(err, ST_BAD_REQUEST,
+                         "not a date or time such as 2024-03-05 or 2024-03-05T08:30:00+08:00");
+    *first_ms = moment_ms(&moment, zone);
+    *last_ms = *first_ms + (moment.has_clock ? 0 : MS_PER_DAY - 1);
+    return ST_OK;
+}
+
+enum status normalise_resident_id(const struct rules *rules, struct bytes text, struct arena *arena,
+                                  struct record *record, struct error *err)
+{
+    struct findings findings;
+    struct reading reading;
+    reading_start(&reading, rules, reading_default_item(rules), arena, record, &findings);
+    if (text_is_utf8(text))
+        reading_take_default(&reading, reading.dataset->fields[FIELD_ID_NUMBER],
+                             &(struct raw){.kind = RAW_TEXT, .text = text});
+    reading_settle_identity(&reading);
+    if (findings.error_count)
+        return explain("the ID number", &findings.errors[0], err);
+    return record_has(record, FIELD_ID_NUMBER)
+               ? ST_OK
+               : error_set(err, ST_BAD_REQUEST, "that is not a resident ID number");
+}
+
+enum status normalise_date_order(struct bytes text, enum date_order *order, struct error *err)
+{
+    static const char *const names[] = {
+        [DATE_ORDER_DMY] = "dmy", [DATE_ORDER_MDY] = "mdy", [DATE_ORDER_YMD] = "ymd"};
+    for (*order = DATE_ORDER_YMD; *order; --*order)
+        if (bytes_is(text, names[*order]))
+            return ST_OK;
+    return error_set(err, ST_BAD_REQUEST, "the date order must be dmy, mdy or ymd");
+}

@@ -1,0 +1,409 @@
+#include "schema/reading.h"
+
+#include "base/calendar.h"
+#include "base/text.h"
+#include "schema/dataset_file.h"
+#include "schema/scan.h"
+
+static const struct source no_source;
+
+void reading_start(struct reading *reading, const struct rules *rules,
+                   const struct dataset *dataset, struct arena *arena, struct record *record,
+                   struct findings *findings)
+{
+    *reading = (struct reading){
+        .rules = rules,
+        .dataset = dataset,
+        .arena = arena,
+        .record = record,
+        .findings = findings,
+        .source = &no_source,
+    };
+    reading->seen = reading->id_seen = &reading->unwatched;
+    findings->error_count = findings->warning_count = 0;
+    record_start(record, dataset);
+    record_set_number(record, FIELD_ITEM, dataset->number);
+}
+
+const struct raw *reading_default(const struct rules *rules, size_t index)
+{
+    if (index < rules->default_count)
+        return &rules->defaults[index];
+    struct raw constants = mapping_constants(rules->mapping);
+    index -= rules->default_count;
+    return index < constants.item_count ? &constants.items[index] : NULL;
+}
+
+const struct dataset *reading_find_item(const struct rules *rules, struct bytes name)
+{
+    name = text_trim(name);
+    const struct dataset *item = schema_next(rules->schema, NULL);
+    while (item && !bytes_is(name, item->name) && !bytes_is(name, item->label_zh))
+        item = schema_next(rules->schema, item);
+    return item;
+}
+
+const struct dataset *reading_default_item(const struct rules *rules)
+{
+    const struct dataset *item = rules->item;
+    const struct raw *value = NULL;
+    for (size_t i = 0; !item && (value = reading_default(rules, i)); i++)
+        if (bytes_is(value->name, "item"))
+            item = reading_find_item(rules, value->text);
+    return item ? item : schema_dataset(rules->schema, DATASET_DEFAULT);
+}
+
+struct source reading_source(const struct rules *rules, const struct dataset *dataset,
+                             struct bytes upper, struct bytes name, struct arena *arena)
+{
+    struct bytes mapped = BYTES_NONE;
+    if (rules->mapping) {
+        const char *both = arena_printf(arena, "%.*s %.*s", BYTES_ARGS(upper), BYTES_ARGS(name));
+        mapped = mapping_column(rules->mapping, heading_key(bytes_of(both), arena));
+        if (!mapped.len && name.len)
+            mapped = mapping_column(rules->mapping, heading_key(name, arena));
+    }
+    struct source source = {.heading = {.kind = HEADING_VALUE}};
+    source.heading.field = upper.len || mapped.len ? NULL : dataset_field(dataset, name);
+    if (mapped.len)
+        source.heading = heading_find(dataset, BYTES_NONE, mapped, arena);
+    else if (!source.heading.field)
+        source.heading = heading_find(dataset, upper, name, arena);
+    /* What the user has mapped outranks what was recognised. */
+    source.heading.rank = mapped.len ? 0 : source.heading.rank + 1;
+
+    const struct field *field = source.heading.field, *member = source.heading.member;
+    if (mapped.len && field && field->type == TYPE_EXTRA)
+        source.heading = (struct heading){0};
+    else if (rules->mapping && source.heading.kind == HEADING_ZONE)
+        source.codes = mapping_codes(rules->mapping, "timezone");
+    else if (rules->mapping && source.heading.kind == HEADING_VALUE)
+        source.codes = mapping_codes(
+            rules->mapping,
+            member ? arena_printf(arena, "%s.%s", field->name, member->name) : field->name);
+    return source;
+}
+
+void reading_refuse(struct reading *reading, const char *field, const char *code,
+                    const char *message)
+{
+    struct findings *findings = reading->findings;
+    if (findings->error_count < FINDING_ERROR_LIMIT)
+        findings->errors[findings->error_count++] = (struct finding){field, code, message};
+}
+
+void reading_refuse_field(struct reading *reading, const struct field *field, const char *code,
+                          const char *message)
+{
+    if (!field_set_has(&reading->refused, field->number))
+        reading_refuse(reading, field->name, code, message);
+    field_set_add(&reading->refused, field->number);
+}
+
+void reading_warn(struct reading *reading, const char *field, const char *code, const char *message)
+{
+    struct findings *findings = reading->findings;
+    if (findings->warning_count < FINDING_WARNING_LIMIT)
+        findings->warnings[findings->warning_count++] = (struct finding){field, code, message};
+}
+
+static void refuse_doubled(struct reading *reading, const struct field *field)
+{
+    reading_refuse_field(reading, field, "doubled", "is given twice, with different values");
+}
+
+void reading_store(struct reading *reading, const struct field *field, union value value)
+{
+    struct record *record = reading->record;
+    union value *held = &record->values[field->number];
+    if (record_has(record, field->number) &&
+        !(field_holds_text(field) ? bytes_equal(held->text, value.text)
+                                  : held->number == value.number))
+        refuse_doubled(reading, field);
+    field_set_add(&record->present, field->number);
+    *held = value;
+}
+
+static void settle(struct reading *reading, const struct field *field, enum outcome outcome,
+                   union value value)
+{
+    if (outcome == VALUE_READ)
+        reading_store(reading, field, value);
+    else if (outcome == VALUE_BAD)
+        reading_refuse_field(reading, field, reading->problem.code, reading->problem.message);
+}
+
+static bool is_unreadable(const struct reading *reading, enum outcome outcome)
+{
+    return outcome == VALUE_BAD && strcmp(reading->problem.code, "out_of_range") != 0;
+}
+
+static struct raw text_cell(struct bytes text)
+{
+    return (struct raw){.kind = RAW_TEXT, .text = text};
+}
+
+/* In "18.7/12.0 kPa" the unit is both numbers'. */
+static const struct term *trailing_unit(const struct field *field, struct bytes text,
+                                        struct arena *arena)
+{
+    while (scan_is_digit(text) || (text.len && (text.data[0] == '.' || text.data[0] == ' ')))
+        text = bytes_skip(text, 1);
+    return text.len ? terms_find(&field->units, heading_key(text, arena)) : NULL;
+}
+
+/* False, and nothing is stored, unless both halves can be read. */
+static bool take_halves(struct reading *reading, const struct field *first, struct bytes left,
+                        const struct field *second, struct bytes right)
+{
+    const struct source *source = reading->source;
+    struct source with_unit = *source;
+    const struct term *unit = trailing_unit(first, right, reading->arena);
+    if (unit && second == first->pair)
+        with_unit.heading.unit = unit;
+    struct raw halves[] = {text_cell(left), text_cell(right)};
+    union value values[2] = {0};
+
+    reading->source = &with_unit;
+    enum outcome first_outcome = value_read(reading, first, &halves[0], &values[0]);
+    struct finding first_problem = reading->problem;
+    reading->source = source;
+    if (is_unreadable(reading, first_outcome))
+        return false;
+    /* "有：干咳" describes a reaction; "无，但头晕" is not understood. */
+    if (first->type == TYPE_BOOLEAN && !(first_outcome == VALUE_READ && values[0].number))
+        return false;
+    enum outcome second_outcome = value_read(reading, second, &halves[1], &values[1]);
+    if (is_unreadable(reading, second_outcome))
+        return false;
+    settle(reading, second, second_outcome, values[1]);
+    reading->problem = first_problem;
+    settle(reading, first, first_outcome, values[0]);
+    return true;
+}
+
+/* One cell that holds this field and the one that goes with it. */
+static bool take_pair(struct reading *reading, const struct field *field, struct bytes text)
+{
+    enum { TRIES_LIMIT = 4 };
+    int tries = 0;
+    text = text_trim(text);
+    for (struct bytes rest = text; rest.len && tries < TRIES_LIMIT;) {
+        struct bytes left = bytes_at(text.data, text.len - rest.len);
+        uint32_t point = text_next(&rest);
+        if (point >= 0xff01 && point <= 0xff5e)
+            point -= 0xff01 - '!';
+        const struct field *second = NULL;
+        if (point == '/' || point == '\\' || (point == '-' && field->exceeds && left.len))
+            second = field->pair;
+        else if (point == ' ' || point == ',' || point == ':' || point == ';' || point == 0x3000)
+            second = field->followed_by;
+        tries += second != NULL;
+        if (second && take_halves(reading, field, left, second, rest))
+            return true;
+    }
+    return false;
+}
+
+static void take_scalar(struct reading *reading, const struct field *field, const struct raw *raw)
+{
+    union value value = {0};
+    enum outcome outcome = value_read(reading, field, raw, &value);
+    if (is_unreadable(reading, outcome) && raw->kind == RAW_TEXT &&
+        (field->pair || field->followed_by)) {
+        struct finding problem = reading->problem;
+        if (take_pair(reading, field, raw->text))
+            return;
+        reading->problem = problem;
+    }
+    settle(reading, field, outcome, value);
+}
+
+/* The date, the time of day and the zone may each come in a column of their own. */
+static void add_moment(struct reading *reading, const struct moment *part)
+{
+    struct moment *whole = &reading->moment;
+    if ((part->has_date && whole->has_date && part->day != whole->day) ||
+        (part->clock_ms && whole->clock_ms && part->clock_ms != whole->clock_ms))
+        refuse_doubled(reading, reading->dataset->fields[FIELD_TIME]);
+    if (part->has_date)
+        whole->day = part->day;
+    if (part->clock_ms)
+        whole->clock_ms = part->clock_ms;
+    if (part->has_offset && (part->has_clock || !whole->has_offset))
+        whole->utc_offset_minutes = part->utc_offset_minutes;
+    whole->has_date |= part->has_date;
+    whole->has_clock |= part->has_clock;
+    whole->has_offset |= part->has_offset;
+}
+
+static void take_time(struct reading *reading, const struct field *field, const struct raw *raw)
+{
+    struct moment moment;
+    enum outcome outcome = value_read_moment(reading, raw, &moment);
+    if (outcome == VALUE_READ)
+        add_moment(reading, &moment);
+    else
+        settle(reading, field, outcome, (union value){0});
+}
+
+static void take_zone(struct reading *reading, const struct raw *raw)
+{
+    struct bytes text = BYTES_NONE;
+    if (value_prepare(reading, raw, &text) == VALUE_ABSENT)
+        return;
+    struct moment zone = {.has_offset = true};
+    bool is_offset = moment_read_zone(text, &zone.utc_offset_minutes);
+    const struct term *named =
+        terms_find(&reading->dataset->vocabulary->zones, heading_key(text, reading->arena));
+    if (named)
+        zone.utc_offset_minutes = (int)(named->number / MILLION);
+    if (named || is_offset)
+        add_moment(reading, &zone);
+    else
+        reading_refuse_field(reading, reading->dataset->fields[FIELD_TIME], "unknown_zone",
+                             "is in a zone whose offset is not known; give it, such as +08:00, in "
+                             "the column or in a mapping file's codes for timezone");
+}
+
+/* Plain digits that need no rounding and lie in range. */
+static bool read_clean_number(const struct field *field, struct bytes text, int64_t *number)
+{
+    if (text.len > 12)
+        return false;
+    int64_t scaled = 0;
+    size_t point = text.len - 1;
+    for (size_t i = 0; i < text.len; i++) {
+        unsigned digit = (unsigned)(text.data[i] - '0');
+        if (digit <= 9)
+            scaled = scaled * 10 + digit;
+        else if (text.data[i] == '.' && point == text.len - 1 && i < point)
+            point = i;
+        else
+            return false;
+    }
+    size_t decimals = text.len - 1 - point;
+    if (decimals > field->decimals)
+        return false;
+    for (; decimals < field->decimals; decimals++)
+        scaled *= 10;
+    *number = scaled;
+    return scaled >= field->min && scaled <= field->max && (scaled || !field->zero_is_missing);
+}
+
+static bool read_clean_code(const struct code_table *table, struct bytes text, int64_t *position)
+{
+    if (text.len == 1 && scan_is_digit(text)) {
+        *position = table->by_digit[text.data[0] - '0'];
+        return *position >= 0;
+    }
+    for (*position = 0; (size_t)*position < table->count; ++*position) {
+        const struct bytes *forms = table->codes[*position].text;
+        if (bytes_equal(forms[LABELS_ZH], text) || bytes_equal(forms[LABELS_NONE], text))
+            return true;
+    }
+    return false;
+}
+
+bool reading_text_is_clean(const struct reading *reading, const struct field *field,
+                           const struct raw *raw)
+{
+    struct bytes text = raw->text;
+    if (raw->kind != RAW_TEXT || !text.len)
+        return false;
+    if (field->syntax == SYNTAX_IDENTIFIER) {
+        bool is_code = text.len <= field->length_limit && scan_is_digit(text);
+        for (size_t i = 1; i < text.len; i++)
+            is_code &= (uint8_t)(text.data[i] - '0') <= 9 || text.data[i] == 'X';
+        if (is_code || text.data[0] < 0x80)
+            return is_code;
+    }
+    return text.data[0] >= 'A' && text.len <= field->length_limit && text_is_plain(text) &&
+           !value_is_missing(reading, text) &&
+           !(memchr(text.data, 0x9f, text.len) && memmem(text.data, text.len, "锟", strlen("锟")));
+}
+
+/* The direct path, for a value that is already as it would be written out. */
+static bool take_clean(struct reading *reading, const struct field *field, const struct raw *raw)
+{
+    struct record *record = reading->record;
+    union value *value = &record->values[field->number];
+    struct bytes text = raw->text;
+    int32_t day = 0;
+    bool is_clean = false;
+    switch (field->type) {
+    case TYPE_NUMBER:
+        is_clean = read_clean_number(field, text, &value->number);
+        break;
+    case TYPE_CODE:
+        is_clean = read_clean_code(field->codes, text, &value->number);
+        break;
+    case TYPE_CODES:
+        is_clean = read_clean_code(field->codes, text, &value->number);
+        value->number = is_clean ? INT64_C(1) << value->number : 0;
+        break;
+    case TYPE_BOOLEAN:
+        value->number = bytes_is(text, "true") || bytes_is(text, "有");
+        is_clean = value->number || bytes_is(text, "false") || bytes_is(text, "无");
+        break;
+    case TYPE_DATE:
+        is_clean = text.data[0] <= '2' && moment_read_iso_date(text, &day);
+        value->number = day;
+        break;
+    case TYPE_TIME:
+        if (reading->moment.has_date || !moment_read_iso_date(text, &reading->moment.day))
+            return false;
+        return reading->moment.has_date = true;
+    case TYPE_TEXT:
+        is_clean = reading_text_is_clean(reading, field, raw);
+        value->text = text;
+        break;
+    default:
+        break;
+    }
+    if (is_clean)
+        field_set_add(&record->present, field->number);
+    return is_clean;
+}
+
+void reading_take(struct reading *reading, const struct source *source, const struct raw *raw,
+                  uint16_t *seen)
+{
+    const struct field *field = source->heading.field;
+    if (field && field->number == FIELD_ID_NUMBER && raw->text.len) {
+        reading->id_verdict = source->verdict;
+        reading->id_seen = seen;
+    }
+    if (source->heading.kind == HEADING_VALUE && raw->text.len && raw->kind < RAW_ERROR &&
+        !source->codes && !source->heading.unit && !record_has(reading->record, field->number) &&
+        take_clean(reading, field, raw))
+        return;
+
+    reading->source = source;
+    reading->seen = seen;
+    if (!field)
+        take_zone(reading, raw);
+    else if (field->type == TYPE_TIME)
+        take_time(reading, field, raw);
+    else if (field->type == TYPE_CODES)
+        reading_take_codes(reading, raw);
+    else if (field->type == TYPE_GROUP)
+        reading_take_group(reading, raw);
+    else if (field->type == TYPE_EXTRA)
+        reading_take_extra(reading, raw);
+    else if (field->type != TYPE_ITEM)
+        take_scalar(reading, field, raw);
+    reading->source = &no_source;
+    reading->seen = &reading->unwatched;
+}
+
+void reading_take_default(struct reading *reading, const struct field *field, const struct raw *raw)
+{
+    if (!field || record_has(reading->record, field->number) ||
+        field_set_has(&reading->refused, field->number) ||
+        (field->type == TYPE_TIME && reading->moment.has_date))
+        return;
+    struct source source = {.heading = {.kind = HEADING_VALUE, .field = field}};
+    reading->in_table = false;
+    reading_take(reading, &source, raw, &reading->unwatched);
+}

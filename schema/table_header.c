@@ -1,0 +1,291 @@
+/* Binding a header row to fields. */
+#include "base/text.h"
+#include "schema/drugs.h"
+#include "schema/guard.h"
+#include "schema/table_plan.h"
+
+enum { FIRST_UNNUMBERED_ENTRY = 1000 };
+
+static struct source source_of(const struct rules *rules, const struct dataset *item,
+                               const struct raw *cell, struct arena *arena)
+{
+    return reading_source(rules, item, text_trim(cell->name), text_trim(cell->text), arena);
+}
+
+/* Ticks are left out: their headings are labels, which rows of data hold too. */
+static size_t score(const struct rules *rules, const struct dataset *item, const struct raw *cells,
+                    size_t count)
+{
+    struct arena arena = {0};
+    struct field_set named = {0};
+    size_t total = 0;
+    for (size_t i = 0; i < MIN(count, (size_t)TABLE_COLUMN_LIMIT); i++) {
+        if (!cells[i].text.len && !cells[i].name.len)
+            continue;
+        struct heading heading = source_of(rules, item, &cells[i], &arena).heading;
+        arena_reset(&arena);
+        if (heading.kind != HEADING_VALUE)
+            continue;
+        total += heading.member || !field_set_has(&named, heading.field->number);
+        field_set_add(&named, heading.field->number);
+    }
+    arena_free(&arena);
+    return total;
+}
+
+static const struct dataset *best_item(const struct rules *rules, const struct raw *cells,
+                                       size_t count, size_t *best_score)
+{
+    const struct dataset *best = reading_default_item(rules);
+    *best_score = score(rules, best, cells, count);
+    for (const struct dataset *item = NULL; (item = schema_next(rules->schema, item));) {
+        size_t total = item == best ? 0 : score(rules, item, cells, count);
+        if (total > *best_score) {
+            *best_score = total;
+            best = item;
+        }
+    }
+    return best;
+}
+
+size_t table_score_header(const struct rules *rules, const struct raw *cells, size_t count)
+{
+    size_t total = 0;
+    if (rules->item)
+        return score(rules, rules->item, cells, count);
+    best_item(rules, cells, count, &total);
+    return total;
+}
+
+static bool is_single(const struct heading *heading)
+{
+    return heading->kind == HEADING_VALUE && heading->field->type != TYPE_GROUP;
+}
+
+/* A column that gives way keeps its field but loses its kind. */
+static void drop_outranked(struct source *sources, size_t count)
+{
+    unsigned least[FIELD_LIMIT];
+    memset(least, 0xff, sizeof least);
+    for (size_t i = 0; i < count; i++) {
+        const struct heading *heading = &sources[i].heading;
+        if (is_single(heading))
+            least[heading->field->number] = MIN(least[heading->field->number], heading->rank);
+    }
+    for (size_t i = 0; i < count; i++) {
+        struct heading *heading = &sources[i].heading;
+        if (!is_single(heading))
+            continue;
+        /* Mapping one half of a date and a time must not displace the other. */
+        unsigned allowed =
+            MAX(least[heading->field->number], heading->field->type == TYPE_TIME ? 1U : 0U);
+        if (heading->rank > allowed)
+            heading->kind = HEADING_UNKNOWN;
+    }
+}
+
+/* Under "name, dose, name, dose" an entry ends where one of its members comes again. */
+static void number_entries(struct source *sources, size_t count)
+{
+    unsigned next_entry = FIRST_UNNUMBERED_ENTRY;
+    const struct heading *previous = NULL;
+    uint32_t taken = 0;
+    for (size_t i = 0; i < count; i++) {
+        struct heading *heading = &sources[i].heading;
+        bool is_part = heading->member || heading->kind == HEADING_USAGE;
+        if (!is_part && !heading->entry)
+            continue;
+        uint32_t members = heading->member ? 1U << heading->member->number
+                           : is_part       ? 1U << DRUG_TIMES
+                                           : 1U << DRUG_NAME;
+        bool continues = previous && previous->field == heading->field && !(taken & members);
+        if (!heading->entry)
+            heading->entry = continues ? previous->entry : next_entry++;
+        taken = (continues && heading->entry == previous->entry ? taken : 0) | members;
+        previous = heading;
+    }
+}
+
+static void add_binding(struct table *table, const struct dataset *item, const struct raw *headings)
+{
+    struct table_plan *plan = table->plan;
+    struct binding *binding = &plan->bindings[plan->binding_count++];
+    binding->dataset = item;
+    binding->sources = arena_zeroed(plan->arena, table->column_count, sizeof *binding->sources);
+    for (size_t i = 0; i < table->column_count; i++)
+        binding->sources[i] = source_of(&plan->rules, item, &headings[i], plan->arena);
+    drop_outranked(binding->sources, table->column_count);
+    number_entries(binding->sources, table->column_count);
+
+    const struct field **fields =
+        arena_zeroed(plan->arena, plan->default_count, sizeof(struct field *));
+    for (size_t i = 0; i < plan->default_count; i++)
+        fields[i] = dataset_field(item, reading_default(&plan->rules, i)->name);
+    binding->default_fields = fields;
+}
+
+static const char *describe_target(const struct heading *heading, struct arena *arena)
+{
+    if (heading->kind == HEADING_ZONE)
+        return "timezone";
+    const char *name = heading->field->name;
+    if (heading->kind == HEADING_TICK)
+        return arena_printf(
+            arena, "%s[%.*s]", name,
+            BYTES_ARGS(heading->field->codes->codes[heading->code].text[LABELS_NONE]));
+    if (heading->entry >= FIRST_UNNUMBERED_ENTRY)
+        name = arena_printf(arena, "%s[]", name);
+    else if (heading->entry)
+        name = arena_printf(arena, "%s[%u]", name, heading->entry);
+    if (heading->kind == HEADING_USAGE)
+        return arena_printf(arena, "%s.usage", name);
+    return heading->member ? arena_printf(arena, "%s.%s", name, heading->member->name) : name;
+}
+
+static bool is_read(const struct heading *heading)
+{
+    return heading->kind && heading->kind != HEADING_AMBIGUOUS;
+}
+
+static void describe_column(struct table *table, size_t index, bool is_export)
+{
+    const struct table_plan *plan = table->plan;
+    struct column *column = &table->columns[index];
+    const struct heading *heading = &plan->bindings[0].sources[index].heading;
+    for (size_t i = 1; !is_read(heading) && i < plan->binding_count; i++)
+        if (is_read(&plan->bindings[i].sources[index].heading))
+            heading = &plan->bindings[i].sources[index].heading;
+
+    if (is_read(heading)) {
+        column->use = COLUMN_FIELD;
+        column->field = describe_target(heading, plan->arena);
+        if (heading->unit && heading->unit->number != 1000000)
+            column->note = arena_printf(plan->arena, "converted from %s", heading->unit->text);
+        table->field_count++;
+    } else if (reading_name_is_rejected(column->heading) ||
+               (is_export && reading_name_is_exported(column->heading))) {
+        column->use = COLUMN_IGNORED;
+    } else if (heading->kind == HEADING_AMBIGUOUS) {
+        column->use = COLUMN_AMBIGUOUS;
+        column->note = "this heading has several meanings; say which with --map COLUMN=FIELD";
+    } else if (heading->field) {
+        column->use = COLUMN_DOUBLED;
+        column->note = arena_printf(plan->arena, "another column gives %s", heading->field->name);
+    } else {
+        column->use = column->heading.len ? COLUMN_UNKNOWN : COLUMN_UNNAMED;
+    }
+}
+
+/* Sets each column's heading, and a name for it under `extra` that no other column has. */
+static void name_columns(struct table *table, const struct raw *headings)
+{
+    struct arena *arena = table->plan->arena;
+    struct map used = {.value_size = 1};
+    for (size_t i = 0; i < table->column_count; i++) {
+        struct bytes upper = text_trim(headings[i].name);
+        struct bytes lower = guard_remove(text_trim(headings[i].text));
+        if (bytes_equal(upper, lower))
+            upper = BYTES_NONE;
+        struct bytes name =
+            bytes_of(arena_printf(arena, "%.*s%s%.*s", BYTES_ARGS(upper),
+                                  upper.len && lower.len ? " " : "", BYTES_ARGS(lower)));
+        table->columns[i].heading = name;
+        if (!name.len)
+            name = bytes_of(arena_printf(arena, "column %zu", i + 1));
+        for (bool added = false; map_add(&used, name, &added) && !added;)
+            name = bytes_of(arena_printf(arena, "%.*s (column %zu)", BYTES_ARGS(name), i + 1));
+        table->plan->extra_names[i] = name;
+    }
+    map_free(&used);
+}
+
+struct table *table_bind(const struct rules *rules, const struct raw *headings, size_t count,
+                         struct arena *arena)
+{
+    struct table_plan *plan = arena_alloc(arena, sizeof *plan);
+    *plan = (struct table_plan){.rules = *rules, .arena = arena, .item_column = SIZE_MAX};
+    plan->headings_given = count;
+    while (plan->headings_given > TABLE_COLUMN_LIMIT &&
+           !headings[plan->headings_given - 1].text.len)
+        plan->headings_given--;
+    count = MIN(count, (size_t)TABLE_COLUMN_LIMIT);
+    while (reading_default(rules, plan->default_count))
+        plan->default_count++;
+    plan->bindings = arena_alloc(arena, DATASET_LIMIT * sizeof *plan->bindings);
+    plan->extra_names = arena_alloc(arena, count * sizeof *plan->extra_names);
+    struct table *table = arena_alloc(arena, sizeof *table);
+    *table = (struct table){arena_zeroed(arena, count, sizeof *table->columns), count, 0, plan};
+    name_columns(table, headings);
+
+    const struct dataset *usual = reading_default_item(rules);
+    add_binding(table, usual, headings);
+    /* A vendor's own `id` or `patient` column is data, so it takes all three to mark an export. */
+    size_t exported = 0;
+    for (size_t i = 0; i < count; i++) {
+        const struct heading *heading = &plan->bindings[0].sources[i].heading;
+        if (heading->kind && heading->field == usual->fields[FIELD_ITEM] && plan->item_column > i)
+            plan->item_column = i;
+        exported += reading_name_is_exported(table->columns[i].heading);
+    }
+    for (const struct dataset *item = NULL;
+         plan->item_column < count && (item = schema_next(rules->schema, item));)
+        if (item->number != usual->number)
+            add_binding(table, item, headings);
+    for (size_t i = 0; i < count; i++)
+        describe_column(table, i, exported >= 3);
+
+    struct error unused;
+    size_t best_score = 0;
+    if (table_check(table, &unused) != ST_OK)
+        plan->better_item = best_item(rules, headings, count, &best_score);
+    return table;
+}
+
+static bool supplies(const struct table *table, const struct binding *binding, unsigned number)
+{
+    const struct field *field = binding->dataset->fields[number];
+    for (size_t i = 0; i < table->column_count; i++) {
+        const struct heading *heading = &binding->sources[i].heading;
+        if (heading->kind && heading->field &&
+            (heading->field == field || heading->field->pair == field))
+            return true;
+    }
+    for (size_t i = 0; i < table->plan->default_count; i++)
+        if (binding->default_fields[i] == field)
+            return true;
+    return false;
+}
+
+/* The first required field that no column or default gives, or NULL. */
+static const struct field *first_lacking(const struct table *table, const struct binding *binding)
+{
+    const struct dataset *item = binding->dataset;
+    for (size_t i = 0; i < item->field_count; i++)
+        if (item->listed[i]->required && !supplies(table, binding, item->listed[i]->number))
+            return item->listed[i];
+    return NULL;
+}
+
+enum status table_check(const struct table *table, struct error *err)
+{
+    const struct table_plan *plan = table->plan;
+    if (plan->headings_given > TABLE_COLUMN_LIMIT)
+        return error_set(err, ST_BAD_REQUEST, "the table has more than %d columns",
+                         TABLE_COLUMN_LIMIT);
+    for (size_t i = 0; i < plan->binding_count; i++)
+        if (!first_lacking(table, &plan->bindings[i]))
+            return ST_OK;
+
+    const struct field *field = first_lacking(table, &plan->bindings[0]);
+    error_set(err, ST_BAD_REQUEST, "the table has no column for %s (%s)", field->name,
+              field->label_zh);
+    if (plan->better_item && plan->better_item->number != plan->bindings[0].dataset->number)
+        return error_hint(err,
+                          "Its headings suit the item %s: try --item %s, and give what every "
+                          "row shares as a mapping file's constants.",
+                          plan->better_item->name, plan->better_item->name);
+    return error_hint(
+        err, "Name the column with --map COLUMN=%s, or give one value for every row %s.",
+        field->name,
+        field->number == FIELD_HOSPITAL ? "with --hospital" : "as a mapping file's constant");
+}

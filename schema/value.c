@@ -1,0 +1,367 @@
+/* Numbers, codes, yes and no, and dates, as people write them. */
+#include "base/calendar.h"
+#include "base/json_text.h"
+#include "base/text.h"
+#include "schema/dataset_file.h"
+#include "schema/reading.h"
+#include "schema/scan.h"
+
+/* Far past every range, and small enough to multiply by a unit's factor in 128 bits. */
+#define AMOUNT_LIMIT INT64_C(2000000000000000000)
+
+static enum outcome prepare_narrow(struct reading *reading, const struct raw *raw,
+                                   struct bytes *text)
+{
+    enum outcome outcome = value_prepare(reading, raw, text);
+    if (outcome != VALUE_READ)
+        return outcome;
+    *text = value_unwrap(text_narrow(*text, reading->arena));
+    return text->len ? VALUE_READ : VALUE_ABSENT;
+}
+
+static int64_t times_ten(int64_t amount, int digit)
+{
+    return amount >= AMOUNT_LIMIT / 10 ? AMOUNT_LIMIT : amount * 10 + digit;
+}
+
+/* A comma is a decimal point only where it cannot be grouping thousands or parting two values. */
+static bool take_decimal_point(struct bytes *in, const struct field *field)
+{
+    if (scan_word(in, ".") || scan_word(in, "。"))
+        return true;
+    struct bytes rest = *in;
+    if (!scan_word(&rest, ","))
+        return false;
+    struct bytes fraction = rest;
+    int number = 0;
+    int digits = scan_digits(&fraction, 9, &number);
+    if (digits == 0 || digits == 3 ||
+        (digits == 2 && field->exceeds && number >= field->exceeds->min))
+        return false;
+    *in = rest;
+    return true;
+}
+
+/* Digits past the sixth decimal are dropped, which cannot change a rounding to fewer. */
+static bool take_decimal(struct bytes *in, const struct field *field, int64_t *millionths)
+{
+    bool negative = scan_word(in, "-");
+    if (!negative)
+        (void)scan_word(in, "+");
+    int64_t amount = 0;
+    int digit = 0, exponent = 6;
+    bool any = false;
+    for (; scan_digits(in, 1, &digit); any = true)
+        amount = times_ten(amount, digit);
+    if (take_decimal_point(in, field)) {
+        for (; scan_digits(in, 1, &digit); any = true) {
+            if (amount < AMOUNT_LIMIT / 10 && exponent > -100) {
+                amount = times_ten(amount, digit);
+                exponent--;
+            }
+        }
+    }
+    struct bytes rest = *in;
+    if (scan_word_any_case(&rest, "e")) {
+        int sign = scan_word(&rest, "-") ? -1 : 1;
+        (void)scan_word(&rest, "+");
+        if (scan_digits(&rest, 3, &digit)) {
+            exponent += sign * digit;
+            *in = rest;
+        }
+    }
+    for (; exponent > 0; exponent--)
+        amount = times_ten(amount, 0);
+    for (; exponent < 0; exponent++)
+        amount /= 10;
+    *millionths = negative ? -amount : amount;
+    return any;
+}
+
+/* 二 in 二两, or 半 in 半包. These count only before a unit. */
+static bool take_numeral(struct bytes *in, int64_t *millionths)
+{
+    int number = 0;
+    bool half = scan_word(in, "半");
+    if (!half && !scan_numeral(in, &number))
+        return false;
+    *millionths = half ? MILLION / 2 : (int64_t)number * MILLION;
+    return in->len != 0;
+}
+
+static int64_t convert(int64_t millionths, const struct term *unit)
+{
+    __int128 product = (__int128)millionths * unit->number / MILLION;
+    return (int64_t)MAX(MIN(product, AMOUNT_LIMIT), -AMOUNT_LIMIT);
+}
+
+enum outcome value_read_amount(struct reading *reading, const struct field *field,
+                               const struct raw *raw, int64_t *millionths, bool *has_unit)
+{
+    struct bytes text;
+    enum outcome outcome = prepare_narrow(reading, raw, &text);
+    if (outcome != VALUE_READ)
+        return outcome;
+    const struct heading *heading = &reading->source->heading;
+    const struct term *unit = NULL;
+    if (heading->unit && field->type == TYPE_NUMBER)
+        unit = terms_find(&field->units, heading->unit->key);
+
+    struct bytes rest = text;
+    bool is_number = take_decimal(&rest, field, millionths);
+    if (!is_number) {
+        const struct term *word = terms_find(&field->words, heading_key(text, reading->arena));
+        *has_unit = true;
+        *millionths = word ? word->number : 0;
+        if (word || value_is_missing(reading, text))
+            return word ? VALUE_READ : VALUE_ABSENT;
+        rest = text;
+        is_number = take_numeral(&rest, millionths);
+    }
+    if (is_number && rest.len) {
+        unit = terms_find(&field->units, heading_key(rest, reading->arena));
+        is_number = unit != NULL;
+    }
+    if (!is_number && raw->kind == RAW_DATE)
+        return reading_bad(reading, "not_a_number",
+                           "is a date, not a number; a spreadsheet turns 10/5 into one unless the "
+                           "column is formatted as text");
+    if (!is_number)
+        return reading_bad(reading, "not_a_number",
+                           field->unit
+                               ? arena_printf(reading->arena, "is not a number of %s", field->unit)
+                               : "is not a number");
+    *has_unit = unit != NULL;
+    if (unit)
+        *millionths = convert(*millionths, unit);
+    return VALUE_READ;
+}
+
+int64_t value_step(const struct field *field)
+{
+    static const int64_t steps[DECIMALS_LIMIT + 1] = {1000000, 100000, 10000, 1000, 100};
+    return steps[field->decimals];
+}
+
+/* Rounds half up, which for a negative number is away from zero. */
+static bool fits(const struct field *field, int64_t millionths, int64_t *number)
+{
+    int64_t step = value_step(field);
+    *number = (millionths + (millionths < 0 ? -step : step) / 2) / step;
+    return *number >= field->min && *number <= field->max;
+}
+
+static enum outcome refuse_range(struct reading *reading, const struct field *field,
+                                 const struct term *likely_unit)
+{
+    struct buffer message = {0};
+    buffer_add_text(&message, "must be from ");
+    json_text_decimal(&message, field->min, field->decimals);
+    buffer_add_text(&message, " to ");
+    json_text_decimal(&message, field->max, field->decimals);
+    if (field->unit)
+        buffer_printf(&message, " %s", field->unit);
+    if (likely_unit)
+        buffer_printf(&message, "; if it is in %s, write that after it or in the heading",
+                      likely_unit->text);
+    const char *text = arena_text(reading->arena, buffer_bytes(&message));
+    buffer_free(&message);
+    return reading_bad(reading, "out_of_range", text);
+}
+
+static enum outcome read_number(struct reading *reading, const struct field *field,
+                                const struct raw *raw, int64_t *number)
+{
+    int64_t amount = 0;
+    bool has_unit = false;
+    enum outcome outcome = value_read_amount(reading, field, raw, &amount, &has_unit);
+    if (outcome != VALUE_READ)
+        return outcome;
+    if (!amount && field->zero_is_missing)
+        return VALUE_ABSENT;
+    if (fits(field, amount, number))
+        return VALUE_READ;
+    if (!has_unit && field->small_unit && fits(field, convert(amount, field->small_unit), number))
+        return VALUE_READ;
+    const struct term *mistaken = has_unit ? NULL : field->mistaken_unit;
+    return refuse_range(reading, field,
+                        mistaken && fits(field, convert(amount, mistaken), number) ? mistaken
+                                                                                   : NULL);
+}
+
+/* A spreadsheet turns 01 into 1 and 1 into 1.0, so those are tried if the exact code is not one. */
+static int find_digits(const struct code_table *table, struct bytes digits)
+{
+    int padded = -1;
+    for (size_t i = 0; i < table->count; i++) {
+        struct bytes code = table->codes[i].text[LABELS_NONE];
+        if (bytes_equal(code, digits))
+            return (int)i;
+        while (code.len > digits.len && scan_word(&code, "0"))
+            continue;
+        if (bytes_equal(code, digits))
+            padded = (int)i;
+    }
+    return padded;
+}
+
+static int find_code(const struct code_table *table, struct bytes text, struct arena *arena)
+{
+    struct bytes rest = text;
+    int number = 0;
+    int digits = scan_digits(&rest, 9, &number);
+    int by_digits = digits ? find_digits(table, bytes_at(text.data, (size_t)digits)) : -1;
+    if (digits && (!rest.len || bytes_is(rest, ".0")))
+        return by_digits;
+
+    struct bytes key = heading_key(text, arena);
+    const struct term *found = terms_find(&table->spellings, key);
+    /* A key has no signs, so it must not make 12 of "1.2" or 1 of "-1". */
+    if (found && scan_fixed(key.data, MIN(key.len, (size_t)9)) < 0)
+        return (int)found->number;
+    struct bytes label = heading_key(rest, arena);
+    found = scan_is_digit(label) ? NULL : terms_find(&table->spellings, label);
+    return found && found->number == by_digits ? by_digits : -1;
+}
+
+static enum outcome refuse_code(struct reading *reading, const struct code_table *table)
+{
+    enum { LISTED_LIMIT = 10 };
+    const char *message = "must be one of these codes or labels:";
+    for (size_t i = 0; i < MIN(table->count, (size_t)LISTED_LIMIT); i++)
+        message = arena_printf(reading->arena, "%s%s %.*s %.*s", message, i ? "," : "",
+                               BYTES_ARGS(table->codes[i].text[LABELS_NONE]),
+                               BYTES_ARGS(table->codes[i].text[LABELS_ZH]));
+    if (table->count > LISTED_LIMIT)
+        message = arena_printf(reading->arena, "%s, and others of %s", message, table->id);
+    return reading_bad(reading, "unknown_code", message);
+}
+
+static enum outcome read_code(struct reading *reading, const struct field *field,
+                              const struct raw *raw, int64_t *position)
+{
+    struct bytes text;
+    enum outcome outcome = prepare_narrow(reading, raw, &text);
+    if (outcome != VALUE_READ)
+        return outcome;
+    *position = find_code(field->codes, text, reading->arena);
+    if (*position >= 0)
+        return VALUE_READ;
+    return value_is_missing(reading, text) ? VALUE_ABSENT : refuse_code(reading, field->codes);
+}
+
+enum outcome value_read_digit(struct reading *reading, const struct field *field, int digit,
+                              int64_t *yes)
+{
+    uint16_t verdict = reading->source->verdict;
+    *reading->seen |= (uint16_t)(SEEN_0 << digit);
+    *yes = digit == 2 || (digit == 1 && (!field->one_means_no || verdict & SEEN_0));
+    bool is_clear = digit == 0;
+    if (digit && field->one_means_no)
+        is_clear = digit == 2 || (verdict & (SEEN_0 | SEEN_2)) != (SEEN_0 | SEEN_2);
+    else if (digit == 1)
+        is_clear = !(verdict & SEEN_2);
+    if (is_clear)
+        return VALUE_READ;
+    return reading_bad(reading, "ambiguous_code",
+                       "is a digit that could mean yes or no; write 有 or 无, or say which in a "
+                       "mapping file");
+}
+
+static enum outcome read_boolean(struct reading *reading, const struct field *field,
+                                 const struct raw *raw, int64_t *yes)
+{
+    struct bytes text;
+    enum outcome outcome = prepare_narrow(reading, raw, &text);
+    if (outcome != VALUE_READ)
+        return outcome;
+    int digit = 0;
+    struct bytes rest = text;
+    if (scan_digits(&rest, 1, &digit) && digit <= 2 && (!rest.len || bytes_is(rest, ".0"))) {
+        if (digit == 1 && field->one_means_no && !reading->in_table)
+            reading_warn(reading, field->name, "form_code",
+                         "1 was read as the paper form's \"no\"; send true or false to be sure");
+        return value_read_digit(reading, field, digit, yes);
+    }
+    /* In "2.有" the word decides. */
+    const struct vocabulary *words = reading->dataset->vocabulary;
+    struct bytes key = heading_key(rest, reading->arena);
+    *yes = terms_find(&words->yes, key) != NULL;
+    if (*yes || terms_find(&words->no, key))
+        return VALUE_READ;
+    if (value_is_missing(reading, text))
+        return VALUE_ABSENT;
+    return reading_bad(reading, "not_yes_or_no", "must be true or false, 有 or 无");
+}
+
+enum date_order value_order_shown(uint16_t seen)
+{
+    unsigned orders = seen & SEEN_ORDERS;
+    return __builtin_popcount(orders) == 1 ? (enum date_order)__builtin_ctz(orders)
+                                           : DATE_ORDER_UNKNOWN;
+}
+
+enum outcome value_read_moment(struct reading *reading, const struct raw *raw,
+                               struct moment *moment)
+{
+    struct bytes text;
+    enum outcome outcome = prepare_narrow(reading, raw, &text);
+    if (outcome != VALUE_READ)
+        return outcome;
+    enum date_order stated = reading->rules->date_order;
+    enum moment_result result =
+        moment_read(text, stated ? stated : value_order_shown(reading->source->verdict),
+                    reading->rules->now_ms, moment);
+    if (__builtin_popcount(moment->orders) == 1)
+        *reading->seen |= (uint16_t)moment->orders;
+    if (stated && moment->orders && !(moment->orders >> stated & 1))
+        return reading_bad(reading, "not_a_date", "is not a date in the order of --date-order");
+    if (result == MOMENT_AMBIGUOUS) {
+        *reading->seen |= SEEN_AMBIGUOUS_DATE;
+        return reading_bad(reading, "ambiguous_date",
+                           "could be read as more than one date; say which with --date-order dmy, "
+                           "mdy or ymd, or write it as 2024-03-05");
+    }
+    if (result == MOMENT_READ)
+        return VALUE_READ;
+    if (result == MOMENT_EMPTY || value_is_missing(reading, text) || bytes_is(text, "0"))
+        return VALUE_ABSENT;
+    return reading_bad(reading, "not_a_date", "is not a real date, such as 2024-03-05");
+}
+
+static enum outcome read_date(struct reading *reading, const struct field *field,
+                              const struct raw *raw, int64_t *number)
+{
+    struct moment moment;
+    enum outcome outcome = value_read_moment(reading, raw, &moment);
+    if (outcome != VALUE_READ)
+        return outcome;
+    if (!moment.has_date)
+        return reading_bad(reading, "not_a_date", "is a time of day with no date");
+    int zone = reading->rules->utc_offset_minutes;
+    *number = moment_ms(&moment, zone);
+    if (field->type == TYPE_DATE)
+        *number = calendar_local_day(*number, zone);
+    if (moment.day >= calendar_day((struct date){9999, 12, 30}))
+        return VALUE_ABSENT; /* as programs write "never" */
+    return VALUE_READ;
+}
+
+enum outcome value_read(struct reading *reading, const struct field *field, const struct raw *raw,
+                        union value *value)
+{
+    switch (field->type) {
+    case TYPE_NUMBER:
+        return read_number(reading, field, raw, &value->number);
+    case TYPE_CODE:
+    case TYPE_CODES:
+        return read_code(reading, field, raw, &value->number);
+    case TYPE_BOOLEAN:
+        return read_boolean(reading, field, raw, &value->number);
+    case TYPE_DATE:
+    case TYPE_TIME:
+        return read_date(reading, field, raw, &value->number);
+    default:
+        return value_read_text(reading, field, raw, &value->text);
+    }
+}

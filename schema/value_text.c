@@ -1,0 +1,200 @@
+/* Texts: free notes, people's names, and identifiers. */
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/text.h"
+#include "schema/dataset_file.h"
+#include "schema/guard.h"
+#include "schema/reading.h"
+#include "schema/scan.h"
+
+enum { SPREADSHEET_DIGITS = 15, CELL_LIMIT_BYTES = 1 << 17 };
+
+static bool may_be_missing(const struct vocabulary *words, struct bytes text)
+{
+    return words->missing_starts[text.data[0]] >> (text.data[text.len - 1] & 63) & 1;
+}
+
+enum outcome value_prepare(struct reading *reading, const struct raw *raw, struct bytes *text)
+{
+    if (raw->kind == RAW_NULL)
+        return VALUE_ABSENT;
+    if (raw->kind == RAW_LIST || raw->kind == RAW_OBJECT)
+        return reading_bad(reading, "wrong_type", "must be one value, not a list or an object");
+    if (raw->kind == RAW_ERROR)
+        return reading_bad(reading, "error_cell", "is a spreadsheet's error, not a value");
+    if (raw->text.len > CELL_LIMIT_BYTES)
+        return reading_bad(reading, "too_long", "is longer than 128 KiB");
+    *text = text_trim(raw->text);
+    if (reading->in_table)
+        *text = guard_remove(*text);
+    if (reading->source->codes && text->len) {
+        const struct bytes *mapped =
+            map_find(reading->source->codes, text_search_key(*text, reading->arena));
+        if (mapped)
+            *text = *mapped;
+    }
+    if (!text->len)
+        return VALUE_ABSENT;
+    const struct field *field = reading->source->heading.field;
+    bool verbatim = field && field->type == TYPE_EXTRA;
+    const struct vocabulary *words = reading->dataset->vocabulary;
+    bool is_missing = may_be_missing(words, *text) && terms_find(&words->missing, *text);
+    return is_missing && !verbatim ? VALUE_ABSENT : VALUE_READ;
+}
+
+struct bytes value_unwrap(struct bytes text)
+{
+    for (size_t before = 0; before != text.len;) {
+        before = text.len;
+        if (text.len >= 3 && text.data[text.len - 1] == '"' && scan_word(&text, "=\""))
+            text.len--;
+        (void)(scan_word(&text, "'") || scan_word(&text, "‘") || scan_word(&text, "’") ||
+               scan_word(&text, "`"));
+        text = text_trim(text);
+    }
+    return text;
+}
+
+/* The alphabets that two bytes of UTF-8 reach, which is where misdecoded Chinese lands. */
+enum script { SCRIPT_NONE, LATIN, GREEK, CYRILLIC, ARMENIAN, HEBREW, ARABIC, RARE };
+
+static enum script script_of(uint32_t point)
+{
+    static const struct {
+        uint32_t last;
+        enum script script;
+    } ranges[] = {{0x2af, LATIN},    {0x36f, SCRIPT_NONE}, {0x3ff, GREEK},  {0x52f, CYRILLIC},
+                  {0x58f, ARMENIAN}, {0x5ff, HEBREW},      {0x6ff, ARABIC}, {0x7ff, RARE}};
+    for (size_t i = 0; i < COUNT_OF(ranges); i++)
+        if (point <= ranges[i].last)
+            return ranges[i].script;
+    return SCRIPT_NONE;
+}
+
+/* Free text may put Greek beside Latin, as in μg. A name may not, nor hold Latin-1's symbols, nor a
+ * word of accented letters alone. */
+static bool is_misdecoded(struct bytes text, bool is_name)
+{
+    if (memmem(text.data, text.len, "锟斤拷", strlen("锟斤拷")))
+        return true;
+    enum script word = SCRIPT_NONE;
+    unsigned accented_run = 0;
+    for (bool after_letter = false; text.len;) {
+        uint32_t point = text_next(&text);
+        enum text_class class = text_class_of(point);
+        bool is_letter = class == TEXT_LETTER || class == TEXT_MARK;
+        bool is_narrow = point >= 0x80 && point < 0x800;
+        if (point == 0xfffd || (is_narrow && class == TEXT_CONTROL))
+            return true;
+        if (is_narrow && class == TEXT_MARK && !after_letter)
+            return true;
+        if (is_name && is_narrow && !is_letter && point != 0xb7 && point != 0xa0)
+            return true;
+        enum script script =
+            is_letter && (is_name || point > 0xb5) ? script_of(point) : SCRIPT_NONE;
+        if (script && word && script != word)
+            return true;
+        if (script || !is_letter || point >= 0x800)
+            word = script;
+        accented_run = is_narrow && script == LATIN ? accented_run + 1 : 0;
+        if (accented_run > 3 || (is_name && script == RARE && !after_letter && text.len <= 4))
+            return true;
+        after_letter = is_letter;
+    }
+    return false;
+}
+
+/* Line ends become \n, so that a note is the same whichever system saved the file. */
+static enum outcome tidy_unusual(struct reading *reading, const struct field *field,
+                                 struct bytes *text)
+{
+    uint8_t *start = arena_alloc(reading->arena, text->len);
+    uint8_t *at = start;
+    for (struct bytes rest = *text; rest.len;) {
+        if (scan_word(&rest, "\r\n") || scan_word(&rest, "\r")) {
+            *at++ = '\n';
+            continue;
+        }
+        uint8_t byte = rest.data[0];
+        if ((byte < ' ' && byte != '\n' && byte != '\t') || byte == 0x7f)
+            return reading_bad(reading, "control_character", "holds a control character");
+        *at++ = byte;
+        rest = bytes_skip(rest, 1);
+    }
+    *text = text_compose(bytes_at(start, (size_t)(at - start)), reading->arena);
+    if (is_misdecoded(*text, field->syntax == SYNTAX_NAME))
+        return reading_bad(reading, "misdecoded",
+                           "looks like text read in the wrong encoding; name the file's with "
+                           "--encoding, such as --encoding GB18030");
+    return VALUE_READ;
+}
+
+static size_t count_digits(struct bytes text)
+{
+    size_t count = 0;
+    while (scan_is_digit(bytes_skip(text, count)))
+        count++;
+    return count;
+}
+
+/* 1.10199E+17, or 15 digits and the stars that a rejects file puts for those that were lost. */
+static bool shows_damage(struct bytes text)
+{
+    size_t digits = count_digits(text);
+    struct bytes rest = bytes_skip(text, digits);
+    if (digits == SPREADSHEET_DIGITS && scan_word(&rest, "*"))
+        return true;
+    if (scan_word(&rest, ".") || scan_word(&rest, ","))
+        rest = bytes_skip(rest, count_digits(rest));
+    return digits == 1 && scan_word_any_case(&rest, "e+") && count_digits(rest) == rest.len;
+}
+
+static enum outcome read_identifier(struct reading *reading, enum raw_kind kind, struct bytes *text)
+{
+    bool damaged = false;
+    if (kind == RAW_NUMBER) {
+        double number = strtod(arena_text(reading->arena, *text), NULL);
+        damaged = fabs(number) >= 1e15;
+        if (!damaged && count_digits(*text) != text->len && number == floor(number))
+            *text = bytes_of(arena_printf(reading->arena, "%.0f", number));
+    }
+    struct bytes narrow = value_unwrap(text_narrow(*text, reading->arena));
+    *text = text_is_ascii(narrow) ? narrow : value_unwrap(*text);
+    if (damaged || shows_damage(*text))
+        return reading_bad(reading, "damaged_by_spreadsheet", DAMAGED_BY_SPREADSHEET);
+    if (kind == RAW_DATE)
+        return reading_bad(reading, "damaged_by_spreadsheet",
+                           "was turned into a date by the spreadsheet; format the column as text "
+                           "and enter it again");
+    return text->len ? VALUE_READ : VALUE_ABSENT;
+}
+
+enum outcome value_read_text(struct reading *reading, const struct field *field,
+                             const struct raw *raw, struct bytes *text)
+{
+    enum outcome outcome = value_prepare(reading, raw, text);
+    if (outcome == VALUE_READ && field->syntax == SYNTAX_IDENTIFIER)
+        outcome = read_identifier(reading, raw->kind, text);
+    if (outcome != VALUE_READ)
+        return outcome;
+    if (field->syntax != SYNTAX_FREE && raw->kind == RAW_BOOLEAN)
+        return reading_bad(reading, "wrong_type", "must be text, not true or false");
+    if (field->syntax != SYNTAX_FREE && value_is_missing(reading, *text))
+        return VALUE_ABSENT;
+    if (!text_is_plain(*text) || memmem(text->data, text->len, "锟", strlen("锟")))
+        outcome = tidy_unusual(reading, field, text);
+    if (outcome == VALUE_READ && text_length(*text) > field->length_limit)
+        return reading_bad(
+            reading, "too_long",
+            arena_printf(reading->arena, "is longer than %zu characters", field->length_limit));
+    return outcome;
+}
+
+bool value_is_missing(const struct reading *reading, struct bytes text)
+{
+    const struct vocabulary *words = reading->dataset->vocabulary;
+    return !text.len ||
+           (may_be_missing(words, text) && (terms_find(&words->missing, text) ||
+                                            terms_find(&words->missing_unless_free_text, text)));
+}
