@@ -41,7 +41,7 @@ static enum status blame_sheet(const struct intake_sheet *sheet, struct error *e
     const char *name = sheet->layout.sheet.name;
     if (!name || strlen(name) + strlen(err->message) + sizeof "sheet \"\": " > sizeof err->message)
         return err->status;
-    return error_prefix(err, "sheet \"%s\": ", name);
+    return error_prefix(err, "sheet \"%s\"", name);
 }
 
 /* Any item with a field of that name will do, since they agree on what is a date. */

@@ -311,6 +311,6 @@ enum status worksheet_parse(struct worksheet_parser *parser, const struct worksh
     if (st == ST_OK && !piece->last && !xml->stopped && !parser->ended_between_rows)
         st = spreadsheet_refuse_damage("a row is not closed", err);
     if (st != ST_OK && parser->in_rows)
-        error_prefix(err, "row %" PRIu64 ": ", parser->row.number);
+        error_prefix(err, "row %" PRIu64, parser->row.number);
     return st;
 }

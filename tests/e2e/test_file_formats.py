@@ -1,0 +1,279 @@
+"""The same five visits, saved in every ordinary way, give the same records or name the cause."""
+import csv
+import io
+import json
+import re
+import zipfile
+from datetime import date
+from pathlib import Path
+
+import openpyxl
+import pytest
+from openpyxl.utils.datetime import CALENDAR_MAC_1904
+
+from support import PATIENT, Program, csv_of, visits
+
+FIXTURES = Path(__file__).resolve().parents[2] / "fixtures"
+TEXT = (FIXTURES / "visits.csv").read_text()
+HEADER, *ROWS = csv.reader(io.StringIO(TEXT))
+OBJECTS = json.loads((FIXTURES / "visits.json").read_text())
+SHEET = "xl/worksheets/sheet1.xml"
+
+
+def table(rows, **dialect):
+    text = io.StringIO()
+    csv.writer(text, **{"lineterminator": "\n", **dialect}).writerows(rows)
+    return text.getvalue()
+
+
+def row_with(**cells):
+    return [cells.get(heading, "") for heading in HEADER]
+
+
+def changed(row, **cells):
+    return [cells.get(heading, cell) for heading, cell in zip(HEADER, row)]
+
+
+def workbook(*sheets, merges=(), from_1904=False):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    if from_1904:
+        book.epoch = CALENDAR_MAC_1904
+    for number, rows in enumerate(sheets, 1):
+        sheet = book.create_sheet(f"{number}月")
+        for row in rows:
+            sheet.append([None if cell == "" else cell for cell in row])
+        for merge in merges:
+            sheet.merge_cells(merge)
+    content = io.BytesIO()
+    book.save(content)
+    return content.getvalue()
+
+
+def with_sheet(content, change):
+    """The workbook with its first sheet's XML changed."""
+    out = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(content)) as old, zipfile.ZipFile(out, "w", 8) as new:
+        for name in old.namelist():
+            new.writestr(name, change(old.read(name)) if name == SHEET else old.read(name))
+    return out.getvalue()
+
+
+def with_dates(write):
+    return [changed(row, 随访日期=write(date.fromisoformat(row[3]))) for row in ROWS]
+
+
+def serial(epoch):
+    return lambda day: (day - epoch).days
+
+
+CLEAN_BOOK = workbook([HEADER, *ROWS])
+UPPER = changed(HEADER, 收缩压="血压（mmHg）", 舒张压="")
+LOWER = row_with(收缩压="收缩压", 舒张压="舒张压")
+TOTAL = row_with(姓名="合 计", 收缩压="692", 药物不良反应="0")
+
+# Each is the file, and the rows that it should pass over.
+SAME = {
+    **{name: ((FIXTURES / name).read_bytes(), {}) for name in ("visits.json", "visits.xlsx")},
+    "visits.xls": ((FIXTURES / "visits.xls").read_bytes(), {"title": 2}),
+    "mark and quotes": (table([HEADER, *ROWS], quoting=csv.QUOTE_ALL).encode("utf-8-sig"), {}),
+    "GB18030": (TEXT.encode("gb18030"), {}),
+    "GB18030 with bars": (table([HEADER, *ROWS], delimiter="|").encode("gb18030"), {}),
+    "UTF-16 with tabs": (table([HEADER, *ROWS], delimiter="\t").encode("utf-16"), {}),
+    "decimal commas": (table([HEADER, *ROWS], delimiter=";").replace(".", ","), {}),
+    "a line for Excel": ("sep=;\n" + table([HEADER, *ROWS], delimiter=";"), {"title": 1}),
+    "CR": (TEXT.replace("\n", "\r"), {}),
+    "CR CR LF": (TEXT.replace("\n", "\r\r\n"), {"empty": 6}),
+    "spaces": (TEXT.replace(",", ", "), {}),
+    "a spare separator": (table([HEADER, *[[*row, ""] for row in ROWS]]), {}),
+    "empty columns": (table([["", *row[:3], "", *row[3:], ""] for row in [HEADER, *ROWS]]), {}),
+    "columns reversed": (table([row[::-1] for row in [HEADER, *ROWS, TOTAL]]), {"total": 1}),
+    "units in names": (TEXT.replace("收缩压", "收缩压（mmHg）"), {}),
+    "titles": (table([["2024年高血压随访表"], ["随访机构：", "城关镇", "随访医生：", "李明"], [],
+                      HEADER, *ROWS]), {"title": 2, "empty": 1}),
+    "two-row header": (table([UPPER, LOWER, *ROWS]), {}),
+    "groups above": (table([row_with(姓名="基本信息", 收缩压="体征"), HEADER, *ROWS]), {"title": 1}),
+    "units below": (table([HEADER, row_with(收缩压="mmHg", 体重="斤"),
+                           *[changed(row, 体重=row[8] and float(row[8]) * 2) for row in ROWS]]), {}),
+    "printed pages": (table([["随访表"], HEADER, *ROWS[:2], ["随访表"], HEADER, *ROWS[2:]]),
+                      {"title": 1, "repeated_header": 2}),
+    "total and signatures": (table([HEADER, *ROWS, TOTAL, row_with(), ["注：本表每季度上报一次"],
+                                    row_with(姓名="填表人：张三", 随访日期="2024年7月1日")]),
+                             {"total": 1, "empty": 1, "note": 2}),
+    "Chinese dates": (table([HEADER, *with_dates(lambda d: f"{d.year}年{d.month}月{d.day}日")]), {}),
+    "dotted dates": (table([HEADER, *with_dates(lambda d: f"{d.year}.{d.month}.{d.day}")]), {}),
+    "day first": (table([HEADER, *with_dates(lambda d: f"{d:%d/%m/%Y}")]), {}),
+    "serials": (table([HEADER, *with_dates(serial(date(1899, 12, 30)))]), {}),
+    "1904 dates": (workbook([HEADER, *with_dates(lambda d: d)], from_1904=True), {}),
+    "1904 serials": (workbook([HEADER, *with_dates(serial(date(1904, 1, 1)))], from_1904=True), {}),
+    "1904 digits": (workbook([HEADER, *with_dates(lambda d: int(f"{d:%Y%m%d}"))], from_1904=True),
+                    {}),
+    "sheets": (workbook([["填表说明"]], [HEADER, *ROWS[:2]], [],
+                        [row[::-1] for row in [HEADER, *ROWS[2:]]]), {"title": 1}),
+    "merged cells": (workbook([UPPER, LOWER, *ROWS],
+                              merges=["A1:A2", "G1:H1", "A3:A4", "B3:B4", "M6:M7"]), {}),
+    "no references": (with_sheet(CLEAN_BOOK, lambda xml: re.sub(rb'<row r="\d+"', b"<row", xml)),
+                      {}),
+    "NDJSON": ("\r\n".join(map(json.dumps, OBJECTS)), {}),
+    "indented objects": ("\n".join(json.dumps(record, indent=2) for record in OBJECTS), {}),
+    "a page in UTF-16": (json.dumps({"records": OBJECTS, "next": None},
+                                    ensure_ascii=False).encode("utf-16"), {}),
+}
+
+# Each is the file, and the row that is refused with its cause. The five visits are still read.
+ONE_REFUSED = {
+    "a cell too many": (TEXT + table([[*ROWS[2], ""]]), 7, "more cells"),
+    "a cell too few": (TEXT + table([ROWS[0][:6] + ROWS[0][7:]]), 7, "fewer cells"),
+    "another separator": (TEXT + table([ROWS[0]], delimiter=";"), 7, "fewer cells"),
+    "text after a quote": (TEXT + '"王"建国' + table([ROWS[0]])[3:], 7, "closing quote"),
+    "above the header": (table([ROWS[0], HEADER, *ROWS]), 1, "above the header"),
+    "only a name": (TEXT + table([row_with(姓名="王建国")]), 7, "required"),
+    "only a drug": (TEXT + table([row_with(用药情况="硝苯地平缓释片 每日两次")]), 7, "required"),
+    "a remark with an ID": (TEXT + table([row_with(姓名="备注：已迁出", 身份证号=PATIENT)]), 7,
+                            "required"),
+    "a sheet with no header": (workbook([HEADER, *ROWS], [[], ROWS[0]]), 2, "no header"),
+    "a formula not worked out": (workbook([HEADER, *ROWS, changed(ROWS[0], 体重="=141/2")]), 7,
+                                 "error"),
+    "a broken line": ("\n".join(map(json.dumps, OBJECTS)) + '\n{"name": ', 6, "ends too soon"),
+}
+
+UNREADABLE = {
+    "empty": ("", "empty"),
+    "no header": (table(ROWS), "no header"),
+    "no date column": (table([row[:3] + row[4:11] for row in [HEADER, *ROWS]]), "time"),
+    "an open quote": (TEXT.replace("刘䶮", '"刘䶮'), "line 5 opens a quote"),
+    "another table": (TEXT + table([HEADER[::-1], ROWS[0][::-1]]), "line 7 is a header"),
+    "two encodings": (TEXT.encode() * 400 + TEXT.encode("gb18030"), "line 2401 holds bytes"),
+    "Latin-1": (csv_of(visits(1, name="Müller")).encode("latin-1"), "--encoding"),
+    "JSON cut short": (json.dumps(OBJECTS, indent=1)[:-40], "never ends"),
+    "a workbook cut short": (CLEAN_BOOK[:-100], "cut short"),
+    "XML cut short": (with_sheet(CLEAN_BOOK, lambda xml: xml[:-300]), "row 6: the workbook is dam"),
+    "an old workbook cut short": (SAME["visits.xls"][0][:3000], "damaged"),
+    "a document type": (with_sheet(CLEAN_BOOK, lambda xml: b"<!DOCTYPE a []>" + xml), "type"),
+    "a web page": ("<html><body><table></table></body></html>", "web page"),
+}
+
+
+@pytest.fixture(scope="module")
+def loaded(tmp_path_factory):
+    """A store that holds the five visits."""
+    program = Program(tmp_path_factory.mktemp("formats") / "data")
+    assert program("import", FIXTURES / "visits.csv", "--json").json["created"] == 5
+    return program
+
+
+@pytest.fixture(scope="module")
+def clean(loaded):
+    preview = loaded("import", FIXTURES / "visits.csv", "--dry-run", "--json").json["preview"]
+    assert [row["record"]["name"] for row in preview] == [row[0] for row in ROWS]
+    return [row["record"] for row in preview]
+
+
+@pytest.fixture
+def rehearse(loaded, tmp_path):
+    def run(content, *options, **expectations):
+        path = tmp_path / "input"
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return loaded("import", path, "--dry-run", "--json", *options, **expectations)
+    return run
+
+
+@pytest.mark.parametrize("name", SAME)
+def test_gives_the_same_records(rehearse, clean, name):
+    content, passed_over = SAME[name]
+    summary = rehearse(content).json
+    assert [row["record"] for row in summary["preview"]] == clean
+    assert (summary["created"], summary["duplicate"]) == (0, 5)
+    assert {kind: n for kind, n in summary["passed_over"].items() if n} == passed_over
+
+
+@pytest.mark.parametrize("name", ONE_REFUSED)
+def test_refuses_only_the_doubtful_row(rehearse, name):
+    content, row, cause = ONE_REFUSED[name]
+    summary = rehearse(content, status=3).json
+    assert (summary["created"], summary["duplicate"], summary["rejected"]) == (0, 5, 1)
+    assert {place["row"] for problem in summary["problems"] for place in problem["rows"]} == {row}
+    assert cause in json.dumps(summary["problems"])
+
+
+@pytest.mark.parametrize("name", UNREADABLE)
+def test_names_why_a_file_cannot_be_read(rehearse, name):
+    content, cause = UNREADABLE[name]
+    result = rehearse(content, status=1)
+    assert cause in result.stderr + result.stdout
+
+
+def test_rows_may_all_leave_out_their_last_empty_cells(rehearse):
+    rows = [row[:length] for row, length in zip(ROWS, (13, 9, 10, 8, 9))]
+    later = [changed(row, 随访日期=f"2023-01-1{n}") for n, row in enumerate(rows)]
+    assert rehearse(table([HEADER, *later])).json["created"] == 5
+
+
+def test_a_group_heading_changes_what_is_below_it(rehearse):
+    rows = [row_with(体重="目标"), HEADER, changed(ROWS[0], 随访日期="2023-01-01")]
+    record = rehearse(table(rows)).json["preview"][0]["record"]
+    assert (record.get("weight"), record["target_weight"]) == (None, 70.5)
+
+
+@pytest.mark.parametrize("name", ["郑伟", "叶伟", "王强", "李娜", "张敏"])
+def test_one_name_in_gbk_is_read_or_asks_for_the_encoding(rehearse, name):
+    content = csv_of(visits(1, name=name)).encode("gbk")
+    guessed = rehearse(content, status=None)
+    if guessed.status == 0:
+        assert name != "郑伟" and guessed.json["preview"][0]["record"]["name"] == name
+    else:
+        assert "--encoding" in guessed.stderr + guessed.stdout
+    assert rehearse(content, "--encoding", "gbk").json["preview"][0]["record"]["name"] == name
+
+
+def test_rare_names_are_stored_unchanged_and_found(admin):
+    admin.post("/v1/records/batch", body=TEXT.encode("gb18030"),
+               content_type="text/csv").expect(200)
+    assert [admin.history(row[1])[0]["name"] for row in ROWS] == [row[0] for row in ROWS]
+    found = admin.rows("/v1/patients", "patients", name="阿依古丽•买买提")
+    assert [patient["name"] for patient in found] == ["阿依古丽·买买提"]
+
+
+def large_file(kind, records):
+    if kind == "xlsx":
+        cells = [b"".join(b'<c t="str"><v>%s</v></c>' % str(cell).encode() for cell in row)
+                 for row in [records[0], *[record.values() for record in records]]]
+        rows = b"<row>" + b"</row><row>".join(cells) + b"</row>"
+        return with_sheet(CLEAN_BOOK, lambda xml: re.sub(rb"<row.*</row>", rows, xml)), 2
+    if kind == "json":
+        return json.dumps(records), 1
+    return csv_of([{**record, "tests": '一,\n"二"'} for record in records]).encode("gbk"), 2
+
+
+@pytest.mark.threads
+@pytest.mark.parametrize("kind", ["csv", "json", "xlsx"])
+def test_places_are_exact_when_lanes_share_a_file(rehearse, kind):
+    records = visits(8000, patients=100)
+    bad = [0, 3456, 7999]
+    for index in bad:
+        records[index]["systolic"] = "abc"
+    content, first = large_file(kind, records)
+    summary = rehearse(content, status=3).json
+    assert summary["created"] == len(records) - len(bad)
+    lines_each = 2 if kind == "csv" else 1
+    assert [place["row"] for place in summary["problems"][0]["rows"]] == [
+        first + lines_each * index for index in bad]
+
+
+@pytest.mark.parametrize("filling, size, cause", [
+    (b'<row><c t="str"><v>%s</v></c></row>', 200_000, "a cell holds more than"),
+    (b"%s", 100_000_000, "unpacks to more than"),
+])
+def test_an_oversized_workbook_is_refused(rehearse, filling, size, cause):
+    content = with_sheet(CLEAN_BOOK, lambda xml: xml.replace(
+        b"</sheetData>", filling % (b" " * size) + b"</sheetData>"))
+    result = rehearse(content, status=1)
+    assert cause in result.stderr + result.stdout
+
+
+def test_a_part_larger_than_it_declares_is_refused(rehearse):
+    content = bytearray(with_sheet(CLEAN_BOOK, lambda xml: xml + b" " * 100_000))
+    entry = content.rindex(b"PK\1\2", 0, content.rindex(SHEET.encode()))
+    content[entry + 24:entry + 28] = (100).to_bytes(4, "little")
+    result = rehearse(bytes(content), status=1)
+    assert "larger than it declares" in result.stderr + result.stdout
