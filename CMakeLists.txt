@@ -55,6 +55,9 @@ if(EXISTS ${PROJECT_SOURCE_DIR}/cli/main.c)
   target_link_libraries(suifang PRIVATE ${TOP_LAYER})
 endif()
 
+add_executable(replay EXCLUDE_FROM_ALL bench/replay.c)
+target_link_libraries(replay PRIVATE suifang_base)
+
 if(SUIFANG_TESTS)
   enable_testing()
   add_subdirectory(tests/unit)
