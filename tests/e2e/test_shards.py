@@ -84,7 +84,9 @@ def test_a_kill_during_rewrites_leaves_the_old_state_or_the_new(start_server, su
 
 def test_each_codec_keeps_the_records(start_server, suifang, data):
     admin = start_server("--shards", "1", data=data).client()
-    admin.create_all(visits(3000, patients=20, medications="氨氯地平 5mg qd"))
+    draw = random.Random(2).randrange
+    admin.create_all([{**row, "weight": draw(400, 999) / 10, "heart_rate": draw(50, 99)}
+                      for row in visits(3000, patients=200, medications="氨氯地平 5mg qd")])
     expected = admin.rows("/v1/records")
     sizes = []
     for codec in ("none", "lz4", "zstd"):

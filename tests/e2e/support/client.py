@@ -88,9 +88,8 @@ class Client:
     def delete(self, path, **options):
         return self.request("DELETE", path, **options)
 
-    def pages(self, path, key="records", **options):
+    def pages(self, path, key="records", cursor=None, **options):
         """Yields the rows of each page, following the cursor."""
-        cursor = None
         while True:
             page = self.get(path, cursor=cursor, **options).expect(200)
             yield page[key]
