@@ -8,7 +8,7 @@
 enum { CHUNK_ROWS = 300000 };
 
 struct build {
-    struct store *store;
+    struct database *db;
     const struct index *index;
     struct build_progress *progress;
     struct shard_facts shards[STORE_MAX_SHARDS];
@@ -16,6 +16,7 @@ struct build {
 
 /* A job may be decided twice, so it reads `from` and writes only what follows. */
 struct chunk {
+    struct database *db;
     const struct index *index;
     uint32_t home;
     struct key from;
@@ -59,7 +60,9 @@ static enum status fill_chunk(void *context, struct txn *txn, struct error *err)
 {
     struct chunk *chunk = context;
     struct bytes table = bytes_at(chunk->from.data, 1);
-    struct entry entry = {.vault = store_vault(txn_store(txn))};
+    struct entry entry = {.vault = store_vault(chunk->db->store),
+                          .dataset =
+                              schema_dataset(chunk->db->schema, chunk->index->dataset->number)};
     struct arena arena = {0};
     struct iter *iter = iter_new(txn_view(txn, chunk->home));
     iter_seek(iter, key_bytes(&chunk->from));
@@ -97,7 +100,7 @@ static enum status run_chunk(struct build *build, struct chunk *chunk, commit_de
     if (build->progress->cancelled)
         return error_set(err, ST_BUSY, "the work on the index was stopped");
     uint32_t target = build->index->table == TABLE_GLOBAL_INDEX ? HOME_GLOBAL : chunk->home;
-    return commit_bulk(build->store, target, decide, chunk, err);
+    return commit_bulk(build->db->store, target, decide, chunk, err);
 }
 
 /* These go by homes, which name the same patients even if the shard is split meanwhile. */
@@ -106,7 +109,8 @@ static enum status fill_shard(void *context, size_t shard, size_t worker, struct
     (void)worker;
     struct build *build = context;
     uint32_t end = build->shards[shard].last_home + 1;
-    struct chunk chunk = {.index = build->index, .home = build->shards[shard].first_home};
+    struct chunk chunk = {
+        .db = build->db, .index = build->index, .home = build->shards[shard].first_home};
     for (; chunk.home < end; chunk.home = chunk.next_home) {
         chunk.from = chunk.next;
         if (!chunk.from.len)
@@ -118,12 +122,12 @@ static enum status fill_shard(void *context, size_t shard, size_t worker, struct
     return ST_OK;
 }
 
-enum status build_fill(struct store *store, const struct index *index,
+enum status build_fill(struct database *db, const struct index *index,
                        struct build_progress *progress, struct error *err)
 {
-    struct build build = {.store = store, .index = index, .progress = progress};
+    struct build build = {.db = db, .index = index, .progress = progress};
     struct snapshot snapshot;
-    if (snapshot_open(store, &snapshot, err) != ST_OK)
+    if (snapshot_open(db->store, &snapshot, err) != ST_OK)
         return err->status;
     size_t count = snapshot.count;
     for (size_t i = 0; i < count; i++)
@@ -132,12 +136,12 @@ enum status build_fill(struct store *store, const struct index *index,
     return thread_share(count, fill_shard, &build, err);
 }
 
-enum status build_empty(struct store *store, const struct index *index,
+enum status build_empty(struct database *db, const struct index *index,
                         struct build_progress *progress, struct error *err)
 {
-    struct build build = {.store = store, .index = index, .progress = progress};
+    struct build build = {.db = db, .index = index, .progress = progress};
     bool global = index->table == TABLE_GLOBAL_INDEX;
-    struct chunk chunk = {.index = index, .home = global ? HOME_GLOBAL : 0};
+    struct chunk chunk = {.db = db, .index = index, .home = global ? HOME_GLOBAL : 0};
     do {
         entry_prefix(&chunk.from, index);
         if (run_chunk(&build, &chunk, empty_chunk, err) != ST_OK)

@@ -8,16 +8,16 @@
 #define INDEX_BUILD_H
 #include <stdatomic.h>
 
+#include "index/database.h"
 #include "index/definition.h"
-#include "store/store.h"
 
 struct build_progress {
     atomic_uint homes_done; /* of PATIENT_HOMES */
     atomic_bool cancelled;  /* ends the work at the next chunk, with ST_BUSY */
 };
 
-MUST_CHECK enum status build_fill(struct store *store, const struct index *index,
+MUST_CHECK enum status build_fill(struct database *db, const struct index *index,
                                   struct build_progress *progress, struct error *err);
-MUST_CHECK enum status build_empty(struct store *store, const struct index *index,
+MUST_CHECK enum status build_empty(struct database *db, const struct index *index,
                                    struct build_progress *progress, struct error *err);
 #endif

@@ -67,11 +67,9 @@ static enum status take_expression(struct lexer *lexer, const struct dataset *da
     const char *name = lexer_take_name(lexer, arena);
     if (!is_good_name(name))
         return bad_name("an expression", err);
-    bool taken = dataset_field(dataset, bytes_of(name));
     for (size_t i = 0; i < COUNT_OF(reserved_names); i++)
-        taken |= !strcmp(name, reserved_names[i]);
-    if (taken)
-        return error_set(err, ST_BAD_REQUEST, "%s already has a meaning", name);
+        if (!strcmp(name, reserved_names[i]))
+            return error_set(err, ST_BAD_REQUEST, "%s already has a meaning", name);
 
     struct field *field = arena_alloc(arena, sizeof *field);
     *field = (struct field){.name = name,

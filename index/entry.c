@@ -133,7 +133,7 @@ enum status entry_make(struct entry *entry, const struct index *index, struct pa
                        struct arena *arena, const struct rowkey *key, const struct row *row,
                        struct error *err)
 {
-    record_start(&entry->record, index->dataset);
+    record_start(&entry->record, entry->dataset);
     record_set_number(&entry->record, FIELD_TIME, key_get_time(key->time));
     if (!codec_decode(row->body, PART_BODY, &index->carries, &entry->record))
         return error_set(err, ST_DAMAGED, "a record is malformed");

@@ -15,9 +15,10 @@
 
 enum { ENTRY_PREFIX_BYTES = 5, ENTRY_COLUMN_MAX_BYTES = 25 };
 
-/* Start with `(struct entry){.vault = ...}`, use it for many rows, and free `value`. */
+/* Zero it, set the first two, use it for many rows, and free `value`. */
 struct entry {
     struct vault *vault;
+    const struct dataset *dataset; /* the rows' item as it is now, which may have gained fields */
     struct key key;
     struct buffer value;
 

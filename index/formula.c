@@ -5,7 +5,7 @@
 
 #include "index/column.h"
 
-enum { QUOTIENT_DECIMALS = 4, MAX_DECIMALS = 6, MAX_DEPTH = 16 };
+enum { MAX_DEPTH = 16 };
 
 /* Beyond this a double no longer holds every whole number. */
 #define EXACT_LIMIT 9e15
@@ -97,7 +97,7 @@ static unsigned parse_product(struct parser *parser)
         if (!divides && !lexer_take(parser->lexer, "*"))
             return decimals;
         unsigned right = parse_factor(parser);
-        decimals = divides ? MAX(decimals, QUOTIENT_DECIMALS) : decimals + right;
+        decimals = divides ? DECIMALS_LIMIT : decimals + right;
         emit(parser, (struct formula_step){.operation = divides ? '/' : '*'});
     }
 }
@@ -122,7 +122,7 @@ enum status formula_parse(struct lexer *lexer, const struct dataset *dataset, st
     *formula = (struct formula){0};
     struct parser parser = {.lexer = lexer, .dataset = dataset, .arena = arena, .formula = formula};
     unsigned decimals = parse_sum(&parser);
-    formula->decimals = MIN(decimals, MAX_DECIMALS);
+    formula->decimals = MIN(decimals, DECIMALS_LIMIT);
     formula->scale = pow(10, formula->decimals);
     if (parser.err.status != ST_OK)
         *err = parser.err;

@@ -17,7 +17,7 @@ struct formula {
     struct formula_step steps[FORMULA_MAX_STEPS];
     size_t step_count;
     struct field_set inputs;
-    unsigned decimals; /* enough to hold the result exactly, but four for a quotient */
+    unsigned decimals; /* enough to hold the result exactly, up to DECIMALS_LIMIT */
     double scale;
 };
 

@@ -237,8 +237,8 @@ static void work_on(struct indexes *indexes, struct kept *kept)
     struct error err;
     kept->progress.cancelled = false;
     pthread_mutex_unlock(&indexes->lock);
-    enum status st = (state == STATE_BUILDING ? build_fill : build_empty)(
-        indexes->db->store, &kept->index, &kept->progress, &err);
+    enum status st = (state == STATE_BUILDING ? build_fill : build_empty)(indexes->db, &kept->index,
+                                                                          &kept->progress, &err);
     pthread_mutex_lock(&indexes->lock);
     if (kept->state != state || (st != ST_OK && indexes->stopping))
         return;
@@ -297,7 +297,7 @@ static enum status not_found(struct bytes name, struct error *err)
     return error_set(err, ST_NOT_FOUND, "there is no such index");
 }
 
-static enum status check_room(struct indexes *indexes, const struct index *index, struct error *err)
+static enum status check_new(struct indexes *indexes, const struct index *index, struct error *err)
 {
     if (find(indexes, bytes_of(index->name)) || !strcmp(index->name, BUILT_IN_INDEX) ||
         !strcmp(index->name, SEARCH_INDEX))
@@ -308,6 +308,8 @@ static enum status check_room(struct indexes *indexes, const struct index *index
         const struct column *column = &index->columns[i].column;
         const struct column *other =
             find_expression(indexes->now, index->dataset->number, bytes_of(column->field->name));
+        if (column->formula && dataset_field(index->dataset, bytes_of(column->field->name)))
+            return error_set(err, ST_BAD_REQUEST, "%s is already a field", column->field->name);
         if (other && !column_equal(column, other))
             return error_set(err, ST_INVALID, "%s already names another expression",
                              column->field->name);
@@ -321,7 +323,7 @@ enum status indexes_create(struct database *db, const json_t *spec, struct error
     if (kept_new(db, spec, &added, err) != ST_OK)
         return err->status;
     pthread_mutex_lock(&db->indexes->lock);
-    enum status st = check_room(db->indexes, &added->index, err);
+    enum status st = check_new(db->indexes, &added->index, err);
     if (st == ST_OK)
         st = apply(db->indexes, (struct change){.added = added}, err);
     else

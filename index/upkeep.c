@@ -43,6 +43,7 @@ static enum status turn_to_item(struct upkeep *upkeep, unsigned item, struct err
     if (!dataset)
         return error_set(err, ST_DAMAGED, "a record is of an unknown item");
     indexes_note_item(upkeep->db, item);
+    upkeep->entry.dataset = dataset;
     upkeep->built_in = indexes_built_in(upkeep->db, dataset);
     return ST_OK;
 }

@@ -113,6 +113,7 @@ static bool check_row(struct shard_check *check, struct patient *patient, const 
     check->records += !(row.flags & ROW_VOIDED);
     if (row.flags & ROW_VOIDED || patient->state & PATIENT_RESTRICTED)
         return true;
+    check->entry.dataset = dataset;
     bool sound =
         note_entry(check, SUM_BUILT_IN, indexes_built_in(check->db, dataset), patient, key, &row);
     for (size_t i = 0; sound && i < check->set->count; i++)

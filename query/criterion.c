@@ -6,9 +6,6 @@
 #include "base/text.h"
 #include "schema/group.h"
 
-/* Values are read to this many decimals, so that systolic.gt=139.5 is not rounded to 140. */
-enum { FINE_DECIMALS = 6 };
-
 bool comma_list_next(struct bytes *list, struct bytes *member)
 {
     if (!list->data)
@@ -20,14 +17,15 @@ bool comma_list_next(struct bytes *list, struct bytes *member)
     return true;
 }
 
-/* A number that falls between two that the field can hold gives `least` above `most`. */
+/* It is read finely, so that systolic.gt=139.5 is not rounded to 140. A number that falls between
+ * two that the field can hold gives `least` above `most`. */
 static enum status read_number(const struct rules *rules, const struct field *field,
                                struct bytes text, struct arena *arena, struct interval *interval,
                                struct error *err)
 {
     struct field fine = *field;
     int64_t step = 1;
-    for (; fine.decimals < FINE_DECIMALS; fine.decimals++)
+    for (; fine.decimals < DECIMALS_LIMIT; fine.decimals++)
         step *= 10;
     fine.small_unit = fine.mistaken_unit = NULL;
     fine.zero_is_missing = false;
