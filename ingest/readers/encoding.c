@@ -44,16 +44,30 @@ static size_t skip_ascii(struct bytes block, size_t at)
     return at;
 }
 
-/* Appends the words that are not plain ASCII, each with the byte that ends it. */
+/* uchardet 0.0.7 rules UTF-8 out at the first emoji, or any other character from U+10000 to
+ * U+1FFFF. */
+static bool misleads_uchardet(struct bytes word)
+{
+    for (size_t i = 0; i + 1 < word.len; i++)
+        if (word.data[i] == 0xF0 && word.data[i + 1] >> 4 == 0x9)
+            return true;
+    return false;
+}
+
+/* Appends the words that are not plain ASCII, each with a space after it. */
 static void sample_words(struct bytes block, size_t unparted_bytes, struct buffer *sample)
 {
     size_t end = 0;
     for (size_t at; sample->len < SAMPLE_BYTES && (at = skip_ascii(block, end)) < block.len;) {
         size_t start = at < unparted_bytes ? 0 : at;
+        bool marked = !start && block.data[0] >= 0xFE; /* as UTF-16, which that alone decides */
         for (end = MAX(at, unparted_bytes); end < block.len && !parts_words(block.data[end]);)
             end++;
         end = MIN(end, block.len);
-        buffer_add(sample, bytes_at(block.data + start, end - start));
+        struct bytes word = bytes_at(block.data + start, end - start);
+        if (!marked && misleads_uchardet(word))
+            continue;
+        buffer_add(sample, word);
         buffer_add_byte(sample, ' ');
     }
 }

@@ -84,6 +84,7 @@ static void test_encodings(void **state)
 {
     static const struct text_case cases[] = {
         {"one accent", BYTES("name\nJos\xC3\xA9\n"), "1:[name]\n2:[José]\n", {0}},
+        {"an emoji first", BYTES("✅👍,王\n"), "1:[✅👍][王]\n", {0}},
         {"UTF-16",
          BYTES("\xFF\xFE"
                "a\0,\0\x0A\x4E\n\0\x22\x4E"),
