@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "index/column.h"
+#include "schema/dataset_file.h"
 
 enum { MAX_DEPTH = 16 };
 

@@ -4,6 +4,7 @@
 
 #include "base/calendar.h"
 #include "base/text.h"
+#include "schema/dataset_file.h"
 #include "schema/group.h"
 
 bool comma_list_next(struct bytes *list, struct bytes *member)
