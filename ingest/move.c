@@ -101,19 +101,27 @@ enum status slot_unfold(struct slot *slot, uint32_t flags, struct error *err)
     return ST_OK;
 }
 
-/* The tie that this record once left for `key`, or else a new one. */
-static enum status find_room(struct slot *slot, const struct rowkey *key, struct tie **room,
-                             struct error *err)
+/* The tie that this record once left for where it is now; NULL if it was never in `to`. */
+static struct tie *former_room(const struct move *move, const struct tie *tie)
 {
-    for (*room = slot->ties; *room && *room < slot->ties + slot->count; ++*room) {
-        const struct rowkey *went = move_destination(&slot->key, tie_current(*room));
-        if (went && bytes_equal(KEY_BYTES(went), KEY_BYTES(key)))
-            return ST_OK;
+    struct rowkey key = slot_rowkey(move->from, tie);
+    for (size_t i = 0; i < move->to->count; i++) {
+        const struct rowkey *went =
+            move_destination(&move->to->key, tie_current(&move->to->ties[i]));
+        if (went && bytes_equal(KEY_BYTES(went), KEY_BYTES(&key)))
+            return &move->to->ties[i];
     }
-    if (slot->count == SLOT_MAX_TIES)
-        return error_set(err, ST_CONFLICT, "%s", SLOT_FULL);
-    *room = slot_add_tie(slot);
-    return ST_OK;
+    return NULL;
+}
+
+/* Whether the record gives way to a twin that moves with it. One that is going back does if it was
+ * folded when it left, so that the same one of the two is shown as before. */
+static bool gives_way(const struct move *move, const struct tie *tie)
+{
+    const struct tie *room = former_room(move, tie);
+    if (room && !(tie_current(room)->flags & ROW_BY_UNDO))
+        return room->versions[room->count - 2].row.flags & ROW_MOVED;
+    return is_folded(move->from, tie);
 }
 
 /* Sealed parts are bound to their key, and a spelling to its hospital, so both are made anew. */
@@ -153,12 +161,14 @@ static enum status move_record(struct move *move, struct tie *tie, struct error 
     struct entry entry;
     struct tie *twin = NULL;
     if (values && (slot_entry_of(move->from, tie, values, &entry, err) != ST_OK ||
-                   find_twin(move->to, &entry, !is_folded(move->from, tie), &twin, err) != ST_OK))
+                   find_twin(move->to, &entry, !gives_way(move, tie), &twin, err) != ST_OK))
         return err->status;
     struct rowkey twin_key = twin ? slot_rowkey(move->to, twin) : old_key;
-    struct tie *room = NULL;
-    if (find_room(move->to, &old_key, &room, err) != ST_OK)
-        return err->status;
+    struct tie *room = former_room(move, tie);
+    if (!room && move->to->count == SLOT_MAX_TIES)
+        return error_set(err, ST_CONFLICT, "%s", SLOT_FULL);
+    if (!room)
+        room = slot_add_tie(move->to);
 
     for (struct version *version = tie->versions; version < tie->versions + tie->count; version++) {
         if (!stands(&version->row))
@@ -183,12 +193,12 @@ enum status move_records(struct move *move, struct error *err)
     bool occupied = false;
     for (size_t i = 0; i < move->to->count; i++)
         occupied |= tie_is_live(&move->to->ties[i]);
-    /* Folded records go last, so that each finds its twin there. */
-    for (int folded = 0; folded <= 1; folded++) {
+    /* Those that give way go last, so that each finds its twin there. */
+    for (int last = 0; last <= 1; last++) {
         for (size_t i = 0; i < from->count; i++) {
             struct tie *tie = &from->ties[i];
             if ((!move->chosen || move->chosen[i]) && tie_standing(tie) &&
-                is_folded(from, tie) == folded && move_record(move, tie, err) != ST_OK)
+                gives_way(move, tie) == last && move_record(move, tie, err) != ST_OK)
                 return err->status;
         }
     }

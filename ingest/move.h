@@ -12,12 +12,13 @@
 #define INGEST_MOVE_H
 #include "ingest/slot.h"
 
-/* The slots are loaded, of one chart or of two, and the caller stores them. */
+/* The slots are loaded, of one chart or of two, and the caller stores them. The voids left
+ * behind take their chart's reason. */
 struct move {
     struct slot *from, *to;
     const bool *chosen;    /* for each tie of `from`; NULL for all */
     struct bytes identity; /* a PART_IDENTITY for every version; nothing to keep each one's own */
-    uint32_t flags;        /* for the voids left behind, which take their chart's reason */
+    uint32_t flags;        /* ROW_BY_UNDO if this takes a move back; otherwise 0 */
 
     /* Counts of the records that were not voided. */
     size_t moved, folded;

@@ -235,7 +235,7 @@ const struct command import_command = {
         "  suifang import old.csv --map 高压=systolic --date-order dmy",
     .options =
         (const struct command_option[]){
-            {"item", "ITEM", "what the rows are (default: by the header)", "item", false},
+            {"item", "ITEM", "what the rows are (default: hypertension_followup)", "item", false},
             {"hospital", "HOSPITAL", "for rows that name none", "hospital", false},
             {"id-type", "TYPE", "for rows that name none; 99 is a local identifier", "id_type",
              false},

@@ -7,6 +7,7 @@
 #include "base/json_text.h"
 #include "base/text.h"
 #include "ingest/import/tally.h"
+#include "schema/guard.h"
 #include "schema/json.h"
 #include "store/sealed_file.h"
 
@@ -71,7 +72,7 @@ static enum status turn_to(struct gathering *job, const struct intake_table *tab
     }
     for (size_t i = 0; table->columns && i < table->columns->column_count; i++)
         if (is_carried(table, i))
-            buffer_add_sized(header, table->columns->columns[i].heading);
+            buffer_add_sized(header, guard_remove(table->columns->columns[i].heading));
     bool added = false;
     job->table = table;
     job->part = map_add(&job->rejects->parts, buffer_bytes(header), &added);
@@ -88,10 +89,11 @@ static void add_table_cells(struct gathering *job, const struct intake_row *row)
     buffer_add_sized(&job->cells, buffer_bytes(&job->reason));
     for (size_t i = 0; i < row->cell_count; i++) {
         bool bound = table->columns && i < table->columns->column_count;
+        struct bytes text = bound
+                                ? table_resolve_cell(table->columns, i, &row->cells[i], &job->arena)
+                                : row->cells[i].text;
         if (is_carried(table, i))
-            buffer_add_sized(&job->cells, bound ? table_resolve_cell(table->columns, i,
-                                                                     &row->cells[i], &job->arena)
-                                                : row->cells[i].text);
+            buffer_add_sized(&job->cells, guard_remove(text));
     }
 }
 

@@ -98,7 +98,7 @@ def test_an_export_cut_short_leaves_no_file(suifang, tmp_path):
 
     for name in ("all.ndjson", "all.xlsx"):
         result = suifang("export", "--output", folder / name, status=1, preexec_fn=limit_files)
-        assert "too large" in result.stderr
+        assert "storage full" in result.stderr
     assert [(path.name, path.read_text()) for path in folder.iterdir()] == \
         [("all.ndjson", "an earlier export")]
 
@@ -120,7 +120,8 @@ def test_every_column_of_a_template_is_understood(labels, loaded, tmp_path):
     program, path = Program(loaded.data), tmp_path / "blank.xlsx"
     for dataset in loaded.client("admin").get("/v1/datasets").expect(200)["datasets"]:
         program("template", "--item", dataset["name"], "--labels", labels, "--output", path)
-        [table] = program("import", path, "--dry-run", "--json").json["tables"]
+        [table] = program("import", path, "--item", dataset["name"], "--dry-run",
+                          "--json").json["tables"]
         assert [column["field"] for column in table["columns"]] == \
             [field["name"] for field in dataset["fields"] if field["name"] not in ("item", "extra")]
 
