@@ -192,8 +192,9 @@ static void name_columns(struct table *table, const struct raw *headings)
         table->columns[i].heading = name;
         if (!name.len)
             name = bytes_of(arena_printf(arena, "column %zu", i + 1));
-        for (bool added = false; map_add(&used, name, &added) && !added;)
+        while (map_find(&used, name))
             name = bytes_of(arena_printf(arena, "%.*s (column %zu)", BYTES_ARGS(name), i + 1));
+        *(char *)map_add(&used, name, NULL) = 1;
         table->plan->extra_names[i] = name;
     }
     map_free(&used);
