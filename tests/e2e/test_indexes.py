@@ -197,11 +197,11 @@ def indexed(start_module_server):
 
 @pytest.mark.parametrize("query, indexes, records_read", [
     (f"hospital={HOSPITAL}&from=2015-01-03&fields=time,systolic,diastolic", ["hospital_time"], 0),
-    (f"hospital={HOSPITAL}&systolic.gte=165", ["hospital_time"], 21),
+    (f"hospital={HOSPITAL}&systolic.gte=165", ["hospital_time"], 20),
     (f"id_number={id_number(5)}&fields=name,time", ["by_id"], 0),
     ("pulse_pressure.gte=100&fields=pulse_pressure,systolic", ["by_pulse"], 0),
     ("weight=55&fields=bmi&total=true", ["by_weight"], 0),
-    ("sort=-heart_rate", ["by_rate"], 21),
+    ("sort=-heart_rate", ["by_rate"], 20),
     ("heart_rate=61&weight=55&sort=method&limit=1000", ["by_rate", "by_weight"], 21),
     ("sort=method", [], 3000),
 ])
