@@ -34,6 +34,7 @@ const struct command *const commands[] = {
     &token_create_command,
     &token_list_command,
     &token_revoke_command,
+    &generate_command,
     NULL,
 };
 /* clang-format on */

@@ -22,4 +22,5 @@ extern const struct command check_command;
 extern const struct command backup_command, restore_command;
 extern const struct command token_create_command, token_list_command, token_revoke_command;
 extern const struct command report_command, report_rules_command;
+extern const struct command generate_command;
 #endif
