@@ -68,7 +68,7 @@ void call_add_options(struct call *call, const struct invocation *invocation)
 /* The server's store is open already, so nothing else would notice a zone that it does not have. */
 static enum status check_zone(const struct store_options *store, struct error *err)
 {
-    struct manifest manifest;
+    struct manifest manifest = {0};
     if (!store->has_utc_offset)
         return ST_OK;
     if (manifest_read(store->folder, &manifest, err) != ST_OK)

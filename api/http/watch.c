@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -23,6 +24,8 @@ struct watch {
     pthread_cond_t changed;
     bool stopping;
     LIST_HEAD(, watched) connections;
+    struct pollfd *polled;
+    size_t polled_capacity;
     struct lingering lingering[LINGERING_MAX];
     size_t lingering_count;
 };
@@ -34,6 +37,25 @@ static void cut_before(struct watch *watch, int64_t now_us)
     LIST_FOREACH(watched, &watch->connections, link)
     if (watched->deadline_us <= now_us)
         shutdown(watched->fd, SHUT_RDWR);
+}
+
+/* The library takes a short read to mean that nothing is left, and so misses a hang-up that came
+ * with the last bytes. Shutting the side that has already ended makes it look again. */
+static void point_out_hang_ups(struct watch *watch)
+{
+    size_t count = 0;
+    struct watched *watched = NULL;
+    LIST_FOREACH(watched, &watch->connections, link)
+    {
+        watch->polled =
+            mem_grow(watch->polled, count, &watch->polled_capacity, sizeof *watch->polled);
+        watch->polled[count++] = (struct pollfd){.fd = watched->fd, .events = POLLRDHUP};
+    }
+    if (poll(watch->polled, count, 0) <= 0)
+        return;
+    for (size_t i = 0; i < count; i++)
+        if (watch->polled[i].revents & POLLRDHUP)
+            shutdown(watch->polled[i].fd, SHUT_RD);
 }
 
 static void drain_lingering(struct watch *watch, int64_t now_us)
@@ -58,6 +80,7 @@ static void *keep_watch(void *argument)
         int64_t now_us = clock_steady_us();
         if (now_us >= next_round_us) {
             cut_before(watch, now_us);
+            point_out_hang_ups(watch);
             next_round_us = now_us + (int64_t)ROUND_MS * 1000;
         }
         drain_lingering(watch, now_us);
@@ -90,6 +113,7 @@ void watch_stop(struct watch *watch)
     pthread_cond_signal(&watch->changed);
     pthread_mutex_unlock(&watch->lock);
     pthread_join(watch->thread, NULL);
+    free(watch->polled);
     free(watch);
 }
 

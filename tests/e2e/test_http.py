@@ -104,16 +104,20 @@ def test_large_bodies_share_a_budget_that_single_writes_do_not_need(server, admi
     start = head(server, "POST /v1/records/batch", f"Content-Length: {128 * MIB}")
 
     def try_a_batch():
-        return admin.post("/v1/records/batch", body=b"[" + b" " * (8 * MIB) + b"]")
+        """Only asks, so that it takes none of the budget from the bodies that are arriving."""
+        with dial(server) as asking:
+            asking.sendall(head(server, "POST /v1/records/batch", f"Content-Length: {9 * MIB}",
+                                "Expect: 100-continue"))
+            return asking.recv(1000)
 
     with ExitStack() as stack:
         for _ in range(4):
             connection = stack.enter_context(dial(server))
             connection.sendall(start + b" " * (126 * MIB))
-        wait_until(lambda: try_a_batch().status == 503, "the budget to fill")
-        assert try_a_batch().headers["Retry-After"] == "1"
+        wait_until(lambda: b" 503 " in try_a_batch(), "the budget to fill")
+        assert b"Retry-After: 1" in try_a_batch()
         admin.create(visit())
-    wait_until(lambda: try_a_batch().status == 200, "the budget to empty")
+    wait_until(lambda: b" 100 " in try_a_batch(), "the budget to empty")
 
 
 def test_idle_and_trickling_clients_are_dropped(start_server):
@@ -136,6 +140,19 @@ def test_idle_and_trickling_clients_are_dropped(start_server):
         assert list(pool.map(trickle, starts)) == [b""] * len(starts)
         assert idle.recv(1) == b""
     server.client().create(visit())
+
+
+def test_clients_that_hang_up_are_noticed_without_a_timeout(start_server):
+    server = start_server("--timeout", "3600", "--connections", "4")
+    record = json.dumps(visit()).encode()
+    start = head(server, "POST /v1/records", f"Content-Length: {len(record)}")
+    for _ in range(12):
+        with dial(server) as connection:
+            connection.sendall(start + record[:5])
+    with dial(server) as connection:
+        connection.sendall(start + record)
+        connection.shutdown(socket.SHUT_WR)
+        assert reply_on(connection).status == 201
 
 
 def test_4096_connections_at_once(server):
