@@ -130,7 +130,7 @@ class Postgres:
     @contextmanager
     def running(self) -> Iterator["Postgres"]:
         kept(self.folder, self._initialise)
-        settings = {**SETTINGS, "unix_socket_directories": self.folder}
+        settings: dict[str, object] = {**SETTINGS, "unix_socket_directories": self.folder}
         (self.folder / "postgresql.auto.conf").write_text(
             "".join(f"{name} = {literal(value)}\n" for name, value in settings.items()))
         self._as_owner("pg_ctl", "start", "-D", self.folder, "-l", self.folder / "log")

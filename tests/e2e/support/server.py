@@ -43,7 +43,9 @@ class Server:
                 stdin=subprocess.DEVNULL, stdout=log, stderr=log, **spawn_options)
 
         def ready():
-            assert self.process.poll() is None, f"the server did not start: {self.log[earlier:]}"
+            if self.process.poll() is not None:
+                self.process = None
+                raise AssertionError(f"the server did not start: {self.log[earlier:]}")
             return READY.search(self.log, earlier)
 
         self.url = wait_until(ready, "the server to listen")[1]
