@@ -16,6 +16,7 @@ static void make_pools(struct api *api)
     /* More threads than cores, so that a short job is not queued behind a few long ones. */
     size_t threads = 2 * thread_workers();
     api->pools[RUN_QUERY] = pool_new("query", threads, WAITING_MAX);
+    api->pools[RUN_ANALYSIS] = pool_new("analysis", threads, WAITING_MAX);
     api->pools[RUN_WRITE] = pool_new("write", threads, WAITING_MAX);
     api->pools[RUN_TASK] = pool_new("task", TASKS_MAX, WAITING_MAX);
     /* A waiting upload would keep its client waiting unanswered, for as long as the others take. */

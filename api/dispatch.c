@@ -136,12 +136,17 @@ static void run_step(struct exchange *exchange)
     exchange->status = step(&exchange->request, &exchange->error);
 }
 
+static bool has_deadline(const struct exchange *exchange)
+{
+    return exchange->step_run == RUN_QUERY || exchange->step_run == RUN_ANALYSIS;
+}
+
 static void run_step_on_worker(void *context)
 {
     struct exchange *exchange = context;
     if (exchange->request.api->stopping && exchange->step_run != RUN_WRITE)
         dispatch_refuse(exchange, ST_BUSY, "the server is stopping");
-    else if (exchange->step_run == RUN_QUERY && clock_steady_us() > exchange->request.deadline_us)
+    else if (has_deadline(exchange) && clock_steady_us() > exchange->request.deadline_us)
         dispatch_refuse(exchange, ST_BUSY, "the query waited too long for a worker");
     else
         run_step(exchange);
@@ -156,7 +161,7 @@ void dispatch_launch(struct exchange *exchange)
     if (exchange->decide) {
         st = commit_submit(request->db->store, &exchange->job, &err);
     } else {
-        if (exchange->step_run == RUN_QUERY)
+        if (has_deadline(exchange))
             request->deadline_us = clock_steady_us() + (int64_t)QUERY_DEADLINE_MS * 1000;
         st = pool_submit(request->api->pools[exchange->step_run], run_step_on_worker, exchange,
                          &err);

@@ -22,12 +22,13 @@ enum method { METHOD_GET, METHOD_POST, METHOD_PUT, METHOD_DELETE, METHOD_OTHER }
 
 /* Where a handler runs. Each kind of worker has threads of its own, so none holds up another. */
 enum run {
-    RUN_INLINE, /* on a connection's thread: it must never wait, so writes use request_commit */
-    RUN_QUERY,  /* a read that may be slow, and stops at `deadline_us` */
-    RUN_WRITE,  /* a write that may be large, and may wait in commit_run */
-    RUN_TASK,   /* work that takes as long as it takes, such as a check or an index build */
-    RUN_UPLOAD, /* the same, but started before the body has come: see request_read */
-    RUN_STREAM, /* the pieces of a response_stream */
+    RUN_INLINE,   /* on a connection's thread: it must never wait, so writes use request_commit */
+    RUN_QUERY,    /* a read that may be slow, and stops at `deadline_us` */
+    RUN_ANALYSIS, /* the same, where a user may ask for any amount of work: SQL and aggregates */
+    RUN_WRITE,    /* a write that may be large, and may wait in commit_run */
+    RUN_TASK,     /* work that takes as long as it takes, such as a check or an index build */
+    RUN_UPLOAD,   /* the same, but started before the body has come: see request_read */
+    RUN_STREAM,   /* the pieces of a response_stream */
     RUN_KINDS,
 };
 
@@ -72,7 +73,7 @@ struct request {
     struct buffer body;  /* empty under RUN_UPLOAD */
     int64_t body_bytes;  /* as declared, or -1 */
     int body_fd;         /* RUN_UPLOAD in process: the body's file, free to use directly; else -1 */
-    int64_t deadline_us; /* under RUN_QUERY, by clock_steady_us */
+    int64_t deadline_us; /* under RUN_QUERY or RUN_ANALYSIS, by clock_steady_us */
 
     struct arena arena; /* freed once the response has been sent */
     void *state;        /* the handler's own, to carry from one step to the next */

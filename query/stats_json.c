@@ -24,7 +24,7 @@ static enum status read_key(const struct stats_plan *plan, struct bytes key,
     for (size_t i = 0; i < plan->grouping_count; i++) {
         const struct stats_grouping *grouping = &plan->groupings[i];
         struct group_value *value = &values[i];
-        *value = (struct group_value){.word = stats_key_word(key, i)};
+        *value = (struct group_value){.word = (int64_t)be_get(key.data + 8 * i, 8)};
         if (value->word == STATS_BLANK)
             continue;
         if (grouping_is_text(grouping)) {

@@ -318,11 +318,12 @@ static void merge_summary(struct stats_part *part, struct summary *summary, bool
 /* Whether rendering `key` would stay within it, and within the plan's tables. */
 static bool key_is_sound(const struct stats_plan *plan, struct bytes key)
 {
-    struct decoder in = decoder_of(key);
+    struct decoder words = decoder_of(key);
+    struct decoder in = words;
     decode_bytes(&in, 8 * plan->grouping_count);
     for (size_t i = 0; i < plan->grouping_count && !in.failed; i++) {
         const struct stats_grouping *grouping = &plan->groupings[i];
-        uint64_t word = (uint64_t)stats_key_word(key, i);
+        uint64_t word = decode_be(&words, 8);
         if (word == STATS_BLANK)
             continue;
         if (grouping_is_text(grouping))

@@ -66,9 +66,4 @@ static inline bool grouping_is_text(const struct stats_grouping *grouping)
     return grouping->kind == BY_TEXT || grouping->kind == BY_PATIENT ||
            grouping->kind == BY_EACH_ENTRY;
 }
-
-static inline int64_t stats_key_word(struct bytes key, size_t grouping)
-{
-    return (int64_t)be_get(key.data + 8 * grouping, 8);
-}
 #endif

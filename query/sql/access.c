@@ -11,6 +11,7 @@ enum {
     RECORDS_A_PATIENT = 16,
     COST_OF_PATIENT = 50, /* in rows scanned */
     COST_OF_SEARCH = 1000,
+    COST_OF_FIRST_ROWS = 20000,
     USUAL_LIMIT = 100,
     LAST_COLUMN_BIT = 63,
 };
@@ -47,6 +48,11 @@ static void estimate(const struct sql_access *access, sqlite3_index_info *info)
             rows *= share;
             cost *= leads_an_index(access->table, column) ? share : 0.95;
         }
+    }
+    /* Under a LIMIT, a join that starts from rows in order stops early. */
+    if (access->order == SCAN_SORTED) {
+        rows = MIN(rows, (double)access->rows_wanted);
+        cost = MIN(cost, COST_OF_FIRST_ROWS);
     }
     info->estimatedRows = (sqlite3_int64)rows + 1;
     info->estimatedCost = cost + rows;
