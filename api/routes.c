@@ -35,6 +35,9 @@ const struct route routes[] = {
     {GET, "/v1/export", READERS, 0, "*", RUN_QUERY, export_get},
 
     {GET, "/v1/patients/{patient}", READERS, 0, "as_of labels", RUN_QUERY, patient_get},
+    {POST, "/v1/patients/{patient}/merge", ADMIN, DOCUMENT, "reason", RUN_WRITE, merge_post},
+    {DELETE, "/v1/patients/{patient}/merge", ADMIN, 0, "reason", RUN_WRITE, merge_delete},
+    {GET, "/v1/merges", ADMIN, 0, "", RUN_QUERY, merges_get},
     {GET, "/v1/reports/overdue", READERS, 0, WORK_PARAMS, RUN_QUERY, overdue_get},
     {GET, "/v1/reports/alerts", READERS, 0, WORK_PARAMS " rule", RUN_QUERY, alerts_get},
     {GET, "/v1/reports/{report}", READERS, 0, PERIOD_PARAMS "months format labels", RUN_QUERY,

@@ -51,4 +51,5 @@ route_handler backup_post;
 route_handler tokens_post, tokens_get, token_delete, token_self_get;
 route_handler patient_get, report_get, report_patients_get, overdue_get, alerts_get, rules_get,
     rules_put;
+route_handler merge_post, merge_delete, merges_get;
 #endif

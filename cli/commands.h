@@ -23,4 +23,5 @@ extern const struct command backup_command, restore_command;
 extern const struct command token_create_command, token_list_command, token_revoke_command;
 extern const struct command report_command, report_rules_command;
 extern const struct command generate_command;
+extern const struct command merge_command, merge_list_command, merge_undo_command;
 #endif

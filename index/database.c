@@ -4,6 +4,7 @@
 
 #include "index/indexes.h"
 #include "index/statistics.h"
+#include "store/survivors.h"
 
 enum status database_open(const struct store_options *options, struct database **db,
                           struct error *err)
@@ -12,6 +13,8 @@ enum status database_open(const struct store_options *options, struct database *
     opened->schema = schema_open();
     opened->statistics = statistics_new();
     enum status st = store_open(options, &opened->store, err);
+    if (st == ST_OK)
+        st = survivors_open(opened->store, &opened->survivors, err);
     if (st == ST_OK)
         st = indexes_open(opened, err);
     if (st != ST_OK) {
@@ -31,6 +34,7 @@ void database_close(struct database *db)
     store_close(db->store);
     indexes_free(db->indexes);
     statistics_free(db->statistics);
+    survivors_free(db->survivors);
     schema_close(db->schema);
     free(db);
 }

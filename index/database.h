@@ -7,6 +7,7 @@
 struct database {
     struct schema *schema;
     struct store *store;
+    struct survivors *survivors;
     struct indexes *indexes;
     struct statistics *statistics;
 };

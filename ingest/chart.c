@@ -42,6 +42,8 @@ const char *chart_refusal(const struct chart *chart)
         return "this patient was erased; an admin can lift the erasure";
     if (chart->patient.state & PATIENT_RESTRICTED)
         return "this patient's records are restricted; an admin can lift the restriction";
+    if (chart->patient.state & PATIENT_MERGED)
+        return "this patient was merged into another meanwhile; send the record again";
     return NULL;
 }
 

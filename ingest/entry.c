@@ -2,12 +2,14 @@
 
 #include "schema/dataset.h"
 #include "store/patient.h"
+#include "store/survivors.h"
 
 enum { LENGTH_BYTES = 4, PLACE_BYTES = 8, ORDER_BYTES = SLOT_BYTES + PLACE_BYTES };
 
 void packer_free(struct packer *packer)
 {
     map_free(&packer->hospitals);
+    map_free(&packer->survivors);
     buffer_free(&packer->part);
 }
 
@@ -26,6 +28,19 @@ static enum status permit(const struct caller *caller, const struct dataset *dat
         return error_set(err, ST_FORBIDDEN,
                          "a device may write only bp_reading, for its own patient and hospital");
     return ST_OK;
+}
+
+static void follow_merges(struct packer *packer, struct patient_key *patient)
+{
+    struct patient_key sent = *patient;
+    if (!survivors_resolve(packer->db->survivors, patient))
+        return;
+    bool added = false;
+    packer->survivors.value_size = sizeof *patient;
+    struct patient_key *first = map_add(&packer->survivors, KEY_BYTES(&sent), &added);
+    if (added)
+        *first = *patient;
+    *patient = *first;
 }
 
 /* A hospital is remembered only once a record is permitted, so no refused one is entered.
@@ -53,6 +68,8 @@ static enum status make_key(struct packer *packer, const struct record **given,
     key_put_time(key->time, record->values[FIELD_TIME].number);
 
     st = permit(&packer->caller, record->dataset, key, err);
+    if (st == ST_OK)
+        follow_merges(packer, &key->patient);
     if (st == ST_OK && !known) {
         resolved.text = arena_copy(&packer->hospitals.arena, resolved.text);
         packer->hospitals.value_size = sizeof resolved;
@@ -83,9 +100,23 @@ enum status entry_pack(struct packer *packer, const struct record *record, uint6
     return ST_OK;
 }
 
+static enum status confirm_merges(const struct packer *packer, struct txn *txn, struct error *err)
+{
+    for (size_t i = 0; i < packer->survivors.count; i++) {
+        struct patient_key patient;
+        bytes_put(patient.bytes, packer->survivors.entries[i].key);
+        if (survivors_follow_in(txn, &patient, NULL, err) != ST_OK)
+            return err->status;
+        if (!patient_key_equal(&patient, packer->survivors.entries[i].value))
+            return error_set(err, ST_BUSY,
+                             "could not store the records: a patient's merge changed meanwhile");
+    }
+    return ST_OK;
+}
+
 enum status packer_enter_hospitals(const struct packer *packer, struct txn *txn, struct error *err)
 {
-    enum status st = ST_OK;
+    enum status st = confirm_merges(packer, txn, err);
     for (size_t i = 0; i < packer->hospitals.count && st == ST_OK; i++)
         st = hospitals_enter(txn, packer->hospitals.entries[i].value, err);
     return st;

@@ -25,6 +25,7 @@ struct packer {
     struct database *db;
     struct caller caller;
     struct map hospitals; /* text to struct hospital */
+    struct map survivors; /* a merged identity's key to the one that its entries were given */
     struct buffer part;
 };
 
@@ -34,7 +35,8 @@ void packer_free(struct packer *packer);
 MUST_CHECK enum status entry_pack(struct packer *packer, const struct record *record,
                                   uint64_t place, struct buffer *out, struct error *err);
 
-/* Enters the new hospitals of the entries packed so far. */
+/* Enters the new hospitals of the entries packed so far. ST_BUSY if a join or a merge has made
+ * one of their keys wrong since. */
 MUST_CHECK enum status packer_enter_hospitals(const struct packer *packer, struct txn *txn,
                                               struct error *err);
 

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "query/estimate.h"
+#include "store/survivors.h"
 
 enum {
     COST_ROW = 30,         /* passed in a scan */
@@ -203,8 +204,11 @@ static bool plan_patients(struct planner *planner, const struct criterion *crite
         struct record record;
         struct error not_resident;
         if (normalise_resident_id(&rules, criterion->texts[i], planner->arena, &record,
-                                  &not_resident) == ST_OK)
-            patient_key_of(filter->vault, &record, &plan->patients[plan->patient_count++]);
+                                  &not_resident) != ST_OK)
+            continue;
+        struct patient_key *patient = &plan->patients[plan->patient_count++];
+        patient_key_of(filter->vault, &record, patient);
+        survivors_resolve(filter->db->survivors, patient);
     }
     return true;
 }

@@ -25,6 +25,11 @@ struct patient_key {
     uint8_t bytes[PATIENT_BYTES];
 };
 
+static inline bool patient_key_equal(const struct patient_key *a, const struct patient_key *b)
+{
+    return !memcmp(a, b, sizeof *a);
+}
+
 /* Never all zeros. */
 struct hospital_key {
     uint8_t bytes[HOSPITAL_BYTES];

@@ -76,21 +76,27 @@ enum status patient_identity(struct vault *vault, struct patient *patient, size_
     return st;
 }
 
+void patient_put_spelling(struct txn *txn, struct patient *patient, size_t spelling,
+                          struct bytes identity)
+{
+    patient->spellings[spelling].identity = identity;
+    struct key stored;
+    struct bytes key = key_of_spelling(&stored, &patient->key, spelling);
+    struct buffer value = {0};
+    buffer_add(&value, KEY_BYTES(&patient->spellings[spelling].hospital));
+    vault_seal(store_vault(txn_store(txn)), key, identity, &value);
+    txn_put(txn, key, buffer_bytes(&value));
+    buffer_free(&value);
+}
+
 uint32_t patient_add_spelling(struct txn *txn, struct patient *patient,
                               const struct hospital_key *hospital, struct bytes identity,
                               struct arena *arena)
 {
     size_t number = patient->spelling_count;
     assert(number < PATIENT_MAX_SPELLINGS);
-    *next_spelling(patient, arena) = (struct spelling){*hospital, BYTES_NONE, identity};
-
-    struct key stored;
-    struct bytes key = key_of_spelling(&stored, &patient->key, number);
-    struct buffer value = {0};
-    buffer_add(&value, KEY_BYTES(hospital));
-    vault_seal(store_vault(txn_store(txn)), key, identity, &value);
-    txn_put(txn, key, buffer_bytes(&value));
-    buffer_free(&value);
+    *next_spelling(patient, arena) = (struct spelling){.hospital = *hospital};
+    patient_put_spelling(txn, patient, number, identity);
     return (uint32_t)number;
 }
 

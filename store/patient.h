@@ -2,7 +2,7 @@
  * so one seek reads them all: a state, only if it is unusual, and then the spellings.
  *
  * A spelling is one hospital's way of writing the identity (PART_IDENTITY), sealed. Spellings are
- * numbered from 0 with no gaps, and never change.
+ * numbered from 0 with no gaps, and change only when a merge is undone.
  */
 #ifndef STORE_PATIENT_H
 #define STORE_PATIENT_H
@@ -16,6 +16,7 @@ enum { PATIENT_MAX_SPELLINGS = 4096 };
 enum patient_state {
     PATIENT_ERASED = 1,     /* nothing else is kept, and new records are refused */
     PATIENT_RESTRICTED = 2, /* kept, but out of every read and report */
+    PATIENT_MERGED = 4,     /* its records are another patient's now: store/survivors.h */
 };
 
 struct spelling {
@@ -53,6 +54,10 @@ MUST_CHECK enum status patient_identity(struct vault *vault, struct patient *pat
 uint32_t patient_add_spelling(struct txn *txn, struct patient *patient,
                               const struct hospital_key *hospital, struct bytes identity,
                               struct arena *arena);
+
+/* Stores `identity`, borrowed in the same way, in place of that spelling's. */
+void patient_put_spelling(struct txn *txn, struct patient *patient, size_t spelling,
+                          struct bytes identity);
 
 void patient_put_state(struct txn *txn, const struct patient_key *key, uint32_t state);
 #endif

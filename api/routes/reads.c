@@ -6,6 +6,7 @@
 #include "api/routes.h"
 #include "base/words.h"
 #include "query/page.h"
+#include "store/survivors.h"
 
 #define PAGE_PARAMS "limit offset cursor total explain labels"
 #define LIST_PARAMS PAGE_PARAMS " fields sort order"
@@ -65,6 +66,7 @@ static enum status respond_history(struct request *request, struct error *err)
     query.has_patient = true;
     if (param_patient(request, request->path_params[0], &query.patient, err) != ST_OK)
         return err->status;
+    survivors_resolve(request->db->survivors, &query.patient);
     return respond_page(request, &query, request->state, err);
 }
 

@@ -8,6 +8,7 @@
 #include "query/care/lists.h"
 #include "query/care/summary.h"
 #include "store/hospitals.h"
+#include "store/survivors.h"
 
 enum { FIRST_YEAR = 1900, LAST_YEAR = 2999, UNCALLED_MAX_DAYS = 3650 };
 
@@ -184,6 +185,7 @@ enum status patient_get(struct request *request, struct error *err)
     if (read_day(request, "as_of", false, &query.day, err) != ST_OK ||
         param_patient(request, request->path_params[0], &query.patient, err) != ST_OK)
         return err->status;
+    survivors_resolve(request->db->survivors, &query.patient);
     struct summary summary;
     enum status st = summary_read(&query, &summary, err);
     if (st == ST_OK && !summary.found)

@@ -22,6 +22,7 @@ struct summary {
     bool gave_shared; /* as scan_gave_shared */
     struct timeline timeline;
     struct stated identity[FIELD_SEX + 1];
+    bool has_own_document;
     struct stated call;
     struct buffer scratch;
 };

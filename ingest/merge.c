@@ -1,0 +1,242 @@
+#include "ingest/merge.h"
+
+#include "base/clock.h"
+#include "index/walk.h"
+#include "ingest/move.h"
+#include "schema/json.h"
+#include "store/catalogue.h"
+#include "store/survivors.h"
+
+struct job {
+    struct merge *merge;
+    struct chart from, to;
+    /* When parting: for each of the survivor's spellings, whether it is of the one who leaves. */
+    bool *leaving;
+};
+
+static enum status open_job(struct job *job, struct txn *txn, const struct patient_key *from,
+                            const struct patient_key *to, struct error *err)
+{
+    struct merge *merge = job->merge;
+    chart_open(&job->from, merge->db, txn, &merge->options);
+    chart_open(&job->to, merge->db, txn, &merge->options);
+    chart_turn_to(&job->from, from);
+    chart_turn_to(&job->to, to);
+    job->to.patient.state &= ~(uint32_t)PATIENT_MERGED;
+    const char *refusal = chart_refusal(&job->from);
+    if (refusal || (refusal = chart_refusal(&job->to)))
+        return error_set(err, ST_CONFLICT, "%s", refusal);
+    if (!job->from.patient.spelling_count || !job->to.patient.spelling_count)
+        return error_set(err, ST_NOT_FOUND, "there is no such patient");
+    return ST_OK;
+}
+
+static void close_job(struct job *job)
+{
+    chart_close(&job->from);
+    chart_close(&job->to);
+}
+
+static enum status read_spelling(struct chart *chart, size_t spelling, struct record *identity,
+                                 struct error *err)
+{
+    struct bytes encoded;
+    if (patient_identity(chart->vault, &chart->patient, spelling, &chart->arena, &encoded, err) !=
+        ST_OK)
+        return err->status;
+    record_start(identity, NULL);
+    if (!codec_decode(encoded, PART_IDENTITY, NULL, identity))
+        return error_set(err, ST_DAMAGED, "a patient's identity is malformed");
+    return ST_OK;
+}
+
+/* A patient's first spelling is always its own. This is its document, without name or phone. */
+static enum status own_document(struct chart *chart, struct bytes *document, struct error *err)
+{
+    struct record identity;
+    if (read_spelling(chart, 0, &identity, err) != ST_OK)
+        return err->status;
+    for (unsigned field = FIELD_NAME; field <= FIELD_RECORD_NUMBER; field++)
+        field_set_remove(&identity.present, field);
+    struct buffer encoded = {0};
+    codec_encode(&identity, PART_IDENTITY, &encoded);
+    *document = arena_copy(&chart->arena, buffer_bytes(&encoded));
+    buffer_free(&encoded);
+    return ST_OK;
+}
+
+/* A record belongs to the identity that its first version came under. One that was corrected under
+ * the other must not carry that one's name and number away. */
+static enum status choose_leavers(struct job *job, struct move *move, bool *chosen,
+                                  struct error *err)
+{
+    bool mixed = false;
+    for (size_t i = 0; i < move->from->count; i++) {
+        const struct tie *tie = &move->from->ties[i];
+        bool is_first = true;
+        chosen[i] = false;
+        for (size_t n = 0; n < tie->count; n++) {
+            const struct row *row = &tie->versions[n].row;
+            if (row->spelling >= job->from.patient.spelling_count)
+                return error_set(err, ST_DAMAGED, "a record's identity is missing");
+            if (!row->sources.len)
+                continue;
+            chosen[i] |= is_first && job->leaving[row->spelling];
+            mixed |= chosen[i] && !job->leaving[row->spelling];
+            is_first = false;
+        }
+    }
+    move->chosen = chosen;
+    return mixed ? own_document(&job->to, &move->identity, err) : ST_OK;
+}
+
+static enum status move_slot(struct job *job, struct rowkey key, struct slot *from, struct slot *to,
+                             struct error *err)
+{
+    struct move move = {.from = from, .to = to};
+    bool chosen[SLOT_MAX_TIES];
+    if (slot_load(from, &job->from, &key, err) != ST_OK)
+        return err->status;
+    key.patient = job->to.patient.key;
+    if (slot_load(to, &job->to, &key, err) != ST_OK ||
+        (job->leaving && choose_leavers(job, &move, chosen, err) != ST_OK) ||
+        move_records(&move, err) != ST_OK || slot_store(from, err) != ST_OK)
+        return err->status;
+    job->merge->moved += move.moved;
+    job->merge->folded += move.folded;
+    job->merge->conflicting += move.conflicting;
+    return slot_store(to, err);
+}
+
+static enum status move_slots(struct job *job, struct error *err)
+{
+    struct slot from = {0};
+    struct slot to = {0};
+    struct key passed;
+    struct iter *rows = iter_new(job->from.iter->view);
+    iter_seek(rows, key_of_spelling(&passed, &job->from.patient.key, PATIENT_MAX_SPELLINGS));
+    enum status st = ST_OK;
+    for (const struct rowkey *key; st == ST_OK && (key = walk_row(rows, &job->from.patient));
+         iter_next(rows))
+        if (!key->tie)
+            st = move_slot(job, *key, &from, &to, err);
+    iter_free(rows);
+    slot_free(&from);
+    slot_free(&to);
+    return st;
+}
+
+static json_t *handle_of(const struct patient_key *patient)
+{
+    char handle[2 * PATIENT_BYTES];
+    hex_encode(handle, KEY_BYTES(patient));
+    return json_stringn(handle, sizeof handle);
+}
+
+static void enter_merge(const struct merge *merge, struct txn *txn)
+{
+    json_t *document =
+        json_pack("{so so so sI sI}", "patient", handle_of(&merge->patient), "into",
+                  handle_of(&merge->into), "reason", json_of_bytes(merge->options.reason), "author",
+                  (json_int_t)merge->options.caller.author, "time_ms", (json_int_t)clock_now_ms());
+    catalogue_put(txn, MERGE_KIND, KEY_BYTES(&merge->patient), document);
+    json_decref(document);
+    patient_put_state(txn, &merge->patient, PATIENT_MERGED);
+}
+
+static enum status decide_merge(void *context, struct txn *txn, struct error *err)
+{
+    struct job job = {.merge = context};
+    struct merge *merge = job.merge;
+    struct patient_key survivor = merge->patient;
+    if (survivors_follow_in(txn, &survivor, NULL, err) != ST_OK ||
+        survivors_follow_in(txn, &merge->into, NULL, err) != ST_OK)
+        return err->status;
+    if (patient_key_equal(&merge->into, &merge->patient))
+        return error_set(err, ST_CONFLICT, "these two are one patient already");
+    if (!patient_key_equal(&survivor, &merge->patient)) {
+        error_set(err, ST_CONFLICT, "this identity is merged already");
+        return error_hint(err, "Unmerge it first, or merge the patient that it is now part of.");
+    }
+    enum status st = open_job(&job, txn, &merge->patient, &merge->into, err);
+    if (st == ST_OK)
+        st = move_slots(&job, err);
+    if (st == ST_OK)
+        enter_merge(merge, txn);
+    close_job(&job);
+    return st;
+}
+
+static enum status find_leaving_spellings(struct job *job, struct txn *txn, struct error *err)
+{
+    struct chart *chart = &job->from;
+    job->leaving = arena_zeroed(&chart->arena, chart->patient.spelling_count, sizeof(bool));
+    for (size_t i = 0; i < chart->patient.spelling_count; i++) {
+        struct record identity;
+        struct patient_key key;
+        if (read_spelling(chart, i, &identity, err) != ST_OK)
+            return err->status;
+        patient_key_of(chart->vault, &identity, &key);
+        if (survivors_follow_in(txn, &key, &job->merge->patient, err) != ST_OK)
+            return err->status;
+        job->leaving[i] = patient_key_equal(&key, &job->merge->patient);
+    }
+    return ST_OK;
+}
+
+/* Left as they are, they would give the survivor another person's name and phone. */
+static enum status forget_leaving_spellings(struct job *job, struct txn *txn, struct error *err)
+{
+    struct chart *chart = &job->from;
+    struct bytes document = BYTES_NONE;
+    enum status st = own_document(chart, &document, err);
+    for (uint32_t i = 0; st == ST_OK && i < chart->patient.spelling_count; i++) {
+        if (!job->leaving[i])
+            continue;
+        if (upkeep_spelling(chart->upkeep, &chart->patient, i, false, err) != ST_OK)
+            return err->status;
+        patient_put_spelling(txn, &chart->patient, i, document);
+        st = upkeep_spelling(chart->upkeep, &chart->patient, i, true, err);
+    }
+    return st;
+}
+
+static enum status decide_unmerge(void *context, struct txn *txn, struct error *err)
+{
+    struct job job = {.merge = context};
+    struct merge *merge = job.merge;
+    merge->into = merge->patient;
+    if (survivors_follow_in(txn, &merge->into, NULL, err) != ST_OK)
+        return err->status;
+    if (patient_key_equal(&merge->into, &merge->patient)) {
+        error_set(err, ST_NOT_FOUND, "this identity is not merged into another");
+        return error_hint(err, "Name the identity that was merged, not the one that survived.");
+    }
+    enum status st = open_job(&job, txn, &merge->into, &merge->patient, err);
+    if (st == ST_OK)
+        st = find_leaving_spellings(&job, txn, err);
+    if (st == ST_OK)
+        st = move_slots(&job, err);
+    if (st == ST_OK)
+        st = forget_leaving_spellings(&job, txn, err);
+    catalogue_delete(txn, MERGE_KIND, KEY_BYTES(&merge->patient));
+    patient_put_state(txn, &merge->patient, 0);
+    close_job(&job);
+    return st;
+}
+
+enum status merge_patient(struct merge *merge, struct error *err)
+{
+    struct survivors *survivors = merge->db->survivors;
+    struct patient_key survivor = merge->patient;
+    survivors_resolve(survivors, &merge->into);
+    if (survivors_resolve(survivors, &survivor) && patient_key_equal(&survivor, &merge->into))
+        return ST_OK;
+    return survivors_change(survivors, &merge->patient, &merge->into, decide_merge, merge, err);
+}
+
+enum status unmerge_patient(struct merge *merge, struct error *err)
+{
+    return survivors_change(merge->db->survivors, &merge->patient, NULL, decide_unmerge, merge,
+                            err);
+}
