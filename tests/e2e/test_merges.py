@@ -1,0 +1,131 @@
+"""Merging two identities of one person, and parting them."""
+import pytest
+from support import OTHER_HOSPITAL, PATIENT, csv_of, id_number, reading, visit
+
+OLD = id_number(7)
+OLD_RECORDS = [visit(OLD, "2024-01-10", name="李秀英", phone="13800000007"),
+               visit(OLD, "2024-09-01", name="李秀英", hospital=OTHER_HOSPITAL)]
+
+
+def merge(client, patient=OLD, into=PATIENT):
+    return client.post(f"/v1/patients/{patient}/merge", {"into": into}, reason="one person")
+
+
+def unmerge(client, patient=OLD):
+    return client.delete(f"/v1/patients/{patient}/merge", reason="two people")
+
+
+def times(client, patient):
+    return [record["time"][:10] for record in client.history(patient)]
+
+
+def search(client, **params):
+    return [found["patient"] for found in client.rows("/v1/patients", "patients", **params)]
+
+
+def managed(client):
+    return client.get("/v1/reports/national", year=2024).expect(200)["total"]["managed"]
+
+
+@pytest.fixture
+def survivor(admin):
+    admin.create_all(OLD_RECORDS)
+    return admin.create(visit())["patient"]
+
+
+def test_a_merge_makes_one_patient_and_survives_a_crash(server, admin, suifang, survivor):
+    assert merge(admin).expect(200)["moved"] == 2
+    server.kill()
+    server.start()
+    assert times(admin, PATIENT) == ["2024-09-01", "2024-03-05", "2024-01-10"]
+    assert admin.history(OLD) == admin.history(PATIENT)
+    assert managed(admin) == 1
+    assert search(admin) == search(admin, name="李秀英") == search(admin, id_number=OLD) == [survivor]
+    summary = admin.get(f"/v1/patients/{OLD}").expect(200)
+    assert (summary["patient"], summary["id_number"], summary["visits"]) == (survivor, PATIENT, 3)
+    assert admin.post("/v1/records/batch", OLD_RECORDS).expect(200)["duplicate"] == 2
+    assert admin.create(visit(OLD, "2024-10-01"))["patient"] == survivor
+    assert merge(admin).expect(200)["moved"] == 0
+    assert [m["reason"] for m in admin.get("/v1/merges").json["merges"]] == ["one person"]
+    suifang("check")
+
+
+def test_parting_gives_back_what_came_under_each(server, admin, suifang, survivor):
+    ids = [record["id"] for record in admin.history(OLD)]
+    before = admin.rows("/v1/patients", "patients", id_number=PATIENT)
+    merge(admin).expect(200)
+    admin.create_all([visit(OLD, "2024-10-01"), visit(PATIENT, "2024-11-01")])
+    assert unmerge(admin).expect(200)["moved"] == 3
+    for _ in range(2):
+        assert times(admin, PATIENT) == ["2024-11-01", "2024-03-05"]
+        assert [record["id"] for record in admin.history(OLD)][1:] == ids
+        assert admin.rows("/v1/patients", "patients", id_number=PATIENT) == before
+        assert survivor not in search(admin, name="李秀英") + search(admin, id_number=OLD)
+        assert admin.post("/v1/records/batch", OLD_RECORDS).expect(200)["duplicate"] == 2
+        assert managed(admin) == 2
+        server.kill()
+        server.start()
+    assert merge(admin).expect(200)["moved"] == 3
+    suifang("check")
+
+
+def test_equal_records_count_once_and_different_ones_are_both_kept(admin):
+    old = id_number(2, "1956-03-12")
+    assert old[6:14] == PATIENT[6:14] and int(old[16]) % 2 == int(PATIENT[16]) % 2
+    admin.create_all([visit(), visit(old), visit(time="2024-04-01"),
+                      visit(old, "2024-04-01", systolic=170)])
+    reply = merge(admin, old).expect(200)
+    assert (reply["moved"], reply["folded"], reply["conflicting"]) == (1, 1, 1)
+    assert times(admin, PATIENT) == ["2024-04-01", "2024-04-01", "2024-03-05"]
+    unmerge(admin, old).expect(200)
+    assert times(admin, PATIENT) == times(admin, old) == ["2024-04-01", "2024-03-05"]
+
+
+def test_a_void_stays_void(admin, survivor):
+    admin.delete(f"/v1/records/{admin.history(OLD)[0]['id']}", headers={"If-Match": '"1"'},
+                 reason="wrong").expect(200)
+    for change, expected in (merge, ["2024-03-05", "2024-01-10"]), (unmerge, ["2024-01-10"]):
+        change(admin).expect(200)
+        assert admin.post("/v1/records/batch", OLD_RECORDS).expect(200)["duplicate"] == 2
+        assert times(admin, OLD) == expected
+
+
+def test_a_chain_of_merges_parts_at_any_link(admin, survivor):
+    last = id_number(8)
+    admin.create(visit(last, "2024-12-01"))
+    merge(admin).expect(200)
+    merge(admin, PATIENT, last).expect(200)
+    assert len(times(admin, OLD)) == 4
+    merge(admin, last, OLD).expect(409)
+    unmerge(admin, PATIENT).expect(200)
+    assert (len(times(admin, OLD)), len(times(admin, last))) == (3, 1)
+    merge(admin, PATIENT, last).expect(200)
+    unmerge(admin, OLD).expect(200)
+    assert (len(times(admin, OLD)), len(times(admin, last))) == (2, 2)
+
+
+def test_an_import_can_be_undone_after_a_merge(admin, suifang, tmp_path):
+    path = tmp_path / "old.csv"
+    path.write_text(csv_of(OLD_RECORDS))
+    number = suifang("import", path, "--json").json["import"]
+    admin.create(visit())
+    merge(admin).expect(200)
+    assert suifang("import", path, "--json", "--dry-run").json["duplicate"] == 2
+    suifang("imports", "undo", number)
+    assert times(admin, PATIENT) == ["2024-03-05"]
+
+
+def test_a_device_bound_to_the_old_identity_goes_on_working(admin, device, survivor):
+    into = merge(admin, PATIENT, OLD).expect(200)["into"]
+    assert device.create(reading())["patient"] == into
+
+
+def test_what_is_refused(admin, clinic, survivor):
+    merge(clinic).expect(403)
+    admin.post(f"/v1/patients/{OLD}/merge", {"into": PATIENT}).expect(400)
+    admin.post(f"/v1/patients/{OLD}/merge", {}, reason="x").expect(422)
+    merge(admin, OLD, OLD).expect(409)
+    merge(admin, OLD, id_number(9)).expect(404)
+    merge(admin, id_number(9)).expect(404)
+    unmerge(admin).expect(404)
+    assert managed(admin) == 2

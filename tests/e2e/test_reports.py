@@ -1,0 +1,202 @@
+"""The register, reports and work lists, on cases small enough to check by eye."""
+import io
+import os
+import re
+import subprocess
+import zipfile
+
+import pytest
+from support import HOSPITAL, OTHER_HOSPITAL, PATIENT, id_number, reading, visit
+from support.program import BINARY, ROOT
+
+
+def event(kind, time, patient=PATIENT, **fields):
+    return {"item": "care_event", "id_number": patient, "hospital": HOSPITAL, "time": time,
+            "event": kind, **fields}
+
+
+def listed(client, name, **params):
+    return client.rows(f"/v1/reports/{name}", "patients", **params)
+
+
+def total(client, name, **params):
+    return client.get(f"/v1/reports/{name}", **params).expect(200)["total"]
+
+
+def summary(client, patient=PATIENT, **params):
+    return client.get(f"/v1/patients/{patient}", **params).expect(200)
+
+
+def test_a_late_entered_older_visit_does_not_move_the_due_date(admin):
+    admin.create(visit(time="2024-03-20", next_visit="2024-04-03"))
+    admin.create(visit(time="2024-01-10", next_visit="2024-04-10"))
+    assert listed(admin, "overdue", as_of="2024-04-03") == []
+    assert [p["days_overdue"] for p in listed(admin, "overdue", as_of="2024-04-05")] == [2]
+    admin.create(event("died", "2024-04-04"))
+    assert listed(admin, "overdue", as_of="2024-04-05") == []
+    assert summary(admin)["status"] == "died"
+
+
+def test_the_summary_follows_corrections_and_voids(admin):
+    admin.create(visit(time="2024-01-10", systolic=128, diastolic=78, phone="13800000001"))
+    latest = admin.create(visit(time="2024-03-20", systolic=165, hospital=OTHER_HOSPITAL))
+    admin.create(event("called", "2024-07-01", result="无人接听"))
+    expected = {"id_number": PATIENT, "phone": "13800000001", "hospital": OTHER_HOSPITAL,
+                "status": "active", "enrolled": "2024-01-10", "visits": 2, "systolic": 165,
+                "grade": "grade_2", "controlled": False, "age": 68, "next_due": "2024-06-20",
+                "days_overdue": 12, "last_call": {"time": "2024-07-01", "result": "无人接听"}}
+    assert expected.items() <= summary(admin, as_of="2024-07-02").items()
+
+    path = f"/v1/records/{latest['id']}"
+    admin.put(path, visit(time="2024-03-20", systolic=149, diastolic=89, hospital=OTHER_HOSPITAL),
+              headers={"If-Match": '"1"'}, reason="typo").expect(200)
+    assert summary(admin)["controlled"] is True
+    admin.delete(path, headers={"If-Match": '"2"'}, reason="wrong patient").expect(200)
+    assert {"hospital": HOSPITAL, "systolic": 128}.items() <= summary(admin).items()
+    admin.get(f"/v1/patients/{id_number(1)}").expect(404)
+
+
+def test_home_readings_are_averaged_and_count_nowhere_else(admin):
+    admin.create(visit(time="2024-01-10", systolic=120, diastolic=70))
+    admin.create_all([reading(time=f"2024-06-{day:02}T07:00:00", systolic=systolic, diastolic=80)
+                      for day, systolic in [(1, 200), (2, 134), (5, 135), (8, 136)]])
+    home = summary(admin)["home"]
+    assert (home["systolic"], home["days"], home["controlled"]) == (135, 3, False)
+    early = summary(admin, as_of="2024-06-01")["home"]
+    assert (early["controlled"], early["latest_critical"]) == (None, True)
+    assert total(admin, "national", year=2024)["controlled"] == 1
+    assert len(listed(admin, "overdue", as_of="2024-06-09")) == 1
+    assert listed(admin, "alerts", as_of="2024-06-01") == []
+
+
+def test_the_hearts_guide_examples(admin):
+    admin.create(visit(time="2023-03-31"))
+    assert total(admin, "hearts", month="2024-02")["under_care"] == 1
+    assert total(admin, "hearts", month="2024-03")["lost"] == 1
+    admin.create(event("died", "2025-01-01"))
+    assert total(admin, "hearts", month="2024-02")["registered"] == 0
+
+    for patient, systolic, diastolic in [(1, 140, 80), (2, 130, 90), (3, 139, 89)]:
+        admin.create_all([visit(patient, day, systolic=systolic, diastolic=diastolic)
+                          for day in ("2024-01-31", "2024-02-01")])
+    series = admin.get("/v1/reports/hearts", month="2024-05", months=3).expect(200)["series"]
+    names = "newly_registered", "controlled", "uncontrolled", "missed", "control_rate"
+    assert {month["month"]: [month["total"][name] for name in names] for month in series} == {
+        "2024-03": [3, 0, 0, 0, None], "2024-04": [0, 1, 2, 0, 33.3], "2024-05": [0, 0, 0, 3, 0]}
+
+
+def test_quality_flags(admin):
+    admin.create_all(
+        [visit(n, "2024-06-28", systolic=130, diastolic=80) for n in range(20)]
+        + [visit(n, "2024-06-01", systolic=131, diastolic=89, hospital=OTHER_HOSPITAL)
+           for n in range(20, 40)])
+    rows = admin.get("/v1/reports/quality", month="2024-06").expect(200)["rows"]
+    assert [row["flags"] for row in rows] == [["rounding"], ["silent", "heaping"]]
+
+
+@pytest.mark.parametrize("systolic, diastolic, critical",
+                         [(179, 109, False), (180, 90, True), (150, 110, True)])
+def test_an_ingest_reply_carries_a_critical_alert(admin, systolic, diastolic, critical):
+    records = [make(systolic=systolic, diastolic=diastolic) for make in (visit, reading)]
+    assert [("alert" in admin.create(record)) for record in records] == [critical] * 2
+    batch = [visit(1), *records]
+    results = admin.post("/v1/records/batch", batch).expect(200)["results"]
+    assert [("alert" in result) for result in results] == [False, critical, critical]
+    reply = admin.post("/v1/records/batch", batch, headers={"Prefer": "return=minimal"}).json
+    assert reply["critical"] == ([1, 2] if critical else [])
+
+
+def test_a_clinic_learns_nothing_from_another_hospital(server, admin, clinic):
+    admin.create(visit(time="2024-01-10", systolic=120, diastolic=70))
+    paths = [f"/v1/patients/{PATIENT}", "/v1/reports/national?year=2024", "/v1/reports/alerts",
+             "/v1/reports/hearts?year=2024", "/v1/reports/quality?month=2024-03",
+             "/v1/reports/overdue?total=true", "/v1/reports/national/patients?year=2024"]
+    before = [clinic.get(path).expect(200) for path in paths]
+    admin.create_all([visit(hospital=OTHER_HOSPITAL, systolic=190, phone="13800000002"),
+                      visit(1, hospital=OTHER_HOSPITAL),
+                      event("died", "2024-05-01", hospital=OTHER_HOSPITAL)])
+    assert [clinic.get(path).expect(200) for path in paths] == before
+    assert listed(clinic, "overdue", hospital=OTHER_HOSPITAL) == []
+    clinic.get(f"/v1/patients/{id_number(1)}").expect(404)
+    assert listed(admin, "overdue", hospital=HOSPITAL) == []
+
+    token = admin.post("/v1/tokens", {"role": "clinic", "hospital": HOSPITAL,
+                                      "shared_history": True}).expect(201)["token"]
+    shared = summary(server.connect(token))
+    assert shared["status"] == "died" and "phone" not in shared
+
+
+def test_an_analyst_gets_the_same_figures_and_no_identity(admin, analyst, device):
+    handle = admin.create(visit(systolic=145, diastolic=85, phone="13800000001"))["patient"]
+    admin.create(event("called", "2024-07-01", result="女儿接听"))
+    assert total(analyst, "national", year=2024) == total(admin, "national", year=2024)
+    assert total(analyst, "national", year=2024)["controlled"] == 1
+    for entry in summary(analyst, handle), *listed(analyst, "overdue"):
+        assert not {"id_number", "name", "phone", "birth_date", "age"} & entry.keys()
+        assert entry["last_call"] == {"time": "2024-07-01"}
+    analyst.get(f"/v1/patients/{PATIENT}").expect(403)
+    device.get("/v1/reports/overdue").expect(403)
+
+
+def test_a_cursor_keeps_its_place_as_patients_leave_the_list(admin, clinic):
+    admin.create_all([visit(n) for n in range(9)])
+    seen = []
+    for page in admin.pages("/v1/reports/overdue", "patients", limit=2, uncalled_days=7,
+                            as_of="2024-08-01"):
+        seen += [entry["id_number"] for entry in page]
+        admin.create_all([event("called", "2024-07-26", entry["id_number"]) for entry in page])
+    assert sorted(seen) == sorted(map(id_number, range(9)))
+    assert listed(admin, "overdue", uncalled_days=7, as_of="2024-08-01") == []
+    assert len(listed(admin, "overdue", uncalled_days=7, as_of="2024-08-02")) == 9
+    cursor = admin.get("/v1/reports/overdue", limit=1).json["next"]
+    admin.get("/v1/reports/alerts", cursor=cursor).expect(400)
+    clinic.get("/v1/reports/overdue", cursor=cursor).expect(400)
+
+
+def test_rules_are_replaced_durably_and_printed(server, admin, clinic):
+    admin.create(visit(systolic=145, diastolic=85))
+    clinic.put("/v1/rules", {"elderly_age": 80}).expect(403)
+    for wrong in {"elderly": 80}, {"elderly_age": "80"}, {"target_systolic": 14}:
+        admin.put("/v1/rules", wrong).expect(422)
+    admin.put("/v1/rules", {"elderly_age": 80}).expect(200)
+    server.restart()
+    report = admin.get("/v1/reports/national", year=2024).expect(200)
+    assert (report["total"]["controlled"], report["rules"]["elderly_age"]) == (0, 80)
+    assert "80 or over" in report["rules"]["definitions"]["controlled"]
+    assert admin.put("/v1/rules", {}).expect(200)["elderly_age"] == 65
+
+
+def test_bad_parameters_are_refused(admin):
+    for path in ["national?year=24", "national?year=2024&month=2024-01", "hearts?month=2024",
+                 "hearts?month=2024-07-01", "hearts?month=2024-13", "hearts?months=121",
+                 "overdue?as_of=2024-07", "overdue?as_of=", "alerts?rule=all", "overdue?cursor=x",
+                 "national/patients?number=control_rate"]:
+        admin.get(f"/v1/reports/{path}").expect(400)
+    admin.get("/v1/reports/diabetes").expect(404)
+
+
+@pytest.mark.parametrize("report", ["national", "hearts", "quality"])
+def test_a_workbook_holds_the_figures_and_the_rules(admin, report):
+    admin.create(visit())
+    for labels in "zh", "en":
+        asked = {"month": "2024-03", "labels": labels}
+        reply = admin.get(f"/v1/reports/{report}", **asked).expect(200)
+        book = zipfile.ZipFile(io.BytesIO(
+            admin.get(f"/v1/reports/{report}", format="xlsx", **asked).body))
+        text = "".join(book.read(name).decode() for name in book.namelist())
+        for wanted in HOSPITAL, *reply["rules"]["definitions"].values():
+            assert wanted in text
+        last_row = book.read("xl/worksheets/sheet1.xml").decode().split("<row ")[-1]
+        assert [float(number) for number in re.findall(r'(?<!t="s")><v>([^<]*)', last_row)] == [
+            number for number in reply["total"].values() if number is not None]
+
+
+def test_the_commands_in_the_manual(tmp_path):
+    script = "".join(re.findall(r"```sh\n(.*?)```", (ROOT / "docs/reports.md").read_text(), re.S))
+    prelude = 'suifang() { case $1 in generate) "$BINARY" "$@";; *) "$BINARY" "$@" --data data;; ' \
+              'esac; }\n'
+    done = subprocess.run(["bash", "-ec", prelude + script], cwd=tmp_path, capture_output=True,
+                          text=True, env={**os.environ, "BINARY": str(BINARY)})
+    assert done.returncode == 0, done.stderr
+    assert "control_rate" in done.stdout and "mistyped at the desk" in done.stdout
+    assert zipfile.is_zipfile(tmp_path / "hearts.xlsx")
