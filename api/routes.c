@@ -30,8 +30,8 @@ const struct route routes[] = {
     {GET, "/v1/records/{id}/versions", READERS, 0, "labels", RUN_QUERY, record_versions_get},
     {PUT, "/v1/records/{id}", EDITORS, RECORD, WRITE_PARAMS, RUN_INLINE, record_put},
     {DELETE, "/v1/records/{id}", EDITORS, 0, "reason", RUN_INLINE, record_delete},
-    {GET, "/v1/stats", READERS, 0, "*", RUN_QUERY, stats_get},
-    {POST, "/v1/sql", READERS, 2 * MIB, "", RUN_QUERY, sql_post},
+    {GET, "/v1/stats", READERS, 0, "*", RUN_ANALYSIS, stats_get},
+    {POST, "/v1/sql", READERS, 2 * MIB, "", RUN_ANALYSIS, sql_post},
     {GET, "/v1/export", READERS, 0, "*", RUN_QUERY, export_get},
 
     {GET, "/v1/patients/{patient}", READERS, 0, "as_of labels", RUN_QUERY, patient_get},
