@@ -84,8 +84,8 @@ def main() -> int:
                 for row in WORKLOADS[name](lab):
                     rows.append({"workload": name, **row.as_json()})
                     print(markdown_line(row.cells()), flush=True)
-            except (Failure, OSError) as failure:
-                failed[name] = str(failure)
+            except (Failure, OSError, KeyError) as failure:
+                failed[name] = f"{type(failure).__name__}: {failure}"
                 print(failure_line(name, failed[name]), flush=True)
             seconds[name] = round(time.monotonic() - started)
     results = {"setting": setting, "rows": rows, "failed": failed, "seconds": seconds}

@@ -39,6 +39,8 @@ class Stamps:
 
 
 class Visits:
+    last_day = date(2025, 6, 30)
+
     def __init__(self, program: Path, folder: Path, rows: int, seed: int) -> None:
         self.program, self.folder, self.rows, self.seed = program, folder, rows, seed
 
@@ -53,7 +55,8 @@ class Visits:
     def path(self) -> Path:
         return self._written("visits.csv", [
             self.program, "generate", "--patients", self.rows // VISITS_A_PATIENT,
-            "--records", self.rows, "--hospitals", HOSPITALS, "--seed", self.seed])
+            "--records", self.rows, "--hospitals", HOSPITALS, "--seed", self.seed,
+            "--until", self.last_day])
 
     @contextmanager
     def _reader(self) -> Iterator[Iterator[list[str]]]:
@@ -66,9 +69,9 @@ class Visits:
             return next(reader)
 
     @cached_property
-    def last_day(self) -> date:
-        row = next(csv.reader([run(["tail", "-n", 1, self.path])]))
-        return date.fromisoformat(row[self.columns.index("time")][:10])
+    def chinese_headers(self) -> list[str]:
+        sample = run([self.program, "generate", "--patients", 1, "--chinese"])
+        return next(csv.reader(io.StringIO(sample)))
 
     @cached_property
     def patients(self) -> list[Visit]:
@@ -88,19 +91,19 @@ class Visits:
         return self._written(f"rows-{first}-{count}.csv", [
             "sed", "-n", f"1p;{first + 2},{first + count + 1}p;{first + count + 1}q", self.path])
 
-    def in_gbk(self, headers: list[str]) -> Path:
+    def in_gbk(self) -> Path:
         def write(draft: Path) -> None:
             with self.path.open(encoding="utf-8") as source, \
                     draft.open("w", encoding="gbk", newline="\r\n") as target:
                 source.readline()
-                target.write(csv_lines([headers]))
+                target.write(csv_lines([self.chinese_headers]))
                 while text := source.read(1 << 20):
                     target.write(text)
 
         return kept(self.folder / "visits-gbk.csv", write)
 
-    def in_workbook(self, headers: list[str], count: int) -> Path:
+    def in_workbook(self, count: int) -> Path:
         with self._reader() as reader:
-            rows = chain([headers], islice(reader, 1, count + 1))
+            rows = chain([self.chinese_headers], islice(reader, 1, count + 1))
             return kept(self.folder / f"visits-{count}.xlsx",
                         lambda draft: write_workbook(draft, rows))

@@ -4,12 +4,13 @@ import pwd
 import re
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from math import ceil
 from pathlib import Path
 from typing import Any, Iterator, Mapping, Sequence
 
 from .data import Visits
 from .measure import CORES, Job, Throughput, seconds_of
-from .programs import expect_equal, kept, remove, run
+from .programs import Failure, expect_equal, kept, remove, run
 from .tables import COVERED, TABLE, UNIQUE_KEY, create_table, hospital_index, literal
 
 MEMORY_MB = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >> 20
@@ -43,6 +44,7 @@ QUERY_AIDS = f"""
 class Database:
     def __init__(self, server: "Postgres", name: str) -> None:
         self.name = name
+        self.transactions = 0  # of every pgbench run so far
         self._programs = server.programs
         self._scratch = server.visits.folder / "pgbench"
         self._address = ["-h", server.folder, "-p", 5432, "-U", "bench", name]
@@ -76,24 +78,29 @@ class Database:
         return self
 
     def pgbench(self, scripts: Sequence[str], variables: Mapping[str, object], clients: int,
-                seconds: float, log_share: float = 0.1) -> Throughput:
-        """Runs prepared statements, a script drawn at random for each transaction."""
+                seconds: float) -> Throughput:
+        """Runs prepared statements, a script drawn at random for each transaction. New connections
+        are slow at first, so it runs for longer than `seconds` and counts only the end."""
         remove(self._scratch)
         self._scratch.mkdir()
         options: list[object] = [f"-D{name}={value}" for name, value in variables.items()]
         for number, script in enumerate(scripts):
             (self._scratch / f"{number}.sql").write_text(script, "utf-8")
             options += ["-f", f"{number}.sql"]
-        output = run([self._programs / "pgbench", "-n", "-M", "prepared", "-c", clients,
-                      "-j", min(clients, CORES), "-T", max(1, round(seconds)), "--log",
-                      "--sampling-rate", log_share, *options, *self._address],
-                     cwd=self._scratch, env={"PGCLIENTENCODING": "UTF8"})
-        done = int(re.findall(r"actually processed: (\d+)", output)[0])
-        rate = float(re.findall(r"^tps = ([\d.]+)", output, re.M)[0])
-        latencies_us = sorted(int(line.split()[2]) for log in self._scratch.glob("pgbench_log*")
-                              for line in log.read_text().splitlines())
-        return Throughput(done, done / rate, latencies_us[len(latencies_us) * 99 // 100] / 1000
-                          if latencies_us else None)
+        run([self._programs / "pgbench", "-n", "-M", "prepared", "-c", clients,
+             "-j", min(clients, CORES), "-T", ceil(seconds + clients / 100), "--log",
+             *options, *self._address], cwd=self._scratch, env={"PGCLIENTENCODING": "UTF8"})
+        # Each line: client, number, latency in µs, script, and the end in seconds and µs.
+        lines = [line.split() for log in self._scratch.glob("pgbench_log*")
+                 for line in log.read_text().splitlines()]
+        self.transactions += len(lines)
+        if not lines:
+            raise Failure("pgbench finished no transaction; is the machine busy?")
+        ends = [int(line[4]) + int(line[5]) / 1e6 for line in lines]
+        start = max(min(ends), max(ends) - seconds)
+        latencies_us = sorted(int(line[2]) for line, end in zip(lines, ends) if end >= start)
+        return Throughput(len(latencies_us), max(ends) - start,
+                          latencies_us[len(latencies_us) * 99 // 100] / 1000)
 
 
 def pgbench_lookup(values: Sequence[str], first: int = 0) -> str:

@@ -64,8 +64,7 @@ class Row:
 
 
 def rounded(number: float) -> str:
-    """To three significant digits."""
-    return f"{float(f'{number:.3g}'):,.0f}" if number >= 100 else f"{number:.3g}"
+    return f"{number:,.0f}" if number >= 100 else f"{number:.3g}"
 
 
 def markdown_line(cells: list[str]) -> str:

@@ -1,5 +1,4 @@
 """Loading files, and the room that their rows then take."""
-import json
 from functools import partial
 from pathlib import Path
 from typing import Iterator
@@ -11,7 +10,6 @@ from ..programs import disk_bytes, expect_equal, kept, remove, run
 from ..results import POSTGRES, Figure, Row
 from ..tables import TABLE, literal
 
-DATASETS = Path(__file__).resolve().parents[2] / "schema/datasets"
 MIB = 1 << 20
 # The workbook and the further files hold this share of the rows: 500,000 of 4 million.
 PART = 8
@@ -43,24 +41,18 @@ def size(lab: Lab) -> Iterator[Row]:
            for peer in (lab.sqlite, lab.duckdb)}}, target=2, against=POSTGRES)
 
 
-def chinese_headers(lab: Lab) -> list[str]:
-    labels = {field["name"]: field["zh"] for name in ("common", TABLE)
-              for field in json.loads((DATASETS / f"{name}.json").read_bytes())["fields"]}
-    return [labels[column] for column in lab.visits.columns]
-
-
 def gbk(lab: Lab) -> Iterator[Row]:
     """the same file in GBK with Chinese headers"""
     ours, clean = (
         lab.measure.job({"": partial(lab.suifang.import_into_new, file, lab.visits.rows)})
-        for file in (lab.visits.in_gbk(chinese_headers(lab)), lab.visits.path))
+        for file in (lab.visits.in_gbk(), lab.visits.path))
     yield Row("Import of GBK with Chinese headers", "s", ours, {"clean CSV": clean}, 1 / 1.5)
 
 
 def workbook(lab: Lab) -> Iterator[Row]:
     """an Excel workbook, against xlsx2csv only converting it"""
     rows, converted = lab.visits.rows // PART, lab.visits.folder / "converted.csv"
-    file = lab.visits.in_workbook(chinese_headers(lab), rows)
+    file = lab.visits.in_workbook(rows)
     ours = lab.measure.job({"": partial(lab.suifang.import_into_new, file, rows)})
     theirs = lab.measure.job({"": lambda: seconds_of(lambda: run(["xlsx2csv", file, converted]))})
     expect_equal("lines of the workbook and of xlsx2csv", rows + 1,

@@ -52,16 +52,13 @@ def measure_pgbench(lab: Lab, patients: Sequence[Visit], read_share: float) -> F
         \\set ms 2 * (:sent * {max(CLIENTS)} + :client_id) + 1
         INSERT INTO {TABLE} ({", ".join(typical)}) VALUES ({values});
         \\endif"""
-    done = 0
     with lab.postgres.copy() as database:
         def load(clients: int, seconds: float) -> Throughput:
-            nonlocal done
-            result = database.pgbench([script], {**typical, "sent": done}, clients, seconds)
-            done += result.requests
-            return result
+            variables: dict[str, object] = {**typical, "sent": database.transactions}
+            return database.pgbench([script], variables, clients, seconds)
 
         figure = lab.measure.load({"": load}, CLIENTS)
-        written = database.count() - lab.visits.rows
+        done, written = database.transactions, database.count() - lab.visits.rows
     if read_share:
         expect_equal("PostgreSQL's share of reads and ours", round(1 - written / done, 1),
                      read_share)
