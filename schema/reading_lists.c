@@ -75,7 +75,7 @@ void reading_take_codes(struct reading *reading, const struct raw *raw)
         const struct raw *item = raw->kind == RAW_LIST ? &raw->items[i] : raw;
         struct bytes text;
         enum outcome outcome = value_prepare(reading, item, &text);
-        /* The parts are mapped one by one, so the list starts again from what was written. */
+        /* The parts are mapped one by one, so they are taken from the text as it was written. */
         if (outcome == VALUE_BAD ||
             (outcome == VALUE_READ &&
              !take_code_list(reading, field, text_narrow(item->text, reading->arena), 0))) {

@@ -103,6 +103,8 @@ __attribute__((always_inline)) static inline void add_json(struct buffer *out,
         buffer_add_byte(out, '"');
         render_value_text(out, field, *value, options);
         buffer_add_byte(out, '"');
+    } else if (field->type == TYPE_BOOLEAN) {
+        buffer_add(out, value->number ? bytes_of("true") : bytes_of("false"));
     } else {
         render_value_text(out, field, *value, options);
     }
@@ -116,13 +118,16 @@ void render_value_json(struct buffer *out, const struct field *field, union valu
 
 static bool drug_reads_back(struct bytes written, const struct drug *drug)
 {
+    /* Words are read with their full-width characters narrowed. */
+    if (memchr(written.data, 0xef, written.len))
+        return false;
     struct drug read;
     return drugs_next(&written, &read) && !written.len && bytes_equal(read.name, drug->name) &&
            bytes_equal(read.dose, drug->dose) && read.times_per_day == drug->times_per_day &&
            !read.frequency && drug->name.len && drug->name.data[0] != '[';
 }
 
-/* False if words cannot say it exactly. A name alone might be read as a mark for "none". */
+/* False if words cannot say it exactly. */
 static bool add_drugs_in_words(struct buffer *out, const struct field *group, struct bytes entries)
 {
     size_t list_start = out->len;
@@ -167,7 +172,10 @@ void render_value_text(struct buffer *out, const struct field *field, union valu
         add_number(out, value.number, field->decimals);
         break;
     case TYPE_BOOLEAN:
-        buffer_add(out, value.number ? bytes_of("true") : bytes_of("false"));
+        if (options->labels == LABELS_ZH)
+            buffer_add(out, value.number ? bytes_of("有") : bytes_of("无"));
+        else
+            buffer_add(out, value.number ? bytes_of("true") : bytes_of("false"));
         break;
     case TYPE_DATE:
         calendar_write_date(out, (int32_t)value.number);

@@ -57,7 +57,7 @@ struct bytes value_unwrap(struct bytes text)
 }
 
 /* The alphabets that two bytes of UTF-8 reach, which is where misdecoded Chinese lands. */
-enum script { SCRIPT_NONE, LATIN, GREEK, CYRILLIC, ARMENIAN, HEBREW, ARABIC, RARE };
+enum script { SCRIPT_NONE, LATIN, GREEK, CYRILLIC, ARMENIAN, HEBREW, ARABIC, OTHER };
 
 static enum script script_of(uint32_t point)
 {
@@ -65,21 +65,29 @@ static enum script script_of(uint32_t point)
         uint32_t last;
         enum script script;
     } ranges[] = {{0x2af, LATIN},    {0x36f, SCRIPT_NONE}, {0x3ff, GREEK},  {0x52f, CYRILLIC},
-                  {0x58f, ARMENIAN}, {0x5ff, HEBREW},      {0x6ff, ARABIC}, {0x7ff, RARE}};
+                  {0x58f, ARMENIAN}, {0x5ff, HEBREW},      {0x6ff, ARABIC}, {0x7ff, OTHER}};
     for (size_t i = 0; i < COUNT_OF(ranges); i++)
         if (point <= ranges[i].last)
             return ranges[i].script;
     return SCRIPT_NONE;
 }
 
-/* Free text may put Greek beside Latin, as in μg. A name may not, nor hold Latin-1's symbols, nor a
- * word of accented letters alone. */
+/* Whether a name could be spelt with this letter and its like alone: accented Latin letters and
+ * Cyrillic's additions for other languages come only beside the plain ones. */
+static bool is_core_letter(uint32_t point)
+{
+    return point < 0x80 || (point >= 0x386 && point <= 0x3ce) ||
+           (point >= 0x400 && point < 0x460) || point >= 0x531;
+}
+
+/* Free text may put Greek beside Latin, as in μg. A name may not, nor hold Latin-1's symbols. */
 static bool is_misdecoded(struct bytes text, bool is_name)
 {
     if (memmem(text.data, text.len, "锟斤拷", strlen("锟斤拷")))
         return true;
     enum script word = SCRIPT_NONE;
     unsigned accented_run = 0;
+    bool has_core = false, has_other = false;
     for (bool after_letter = false; text.len;) {
         uint32_t point = text_next(&text);
         enum text_class class = text_class_of(point);
@@ -97,12 +105,14 @@ static bool is_misdecoded(struct bytes text, bool is_name)
             return true;
         if (script || !is_letter || point >= 0x800)
             word = script;
-        accented_run = is_narrow && script == LATIN ? accented_run + 1 : 0;
-        if (accented_run > 3 || (is_name && script == RARE && !after_letter && text.len <= 4))
+        accented_run = point >= 0xc0 && point <= 0xff ? accented_run + 1 : 0;
+        if (accented_run > 3)
             return true;
         after_letter = is_letter;
+        has_core |= is_letter && is_core_letter(point);
+        has_other |= is_letter && !is_core_letter(point);
     }
-    return false;
+    return is_name && has_other && !has_core;
 }
 
 /* Line ends become \n, so that a note is the same whichever system saved the file. */
