@@ -76,6 +76,15 @@ static inline void be_put(uint8_t *out, uint64_t number, size_t width)
 
 static inline uint64_t be_get(const uint8_t *in, size_t width)
 {
+    /* Times and hospitals. Copied as six bytes they would go through memory, which stalls a scan.
+     */
+    if (width == 6) {
+        uint32_t high;
+        uint16_t low;
+        memcpy(&high, in, sizeof high);
+        memcpy(&low, in + sizeof high, sizeof low);
+        return (uint64_t)be32toh(high) << 16 | be16toh(low);
+    }
     uint64_t big = 0;
     memcpy(&big, in, width);
     return be64toh(big) >> (64 - 8 * width);

@@ -31,6 +31,12 @@ struct index {
     struct field_set carries;
 };
 
+static inline bool index_carries(const struct index *index, const struct field_set *fields)
+{
+    return !(fields->words[0] & ~index->carries.words[0]) &&
+           !(fields->words[1] & ~index->carries.words[1]);
+}
+
 /* `spec` is {"name", "item", "kind", "columns": [...], "include": [...]}, of which the name and the
  * columns are needed. A column is a field or `EXPRESSION AS name`, then perhaps ASC or DESC. The
  * index's parts are held by `arena`. ST_BAD_REQUEST if it is faulty. */

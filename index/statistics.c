@@ -52,15 +52,23 @@ static void draw_shard(struct statistics *statistics, struct view *view, size_t 
          iter_within(iter, key_bytes(&table)) && sample->count < first + quota; iter_next(iter)) {
         const struct rowkey *key = key_as_rowkey(iter->key);
         struct row row;
-        if (key && bytes_hash(iter->key, 0) % stride == 0 &&
-            !row_decode_head(iter->value, &row).failed && !(row.flags & ROW_VOIDED))
-            sample->rows[sample->count++] =
-                (struct sample_row){*key, arena_copy(&statistics->arena, row.body), 0};
+        if (!key || rowkey_item(key) >= DATASET_LIMIT || bytes_hash(iter->key, 0) % stride ||
+            row_decode_head(iter->value, &row).failed || row.flags & ROW_VOIDED)
+            continue;
+        sample->of_item[rowkey_item(key)]++;
+        sample->rows[sample->count++] =
+            (struct sample_row){key->hospital, rowkey_item(key), be_get(key->time, TIME_BYTES),
+                                arena_copy(&statistics->arena, row.body), 0};
     }
     iter_free(iter);
     for (size_t i = first; i < sample->count; i++)
         sample->rows[i].weight = (double)records / (double)(sample->count - first);
     sample->records += records;
+}
+
+static int compare_hospitals(const void *a, const void *b)
+{
+    return memcmp(a, b, HOSPITAL_BYTES);
 }
 
 static void draw(struct statistics *statistics, const struct snapshot *snapshot)
@@ -72,6 +80,8 @@ static void draw(struct statistics *statistics, const struct snapshot *snapshot)
         .rows = arena_alloc(&statistics->arena, SAMPLE_ROWS * sizeof(struct sample_row))};
     for (size_t i = 0; i < snapshot->count; i++)
         draw_shard(statistics, snapshot->views[i], SAMPLE_ROWS / snapshot->count);
+    qsort(statistics->sample.rows, statistics->sample.count, sizeof(struct sample_row),
+          compare_hospitals);
 }
 
 static bool is_stale(const struct statistics *statistics)

@@ -3,17 +3,20 @@
  * Threads: any. */
 #ifndef INDEX_STATISTICS_H
 #define INDEX_STATISTICS_H
+#include "schema/dataset.h"
 #include "store/view.h"
 
 struct sample_row {
-    struct rowkey key;
+    struct hospital_key hospital;
+    unsigned item;
+    uint64_t time; /* as a key holds it */
     struct bytes body;
     double weight; /* how many records it stands for */
 };
 
 struct sample {
-    struct sample_row *rows;
-    size_t count;
+    struct sample_row *rows; /* in the order of their hospitals */
+    size_t count, of_item[DATASET_LIMIT];
     uint64_t records; /* in the store */
 };
 

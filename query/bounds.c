@@ -163,12 +163,26 @@ static double guess_values(const struct column_bounds *column, const struct inde
     return within;
 }
 
+static uint32_t carried_criteria(const struct selection *selection, const struct index *index)
+{
+    uint32_t carried = 0;
+    for (size_t i = 0; i < selection->criterion_count; i++) {
+        struct field_set inputs = {0};
+        column_add_inputs(&selection->criteria[i].column, &inputs);
+        carried |= (uint32_t)index_carries(index, &inputs) << i;
+    }
+    return carried;
+}
+
 void bounds_of_index(const struct filter *filter, const struct selection *selection,
                      const struct index *index, struct arena *arena, struct bounds *bounds)
 {
-    *bounds = (struct bounds){
-        .index = index, .prefix_bytes = ENTRY_PREFIX_BYTES, .key_bytes = ENTRY_PREFIX_BYTES};
+    *bounds = (struct bounds){.index = index,
+                              .selection = selection,
+                              .prefix_bytes = ENTRY_PREFIX_BYTES,
+                              .key_bytes = ENTRY_PREFIX_BYTES};
     entry_prefix(&bounds->start, index);
+    bounds->carried = carried_criteria(selection, index);
     for (size_t i = 0; i < index->column_count; i++) {
         const struct index_column *by = &index->columns[i];
         if (column_is(&by->column, FIELD_HOSPITAL)) {

@@ -20,8 +20,9 @@ struct column_bounds {
 };
 
 struct bounds {
-    const struct index *index; /* NULL for a patient's rows */
-    struct key start;          /* no key within the bounds is lower */
+    const struct index *index;         /* NULL for a patient's rows */
+    const struct selection *selection; /* the index's */
+    struct key start;                  /* no key within the bounds is lower */
     size_t prefix_bytes, key_bytes;
     struct column_bounds columns[INDEX_MAX_COLUMNS + 1]; /* the last is the time */
     size_t count;
@@ -30,6 +31,7 @@ struct bounds {
      */
     uint32_t criteria, on_identity;
     bool by_hospital;
+    uint32_t carried; /* the same, for criteria that an entry's value can decide */
 };
 
 /* Their parts are held by `arena`. */

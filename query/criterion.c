@@ -215,7 +215,8 @@ static bool value_holds(const struct field *field, struct bytes value, struct by
     return field->type == TYPE_TEXT && text_holds(value, part, scratch);
 }
 
-static bool text_passes(const struct criterion *criterion, struct bytes text, struct arena *scratch)
+bool criterion_passes_text(const struct criterion *criterion, struct bytes text,
+                           struct arena *scratch)
 {
     if (criterion->kind == CRITERION_CONTAINS)
         return value_holds(criterion->column.field, text, criterion->texts[0], scratch);
@@ -230,26 +231,4 @@ static bool text_passes(const struct criterion *criterion, struct bytes text, st
         if (bytes_equal(text, criterion->texts[i]))
             return true;
     return false;
-}
-
-bool criterion_passes(const struct criterion *criterion, const struct record *record,
-                      struct arena *scratch)
-{
-    union value value;
-    if (!column_value(&criterion->column, record, &value))
-        return criterion->kind == CRITERION_BLANK;
-    switch (criterion->kind) {
-    case CRITERION_INTERVALS:
-        for (size_t i = 0; i < criterion->count; i++)
-            if (value.number <= criterion->intervals[i].most)
-                return value.number >= criterion->intervals[i].least;
-        return false;
-    case CRITERION_ANY_CODE:
-        return value.number & criterion->codes;
-    case CRITERION_BLANK:
-    case CRITERION_PRESENT:
-        return criterion->kind == CRITERION_PRESENT;
-    default:
-        return text_passes(criterion, value.text, scratch);
-    }
 }

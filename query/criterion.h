@@ -31,19 +31,30 @@ MUST_CHECK enum status criterion_read(const struct rules *rules, const struct co
                                       const struct scan_condition *condition, struct arena *arena,
                                       struct criterion *criterion, struct error *err);
 
-/* `scratch` may be used, and can be reset afterwards. */
-bool criterion_passes(const struct criterion *criterion, const struct record *record,
-                      struct arena *scratch);
+bool criterion_passes_text(const struct criterion *criterion, struct bytes text,
+                           struct arena *scratch);
 
-/* Whether the index's entries are enough to try it on. */
-static inline bool criterion_is_carried(const struct criterion *criterion,
-                                        const struct index *index)
+/* `scratch` may be used, and can be reset afterwards. */
+static inline bool criterion_passes(const struct criterion *criterion, const struct record *record,
+                                    struct arena *scratch)
 {
-    const struct formula *formula = criterion->column.formula;
-    if (!formula)
-        return field_set_has(&index->carries, criterion->column.field->number);
-    return !(formula->inputs.words[0] & ~index->carries.words[0]) &&
-           !(formula->inputs.words[1] & ~index->carries.words[1]);
+    union value value;
+    if (!column_value(&criterion->column, record, &value))
+        return criterion->kind == CRITERION_BLANK;
+    switch (criterion->kind) {
+    case CRITERION_INTERVALS:
+        for (size_t i = 0; i < criterion->count; i++)
+            if (value.number <= criterion->intervals[i].most)
+                return value.number >= criterion->intervals[i].least;
+        return false;
+    case CRITERION_ANY_CODE:
+        return value.number & criterion->codes;
+    case CRITERION_BLANK:
+    case CRITERION_PRESENT:
+        return criterion->kind == CRITERION_PRESENT;
+    default:
+        return criterion_passes_text(criterion, value.text, scratch);
+    }
 }
 
 /* Takes the first member, trimmed, off a list with commas between them. False after the last. */

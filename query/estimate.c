@@ -5,8 +5,8 @@
 static uint32_t try_row(const struct filter *filter, const struct selection *selection,
                         const struct sample_row *row, struct arena *arena)
 {
-    uint64_t time = be_get(row->key.time, TIME_BYTES);
-    uint32_t passed = filter->newest <= time && time <= filter->oldest ? ESTIMATE_TIME : 0;
+    uint32_t passed =
+        filter->newest <= row->time && row->time <= filter->oldest ? ESTIMATE_TIME : 0;
     if (!selection->criterion_count)
         return passed;
     struct record record;
@@ -28,20 +28,25 @@ void estimate_make(const struct filter *filter, const struct selection *selectio
 {
     *estimate =
         (struct estimate){.least = (double)(sample->records + 1) / (double)(2 * sample->count + 1)};
+    unsigned item = selection->dataset->number;
+    const struct sample_row *end = sample->rows + sample->count;
     size_t capacity = 0;
-    size_t of_item = 0;
-    for (const struct sample_row *row = sample->rows; row < sample->rows + sample->count; row++) {
-        if (rowkey_item(&row->key) != selection->dataset->number)
-            continue;
-        of_item++;
-        if (!filter_has_hospital(filter, &row->key.hospital))
-            continue;
-        estimate->rows =
-            arena_grow(arena, estimate->rows, estimate->count, &capacity, sizeof *estimate->rows);
-        estimate->rows[estimate->count++] =
-            (struct tried_row){try_row(filter, selection, row, arena), row->weight};
+    for (size_t h = 0; h < MAX(filter->hospital_count, 1); h++) {
+        const struct hospital_key *hospital = filter->hospitals ? &filter->hospitals[h] : NULL;
+        const struct sample_row *row = sample->rows;
+        if (hospital)
+            row += hospitals_before(sample->rows, sample->count, sizeof *row, hospital);
+        for (; row < end && (!hospital || !memcmp(&row->hospital, hospital, sizeof *hospital));
+             row++) {
+            if (row->item != item)
+                continue;
+            estimate->rows = arena_grow(arena, estimate->rows, estimate->count, &capacity,
+                                        sizeof *estimate->rows);
+            estimate->rows[estimate->count++] =
+                (struct tried_row){try_row(filter, selection, row, arena), row->weight};
+        }
     }
-    estimate->widening = (double)(of_item + 1) / (double)(estimate->count + 1);
+    estimate->widening = (double)(sample->of_item[item] + 1) / (double)(estimate->count + 1);
 }
 
 double estimate_rows(const struct estimate *estimate, uint32_t conditions)

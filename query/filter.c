@@ -46,10 +46,7 @@ void needs_add(struct needs *needs, const struct dataset *dataset, const struct 
 
 bool needs_covered(const struct needs *needs, const struct index *index)
 {
-    for (size_t i = 0; i < COUNT_OF(needs->body.words); i++)
-        if (needs->body.words[i] & ~index->carries.words[i])
-            return false;
-    return !needs->notes && !needs->extra;
+    return index_carries(index, &needs->body) && !needs->notes && !needs->extra;
 }
 
 static int compare_hospitals(const void *a, const void *b)
@@ -59,10 +56,18 @@ static int compare_hospitals(const void *a, const void *b)
     return (left > right) - (left < right);
 }
 
-bool filter_has_hospital(const struct filter *filter, const struct hospital_key *hospital)
+size_t hospitals_before(const void *items, size_t count, size_t size,
+                        const struct hospital_key *hospital)
 {
-    return !filter->hospitals || bsearch(hospital, filter->hospitals, filter->hospital_count,
-                                         sizeof *hospital, compare_hospitals);
+    size_t low = 0;
+    for (size_t high = count; low < high;) {
+        size_t middle = (low + high) / 2;
+        if (compare_hospitals((const uint8_t *)items + middle * size, hospital) < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
 }
 
 /* Keeps `keys`, which it reorders. */

@@ -69,7 +69,20 @@ void needs_add(struct needs *needs, const struct dataset *dataset, const struct 
 /* Whether the index's entries, with the patient's identity, meet `needs`. */
 bool needs_covered(const struct needs *needs, const struct index *index);
 
-bool filter_has_hospital(const struct filter *filter, const struct hospital_key *hospital);
+/* How many of `count` items, which start with a hospital's key and are in its order, are before it.
+ */
+size_t hospitals_before(const void *items, size_t count, size_t size,
+                        const struct hospital_key *hospital);
+
+static inline bool filter_has_hospital(const struct filter *filter,
+                                       const struct hospital_key *hospital)
+{
+    size_t count = filter->hospital_count;
+    size_t at =
+        count > 1 ? hospitals_before(filter->hospitals, count, sizeof *hospital, hospital) : 0;
+    return !filter->hospitals ||
+           (at < count && !memcmp(&filter->hospitals[at], hospital, sizeof *hospital));
+}
 
 /* The selection for a row whose key passes, or NULL. The patient is taken on trust. */
 static inline const struct selection *filter_key(const struct filter *filter,
@@ -79,7 +92,7 @@ static inline const struct selection *filter_key(const struct filter *filter,
     unsigned item = rowkey_item(key);
     unsigned at = item < DATASET_LIMIT ? filter->selection_of[item] : 0;
     if (time < filter->newest || time > filter->oldest || !at ||
-        (filter->hospitals && !filter_has_hospital(filter, &key->hospital)) ||
+        !filter_has_hospital(filter, &key->hospital) ||
         (filter->has_id && key->tie != filter->id.tie))
         return NULL;
     return &filter->selections[at - 1];

@@ -61,14 +61,13 @@ static bool gather_entries(struct gathering *gathering, const struct bounds *bou
     for (iter_seek(iter, key_bytes(&bounds->start));
          bounds_settle(bounds, iter, bounds_prefix(bounds)) && loader_step(loader);
          iter_next(iter)) {
-        struct found found = {bounds_rowkey(bounds, iter->key.data), bounds->index, iter->value};
-        if (!loader_try_entry(loader, &found))
+        if (!loader_try_entry(loader, bounds, iter))
             continue;
         if (gathering->count >= limit)
             return false;
         struct found *copy = arena_alloc(&gathering->arena, sizeof *copy);
-        *copy = found;
-        copy->value = arena_copy(&gathering->arena, found.value);
+        *copy = (struct found){bounds_rowkey(bounds, iter->key.data), bounds->index,
+                               arena_copy(&gathering->arena, iter->value)};
         add(gathering, (struct sort_item){(const uint8_t *)copy, ROWKEY_BYTES, tag, 0});
     }
     return true;

@@ -208,16 +208,20 @@ static void copy_identity(struct loader *loader)
            (FIELD_RECORD_NUMBER + 1 - FIELD_ID_TYPE) * sizeof(union value));
 }
 
+static void start_record(struct loader *loader, const struct selection *selection)
+{
+    record_start(&loader->row.record, selection->dataset);
+    if (loader->scratch.chunks)
+        arena_reset(&loader->scratch);
+}
+
 static void start_row(struct loader *loader, const struct selection *selection,
                       const struct rowkey *key)
 {
-    struct record *record = &loader->row.record;
+    start_record(loader, selection);
     loader->row.key = *key;
-    record_start(record, selection->dataset);
-    record_set_number(record, FIELD_ITEM, selection->dataset->number);
-    record_set_number(record, FIELD_TIME, key_get_time(key->time));
-    if (loader->scratch.chunks)
-        arena_reset(&loader->scratch);
+    record_set_number(&loader->row.record, FIELD_ITEM, selection->dataset->number);
+    record_set_number(&loader->row.record, FIELD_TIME, key_get_time(key->time));
 }
 
 static bool add_hospital(struct loader *loader)
@@ -312,31 +316,31 @@ bool loader_take_row(struct loader *loader, const struct selection *selection,
     return load_row(loader, selection, key, value, &selection->needs[stage]);
 }
 
-static bool load_entry(struct loader *loader, const struct selection *selection,
-                       const struct found *found, struct row *head)
+static bool load_entry(struct loader *loader, const struct index *index, struct bytes value,
+                       struct row *head)
 {
-    start_row(loader, selection, &found->key);
-    return entry_decode(found->index, found->value, head, &loader->row.record) ||
+    return entry_decode(index, value, head, &loader->row.record) ||
            damaged(loader, "an index's entry is malformed");
 }
 
-bool loader_try_entry(struct loader *loader, const struct found *found)
+bool loader_try_entry(struct loader *loader, const struct bounds *bounds, const struct iter *iter)
 {
-    const struct selection *selection = filter_key(loader->filter, &found->key);
-    struct row head;
-    if (!selection)
-        return false;
-    loader->tally.entries++;
-    if (!selection->criterion_count)
-        return true;
-    if (!load_entry(loader, selection, found, &head))
-        return false;
-    for (size_t i = 0; i < selection->criterion_count; i++) {
-        const struct criterion *criterion = &selection->criteria[i];
-        if (criterion_is_carried(criterion, found->index) &&
-            !criterion_passes(criterion, &loader->row.record, &loader->scratch))
+    if (loader->filter->hospitals && !bounds->by_hospital) {
+        struct rowkey key = bounds_rowkey(bounds, iter->key.data);
+        if (!filter_has_hospital(loader->filter, &key.hospital))
             return false;
     }
+    loader->tally.entries++;
+    if (!bounds->carried)
+        return true;
+    struct row head;
+    start_record(loader, bounds->selection);
+    if (!load_entry(loader, bounds->index, iter->value, &head))
+        return false;
+    for (uint32_t left = bounds->carried; left; left &= left - 1)
+        if (!criterion_passes(&bounds->selection->criteria[__builtin_ctz(left)],
+                              &loader->row.record, &loader->scratch))
+            return false;
     return true;
 }
 
@@ -352,7 +356,8 @@ bool loader_take_found(struct loader *loader, const struct found *found, struct 
     if (needs_covered(needs, found->index)) {
         struct row head;
         loader->found = *found;
-        return load_entry(loader, selection, found, &head) &&
+        start_row(loader, selection, &found->key);
+        return load_entry(loader, found->index, found->value, &head) &&
                finish_row(loader, selection, &head, needs);
     }
     struct key key;

@@ -6,8 +6,7 @@
  */
 #ifndef QUERY_LOADER_H
 #define QUERY_LOADER_H
-#include "index/entry.h"
-#include "query/filter.h"
+#include "query/bounds.h"
 
 /* Only what is in scope is counted. */
 struct tally {
@@ -60,8 +59,8 @@ static inline bool loader_admits(const struct loader *loader, const struct rowke
 bool loader_take_row(struct loader *loader, const struct selection *selection,
                      const struct rowkey *key, struct bytes value, enum stage stage);
 
-/* False if an index's entry is enough to tell that its row does not pass. */
-bool loader_try_entry(struct loader *loader, const struct found *found);
+/* False if the entry at `iter`, within the bounds, is enough to tell that its row does not pass. */
+bool loader_try_entry(struct loader *loader, const struct bounds *bounds, const struct iter *iter);
 
 /* Loads a row found earlier in the same snapshot. With `records`, an iterator on its shard, it
  * reads the patient and the row, but only if it must. */

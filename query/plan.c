@@ -16,6 +16,8 @@ enum {
     COST_SECOND_BEST = 1000000,
 };
 
+#define FEW_PATIENTS 1e-4 /* as a share of all */
+
 /* One index, as it would serve one item. */
 struct option {
     struct bounds bounds;
@@ -64,12 +66,9 @@ static double places_of(const struct planner *planner, const struct option *opti
     return option->bounds.index->table == TABLE_GLOBAL_INDEX ? 1 : planner->shards;
 }
 
-static uint32_t carried_conditions(const struct selection *selection, const struct bounds *bounds)
+static uint32_t carried_conditions(const struct bounds *bounds)
 {
-    uint32_t carried = bounds->criteria | ESTIMATE_TIME;
-    for (size_t i = 0; i < selection->criterion_count; i++)
-        carried |= (uint32_t)criterion_is_carried(&selection->criteria[i], bounds->index) << i;
-    return carried;
+    return bounds->criteria | bounds->carried | ESTIMATE_TIME;
 }
 
 static void add_option(struct planner *planner, struct item_plan *item, const struct index *index)
@@ -81,8 +80,7 @@ static void add_option(struct planner *planner, struct item_plan *item, const st
     double share = estimate_identity_share(filter, bounds->on_identity);
     option->entries = share * estimate_rows(&item->estimate, bounds->criteria | ESTIMATE_TIME) *
                       (bounds->by_hospital ? 1 : item->estimate.widening);
-    option->candidates =
-        share * estimate_rows(&item->estimate, carried_conditions(item->selection, bounds));
+    option->candidates = share * estimate_rows(&item->estimate, carried_conditions(bounds));
 
     /* It leaps once for each value of the columns before the last that is narrowed. */
     bool timed = filter->newest || filter->oldest != KEY_TIME_LIMIT;
@@ -167,8 +165,8 @@ static double plan_lookup(const struct planner *planner, const struct item_plan 
         for (struct option *second = item->options; second < end; second++) {
             if (second == first || !second->is_narrowed)
                 continue;
-            uint32_t conditions = carried_conditions(item->selection, &first->bounds) |
-                                  carried_conditions(item->selection, &second->bounds);
+            uint32_t conditions =
+                carried_conditions(&first->bounds) | carried_conditions(&second->bounds);
             double both = estimate_rows(&item->estimate, conditions) *
                           estimate_identity_share(planner->filter, first->bounds.on_identity |
                                                                        second->bounds.on_identity);
@@ -337,6 +335,27 @@ static void plan_history(struct planner *planner)
     plan->sources->run_columns = plan->sources->bounds.count - 1;
 }
 
+/* Terms are the way to find patients, and to find the records of a few unless an index on their
+ * identity may cover those. Neither needs statistics. */
+static bool plan_search(struct planner *planner)
+{
+    const struct filter *filter = planner->filter;
+    const struct index_set *set = planner->request->snapshot->indexes;
+    bool lists_patients = filter->order == SCAN_PATIENTS;
+    for (size_t i = 0; !lists_patients && i < set->count; i++)
+        if (set->all[i]->hashes_identity)
+            return false;
+    double least = lists_patients ? 1 : FEW_PATIENTS;
+    for (size_t i = 0; i < filter->identity_count; i++) {
+        double share = estimate_identity_share(filter, (uint32_t)1 << i);
+        if (share <= least && plan_patients(planner, &filter->on_identity[i])) {
+            least = share;
+            planner->plan->cost = share > FEW_PATIENTS ? COST_SECOND_BEST : 0;
+        }
+    }
+    return planner->plan->access == ACCESS_PATIENTS;
+}
+
 void plan_make(const struct plan_request *request, struct arena *arena, struct plan *plan)
 {
     struct planner planner = {
@@ -346,6 +365,8 @@ void plan_make(const struct plan_request *request, struct arena *arena, struct p
         plan_history(&planner);
         return;
     }
+    if (plan_search(&planner))
+        return;
     bool sorts = request->pulls && request->filter->order == SCAN_SORTED;
     planner.shards = (double)request->snapshot->shards.count;
     study_items(&planner);

@@ -46,6 +46,12 @@ static const struct column_bounds *time_bounds(const struct run *run)
     return &run->source->bounds.columns[run->source->bounds.count - 1];
 }
 
+/* Whether the sort columns change along the run, or only the time does. */
+static bool sorts_within(const struct run *run)
+{
+    return run->source->run_columns + 1 < run->source->bounds.count;
+}
+
 /* Takes the iterator's key for the run's. */
 static void remember(const struct runs *runs, struct run *run)
 {
@@ -67,12 +73,14 @@ static void remember(const struct runs *runs, struct run *run)
 static bool is_in_run(const struct runs *runs, const struct run *run)
 {
     struct iter *iter = run->iter;
-    if (!runs->filter->oldest_first)
+    if (sorts_within(run))
         return bounds_settle(&run->source->bounds, iter, run_prefix(run));
-    const struct column_bounds *time = time_bounds(run);
-    return iter_within(iter, run_prefix(run)) &&
-           (iter->key.len == run_key(run).len || view_damaged(iter->view, "a key")) &&
-           memcmp(iter->key.data + time->offset, time->ranges->low, TIME_BYTES) >= 0;
+    if (!iter_within(iter, run_prefix(run)))
+        return false;
+    if (iter->key.len != run_key(run).len)
+        return view_damaged(iter->view, "a key");
+    uint64_t time = be_get(iter->key.data + time_bounds(run)->offset, TIME_BYTES);
+    return runs->filter->newest <= time && time <= runs->filter->oldest;
 }
 
 static bool step(const struct runs *runs, const struct run *run)
@@ -102,9 +110,7 @@ static bool look_ahead(struct runs *runs, struct run *run)
     bool more = true;
     run->may_pass = true;
     for (size_t tried = 1; bounds->index && more; tried++) {
-        struct found found = {bounds_rowkey(bounds, run->iter->key.data), bounds->index,
-                              run->iter->value};
-        run->may_pass = loader_try_entry(loader, &found);
+        run->may_pass = loader_try_entry(loader, bounds, run->iter);
         if (run->may_pass || tried == LOOK_AHEAD)
             break;
         more = step(runs, run) && loader_step(loader);
@@ -121,15 +127,14 @@ static bool look_ahead(struct runs *runs, struct run *run)
 static bool skip_to(const struct runs *runs, struct run *run, struct bytes after)
 {
     size_t sort_bytes = runs->position_bytes - ROWKEY_BYTES;
-    bool sorts_within = run->source->run_columns + 1 < run->source->bounds.count;
     if (!after.len || memcmp(run->position, after.data, after.len) > 0)
         return true;
-    if (!sorts_within && memcmp(run->position, after.data, sort_bytes) < 0)
+    if (!sorts_within(run) && memcmp(run->position, after.data, sort_bytes) < 0)
         return false;
 
     struct key target = {0};
     key_add(&target, run_prefix(run));
-    key_add(&target, bytes_at(after.data, sorts_within ? sort_bytes : 0));
+    key_add(&target, bytes_at(after.data, sorts_within(run) ? sort_bytes : 0));
     size_t shared = TIME_BYTES + (run->source->bounds.index ? PATIENT_BYTES : 0);
     for (size_t i = 0; i < shared; i++)
         key_add_be(&target,
