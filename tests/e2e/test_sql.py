@@ -235,9 +235,9 @@ def test_no_literal_reaches_an_error_or_the_log(loaded):
 
 @pytest.mark.parametrize("sql, said", [
     (f"{ENDLESS} SELECT i FROM n", "100000 rows"),
-    (f"{ENDLESS} SELECT printf('%200000d', i) FROM n", "64 MiB"),
-    (f"{ENDLESS} SELECT group_concat(i) FROM (SELECT i FROM n LIMIT 100000)", "256 KiB"),
-    (f"{ENDLESS} SELECT printf('%200000d', i) FROM n ORDER BY -i", "512 MiB"),
+    (f"{ENDLESS} SELECT i || printf('%200000d', 1) FROM n", "64 MiB"),
+    ("SELECT printf('%200000d', 1) || printf('%200000d', 2)", "256 KiB"),
+    (f"{ENDLESS} SELECT i || printf('%200000d', 1) FROM n ORDER BY -i", "512 MiB"),
     ("SELECT 1" + " " * 2**20, "1 MiB"),
     ("SELECT " + ", ".join(f"(SELECT {n} FROM patients)" for n in range(65)), "64 tables"),
 ], ids=["rows", "bytes", "value", "memory", "text", "tables"])
