@@ -6,7 +6,8 @@
 
 static bool take_gap(struct bytes *in)
 {
-    return scan_word(in, " ") || scan_word(in, ",") || scan_word(in, "，") || scan_word(in, "　");
+    return scan_word(in, " ") || scan_word(in, "\u00a0") || scan_word(in, "\t") ||
+           scan_word(in, ",") || scan_word(in, "，") || scan_word(in, "　");
 }
 
 static bool take_end_of_drug(struct bytes *in)

@@ -1,6 +1,9 @@
 #include "schema/json.h"
 
+#include <math.h>
 #include <stdlib.h>
+
+#include "base/json_text.h"
 
 /* jansson's allocator is process-wide and takes no context, so the arena is passed beside it. */
 static _Thread_local struct arena *parse_arena;
@@ -61,19 +64,21 @@ enum status json_parse(struct bytes text, struct arena *arena, json_t **tree, st
                      error.line, error.column);
 }
 
-static struct bytes integer_text(json_int_t number, struct arena *arena)
+static struct bytes decimal_text(int64_t scaled, unsigned decimals, struct arena *arena)
 {
-    enum { ROOM = 24 };
-    uint8_t *end = (uint8_t *)arena_alloc(arena, ROOM) + ROOM;
-    uint8_t *at = end;
-    uint64_t rest = number < 0 ? -(uint64_t)number : (uint64_t)number;
-    do {
-        *--at = (uint8_t)('0' + rest % 10);
-        rest /= 10;
-    } while (rest);
-    if (number < 0)
-        *--at = '-';
-    return bytes_at(at, (size_t)(end - at));
+    enum { ROOM = 32 }; /* more than any number needs, so the buffer never grows */
+    struct buffer out = {arena_alloc(arena, ROOM), 0, ROOM};
+    json_text_decimal(&out, scaled, decimals);
+    return buffer_bytes(&out);
+}
+
+/* Most reals are measurements of a few decimals, which printf is slow to find. */
+static struct bytes real_text(double number, struct arena *arena)
+{
+    double scaled = round(number * 1e4);
+    if (fabs(scaled) < 1e15 && scaled / 1e4 == number)
+        return decimal_text((int64_t)scaled, 4, arena);
+    return bytes_of(arena_printf(arena, "%.15g", number));
 }
 
 static struct raw convert(const json_t *tree, unsigned depth, struct arena *arena);
@@ -106,10 +111,9 @@ static struct raw convert(const json_t *tree, unsigned depth, struct arena *aren
         return (struct raw){.kind = RAW_TEXT, .text = json_bytes(tree)};
     case JSON_INTEGER:
         return (struct raw){.kind = RAW_NUMBER,
-                            .text = integer_text(json_integer_value(tree), arena)};
+                            .text = decimal_text(json_integer_value(tree), 0, arena)};
     case JSON_REAL:
-        return (struct raw){.kind = RAW_NUMBER,
-                            .text = bytes_of(arena_printf(arena, "%.15g", json_real_value(tree)))};
+        return (struct raw){.kind = RAW_NUMBER, .text = real_text(json_real_value(tree), arena)};
     case JSON_TRUE:
     case JSON_FALSE:
         return (struct raw){.kind = RAW_BOOLEAN,

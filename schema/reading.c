@@ -366,19 +366,12 @@ static bool take_clean(struct reading *reading, const struct field *field, const
     return is_clean;
 }
 
-void reading_take(struct reading *reading, const struct source *source, const struct raw *raw,
-                  uint16_t *seen)
+/* Kept out of line so that the direct path saves no registers for it. */
+__attribute__((noinline)) static void take_by_rules(struct reading *reading,
+                                                    const struct source *source,
+                                                    const struct raw *raw, uint16_t *seen)
 {
     const struct field *field = source->heading.field;
-    if (field && field->number == FIELD_ID_NUMBER && raw->text.len) {
-        reading->id_verdict = source->verdict;
-        reading->id_seen = seen;
-    }
-    if (source->heading.kind == HEADING_VALUE && raw->text.len && raw->kind < RAW_ERROR &&
-        !source->codes && !source->heading.unit && !record_has(reading->record, field->number) &&
-        take_clean(reading, field, raw))
-        return;
-
     reading->source = source;
     reading->seen = seen;
     if (!field)
@@ -395,6 +388,21 @@ void reading_take(struct reading *reading, const struct source *source, const st
         take_scalar(reading, field, raw);
     reading->source = &no_source;
     reading->seen = &reading->unwatched;
+}
+
+void reading_take(struct reading *reading, const struct source *source, const struct raw *raw,
+                  uint16_t *seen)
+{
+    const struct field *field = source->heading.field;
+    if (field && field->number == FIELD_ID_NUMBER && raw->text.len) {
+        reading->id_verdict = source->verdict;
+        reading->id_seen = seen;
+    }
+    if (source->heading.kind == HEADING_VALUE && raw->text.len && raw->kind < RAW_ERROR &&
+        !source->codes && !source->heading.unit && !record_has(reading->record, field->number) &&
+        take_clean(reading, field, raw))
+        return;
+    take_by_rules(reading, source, raw, seen);
 }
 
 void reading_take_default(struct reading *reading, const struct field *field, const struct raw *raw)

@@ -41,7 +41,7 @@ static inline bool scan_word_any_case(struct bytes *in, const char *word)
 
 static inline void scan_spaces(struct bytes *in)
 {
-    while (scan_word(in, " "))
+    while (scan_word(in, " ") || scan_word(in, "\u00a0"))
         continue;
 }
 

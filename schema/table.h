@@ -59,7 +59,8 @@ size_t table_score_header(const struct rules *rules, const struct raw *cells, si
 NEVER_NULL struct table *table_bind(const struct rules *rules, const struct raw *headings,
                                     size_t count, struct arena *arena);
 
-/* ST_BAD_REQUEST if no row could be stored: a required column is missing, or there are too many. */
+/* ST_BAD_REQUEST if a required column is missing, if there are too many columns, or if no item was
+ * stated and the headings are those of another than the default. */
 MUST_CHECK enum status table_check(const struct table *table, struct error *err);
 
 /* As normalise_object. A short row's last cells are empty; a row with a value beyond the last

@@ -4,7 +4,10 @@
 #include "schema/guard.h"
 #include "schema/table_plan.h"
 
-enum { FIRST_UNNUMBERED_ENTRY = 1000 };
+enum {
+    FIRST_UNNUMBERED_ENTRY = 1000,
+    BETTER_ITEM_LEAD = 2, /* one stray column, such as a note, says nothing about the item */
+};
 
 static struct source source_of(const struct rules *rules, const struct dataset *item,
                                const struct raw *cell, struct arena *arena)
@@ -200,6 +203,14 @@ static void name_columns(struct table *table, const struct raw *headings)
     map_free(&used);
 }
 
+static bool item_is_stated(const struct table_plan *plan)
+{
+    bool stated = plan->rules.item || plan->item_column != SIZE_MAX;
+    for (size_t i = 0; i < plan->default_count; i++)
+        stated |= bytes_is(reading_default(&plan->rules, i)->name, "item");
+    return stated;
+}
+
 struct table *table_bind(const struct rules *rules, const struct raw *headings, size_t count,
                          struct arena *arena)
 {
@@ -235,10 +246,12 @@ struct table *table_bind(const struct rules *rules, const struct raw *headings, 
     for (size_t i = 0; i < count; i++)
         describe_column(table, i, exported >= 3);
 
-    struct error unused;
     size_t best_score = 0;
-    if (table_check(table, &unused) != ST_OK)
-        plan->better_item = best_item(rules, headings, count, &best_score);
+    if (!item_is_stated(plan) && table->field_count + BETTER_ITEM_LEAD <= count) {
+        const struct dataset *best = best_item(rules, headings, count, &best_score);
+        if (best_score >= score(rules, usual, headings, count) + BETTER_ITEM_LEAD)
+            plan->better_item = best;
+    }
     return table;
 }
 
@@ -273,6 +286,13 @@ enum status table_check(const struct table *table, struct error *err)
     if (plan->headings_given > TABLE_COLUMN_LIMIT)
         return error_set(err, ST_BAD_REQUEST, "the table has more than %d columns",
                          TABLE_COLUMN_LIMIT);
+    if (plan->better_item) {
+        const char *usual = plan->bindings[0].dataset->name;
+        error_set(err, ST_BAD_REQUEST, "the table's headings suit %s better than %s",
+                  plan->better_item->name, usual);
+        return error_hint(err, "Say which it holds: --item %s or --item %s.",
+                          plan->better_item->name, usual);
+    }
     for (size_t i = 0; i < plan->binding_count; i++)
         if (!first_lacking(table, &plan->bindings[i]))
             return ST_OK;
@@ -280,11 +300,6 @@ enum status table_check(const struct table *table, struct error *err)
     const struct field *field = first_lacking(table, &plan->bindings[0]);
     error_set(err, ST_BAD_REQUEST, "the table has no column for %s (%s)", field->name,
               field->label_zh);
-    if (plan->better_item && plan->better_item->number != plan->bindings[0].dataset->number)
-        return error_hint(err,
-                          "Its headings suit the item %s: try --item %s, and give what every "
-                          "row shares as a mapping file's constants.",
-                          plan->better_item->name, plan->better_item->name);
     return error_hint(
         err, "Name the column with --map COLUMN=%s, or give one value for every row %s.",
         field->name,

@@ -18,7 +18,7 @@ struct table_plan {
     size_t binding_count, default_count;
     size_t item_column; /* SIZE_MAX if there is none */
     size_t headings_given;
-    const struct dataset *better_item; /* one that understands more of the headings, or NULL */
+    const struct dataset *better_item; /* if none was stated, one that suits the headings better */
     struct bytes *extra_names;
 };
 #endif

@@ -133,6 +133,9 @@ static enum outcome tidy_unusual(struct reading *reading, const struct field *fi
         rest = bytes_skip(rest, 1);
     }
     *text = text_compose(bytes_at(start, (size_t)(at - start)), reading->arena);
+    bool is_one_line = field->syntax == SYNTAX_NAME || (field->syntax && field->required);
+    if (is_one_line && (memchr(text->data, '\n', text->len) || memchr(text->data, '\t', text->len)))
+        return reading_bad(reading, "control_character", "holds a line break or a tab");
     if (is_misdecoded(*text, field->syntax == SYNTAX_NAME))
         return reading_bad(reading, "misdecoded",
                            "looks like text read in the wrong encoding; name the file's with "
@@ -160,6 +163,25 @@ static bool shows_damage(struct bytes text)
     return digits == 1 && scan_word_any_case(&rest, "e+") && count_digits(rest) == rest.len;
 }
 
+/* A spreadsheet saves a code in a numeric cell as it shows it: 470,100,018 or 470100018.00. */
+static struct bytes without_number_format(struct bytes text, struct arena *arena)
+{
+    size_t first = count_digits(text);
+    if (!first || first == text.len || text.data[0] == '0')
+        return text;
+    uint8_t *start = arena_alloc(arena, text.len);
+    uint8_t *at = bytes_put(start, bytes_at(text.data, first));
+    struct bytes rest = bytes_skip(text, first);
+    while (first <= 3 && (scan_word(&rest, ",") || scan_word(&rest, " "))) {
+        if (count_digits(rest) != 3)
+            return text;
+        at = bytes_put(at, bytes_at(rest.data, 3));
+        rest = bytes_skip(rest, 3);
+    }
+    (void)(scan_word(&rest, ".00") || scan_word(&rest, ".0"));
+    return rest.len ? text : bytes_at(start, (size_t)(at - start));
+}
+
 static enum outcome read_identifier(struct reading *reading, enum raw_kind kind, struct bytes *text)
 {
     bool damaged = false;
@@ -170,7 +192,8 @@ static enum outcome read_identifier(struct reading *reading, enum raw_kind kind,
             *text = bytes_of(arena_printf(reading->arena, "%.0f", number));
     }
     struct bytes narrow = value_unwrap(text_narrow(*text, reading->arena));
-    *text = text_is_ascii(narrow) ? narrow : value_unwrap(*text);
+    *text =
+        text_is_ascii(narrow) ? without_number_format(narrow, reading->arena) : value_unwrap(*text);
     if (damaged || shows_damage(*text))
         return reading_bad(reading, "damaged_by_spreadsheet", DAMAGED_BY_SPREADSHEET);
     if (kind == RAW_DATE)

@@ -101,6 +101,11 @@ static void test_identity(void **state)
         {"`name`:`王\\ufffd`", "name:misdecoded"},
         {"`name`:`锟斤拷`", "name:misdecoded"},
         {"`phone`:`无`,`hospital`:470100018", "!phone & `hospital`:`470100018`"},
+        {"`hospital`:`470,100,018`", "`hospital`:`470100018`"},
+        {"`hospital`:`470 100 018.00`", "`hospital`:`470100018`"},
+        {"`hospital`:`470100018.0`", "`hospital`:`470100018`"},
+        {"`hospital`:`47.01`", "`hospital`:`47.01`"},
+        {"`name`:`王\\n建国`", "name:control_character"},
         {"`hospital`:`城关（东）卫生院`", "`城关（东）卫生院`"},
     };
     run_examples(*state, examples, COUNT_OF(examples));
@@ -175,6 +180,7 @@ static void test_medications(void **state)
         {"`medications`:`阿司匹林 半片 qn`", "`dose`:`半片`,`frequency`:`03`"},
         {"`medications`:`自服中药，具体不详`", "[{`name`:`自服中药，具体不详`}]"},
         {"`medications`:`维生素B12片`", "[{`name`:`维生素B12片`}]"},
+        {"`medications`:`甲\u00a05\u00a0mg qd`", "`name`:`甲`,`times_per_day`:1,"},
         {"`medications`:`无`", "!medications"},
         {"`medications`:[{`name`:`a 5mg`,`dose`:2.5}]", "[{`name`:`a 5mg`,`dose`:`2.5`}]"},
         {"`medications`:[{`name`:`a`,`dos`:1}]", "medications.dos:unknown_field & dose?"},

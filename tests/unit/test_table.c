@@ -212,6 +212,11 @@ static void test_header_is_told_from_other_rows(void **state)
     assert_non_null(strstr(err.hint, "--hospital"));
     assert_int_equal(table_check(bind_header(trial, "Date|SYS|DIA"), &err), ST_BAD_REQUEST);
     assert_non_null(strstr(err.hint, "--item bp_reading"));
+    assert_ok(table_check(bind_header(trial, "身份证号|医院|随访日期|血压|空腹血糖"), &err), &err);
+    assert_int_equal(
+        table_check(bind_header(trial, "身份证号|医院|随访日期|血压|空腹血糖|主食"), &err),
+        ST_BAD_REQUEST);
+    assert_non_null(strstr(err.hint, "--item diabetes_followup"));
 }
 
 static void test_faulty_mappings(void **state)
