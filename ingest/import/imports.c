@@ -1,5 +1,6 @@
 #include "ingest/import/imports.h"
 
+#include <malloc.h>
 #include <stdlib.h>
 
 #include "base/clock.h"
@@ -94,6 +95,7 @@ static void work_on(struct imports *imports, struct job *job)
     pthread_mutex_unlock(&imports->lock);
     imports_pause(imports);
     bool spent = job_work(imports->db, job, &state);
+    malloc_trim(0); /* or an idle server would keep the hundreds of megabytes that a job used */
     imports_resume(imports);
     pthread_mutex_lock(&imports->lock);
 

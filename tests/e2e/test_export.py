@@ -14,7 +14,8 @@ from support.importing import counts, exported, import_rows
 AWKWARD_TEXTS = ["=1+1", "-头晕", "@a", "+86", "'=1", "'quoted'", 'a,"b"\nc', "0012", "1e5", "3-5",
                  "_x0041_", "<r>&</r>", "a;=1"]
 RECORDS = [
-    *(visit(n, other_signs=text, doctor=text.replace("\n", " ")) for n, text in enumerate(AWKWARD_TEXTS)),
+    *(visit(n, other_signs=text, doctor=text.replace("\n", " "))
+      for n, text in enumerate(AWKWARD_TEXTS)),
     visit(symptoms=["2", "6"], weight=70.5, target_weight=65, adverse_reaction=True, salt="2",
           phone="01012345678", next_visit="2024-03-19", extra={"村组": "三组", "序": "007"},
           medications=[{"name": "氨氯地平", "times_per_day": 1, "dose": "5mg"}, {"name": "中药"}]),

@@ -28,7 +28,8 @@ def held(client):
 def test_a_name_in_one_file_and_a_code_in_another_are_one_hospital(suifang):
     suifang("hospital", "add", HOSPITAL, NAME, "城关卫生院")
     for hospital, expected in ((NAME, (2, 0, 0, 0)), (HOSPITAL, (0, 2, 0, 0))):
-        rows = [visit(hospital=hospital, id_type="01"), visit("0001", hospital=hospital, id_type="99")]
+        rows = [visit(hospital=hospital, id_type="01"),
+                visit("0001", hospital=hospital, id_type="99")]
         result = suifang("import", "-", "--json", stdin=csv_of(rows)).json
         assert counts(result) == expected and result["new_hospitals"] == []
     assert [record["hospital"] for record in suifang("export", "--hospital", "城关卫生院").ndjson] \
@@ -53,7 +54,8 @@ def test_a_join_moves_and_deduplicates_and_can_be_undone(server, admin, clinic, 
     amend(named, named.history(id_number(2))[0], visit(2, hospital=NAME, systolic=162)).expect(200)
     amend(named, named.history(id_number(3))[0]).expect(200)
     before = held(admin)
-    assert [each["hospital"] for each in clinic.get("/v1/hospitals").json["hospitals"]] == [HOSPITAL]
+    assert [each["hospital"] for each in clinic.get("/v1/hospitals").json["hospitals"]] == \
+        [HOSPITAL]
 
     report = join(admin).expect(200)
     assert (report["moved"], report["duplicate"], report["conflicts"]) == (3, 1, 1)
@@ -138,5 +140,6 @@ def test_a_join_cut_off_can_be_resumed(server, admin, suifang):
         server.kill()
     server.start()
     join(admin).expect(200)
-    assert [record["hospital"] for record in exported(admin, fields="hospital")] == [HOSPITAL] * 24000
+    assert [record["hospital"] for record in exported(admin, fields="hospital")] == \
+        [HOSPITAL] * 24000
     suifang("check")

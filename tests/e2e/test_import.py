@@ -85,7 +85,8 @@ def test_a_dry_run_gives_the_real_counts_and_stores_nothing(suifang, save):
     dry = suifang("import", path, "--dry-run", "--json", status=3).json
     assert dry["new_hospitals"] == ["城关镇卫生院"] and dry["unknown_columns"] == ["村组"]
     assert dry["preview"][0]["record"]["systolic"] == 199
-    assert {"heading": "systolic", "use": "field", "field": "systolic"} in dry["tables"][0]["columns"]
+    assert {"heading": "systolic", "use": "field", "field": "systolic"} \
+        in dry["tables"][0]["columns"]
     assert "nothing was stored" in suifang("import", path, "--dry-run", status=3).stdout
     assert suifang("export").ndjson == before
     assert len(suifang("imports", "--json").json["imports"]) == 1

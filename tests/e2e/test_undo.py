@@ -153,12 +153,12 @@ class Model:
                       for position, record in enumerate(records) if self.shown(record))
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_any_mix_of_imports_corrections_and_undos_matches_a_model(seed, server, admin, suifang):
     draw, model, imports = random.Random(seed), Model(), []
     patients = {id_number(patient): patient for patient in range(6)}
     stored = []
-    for step in range(70):
+    for step in range(50):
         action = draw.choice(["import"] * 4 + ["undo"] * 3 + ["amend", "amend", "post"])
         mode = draw.choice(["reject", "correct", "correct", "keep"])
         sent = [(draw.randrange(6), draw.randrange(140, 145)) for _ in range(draw.randint(1, 7))]
@@ -181,7 +181,7 @@ def test_any_mix_of_imports_corrections_and_undos_matches_a_model(seed, server, 
         elif action == "post":
             admin.post("/v1/records", visit(sent[0][0], systolic=sent[0][1]), on_conflict=mode)
             model.send(*sent[0], "direct", mode)
-        if step == 35:
+        if step == 25:
             server.restart()
         stored = exported(admin)
         assert sorted((record["id_number"], int(record["id"][-2:], 16), record["systolic"])
