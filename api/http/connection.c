@@ -318,6 +318,8 @@ enum MHD_Result connection_handle(void *entrance, struct MHD_Connection *connect
     struct http_exchange *http = *request_context;
     if (!http->begun)
         return begin(http, method, version);
+    if (!http->feeding && http->exchange.answered)
+        return MHD_NO; /* a daemon that is being stopped drops the response, and asks again */
     if (*data_size) {
         struct bytes piece = bytes_at(data, *data_size);
         *data_size = 0;
