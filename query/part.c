@@ -99,7 +99,9 @@ const struct rowkey *part_next_key(struct part *part)
     if (part->access == ACCESS_INDEXES)
         return next_gathered_key(part);
     /* The last row was borrowed from the iterator, so it moves on only now. */
-    if (part->in_patient && part->selection)
+    if (part->moved_on)
+        part->moved_on = false;
+    else if (part->in_patient && part->selection)
         iter_next(part->iter);
     else if (part->in_patient)
         iter_seek_past(part->iter, bytes_at(part->iter->key.data, 1 + PATIENT_BYTES));
@@ -115,6 +117,28 @@ const struct rowkey *part_next_key(struct part *part)
         part->rows_passed != view_facts(part->iter->view).records)
         view_damaged(part->iter->view, "the count of records");
     return NULL;
+}
+
+bool part_pass_over_older(struct part *part, struct rowkey *oldest)
+{
+    enum { RUN_BYTES = offsetof(struct rowkey, time) };
+    const struct filter *filter = part->loader->filter;
+    if (part->access != ACCESS_SCAN || filter->oldest < ((uint64_t)1 << 8 * TIME_BYTES) - 1)
+        return false;
+    struct iter *iter = part->iter;
+    uint64_t passed = 0;
+    *oldest = *key_as_rowkey(iter->key);
+    for (const struct rowkey *key;
+         iter_next(iter) && (key = key_as_rowkey(iter->key)) && !memcmp(key, oldest, RUN_BYTES);) {
+        if (row_is_voided(iter->value))
+            continue;
+        memcpy(oldest->time, key->time, TIME_BYTES);
+        oldest->tie = key->tie;
+        passed++;
+    }
+    part->rows_passed += passed;
+    part->moved_on = true;
+    return passed;
 }
 
 bool part_load(struct part *part, enum stage stage)

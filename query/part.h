@@ -23,6 +23,7 @@ struct part {
     struct rowkey after;
     const struct selection *selection; /* of the row reached; NULL once its patient is done with */
     bool in_patient, is_whole;
+    bool moved_on; /* the iterator has already left the row reached */
     uint64_t rows_passed;
 };
 
@@ -33,6 +34,10 @@ void part_open(struct part *part, const struct work *work, struct loader *loader
 /* Goes to the next row that may pass, and gives its key, borrowed until the next call. NULL at the
  * end, or on a failure that part_close gives. */
 const struct rowkey *part_next_key(struct part *part);
+
+/* In place of loading that row, passes over the older ones of its hospital and item, where that is
+ * quicker than going to each. True if it has passed any, and then `oldest` is the last. */
+bool part_pass_over_older(struct part *part, struct rowkey *oldest);
 
 /* Loads that row into the loader. False if it does not pass after all. */
 bool part_load(struct part *part, enum stage stage);

@@ -175,8 +175,12 @@ static enum status visit_part(void *context, size_t worker, struct part *part, s
         if (!key)
             return ST_OK;
         patient = key->patient;
-        bool passes = (!visitor->wants || visitor->wants(visitor->context, worker, key)) &&
-                      part_load(part, TO_SHOW);
+        enum scan_wish wish =
+            visitor->wants ? visitor->wants(visitor->context, worker, key) : SCAN_DECODE;
+        struct rowkey oldest;
+        if (wish == SCAN_PASS_OVER_OLDER && part_pass_over_older(part, &oldest))
+            visitor->wants(visitor->context, worker, &oldest);
+        bool passes = wish == SCAN_DECODE && part_load(part, TO_SHOW);
         owes_end |= passes || visitor->wants;
         if (passes && visitor->row(visitor->context, worker, &part->loader->row, err) != ST_OK)
             return err->status;

@@ -123,14 +123,22 @@ struct bytes scan_position(const struct scan *scan);
  * bytes it starts again. */
 void scan_resume(struct scan *scan, struct bytes position);
 
+enum scan_wish {
+    SCAN_PASS_OVER,
+    SCAN_DECODE,
+    /* Neither this row nor any older one of its hospital and item. The scan may then pass over
+     * those without asking, but it does ask about the oldest. */
+    SCAN_PASS_OVER_OLDER,
+};
+
 /* Calls for different workers, each below thread_workers(), run at once, so keep state for each
  * and merge it afterwards. A patient's rows all go to one worker, together, in rowkey order: by
  * hospital, then item, then newest first. An error ends the visit. */
 struct scan_visitor {
     enum status (*row)(void *context, size_t worker, const struct scan_row *row, struct error *err);
     /* If not NULL, is asked before a row is decoded or held to the conditions on its fields, and
-     * passes over it by returning false. */
-    bool (*wants)(void *context, size_t worker, const struct rowkey *key);
+     * may pass over it. */
+    enum scan_wish (*wants)(void *context, size_t worker, const struct rowkey *key);
     /* If not NULL, follows the last of those calls for each patient. */
     enum status (*patient_end)(void *context, size_t worker, struct error *err);
     void *context;

@@ -78,7 +78,13 @@ struct pressure register_target(const struct timeline *timeline, const struct ca
 bool register_is_controlled(const struct timeline *timeline, const struct care_rules *rules,
                             const struct contact *visit)
 {
-    return contact_is_under(visit, register_target(timeline, rules, visit->day), 0);
+    /* Most pressures are on the same side of both targets, so the age need not be worked out. */
+    bool young = contact_is_under(
+        visit, (struct pressure){rules->target_systolic, rules->target_diastolic}, 0);
+    bool old = contact_is_under(
+        visit, (struct pressure){rules->elderly_systolic, rules->elderly_diastolic}, 0);
+    return young == old ? young
+                        : contact_is_under(visit, register_target(timeline, rules, visit->day), 0);
 }
 
 int32_t register_due(const struct timeline *timeline, const struct care_rules *rules, int32_t day)

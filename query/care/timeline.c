@@ -74,10 +74,10 @@ void timeline_clear(struct timeline *timeline)
     timeline->run = 0;
 }
 
-bool timeline_wants(struct timeline *timeline, const struct rowkey *key)
+enum scan_wish timeline_wants(struct timeline *timeline, const struct rowkey *key)
 {
     if (rowkey_item(key) != DATASET_DEFAULT)
-        return true;
+        return SCAN_DECODE;
     int64_t time_ms = key_get_time(key->time);
     timeline->first_visit_ms = MIN(timeline->first_visit_ms, time_ms);
     uint64_t run = 0;
@@ -88,8 +88,11 @@ bool timeline_wants(struct timeline *timeline, const struct rowkey *key)
         timeline->run_from_ms = timeline->days_before ? INT64_MIN : timeline->first_ms;
         timeline->run_day = DAY_NEVER;
     }
-    return time_ms <= timeline->last_ms &&
-           (time_ms >= timeline->run_from_ms || time_ms >= timeline->birth_stated_ms);
+    if (time_ms > timeline->last_ms)
+        return SCAN_PASS_OVER;
+    return time_ms >= timeline->run_from_ms || time_ms >= timeline->birth_stated_ms
+               ? SCAN_DECODE
+               : SCAN_PASS_OVER_OLDER;
 }
 
 static int64_t number_or(const struct record *record, unsigned field, int64_t absent)
@@ -265,7 +268,7 @@ struct visiting {
     } workers[THREAD_WORKERS_MAX];
 };
 
-static bool wants_row(void *context, size_t worker, const struct rowkey *key)
+static enum scan_wish wants_row(void *context, size_t worker, const struct rowkey *key)
 {
     struct visiting *visiting = context;
     return timeline_wants(&visiting->workers[worker].timeline, key);

@@ -86,7 +86,7 @@ void timeline_open(struct timeline *timeline, struct database *db, const struct 
 void timeline_close(struct timeline *timeline);
 
 /* For each row, ask whether it is wanted and if so add it. Then finish, read, and clear. */
-bool timeline_wants(struct timeline *timeline, const struct rowkey *key);
+enum scan_wish timeline_wants(struct timeline *timeline, const struct rowkey *key);
 void timeline_add(struct timeline *timeline, const struct scan_row *row);
 void timeline_finish(struct timeline *timeline);
 void timeline_clear(struct timeline *timeline);
