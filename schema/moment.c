@@ -108,8 +108,10 @@ static bool take_serial(struct bytes *in, int serial, struct moment *moment)
     moment->day = serial - SERIAL_OF_1970;
     if (scan_word(in, ".")) {
         double seconds = 0, place = 8640;
-        for (int digit = 0; scan_digits(in, 1, &digit); place /= 10)
+        for (int digit = 0; scan_digits(in, 1, &digit);) {
             seconds += digit * place;
+            place /= 10;
+        }
         int whole = (int)(seconds + 0.5);
         moment->day += whole / 86400;
         moment->clock_ms = whole % 86400 * 1000;

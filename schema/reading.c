@@ -77,7 +77,7 @@ struct source reading_source(const struct rules *rules, const struct dataset *da
         source.heading = (struct heading){0};
     else if (rules->mapping && source.heading.kind == HEADING_ZONE)
         source.codes = mapping_codes(rules->mapping, "timezone");
-    else if (rules->mapping && source.heading.kind == HEADING_VALUE)
+    else if (rules->mapping && field && source.heading.kind == HEADING_VALUE)
         source.codes = mapping_codes(
             rules->mapping,
             member ? arena_printf(arena, "%s.%s", field->name, member->name) : field->name);

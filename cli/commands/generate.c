@@ -35,7 +35,8 @@ static void write_header(const struct schema *schema, struct layout *layout, str
         buffer_add_text(out, layout->chinese ? label : name);
         buffer_add_byte(out, ',');
     }
-    out->data[out->len - 1] = '\n';
+    out->len--;
+    buffer_add_byte(out, '\n');
 }
 
 /* No invented value holds a comma, a quote or a formula, so cells need no quoting or guard. */
@@ -56,7 +57,8 @@ static void write_record(const struct record *record, const struct layout *layou
             render_field_text(out, record, (unsigned)numbers[i], &options);
         buffer_add_byte(out, ',');
     }
-    out->data[out->len - 1] = '\n';
+    out->len--;
+    buffer_add_byte(out, '\n');
 }
 
 static enum status write_all(const struct schema *schema, struct synthetic *synthetic,
