@@ -53,7 +53,7 @@ static enum status read_spelling(struct chart *chart, size_t spelling, struct re
 /* A patient's first spelling is always its own. This is its document, without name or phone. */
 static enum status own_document(struct chart *chart, struct bytes *document, struct error *err)
 {
-    struct record identity;
+    struct record identity = {0};
     if (read_spelling(chart, 0, &identity, err) != ST_OK)
         return err->status;
     for (unsigned field = FIELD_NAME; field <= FIELD_RECORD_NUMBER; field++)

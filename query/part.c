@@ -123,7 +123,7 @@ bool part_pass_over_older(struct part *part, struct rowkey *oldest)
 {
     enum { RUN_BYTES = offsetof(struct rowkey, time) };
     const struct filter *filter = part->loader->filter;
-    if (part->access != ACCESS_SCAN || filter->oldest < ((uint64_t)1 << 8 * TIME_BYTES) - 1)
+    if (part->access != ACCESS_SCAN || filter->oldest < KEY_TIME_LIMIT)
         return false;
     struct iter *iter = part->iter;
     uint64_t passed = 0;
