@@ -193,8 +193,8 @@ int main(int argc, char **argv)
     int64_t elapsed_us = clock_steady_us() - start_us;
 
     qsort(run.latencies_us, run.answered, sizeof *run.latencies_us, compare_latencies);
+    int64_t p99_us = run.latencies_us[run.answered * 99 / 100];
     printf("{\"requests\": %zu, \"seconds\": %f, \"p99_ms\": %f, \"next_stamp\": %ld}\n",
-           run.answered, (double)elapsed_us / 1e6,
-           (double)run.latencies_us[run.answered * 99 / 100] / 1e3, run.stamp);
+           run.answered, (double)elapsed_us / 1e6, (double)p99_us / 1e3, run.stamp);
     return 0;
 }
