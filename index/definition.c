@@ -99,7 +99,7 @@ static enum status add_column(struct index *index, struct bytes text, bool is_la
     enum status st = names_one_field(lexer)
                          ? take_field(&lexer, index->dataset, arena, &column, err)
                          : take_expression(&lexer, index->dataset, arena, &column, err);
-    if (st != ST_OK)
+    if (st != ST_OK || !column.field)
         return st;
     bool descending = !lexer_take(&lexer, "asc") && lexer_take(&lexer, "desc");
     if (lexer.kind != LEXEME_END)

@@ -37,15 +37,17 @@ void upkeep_free(struct upkeep *upkeep)
     free(upkeep);
 }
 
-static enum status turn_to_item(struct upkeep *upkeep, unsigned item, struct error *err)
+/* NULL if there is no such item. */
+static const struct index *turn_to_item(struct upkeep *upkeep, unsigned item)
 {
+    if (upkeep->built_in && upkeep->built_in->number == item)
+        return upkeep->built_in;
     const struct dataset *dataset = schema_dataset(upkeep->db->schema, item);
     if (!dataset)
-        return error_set(err, ST_DAMAGED, "a record is of an unknown item");
+        return NULL;
     indexes_note_item(upkeep->db, item);
     upkeep->entry.dataset = dataset;
-    upkeep->built_in = indexes_built_in(upkeep->db, dataset);
-    return ST_OK;
+    return upkeep->built_in = indexes_built_in(upkeep->db, dataset);
 }
 
 enum status upkeep_row(struct upkeep *upkeep, struct patient *patient, struct arena *arena,
@@ -55,14 +57,14 @@ enum status upkeep_row(struct upkeep *upkeep, struct patient *patient, struct ar
     unsigned item = rowkey_item(key);
     if (patient->state & PATIENT_RESTRICTED)
         return ST_OK;
-    if ((!upkeep->built_in || upkeep->built_in->number != item) &&
-        turn_to_item(upkeep, item, err) != ST_OK)
-        return err->status;
+    const struct index *built_in = turn_to_item(upkeep, item);
+    if (!built_in)
+        return error_set(err, ST_DAMAGED, "a record is of an unknown item");
 
     upkeep->rows++;
     struct entry *entry = &upkeep->entry;
     for (size_t i = 0; i <= upkeep->set->count; i++) {
-        const struct index *index = i ? upkeep->set->all[i - 1] : upkeep->built_in;
+        const struct index *index = i ? upkeep->set->all[i - 1] : built_in;
         if (index->dataset->number != item)
             continue;
         /* If the key stays the same, the later change stands. */

@@ -47,7 +47,7 @@ static bool check_spellings(struct shard_check *check, struct patient *patient)
     for (size_t i = 0; i < patient->spelling_count; i++) {
         struct vault *vault = check->entry.vault;
         struct bytes identity;
-        struct search_terms terms;
+        struct search_terms terms = {0};
         struct error cause;
         if (patient_identity(vault, patient, i, &check->arena, &identity, &cause) != ST_OK ||
             search_terms_of_identity(vault, identity, &check->arena, &terms, &cause) != ST_OK)

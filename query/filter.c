@@ -119,9 +119,9 @@ static void narrow_times(struct filter *filter, int64_t first_ms, int64_t last_m
     filter->is_empty |= filter->newest > filter->oldest;
 }
 
-/* Gives the column in the first selected item that has one of that name. Neither error depends on
- * what is stored. */
-static enum status find_column(struct making *making, struct bytes name, struct column *column)
+/* Gives the column in the first selected item that has one of that name. False sets the error, which
+ * does not depend on what is stored. */
+static bool find_column(struct making *making, struct bytes name, struct column *column)
 {
     const struct filter *filter = making->filter;
     *column = (struct column){0};
@@ -129,15 +129,19 @@ static enum status find_column(struct making *making, struct bytes name, struct 
         struct column found;
         if (!indexes_find_column(filter->db, filter->selections[i].dataset, name, &found))
             continue;
-        if (found.field->identifying && filter->caller.role == ROLE_ANALYST)
-            return error_set(making->err, ST_FORBIDDEN, "an analyst may not use %s",
+        if (found.field->identifying && filter->caller.role == ROLE_ANALYST) {
+error_set(making->err, ST_FORBIDDEN, "an analyst may not use %s",
                              found.field->name);
+return false;
+}
         if (!column->field)
             *column = found;
         if (found.field->number < FIELD_FIRST_OWN || filter->caller.role != ROLE_ANALYST)
             break;
     }
-    return column->field ? ST_OK : column_unknown(filter->selections[0].dataset, name, making->err);
+    if (!column->field)
+column_unknown(filter->selections[0].dataset, name, making->err);
+return column->field;
 }
 
 /* An item that lacks the column, or whose code table lacks the value, has no row that passes. */
@@ -172,7 +176,7 @@ static enum status add_condition(struct making *making, const struct scan_condit
 {
     struct filter *filter = making->filter;
     struct column column;
-    if (find_column(making, condition->column, &column) != ST_OK)
+    if (!find_column(making, condition->column, &column))
         return error_prefix(making->err, "in a filter");
     if (column_is(&column, FIELD_ITEM))
         return ST_OK;
@@ -264,7 +268,7 @@ static enum status add_sort(struct making *making, struct bytes list)
         bool descending = bytes_starts_with(name, bytes_of("-"));
         name = bytes_skip(name, descending || bytes_starts_with(name, bytes_of("+")));
         struct column column;
-        if (find_column(making, name, &column) != ST_OK)
+        if (!find_column(making, name, &column))
             return error_prefix(making->err, "in sort");
         if (column_is(&column, FIELD_TIME) && !list.data)
             making->filter->oldest_first = !descending;
@@ -311,7 +315,7 @@ static enum status add_shown(struct making *making, struct bytes list)
         if (!name.len || bytes_is(name, "id") || bytes_is(name, "patient") ||
             bytes_is(name, "version"))
             continue;
-        if (find_column(making, name, &column) != ST_OK)
+        if (!find_column(making, name, &column))
             return error_prefix(making->err, "in fields");
         for (size_t i = 0; i < filter->selection_count; i++)
             show_column(making, &filter->selections[i], name);

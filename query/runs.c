@@ -59,10 +59,11 @@ static void remember(const struct runs *runs, struct run *run)
     const struct filter *filter = runs->filter;
     uint8_t *out = run->position;
     bytes_put(run->key, run->iter->key);
-    for (size_t i = 0; i < filter->sort_count; i++, out += SORTABLE_BYTES) {
+    const struct index *index = source->bounds.index; /* a patient's rows serve no sort */
+    for (size_t i = 0; index && i < filter->sort_count; i++, out += SORTABLE_BYTES) {
         size_t column = source->sort_columns[i];
         memcpy(out, run->key + source->bounds.columns[column].offset, SORTABLE_BYTES);
-        if (!out[0] && source->bounds.index->columns[column].descending != filter->descending[i])
+        if (!out[0] && index->columns[column].descending != filter->descending[i])
             be_put(out + 1, ~be_get(out + 1, 8), 8);
     }
     struct rowkey key = bounds_rowkey(&source->bounds, run->key);

@@ -140,6 +140,14 @@ class Mirror:
         assert not (page["plan"]["covered"] and page["plan"]["records_read"])
         self.indexes_used.update(page["plan"]["indexes"])
 
+        # A patient passes a filter on the name by any spelling, which the table does not keep.
+        filters = {name: params[name] for name in params.keys() - {"sort", "fields"}}
+        if not any(name.startswith("name") for name in filters):
+            patients = self.client.rows("/v1/patients", "patients", params=filters, limit=15)
+            assert sorted((row["id_number"],) for row in patients) == self.table.execute(
+                f"SELECT DISTINCT id_number FROM r WHERE {' AND '.join(where)} ORDER BY 1",
+                values).fetchall(), filters
+
     def ask_many(self, count, kind):
         columns = COLUMNS[2:] + ["pulse_pressure"] * (kind == "functional")
         for _ in range(count):
@@ -211,6 +219,17 @@ def test_a_plan_reads_no_more_than_it_must(indexed, query, indexes, records_read
     assert page["records"]
     assert (sorted(plan["indexes"]), plan["records_read"]) == (indexes, records_read)
     assert plan["covered"] == (records_read == 0)
+
+
+def test_a_wrong_guess_changes_the_plan_within_a_page(admin):
+    """Notes are sealed, so the planner cannot know that so few records have this one."""
+    records = visits(3000, 300)
+    for record in records[:3] + records[-3:]:
+        record["referral_reason"] = "胸闷"
+    ids = [result["id"] for result in admin.create_all(records)]
+    page = admin.get("/v1/records", hospital=HOSPITAL, referral_reason="胸闷", explain=True).json
+    assert [row["id"] for row in page["records"]] == sorted(ids[-3:]) + sorted(ids[:3])
+    assert page["plan"]["method"] == "index in order, scan, sort"
 
 
 @pytest.mark.parametrize("definition, status, named", [

@@ -113,7 +113,8 @@ def three_visits(start_module_server):
     ("symptoms", "2", [0]), ("symptoms.in", "2,6", [0, 1]), ("doctor.contains", "li h", [0]),
     ("medications.contains", "氨氯地平", [0]), ("referral_reason.contains", "闷", [1]),
     ("time", "2024-02", [1, 2]), ("time.in", "2024-01-31,2024-02-29", [0, 2]),
-    ("time.gt", "2024-02-01", [2]), ("next_visit.lte", "2024-04", [0]), ("age.gte", "84", [0, 1, 2]),
+    ("time.gt", "2024-02-01", [2]), ("next_visit.lte", "2024-04", [0]),
+    ("age.gte", "84", [0, 1, 2]),
     ("id_number", id_number(1), [1]), ("hospital.contains", "4701", [0, 1, 2]),
     ("hospital", "unheard of", []), ("item.in", "bp_reading,care_event", []),
 ])
@@ -195,7 +196,8 @@ def test_shared_history_opens_only_the_clinics_own_patients(server, admin):
 
     for n, other in enumerate(others):
         sharing.get(f"/v1/records/{other['id']}").expect(200 if n < 2 else 404)
-    assert [len(sharing.history(id_number(n), sort="systolic")) for n in range(5)] == [2, 2, 1, 1, 0]
+    lengths = [len(sharing.history(id_number(n), sort="systolic")) for n in range(5)]
+    assert lengths == [2, 2, 1, 1, 0]
     shared = sharing.history(id_number(0))[0]
     assert (shared["hospital"], shared["name"], shared.get("phone")) == (
         OTHER_HOSPITAL, "王建国", None)
