@@ -119,8 +119,8 @@ static void narrow_times(struct filter *filter, int64_t first_ms, int64_t last_m
     filter->is_empty |= filter->newest > filter->oldest;
 }
 
-/* Gives the column in the first selected item that has one of that name. False sets the error, which
- * does not depend on what is stored. */
+/* Gives the column in the first selected item that has one of that name. False sets the error,
+ * which does not depend on what is stored. */
 static bool find_column(struct making *making, struct bytes name, struct column *column)
 {
     const struct filter *filter = making->filter;
@@ -130,18 +130,17 @@ static bool find_column(struct making *making, struct bytes name, struct column 
         if (!indexes_find_column(filter->db, filter->selections[i].dataset, name, &found))
             continue;
         if (found.field->identifying && filter->caller.role == ROLE_ANALYST) {
-error_set(making->err, ST_FORBIDDEN, "an analyst may not use %s",
-                             found.field->name);
-return false;
-}
+            error_set(making->err, ST_FORBIDDEN, "an analyst may not use %s", found.field->name);
+            return false;
+        }
         if (!column->field)
             *column = found;
         if (found.field->number < FIELD_FIRST_OWN || filter->caller.role != ROLE_ANALYST)
             break;
     }
     if (!column->field)
-column_unknown(filter->selections[0].dataset, name, making->err);
-return column->field;
+        column_unknown(filter->selections[0].dataset, name, making->err);
+    return column->field;
 }
 
 /* An item that lacks the column, or whose code table lacks the value, has no row that passes. */
