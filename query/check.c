@@ -123,7 +123,7 @@ static bool check_row(struct shard_check *check, struct patient *patient, const 
 
 static bool check_patient(struct shard_check *check)
 {
-    struct patient patient;
+    struct patient patient = {0};
     if (!walk_patient(check->iter, &check->arena, &patient) || !check_spellings(check, &patient))
         return false;
     check->patients += patient.spelling_count > 0;

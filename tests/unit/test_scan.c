@@ -143,11 +143,11 @@ struct seen {
     size_t rows_of_patient, rows, patients, faults;
 };
 
-static bool wants_even_days(void *context, size_t worker, const struct rowkey *key)
+static enum scan_wish wants_even_days(void *context, size_t worker, const struct rowkey *key)
 {
     (void)context;
     (void)worker;
-    return key_get_time(key->time) / 86400000 % 2 == 0;
+    return key_get_time(key->time) / 86400000 % 2 ? SCAN_PASS_OVER : SCAN_DECODE;
 }
 
 static enum status see_row(void *context, size_t worker, const struct scan_row *row,
