@@ -5,12 +5,26 @@
 
 enum { MIDDLE_DOT = 0xb7, DISTANCE_LIMIT_BYTES = 64 };
 
+static bool is_continuation(uint8_t byte)
+{
+    return (byte & 0xc0) == 0x80;
+}
+
+/* Any two continuation bytes are valid after these leads, which cover the common Han characters. */
+static bool starts_with_han(struct bytes text)
+{
+    return text.len >= 3 && text.data[0] >= 0xe4 && text.data[0] <= 0xe9 &&
+           is_continuation(text.data[1]) && is_continuation(text.data[2]);
+}
+
 bool text_is_utf8(struct bytes text)
 {
     for (size_t at = 0; at < text.len;) {
         utf8proc_int32_t code_point = 0;
         utf8proc_ssize_t size = 1;
-        if (text.data[at] >= 0x80) {
+        if (starts_with_han(bytes_skip(text, at))) {
+            size = 3;
+        } else if (text.data[at] >= 0x80) {
             size = utf8proc_iterate(text.data + at, (utf8proc_ssize_t)(text.len - at), &code_point);
         } else if (text.len - at >= 8) {
             uint64_t high_bits = be_get(text.data + at, 8) & 0x8080808080808080;
@@ -29,11 +43,6 @@ bool text_is_ascii(struct bytes text)
     for (size_t i = 0; i < text.len; i++)
         all |= text.data[i];
     return all < 0x80;
-}
-
-static bool is_continuation(uint8_t byte)
-{
-    return (byte & 0xc0) == 0x80;
 }
 
 size_t text_length(struct bytes text)

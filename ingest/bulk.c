@@ -21,7 +21,7 @@ enum {
 
 struct lane {
     _Alignas(64) struct packer packer;
-    struct buffer entry;
+    struct buffer entry; /* while adding; then room for a share's changes */
     uint64_t count;
 };
 
@@ -44,6 +44,7 @@ struct bulk {
 /* Entries that are decided together: those of some piles, between two places. */
 struct share {
     struct bulk *bulk;
+    struct buffer *room;
     size_t first_pile, end_pile;
     uint64_t first_place, last_place;
     struct sort_item *items;
@@ -162,9 +163,10 @@ static enum status commit_part(struct share *part, struct error *err)
     uint32_t home = patient_home(entry_item_patient(part->items));
     for (uint32_t i = 0; i < part->count; i++)
         part->items[i].tag = i;
-    enum status st = bulk->dry_run  ? commit_rehearse(store, decide_share, part, err)
-                     : bulk->direct ? commit_bulk(store, home, decide_share, part, err)
-                                    : commit_run(store, decide_share, part, err);
+    enum status st = bulk->dry_run ? commit_rehearse(store, decide_share, part, err)
+                     : bulk->direct
+                         ? commit_bulk_in(part->room, store, home, decide_share, part, err)
+                         : commit_run(store, decide_share, part, err);
     if (st != ST_OK)
         return st;
     pthread_mutex_lock(&bulk->report_lock);
@@ -178,7 +180,7 @@ static enum status write_share(struct share share, struct error *err)
     struct arena arena = {0};
     enum status st = gather(&share, &arena, err);
     share.outcomes = mem_resize(NULL, share.count, sizeof *share.outcomes);
-    mem_advise_large(share.outcomes, share.count * sizeof *share.outcomes);
+
     /* A pile may straddle shards. */
     const uint32_t *shard_end = share.bulk->shard_ends;
     for (size_t done = 0; st == ST_OK && done < share.count; shard_end++) {
@@ -205,13 +207,14 @@ static size_t working_bytes(const struct sheaf *sheaf)
 }
 
 /* A pile that is too large for one share goes in several, in the order of the input. */
-static enum status write_large_pile(struct bulk *bulk, size_t pile, struct error *err)
+static enum status write_large_pile(struct bulk *bulk, struct buffer *room, size_t pile,
+                                    struct error *err)
 {
     const struct sheaf *sheaves = NULL;
     size_t count = piles_sheaves(bulk->piles, pile, &sheaves);
     enum status st = ST_OK;
     for (size_t next = 0; next < count && st == ST_OK;) {
-        struct share share = {bulk, pile, pile + 1, sheaves[next].first_place, .items = NULL};
+        struct share share = {bulk, room, pile, pile + 1, sheaves[next].first_place, .items = NULL};
         for (size_t bytes = 0; next < count && bytes < bulk->share_bytes;)
             bytes += working_bytes(&sheaves[next++]);
         share.last_place = next < count ? sheaves[next].first_place - 1 : UINT64_MAX;
@@ -233,7 +236,7 @@ static size_t pile_bytes(const struct bulk *bulk, size_t pile)
 static enum status write_shard(void *context, size_t shard, size_t worker, struct error *err)
 {
     struct bulk *bulk = context;
-    (void)worker;
+    struct buffer *room = &bulk->lanes[worker].entry;
     size_t pile = shard ? howmany(bulk->shard_ends[shard - 1], HOMES_A_PILE) : 0;
     size_t end = howmany(bulk->shard_ends[shard], HOMES_A_PILE);
     enum status st = ST_OK;
@@ -243,9 +246,10 @@ static enum status write_shard(void *context, size_t shard, size_t worker, struc
              pile < end && (bytes += pile_bytes(bulk, pile)) <= bulk->share_bytes;)
             pile++;
         if (pile > first)
-            st = write_share((struct share){bulk, first, pile, .last_place = UINT64_MAX}, err);
+            st =
+                write_share((struct share){bulk, room, first, pile, .last_place = UINT64_MAX}, err);
         else
-            st = write_large_pile(bulk, pile++, err);
+            st = write_large_pile(bulk, room, pile++, err);
     }
     return st;
 }

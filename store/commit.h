@@ -8,6 +8,7 @@
  */
 #ifndef STORE_COMMIT_H
 #define STORE_COMMIT_H
+#include "base/buffer.h"
 #include "store/view.h"
 
 struct txn;
@@ -54,6 +55,11 @@ MUST_CHECK enum status commit_run(struct store *store, commit_decide decide, voi
  * be repeatable. Other writes wait for it: keep it to some 300,000 records. */
 MUST_CHECK enum status commit_bulk(struct store *store, uint32_t home, commit_decide decide,
                                    void *context, struct error *err);
+
+/* The same, listing the changes in the caller's `room`. A run of jobs that share one saves the
+ * system's clearing of fresh memory, which can be a tenth of their time. */
+MUST_CHECK enum status commit_bulk_in(struct buffer *room, struct store *store, uint32_t home,
+                                      commit_decide decide, void *context, struct error *err);
 
 /* Decides on this thread against what is stored now, and changes nothing. */
 MUST_CHECK enum status commit_rehearse(struct store *store, commit_decide decide, void *context,

@@ -51,10 +51,10 @@ static bool next_sorted(void *context, struct change *change)
     return false;
 }
 
-static enum status run_direct(struct store *store, struct shard *shard, commit_decide decide,
-                              void *context, bool *strayed, struct error *err)
+static enum status run_direct(struct buffer *room, struct store *store, struct shard *shard,
+                              commit_decide decide, void *context, bool *strayed, struct error *err)
 {
-    struct txn txn = {.store = store};
+    struct txn txn = {.store = store, .changes = *room};
     struct sorted_changes sorted = {0};
     int64_t started_us = clock_steady_us();
     enum status st = checkpoint_shard(store, shard, err);
@@ -70,21 +70,32 @@ static enum status run_direct(struct store *store, struct shard *shard, commit_d
     }
     shard_count_commit(shard, started_us);
     free(sorted.items);
+    *room = txn.changes;
+    txn.changes = (struct buffer){0};
     txn_free(&txn);
+    checkpoint_shed_memory(store, shard);
     return st;
 }
 
 enum status commit_bulk(struct store *store, uint32_t home, commit_decide decide, void *context,
                         struct error *err)
 {
+    struct buffer room = {0};
+    enum status st = commit_bulk_in(&room, store, home, decide, context, err);
+    buffer_free(&room);
+    return st;
+}
 
+enum status commit_bulk_in(struct buffer *room, struct store *store, uint32_t home,
+                           commit_decide decide, void *context, struct error *err)
+{
     pthread_rwlock_rdlock(&store->gate);
     struct shard *shard = store->shards[store_shard_at(store, home)];
     pthread_mutex_lock(&shard->file_lock);
     enum status st = store_health(store, err);
     bool strayed = shard->rewriting;
     if (st == ST_OK && !strayed)
-        st = run_direct(store, shard, decide, context, &strayed, err);
+        st = run_direct(room, store, shard, decide, context, &strayed, err);
     pthread_mutex_unlock(&shard->file_lock);
     pthread_rwlock_unlock(&store->gate);
     return strayed ? commit_run(store, decide, context, err) : st;

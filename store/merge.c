@@ -212,6 +212,8 @@ static void merge_piece(struct merge *merge)
     merge->blocks_written = 0;
     while (merge->status == ST_OK && merge->has_change && !piece_is_full(merge))
         merge_run(merge);
+    if (merge->blocks_written > (size_t)2 * PIECE_BLOCKS)
+        merge->shard->swollen = true;
     if (merge->status == ST_OK && !merge->has_change)
         raise_mark(merge);
     if (merge->status == ST_OK)

@@ -10,6 +10,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/log.h"
 #include "store/block.h"
 #include "store/store.h"
 
@@ -203,6 +204,8 @@ enum status shard_set_dictionary(struct shard *shard, struct bytes dictionary, s
 
 static enum status open_table(struct shard *shard, bool create, struct error *err)
 {
+    dictionary_close(shard->dictionary);
+    shard->dictionary = NULL;
     MDB_txn *txn = NULL;
     int result = mdb_txn_begin(shard->env, NULL, create ? 0 : MDB_RDONLY, &txn);
     if (!result)
@@ -240,6 +243,19 @@ enum status shard_open(const char *folder, struct shard_name name, enum shard_op
     }
     *shard = opened;
     return st;
+}
+
+void shard_shed_memory(struct shard *shard)
+{
+    if (!shard->swollen || shard->references > 1)
+        return;
+    shard->swollen = false;
+    mdb_env_close(shard->env);
+    struct error err;
+    if (open_environment(shard, false, &err) != ST_OK || open_table(shard, false, &err) != ST_OK) {
+        log_message(LOG_ERROR, "%s; stopping. Every acknowledged write is kept.", err.message);
+        _Exit(EXIT_FAILURE);
+    }
 }
 
 enum status shard_adopt_draft(struct shard *shard, struct error *err)

@@ -17,6 +17,7 @@ struct shard {
     atomic_uint references;
     pthread_mutex_t file_lock;     /* held to write the file */
     atomic_bool rewriting;         /* so bulk jobs must go through the journal */
+    atomic_bool swollen;           /* by a large commit: see shard_shed_memory */
     struct dictionary *dictionary; /* NULL if the file has none */
 
     _Atomic uint64_t counts[SHARD_COUNTS];
@@ -53,6 +54,10 @@ enum status shard_remove_files(const struct shard *shard, struct error *err);
 /* Removes the files that a rewrite left: all that are not of these shards. */
 MUST_CHECK enum status shard_remove_strays(const char *folder, struct shard *const *shards,
                                            size_t count, struct error *err);
+
+/* LMDB keeps the buffers of its largest commit for as long as it is open, so this reopens a swollen
+ * shard, if no view has it. The caller holds file_lock and the store's view_lock. */
+void shard_shed_memory(struct shard *shard);
 
 /* For a new shard, before it has any entry. */
 MUST_CHECK enum status shard_set_dictionary(struct shard *shard, struct bytes dictionary,

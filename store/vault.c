@@ -1,11 +1,14 @@
 #include "store/vault.h"
 
+/* For SHA256_CTX, which OpenSSL 3 keeps but deprecates: see struct vault. */
+#define OPENSSL_API_COMPAT 10101
+
 #include <assert.h>
 #include <limits.h>
-#include <openssl/core_names.h>
 #include <openssl/evp.h>
 #include <openssl/hmac.h>
 #include <openssl/rand.h>
+#include <openssl/sha.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/queue.h>
@@ -17,7 +20,10 @@ enum { KEY_SIZE = 32, NONCE_BYTES = 12, TAG_BYTES = 16 };
 _Static_assert(NONCE_BYTES + TAG_BYTES == VAULT_SEAL_OVERHEAD, "nonce, ciphertext, tag");
 
 struct vault {
-    uint8_t secret[VAULT_SECRET_BYTES], hash_key[KEY_SIZE], seal_key[KEY_SIZE];
+    uint8_t secret[VAULT_SECRET_BYTES], seal_key[KEY_SIZE];
+    /* HMAC's two hashes, each having taken its padded key. Copying these costs a third of what
+     * restarting an EVP_MAC does, which allocates, and an import does it for every row. */
+    SHA256_CTX inner, outer;
     pthread_key_t contexts;
 };
 
@@ -26,7 +32,6 @@ struct contexts {
     LIST_ENTRY(contexts) link;
     const struct vault *vault;
     pthread_t thread;
-    EVP_MAC_CTX *mac;
     EVP_CIPHER_CTX *sealer, *opener;
     /* Counts up from a random start, so that a restored backup cannot rewind it. */
     uint8_t nonce[NONCE_BYTES];
@@ -56,7 +61,6 @@ static void free_contexts(const struct vault *vault, const struct contexts *own)
             !(contexts == own && pthread_equal(contexts->thread, pthread_self())))
             continue;
         LIST_REMOVE(contexts, link);
-        EVP_MAC_CTX_free(contexts->mac);
         EVP_CIPHER_CTX_free(contexts->sealer);
         EVP_CIPHER_CTX_free(contexts->opener);
         free(contexts);
@@ -75,12 +79,6 @@ static struct contexts *contexts_of(struct vault *vault)
     if (contexts)
         return contexts;
     contexts = mem_alloc(sizeof *contexts);
-    EVP_MAC *hmac = mem_checked(EVP_MAC_fetch(NULL, "HMAC", NULL));
-    contexts->mac = mem_checked(EVP_MAC_CTX_new(hmac));
-    EVP_MAC_free(hmac);
-    OSSL_PARAM digest[] = {OSSL_PARAM_utf8_string(OSSL_MAC_PARAM_DIGEST, "SHA256", 6),
-                           OSSL_PARAM_END};
-    require(EVP_MAC_init(contexts->mac, vault->hash_key, KEY_SIZE, digest));
     contexts->sealer = mem_checked(EVP_CIPHER_CTX_new());
     contexts->opener = mem_checked(EVP_CIPHER_CTX_new());
     require(EVP_EncryptInit_ex2(contexts->sealer, EVP_aes_256_gcm(), vault->seal_key, NULL, NULL));
@@ -101,11 +99,24 @@ static void derive(const uint8_t *secret, const char *use, uint8_t key[KEY_SIZE]
                  NULL));
 }
 
+static void start_hmac(SHA256_CTX *hash, const uint8_t key[KEY_SIZE], uint8_t pad)
+{
+    uint8_t block[SHA256_CBLOCK];
+    for (size_t i = 0; i < sizeof block; i++)
+        block[i] = pad ^ (i < KEY_SIZE ? key[i] : 0);
+    require(SHA256_Init(hash) && SHA256_Update(hash, block, sizeof block));
+    OPENSSL_cleanse(block, sizeof block);
+}
+
 struct vault *vault_new(const uint8_t secret[VAULT_SECRET_BYTES])
 {
     struct vault *vault = mem_alloc(sizeof *vault);
     memcpy(vault->secret, secret, VAULT_SECRET_BYTES);
-    derive(secret, "suifang hash", vault->hash_key);
+    uint8_t hash_key[KEY_SIZE];
+    derive(secret, "suifang hash", hash_key);
+    start_hmac(&vault->inner, hash_key, 0x36);
+    start_hmac(&vault->outer, hash_key, 0x5c);
+    OPENSSL_cleanse(hash_key, sizeof hash_key);
     derive(secret, "suifang seal", vault->seal_key);
     require(pthread_key_create(&vault->contexts, at_thread_end) == 0);
     return vault;
@@ -141,13 +152,13 @@ void vault_hash(struct vault *vault, enum hash_purpose purpose, struct bytes tex
                 size_t size)
 {
     assert(size <= VAULT_HASH_BYTES);
-    EVP_MAC_CTX *mac = contexts_of(vault)->mac;
     uint8_t label = (uint8_t)purpose;
     uint8_t hash[VAULT_HASH_BYTES];
-    size_t hash_len = 0;
-    require(EVP_MAC_init(mac, NULL, 0, NULL) && EVP_MAC_update(mac, &label, 1) &&
-            EVP_MAC_update(mac, text.data, text.len) &&
-            EVP_MAC_final(mac, hash, &hash_len, sizeof hash));
+    SHA256_CTX inner = vault->inner;
+    SHA256_CTX outer = vault->outer;
+    require(SHA256_Update(&inner, &label, 1) && SHA256_Update(&inner, text.data, text.len) &&
+            SHA256_Final(hash, &inner) && SHA256_Update(&outer, hash, sizeof hash) &&
+            SHA256_Final(hash, &outer));
     memcpy(out, hash, size);
 }
 

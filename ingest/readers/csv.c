@@ -11,7 +11,6 @@
 struct csv_lane {
     struct csv_parser parser;
     struct buffer unquoted; /* the texts of a row that libcsv read */
-    struct buffer ends;     /* room for an offset for each byte of a row */
     struct sheet_row row;
     struct raw cells[READER_COLUMN_LIMIT];
 };
@@ -117,18 +116,37 @@ static void add_cell(struct csv_lane *lane, struct bytes text)
         lane->row.fault = READER_WIDE_ROW;
 }
 
+/* A bit for each of the first 64 bytes that is the separator, found eight bytes at a time. */
+static uint64_t separator_bits(struct bytes text, uint8_t separator)
+{
+    const uint64_t ones = 0x0101010101010101;
+    size_t len = MIN(text.len, 64);
+    uint64_t bits = 0;
+    size_t at = 0;
+    for (uint64_t word; at + sizeof word <= len; at += sizeof word) {
+        memcpy(&word, text.data + at, sizeof word);
+        word = le64toh(word) ^ separator * ones;
+        uint64_t is_zero = ~(((word & 0x7f * ones) + 0x7f * ones) | word) >> 7 & ones;
+        bits |= is_zero * 0x0102040810204080 >> 56 << at;
+    }
+    for (; at < len; at++)
+        bits |= (uint64_t)(text.data[at] == separator) << at;
+    return bits;
+}
+
+/* Cells are short and uneven, so a search for each one's end would mispredict at every cell. */
 static void split_plain(struct csv_lane *lane, struct bytes text, uint8_t separator)
 {
-    /* Cells are short and uneven, so noting their ends without a branch is much the fastest. */
-    uint32_t *ends = (void *)buffer_reserve(&lane->ends, (text.len + 1) * sizeof *ends);
-    size_t count = 0;
-    for (uint32_t i = 0; i < text.len; i++) {
-        ends[count] = i;
-        count += text.data[i] == separator;
+    size_t start = 0;
+    for (size_t at = 0; at < text.len; at += 64) {
+        for (uint64_t bits = separator_bits(bytes_skip(text, at), separator); bits;
+             bits &= bits - 1) {
+            size_t end = at + (size_t)__builtin_ctzll(bits);
+            add_cell(lane, bytes_at(text.data + start, end - start));
+            start = end + 1;
+        }
     }
-    ends[count++] = (uint32_t)text.len;
-    for (size_t i = 0, start = 0; i < count; start = ends[i++] + 1)
-        add_cell(lane, bytes_at(text.data + start, ends[i] - start));
+    add_cell(lane, bytes_skip(text, start));
 }
 
 static void take_unquoted(void *text, size_t len, void *context)
@@ -230,7 +248,6 @@ static void close_reader(struct reader *reader)
             continue;
         csv_free(&csv->lanes[i]->parser);
         buffer_free(&csv->lanes[i]->unquoted);
-        buffer_free(&csv->lanes[i]->ends);
         free(csv->lanes[i]);
     }
     lines_close(&csv->lines);

@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "base/sort.h"
 #include "store/commit.h"
+#include "store/vault.h"
 
 enum { KEY_COUNT = 3000, LARGEST_VALUE = 9000 };
 
@@ -145,6 +146,21 @@ static void test_a_second_process_is_refused(void **state)
     store_close(first);
 }
 
+/* The expected hash was made with Python's hmac module. Every stored key rests on it. */
+static void test_keyed_hash_is_hmac_sha_256(void **state)
+{
+    (void)state;
+    uint8_t expected[VAULT_HASH_BYTES];
+    uint8_t hash[VAULT_HASH_BYTES];
+    assert_true(
+        hex_decode(expected, sizeof expected,
+                   bytes_of("0dd834fee89567834ba84d3e86db5b8346ec42163d13cc7399785ddaf143e36d")));
+    struct vault *vault = vault_new((const uint8_t[VAULT_SECRET_BYTES]){1, 2, 3});
+    vault_hash(vault, HASH_PATIENT, bytes_of("abc"), hash, sizeof hash);
+    vault_free(vault);
+    assert_memory_equal(hash, expected, sizeof hash);
+}
+
 static void test_sort_is_stable_and_bytewise(void **state)
 {
     enum { COUNT = 20000, LONGEST = 24 };
@@ -175,6 +191,7 @@ int main(void)
                                         scratch_folder_free),
         cmocka_unit_test_setup_teardown(test_a_second_process_is_refused, scratch_folder_new,
                                         scratch_folder_free),
+        cmocka_unit_test(test_keyed_hash_is_hmac_sha_256),
         cmocka_unit_test(test_sort_is_stable_and_bytewise),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
