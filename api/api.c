@@ -4,8 +4,10 @@
 
 #include "api/pool.h"
 #include "api/tokens.h"
+#include "base/log.h"
 #include "base/thread.h"
 #include "cluster/balancer.h"
+#include "ingest/attachments/attachments.h"
 #include "ingest/import/imports.h"
 #include "query/care/rules.h"
 
@@ -38,6 +40,9 @@ enum status api_open(const struct store_options *options, struct api **opened, s
         api_close(api);
         return st;
     }
+    /* Damage must not keep the store from being opened and checked. */
+    if (attachments_sweep(api->db, NULL, err) != ST_OK)
+        log_message(LOG_WARNING, "could not sweep the attachments: %s", err->message);
     api->imports = imports_new(api->db, &api->stopping);
     api->balancer = balancer_new(api->db->store, &api->stopping);
     *opened = api;

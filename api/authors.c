@@ -3,10 +3,15 @@
 #include "api/tokens.h"
 #include "store/catalogue.h"
 
+const char *author_number(struct request *request, uint32_t author)
+{
+    return author == AUTHOR_LOCAL ? "local" : arena_printf(&request->arena, "token %u", author);
+}
+
 const char *author_name(struct request *request, uint32_t author)
 {
     if (author == AUTHOR_LOCAL)
-        return "local";
+        return author_number(request, author);
     json_t *token = NULL;
     struct error ignored;
     const char *name = NULL;
@@ -15,7 +20,7 @@ const char *author_name(struct request *request, uint32_t author)
             ST_OK)
         name = json_string_value(json_object_get(token, "name"));
     const char *text = name ? arena_printf(&request->arena, "token %u (%s)", author, name)
-                            : arena_printf(&request->arena, "token %u", author);
+                            : author_number(request, author);
     json_decref(token);
     return text;
 }

@@ -51,7 +51,7 @@ void problem_respond(struct exchange *exchange)
     struct request *request = &exchange->request;
     struct response *response = &request->response;
     /* Headers that describe a body, or a file to save, would now be wrong. */
-    if (exchange->status != ST_WRONG_METHOD)
+    if (exchange->status != ST_WRONG_METHOD && exchange->status != ST_BAD_RANGE)
         response->header_count = 0;
     response->status = status_http(exchange->status);
     response->content_type = "application/problem+json";

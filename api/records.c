@@ -6,14 +6,14 @@
 #include "query/care/critical.h"
 #include "schema/json.h"
 
-static enum status refuse_record(struct request *request, const struct findings *findings,
-                                 struct error *err)
+enum status refuse_findings(struct request *request, const struct finding *errors, size_t count,
+                            struct error *err)
 {
-    const struct finding *first = findings->errors;
-    for (const struct finding *error = first; error < first + findings->error_count; error++)
+    const struct finding *first = errors;
+    for (const struct finding *error = first; error < first + count; error++)
         request_blame(request, bytes_of(error->field), error->code, error->message);
-    if (findings->error_count > 1)
-        return error_set(err, ST_INVALID, "%zu fields are invalid", findings->error_count);
+    if (count > 1)
+        return error_set(err, ST_INVALID, "%zu fields are invalid", count);
     error_set(err, ST_INVALID, "%s", first->message);
     return bytes_of(first->field).len ? error_prefix(err, "%s", first->field) : ST_INVALID;
 }
@@ -28,9 +28,16 @@ enum status body_record(struct request *request, const struct rules *rules, stru
         error_set(err, ST_BAD_REQUEST, "the body must be one JSON object");
         return error_hint(err, "Send several records to /v1/records/batch.");
     }
+    return object_record(request, rules, &object, record, notes, err);
+}
+
+enum status object_record(struct request *request, const struct rules *rules,
+                          const struct raw *object, struct record *record,
+                          struct record_notes *notes, struct error *err)
+{
     struct findings findings;
-    if (!normalise_object(rules, &object, &request->arena, record, &findings))
-        return refuse_record(request, &findings, err);
+    if (!normalise_object(rules, object, &request->arena, record, &findings))
+        return refuse_findings(request, findings.errors, findings.error_count, err);
 
     struct bytes warnings =
         bytes_at(findings.warnings, findings.warning_count * sizeof(struct finding));

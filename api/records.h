@@ -22,6 +22,15 @@ MUST_CHECK enum status body_record(struct request *request, const struct rules *
                                    struct record *record, struct record_notes *notes,
                                    struct error *err);
 
+/* The same for an object that has been read already. */
+MUST_CHECK enum status object_record(struct request *request, const struct rules *rules,
+                                     const struct raw *object, struct record *record,
+                                     struct record_notes *notes, struct error *err);
+
+/* Blames each of the errors, of which there is at least one, and returns ST_INVALID. */
+enum status refuse_findings(struct request *request, const struct finding *errors, size_t count,
+                            struct error *err);
+
 /* Answers for one record: {status, id, patient, version, warnings}, or a problem. */
 MUST_CHECK enum status respond_outcome(struct request *request, const struct outcome *outcome,
                                        const struct record_notes *notes, struct error *err);

@@ -1,5 +1,7 @@
 #include "api/routes.h"
 
+#include "ingest/attachments/attachments.h"
+
 #define GET METHOD_GET
 #define POST METHOD_POST
 #define PUT METHOD_PUT
@@ -13,6 +15,9 @@
 #define WRITE_PARAMS "on_conflict reason"
 #define BATCH_PARAMS WRITE_PARAMS " item hospital id_type encoding date_order"
 #define IMPORT_PARAMS BATCH_PARAMS " format dry_run rejects"
+#define ATTACHMENT_PARAMS                                                                         \
+    "patient id_number id_type id_issuer name hospital time title media_type pages width height " \
+    "duration"
 #define PAGE_PARAMS "limit offset cursor total labels"
 #define PERIOD_PARAMS "year month hospital "
 #define WORK_PARAMS "as_of hospital uncalled_days " PAGE_PARAMS
@@ -58,6 +63,11 @@ const struct route routes[] = {
     {POST, "/v1/imports/{id}/undo", EDITORS, 0, "", RUN_WRITE, import_undo_post},
     {GET, "/v1/imports/{id}/rejects", EDITORS, 0, "part format", RUN_TASK, import_rejects_get},
     {GET, "/v1/datasets/{item}/template", READERS, 0, "labels", RUN_QUERY, template_get},
+
+    {POST, "/v1/attachments", EDITORS, ATTACHMENT_MAX_BYTES, ATTACHMENT_PARAMS, RUN_UPLOAD,
+     attachments_post},
+    {GET, "/v1/attachments", READERS, 0, "*", RUN_QUERY, attachments_get},
+    {GET, "/v1/attachments/{id}", EDITORS, 0, "", RUN_QUERY, attachment_get},
 
     {GET, "/v1/hospitals", READERS, 0, "", RUN_QUERY, hospitals_get},
     {POST, "/v1/hospitals", ADMIN, DOCUMENT, "", RUN_WRITE, hospitals_post},

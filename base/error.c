@@ -19,6 +19,7 @@ static const struct {
     [ST_STALE] = {"stale", "Not the newest version", 412},
     [ST_TOO_LARGE] = {"too_large", "Too large", 413},
     [ST_UNSUPPORTED_MEDIA] = {"unsupported_media", "Unsupported media type", 415},
+    [ST_BAD_RANGE] = {"bad_range", "Range not satisfiable", 416},
     [ST_INVALID] = {"invalid", "Invalid values", 422},
     [ST_NEEDS_PRECONDITION] = {"needs_precondition", "Precondition required", 428},
     [ST_RATE_LIMITED] = {"rate_limited", "Too many requests", 429},

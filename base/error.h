@@ -18,6 +18,7 @@ enum status {
     ST_STALE, /* the caller has not seen the newest version */
     ST_TOO_LARGE,
     ST_UNSUPPORTED_MEDIA,
+    ST_BAD_RANGE,
     ST_INVALID, /* understood, but a value breaks a rule */
     ST_NEEDS_PRECONDITION,
     ST_RATE_LIMITED,

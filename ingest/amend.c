@@ -1,7 +1,9 @@
 #include "ingest/amend.h"
 
+#include "ingest/attachments/attachments.h"
 #include "ingest/decide.h"
 #include "ingest/slot.h"
+#include "schema/dataset.h"
 
 struct amending {
     struct amendment *amendment;
@@ -137,6 +139,35 @@ static enum status replace_record(struct amending *job, struct txn *txn, struct 
     return st;
 }
 
+/* An attachment keeps its file, and no other record can come by one. */
+static enum status keep_file(struct amending *job, struct record *replacement, struct error *err)
+{
+    bool was_attachment = rowkey_item(&job->amendment->key) == DATASET_ATTACHMENT;
+    if (was_attachment != (replacement->dataset->number == DATASET_ATTACHMENT))
+        return error_set(err, ST_INVALID,
+                         "a record cannot become an attachment, or cease to be one");
+    if (!was_attachment)
+        return ST_OK;
+    struct entry entry;
+    struct record stored;
+    if (slot_entry_of(&job->slot, job->tie, tie_current(job->tie), &entry, err) != ST_OK)
+        return err->status;
+    record_start(&stored, replacement->dataset);
+    if (!codec_decode(entry.parts[PART_BODY], PART_BODY, NULL, &stored) ||
+        !codec_decode(entry.parts[PART_NOTES], PART_NOTES, NULL, &stored))
+        return error_set(err, ST_DAMAGED, "an attachment's record is malformed");
+    return attachment_inherit(replacement, &stored, err);
+}
+
+static enum status pack_replacement(struct amending *job, struct packer *packer,
+                                    struct buffer *packed, struct error *err)
+{
+    struct record replacement = *job->amendment->replacement;
+    if (keep_file(job, &replacement, err) != ST_OK)
+        return err->status;
+    return entry_pack(packer, &replacement, 0, packed, err);
+}
+
 enum status amend_decide(void *context, struct txn *txn, struct error *err)
 {
     struct amendment *amendment = context;
@@ -150,8 +181,7 @@ enum status amend_decide(void *context, struct txn *txn, struct error *err)
     if (st == ST_OK && !amendment->replacement) {
         void_record(&job);
         slot_report(&job.slot, job.tie, OUTCOME_CORRECTED, &amendment->result);
-    } else if (st == ST_OK &&
-               (st = entry_pack(&packer, amendment->replacement, 0, &packed, err)) == ST_OK) {
+    } else if (st == ST_OK && (st = pack_replacement(&job, &packer, &packed, err)) == ST_OK) {
         struct sort_item item;
         struct decoder in = decoder_of(buffer_bytes(&packed));
         entry_next(&in, &item);

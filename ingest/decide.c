@@ -1,5 +1,6 @@
 #include "ingest/decide.h"
 
+#include "ingest/attachments/attachments.h"
 #include "ingest/slot.h"
 #include "schema/dataset.h"
 
@@ -107,6 +108,8 @@ static enum status decide_entry(struct decision *decision, const struct entry *e
     enum status st = find_repeat(slot, entry, false, &tie, err);
     if (st != ST_OK)
         return st;
+    if (!tie && rowkey_item(&entry->key) == DATASET_ATTACHMENT && !chart->options->brings_file)
+        return refuse(outcome, ATTACHMENT_NEEDS_UPLOAD);
     enum outcome_kind kind = tie ? OUTCOME_DUPLICATE : judge_new(slot, &tie);
     if (kind == OUTCOME_CONFLICT)
         return slot_conflict(slot, tie, entry, outcome, err);

@@ -12,6 +12,7 @@ struct write_options {
     enum on_conflict on_conflict; /* the default is each dataset's own */
     uint64_t source;              /* an import's number, or SOURCE_DIRECT */
     struct bytes reason;          /* kept with each correction; borrowed */
+    bool brings_file;             /* without it, an attachment's record can only be a duplicate */
 };
 
 enum outcome_kind {

@@ -7,6 +7,7 @@
 #include "index/entry.h"
 #include "index/search_terms.h"
 #include "index/walk.h"
+#include "ingest/attachments/attachments.h"
 #include "store/hospitals.h"
 
 enum { SPECIAL_HOMES = HOME_END - PATIENT_HOMES };
@@ -28,7 +29,8 @@ struct shard_check {
     struct shard_facts facts;
     uint64_t patients, records, versions, entries;
     struct balance balances[SUM_COUNT];
-    struct error problem; /* that ended the walk */
+    struct map with_files; /* the keys of the patients who have attachments */
+    struct error problem;  /* that ended the walk */
 
     struct iter *iter;
     struct arena arena;
@@ -110,6 +112,8 @@ static bool check_row(struct shard_check *check, struct patient *patient, const 
              BYTES_NONE);
     }
     check->versions++;
+    if (dataset->number == DATASET_ATTACHMENT)
+        map_add(&check->with_files, KEY_BYTES(&patient->key), NULL);
     check->records += !(row.flags & ROW_VOIDED);
     if (row.flags & ROW_VOIDED || patient->state & PATIENT_RESTRICTED)
         return true;
@@ -250,6 +254,22 @@ static json_t *make_report(const struct shard_check *checks, size_t count)
                      "index_entries", (json_int_t)all.entries, "problems", problems);
 }
 
+static enum status check_files(const struct shard_check *checks, size_t count, json_t *report,
+                               struct error *err)
+{
+    uint64_t files = 0;
+    for (const struct shard_check *check = checks; check < checks + count; check++) {
+        for (size_t i = 0; check->problem.status == ST_OK && i < check->with_files.count; i++) {
+            const void *patient = check->with_files.entries[i].key.data;
+            if (attachments_verify(check->db, patient, check->give_up, &files,
+                                   json_object_get(report, "problems"), err) != ST_OK)
+                return err->status;
+        }
+    }
+    json_object_set_new(report, "attachments", json_integer((json_int_t)files));
+    return ST_OK;
+}
+
 enum status check_database(struct database *db, const atomic_bool *give_up, json_t **report,
                            struct error *err)
 {
@@ -264,13 +284,21 @@ enum status check_database(struct database *db, const atomic_bool *give_up, json
             i < snapshot.count
                 ? snapshot.views[i]
                 : snapshot_view(&snapshot, PATIENT_HOMES + (uint32_t)(i - snapshot.count));
-        checks[i] =
-            (struct shard_check){db, set, give_up, view, .entry.vault = store_vault(db->store)};
+        checks[i] = (struct shard_check){db,
+                                         set,
+                                         give_up,
+                                         view,
+                                         .with_files.value_size = 1,
+                                         .entry.vault = store_vault(db->store)};
     }
     enum status st = thread_share(count, check_shard, checks, err);
     if (st == ST_OK)
         *report = make_report(checks, count);
-    free(checks);
     snapshot_close(&snapshot);
+    if (st == ST_OK && (st = check_files(checks, count, *report, err)) != ST_OK)
+        json_decref(*report);
+    for (size_t i = 0; i < count; i++)
+        map_free(&checks[i].with_files);
+    free(checks);
     return st;
 }

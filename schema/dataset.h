@@ -11,6 +11,8 @@
 enum {
     DATASET_LIMIT = 256, /* dataset numbers run from 1 to one less */
     DATASET_DEFAULT = 1, /* hypertension_followup */
+    DATASET_READING = 2, /* bp_reading */
+    DATASET_ATTACHMENT = 4,
     DATASET_FILE_LIMIT_BYTES = 1 << 20,
     PADDED_JSON_BYTES = 24, /* this much may be read from a `json` or `json_key`, however short */
 };

@@ -46,13 +46,25 @@ static enum status respond_page(struct request *request, struct scan_query *quer
     return st;
 }
 
-enum status records_get(struct request *request, struct error *err)
+static enum status respond_list(struct request *request, const struct dataset *item,
+                                struct error *err)
 {
     struct scan_query query;
     struct page_options page;
     if (param_page(request, &page, err) != ST_OK || read_list(request, &query, err) != ST_OK)
         return err->status;
+    query.item = item;
     return respond_page(request, &query, &page, err);
+}
+
+enum status records_get(struct request *request, struct error *err)
+{
+    return respond_list(request, NULL, err);
+}
+
+enum status attachments_get(struct request *request, struct error *err)
+{
+    return respond_list(request, schema_dataset(request->db->schema, DATASET_ATTACHMENT), err);
 }
 
 static enum status respond_history(struct request *request, struct error *err)

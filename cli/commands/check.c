@@ -28,9 +28,10 @@ static void show(const json_t *report)
     if (!json_array_size(problems))
         output_line(stdout,
                     "The store is sound. Patients: %lld; records: %lld; versions: %lld; index "
-                    "entries: %lld.",
+                    "entries: %lld; attachments: %lld.",
                     figure(report, "patients"), figure(report, "records"),
-                    figure(report, "versions"), figure(report, "index_entries"));
+                    figure(report, "versions"), figure(report, "index_entries"),
+                    figure(report, "attachments"));
 }
 
 static enum status check(struct invocation *invocation, struct error *err)

@@ -1,0 +1,328 @@
+#include "ingest/attachments/attachments.h"
+
+#include <stdlib.h>
+
+#include "base/log.h"
+#include "index/walk.h"
+#include "ingest/attachments/media.h"
+#include "ingest/batch.h"
+#include "schema/dataset.h"
+
+static const unsigned fixed_fields[] = {ATTACHMENT_BYTES, ATTACHMENT_UPLOADER, ATTACHMENT_SHA256,
+                                        ATTACHMENT_FILE};
+
+const struct field *attachment_fixed_field(const struct record *record)
+{
+    for (size_t i = 0; i < COUNT_OF(fixed_fields); i++)
+        if (record_has(record, fixed_fields[i]))
+            return record->dataset->fields[fixed_fields[i]];
+    return NULL;
+}
+
+enum status attachment_inherit(struct record *replacement, const struct record *stored,
+                               struct error *err)
+{
+    for (size_t i = 0; i < COUNT_OF(fixed_fields); i++) {
+        const struct field *field = stored->dataset->fields[fixed_fields[i]];
+        const union value *kept = &stored->values[field->number];
+        union value *given = &replacement->values[field->number];
+        if (!record_has(stored, field->number))
+            return error_set(err, ST_DAMAGED, "an attachment's record has no %s", field->name);
+        if (record_has(replacement, field->number) &&
+            !(field_holds_text(field) ? bytes_equal(given->text, kept->text)
+                                      : given->number == kept->number)) {
+            error_set(err, ST_INVALID, "an attachment's %s cannot change", field->name);
+            return error_hint(err, "To replace the file, void this record and upload another.");
+        }
+        field_set_add(&replacement->present, field->number);
+        *given = *kept;
+    }
+    return ST_OK;
+}
+
+/* One version, with values, of one of a patient's attachments. */
+struct holding {
+    struct rowkey key;
+    struct attachment_name name;
+    struct bytes sha256, title;
+    uint32_t current_version;
+    bool live;  /* of the record as it now stands */
+    bool left;  /* the record has another key now, and its file has gone with it */
+    bool first; /* of that record's holdings */
+};
+
+struct holdings {
+    struct holding *items;
+    size_t count, capacity;
+    struct arena arena;
+};
+
+static bool read_name(const struct record *record, struct attachment_name *name)
+{
+    return hex_decode(name->bytes, sizeof *name, record_text(record, ATTACHMENT_FILE));
+}
+
+static bool add_holding(struct database *db, const struct row *row, struct holding *holding,
+                        struct holdings *holdings)
+{
+    if (row->flags & ROW_VOIDED)
+        return true;
+    struct row_secrets secrets;
+    struct record record;
+    struct error cause;
+    record_start(&record, schema_dataset(db->schema, DATASET_ATTACHMENT));
+    if (row_unseal(store_vault(db->store), &holding->key, row, &holdings->arena, &secrets,
+                   &cause) != ST_OK ||
+        !codec_decode(secrets.notes, PART_NOTES, NULL, &record) ||
+        !read_name(&record, &holding->name))
+        return false;
+    holding->sha256 = record_text(&record, ATTACHMENT_SHA256);
+    holding->title = record_text(&record, ATTACHMENT_TITLE);
+    holdings->items = arena_grow(&holdings->arena, holdings->items, holdings->count,
+                                 &holdings->capacity, sizeof *holding);
+    holdings->items[holdings->count++] = *holding;
+    holding->first = false;
+    return true;
+}
+
+static bool add_versions(struct database *db, const struct rowkey *key, struct bytes current,
+                         struct iter *earlier, struct holdings *holdings)
+{
+    struct row row;
+    if (!row_decode(current, &row))
+        return false;
+    struct holding holding = {.key = *key,
+                              .current_version = row.version,
+                              .live = !(row.flags & ROW_VOIDED),
+                              .left = row.flags & ROW_VOIDED && row.flags & ROW_LINKED,
+                              .first = true};
+    bool sound = add_holding(db, &row, &holding, holdings);
+    for (uint32_t version = 1; sound && version < holding.current_version; version++) {
+        struct key sought;
+        sound = iter_find(earlier, key_of_version(&sought, key, version)) &&
+                row_decode(earlier->value, &row) && add_holding(db, &row, &holding, holdings);
+    }
+    return sound;
+}
+
+static enum status list_holdings(struct database *db, struct view *view,
+                                 const struct patient_key *owner, struct holdings *holdings,
+                                 struct error *err)
+{
+    struct iter *iter = iter_new(view);
+    struct iter *earlier = iter_new(view);
+    struct patient patient;
+    patient_find(iter, owner, &holdings->arena, &patient);
+    for (const struct rowkey *key; (key = walk_row(iter, &patient)); iter_next(iter))
+        if (rowkey_item(key) == DATASET_ATTACHMENT &&
+            !add_versions(db, key, iter->value, earlier, holdings))
+            view_damaged(view, "an attachment's record");
+    iter_free(earlier);
+    iter_free(iter);
+    return view_status(view, err);
+}
+
+/* Free the holdings' arena, even on failure. */
+static enum status read_holdings(struct database *db, const struct patient_key *patient,
+                                 struct holdings *holdings, struct error *err)
+{
+    struct view *view = NULL;
+    *holdings = (struct holdings){0};
+    if (view_open(db->store, patient_home(patient), &view, err) != ST_OK)
+        return err->status;
+    enum status st = list_holdings(db, view, patient, holdings, err);
+    view_close(view);
+    return st;
+}
+
+struct storing {
+    struct database *db;
+    struct record record;
+    struct batch *batch;
+    struct outcome *outcome;
+};
+
+/* Sending a voided attachment again revives nothing (invariant 3), but its bytes may come back
+ * under a new title. */
+static const struct holding *find_repeat(const struct holdings *holdings,
+                                         const struct storing *storing)
+{
+    const struct holding *found = NULL;
+    for (size_t i = 0; i < holdings->count; i++) {
+        const struct holding *holding = &holdings->items[i];
+        if (!bytes_equal(KEY_BYTES(&holding->key.hospital),
+                         KEY_BYTES(&storing->outcome->key.hospital)) ||
+            !bytes_equal(holding->sha256, record_text(&storing->record, ATTACHMENT_SHA256)))
+            continue;
+        if (holding->live)
+            return holding;
+        if (bytes_equal(holding->title, record_text(&storing->record, ATTACHMENT_TITLE)))
+            found = holding;
+    }
+    return found;
+}
+
+/* Ends with ST_CONFLICT, so that nothing is stored, once the outcome is any but "created". */
+static enum status decide_upload(void *context, struct txn *txn, struct error *err)
+{
+    struct storing *storing = context;
+    struct outcome *outcome = storing->outcome;
+    if (batch_decide(storing->batch, txn, err) != ST_OK)
+        return err->status;
+    *outcome = *batch_outcomes(storing->batch);
+    struct holdings holdings = {0};
+    const struct patient_key *patient = &outcome->key.patient;
+    enum status st =
+        list_holdings(storing->db, txn_view(txn, patient_home(patient)), patient, &holdings, err);
+    const struct holding *repeat = find_repeat(&holdings, storing);
+    if (repeat && outcome->kind == OUTCOME_CREATED)
+        *outcome = (struct outcome){
+            .kind = OUTCOME_DUPLICATE, .key = repeat->key, .version = repeat->current_version};
+    arena_free(&holdings.arena);
+    if (st == ST_OK && outcome->kind != OUTCOME_CREATED)
+        return error_set(err, ST_CONFLICT, "the attachment is not new");
+    return st;
+}
+
+/* The rehearsal finds the patient, and spares a duplicate from ever having a name. */
+static enum status commit_upload(struct storing *storing, struct attachment_draft *draft,
+                                 struct error *err)
+{
+    struct store *store = storing->db->store;
+    if (commit_rehearse(store, decide_upload, storing, err) != ST_OK)
+        return err->status;
+    struct patient_key patient = storing->outcome->key.patient;
+    enum status st = attachment_draft_publish(draft, &patient, err);
+    if (st == ST_OK) {
+        st = commit_run(store, decide_upload, storing, err);
+        /* The journal may hold the record all the same, which only the next start can tell. */
+        if (st == ST_IO || st == ST_STORAGE_FULL)
+            return st;
+    }
+    struct error fault;
+    if (attachment_file_settle(store, &draft->name, &patient, st == ST_OK, &fault) != ST_OK)
+        log_message(LOG_WARNING, "an attachment is left for the next start: %s", fault.message);
+    return st;
+}
+
+static enum status read_sealed(void *file, void *out, size_t size, uint64_t offset,
+                               struct error *err)
+{
+    return sealed_file_read(file, out, size, offset, err);
+}
+
+static void set_measure(struct record *record, unsigned number, uint64_t measure)
+{
+    const struct field *field = record->dataset->fields[number];
+    if (measure && measure <= (uint64_t)field->max && !record_has(record, number))
+        record_set_number(record, number, (int64_t)measure);
+}
+
+enum status attachments_store(struct database *db, const struct write_options *options,
+                              const struct record *record, struct attachment_draft *draft,
+                              struct outcome *outcome, struct error *err)
+{
+    struct storing storing = {.db = db, .record = *record, .outcome = outcome};
+    struct input input = input_of_callback(read_sealed, draft->file, sealed_file_size(draft->file));
+    struct media media = media_measure(&input);
+    char name[2 * sizeof draft->name];
+    char sha256[2 * sizeof draft->sha256];
+    hex_encode(name, KEY_BYTES(&draft->name));
+    hex_encode(sha256, bytes_at(draft->sha256, sizeof draft->sha256));
+    record_set_text(&storing.record, ATTACHMENT_FILE, bytes_at(name, sizeof name));
+    record_set_text(&storing.record, ATTACHMENT_SHA256, bytes_at(sha256, sizeof sha256));
+    record_set_number(&storing.record, ATTACHMENT_BYTES, (int64_t)input.size_bytes);
+    if (media.type)
+        record_set_text(&storing.record, ATTACHMENT_MEDIA_TYPE, bytes_of(media.type));
+    set_measure(&storing.record, ATTACHMENT_PAGES, media.pages);
+    set_measure(&storing.record, ATTACHMENT_WIDTH, media.width);
+    set_measure(&storing.record, ATTACHMENT_HEIGHT, media.height);
+    set_measure(&storing.record, ATTACHMENT_DURATION, media.duration_ms);
+
+    struct write_options uploading = *options;
+    uploading.brings_file = true;
+    uploading.on_conflict = ON_CONFLICT_KEEP;
+    outcome->kind = OUTCOME_CREATED;
+    storing.batch = batch_new(db, &uploading);
+    enum status st = batch_add(storing.batch, &storing.record, 0, err);
+    if (st == ST_OK)
+        st = commit_upload(&storing, draft, err);
+    batch_free(storing.batch);
+    return st == ST_CONFLICT && outcome->kind != OUTCOME_CREATED ? ST_OK : st;
+}
+
+enum status attachments_open(struct database *db, const struct record *record,
+                             struct sealed_file **file, struct error *err)
+{
+    struct attachment_name name;
+    if (!read_name(record, &name))
+        return error_set(err, ST_DAMAGED, "the attachment's record names no file");
+    return attachment_file_open(db->store, &name, file, err);
+}
+
+/* Each chunk is sealed with the file's name and its own place, so reading it is verifying it. */
+static enum status read_through(struct database *db, const struct attachment_name *name,
+                                const atomic_bool *give_up, struct error *err)
+{
+    struct sealed_file *file = NULL;
+    enum status st = attachment_file_open(db->store, name, &file, err);
+    uint8_t *chunk = mem_alloc(SEALED_CHUNK_BYTES);
+    for (uint64_t at = 0; st == ST_OK && !*give_up && at < sealed_file_size(file);
+         at += SEALED_CHUNK_BYTES)
+        st = sealed_file_read(file, chunk, MIN(SEALED_CHUNK_BYTES, sealed_file_size(file) - at), at,
+                              err);
+    free(chunk);
+    sealed_file_close(file);
+    return st;
+}
+
+enum status attachments_verify(struct database *db, const struct patient_key *patient,
+                               const atomic_bool *give_up, uint64_t *count, json_t *problems,
+                               struct error *err)
+{
+    struct holdings holdings;
+    enum status st = read_holdings(db, patient, &holdings, err);
+    for (size_t i = 0; st == ST_OK && i < holdings.count; i++) {
+        const struct holding *holding = &holdings.items[i];
+        if (!holding->first || holding->left)
+            continue;
+        ++*count;
+        struct error fault;
+        char id[2 * ROWKEY_BYTES + 1] = "";
+        hex_encode(id, KEY_BYTES(&holding->key));
+        if (read_through(db, &holding->name, give_up, &fault) != ST_OK)
+            json_array_append_new(problems, json_sprintf("attachment %s: %s", id, fault.message));
+    }
+    arena_free(&holdings.arena);
+    return *give_up ? error_set(err, ST_BUSY, "the server is stopping") : st;
+}
+
+enum status attachments_release(struct database *db, const struct patient_key *patient,
+                                struct error *err)
+{
+    struct holdings holdings;
+    enum status st = read_holdings(db, patient, &holdings, err);
+    for (size_t i = 0; st == ST_OK && i < holdings.count; i++)
+        if (holdings.items[i].first && !holdings.items[i].left)
+            st = attachment_file_doubt(db->store, &holdings.items[i].name, patient, err);
+    arena_free(&holdings.arena);
+    return st;
+}
+
+static enum status has_record(void *db, const struct attachment_name *name,
+                              const struct patient_key *patient, bool *wanted, struct error *err)
+{
+    struct holdings holdings;
+    enum status st = read_holdings(db, patient, &holdings, err);
+    *wanted = false;
+    for (size_t i = 0; i < holdings.count; i++)
+        *wanted |= bytes_equal(KEY_BYTES(&holdings.items[i].name), KEY_BYTES(name));
+    arena_free(&holdings.arena);
+    return st;
+}
+
+enum status attachments_sweep(struct database *db, const struct patient_key *patient,
+                              struct error *err)
+{
+    return attachment_files_sweep(db->store, patient, has_record, db, err);
+}
