@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "api/monitor/monitor.h"
 #include "api/pool.h"
 #include "api/tokens.h"
 #include "base/log.h"
@@ -45,6 +46,7 @@ enum status api_open(const struct store_options *options, struct api **opened, s
         log_message(LOG_WARNING, "could not sweep the attachments: %s", err->message);
     api->imports = imports_new(api->db, &api->stopping);
     api->balancer = balancer_new(api->db->store, &api->stopping);
+    api->monitor = monitor_new(api->db->store, &api->stopping);
     *opened = api;
     return ST_OK;
 }
@@ -58,6 +60,7 @@ void api_close(struct api *api)
         pool_free(api->pools[run]);
     imports_free(api->imports);
     rulebook_close(api->rulebook);
+    monitor_free(api->monitor);
     balancer_free(api->balancer);
     tokens_close(api->tokens);
     database_close(api->db);

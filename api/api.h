@@ -10,6 +10,7 @@ struct api {
     struct database *db;
     struct tokens *tokens;
     struct balancer *balancer;
+    struct monitor *monitor;
     struct rulebook *rulebook;
     struct imports *imports;
     struct pool *pools[RUN_KINDS];

@@ -1,11 +1,12 @@
 #include "api/dispatch.h"
 
 #include "api/admission.h"
+#include "api/monitor/request_log.h"
+#include "api/monitor/traffic.h"
 #include "api/pool.h"
 #include "api/problem.h"
 #include "api/routes.h"
 #include "base/clock.h"
-#include "base/log.h"
 
 /* Bodies up to this size are never refused for want of memory, so that a flood of batches cannot
  * shut out single writes and histories. The limit on connections bounds their sum. */
@@ -43,6 +44,7 @@ static bool charge(struct exchange *exchange, size_t bytes)
 void dispatch_begin(struct exchange *exchange, struct bytes target)
 {
     struct request *request = &exchange->request;
+    traffic_begin(exchange);
     request->db = request->api->db;
     request->response.status = 200;
     request->response.content_type = "application/json";
@@ -195,11 +197,9 @@ void response_stream(struct request *request, response_piece next_piece, void *c
 /* Every request that is answered passes here once, just before its response leaves. */
 static void observe(const struct exchange *exchange)
 {
-    const struct request *request = &exchange->request;
-    if (status_http(exchange->status) >= 500 && exchange->status != ST_BUSY && request->route &&
-        !exchange->from_owner)
-        log_message(LOG_ERROR, "%s %s: %s", method_name(request->method), request->route->pattern,
-                    exchange->error.message);
+    int64_t elapsed_us = clock_steady_us() - exchange->begun_us;
+    traffic_count_answer(exchange, elapsed_us);
+    request_log_answer(exchange, elapsed_us);
 }
 
 static void answer(struct exchange *exchange)
@@ -226,9 +226,9 @@ bool dispatch_advance(struct exchange *exchange)
         answer(exchange);
     } else if (exchange->status != ST_OK) {
         exchange->request.response.body.len = 0;
-        if (!exchange->from_owner)
-            log_message(LOG_ERROR, "%s was cut short: %s", exchange->request.route->pattern,
-                        exchange->error.message);
+        request_log_cut_short(exchange);
+    } else {
+        traffic_count_piece(exchange);
     }
     return true;
 }

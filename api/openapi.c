@@ -45,7 +45,7 @@ static void add_path_parameters(json_t *operation, const char *pattern)
 static void add_policy(json_t *operation, const struct route *route)
 {
     json_t *roles = json_array();
-    for (enum role role = ROLE_ADMIN; role <= ROLE_ANALYST; role++)
+    for (enum role role = ROLE_ADMIN; role <= ROLE_MONITOR; role++)
         if (route->roles & 1U << role)
             json_array_append_new(roles, json_string(role_name(role)));
     json_object_set_new(operation, "x-roles", roles);

@@ -52,6 +52,19 @@ void pool_free(struct pool *pool)
     free(pool);
 }
 
+const char *pool_name(const struct pool *pool)
+{
+    return pool->name;
+}
+
+size_t pool_unfinished(struct pool *pool)
+{
+    pthread_mutex_lock(&pool->lock);
+    size_t count = pool->unfinished;
+    pthread_mutex_unlock(&pool->lock);
+    return count;
+}
+
 static void *work(void *argument)
 {
     struct pool *pool = argument;

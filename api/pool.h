@@ -10,6 +10,9 @@ struct pool *pool_new(const char *name, size_t most_threads, size_t most_waiting
 /* Waits for every job that was accepted. */
 void pool_free(struct pool *pool);
 
+const char *pool_name(const struct pool *pool);
+size_t pool_unfinished(struct pool *pool); /* jobs waiting or running */
+
 /* ST_BUSY if every thread is at work and the queue is full. */
 MUST_CHECK enum status pool_submit(struct pool *pool, void (*run)(void *), void *context,
                                    struct error *err);

@@ -3,13 +3,9 @@
 #include "base/json_text.h"
 #include "base/text.h"
 
-/* A message that was cut to length may end within a character. */
 static void write_message(struct buffer *out, const char *message)
 {
-    struct bytes text = bytes_of(message);
-    while (!text_is_utf8(text))
-        text.len--;
-    json_text_string(out, text);
+    json_text_string(out, text_valid_start(bytes_of(message)));
 }
 
 void problem_write_entry(struct buffer *out, struct bytes field, const char *code,
@@ -32,7 +28,7 @@ static void write_problem(const struct exchange *exchange, struct buffer *out)
     buffer_printf(out,
                   "{\"type\":\"urn:suifang:%s\",\"title\":\"%s\",\"status\":%u,\"code\":\"%s\"",
                   code, status_title(exchange->status), status_http(exchange->status), code);
-    buffer_add_text(out, ",\"detail\":");
+    buffer_printf(out, ",\"request_id\":\"%s\",\"detail\":", exchange->id);
     write_message(out, error->message);
     if (*error->hint) {
         buffer_add_text(out, ",\"hint\":");

@@ -99,6 +99,8 @@ const struct route routes[] = {
 
     {GET, "/v1/datasets", READERS, 0, "", RUN_INLINE, datasets_get},
     {GET, "/v1/datasets/{item}", READERS, 0, "", RUN_INLINE, dataset_get},
+    {GET, "/v1/alerts", ADMIN | MONITOR, 0, "", RUN_QUERY, operator_alerts_get},
+    {GET, "/metrics", ADMIN | MONITOR, 0, "", RUN_QUERY, metrics_get},
     {GET, "/healthz", PUBLIC, 0, "", RUN_INLINE, health_get},
     {GET, "/openapi.json", PUBLIC, 0, "", RUN_INLINE, openapi_get},
 };

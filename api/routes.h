@@ -9,10 +9,11 @@ enum {
     CLINIC = 1 << ROLE_CLINIC,
     DEVICE = 1 << ROLE_DEVICE,
     ANALYST = 1 << ROLE_ANALYST,
+    MONITOR = 1 << ROLE_MONITOR,
     READERS = ADMIN | CLINIC | ANALYST,
     EDITORS = ADMIN | CLINIC,
     WRITERS = ADMIN | CLINIC | DEVICE,
-    ANY_TOKEN = READERS | DEVICE,
+    ANY_TOKEN = READERS | DEVICE | MONITOR,
     PUBLIC = ANY_TOKEN | 1 << ROLE_NONE, /* a token is neither needed nor looked at */
 };
 
@@ -33,6 +34,7 @@ extern const size_t route_count;
 route_handler health_get, datasets_get, dataset_get;
 route_handler shards_get, shard_split_post, shard_compact_post, shards_compact_post,
     compression_get, compression_put;
+route_handler operator_alerts_get, metrics_get;
 route_handler openapi_get;
 route_handler records_post;
 route_handler batch_post;

@@ -28,7 +28,7 @@ struct tokens {
 
 const char *role_name(enum role role)
 {
-    static const char *const names[] = {"none", "admin", "clinic", "device", "analyst"};
+    static const char *const names[] = {"none", "admin", "clinic", "device", "analyst", "monitor"};
     return names[role];
 }
 

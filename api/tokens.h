@@ -21,7 +21,7 @@
 #include "store/store.h"
 
 #define TOKEN_KIND "token"
-#define ROLE_NAMES "admin clinic device analyst" /* in the order of enum role */
+#define ROLE_NAMES "admin clinic device analyst monitor" /* in the order of enum role */
 
 enum { TOKEN_SECRET_SIZE = 68 }; /* with its NUL */
 enum { TOKEN_DEFAULT_RATE = 2000, TOKEN_MAX_RATE = 1000000, TOKEN_BURST_S = 30 };

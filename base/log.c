@@ -1,15 +1,62 @@
 #include "base/log.h"
 
+#include <inttypes.h>
+#include <poll.h>
+#include <pthread.h>
 #include <stdarg.h>
+#include <stdatomic.h>
 #include <stdio.h>
+#include <unistd.h>
+
+#include "base/calendar.h"
+#include "base/clock.h"
+#include "base/json_text.h"
+#include "base/text.h"
+
+static const char *const level_names[] = {"info", "warning", "error"};
+static atomic_bool as_json;
+
+void log_as_json(void)
+{
+    as_json = true;
+}
+
+static void finish_line(struct buffer *line)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static uint64_t dropped;
+    struct pollfd log = {.fd = STDERR_FILENO, .events = POLLOUT};
+    pthread_mutex_lock(&lock);
+    if (dropped)
+        buffer_printf(line, ",\"dropped\":%" PRIu64, dropped);
+    buffer_add_text(line, "}\n");
+    bool written = poll(&log, 1, 0) == 1 && write(log.fd, line->data, line->len) > 0;
+    dropped = written ? 0 : dropped + 1;
+    pthread_mutex_unlock(&lock);
+}
+
+void log_event(enum log_level level, const char *message, struct bytes members)
+{
+    if (!as_json) {
+        fprintf(stderr, "suifang: %s: %s\n", level_names[level], message);
+        return;
+    }
+    struct buffer line = {0};
+    buffer_add_text(&line, "{\"time\":\"");
+    calendar_write_time(&line, clock_now_ms(), 0);
+    buffer_printf(&line, "\",\"level\":\"%s\",\"message\":", level_names[level]);
+    json_text_string(&line, text_valid_start(bytes_of(message)));
+    buffer_add(&line, members);
+    finish_line(&line);
+    buffer_free(&line);
+}
 
 void log_message(enum log_level level, const char *format, ...)
 {
-    static const char *const names[] = {"info", "warning", "error"};
     char message[1024];
     va_list args;
     va_start(args, format);
     vsnprintf(message, sizeof message, format, args);
     va_end(args);
-    fprintf(stderr, "suifang: %s: %s\n", names[level], message);
+    log_event(level, message, BYTES_NONE);
 }

@@ -37,6 +37,13 @@ bool text_is_utf8(struct bytes text)
     return true;
 }
 
+struct bytes text_valid_start(struct bytes text)
+{
+    while (!text_is_utf8(text))
+        text.len--;
+    return text;
+}
+
 bool text_is_ascii(struct bytes text)
 {
     uint8_t all = 0;

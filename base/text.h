@@ -1,10 +1,11 @@
-/* text.h: UTF-8 text. Every function but text_is_utf8 needs valid input.
+/* text.h: UTF-8 text. Every function but the first two needs valid input.
  * A result is part of the input if that will do, and otherwise held by the arena. */
 #ifndef BASE_TEXT_H
 #define BASE_TEXT_H
 #include "base/arena.h"
 
 bool text_is_utf8(struct bytes text);
+struct bytes text_valid_start(struct bytes text); /* of a message, which may have been cut */
 bool text_is_ascii(struct bytes text);
 size_t text_length(struct bytes text); /* in code points */
 size_t text_width(struct bytes text);  /* in a terminal's columns */

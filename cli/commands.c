@@ -28,6 +28,7 @@ const struct command *const commands[] = {
     &shards_split_command,
     &shards_compact_command,
     &shards_compression_command,
+    &alerts_command,
     &check_command,
     &backup_command,
     &restore_command,

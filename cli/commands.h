@@ -18,6 +18,7 @@ extern const struct command index_create_command, index_list_command, index_rebu
     index_drop_command;
 extern const struct command shards_command, shards_split_command, shards_compact_command,
     shards_compression_command;
+extern const struct command alerts_command;
 extern const struct command check_command;
 extern const struct command backup_command, restore_command;
 extern const struct command token_create_command, token_list_command, token_revoke_command;

@@ -1,6 +1,5 @@
 #include "cli/remote.h"
 
-#include <curl/curl.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -92,15 +91,23 @@ static struct curl_slist *list_headers(const struct remote *remote, const struct
     return list;
 }
 
+void remote_set_url(CURL *curl, const char *url)
+{
+    curl_easy_setopt(curl, CURLOPT_URL, url);
+    curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
+    curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
+    /* A proxy named in the environment would see a token that is sent without TLS. */
+    if (!curl_strnequal(url, "https:", strlen("https:")))
+        curl_easy_setopt(curl, CURLOPT_PROXY, "");
+}
+
 static void set_destination(CURL *curl, const struct remote *remote, struct bytes target,
                             struct arena *arena)
 {
     size_t url_len = strlen(remote->url);
     url_len -= url_len && remote->url[url_len - 1] == '/';
-    curl_easy_setopt(
-        curl, CURLOPT_URL,
-        arena_printf(arena, "%.*s%.*s", (int)url_len, remote->url, BYTES_ARGS(target)));
-    curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
+    remote_set_url(curl,
+                   arena_printf(arena, "%.*s%.*s", (int)url_len, remote->url, BYTES_ARGS(target)));
     curl_easy_setopt(curl, CURLOPT_PATH_AS_IS, 1L);
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_TIMEOUT_S);
     curl_easy_setopt(curl, CURLOPT_TCP_KEEPALIVE, 1L);
@@ -108,9 +115,6 @@ static void set_destination(CURL *curl, const struct remote *remote, struct byte
         curl_easy_setopt(curl, CURLOPT_CAINFO, remote->ca_file);
     if (remote->socket_path)
         curl_easy_setopt(curl, CURLOPT_UNIX_SOCKET_PATH, remote->socket_path);
-    /* A proxy named in the environment would see a token that is sent without TLS. */
-    if (!curl_strnequal(remote->url, "https:", strlen("https:")))
-        curl_easy_setopt(curl, CURLOPT_PROXY, "");
 }
 
 static enum status explain(CURLcode failure, unsigned http_status, struct error *err)
@@ -138,7 +142,6 @@ enum status remote_send(const struct remote *remote, const struct local_call *ca
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, take_piece);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, &transfer);
     curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, (long)TRANSFER_BLOCK_BYTES);
-    curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
 
     CURLcode failure = curl_easy_perform(curl);
     note_status(&transfer);

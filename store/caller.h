@@ -5,7 +5,7 @@
 #include "store/keys.h"
 
 /* A zeroed caller may do nothing. */
-enum role { ROLE_NONE, ROLE_ADMIN, ROLE_CLINIC, ROLE_DEVICE, ROLE_ANALYST };
+enum role { ROLE_NONE, ROLE_ADMIN, ROLE_CLINIC, ROLE_DEVICE, ROLE_ANALYST, ROLE_MONITOR };
 
 enum { AUTHOR_LOCAL = 0 }; /* a command run by the owner of the data folder */
 

@@ -158,7 +158,8 @@ enum status checkpoint_make_room(struct store *store, struct error *err)
 static bool checkpoint_or_log(struct store *store)
 {
     struct error err;
-    if (store->stopped || store_checkpoint(store, &err) == ST_OK)
+    store->checkpoint_status = store->stopped ? ST_OK : store_checkpoint(store, &err);
+    if (store->checkpoint_status == ST_OK)
         return true;
     log_message(LOG_WARNING, "%s; the journal keeps the writes meanwhile", err.message);
     return false;

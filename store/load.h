@@ -1,6 +1,7 @@
 /* load.h: how much each shard is used. Threads: any. */
 #ifndef STORE_LOAD_H
 #define STORE_LOAD_H
+#include "base/latency.h"
 #include "store/view.h"
 
 /* Totals since the store was opened, or the shard was made by a split. */
@@ -10,9 +11,11 @@ enum shard_count {
     COUNT_READ_US, /* for which those views were open */
     COUNT_WRITES,  /* rows and spellings */
     COUNT_WRITTEN_BYTES,
-    COUNT_COMMITS,   /* groups and bulk jobs that wrote to it */
-    COUNT_COMMIT_US, /* from their first decision until they were durable */
-    SHARD_COUNTS,
+    COUNT_COMMIT_US, /* of groups and bulk jobs, from their first decision until they were durable
+                      */
+    COUNT_READ_BUCKETS, /* the two times as histograms */
+    COUNT_COMMIT_BUCKETS = COUNT_READ_BUCKETS + LATENCY_BUCKETS,
+    SHARD_COUNTS = COUNT_COMMIT_BUCKETS + LATENCY_BUCKETS,
 };
 
 struct shard_load {
@@ -25,4 +28,12 @@ struct shard_load view_load(struct view *view);
 /* Reads of one patient and writes, by patient home, since the last call, which starts them again
  * from zero. They show where a shard's load divides, and whether it can be divided at all. */
 void store_take_home_loads(struct store *store, uint32_t loads[PATIENT_HOMES]);
+
+/* Writes on their way to the shards' files. */
+struct store_backlog {
+    size_t queued_bytes, memtable_bytes;
+    enum status checkpoint_status; /* of the last periodic one */
+};
+
+struct store_backlog store_backlog(struct store *store);
 #endif

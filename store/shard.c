@@ -321,8 +321,9 @@ void shard_count_commit(struct shard *shard, int64_t started_us)
         return;
     shard->counts[COUNT_WRITES] += shard->tallied_writes;
     shard->counts[COUNT_WRITTEN_BYTES] += shard->tallied_bytes;
-    shard->counts[COUNT_COMMITS]++;
-    shard->counts[COUNT_COMMIT_US] += (uint64_t)(clock_steady_us() - started_us);
+    int64_t elapsed_us = clock_steady_us() - started_us;
+    shard->counts[COUNT_COMMIT_US] += (uint64_t)elapsed_us;
+    shard->counts[COUNT_COMMIT_BUCKETS + latency_bucket(elapsed_us)]++;
     shard->tallied_writes = shard->tallied_bytes = 0;
 }
 

@@ -41,7 +41,8 @@ struct store {
     uint64_t synced_seq;
 
     atomic_size_t active_bytes; /* in the active memtables */
-    atomic_bool stopped;        /* a sync failed, so nothing more is acknowledged (invariant 1) */
+    _Atomic enum status checkpoint_status;
+    atomic_bool stopped; /* a sync failed, so nothing more is acknowledged (invariant 1) */
 };
 
 /* What a backup says of the store that it was taken from. */

@@ -60,7 +60,9 @@ void view_close(struct view *view)
     if (view->opened_us && view->read_bytes) {
         view->shard->counts[COUNT_READS]++;
         view->shard->counts[COUNT_READ_BYTES] += view->read_bytes;
-        view->shard->counts[COUNT_READ_US] += (uint64_t)(clock_steady_us() - view->opened_us);
+        int64_t elapsed_us = clock_steady_us() - view->opened_us;
+        view->shard->counts[COUNT_READ_US] += (uint64_t)elapsed_us;
+        view->shard->counts[COUNT_READ_BUCKETS + latency_bucket(elapsed_us)]++;
     }
     mdb_txn_abort(view->txn);
     memtable_release(view->active);

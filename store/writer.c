@@ -149,6 +149,14 @@ enum status commit_submit(struct store *store, struct commit_job *job, struct er
     return ST_OK;
 }
 
+size_t writer_queued_bytes(struct store *store)
+{
+    pthread_mutex_lock(&store->writer->lock);
+    size_t bytes = store->writer->queued_bytes;
+    pthread_mutex_unlock(&store->writer->lock);
+    return bytes;
+}
+
 struct waited_job {
     commit_decide decide;
     void *context;

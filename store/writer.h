@@ -6,6 +6,8 @@
 /* Replays the journal into the memtables, then starts the thread. */
 MUST_CHECK enum status writer_start(struct store *store, struct error *err);
 
+size_t writer_queued_bytes(struct store *store);
+
 /* Finishes the queue first. */
 void writer_stop(struct store *store);
 #endif

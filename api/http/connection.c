@@ -188,6 +188,7 @@ static enum MHD_Result respond(struct http_exchange *http)
     if (!has_cache_control)
         MHD_add_response_header(reply, "Cache-Control", "no-store");
     MHD_add_response_header(reply, "Content-Type", response->content_type);
+    MHD_add_response_header(reply, "X-Request-Id", exchange->id);
     MHD_add_response_header(reply, "X-Content-Type-Options", "nosniff");
 
     set_deadline(http->watched, deadline_from_now(http->entrance, response->body.len));

@@ -5,16 +5,20 @@
 #include "api/backup_schedule.h"
 #include "api/http/listener.h"
 #include "api/http/server.h"
+#include "api/monitor/request_log.h"
 #include "api/tokens.h"
 #include "base/file.h"
 #include "base/log.h"
 #include "cli/commands.h"
 #include "cli/passphrase.h"
+#include "cli/remote.h"
+#include "cli/webhook.h"
 #include "cluster/balancer.h"
 
 #define DEFAULT_ADDRESS "127.0.0.1:8365"
 
 enum { TIMEOUT_MAX_S = 3600, CONNECTIONS_MAX = 65536 };
+enum { MS_PER_HOUR = 3600000, HOURS_MAX = 24 * 366 };
 
 static enum status load_pem(struct invocation *invocation, const char *option, const char **text,
                             struct error *err)
@@ -66,7 +70,7 @@ static enum status read_balancing(struct invocation *invocation, struct balancer
 static enum status read_backup_plan(struct invocation *invocation, struct backup_plan *plan,
                                     struct error *err)
 {
-    enum { MS_PER_HOUR = 3600000, HOURS_MAX = 24 * 366, KEEP_MAX = 10000 };
+    enum { KEEP_MAX = 10000 };
     int64_t hours = 24;
     int64_t keep = 14;
     if (option_integer(invocation, "backup-hours", 1, HOURS_MAX, &hours, err) != ST_OK ||
@@ -79,6 +83,40 @@ static enum status read_backup_plan(struct invocation *invocation, struct backup
     if (option_text(invocation, "backup-hours") || option_text(invocation, "backup-keep") ||
         option_text(invocation, "backup-passphrase-file"))
         return command_misused(invocation, err, "scheduled backups need --backup-dir");
+    return ST_OK;
+}
+
+static enum status read_monitoring(struct invocation *invocation, const struct backup_plan *backups,
+                                   struct monitor_options *options, struct error *err)
+{
+    enum { PERIOD_MAX_S = 3600 };
+    int64_t period_s = MONITOR_PERIOD_S;
+    struct alert_limits limits = {ALERT_DISK_PERCENT, ALERT_CPU_PERCENT, ALERT_BACKUP_HOURS};
+    if (backups->folder)
+        limits.backup_hours = 2 * backups->every_ms / MS_PER_HOUR;
+    if (option_integer(invocation, "alert-seconds", 1, PERIOD_MAX_S, &period_s, err) != ST_OK ||
+        option_integer(invocation, "alert-disk-percent", 1, 100, &limits.disk_percent, err) !=
+            ST_OK ||
+        option_integer(invocation, "alert-cpu-percent", 1, 100, &limits.cpu_percent, err) !=
+            ST_OK ||
+        option_integer(invocation, "alert-backup-hours", 0, HOURS_MAX, &limits.backup_hours, err) !=
+            ST_OK)
+        return err->status;
+    *options = (struct monitor_options){1000 * period_s, limits, option_text(invocation, "webhook"),
+                                        webhook_send};
+    if (options->webhook && !webhook_is_address(options->webhook))
+        return command_misused(invocation, err, "--webhook must be an http or https URL");
+    return ST_OK;
+}
+
+static enum status start_log(struct invocation *invocation, struct error *err)
+{
+    struct request_log_options options = {REQUEST_LOG_SLOW_MS,
+                                          option_text(invocation, "log-requests")};
+    if (option_integer(invocation, "slow-ms", 1, MS_PER_HOUR, &options.slow_ms, err) != ST_OK)
+        return err->status;
+    log_as_json();
+    request_log_start(options);
     return ST_OK;
 }
 
@@ -110,22 +148,28 @@ static enum status serve(struct invocation *invocation, struct error *err)
     struct server_options options = {0};
     struct backup_plan backups = {0};
     struct balancer_options balancing = {0};
+    struct monitor_options monitoring = {0};
     struct listener listener;
     if (read_options(invocation, &options, err) != ST_OK ||
         read_backup_plan(invocation, &backups, err) != ST_OK ||
         read_balancing(invocation, &balancing, err) != ST_OK ||
-        open_listener(invocation, &listener, err) != ST_OK)
+        read_monitoring(invocation, &backups, &monitoring, err) != ST_OK ||
+        start_log(invocation, err) != ST_OK || open_listener(invocation, &listener, err) != ST_OK)
         return err->status;
     options.listen_fd = listener.fd;
 
     struct api *api = NULL;
     struct server *server = NULL;
     struct backup_schedule *schedule = NULL;
+    if (monitoring.webhook)
+        remote_start();
     enum status st = api_open(&invocation->store, &api, err);
     if (st == ST_OK)
         st = tokens_provide_admin(api->tokens, err);
     if (st == ST_OK)
         st = balancer_start(api->balancer, &balancing, err);
+    if (st == ST_OK)
+        st = monitor_start(api->monitor, &monitoring, err);
     if (st == ST_OK && backups.folder)
         st = backup_schedule_start(api->db->store, &backups, &schedule, err);
     if (st == ST_OK)
@@ -141,6 +185,8 @@ static enum status serve(struct invocation *invocation, struct error *err)
     server_stop(server);
     backup_schedule_stop(schedule);
     api_close(api);
+    if (monitoring.webhook)
+        remote_finish();
     return st;
 }
 
@@ -166,6 +212,14 @@ const struct command serve_command = {
             {"backup-passphrase-file", "FILE", .help = "their passphrase (or SUIFANG_PASSPHRASE)"},
             {"backup-hours", "N", .help = "hours between them (default 24)"},
             {"backup-keep", "N", .help = "how many of them to keep (default 14)"},
+            {"webhook", "URL", .help = "POST each alert there when it is raised or cleared"},
+            {"alert-seconds", "N", .help = "how often alerts are judged (default 10)"},
+            {"alert-disk-percent", "N", .help = "alert when the disk is this full (default 90)"},
+            {"alert-cpu-percent", "N", .help = "or the cores are this busy (default 90)"},
+            {"alert-backup-hours", "N",
+             .help = "or the last backup this old (default 48; 0 never)"},
+            {"slow-ms", "N", .help = "log requests that take this long (default 1000)"},
+            {"log-requests", .help = "log every request"},
             {0},
         },
     .reach = REACH_FOLDER,

@@ -73,11 +73,12 @@ const struct command token_create_command = {
     .details = "  admin     may do everything\n"
                "  clinic    reads and writes one hospital's records\n"
                "  device    writes home readings for one patient at one hospital\n"
-               "  analyst   reads everything but what identifies a person\n\n"
+               "  analyst   reads everything but what identifies a person\n"
+               "  monitor   reads only the metrics and the operator's alerts\n\n"
                "  suifang token create --role clinic --hospital 470100018 --name 'front desk'",
     .options =
         (const struct command_option[]){
-            {"role", "ROLE", .help = "admin, clinic, device or analyst"},
+            {"role", "ROLE", .help = "admin, clinic, device, analyst or monitor"},
             {"hospital", "HOSPITAL", .help = "a clinic's or a device's hospital"},
             {"patient", "PATIENT", .help = "a device's patient: a resident ID number or a handle"},
             {"shared-history", .help = "let a clinic read its patients' records from elsewhere"},

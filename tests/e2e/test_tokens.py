@@ -6,7 +6,7 @@ import pytest
 
 from support import HOSPITAL, PATIENT, visit, wait_until
 
-ROLES = ("admin", "clinic", "device", "analyst")
+ROLES = ("admin", "clinic", "device", "analyst", "monitor")
 SELF = "/v1/tokens/self"
 
 
@@ -41,6 +41,8 @@ def test_the_policy_itself(anonymous):
             continue
         if "device" in roles:
             assert method == "POST" or pattern == SELF, route
+        if "monitor" in roles:
+            assert pattern in (SELF, "/metrics", "/v1/alerts"), route
         if "analyst" in roles:
             assert method == "GET" or pattern == "/v1/sql", route
         if pattern.startswith(("/v1/tokens", "/v1/shards", "/v1/audit")) and pattern != SELF:
