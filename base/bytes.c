@@ -5,14 +5,21 @@
 #include <xxh_x86dispatch.h> /* picks the widest vector unit at run time */
 #endif
 
-static const char hex_digits[] = "0123456789abcdef";
+#define HEX_PAIRS(high)                                                                            \
+    high "0" high "1" high "2" high "3" high "4" high "5" high "6" high "7" high "8" high "9" high \
+         "a" high "b" high "c" high "d" high "e" high "f"
 
 void hex_encode(char *out, struct bytes b)
 {
-    for (size_t i = 0; i < b.len; i++) {
-        out[2 * i] = hex_digits[b.data[i] >> 4];
-        out[2 * i + 1] = hex_digits[b.data[i] & 15];
-    }
+    /* clang-format off */
+    static const char pairs[] =
+        HEX_PAIRS("0") HEX_PAIRS("1") HEX_PAIRS("2") HEX_PAIRS("3") HEX_PAIRS("4") HEX_PAIRS("5")
+        HEX_PAIRS("6") HEX_PAIRS("7") HEX_PAIRS("8") HEX_PAIRS("9") HEX_PAIRS("a") HEX_PAIRS("b")
+        HEX_PAIRS("c") HEX_PAIRS("d") HEX_PAIRS("e") HEX_PAIRS("f");
+    /* clang-format on */
+#pragma GCC unroll 4
+    for (size_t i = 0; i < b.len; i++)
+        memcpy(out + 2 * i, pairs + 2 * (size_t)b.data[i], 2);
 }
 
 static int hex_value(uint8_t digit)

@@ -2,16 +2,41 @@
 
 #include <assert.h>
 
-void json_text_string(struct buffer *out, struct bytes text)
+#define EACH_BYTE(byte) (0x0101010101010101U * (byte))
+
+/* Whether any of the eight bytes is a control character, a quote or a backslash. */
+static inline bool word_needs_escapes(const uint8_t *text)
 {
-    uint8_t *start = buffer_reserve(out, 6 * text.len + 2);
-    uint8_t *at = start;
-    *at++ = '"';
+    uint64_t word;
+    memcpy(&word, text, sizeof word);
+    uint64_t borrows = (word - EACH_BYTE(' ')) | ((word ^ EACH_BYTE('"')) - EACH_BYTE(1)) |
+                       ((word ^ EACH_BYTE('\\')) - EACH_BYTE(1));
+    return borrows & ~word & EACH_BYTE(0x80);
+}
+
+/* Copies a text of a word or more, a word at a time. False if it must be escaped instead. */
+static inline bool copy_plain(uint8_t *out, struct bytes text)
+{
+    enum { WORD = sizeof(uint64_t) };
+    if (text.len < WORD)
+        return false;
+    size_t last = text.len - WORD;
+    bool escapes = word_needs_escapes(text.data + last);
+    for (size_t i = 0; i < last; i += WORD) {
+        escapes |= word_needs_escapes(text.data + i);
+        memcpy(out + i, text.data + i, WORD);
+    }
+    memcpy(out + last, text.data + last, WORD);
+    return !escapes;
+}
+
+static inline uint8_t *put_escaped(uint8_t *at, struct bytes text)
+{
     for (size_t i = 0; i < text.len; i++) {
         uint8_t byte = text.data[i];
-        if (byte < 0x20) {
+        if (byte < ' ') {
             at = bytes_put(at, bytes_of("\\u00"));
-            hex_encode((char *)at, bytes_at(&byte, 1));
+            hex_encode((char *)at, bytes_at(&text.data[i], 1));
             at += 2;
             continue;
         }
@@ -19,6 +44,15 @@ void json_text_string(struct buffer *out, struct bytes text)
             *at++ = '\\';
         *at++ = byte;
     }
+    return at;
+}
+
+void json_text_string(struct buffer *out, struct bytes text)
+{
+    uint8_t *start = buffer_reserve(out, 6 * text.len + 2);
+    uint8_t *at = start;
+    *at++ = '"';
+    at = copy_plain(at, text) ? at + text.len : put_escaped(at, text);
     *at++ = '"';
     out->len += (size_t)(at - start);
 }

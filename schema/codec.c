@@ -1,27 +1,75 @@
-/* A part is a bitmap of the fields present, then their values in order of number. The bitmap is a
- * varint of fields up to 63, shifted down to the part's first field, whose lowest bit says that a
- * second varint follows for the rest. A text is its length and bytes, a date is a zigzag varint,
- * and any other value is a varint. `extra` is stored as it is held. */
+/* A part is laid out so that a scan can read a few fields without going through the others:
+ *
+ *     widths 1 | bitmap of the fields present | a head for each | tails | texts, the first last
+ *
+ * The bitmap has two words, of the widths that the first byte's halves give, and the first word is
+ * shifted down to the part's first field. Each field is a number: a text's is its length, and a
+ * date's is zigzagged. A head is one byte. It is a small number itself, or the top of one whose
+ * tail is a byte, or the width of a longer tail. `extra` is stored as it is held. */
 #include "schema/codec.h"
 
-#include "base/decoder.h"
 #include "schema/dataset.h"
 
 #define IDENTITY_FIELDS (((uint64_t)1 << FIELD_EXTRA) - ((uint64_t)1 << FIELD_ID_TYPE))
 
+enum { HEAD_OF_TWO = 200, HEAD_OF_WIDTH = 248, WORD_BYTES = 8 };
+
 struct layout {
     const struct field_set *fields, *texts, *dates;
+    const uint64_t *largest;
     unsigned first;
 };
 
-static struct layout layout_of(const struct dataset *dataset, enum record_part part)
+static inline struct layout layout_of(const struct dataset *dataset, enum record_part part)
 {
     static const struct field_set identity = {{IDENTITY_FIELDS}};
     static const struct field_set texts = {{IDENTITY_FIELDS & ~((uint64_t)1 << FIELD_ID_TYPE)}};
     static const struct field_set none = {{0}};
+    static const uint64_t largest[FIELD_EXTRA] = {[FIELD_ID_TYPE] = ID_LOCAL};
     if (part == PART_IDENTITY)
-        return (struct layout){&identity, &texts, &none, FIELD_ID_TYPE};
-    return (struct layout){&dataset->parts[part], &dataset->texts, &dataset->dates, FIELD_SEX};
+        return (struct layout){&identity, &texts, &none, largest, FIELD_ID_TYPE};
+    return (struct layout){&dataset->parts[part], &dataset->texts, &dataset->dates,
+                           dataset->largest_stored, FIELD_SEX};
+}
+
+/* The compiler's own is a call, unless the build assumes an instruction that some hosts lack. */
+static inline size_t count_bits(uint64_t bits)
+{
+    bits -= bits >> 1 & 0x5555555555555555;
+    bits = (bits & 0x3333333333333333) + (bits >> 2 & 0x3333333333333333);
+    return ((bits + (bits >> 4)) & 0x0f0f0f0f0f0f0f0f) * 0x0101010101010101 >> 56;
+}
+
+static inline size_t count_fields(const struct field_set *set)
+{
+    return count_bits(set->words[0]) + (set->words[1] ? count_bits(set->words[1]) : 0);
+}
+
+/* Writes as few bytes as hold `number`, and returns how many. It may spoil a word's worth. */
+static inline size_t put_trimmed(uint8_t *out, uint64_t number)
+{
+    if (!number)
+        return 0;
+    size_t zeros = (size_t)__builtin_clzll(number) / 8;
+    be_put(out, number << 8 * zeros, WORD_BYTES);
+    return WORD_BYTES - zeros;
+}
+
+/* Returns the end of the tail. */
+static inline uint8_t *put_number(uint8_t *head, uint8_t *tail, uint64_t number)
+{
+    if (number < HEAD_OF_TWO) {
+        *head = (uint8_t)number;
+        return tail;
+    }
+    if (number >> 8 < HEAD_OF_WIDTH - HEAD_OF_TWO) {
+        *head = (uint8_t)(HEAD_OF_TWO + (number >> 8));
+        *tail = (uint8_t)number;
+        return tail + 1;
+    }
+    size_t width = put_trimmed(tail, number);
+    *head = (uint8_t)(HEAD_OF_WIDTH - 1 + width);
+    return tail + width;
 }
 
 void codec_encode(const struct record *record, enum record_part part, struct buffer *out)
@@ -36,38 +84,106 @@ void codec_encode(const struct record *record, enum record_part part, struct buf
     if (field_set_is_empty(&present))
         return;
 
-    size_t room = (size_t)(FIELD_LIMIT + 2) * VARINT_MAX_BYTES;
-    struct field_set texts = field_set_both(&present, layout.texts);
-    for (unsigned number; field_set_take(&texts, &number);)
-        room += record->values[number].text.len;
-    uint8_t *start = buffer_reserve(out, room);
-    uint8_t *at = varint_put(start, present.words[0] >> layout.first << 1 | !!present.words[1]);
-    if (present.words[1])
-        at = varint_put(at, present.words[1]);
+    size_t count = count_fields(&present);
+    uint8_t *start = buffer_reserve(out, (count + 3) * (1 + WORD_BYTES));
+    size_t low_width = put_trimmed(start + 1, present.words[0] >> layout.first);
+    size_t high_width = put_trimmed(start + 1 + low_width, present.words[1]);
+    *start = (uint8_t)(high_width << 4 | low_width);
+    uint8_t *head = start + 1 + low_width + high_width;
+    uint8_t *tail = head + count;
+    size_t text_bytes = 0;
     for (unsigned word = 0; word < COUNT_OF(present.words); word++) {
         uint64_t is_text = layout.texts->words[word], is_date = layout.dates->words[word];
         for (uint64_t rest = present.words[word]; rest; rest &= rest - 1) {
             const union value *value = &record->values[64 * word + (unsigned)__builtin_ctzll(rest)];
             uint64_t bit = rest & -rest;
+            uint64_t number = is_date & bit ? zigzag(value->number) : (uint64_t)value->number;
             if (is_text & bit)
-                at = bytes_put(varint_put(at, value->text.len), value->text);
-            else
-                at =
-                    varint_put(at, is_date & bit ? zigzag(value->number) : (uint64_t)value->number);
+                text_bytes += number = value->text.len;
+            tail = put_number(head++, tail, number);
         }
     }
-    out->len += (size_t)(at - start);
+    out->len += (size_t)(tail - start);
+
+    uint8_t *end = buffer_extend(out, text_bytes) + text_bytes;
+    struct field_set texts = field_set_both(&present, layout.texts);
+    for (unsigned number; field_set_take(&texts, &number);) {
+        end -= record->values[number].text.len;
+        bytes_put(end, record->values[number].text);
+    }
 }
 
-/* Every field up to the last one that is both present and wanted. */
-static struct field_set needed(struct field_set present, const struct field_set *wanted)
+/* A part being read, from both ends. `at` may pass `end`, which is how malformed bytes show. */
+struct unpacker {
+    const uint8_t *data;
+    size_t at, end;
+    const uint8_t *heads;
+    size_t heads_passed; /* whose tails lie before `at` */
+};
+
+/* Reads 1 to 8 bytes. */
+static inline uint64_t take_trimmed(struct unpacker *in, size_t width)
 {
-    struct field_set both = field_set_both(&present, wanted);
-    unsigned last = both.words[1] ? 1 : 0;
-    if (!last)
-        present.words[1] = 0;
-    present.words[last] &= both.words[last] ? UINT64_MAX >> __builtin_clzll(both.words[last]) : 0;
-    return present;
+    size_t at = in->at;
+    in->at += width;
+    if (at + WORD_BYTES <= in->end)
+        return be_get(in->data + at, WORD_BYTES) >> 8 * (WORD_BYTES - width);
+    uint64_t number = 0;
+    for (; at < MIN(in->at, in->end); at++)
+        number = number << 8 | in->data[at];
+    return number;
+}
+
+static inline size_t tail_width(unsigned head)
+{
+    return (size_t)(head >= HEAD_OF_TWO) + (head > HEAD_OF_WIDTH ? head - HEAD_OF_WIDTH : 0);
+}
+
+/* `skips` unless every earlier field has been taken. */
+static inline uint64_t take_number(struct unpacker *in, size_t position, bool skips)
+{
+    unsigned head = in->heads[position];
+    if (head < HEAD_OF_TWO)
+        return head;
+    while (skips && in->heads_passed < position)
+        in->at += tail_width(in->heads[in->heads_passed++]);
+    in->heads_passed = position + 1;
+    uint64_t top = (head - HEAD_OF_TWO) << 8 & -(unsigned)(head < HEAD_OF_WIDTH);
+    return top | take_trimmed(in, tail_width(head));
+}
+
+/* `taken` is some of `present`, and all of it unless it `skips`. */
+__attribute__((always_inline)) static inline bool
+take_fields(struct unpacker *in, const struct layout *layout, struct field_set present,
+            struct field_set taken, bool skips, struct record *record)
+{
+    bool sound = true;
+    size_t position = 0;
+#pragma GCC unroll 2
+    for (unsigned word = 0; word < COUNT_OF(taken.words); word++) {
+        if (!taken.words[word])
+            continue;
+        uint64_t is_text = layout->texts->words[word], is_date = layout->dates->words[word];
+        size_t before = word && skips ? count_bits(present.words[0]) : 0;
+        for (uint64_t rest = taken.words[word]; rest; rest &= rest - 1, position++) {
+            unsigned field = 64 * word + (unsigned)__builtin_ctzll(rest);
+            uint64_t bit = rest & -rest;
+            if (skips)
+                position = before + count_bits(present.words[word] & (bit - 1));
+            uint64_t number = take_number(in, position, skips);
+            if (!(is_text & bit)) {
+                record->values[field].number = is_date & bit ? unzigzag(number) : (int64_t)number;
+                sound &= number <= layout->largest[field];
+            } else if (number <= in->end) {
+                in->end -= number;
+                record->values[field].text = bytes_at(in->data + in->end, number);
+            } else {
+                return false;
+            }
+        }
+        record->present.words[word] |= taken.words[word];
+    }
+    return sound && (skips ? in->at <= in->end : in->at == in->end);
 }
 
 bool codec_decode(struct bytes encoded, enum record_part part, const struct field_set *wanted,
@@ -80,32 +196,28 @@ bool codec_decode(struct bytes encoded, enum record_part part, const struct fiel
         return true;
     }
     struct layout layout = layout_of(record->dataset, part);
-    struct decoder in = decoder_of(encoded);
-    uint64_t low = decode_varint(&in);
-    struct field_set present = {{low >> 1 << layout.first, low & 1 ? decode_varint(&in) : 0}};
-    if (present.words[0] & ~layout.fields->words[0] || present.words[1] & ~layout.fields->words[1])
+    struct unpacker in = {.data = encoded.data, .at = 1, .end = encoded.len};
+    size_t low_width = encoded.data[0] & 15, high_width = encoded.data[0] >> 4;
+    if (low_width > WORD_BYTES || high_width > WORD_BYTES)
         return false;
-    if (wanted)
-        present = needed(present, wanted);
+    struct field_set present;
+    present.words[0] = low_width ? take_trimmed(&in, low_width) << layout.first : 0;
+    present.words[1] = high_width ? take_trimmed(&in, high_width) : 0;
+    size_t count = count_fields(&present);
+    if (present.words[0] & ~layout.fields->words[0] ||
+        present.words[1] & ~layout.fields->words[1] || in.at + count > in.end)
+        return false;
+    in.heads = in.data + in.at;
+    in.at += count;
 
-    bool in_range = true;
-    for (unsigned word = 0; word < COUNT_OF(present.words); word++) {
-        uint64_t is_text = layout.texts->words[word], is_date = layout.dates->words[word];
-        for (uint64_t rest = present.words[word]; rest; rest &= rest - 1) {
-            unsigned number = 64 * word + (unsigned)__builtin_ctzll(rest);
-            uint64_t bit = rest & -rest;
-            uint64_t first = decode_varint(&in);
-            if (is_text & bit) {
-                record->values[number].text = decode_bytes(&in, first);
-                continue;
-            }
-            record->values[number].number = is_date & bit ? unzigzag(first) : (int64_t)first;
-            in_range &= part == PART_IDENTITY ? first <= ID_LOCAL
-                                              : first <= record->dataset->largest_stored[number];
-        }
-        record->present.words[word] |= present.words[word];
-    }
-    return !in.failed && in_range && (wanted || !in.left);
+    struct field_set taken = wanted ? field_set_both(&present, wanted) : present;
+    if (taken.words[0] == present.words[0] && taken.words[1] == present.words[1])
+        return take_fields(&in, &layout, present, present, false, record);
+    /* A text is found by the lengths of those before it. */
+    struct field_set texts = field_set_both(&taken, layout.texts);
+    for (size_t i = 0; !field_set_is_empty(&texts) && i < COUNT_OF(taken.words); i++)
+        taken.words[i] |= present.words[i] & layout.texts->words[i];
+    return take_fields(&in, &layout, present, taken, true, record);
 }
 
 void codec_encode_document(const struct record *record, struct buffer *out)

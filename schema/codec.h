@@ -21,7 +21,7 @@ enum record_part {
 void codec_encode(const struct record *record, enum record_part part, struct buffer *out);
 
 /* Adds a part's fields to `record`, whose dataset must be set (for PART_IDENTITY it may be NULL).
- * With `wanted`, it may leave out any field that is not in it, and stops as early as it can. Texts
+ * With `wanted`, it may leave out any field that is not in it, and is quicker the fewer are. Texts
  * are borrowed from `encoded`. False if the bytes are malformed. */
 MUST_CHECK bool codec_decode(struct bytes encoded, enum record_part part,
                              const struct field_set *wanted, struct record *record);

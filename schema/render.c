@@ -5,32 +5,58 @@
 #include "schema/drugs.h"
 #include "schema/group.h"
 
+enum { SHORT_NUMBER_BYTES = 6 }; /* as 999.99 */
+
 /* For a key or a code. Copying a fixed size is several times quicker than copying a given one. */
+static inline uint8_t *put_padded(uint8_t *at, struct bytes json)
+{
+    memcpy(at, json.data, PADDED_JSON_BYTES);
+    return at + json.len;
+}
+
 static inline void add_padded(struct buffer *out, struct bytes json)
 {
     if (json.len > PADDED_JSON_BYTES) {
         buffer_add(out, json);
         return;
     }
-    memcpy(buffer_reserve(out, PADDED_JSON_BYTES), json.data, PADDED_JSON_BYTES);
+    put_padded(buffer_reserve(out, PADDED_JSON_BYTES), json);
     out->len += json.len;
+}
+
+static inline bool number_is_short(int64_t number, unsigned decimals)
+{
+    static const uint64_t limits[] = {1000, 10000, 100000};
+    return decimals < COUNT_OF(limits) && (uint64_t)number < limits[decimals];
+}
+
+/* It has no branch on the digits, which could not be predicted. */
+static inline uint8_t *put_short_number(uint8_t *at, int64_t number, unsigned decimals)
+{
+    unsigned hundredths = (unsigned)number * (decimals == 1 ? 10 : 1);
+    unsigned whole = decimals ? hundredths / 100 : (unsigned)number;
+    *at = (uint8_t)('0' + whole / 100);
+    at += whole >= 100;
+    *at = (uint8_t)('0' + whole / 10 % 10);
+    at += whole >= 10;
+    *at++ = (uint8_t)('0' + whole % 10);
+    if (!decimals)
+        return at;
+    hundredths -= 100 * whole;
+    at[0] = '.';
+    at[1] = (uint8_t)('0' + hundredths / 10);
+    at[2] = (uint8_t)('0' + hundredths % 10);
+    return at + 2 * (size_t)(hundredths != 0) + (hundredths % 10 != 0);
 }
 
 static inline void add_number(struct buffer *out, int64_t number, unsigned decimals)
 {
-    if (decimals || number < 0 || number > 999) {
+    if (!number_is_short(number, decimals)) {
         json_text_decimal(out, number, decimals);
         return;
     }
-    unsigned small = (unsigned)number;
-    uint8_t *start = buffer_reserve(out, 3);
-    uint8_t *at = start;
-    *at = (uint8_t)('0' + small / 100);
-    at += small >= 100;
-    *at = (uint8_t)('0' + small / 10 % 10);
-    at += small >= 10;
-    *at++ = (uint8_t)('0' + small % 10);
-    out->len += (size_t)(at - start);
+    uint8_t *start = buffer_reserve(out, SHORT_NUMBER_BYTES);
+    out->len += (size_t)(put_short_number(start, number, decimals) - start);
 }
 
 /* Lists are written with a comma before every item. This turns the first into the bracket. */
@@ -239,10 +265,28 @@ void render_field_json(struct buffer *out, const struct record *record, unsigned
         buffer_add_text(out, "null");
 }
 
+/* Writes a key and a number or a code, if they are short, as most are. Else it returns NULL. */
+static inline uint8_t *put_short_member(uint8_t *at, const struct field *field,
+                                        const union value *value, enum labels labels)
+{
+    if (field->json_key.len > PADDED_JSON_BYTES)
+        return NULL;
+    if (field->type == TYPE_NUMBER && number_is_short(value->number, field->decimals))
+        return put_short_number(put_padded(at, field->json_key), value->number, field->decimals);
+    if (field->type != TYPE_CODE)
+        return NULL;
+    struct bytes code = field->codes->codes[value->number].json[labels];
+    return code.len <= PADDED_JSON_BYTES ? put_padded(put_padded(at, field->json_key), code) : NULL;
+}
+
 void render_members(struct buffer *out, const struct record *record,
                     const struct render_options *options)
 {
+    /* Short members go through a pointer of their own, which the compiler can keep in a register.
+     */
+    enum { ROOM = FIELD_LIMIT * 2 * PADDED_JSON_BYTES };
     const struct dataset *dataset = record->dataset;
+    enum labels labels = options->labels;
     struct field_set shown =
         field_set_both(&record->present, options->allowed ? options->allowed : &dataset->all);
     unsigned number = 0;
@@ -250,8 +294,17 @@ void render_members(struct buffer *out, const struct record *record,
         buffer_add(out, bytes_skip(dataset->fields[number]->json_key, 1));
         render_field_json(out, record, number, options);
     }
+    uint8_t *at = buffer_reserve(out, ROOM);
     while (field_set_take(&shown, &number)) {
-        add_padded(out, dataset->fields[number]->json_key);
-        add_field(out, record, number, options);
+        const struct field *field = dataset->fields[number];
+        uint8_t *after = put_short_member(at, field, &record->values[number], labels);
+        if (!after) {
+            out->len = (size_t)(at - out->data);
+            add_padded(out, field->json_key);
+            add_field(out, record, number, options);
+            after = buffer_reserve(out, ROOM);
+        }
+        at = after;
     }
+    out->len = (size_t)(at - out->data);
 }
