@@ -1,6 +1,7 @@
 #include "api/dispatch.h"
 
 #include "api/admission.h"
+#include "api/audit.h"
 #include "api/monitor/request_log.h"
 #include "api/monitor/traffic.h"
 #include "api/pool.h"
@@ -52,6 +53,7 @@ void dispatch_begin(struct exchange *exchange, struct bytes target)
         dispatch_refuse(exchange, ST_BUSY, "the server is stopping");
     if (exchange->status == ST_OK)
         exchange->status = admission_decide(exchange, target, &exchange->error);
+    audit_begin_request(exchange);
     if (exchange->status != ST_OK)
         return;
     exchange->step = request->route->handler;
@@ -127,6 +129,7 @@ enum status request_commit(struct request *request, commit_decide decide, void *
     exchange->job.decide = decide_job;
     exchange->job.done = finish_job;
     exchange->job.context = exchange;
+    exchange->job.note = &exchange->note;
     exchange->job.bytes = job_bytes;
     return request_move(request, RUN_INLINE, then);
 }
@@ -135,7 +138,9 @@ static void run_step(struct exchange *exchange)
 {
     route_handler *step = exchange->step;
     exchange->step = NULL;
+    struct audit_note *outer = audit_note_switch(&exchange->note);
     exchange->status = step(&exchange->request, &exchange->error);
+    audit_note_switch(outer);
 }
 
 static bool has_deadline(const struct exchange *exchange)
@@ -212,6 +217,7 @@ static void answer(struct exchange *exchange)
     if (exchange->status != ST_OK)
         problem_respond(exchange);
     exchange->answered = true;
+    audit_end_request(exchange);
     observe(exchange);
 }
 
@@ -246,6 +252,8 @@ void dispatch_end(struct exchange *exchange)
     struct request *request = &exchange->request;
     for (struct release *release = exchange->releases; release; release = release->earlier)
         release->run(release->thing);
+    audit_end_request(exchange);
+    audit_note_free(&exchange->note);
     charge(exchange, 0);
     buffer_free(&exchange->blamed);
     buffer_free(&request->problem_members);

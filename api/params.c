@@ -130,22 +130,28 @@ enum status param_write_options(struct request *request, struct write_options *o
     return ST_OK;
 }
 
-enum status param_patient(struct request *request, struct bytes text, struct patient_key *patient,
-                          struct error *err)
+enum status param_patient_key(struct request *request, struct bytes text,
+                              struct patient_key *patient, struct error *err)
 {
     if (hex_decode(patient->bytes, PATIENT_BYTES, text))
         return ST_OK;
-    if (request->caller.role == ROLE_ANALYST)
-        return error_set(err, ST_FORBIDDEN, "an analyst may name a patient only by its handle");
-
     struct rules rules = request_rules(request);
     struct record record;
-    if (normalise_resident_id(&rules, text, &request->arena, &record, err) != ST_OK) {
-        request_blame(request, bytes_of("patient"), status_code(err->status), err->message);
-        return error_hint(err, "A patient is named by a handle or a resident ID number.");
-    }
+    if (normalise_resident_id(&rules, text, &request->arena, &record, err) != ST_OK)
+        return err->status;
     patient_key_of(store_vault(request->db->store), &record, patient);
     return ST_OK;
+}
+
+enum status param_patient(struct request *request, struct bytes text, struct patient_key *patient,
+                          struct error *err)
+{
+    if (request->caller.role == ROLE_ANALYST && !hex_decode(patient->bytes, PATIENT_BYTES, text))
+        return error_set(err, ST_FORBIDDEN, "an analyst may name a patient only by its handle");
+    if (param_patient_key(request, text, patient, err) == ST_OK)
+        return ST_OK;
+    request_blame(request, bytes_of("patient"), status_code(err->status), err->message);
+    return error_hint(err, "A patient is named by a handle or a resident ID number.");
 }
 
 enum status param_record_id(struct bytes text, struct rowkey *key, struct error *err)

@@ -43,6 +43,9 @@ MUST_CHECK enum status param_write_options(struct request *request, struct write
 /* `text` is a patient's handle or a resident ID number; the latter is forbidden to an analyst. */
 MUST_CHECK enum status param_patient(struct request *request, struct bytes text,
                                      struct patient_key *patient, struct error *err);
+/* The same whoever asks, and blaming nothing. */
+MUST_CHECK enum status param_patient_key(struct request *request, struct bytes text,
+                                         struct patient_key *patient, struct error *err);
 
 /* These are ST_NOT_FOUND for a `text` that could be no record's id, or no `what`'s number. */
 MUST_CHECK enum status param_record_id(struct bytes text, struct rowkey *key, struct error *err);

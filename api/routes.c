@@ -83,7 +83,9 @@ const struct route routes[] = {
     {DELETE, "/v1/indexes/{name}", ADMIN, 0, "", RUN_WRITE, index_delete},
     {POST, "/v1/indexes/{name}/rebuild", ADMIN, 0, "wait", RUN_TASK, index_rebuild_post},
     {POST, "/v1/backup", ADMIN, DOCUMENT, "", RUN_TASK, backup_post},
-    {POST, "/v1/check", ADMIN, 0, "", RUN_TASK, check_post},
+    {POST, "/v1/check", ADMIN, 0, "audit_head", RUN_TASK, check_post},
+    {GET, "/v1/audit", ADMIN, 0, "patient token action bulk from to limit offset cursor total",
+     RUN_QUERY, audit_get},
 
     {GET, "/v1/tokens/self", ANY_TOKEN, 0, "", RUN_INLINE, token_self_get},
     {GET, "/v1/tokens", ADMIN, 0, "", RUN_QUERY, tokens_get},

@@ -50,6 +50,7 @@ route_handler attachments_post, attachments_get, attachment_get;
 route_handler stats_get;
 route_handler sql_post;
 route_handler check_post;
+route_handler audit_get;
 route_handler backup_post;
 route_handler tokens_post, tokens_get, token_delete, token_self_get;
 route_handler patient_get, report_get, report_patients_get, overdue_get, alerts_get, rules_get,

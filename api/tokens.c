@@ -135,6 +135,7 @@ enum status tokens_admit(struct tokens *tokens, struct bytes secret, const struc
     pthread_rwlock_unlock(&tokens->lock);
     if (!token)
         return error_set(err, ST_UNAUTHORIZED, "the token is not known");
+    caller->author = token->caller.author; /* for the audit trail, whatever follows */
     if (token->revoked)
         return error_set(err, ST_UNAUTHORIZED, "the token has been revoked");
     if (token->expires_ms && clock_now_ms() >= token->expires_ms)

@@ -30,6 +30,7 @@ const struct command *const commands[] = {
     &shards_compression_command,
     &alerts_command,
     &check_command,
+    &audit_command,
     &backup_command,
     &restore_command,
     &hospital_list_command,

@@ -4,6 +4,7 @@
 #include "base/map.h"
 #include "base/text.h"
 #include "schema/codec.h"
+#include "store/audit/note.h"
 
 void chart_open(struct chart *chart, struct database *db, struct txn *txn,
                 const struct write_options *options)
@@ -31,6 +32,7 @@ void chart_turn_to(struct chart *chart, const struct patient_key *patient)
         iter_free(chart->iter);
         chart->iter = iter_new(view);
     }
+    audit_note_patient(patient, 0);
     arena_reset(&chart->arena);
     patient_find(chart->iter, patient, &chart->arena, &chart->patient);
     key_of_spelling(&chart->passed, patient, PATIENT_MAX_SPELLINGS);

@@ -3,6 +3,7 @@
 #include <assert.h>
 
 #include "schema/dataset.h"
+#include "store/audit/note.h"
 
 static struct version *next_version(struct slot *slot, struct tie *tie)
 {
@@ -160,6 +161,7 @@ struct row *slot_append(struct slot *slot, struct tie *tie, const struct entry *
         secrets.extra = entry->parts[PART_EXTRA];
     }
     struct rowkey key = slot_rowkey(slot, tie);
+    audit_note_patient(&key.patient, 1);
     row_seal(chart->vault, &key, &secrets, &slot->arena, &version->row);
     return &version->row;
 }

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/thread.h"
+#include "store/audit/trail.h"
 
 enum {
     PARTS = 16,          /* of the patients' homes, swept side by side */
@@ -190,5 +191,11 @@ enum status sweep_run(const struct sweep *sweep, struct sweep_tally *tally, stru
 {
     struct sweeping sweeping = {sweep, PTHREAD_MUTEX_INITIALIZER, tally};
     progress_start(sweep->progress, PHASE_CHANGING, PATIENT_HOMES);
-    return thread_share(PARTS, sweep_part, &sweeping, err);
+    if (audit_announce_bulk(sweep->db->store, err) != ST_OK)
+        return err->status;
+    struct audit_note *note =
+        audit_note_switch(NULL); /* it would hear of this thread's share alone */
+    enum status st = thread_share(PARTS, sweep_part, &sweeping, err);
+    audit_note_switch(note);
+    return st;
 }

@@ -9,6 +9,7 @@
 #include "query/part.h"
 #include "query/record_json.h"
 #include "query/runs.h"
+#include "store/audit/note.h"
 
 enum {
     GATHER_LIMIT = 1 << 19,
@@ -60,6 +61,8 @@ enum status scan_open(struct database *db, const struct scan_query *query, struc
     enum status st = filter_make(db, query, &opened->arena, &opened->filter, err);
     if (st != ST_OK)
         scan_close(opened);
+    else if (opened->filter.has_patient)
+        audit_note_patient(&opened->filter.id.patient, 0);
     *scan = st == ST_OK ? opened : NULL;
     return st;
 }
@@ -190,6 +193,9 @@ static enum status visit_part(void *context, size_t worker, struct part *part, s
 enum status scan_visit(struct scan *scan, const struct scan_visitor *visitor, struct error *err)
 {
     struct scan_visitor copy = *visitor;
+    /* Figures over those of one name or number are about people, though it cannot say whom. */
+    if (scan->filter.identity_count && !scan->filter.has_patient)
+        audit_note_bulk();
     return read_all(scan, TO_SHOW, visit_part, &copy, err);
 }
 
@@ -365,6 +371,10 @@ enum status scan_next(struct scan *scan, const struct scan_row **row, struct err
 {
     enum status st = advance(scan, TO_SHOW, err);
     *row = st == ST_OK && !scan->has_ended ? &scan->loader.row : NULL;
+    if (*row)
+        audit_note_patient(&(*row)->key.patient, 1);
+    if (scan->loader.tally.shared)
+        audit_note_shared();
     return st;
 }
 
@@ -399,6 +409,8 @@ void scan_close(struct scan *scan)
     if (!scan)
         return;
     scan_pause(scan);
+    if (scan->explanation.tally.shared)
+        audit_note_shared();
     best_free(&scan->best);
     loader_finish(&scan->loader);
     buffer_free(&scan->position);
@@ -448,9 +460,4 @@ void scan_explain(const struct scan *scan, struct buffer *out)
     struct explanation explanation = scan->explanation;
     explain_tally(&explanation, &scan->loader.tally);
     explain_write(&explanation, out);
-}
-
-bool scan_gave_shared(const struct scan *scan)
-{
-    return scan->explanation.tally.shared || scan->loader.tally.shared;
 }

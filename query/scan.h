@@ -8,7 +8,8 @@
  *   - Voided records and restricted patients are never given.
  *
  * What is out of scope is as if it were not stored: it is in no row, count, figure or error.
- * Threads: use a scan from one thread at a time, which may change.
+ * The patient that a query names, and every row pulled, go into the audit note
+ * (store/audit/note.h). Threads: use a scan from one thread at a time, which may change.
  */
 #ifndef QUERY_SCAN_H
 #define QUERY_SCAN_H
@@ -155,7 +156,4 @@ void scan_render(const struct scan *scan, enum labels labels, struct buffer *out
 /* Appends what has been read so far and how, as a JSON object:
  * {"method", "indexes", "covered", "entries_read", "records_read"}. */
 void scan_explain(const struct scan *scan, struct buffer *out);
-
-/* Whether another hospital's record has been given, through `shared_history`. */
-bool scan_gave_shared(const struct scan *scan);
 #endif

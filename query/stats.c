@@ -4,6 +4,7 @@
 
 #include "base/thread.h"
 #include "query/stats_json.h"
+#include "store/audit/note.h"
 
 enum { CACHE_LINE_BYTES = 64 };
 
@@ -68,12 +69,30 @@ static enum status end_patient(void *context, size_t worker, struct error *err)
     return ST_OK;
 }
 
+static bool names_people(const struct stats_plan *plan)
+{
+    for (size_t i = 0; i < plan->grouping_count; i++)
+        if (plan->groupings[i].kind == BY_PATIENT)
+            return true;
+    for (size_t item = 0; item < DATASET_LIMIT; item++) {
+        for (size_t i = 0; plan->items[item] && i < plan->input_count; i++) {
+            const struct field *field = plan->items[item]->sources[i].column.field;
+            if (field && field->type == TYPE_TEXT &&
+                !field_set_has(&plan->items[item]->dataset->anonymous, field->number))
+                return true;
+        }
+    }
+    return false;
+}
+
 enum status stats_gather(struct stats *stats, struct scan *scan, struct error *err)
 {
     struct worker workers[THREAD_WORKERS_MAX];
     size_t count = thread_workers();
     for (size_t i = 0; i < count; i++)
         stats_part_start(&workers[i].part, &stats->plan);
+    if (names_people(&stats->plan))
+        audit_note_bulk();
     struct scan_visitor visitor = {.row = take_row, .patient_end = end_patient, .context = workers};
     enum status st = scan_visit(scan, &visitor, err);
 

@@ -1,6 +1,7 @@
 #include "query/versions.h"
 
 #include "schema/dataset.h"
+#include "store/audit/note.h"
 #include "store/hospitals.h"
 #include "store/patient.h"
 
@@ -56,6 +57,7 @@ static enum status visit_row(struct reading *reading, const struct row *row, str
         (!voided && decode(reading, row, &secrets, &record, err) != ST_OK))
         return err->status;
     struct record_version version = {row, voided ? NULL : &record, secrets.reason};
+    audit_note_patient(&reading->key->patient, 1);
     return reading->visit(reading->context, &version, err);
 }
 

@@ -112,7 +112,7 @@ static enum status freeze_all(struct store *store, uint64_t *next_seq, struct er
     for (size_t i = 0; i < store->shard_count && st == ST_OK && has_frames; i++)
         freeze(store, store->shards[i]);
     if (st == ST_OK)
-        store->active_bytes = 0;
+        store->active_bytes = store->audit_bytes = 0;
     pthread_rwlock_unlock(&store->gate);
     return st;
 }
@@ -165,6 +165,14 @@ static bool checkpoint_or_log(struct store *store)
     return false;
 }
 
+/* Reads add to the audit trail, which must not hide a pause in writing. */
+static size_t written_bytes(const struct store *store)
+{
+    size_t all = store->active_bytes;
+    size_t audit = store->audit_bytes;
+    return all - MIN(all, audit);
+}
+
 static void *run(void *argument)
 {
     struct store *store = argument;
@@ -173,11 +181,11 @@ static void *run(void *argument)
     bool failed = false;
     pthread_mutex_lock(&self->lock);
     while (!self->stopping) {
-        size_t before = store->active_bytes;
+        size_t before = written_bytes(store);
         thread_wait_ms(&self->wake, &self->lock, TICK_MS);
-        size_t bytes = store->active_bytes;
+        size_t bytes = written_bytes(store);
         int64_t age_ms = clock_steady_us() / 1000 - last_ms;
-        bool due = bytes >= CHECKPOINT_BYTES || age_ms >= MAX_AGE_MS ||
+        bool due = store->active_bytes >= CHECKPOINT_BYTES || age_ms >= MAX_AGE_MS ||
                    (bytes >= PAUSE_CHECKPOINT_BYTES && bytes == before);
         if (self->stopping || (failed ? age_ms < RETRY_MS : !due))
             continue;

@@ -35,6 +35,8 @@ struct commit_job {
     void (*done)(void *context, const struct error *err);
     void *context;
     size_t bytes; /* held while it waits, which is what fills the queue */
+    /* If not NULL, is current while it decides, and is stored with its changes (audit/note.h). */
+    struct audit_note *note;
 
     struct commit_job *next;
     struct error result;
@@ -45,7 +47,8 @@ struct commit_job {
 MUST_CHECK enum status commit_submit(struct store *store, struct commit_job *job,
                                      struct error *err);
 
-/* Runs a job and waits until it is durable. A full queue only makes it wait longer. */
+/* Runs a job, with this thread's audit note, and waits until it is durable. A full queue only makes
+ * it wait longer. */
 MUST_CHECK enum status commit_run(struct store *store, commit_decide decide, void *context,
                                   struct error *err);
 

@@ -241,18 +241,24 @@ enum status journal_rotate(struct journal *journal, struct error *err)
     return st;
 }
 
-enum status journal_add(struct journal *journal, struct bytes changes, struct error *err)
+enum status journal_claim(struct journal *journal, size_t bytes, struct error *err)
 {
     static uint8_t zeros[GROWTH_BYTES];
-    if (changes.len > UINT32_MAX - journal->frame.len)
+    if (bytes > UINT32_MAX - journal->frame.len)
         return error_set(err, ST_TOO_LARGE, "cannot write more than 4 GiB at once");
     enum status st = journal->fd < 0 ? journal_rotate(journal, err) : ST_OK;
-    size_t end = journal->written_bytes + journal->frame.len + changes.len + FRAME_HEADER_BYTES;
+    size_t end = journal->written_bytes + journal->frame.len + bytes + FRAME_HEADER_BYTES;
     while (st == ST_OK && journal->file_bytes < end) {
         st = file_write_at(journal->fd, bytes_at(zeros, sizeof zeros), (off_t)journal->file_bytes,
                            what, err);
         journal->file_bytes += st == ST_OK ? sizeof zeros : 0;
     }
+    return st;
+}
+
+enum status journal_add(struct journal *journal, struct bytes changes, struct error *err)
+{
+    enum status st = journal_claim(journal, changes.len, err);
     if (st == ST_OK)
         buffer_add(&journal->frame, changes);
     return st;

@@ -35,6 +35,9 @@ uint64_t journal_next_seq(const struct journal *journal);
  * disk, leaves the journal as it was. */
 MUST_CHECK enum status journal_add(struct journal *journal, struct bytes changes,
                                    struct error *err);
+
+/* Only claims the space, so that adding up to `bytes` more to this frame cannot fail. */
+MUST_CHECK enum status journal_claim(struct journal *journal, size_t bytes, struct error *err);
 size_t journal_pending_bytes(const struct journal *journal);
 
 /* Writes and syncs the frame. After a failure the journal must not be written again. */

@@ -25,6 +25,7 @@ struct store {
     struct hospitals *hospitals;
     struct journal *journal; /* used under the gate, held exclusively */
     struct writer *writer;
+    struct audit *audit;
     struct checkpointer *checkpointer;
 
     pthread_mutex_t checkpoint_lock; /* one checkpoint, rewrite or new manifest at a time */
@@ -42,7 +43,8 @@ struct store {
 
     atomic_size_t active_bytes; /* in the active memtables */
     _Atomic enum status checkpoint_status;
-    atomic_bool stopped; /* a sync failed, so nothing more is acknowledged (invariant 1) */
+    atomic_size_t audit_bytes; /* the audit trail's share of those */
+    atomic_bool stopped;       /* a sync failed, so nothing more is acknowledged (invariant 1) */
 };
 
 /* What a backup says of the store that it was taken from. */

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "store/audit/trail.h"
 #include "store/checkpoint.h"
 #include "store/folder.h"
 #include "store/hospitals.h"
@@ -26,6 +27,7 @@ enum status store_open_seeded(const struct store_options *options, const struct 
     *opened = (struct store){.folder = mem_printf("%s", options->folder),
                              .lock_fd = -1,
                              .hospitals = hospitals_new(),
+                             .audit = audit_new(),
                              .home_loads = mem_zeroed(PATIENT_HOMES, sizeof(atomic_uint)),
                              .checkpoint_lock = PTHREAD_MUTEX_INITIALIZER,
                              /* So that an import cannot starve single writes. */
@@ -39,6 +41,8 @@ enum status store_open_seeded(const struct store_options *options, const struct 
     if (st == ST_OK)
         st = checkpointer_start(opened, err);
     if (st == ST_OK)
+        st = audit_start(opened, err);
+    if (st == ST_OK)
         *store = opened;
     else
         store_close(opened);
@@ -49,6 +53,7 @@ void store_close(struct store *store)
 {
     if (!store)
         return;
+    audit_stop(store);
     writer_stop(store);
     checkpointer_stop(store);
     journal_close(store->journal);
@@ -56,6 +61,7 @@ void store_close(struct store *store)
         shard_release(store->shards[i]);
     free(store->shards);
     free(store->home_loads);
+    audit_free(store->audit);
     hospitals_free(store->hospitals);
     vault_free(store->vault);
     if (store->lock_fd >= 0)

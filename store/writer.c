@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/thread.h"
+#include "store/audit/trail.h"
 #include "store/checkpoint.h"
 #include "store/journal.h"
 #include "store/txn.h"
@@ -52,21 +53,42 @@ static void publish(struct store *store)
         table->synced_records = table->records;
         active_bytes += memtable_is_empty(table) ? 0 : table->arena.held_bytes;
     }
+    struct memtable *trail = store->shards[store_shard_at(store, HOME_AUDIT)]->active;
+    store->audit_bytes = memtable_is_empty(trail) ? 0 : trail->arena.held_bytes;
     pthread_mutex_unlock(&store->view_lock);
     store->active_bytes = active_bytes;
+}
+
+static enum status add_changes(struct store *store, struct bytes changes, struct error *err)
+{
+    if (journal_add(store->journal, changes, err) != ST_OK)
+        return store_note_failure(store, err);
+    apply(store, changes, journal_next_seq(store->journal), NULL);
+    return ST_OK;
 }
 
 static enum status run_job(struct txn *txn, struct commit_job *job)
 {
     struct store *store = txn->store;
+    audit_note_switch(job->note);
     enum status st = txn_decide(txn, job->decide, job->context, &job->result);
+    audit_note_switch(NULL);
     if (st != ST_OK || !txn->changes.len)
         return st;
-    st = journal_add(store->journal, buffer_bytes(&txn->changes), &job->result);
-    if (st != ST_OK)
+    size_t room = txn->changes.len + audit_link_room(store->audit, job->note);
+    if (journal_claim(store->journal, room, &job->result) != ST_OK)
         return store_note_failure(store, &job->result);
-    apply(store, buffer_bytes(&txn->changes), journal_next_seq(store->journal), NULL);
-    return ST_OK;
+    audit_link_add(store->audit, job->note);
+    return add_changes(store, buffer_bytes(&txn->changes), &job->result);
+}
+
+/* It can fail only in a group that changed nothing, since every change claims room for it. */
+static void add_audit_link(struct store *store)
+{
+    struct error failure;
+    struct bytes link = audit_link_seal(store);
+    if (link.len && add_changes(store, link, &failure) == ST_OK)
+        audit_link_keep(store->audit);
 }
 
 /* Decides, syncs and publishes jobs from `first`, and returns the one after the last. */
@@ -77,6 +99,7 @@ static struct commit_job *run_group(struct txn *txn, struct commit_job *first)
     enum status st = checkpoint_make_room(store, &failure);
     pthread_rwlock_wrlock(&store->gate);
     int64_t started_us = clock_steady_us();
+    audit_link_begin(store->audit);
     struct commit_job *after = first;
     for (; after && journal_pending_bytes(store->journal) < GROUP_BYTES; after = after->next) {
         if (st == ST_OK)
@@ -85,6 +108,8 @@ static struct commit_job *run_group(struct txn *txn, struct commit_job *first)
             after->result.status = run_job(txn, after);
     }
     txn_close_views(txn);
+    if (st == ST_OK)
+        add_audit_link(store);
     if (st == ST_OK && journal_pending_bytes(store->journal)) {
         st = journal_sync(store->journal, &failure);
         if (st == ST_OK)
@@ -178,7 +203,8 @@ static void wake(void *context, const struct error *err)
 enum status commit_run(struct store *store, commit_decide decide, void *context, struct error *err)
 {
     struct waited_job waited = {.decide = decide, .context = context};
-    struct commit_job job = {.decide = decide_waited, .done = wake, .context = &waited};
+    struct commit_job job = {
+        .decide = decide_waited, .done = wake, .context = &waited, .note = audit_note_current()};
     sem_init(&waited.finished, 0, 0);
     enum status st = commit_submit(store, &job, err);
     while (st == ST_OK && sem_wait(&waited.finished) != 0)

@@ -32,6 +32,10 @@ static void show(const json_t *report)
                     figure(report, "patients"), figure(report, "records"),
                     figure(report, "versions"), figure(report, "index_entries"),
                     figure(report, "attachments"));
+    if (json_object_get(report, "audit_head"))
+        output_line(stdout, "The audit trail is whole. Entries: %lld; head: %s",
+                    figure(report, "audit_entries"),
+                    json_string_value(json_object_get(report, "audit_head")));
 }
 
 static enum status check(struct invocation *invocation, struct error *err)
@@ -46,6 +50,7 @@ static enum status check(struct invocation *invocation, struct error *err)
 
     struct call call = {.method = METHOD_POST};
     call_path(&call, "/v1/check");
+    call_add_options(&call, invocation);
     enum status st = client_send(invocation, &call, err);
     if (st == ST_OK && invocation->json)
         output_reply(buffer_bytes(&call.reply));
@@ -63,8 +68,15 @@ static enum status check(struct invocation *invocation, struct error *err)
 
 const struct command check_command = {
     .name = "check",
-    .summary = "verify every checksum, and every index against its records",
-    .details = "It reads the whole store and changes nothing. A server goes on working meanwhile.\n"
-               "The exit status is 1 if anything is damaged.",
+    .summary = "verify every checksum, every index against its records, and the audit trail",
+    .details =
+        "It reads the whole store and changes no record. A server goes on working meanwhile.\n"
+        "The exit status is 1 if anything is damaged.",
+    .options =
+        (const struct command_option[]){
+            {"audit-head", "HEAD", "an earlier check's, which the trail must still hold",
+             .param = "audit_head"},
+            {0},
+        },
     .run = check,
 };

@@ -8,6 +8,7 @@
 #include "ingest/import/job.h"
 #include "ingest/import/rejects.h"
 #include "schema/json.h"
+#include "store/audit/note.h"
 #include "store/catalogue.h"
 #include "store/hospitals.h"
 
@@ -248,7 +249,9 @@ enum status imports_add_file(struct imports *imports, const struct importer *imp
                              uint32_t *number, struct upload *upload, struct error *err)
 {
     bool is_new = !*number;
+    struct audit_note *note = audit_note_switch(NULL); /* taking a number merits no entry */
     enum status st = is_new ? commit_run(imports->db->store, decide_number, number, err) : ST_OK;
+    audit_note_switch(note);
     struct job *job = NULL;
     pthread_mutex_lock(&imports->lock);
     if (st == ST_OK)
@@ -275,6 +278,11 @@ enum status imports_add_file(struct imports *imports, const struct importer *imp
 static enum status queue(struct imports *imports, struct job *job, const struct caller *caller,
                          json_t *summary, bool lasting, struct error *err)
 {
+    struct audit_note *note = audit_note_current();
+    if (lasting && note) {
+        note->facts.import = job->number;
+        audit_note_bulk();
+    }
     if (lasting && catalogue_save(imports->db->store, IMPORT_KIND, CATALOGUE_NUMBER(job->number),
                                   summary, err) != ST_OK) {
         json_decref(summary);

@@ -9,6 +9,7 @@
 #include "ingest/import/rejects.h"
 #include "ingest/undo.h"
 #include "schema/json.h"
+#include "store/audit/note.h"
 #include "store/catalogue.h"
 
 void import_settings_free(struct import_settings *settings)
@@ -150,6 +151,32 @@ static enum status decide_record(void *context, struct txn *txn, struct error *e
     return ST_OK;
 }
 
+static uint64_t figure(const json_t *object, const char *name)
+{
+    return (uint64_t)json_integer_value(json_object_get(object, name));
+}
+
+/* The audit trail has had the request that began it, and now gets its count. */
+static void record_end(struct database *db, const struct job *job, const struct job_state *state)
+{
+    const json_t *undone = json_object_get(state->summary, "undo");
+    struct audit_note note = {
+        .facts = {.action = job->settings ? AUDIT_IMPORT : AUDIT_UNDO,
+                  .author = job->caller.author,
+                  .import = job->number,
+                  .count = job->settings ? figure(state->summary, "created") +
+                                               figure(state->summary, "corrected")
+                                         : figure(undone, "voided") + figure(undone, "reverted"),
+                  .bulk = true}};
+    struct error err = {0};
+    audit_note_switch(&note);
+    if (commit_run(db->store, decide_record, &(struct recording){job->number, state}, &err) !=
+        ST_OK)
+        log_message(LOG_WARNING, "import %u will be listed as interrupted: %s", job->number,
+                    err.message);
+    audit_note_switch(NULL);
+}
+
 bool job_work(struct database *db, struct job *job, struct job_state *state)
 {
     bool spent = true;
@@ -157,12 +184,8 @@ bool job_work(struct database *db, struct job *job, struct job_state *state)
         spent = run(db, job, state);
     else
         undo(db, job, state->summary);
-    struct error err = {0};
-    if ((!job->settings || !job->settings->dry_run) &&
-        commit_run(db->store, decide_record, &(struct recording){job->number, state}, &err) !=
-            ST_OK)
-        log_message(LOG_WARNING, "import %u will be listed as interrupted: %s", job->number,
-                    err.message);
+    if (!job->settings || !job->settings->dry_run)
+        record_end(db, job, state);
     return spent;
 }
 

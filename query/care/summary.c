@@ -121,7 +121,6 @@ enum status summary_read(const struct summary_query *query, struct summary *summ
         note_call(summary, &row->record, key_get_time(row->key.time));
     }
     timeline_finish(timeline);
-    summary->gave_shared = scan_gave_shared(scan);
     scan_close(scan);
     return st;
 }

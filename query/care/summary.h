@@ -18,8 +18,7 @@ struct stated {
 
 struct summary {
     struct summary_query query;
-    bool found;       /* the caller may read a record of the patient's */
-    bool gave_shared; /* as scan_gave_shared */
+    bool found; /* the caller may read a record of the patient's */
     struct timeline timeline;
     struct stated identity[FIELD_SEX + 1];
     bool has_own_document;

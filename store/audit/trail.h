@@ -1,0 +1,37 @@
+/* trail.h: adding to the audit trail. README.md, beside this file, has the whole design.
+ * Threads: any, but for the writer's calls. */
+#ifndef STORE_AUDIT_TRAIL_H
+#define STORE_AUDIT_TRAIL_H
+#include "store/audit/link.h"
+
+/* Makes an entry of whatever the note has gathered since its last. It is synced within a second.
+ * It never fails or waits: while the store takes no writes, entries are held in memory. */
+void audit_record(struct store *store, struct audit_note *note);
+
+/* For work that changes records outside the journal, or on other threads: makes the current note a
+ * bulk one, and returns once its entry is durable. */
+MUST_CHECK enum status audit_announce_bulk(struct store *store, struct error *err);
+
+/* Stores the entries that are waiting, if the store can take them. */
+void audit_sync(struct store *store);
+
+/* The head as the catalogue last noted it, which is at most a second behind. */
+MUST_CHECK enum status audit_read_anchor(struct store *store, struct audit_head *anchor,
+                                         struct error *err);
+
+/* The store's own. Start once the writer runs; stop before it stops, and free after. */
+struct audit *audit_new(void);
+MUST_CHECK enum status audit_start(struct store *store, struct error *err);
+void audit_stop(struct store *store);
+void audit_free(struct audit *audit);
+
+/* The writer's. A group's link starts with the entries that are waiting. A job claims journal
+ * space for audit_link_room beside its changes, then adds its note, which may be NULL. */
+void audit_link_begin(struct audit *audit);
+size_t audit_link_room(struct audit *audit, struct audit_note *note);
+void audit_link_add(struct audit *audit, struct audit_note *note);
+
+/* The link as a change, borrowed, or nothing. Unless it is kept, it is the next group's too. */
+struct bytes audit_link_seal(struct store *store);
+void audit_link_keep(struct audit *audit);
+#endif
