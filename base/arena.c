@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #define FIRST_CHUNK_BYTES (8 * KIB)
-#define LARGEST_CHUNK_BYTES MIB
 
 struct arena_chunk {
     struct arena_chunk *older;
@@ -25,9 +24,11 @@ void *arena_alloc(struct arena *arena, size_t size)
 {
     size = MAX(roundup(size, sizeof(uint64_t)), sizeof(uint64_t));
     if (size > arena->left) {
-        size_t usual = MIN(MAX(arena->held_bytes, FIRST_CHUNK_BYTES), LARGEST_CHUNK_BYTES);
-        struct arena_chunk *chunk = mem_alloc(sizeof *chunk + MAX(size, usual));
-        chunk->size = MAX(size, usual);
+        size_t usual = MIN(MAX(arena->held_bytes, FIRST_CHUNK_BYTES), MEM_LARGE_BYTES);
+        size_t total = MAX(sizeof(struct arena_chunk) + size, usual);
+        struct arena_chunk *chunk =
+            total == MEM_LARGE_BYTES ? mem_alloc_large(total) : mem_alloc(total);
+        chunk->size = total - sizeof *chunk;
         start_chunk(arena, chunk);
     }
     void *memory = arena->next;

@@ -1,7 +1,6 @@
 #include "base/memory.h"
 
 #include <stdarg.h>
-#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -39,11 +38,12 @@ void *mem_grow(void *array, size_t count, size_t *capacity, size_t size)
     return mem_resize(array, *capacity, size);
 }
 
-void mem_advise_large(void *memory, size_t size)
+void *mem_alloc_large(size_t size)
 {
-    size_t before_page = (size_t) - (uintptr_t)memory % (2 * MIB);
-    if (size > before_page)
-        madvise((char *)memory + before_page, size - before_page, MADV_HUGEPAGE);
+    size = roundup(size, MEM_LARGE_BYTES);
+    void *memory = mem_checked(aligned_alloc(MEM_LARGE_BYTES, size));
+    madvise(memory, size, MADV_HUGEPAGE);
+    return memory;
 }
 
 char *mem_printf(const char *format, ...)

@@ -17,8 +17,9 @@ NEVER_NULL PRINTF_LIKE(1, 2) char *mem_printf(const char *format, ...);
 /* Returns `array` with room for one more than `count` items, doubling `*capacity` if needed. */
 NEVER_NULL void *mem_grow(void *array, size_t count, size_t *capacity, size_t size);
 
-/* Asks for huge pages under memory that will be filled, to save most of its page faults. */
-void mem_advise_large(void *memory, size_t size);
+/* In huge pages where the system has them, which are cheaper to fill and to read at random. */
+#define MEM_LARGE_BYTES (2 * MIB)
+NEVER_NULL void *mem_alloc_large(size_t size);
 
 /* For a library's constructor that returns NULL only when memory runs out. */
 NEVER_NULL void *mem_checked(void *memory);

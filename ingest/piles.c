@@ -40,14 +40,13 @@ struct piles *piles_new(struct store *store)
 {
     struct piles *piles = mem_zeroed(1, sizeof *piles);
     piles->store = store;
-    piles->memory = mem_alloc(MEMORY_BYTES);
+    piles->memory = mem_alloc_large(MEMORY_BYTES);
     /* Each lane's first sheaves have fixed places, so that none can find the memory gone. */
-    size_t first_bytes = thread_workers() * PILE_COUNT * SHEAF_BYTES;
-    piles->memory_used = first_bytes;
+    piles->memory_used = thread_workers() * PILE_COUNT * SHEAF_BYTES;
     piles->lanes = mem_zeroed(thread_workers(), sizeof *piles->lanes);
     for (size_t i = 0; i < thread_workers() * PILE_COUNT; i++)
         piles->lanes[i / PILE_COUNT].open[i % PILE_COUNT].data = piles->memory + i * SHEAF_BYTES;
-    mem_advise_large(piles->memory + first_bytes, MEMORY_BYTES - first_bytes);
+
     pthread_mutex_init(&piles->lock, NULL);
     piles->scratch_fd = -1;
     return piles;

@@ -28,7 +28,7 @@ struct checkpointer {
 /* The caller holds the gate, so all that the table holds is synced. */
 static void freeze(struct store *store, struct shard *shard)
 {
-    struct memtable *fresh = memtable_new();
+    struct memtable *fresh = memtable_new(shard->first_home, shard->last_home);
     pthread_mutex_lock(&store->view_lock);
     shard->frozen = shard->active;
     shard->frozen->frozen_seq = store->synced_seq;

@@ -4,7 +4,7 @@
 
 #include "store/keys.h"
 
-enum { MAX_HEIGHT = 12 };
+enum { MAX_HEIGHT = 10 };
 
 /* Nodes are in order of key, then newest first. Key and value follow `next`. */
 struct memtable_node {
@@ -44,13 +44,14 @@ static struct memtable_node *node_new(struct memtable *table, const struct chang
     return node;
 }
 
-struct memtable *memtable_new(void)
+struct memtable *memtable_new(uint32_t first_home, uint32_t last_home)
 {
     struct memtable *table = mem_zeroed(1, sizeof *table);
     table->references = 1;
-    table->height = 1;
     table->random = 1;
-    table->head = node_new(table, &(struct change){0}, 0, MAX_HEIGHT);
+    table->first_home = first_home;
+    while ((last_home - first_home) >> table->home_shift >= MEMTABLE_LISTS - 2)
+        table->home_shift++;
     return table;
 }
 
@@ -69,15 +70,44 @@ void memtable_release(struct memtable *table)
     free(table);
 }
 
-/* The last node below `key`, or the head. `*after` is the node that followed it when it was
- * found, and `path`, if given, gets the last below `key` on each level in use. */
-static struct memtable_node *find_before(const struct memtable *table, struct bytes key,
+/* Lists are in key order: what is below the shard's patients, their rows by home, and the rest. */
+static size_t list_of(const struct memtable *table, struct bytes key)
+{
+    uint8_t start[3] = {0};
+    bytes_put(start, bytes_at(key.data, MIN(key.len, sizeof start)));
+    int64_t home = (int64_t)be_get(start, sizeof start) - TABLE_RECORDS * PATIENT_HOMES;
+    if (home < table->first_home)
+        return 0;
+    return MIN(1 + ((size_t)(home - table->first_home) >> table->home_shift), MEMTABLE_LISTS - 1);
+}
+
+static struct memtable_node *head_of(const struct memtable *table, size_t list)
+{
+    return atomic_load_explicit(&table->heads[list], memory_order_acquire);
+}
+
+/* The first node of the first list from `*list` that has any, which `*list` becomes. */
+static const struct memtable_node *first_from(const struct memtable *table, size_t *list)
+{
+    for (; *list < MEMTABLE_LISTS; ++*list) {
+        uint64_t later =
+            atomic_load_explicit(&table->in_use[*list / 64], memory_order_acquire) >> *list % 64;
+        if (later)
+            return next_at(head_of(table, *list += (size_t)__builtin_ctzll(later)), 0);
+        *list |= 63;
+    }
+    return NULL;
+}
+
+/* The list's last node below `key`, or its `head`. `*after` is the node that followed it when it
+ * was found, and `path`, if given, gets the last below `key` on each level. */
+static struct memtable_node *find_before(struct memtable_node *head, struct bytes key,
                                          struct memtable_node **path,
                                          const struct memtable_node **after)
 {
-    struct memtable_node *node = table->head;
+    struct memtable_node *node = head;
     *after = NULL;
-    for (unsigned level = atomic_load_explicit(&table->height, memory_order_relaxed); level--;) {
+    for (unsigned level = head->height; level--;) {
         struct memtable_node *next = next_at(node, level);
         while (next && next != *after && bytes_compare(key_of(next), key) < 0) {
             node = next;
@@ -100,30 +130,38 @@ static unsigned draw_height(struct memtable *table)
 
 void memtable_add(struct memtable *table, const struct change *change, uint64_t seq)
 {
+    size_t list = list_of(table, change->key);
+    struct memtable_node *head = head_of(table, list);
+    bool is_first = !head;
+    if (is_first) {
+        head = node_new(table, &(struct change){0}, 0, MAX_HEIGHT);
+        atomic_store_explicit(&table->heads[list], head, memory_order_release);
+    }
     struct memtable_node *node = node_new(table, change, seq, draw_height(table));
-    if (node->height > table->height)
-        table->height = node->height;
-    struct memtable_node *path[MAX_HEIGHT];
-    for (unsigned level = 0; level < node->height; level++)
-        path[level] = table->head;
+    struct memtable_node *path[MAX_HEIGHT] = {0};
     const struct memtable_node *after = NULL;
-    find_before(table, change->key, path, &after);
+    find_before(head, change->key, path, &after);
     for (unsigned level = 0; level < node->height; level++) {
         atomic_init(&node->next[level], next_at(path[level], level));
         atomic_store_explicit(&path[level]->next[level], node, memory_order_release);
+    }
+    if (is_first) {
+        table->in_use[list / 64] |= (uint64_t)1 << list % 64;
+        table->has_changes = true;
     }
     table->records += change_records(change);
 }
 
 bool memtable_is_empty(const struct memtable *table)
 {
-    return !next_at(table->head, 0);
+    return !table->has_changes;
 }
 
+/* Stands at the first change that the cursor may see from `node`, which is in its list or NULL. */
 static void settle(struct memtable_cursor *cursor, const struct memtable_node *node)
 {
-    while (node && node->seq > cursor->seq)
-        node = next_at(node, 0);
+    while (node ? node->seq > cursor->seq : ++cursor->list < MEMTABLE_LISTS)
+        node = node ? next_at(node, 0) : first_from(cursor->table, &cursor->list);
     cursor->node = node;
     if (node)
         cursor->change = change_of(node);
@@ -131,8 +169,11 @@ static void settle(struct memtable_cursor *cursor, const struct memtable_node *n
 
 void memtable_seek(struct memtable_cursor *cursor, struct bytes key)
 {
+    cursor->list = list_of(cursor->table, key);
+    struct memtable_node *head = head_of(cursor->table, cursor->list);
     const struct memtable_node *after = NULL;
-    find_before(cursor->table, key, NULL, &after);
+    if (head)
+        find_before(head, key, NULL, &after);
     settle(cursor, after);
 }
 
@@ -148,21 +189,33 @@ void memtable_copy(const struct memtable *from, uint64_t after_seq, uint64_t las
                    uint32_t first_home, uint32_t last_home, struct memtable *to)
 {
     struct bytes copied = BYTES_NONE;
-    for (const struct memtable_node *node = from->head; (node = next_at(node, 0));) {
-        struct change change = change_of(node);
-        if (node->seq <= after_seq || node->seq > last_seq || key_home(change.key) < first_home ||
-            key_home(change.key) > last_home)
+    struct memtable_cursor cursor = {.table = from, .seq = last_seq};
+    for (memtable_seek(&cursor, BYTES_NONE); cursor.node;
+         settle(&cursor, next_at(cursor.node, 0))) {
+        const struct change *change = &cursor.change;
+        if (cursor.node->seq <= after_seq || key_home(change->key) < first_home ||
+            key_home(change->key) > last_home)
             continue;
-        if (bytes_equal(change.key, copied))
-            to->records += change_records(&change); /* all that is left of an older change */
+        if (bytes_equal(change->key, copied))
+            to->records += change_records(change); /* all that is left of an older change */
         else
-            memtable_add(to, &change, node->seq);
-        copied = change.key;
+            memtable_add(to, change, cursor.node->seq);
+        copied = change->key;
     }
 }
 
 struct bytes memtable_key_before(const struct memtable *table, struct bytes key)
 {
-    const struct memtable_node *after = NULL;
-    return key_of(find_before(table, key, NULL, &after));
+    for (size_t list = list_of(table, key) + 1; list--;) {
+        if (!table->in_use[list / 64]) {
+            list -= list % 64;
+            continue;
+        }
+        struct memtable_node *head = head_of(table, list);
+        const struct memtable_node *after = NULL;
+        const struct memtable_node *before = head ? find_before(head, key, NULL, &after) : NULL;
+        if (before != head)
+            return key_of(before);
+    }
+    return BYTES_NONE;
 }

@@ -1,8 +1,9 @@
 /* memtable.h: a shard's changes that are in the journal but not yet in its file, in key order.
  *
- * It is a skip list that only grows. Each change carries the sequence number of its journal frame,
- * and a reader passes over those after its own, so it needs no lock and sees nothing unsynced.
- * Threads: one adds, any number read.
+ * It is made of skip lists that only grow. Patients' keys are random, so each step of a search
+ * misses the cache: their rows have a list for each home, which keeps searches short. Each change
+ * carries the sequence number of its journal frame, and a reader passes over those after its own,
+ * so it needs no lock and sees nothing unsynced. Threads: one adds, any number read.
  */
 #ifndef STORE_MEMTABLE_H
 #define STORE_MEMTABLE_H
@@ -11,20 +12,26 @@
 #include "base/arena.h"
 #include "store/change.h"
 
+enum { MEMTABLE_LISTS = 4096 + 64 };
+
 struct memtable {
     atomic_uint references;
     struct arena arena;
-    struct memtable_node *head;
-    atomic_uint height;
+    uint32_t first_home;
+    unsigned home_shift; /* a large shard has several homes to a list */
+    atomic_bool has_changes;
     uint64_t random;
     int64_t records; /* what its changes add to the shard's count */
 
     /* Under the store's view_lock. */
     int64_t synced_records;
     uint64_t frozen_seq; /* once it takes no more: it holds all the shard's changes up to here */
+
+    _Atomic uint64_t in_use[MEMTABLE_LISTS / 64]; /* a bit for each list that has a change */
+    _Atomic(struct memtable_node *) heads[MEMTABLE_LISTS];
 };
 
-struct memtable *memtable_new(void);
+struct memtable *memtable_new(uint32_t first_home, uint32_t last_home);
 struct memtable *memtable_hold(struct memtable *table);
 void memtable_release(struct memtable *table);
 
@@ -40,6 +47,7 @@ void memtable_copy(const struct memtable *from, uint64_t after_seq, uint64_t las
 struct memtable_cursor {
     const struct memtable *table;
     uint64_t seq;
+    size_t list;
     const struct memtable_node *node; /* NULL at the end */
     struct change change;             /* borrowed from the table */
 };

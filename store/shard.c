@@ -226,7 +226,7 @@ enum status shard_open(const char *folder, struct shard_name name, enum shard_op
                              .path = path_of(folder, name, opening == SHARD_DRAFT ? DRAFT : ""),
                              .references = 1,
                              .file_lock = PTHREAD_MUTEX_INITIALIZER,
-                             .active = memtable_new()};
+                             .active = memtable_new(name.first_home, name.last_home)};
     opened->name = opened->path + strlen(folder) + 1;
     bool create = opening != SHARD_STORED;
     /* An attempt that was cut short may have left them. */

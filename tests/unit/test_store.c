@@ -26,7 +26,11 @@ static unsigned draw(struct model *model, unsigned bound)
 /* Keys rise with their number, and have varied lengths and shared starts. */
 static struct bytes key_number(struct key *key, unsigned number)
 {
-    key_of_patient(key, &(struct patient_key){{0}});
+    struct patient_key patient = {{0}};
+    be_put(patient.bytes, number / 7 * (uint64_t)(number < KEY_COUNT / 2 ? 1 : 70), 2);
+    key_of_patient(key, &patient);
+    if (number > KEY_COUNT - 200)
+        key->data[0] = TABLE_VERSIONS;
     key_add_be(key, number, 2);
     for (unsigned i = 0; i < number % 50; i++)
         key_add_be(key, number % 3 ? 0xff : 0, 1);
