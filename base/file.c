@@ -90,8 +90,10 @@ enum status file_sync_parent(const char *path, struct error *err)
     char *copy = mem_printf("%s", path);
     int fd = open(dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     enum status st = ST_OK;
-    if (fd < 0 || fsync(fd) != 0)
-        st = error_from_errno(err, errno, "could not sync the folder of %s", path);
+    if (fd < 0 || fsync(fd) != 0) {
+        error_from_errno(err, errno, "could not sync the folder of %s", path);
+        st = err->status = ST_IO; /* whatever the cause, a change that was made is in doubt */
+    }
     if (fd >= 0)
         close(fd);
     free(copy);
@@ -107,9 +109,12 @@ enum status file_remove(const char *path, struct error *err)
 
 static enum status make_one_folder(const char *path, struct error *err)
 {
-    if (mkdir(path, 0700) == 0)
-        return file_sync_parent(path, err);
-    return errno == EEXIST ? ST_OK : error_from_errno(err, errno, "could not create %s", path);
+    if (mkdir(path, 0700) != 0)
+        return errno == EEXIST ? ST_OK : error_from_errno(err, errno, "could not create %s", path);
+    enum status st = file_sync_parent(path, err);
+    if (st != ST_OK)
+        remove(path); /* or the next attempt would take it for synced */
+    return st;
 }
 
 enum status file_make_folder(const char *path, struct error *err)

@@ -92,11 +92,11 @@ static enum status open_shards(struct store *store, const struct manifest *manif
     for (size_t i = 0; i < count && st == ST_OK; i++) {
         uint32_t end = i + 1 < count ? manifest->shards[i + 1].first_home : PATIENT_HOMES;
         struct shard_name name = {manifest->shards[i].id, manifest->shards[i].first_home, end - 1};
-        st = shard_open(store->folder, name, opening, &store->shards[i], err);
+        st = shard_open(store, name, opening, &store->shards[i], err);
     }
     for (uint32_t home = PATIENT_HOMES; home < HOME_END && st == ST_OK; home++)
-        st = shard_open(store->folder, (struct shard_name){0, home, home}, opening,
-                        &store->shards[count++], err);
+        st = shard_open(store, (struct shard_name){0, home, home}, opening, &store->shards[count++],
+                        err);
     return st;
 }
 
@@ -168,6 +168,20 @@ static enum status reopen(struct store *store, const struct store_options *optio
     return st;
 }
 
+/* An earlier process may have ended between naming a file and syncing its folder, and this one is
+ * about to act on what it finds there. */
+static enum status settle_names(const struct store *store, struct error *err)
+{
+    static const char *const places[] = {".", "shards/.", "journal/."};
+    enum status st = ST_OK;
+    for (size_t i = 0; i < COUNT_OF(places) && st == ST_OK; i++) {
+        char *path = path_of(store, places[i]);
+        st = has(store, places[i]) ? file_sync_parent(path, err) : ST_OK;
+        free(path);
+    }
+    return st;
+}
+
 static enum status open_or_create(struct store *store, const struct store_options *options,
                                   struct error *err)
 {
@@ -227,6 +241,8 @@ enum status folder_open(struct store *store, const struct store_options *options
     enum status st = file_make_folder(store->folder, err);
     if (st == ST_OK)
         st = lock(store, err);
+    if (st == ST_OK)
+        st = settle_names(store, err);
     if (st != ST_OK)
         return st;
     return seed ? plant(store, options, seed, err) : open_or_create(store, options, err);

@@ -108,8 +108,10 @@ static enum status read_header(struct journal *journal, const char *path, struct
     return first_seq == journal->next_seq ? ST_OK : damaged(path, "follows a gap", err);
 }
 
+/* `*unproven` is the changes of the last frame, unless an empty one shows that it was synced. */
 static enum status replay_frames(struct journal *journal, const char *path, struct bytes content,
-                                 journal_replay replay, void *context, struct error *err)
+                                 journal_replay replay, void *context, struct bytes *unproven,
+                                 struct error *err)
 {
     struct decoder in = decoder_of(content);
     enum status st = read_header(journal, path, &in, err);
@@ -117,8 +119,9 @@ static enum status replay_frames(struct journal *journal, const char *path, stru
     struct bytes changes;
     while (st == ST_OK &&
            read_frame(rest, journal->salt, journal->next_seq, journal->next_seq, &changes)) {
+        *unproven = changes;
         if (!changes.len)
-            return ST_OK;
+            break;
         st = replay(context, journal->next_seq++, changes, err);
         rest = bytes_skip(rest, FRAME_HEADER_BYTES + changes.len);
     }
@@ -129,15 +132,25 @@ static enum status replay_frames(struct journal *journal, const char *path, stru
     return st;
 }
 
-/* A frame that a killed process wrote may not be on the disk yet, and is about to be read. */
-static enum status sync_segment(const char *path, struct error *err)
+static void close_segment(struct journal *journal)
 {
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    enum status st = ST_OK;
-    if (fd < 0 || fdatasync(fd) != 0)
-        st = error_from_errno(err, errno, "could not sync %s", what);
-    if (fd >= 0)
-        close(fd);
+    if (journal->fd >= 0)
+        close(journal->fd);
+    journal->fd = -1;
+}
+
+/* The last frame is about to be read, and may be only in the cache. A sync alone would not do: once
+ * one has failed, Linux reports success for the pages that it gave up on. */
+static enum status write_again(struct journal *journal, const char *path, struct bytes content,
+                               struct bytes changes, struct error *err)
+{
+    if ((journal->fd = open(path, O_WRONLY | O_CLOEXEC)) < 0)
+        return error_from_errno(err, errno, "could not open %s", what);
+    journal->written_bytes = (size_t)(changes.data - content.data) - FRAME_HEADER_BYTES;
+    journal->next_seq--;
+    buffer_add(&journal->frame, changes);
+    enum status st = journal_sync(journal, err);
+    close_segment(journal);
     return st;
 }
 
@@ -174,11 +187,13 @@ enum status journal_open(const char *folder, journal_replay replay, void *contex
     for (size_t i = 0; i < count && st == ST_OK; i++) {
         char *path = segment_path(opened, seqs[i]);
         struct buffer content = {0};
+        struct bytes unproven = BYTES_NONE;
         st = file_load(path, SIZE_MAX, &content, err);
         if (st == ST_OK)
-            st = replay_frames(opened, path, buffer_bytes(&content), replay, context, err);
-        if (st == ST_OK && opened->next_seq > seqs[i])
-            st = sync_segment(path, err);
+            st = replay_frames(opened, path, buffer_bytes(&content), replay, context, &unproven,
+                               err);
+        if (st == ST_OK && unproven.len && i + 1 == count)
+            st = write_again(opened, path, buffer_bytes(&content), unproven, err);
         buffer_free(&content);
         free(path);
     }
@@ -189,13 +204,6 @@ enum status journal_open(const char *folder, journal_replay replay, void *contex
     }
     *journal = opened;
     return st;
-}
-
-static void close_segment(struct journal *journal)
-{
-    if (journal->fd >= 0)
-        close(journal->fd);
-    journal->fd = -1;
 }
 
 void journal_close(struct journal *journal)

@@ -91,7 +91,7 @@ static enum status make_heir(struct rewrite *rewrite, struct shard_name name, st
 {
     struct shard **heir = &rewrite->heirs[rewrite->heir_count];
     enum shard_opening opening = rewrite->order->splits ? SHARD_NEW : SHARD_DRAFT;
-    enum status st = shard_open(rewrite->store->folder, name, opening, heir, err);
+    enum status st = shard_open(rewrite->store, name, opening, heir, err);
     if (st != ST_OK)
         return st;
     rewrite->heir_count++;
@@ -142,14 +142,15 @@ static struct shard **map_with_heirs(const struct rewrite *rewrite)
     return shards;
 }
 
-/* The commit point. A failure may have come after it, so nothing may be written on either side. */
+/* The commit point. A failure may have come after it, so nothing may be written on either side,
+ * unless there was no room to write the manifest. */
 static enum status switch_files(struct rewrite *rewrite, struct shard **shards, struct error *err)
 {
     struct store *store = rewrite->store;
     enum status st = rewrite->order->splits
                          ? store_save_manifest(store, shards, store->shard_count + 1, err)
                          : shard_adopt_draft(rewrite->heirs[0], err);
-    if (st != ST_OK)
+    if (st != ST_OK && !(rewrite->order->splits && st == ST_STORAGE_FULL))
         store_stop(store, err);
     return st;
 }
@@ -212,7 +213,7 @@ static enum status replace_old(struct rewrite *rewrite, struct error *err)
     rewrite->old->rewriting = false;
     for (size_t i = 0; i < rewrite->heir_count; i++) {
         struct error ignored; /* the next start removes whichever files are not in use */
-        if (!shards)
+        if (!shards || !rewrite->store->stopped)
             shard_remove_files(rewrite->heirs[i], &ignored);
         shard_release(rewrite->heirs[i]);
     }

@@ -2,7 +2,7 @@
 
 #include <dirent.h>
 #include <errno.h>
-#include <fnmatch.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -12,7 +12,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "store/block.h"
-#include "store/store.h"
+#include "store/state.h"
 
 /* The map costs only address space, and cannot be resized while in use. */
 #define MAP_BYTES (32 * GIB)
@@ -21,7 +21,8 @@
 #define DICTIONARY_KEY bytes_at("\0d", 2)
 #define DRAFT ".draft"
 
-enum { MAX_READERS = 2048 };
+/* LMDB gives each reader 64 bytes of the lock file, and its header takes the place of two. */
+enum { MAX_READERS = 2048, LOCK_FILE_BYTES = (MAX_READERS + 2) * 64 };
 
 static char *path_of(const char *folder, struct shard_name name, const char *suffix)
 {
@@ -62,6 +63,8 @@ enum status shard_error(const struct shard *shard, int result, struct error *err
                   shard->name);
         return error_hint(err, "Split the shard.");
     case MDB_PANIC:
+        error_set(err, ST_IO, "cannot use %s: a write of its header failed", shard->name);
+        return error_hint(err, "See the log, check the disk, then restart suifang.");
     case MDB_TXN_FULL:
         return error_set(err, ST_IO, "could not use %s: %s", shard->name, mdb_strerror(result));
     default:
@@ -92,6 +95,8 @@ enum status shard_read_mark(const struct shard *shard, MDB_txn *txn, struct shar
     is_ours &= decode_be(&in, 4) == shard->last_home;
     mark->seq = decode_be(&in, 8);
     mark->records = (int64_t)decode_be(&in, 8);
+    if (decode_be(&in, 8) != shard->owner)
+        return error_set(err, ST_DAMAGED, "%s belongs to another store", shard->name);
     if (in.failed || !is_ours)
         return error_set(err, ST_DAMAGED, "%s holds another shard", shard->name);
     return ST_OK;
@@ -116,6 +121,7 @@ enum status shard_write_mark(const struct shard *shard, MDB_txn *txn, const stru
     buffer_add_be(&value, shard->last_home, 4);
     buffer_add_be(&value, mark->seq, 8);
     buffer_add_be(&value, (uint64_t)mark->records, 8);
+    buffer_add_be(&value, shard->owner, 8);
     checksum_put(MARK_KEY, value.data, value.len);
     enum status st = put(shard, txn, MARK_KEY, buffer_bytes(&value), err);
     buffer_free(&value);
@@ -144,6 +150,18 @@ static enum status check_length(const struct shard *shard, off_t length, struct 
     return ST_OK;
 }
 
+/* LMDB would leave holes in it, and map it. On a full disk, touching one kills the process. */
+static enum status fill_lock_file(const struct shard *shard, struct error *err)
+{
+    char *path = mem_printf("%s-lock", shard->path);
+    int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    int failure = fd < 0 ? errno : posix_fallocate(fd, 0, LOCK_FILE_BYTES);
+    if (fd >= 0)
+        close(fd);
+    free(path);
+    return failure ? error_from_errno(err, failure, "could not open %s", shard->name) : ST_OK;
+}
+
 static enum status open_environment(struct shard *shard, bool create, struct error *err)
 {
     struct stat file = {0};
@@ -151,6 +169,8 @@ static enum status open_environment(struct shard *shard, bool create, struct err
         error_set(err, ST_DAMAGED, "%s is missing or empty", shard->path);
         return error_hint(err, "Put it back, or restore the store from a backup.");
     }
+    if (fill_lock_file(shard, err) != ST_OK)
+        return err->status;
     int result = mdb_env_create(&shard->env);
     if (!result)
         result = mdb_env_set_mapsize(shard->env,
@@ -216,13 +236,15 @@ static enum status open_table(struct shard *shard, bool create, struct error *er
     return finish_txn(shard, txn, st, err);
 }
 
-enum status shard_open(const char *folder, struct shard_name name, enum shard_opening opening,
-                       struct shard **shard, struct error *err)
+enum status shard_open(const struct store *store, struct shard_name name,
+                       enum shard_opening opening, struct shard **shard, struct error *err)
 {
+    const char *folder = store->folder;
     struct shard *opened = mem_alloc(sizeof *opened);
     *opened = (struct shard){.id = name.id,
                              .first_home = name.first_home,
                              .last_home = name.last_home,
+                             .owner = be_get(store->key_check, 8),
                              .path = path_of(folder, name, opening == SHARD_DRAFT ? DRAFT : ""),
                              .references = 1,
                              .file_lock = PTHREAD_MUTEX_INITIALIZER,
@@ -238,6 +260,9 @@ enum status shard_open(const char *folder, struct shard_name name, enum shard_op
     if (st == ST_OK && create)
         st = file_sync_parent(opened->path, err);
     if (st != ST_OK) {
+        struct error ignored; /* the next start removes what is left */
+        if (create)
+            shard_remove_files(opened, &ignored);
         shard_release(opened);
         opened = NULL;
     }
@@ -282,7 +307,7 @@ enum status shard_remove_files(const struct shard *shard, struct error *err)
 }
 
 /* Whether `path` is named as a shard's file or its lock is, but is none of these shards'. */
-static bool is_stray(const char *path, struct shard *const *shards, size_t count)
+static bool is_stray(const char *path, bool is_in_shards, struct shard *const *shards, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         size_t len = strlen(shards[i]->path);
@@ -290,8 +315,9 @@ static bool is_stray(const char *path, struct shard *const *shards, size_t count
             return !strncmp(path + len, DRAFT, strlen(DRAFT));
     }
     const char *name = strrchr(path, '/') + 1;
-    return !fnmatch("[0-9][0-9][0-9]*[0-9].mdb", name, 0) ||
-           !fnmatch("[0-9][0-9][0-9]*[0-9].mdb-lock", name, 0);
+    size_t digits = strspn(name, "0123456789");
+    return is_in_shards && digits >= 4 &&
+           (!strcmp(name + digits, ".mdb") || !strcmp(name + digits, ".mdb-lock"));
 }
 
 enum status shard_remove_strays(const char *folder, struct shard *const *shards, size_t count,
@@ -304,7 +330,7 @@ enum status shard_remove_strays(const char *folder, struct shard *const *shards,
         DIR *listing = opendir(place);
         for (struct dirent *entry; listing && st == ST_OK && (entry = readdir(listing));) {
             char *path = mem_printf("%s/%s", place, entry->d_name);
-            if (is_stray(path, shards, count))
+            if (is_stray(path, *places[i], shards, count))
                 st = file_remove(path, err);
             free(path);
         }

@@ -10,6 +10,7 @@
 
 struct shard {
     uint32_t id, first_home, last_home;
+    uint64_t owner; /* the start of its store's key check */
     char *path;
     const char *name; /* the end of `path`, for messages */
     MDB_env *env;
@@ -43,7 +44,7 @@ enum shard_opening {
     SHARD_DRAFT, /* new, and beside the stored one until shard_adopt_draft */
 };
 
-MUST_CHECK enum status shard_open(const char *folder, struct shard_name name,
+MUST_CHECK enum status shard_open(const struct store *store, struct shard_name name,
                                   enum shard_opening opening, struct shard **shard,
                                   struct error *err);
 

@@ -1,0 +1,197 @@
+"""Invariants 8 to 10: a file that is damaged, missing, misplaced or newer is an error."""
+import ctypes
+import json
+import random
+import re
+import shutil
+import signal
+import struct
+import subprocess
+
+import pytest
+
+from support import Program, csv_of
+from support.disk import copy_store, lasting_files, sample
+from support.workload import records
+
+PAGE, MARK_BYTES = 4096, 40
+FIRST, SECOND = "shards/0001.mdb", "shards/0002.mdb"
+
+
+def make_store(folder, start_server):
+    """Two shards, written three times. Gives the store, and a copy from before the last."""
+    suifang = Program(folder / "data")
+    start_server("--shards", 2, data=suifang.data).stop()
+    for first in (0, 100, 200):
+        copy_store(suifang.data, folder / "earlier")
+        suifang("import", "-", stdin=csv_of(records(first, 100)))
+    return suifang.data, folder / "earlier"
+
+
+@pytest.fixture(scope="module")
+def stores(start_module_server, tmp_path_factory):
+    return make_store(tmp_path_factory.mktemp("sound"), start_module_server)
+
+
+@pytest.fixture(scope="module")
+def truth(stores, tmp_path_factory):
+    exported = Program(copy_store(stores[0], tmp_path_factory.mktemp("truth")))("export")
+    assert len(exported.ndjson) == 300
+    return exported.output
+
+
+@pytest.fixture
+def data(stores, tmp_path):
+    return copy_store(stores[0], tmp_path / "data")
+
+
+def flip(path, bit):
+    content = bytearray(path.read_bytes())
+    content[bit // 8] ^= 1 << bit % 8
+    path.write_bytes(content)
+
+
+def assert_refused(suifang, complaint):
+    """And the refusal has changed nothing, so that the fault can still be put right."""
+    before = lasting_files(suifang.data)
+    refusal = suifang("export", status=1)
+    assert complaint in refusal.stderr and not refusal.output
+    assert lasting_files(suifang.data) == before
+
+
+def assert_right_or_an_error(suifang, truth):
+    """A reader may crash on LMDB's own pages, but `check` may not."""
+    env = {"ASAN_OPTIONS": "detect_leaks=0"}
+    with suifang.start("export", env=env, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as export:
+        output, errors = export.communicate()
+    if export.returncode:
+        assert export.returncode in (1, -signal.SIGSEGV, -signal.SIGBUS, -signal.SIGABRT), errors
+        assert truth.startswith(output)
+        checked = suifang("check", status=1, env=env)
+        assert "damaged" in checked.stderr or checked.stderr.encode() == errors
+    else:
+        assert output == truth
+
+
+def bits_of_pages(content, is_wanted):
+    return [8 * at + bit for at in range(len(content)) for bit in range(8)
+            if is_wanted(content[at - at % PAGE + 10], at % PAGE)]
+
+
+BRANCH, LEAF, META = 1, 2, 8
+PLACES = {
+    "blocks": lambda kind, at: kind not in (BRANCH, LEAF, META),
+    "tree": lambda kind, at: kind in (BRANCH, LEAF) and (at < 32 or at >= PAGE - 200),
+    "roots": lambda kind, at: kind == META and at < 152,
+}
+
+
+@pytest.mark.parametrize("place", PLACES)
+def test_a_flipped_bit_in_a_shard(stores, truth, suifang, data, place):
+    bits = bits_of_pages((data / FIRST).read_bytes(), PLACES[place])
+    for bit in sample(random.Random(1), bits, 8):
+        print(f"bit {bit % 8} of byte {bit // 8 % PAGE} of page {bit // 8 // PAGE}")
+        flip(copy_store(stores[0], data) / FIRST, bit)
+        assert_right_or_an_error(suifang, truth)
+
+
+@pytest.mark.parametrize("name", ["store.json", "store.key", "journal/*.log"])
+def test_a_flipped_bit_in_a_small_file(stores, truth, suifang, data, name):
+    path, = data.glob(name)
+    for bit in sample(random.Random(1), range(8 * path.stat().st_size), 4):
+        copy_store(stores[0], data)
+        flip(path, bit)
+        result = suifang("export", status=None)
+        assert (result.status, result.output) in ((0, truth), (1, b"")), bit
+
+
+@pytest.mark.parametrize("pages", [0, 1, 2.5, 12])
+def test_a_shard_cut_short(truth, suifang, data, pages):
+    (data / FIRST).write_bytes((data / FIRST).read_bytes()[:int(pages * PAGE)])
+    assert_right_or_an_error(suifang, truth)
+
+
+@pytest.mark.parametrize("name, complaint", [
+    (FIRST, "0001.mdb is missing"),
+    ("catalogue.mdb", "catalogue.mdb is missing"),
+    ("store.json", "has shards but no store.json"),
+    ("store.key", "store.key is missing"),
+    ("journal", "the journal is damaged"),
+])
+def test_a_missing_file(suifang, data, tmp_path, truth, name, complaint):
+    (data / name).rename(tmp_path / "away")
+    assert_refused(suifang, complaint)
+    (tmp_path / "away").rename(data / name)
+    assert suifang("export").output == truth
+
+
+def test_a_shard_in_anothers_place(suifang, data):
+    shutil.copy(data / SECOND, data / FIRST)
+    assert_refused(suifang, "0001.mdb holds another shard")
+
+
+@pytest.mark.parametrize("name", [FIRST, "catalogue.mdb", "journal"])
+def test_a_file_from_an_earlier_day(stores, suifang, data, tmp_path, name):
+    (data / name).rename(tmp_path / "away")
+    (copy_store(stores[1], tmp_path / "earlier") / name).rename(data / name)
+    assert_refused(suifang, "from different times")
+
+
+def test_a_manifest_from_before_a_split(suifang, data):
+    manifest = (data / "store.json").read_bytes()
+    suifang("shards", "split", 1)
+    (data / "store.json").write_bytes(manifest)
+    assert_refused(suifang, "0001.mdb is missing")
+
+
+def test_files_of_another_store_with_the_same_history(suifang, data, start_server, tmp_path):
+    other, _ = make_store(tmp_path / "other", start_server)
+    shutil.copy(other / FIRST, data / FIRST)
+    assert_refused(suifang, "0001.mdb belongs to another store")
+    shutil.copy(other / "store.key", data / "store.key")
+    assert_refused(suifang, "the key file is not this store's")
+
+
+def test_a_users_own_files_are_not_taken_for_leftovers(suifang, data):
+    """Access databases end in .mdb too."""
+    names = ["2023.mdb", "2023年随访1.mdb", "shards/2023年随访1.mdb", FIRST + ".copy"]
+    for name in names:
+        (data / name).write_text("someone's")
+    suifang("check")
+    assert [name for name in names if (data / name).exists()] == names
+
+
+def test_a_newer_manifest(suifang, data):
+    (data / "store.json").write_text(json.dumps({"format": 2, "laid out": "otherwise"}))
+    assert_refused(suifang, "store.json: it is in format 2, newer than 1")
+
+
+def test_a_newer_key_file(suifang, data):
+    (data / "store.key").write_text("suifang-key-2 laid out otherwise\n")
+    assert_refused(suifang, "store.key: its format is newer than 1")
+
+
+def xxh3(content, seed=0):
+    function = ctypes.CDLL("libxxhash.so.0").XXH3_64bits_withSeed
+    function.restype = ctypes.c_uint64
+    return function(bytes(content), ctypes.c_size_t(len(content)), ctypes.c_uint64(seed))
+
+
+def test_a_newer_journal(suifang, data):
+    segment, = data.glob("journal/*.log")
+    header = bytearray(segment.read_bytes())
+    header[15] = 2
+    header[:8] = xxh3(header[8:]).to_bytes(8, "big")
+    segment.write_bytes(header)
+    assert_refused(suifang, ".log: it is in format 2, newer than 1")
+
+
+def test_a_newer_shard(suifang, data):
+    content = bytearray((data / FIRST).read_bytes())
+    # Format, id, first home and last home begin each copy of the mark, after its checksum.
+    for found in re.finditer(re.escape(struct.pack(">4I", 1, 1, 0, 32767)), bytes(content)):
+        at = found.start()
+        content[at + 3] = 2
+        content[at - 8:at] = xxh3(content[at:at + MARK_BYTES], xxh3(b"\0")).to_bytes(8, "big")
+    (data / FIRST).write_bytes(content)
+    assert_refused(suifang, "0001.mdb: it is in format 2, newer than 1")
