@@ -29,8 +29,8 @@ const struct route routes[] = {
     {POST, "/v1/records/batch", WRITERS, BATCH, BATCH_PARAMS, RUN_WRITE, batch_post},
 
     {GET, "/v1/patients/{patient}/records", READERS, 0, "*", RUN_INLINE, history_get},
-    {GET, "/v1/patients", READERS, 0, "*", RUN_QUERY, patients_get},
-    {GET, "/v1/records", READERS, 0, "*", RUN_QUERY, records_get},
+    {GET, "/v1/patients", READERS, 0, "*", RUN_INLINE, patients_get},
+    {GET, "/v1/records", READERS, 0, "*", RUN_INLINE, records_get},
     {GET, "/v1/records/{id}", READERS, 0, "fields labels", RUN_INLINE, record_get},
     {GET, "/v1/records/{id}/versions", READERS, 0, "labels", RUN_QUERY, record_versions_get},
     {PUT, "/v1/records/{id}", EDITORS, RECORD, WRITE_PARAMS, RUN_INLINE, record_put},
@@ -66,7 +66,7 @@ const struct route routes[] = {
 
     {POST, "/v1/attachments", EDITORS, ATTACHMENT_MAX_BYTES, ATTACHMENT_PARAMS, RUN_UPLOAD,
      attachments_post},
-    {GET, "/v1/attachments", READERS, 0, "*", RUN_QUERY, attachments_get},
+    {GET, "/v1/attachments", READERS, 0, "*", RUN_INLINE, attachments_get},
     {GET, "/v1/attachments/{id}", EDITORS, 0, "", RUN_QUERY, attachment_get},
 
     {GET, "/v1/hospitals", READERS, 0, "", RUN_QUERY, hospitals_get},

@@ -170,8 +170,18 @@ static bool is_name_dot(uint32_t code_point)
     return false;
 }
 
+static bool is_all_han(struct bytes text)
+{
+    size_t at = 0;
+    while (at < text.len && text.data[at] >= 0xe4 && text.data[at] <= 0xe9) /* U+4000 to U+9FFF */
+        at += 3;
+    return at && at == text.len;
+}
+
 struct bytes text_search_key(struct bytes text, struct arena *arena)
 {
+    if (is_all_han(text))
+        return arena_copy(arena, text);
     if (!text_is_plain(text))
         text = transform(text,
                          UTF8PROC_STABLE | UTF8PROC_COMPOSE | UTF8PROC_COMPAT | UTF8PROC_CASEFOLD |

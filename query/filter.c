@@ -4,7 +4,10 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "index/search_terms.h"
 #include "store/hospitals.h"
+#include "store/patient.h"
+#include "store/survivors.h"
 
 struct making {
     struct filter *filter;
@@ -13,11 +16,24 @@ struct making {
     struct error *err;
 };
 
-struct rules filter_rules(const struct filter *filter)
+static struct rules filter_rules(const struct filter *filter)
 {
     return (struct rules){.schema = filter->db->schema,
                           .utc_offset_minutes = filter->utc_offset_minutes,
                           .now_ms = clock_now_ms()};
+}
+
+bool filter_find_resident(const struct filter *filter, struct bytes number, struct arena *arena,
+                          struct patient_key *patient)
+{
+    struct rules rules = filter_rules(filter);
+    struct record record;
+    struct error not_resident;
+    if (normalise_resident_id(&rules, number, arena, &record, &not_resident) != ST_OK)
+        return false;
+    patient_key_of(filter->vault, &record, patient);
+    survivors_resolve(filter->db->survivors, patient);
+    return true;
 }
 
 static void needs_add_fields(struct needs *needs, const struct dataset *dataset,
@@ -343,6 +359,23 @@ static void narrow_to_scope(struct making *making, const struct scan_query *quer
     }
 }
 
+/* Where only one patient can pass, only that shard is read. Unlike naming the patient, this shares
+ * no other hospital's records. */
+static void narrow_to_resident(struct making *making)
+{
+    struct filter *filter = making->filter;
+    if (!filter->snapshot || !filter->snapshot->lacks_lookalikes)
+        return;
+    for (size_t i = 0; i < filter->identity_count && !filter->has_patient; i++) {
+        const struct criterion *criterion = &filter->on_identity[i];
+        filter->has_patient =
+            column_is(&criterion->column, FIELD_ID_NUMBER) &&
+            criterion->kind == CRITERION_ANY_TEXT && criterion->count == 1 &&
+            criterion->texts[0].len == LOOKALIKE_BYTES &&
+            filter_find_resident(filter, criterion->texts[0], making->arena, &filter->id.patient);
+    }
+}
+
 static void drop_excluded(struct filter *filter, const bool *excluded)
 {
     size_t kept = 0;
@@ -387,6 +420,8 @@ enum status filter_make(struct database *db, const struct scan_query *query, str
         st = add_sort(&making, query->sort);
     if (st == ST_OK)
         st = add_shown(&making, query->fields);
+    if (st == ST_OK)
+        narrow_to_resident(&making);
     drop_excluded(filter, excluded);
     return st;
 }

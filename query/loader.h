@@ -76,7 +76,7 @@ bool loader_check_deadline(struct loader *loader);
 
 static inline bool loader_step(struct loader *loader)
 {
-    return (loader->steps++ % 1024 || loader_check_deadline(loader)) &&
+    return (loader->steps++ % 64 || loader_check_deadline(loader)) &&
            loader->failure.status == ST_OK;
 }
 #endif

@@ -3,6 +3,8 @@
 #include "base/json_text.h"
 #include "query/cursor.h"
 
+#define USUAL_PAGE_BYTES (24 * KIB) /* room for which saves copying one as it grows */
+
 /* Leaves `next` empty if no row follows the page. */
 static enum status write_rows(struct scan *scan, const struct page_options *options,
                               struct buffer *out, struct buffer *next, struct error *err)
@@ -45,6 +47,7 @@ enum status page_write(struct database *db, struct scan *scan, const struct scan
         return err->status;
 
     struct buffer next = {0};
+    buffer_reserve(out, USUAL_PAGE_BYTES);
     buffer_add_text(out, query->order == SCAN_PATIENTS ? "{\"patients\":[" : "{\"records\":[");
     enum status st = write_rows(scan, options, out, &next, err);
     scan_pause(scan);

@@ -103,8 +103,10 @@ const struct rowkey *part_next_key(struct part *part)
         part->moved_on = false;
     else if (part->in_patient && part->selection)
         iter_next(part->iter);
-    else if (part->in_patient)
+    else if (part->in_patient && part->access == ACCESS_SCAN)
         iter_seek_past(part->iter, bytes_at(part->iter->key.data, 1 + PATIENT_BYTES));
+    else
+        part->in_patient = false;
     do {
         const struct rowkey *key = part->in_patient ? next_key_of_patient(part) : NULL;
         if (key)

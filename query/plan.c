@@ -3,7 +3,6 @@
 #include <math.h>
 
 #include "query/estimate.h"
-#include "store/survivors.h"
 
 enum {
     COST_ROW = 30,         /* passed in a scan */
@@ -197,17 +196,9 @@ static bool plan_patients(struct planner *planner, const struct criterion *crite
     *plan = (struct plan){
         .access = ACCESS_PATIENTS, .choices = choices, .choice_count = criterion->count};
     plan->patients = arena_alloc(planner->arena, criterion->count * sizeof *plan->patients);
-    struct rules rules = filter_rules(filter);
-    for (size_t i = 0; field == FIELD_ID_NUMBER && i < criterion->count; i++) {
-        struct record record;
-        struct error not_resident;
-        if (normalise_resident_id(&rules, criterion->texts[i], planner->arena, &record,
-                                  &not_resident) != ST_OK)
-            continue;
-        struct patient_key *patient = &plan->patients[plan->patient_count++];
-        patient_key_of(filter->vault, &record, patient);
-        survivors_resolve(filter->db->survivors, patient);
-    }
+    for (size_t i = 0; field == FIELD_ID_NUMBER && i < criterion->count; i++)
+        plan->patient_count += filter_find_resident(filter, criterion->texts[i], planner->arena,
+                                                    &plan->patients[plan->patient_count]);
     return true;
 }
 

@@ -103,7 +103,7 @@ static bool enter(const struct runs *runs, const struct run *run, struct key *ta
 }
 
 /* Stays at the iterator's key, or goes some way on to one that may pass. False at the run's end. */
-static bool look_ahead(struct runs *runs, struct run *run)
+__attribute__((flatten)) static bool look_ahead(struct runs *runs, struct run *run)
 {
     const struct bounds *bounds = &run->source->bounds;
     struct loader *loader = runs->loader;

@@ -162,7 +162,9 @@ static enum status read_all(struct scan *scan, enum stage stage, part_consumer c
     return st;
 }
 
-static enum status visit_part(void *context, size_t worker, struct part *part, struct error *err)
+/* Reports and aggregates spend their time here, a few nanoseconds in each of many functions. */
+__attribute__((flatten)) static enum status visit_part(void *context, size_t worker,
+                                                       struct part *part, struct error *err)
 {
     const struct scan_visitor *visitor = context;
     struct patient_key patient;

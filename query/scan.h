@@ -50,6 +50,7 @@ enum scan_order {
 struct scan_snapshot {
     struct snapshot shards;
     const struct index_set *indexes;
+    bool lacks_lookalikes; /* is known to (index/search_terms.h), so a join on ID numbers seeks */
 };
 
 MUST_CHECK enum status scan_snapshot_open(struct database *db, struct scan_snapshot *snapshot,

@@ -2,10 +2,21 @@
 
 #include <stdlib.h>
 
+#include "index/search_terms.h"
+
 enum status scan_snapshot_open(struct database *db, struct scan_snapshot *snapshot,
                                struct error *err)
 {
-    return indexes_snapshot(db, &snapshot->shards, &snapshot->indexes, err);
+    enum status st = indexes_snapshot(db, &snapshot->shards, &snapshot->indexes, err);
+    snapshot->lacks_lookalikes = true;
+    for (size_t i = 0; st == ST_OK && i < snapshot->shards.count; i++) {
+        struct view *view = snapshot->shards.views[i];
+        snapshot->lacks_lookalikes &= !search_terms_have_lookalikes(view);
+        st = view_status(view, err);
+    }
+    if (st != ST_OK)
+        scan_snapshot_close(snapshot);
+    return st;
 }
 
 void scan_snapshot_close(struct scan_snapshot *snapshot)
@@ -18,7 +29,8 @@ enum status shards_open(struct shards *shards, const struct filter *filter, stru
     uint32_t home = patient_home(&filter->id.patient);
     shards->snapshot = filter->snapshot;
     if (!filter->has_patient) {
-        if (!filter->snapshot && scan_snapshot_open(filter->db, &shards->own, err) != ST_OK)
+        if (!filter->snapshot &&
+            indexes_snapshot(filter->db, &shards->own.shards, &shards->own.indexes, err) != ST_OK)
             return err->status;
         shards->snapshot = filter->snapshot ? filter->snapshot : &shards->own;
     } else if (filter->snapshot) {

@@ -42,14 +42,38 @@ bool block_open(struct block_reader *reader, struct bytes upper, struct bytes st
     size_t restarts_len = OFFSET_BYTES * be_get(in.at + in.left - OFFSET_BYTES, OFFSET_BYTES);
     reader->entries = decode_bytes(&in, in.left - restarts_len - OFFSET_BYTES);
     reader->restarts = decode_bytes(&in, restarts_len);
-    reader->rest = decoder_of(reader->entries);
+    if (in.failed)
+        return false;
+    reader->next = reader->entries.data;
+    reader->end = reader->next + reader->entries.len;
+    reader->is_malformed = false;
     reader->key_len = 0;
-    return !in.failed;
+    return true;
 }
 
 void block_reader_free(struct block_reader *reader)
 {
     buffer_free(&reader->plain);
+}
+
+static inline size_t shared_bytes(struct bytes a, struct bytes b)
+{
+    size_t most = MIN(a.len, b.len);
+    size_t shared = 0;
+    for (; shared + 8 <= most; shared += 8) {
+        uint64_t differing = be_get(a.data + shared, 8) ^ be_get(b.data + shared, 8);
+        if (differing)
+            return shared + (size_t)__builtin_clzll(differing) / 8;
+    }
+    while (shared < most && a.data[shared] == b.data[shared])
+        shared++;
+    return shared;
+}
+
+/* `same` is how many bytes the two share. */
+static inline bool is_below(struct bytes a, struct bytes b, size_t same)
+{
+    return same < b.len && (same == a.len || a.data[same] < b.data[same]);
 }
 
 static struct decoder from_restart(const struct block_reader *reader, size_t restart)
@@ -69,34 +93,43 @@ static void rewind_for(struct block_reader *reader, struct bytes key)
         struct decoder in = from_restart(reader, middle);
         size_t key_len = decode_be(&in, 2);
         decode_varint(&in);
-        if (bytes_compare(decode_bytes(&in, key_len), key) < 0)
+        struct bytes restart = decode_bytes(&in, key_len);
+        if (is_below(restart, key, shared_bytes(restart, key)))
             low = middle;
         else
             high = middle;
     }
-    reader->rest = from_restart(reader, low);
+    struct decoder start = from_restart(reader, low);
+    reader->next = start.at;
+    if (start.failed)
+        block_refuse(reader);
     reader->key_len = 0;
 }
 
 bool block_seek(struct block_reader *reader, struct bytes key)
 {
     rewind_for(reader, key);
-    while (block_next(reader))
-        if (bytes_compare(block_key(reader), key) >= 0)
+    for (size_t same = 0; block_next(reader);) {
+        /* It keeps the byte that put the last one below `key`. */
+        if (reader->shared > same)
+            continue;
+        same = shared_bytes(block_key(reader), key);
+        if (!is_below(block_key(reader), key, same))
             return true;
+    }
     return false;
 }
 
 bool block_seek_before(struct block_reader *reader, struct bytes key)
 {
     rewind_for(reader, key);
-    struct decoder start = reader->rest;
+    const uint8_t *start = reader->next;
     size_t steps = 0;
     while (block_next(reader) && bytes_compare(block_key(reader), key) < 0)
         steps++;
-    if (reader->rest.failed)
+    if (reader->is_malformed)
         return false;
-    reader->rest = start;
+    reader->next = start;
     for (size_t i = 0; i < steps; i++)
         block_next(reader);
     return steps > 0;
@@ -121,20 +154,6 @@ void block_writer_free(struct block_writer *writer)
 size_t block_size(const struct block_writer *writer)
 {
     return writer->stored.len + writer->restarts.len + OFFSET_BYTES;
-}
-
-static size_t shared_bytes(struct bytes a, struct bytes b)
-{
-    size_t most = MIN(a.len, b.len);
-    size_t shared = 0;
-    for (; shared + 8 <= most; shared += 8) {
-        uint64_t differing = be_get(a.data + shared, 8) ^ be_get(b.data + shared, 8);
-        if (differing)
-            return shared + (size_t)__builtin_clzll(differing) / 8;
-    }
-    while (shared < most && a.data[shared] == b.data[shared])
-        shared++;
-    return shared;
 }
 
 static size_t header_bytes(const struct block_writer *writer)

@@ -21,6 +21,7 @@
 #define BLOCK_LAST_UPPER bytes_at("\xff", 1)
 
 enum {
+    BLOCK_PAGE_BYTES = 4096,
     BLOCK_BYTES = 4080, /* an LMDB page less its header; only a block of one entry is larger */
     BLOCK_PLAIN_BYTES = 4 * BLOCK_BYTES, /* the most that is gathered to compress */
     BLOCK_COPY_BYTES = 32                /* most keys are rebuilt by one copy of this fixed size */
@@ -31,10 +32,11 @@ enum {
 struct block_reader {
     struct bytes lower, upper;
     struct bytes entries, restarts;
-    struct buffer plain; /* a compressed block's entries and restarts */
-    struct decoder rest; /* the entries after the current one; failed if they are malformed */
+    struct buffer plain;       /* a compressed block's entries and restarts */
+    const uint8_t *next, *end; /* the entries after the current one */
+    bool is_malformed;
     struct bytes value;
-    size_t key_len;
+    size_t key_len, shared; /* so much of the key, at least, is as the last one was */
     uint8_t key[KEY_MAX_BYTES + BLOCK_COPY_BYTES];
 };
 
@@ -53,31 +55,45 @@ static inline bool block_covers(const struct block_reader *reader, struct bytes 
     return bytes_compare(reader->lower, key) < 0 && bytes_compare(key, reader->upper) <= 0;
 }
 
+static inline bool block_refuse(struct block_reader *reader)
+{
+    reader->is_malformed = true;
+    reader->next = reader->end;
+    return false;
+}
+
 /* These three return whether there is such an entry in this block. */
 bool block_seek(struct block_reader *reader, struct bytes key);
 bool block_seek_before(struct block_reader *reader, struct bytes key);
 
 static inline bool block_next(struct block_reader *reader)
 {
-    struct decoder in = reader->rest;
-    if (!in.left)
-        return false;
-    size_t lengths = decode_be(&in, 2);
-    size_t shared = lengths >> 8;
-    size_t value_len = decode_varint(&in);
-    bool roomy = in.left >= BLOCK_COPY_BYTES;
-    struct bytes tail = decode_bytes(&in, lengths & 255);
-    reader->value = decode_bytes(&in, value_len);
-    if (in.failed || shared > reader->key_len || shared + tail.len > KEY_MAX_BYTES) {
-        reader->rest = (struct decoder){.failed = true};
-        return false;
+    enum { SHORTEST_ENTRY_BYTES = 3 };
+    const uint8_t *at = reader->next, *end = reader->end;
+    if (end - at < SHORTEST_ENTRY_BYTES)
+        return at != end && block_refuse(reader);
+    size_t shared = at[0], tail_len = at[1], value_len = at[2];
+    if (value_len < 0x80) {
+        at += SHORTEST_ENTRY_BYTES;
+    } else {
+        struct decoder in = decoder_of(bytes_at(at + 2, (size_t)(end - at - 2)));
+        value_len = decode_varint(&in);
+        at = in.at;
+        if (in.failed || value_len > in.left)
+            return block_refuse(reader);
     }
-    if (roomy && tail.len <= BLOCK_COPY_BYTES)
-        memcpy(reader->key + shared, tail.data, BLOCK_COPY_BYTES);
+    size_t left = (size_t)(end - at);
+    if (tail_len + value_len > left || shared > reader->key_len ||
+        shared + tail_len > KEY_MAX_BYTES)
+        return block_refuse(reader);
+    reader->shared = shared;
+    reader->key_len = shared + tail_len;
+    reader->value = bytes_at(at + tail_len, value_len);
+    reader->next = at + tail_len + value_len;
+    if (left >= BLOCK_COPY_BYTES && tail_len <= BLOCK_COPY_BYTES)
+        memcpy(reader->key + shared, at, BLOCK_COPY_BYTES);
     else
-        bytes_put(reader->key + shared, tail);
-    reader->key_len = shared + tail.len;
-    reader->rest = in;
+        bytes_put(reader->key + shared, bytes_at(at, tail_len));
     return true;
 }
 

@@ -84,7 +84,7 @@ static bool leave_block(struct walk *walk)
 {
     do {
         struct bytes reached = walk->block.upper;
-        if (!require_sound(walk, !walk->block.rest.failed) ||
+        if (!require_sound(walk, !walk->block.is_malformed) ||
             bytes_equal(reached, BLOCK_LAST_UPPER) || !load_block(walk, BYTES_NONE, MDB_NEXT) ||
             !require_sound(walk, bytes_equal(walk->block.lower, reached)))
             return false;
@@ -97,7 +97,7 @@ static struct bytes file_key_before(struct walk *walk, struct bytes key)
     if (!reach_block(walk, key))
         return BYTES_NONE;
     while (!block_seek_before(&walk->block, key))
-        if (!require_sound(walk, !walk->block.rest.failed) || !walk->block.lower.len ||
+        if (!require_sound(walk, !walk->block.is_malformed) || !walk->block.lower.len ||
             !reach_block(walk, walk->block.lower))
             return BYTES_NONE;
     return block_key(&walk->block);
@@ -215,6 +215,13 @@ bool iter_seek_past(struct iter *iter, struct bytes prefix)
     return iter_seek(iter, key_bytes(&after));
 }
 
+/* Kept apart, so that the usual step is small enough to be inlined into a scan. */
+__attribute__((noinline)) static bool step_across_sources(struct walk *walk)
+{
+    step(walk);
+    return skip_deletions(walk);
+}
+
 bool iter_next(struct iter *iter)
 {
     struct walk *walk = (struct walk *)iter;
@@ -222,10 +229,11 @@ bool iter_next(struct iter *iter)
         return false;
     /* A scan of a store at rest spends its time here. */
     if (!walk->table_count && block_next(&walk->block)) {
+        /* Where the next block most often is, which its checksum will soon read whole. */
+        __builtin_prefetch(walk->block.next + BLOCK_PAGE_BYTES);
         iter->key.len = walk->block.key_len;
         iter->value = walk->block.value;
         return true;
     }
-    step(walk);
-    return skip_deletions(walk);
+    return step_across_sources(walk);
 }

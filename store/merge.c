@@ -157,7 +157,7 @@ static void merge_block(struct merge *merge)
     }
     for (; has_old; has_old = block_next(reader))
         add_entry(merge, block_key(reader), reader->value);
-    require_sound(merge, !reader->rest.failed);
+    require_sound(merge, !reader->is_malformed);
 }
 
 /* Takes the following block too if it has changes, or fits beside what is left over. */

@@ -4,7 +4,7 @@
 #include "api/filters.h"
 #include "api/params.h"
 #include "api/routes.h"
-#include "base/words.h"
+#include "base/clock.h"
 #include "query/page.h"
 #include "store/survivors.h"
 
@@ -14,9 +14,14 @@
 #define PATIENT_FIELDS "id_type,id_issuer,id_number,name,phone,address,record_number,sex,birth_date"
 #define ANONYMOUS_PATIENT_FIELDS "sex"
 
-/* A history that needs only these, and so few rows, is read on the connection's own thread. */
-#define QUICK_PARAMS "limit offset cursor labels fields order item hospital from to"
-enum { QUICK_ROWS = 200 };
+/* Most pages take less time than handing them to a worker would. So one of no more rows than this
+ * is tried on the connection's own thread, for this long. */
+enum { QUICK_ROWS = 200, QUICK_US = 1000 };
+
+struct slow_page {
+    struct scan_query query;
+    struct page_options page;
+};
 
 static enum status read_list(struct request *request, struct scan_query *query, struct error *err)
 {
@@ -34,8 +39,8 @@ static enum status read_list(struct request *request, struct scan_query *query, 
     return ST_OK;
 }
 
-static enum status respond_page(struct request *request, struct scan_query *query,
-                                const struct page_options *page, struct error *err)
+static enum status write_page(struct request *request, struct scan_query *query,
+                              const struct page_options *page, struct error *err)
 {
     struct scan *scan = NULL;
     query->rows_wanted = page->offset + page->limit + 1;
@@ -44,6 +49,28 @@ static enum status respond_page(struct request *request, struct scan_query *quer
         st = page_write(request->db, scan, query, page, &request->response.body, err);
     scan_close(scan);
     return st;
+}
+
+static enum status write_slow_page(struct request *request, struct error *err)
+{
+    struct slow_page *slow = request->state;
+    slow->query.deadline_us = request->deadline_us;
+    return write_page(request, &slow->query, &slow->page, err);
+}
+
+static enum status respond_page(struct request *request, struct scan_query *query,
+                                const struct page_options *page, struct error *err)
+{
+    if (page->offset + page->limit <= QUICK_ROWS) {
+        query->deadline_us = clock_steady_us() + QUICK_US;
+        enum status st = write_page(request, query, page, err);
+        if (st != ST_DEADLINE)
+            return st;
+        request->response.body.len = 0;
+    }
+    struct slow_page *slow = request->state = arena_alloc(&request->arena, sizeof *slow);
+    *slow = (struct slow_page){*query, *page};
+    return request_move(request, RUN_QUERY, write_slow_page);
 }
 
 static enum status respond_list(struct request *request, const struct dataset *item,
@@ -67,10 +94,11 @@ enum status attachments_get(struct request *request, struct error *err)
     return respond_list(request, schema_dataset(request->db->schema, DATASET_ATTACHMENT), err);
 }
 
-static enum status respond_history(struct request *request, struct error *err)
+enum status history_get(struct request *request, struct error *err)
 {
     struct scan_query query;
-    if (read_list(request, &query, err) != ST_OK)
+    struct page_options page;
+    if (param_page(request, &page, err) != ST_OK || read_list(request, &query, err) != ST_OK)
         return err->status;
     if (query.has_patient)
         return request_refuse(request, err, ST_BAD_REQUEST, "patient",
@@ -79,19 +107,7 @@ static enum status respond_history(struct request *request, struct error *err)
     if (param_patient(request, request->path_params[0], &query.patient, err) != ST_OK)
         return err->status;
     survivors_resolve(request->db->survivors, &query.patient);
-    return respond_page(request, &query, request->state, err);
-}
-
-enum status history_get(struct request *request, struct error *err)
-{
-    struct page_options *page = request->state = arena_alloc(&request->arena, sizeof *page);
-    if (param_page(request, page, err) != ST_OK)
-        return err->status;
-    bool is_quick = page->offset + page->limit <= QUICK_ROWS;
-    for (size_t i = 0; i < request->param_count; i++)
-        is_quick &= words_find(QUICK_PARAMS, request->params[i].name, NULL);
-    return is_quick ? respond_history(request, err)
-                    : request_move(request, RUN_QUERY, respond_history);
+    return respond_page(request, &query, &page, err);
 }
 
 enum status patients_get(struct request *request, struct error *err)

@@ -231,3 +231,12 @@ def test_the_history_command(suifang, admin):
     assert "systolic" in lines[0] and "132" in lines[-1] and "王建国" in lines[-1]
     assert suifang("history", PATIENT, "--json").json == admin.get(HISTORY).json
     assert "110199" not in suifang("history", "110199195603120017", status=1).stderr
+
+
+def test_a_whole_name_is_not_found_by_its_beginning_or_its_end(admin):
+    names = ["王", "建国", "王建", "王建国", "欧王建国", "国"]
+    admin.create_all([visit(n, name=name) for n, name in enumerate(names)])
+    for n, name in enumerate(names):
+        assert found(admin, name=name) == [id_number(n)]
+        assert found(admin, **{"name.contains": name}) == sorted(
+            id_number(m) for m, other in enumerate(names) if name in other)

@@ -306,3 +306,12 @@ def test_the_command_runs_a_statement_or_a_script(suifang):
     assert suifang(*query, "--json").json == {"columns": ["name", "age"], "rows": [["王建国", 67]]}
     stopped = suifang("sql", stdin="SELECT nothing FROM patients;\nSELECT 42;", status=1)
     assert "line 1" in stopped.stderr and stopped.stdout == ""
+
+
+def test_a_join_on_an_id_number_finds_other_documents_that_bear_it(admin):
+    join = f"""SELECT v.systolic FROM (SELECT ? AS number) wanted
+        CROSS JOIN {VISITS} v ON v.id_number = wanted.number ORDER BY 1"""
+    admin.create_all([visit(systolic=151), visit(7, systolic=152)])
+    assert rows(admin, join, [PATIENT]) == [[151]]
+    admin.create(visit(id_type="99", systolic=153))
+    assert rows(admin, join, [PATIENT]) == [[151], [153]]
