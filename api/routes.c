@@ -27,6 +27,7 @@ const struct route routes[] = {
     /* method, pattern, roles, body limit, query parameters, where it runs, handler */
     {POST, "/v1/records", WRITERS, RECORD, WRITE_PARAMS, RUN_INLINE, records_post},
     {POST, "/v1/records/batch", WRITERS, BATCH, BATCH_PARAMS, RUN_WRITE, batch_post},
+    {POST, "/v1/devices/readings", WRITERS, MIB, "", RUN_WRITE, readings_post},
 
     {GET, "/v1/patients/{patient}/records", READERS, 0, "*", RUN_INLINE, history_get},
     {GET, "/v1/patients", READERS, 0, "*", RUN_INLINE, patients_get},
@@ -101,6 +102,8 @@ const struct route routes[] = {
 
     {GET, "/v1/datasets", READERS, 0, "", RUN_INLINE, datasets_get},
     {GET, "/v1/datasets/{item}", READERS, 0, "", RUN_INLINE, dataset_get},
+    {GET, "/v1/datasets/{item}/file", READERS, 0, "", RUN_INLINE, dataset_file_get},
+    {PUT, "/v1/datasets/{item}", ADMIN, MIB, "dry_run", RUN_WRITE, dataset_put},
     {GET, "/v1/alerts", ADMIN | MONITOR, 0, "", RUN_QUERY, operator_alerts_get},
     {GET, "/metrics", ADMIN | MONITOR, 0, "", RUN_QUERY, metrics_get},
     {GET, "/healthz", PUBLIC, 0, "", RUN_INLINE, health_get},

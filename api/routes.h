@@ -31,7 +31,9 @@ extern const struct route routes[];
 extern const size_t route_count;
 
 /* One line for each file in routes/. */
-route_handler health_get, datasets_get, dataset_get;
+route_handler health_get;
+route_handler datasets_get, dataset_get, dataset_file_get, dataset_put;
+route_handler readings_post;
 route_handler shards_get, shard_split_post, shard_compact_post, shards_compact_post,
     compression_get, compression_put;
 route_handler operator_alerts_get, metrics_get;

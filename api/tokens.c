@@ -32,14 +32,53 @@ const char *role_name(enum role role)
     return names[role];
 }
 
-static void add_default(struct tokens *tokens, struct token *token, const char *name,
-                        const json_t *value)
+static struct raw keep_default(struct tokens *tokens, const char *name, const json_t *value)
 {
-    if (value && token->default_count < COUNT_OF(token->defaults))
-        token->defaults[token->default_count++] =
-            (struct raw){.kind = RAW_TEXT,
-                         .name = arena_copy(&tokens->texts, bytes_of(name)),
-                         .text = arena_copy(&tokens->texts, json_bytes(value))};
+    return (struct raw){.kind = RAW_TEXT,
+                        .name = arena_copy(&tokens->texts, bytes_of(name)),
+                        .text = arena_copy(&tokens->texts, json_bytes(value))};
+}
+
+/* The hospital, and then the binding's own. Returns how many. */
+static size_t keep_defaults(struct tokens *tokens, const json_t *hospital, const json_t *binding,
+                            struct raw defaults[TOKEN_MAX_DEFAULTS])
+{
+    size_t count = 0;
+    if (hospital)
+        defaults[count++] = keep_default(tokens, "hospital", hospital);
+    const char *name = NULL;
+    json_t *value = NULL;
+    json_object_foreach(json_object_get(binding, "defaults"), name, value)
+    {
+        if (count < TOKEN_MAX_DEFAULTS)
+            defaults[count++] = keep_default(tokens, name, value);
+    }
+    return count;
+}
+
+static bool read_patient(const json_t *binding, struct patient_key *patient)
+{
+    return hex_decode(patient->bytes, PATIENT_BYTES,
+                      json_bytes(json_object_get(binding, "patient")));
+}
+
+static void fill_users(struct tokens *tokens, const json_t *document, struct token *token)
+{
+    const char *slot = NULL;
+    json_t *binding = NULL;
+    json_object_foreach(json_object_get(document, "users"), slot, binding)
+    {
+        struct token_user *user = arena_alloc(&tokens->texts, sizeof *user);
+        int64_t number = 0;
+        if (!words_read_integer(slot, 0, UINT8_MAX, &number) ||
+            !read_patient(binding, &user->patient))
+            continue;
+        user->slot = (int)number;
+        user->default_count =
+            keep_defaults(tokens, json_object_get(document, "hospital"), binding, user->defaults);
+        user->next = token->users;
+        token->users = user;
+    }
 }
 
 static void fill_token(struct tokens *tokens, const json_t *document, struct token *token)
@@ -49,17 +88,11 @@ static void fill_token(struct tokens *tokens, const json_t *document, struct tok
         token->caller.role = ROLE_ADMIN + role;
     token->caller.author = (uint32_t)json_integer_value(json_object_get(document, "id"));
     token->caller.shared_history = json_is_true(json_object_get(document, "shared_history"));
-    if (token->caller.role == ROLE_DEVICE &&
-        !hex_decode(token->caller.patient.bytes, PATIENT_BYTES,
-                    json_bytes(json_object_get(document, "patient"))))
-        token->caller.role = ROLE_NONE;
-
-    add_default(tokens, token, "hospital", json_object_get(document, "hospital"));
+    token->has_patient = read_patient(document, &token->caller.patient);
+    fill_users(tokens, document, token);
+    token->default_count =
+        keep_defaults(tokens, json_object_get(document, "hospital"), document, token->defaults);
     token->hospital = token->defaults[0].text;
-    const char *name = NULL;
-    json_t *value = NULL;
-    json_object_foreach(json_object_get(document, "defaults"), name, value)
-        add_default(tokens, token, name, value);
 
     token->expires_ms = json_integer_value(json_object_get(document, "expires_ms"));
     int64_t rate = json_integer_value(json_object_get(document, "rate_limit"));
@@ -199,6 +232,10 @@ static enum status decide_revocation(void *context, struct txn *txn, struct erro
         return st;
     json_object_set_new(revocation->document, "revoked_ms", json_integer(clock_now_ms()));
     json_object_del(revocation->document, "defaults"); /* they hold an ID number */
+    const char *slot = NULL;
+    json_t *binding = NULL;
+    json_object_foreach(json_object_get(revocation->document, "users"), slot, binding)
+        json_object_del(binding, "defaults");
     catalogue_put(txn, TOKEN_KIND, name, revocation->document);
     return ST_OK;
 }

@@ -8,6 +8,7 @@
  *     rate_limit                          requests a second, unless an admin's
  *     hospital, shared_history            a clinic's; a device has the first
  *     patient, defaults                   a device's: the handle, and the fields that it leaves out
+ *     users                               a shared cuff's: those two for each user's number
  *
  * Threads: any.
  */
@@ -26,12 +27,25 @@
 enum { TOKEN_SECRET_SIZE = 68 }; /* with its NUL */
 enum { TOKEN_DEFAULT_RATE = 2000, TOKEN_MAX_RATE = 1000000, TOKEN_BURST_S = 30 };
 
+enum { TOKEN_MAX_DEFAULTS = 5 };
+
+/* One of the people who share a cuff. */
+struct token_user {
+    int slot;
+    struct patient_key patient;
+    struct raw defaults[TOKEN_MAX_DEFAULTS];
+    size_t default_count;
+    const struct token_user *next;
+};
+
 /* Lasts until tokens_close. */
 struct token {
     struct caller caller;  /* but for the hospital's key, which follows the register */
     struct bytes hospital; /* nothing unless it is bound to one */
-    struct raw defaults[5];
+    struct raw defaults[TOKEN_MAX_DEFAULTS];
     size_t default_count;
+    bool has_patient; /* a device may have only `users` */
+    const struct token_user *users;
     int64_t expires_ms;
     int64_t interval_ns;           /* between requests at its rate; 0 for no limit */
     _Atomic int64_t paid_until_ns; /* when its requests so far would have ended, at that rate */

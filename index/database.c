@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "index/datasets.h"
 #include "index/indexes.h"
 #include "index/statistics.h"
 #include "store/survivors.h"
@@ -15,6 +16,8 @@ enum status database_open(const struct store_options *options, struct database *
     enum status st = store_open(options, &opened->store, err);
     if (st == ST_OK)
         st = survivors_open(opened->store, &opened->survivors, err);
+    if (st == ST_OK)
+        st = datasets_load(opened, err);
     if (st == ST_OK)
         st = indexes_open(opened, err);
     if (st != ST_OK) {

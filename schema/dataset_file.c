@@ -96,7 +96,7 @@ static void enter_field(struct dataset *dataset, const struct field *field)
 
 static enum status check_own_field(const struct dataset_reader *reader, const struct field *field)
 {
-    static const char *const reserved[] = {"id", "patient", "version", "from", "to"};
+    static const char *const reserved[] = {"id", "patient", "version", "age", "from", "to"};
     for (size_t i = 0; i < COUNT_OF(reserved); i++)
         if (!strcmp(field->name, reserved[i]))
             return INVALID(reader, "that name is reserved");

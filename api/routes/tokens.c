@@ -25,6 +25,16 @@ static void copy_time(const struct request *request, const json_t *document, con
     buffer_free(&text);
 }
 
+static json_t *describe_users(json_t *users)
+{
+    json_t *handles = json_object();
+    const char *slot = NULL;
+    json_t *binding = NULL;
+    json_object_foreach(users, slot, binding)
+        json_object_set(handles, slot, json_object_get(binding, "patient"));
+    return handles;
+}
+
 static json_t *describe(const struct request *request, const json_t *document)
 {
     static const char *const shown[] = {"id",      "role",           "name",      "hospital",
@@ -33,6 +43,9 @@ static json_t *describe(const struct request *request, const json_t *document)
     for (size_t i = 0; i < COUNT_OF(shown); i++)
         if (json_object_get(document, shown[i]))
             json_object_set(description, shown[i], json_object_get(document, shown[i]));
+    if (json_object_get(document, "users"))
+        json_object_set_new(description, "users",
+                            describe_users(json_object_get(document, "users")));
     copy_time(request, document, "created_ms", description, "created");
     copy_time(request, document, "expires_ms", description, "expires");
     copy_time(request, document, "revoked_ms", description, "revoked");
@@ -47,6 +60,7 @@ static void release_document(void *document)
 /* The body's members, less the role. */
 struct wanted {
     const char *name, *hospital, *patient, *expires;
+    json_t *users;
     bool shared_history;
     int64_t rate_limit;
 };
@@ -66,8 +80,8 @@ static enum status read_wanted(struct request *request, enum role *role, struct 
 {
     json_t *body = NULL;
     const char *role_text = NULL;
-    if (body_object(request, "role name hospital patient shared_history expires rate_limit", &body,
-                    err) != ST_OK ||
+    if (body_object(request, "role name hospital patient users shared_history expires rate_limit",
+                    &body, err) != ST_OK ||
         member_text(request, body, "role", &role_text, err) != ST_OK ||
         member_text(request, body, "name", &wanted->name, err) != ST_OK ||
         member_text(request, body, "hospital", &wanted->hospital, err) != ST_OK ||
@@ -85,10 +99,16 @@ static enum status read_wanted(struct request *request, enum role *role, struct 
         return request_refuse(request, err, ST_INVALID, "name", "name is over %d bytes",
                               NAME_MAX_BYTES);
 
+    wanted->users = json_object_get(body, "users");
+    if (json_is_null(wanted->users))
+        wanted->users = NULL;
+
     /* A binding that would be ignored must not look as if it narrowed the token. */
     if (check_binding(request, *role, "hospital", wanted->hospital, CLINIC | DEVICE,
                       CLINIC | DEVICE, err) != ST_OK ||
-        check_binding(request, *role, "patient", wanted->patient, DEVICE, DEVICE, err) != ST_OK ||
+        check_binding(request, *role, "patient", wanted->patient, wanted->users ? 0 : DEVICE,
+                      DEVICE, err) != ST_OK ||
+        check_binding(request, *role, "users", wanted->users, 0, DEVICE, err) != ST_OK ||
         check_binding(request, *role, "shared_history", wanted->shared_history, 0, CLINIC, err) !=
             ST_OK)
         return err->status;
@@ -175,6 +195,31 @@ static enum status set_patient(struct request *request, const char *text, json_t
     return ST_OK;
 }
 
+static enum status set_users(struct request *request, json_t *users, json_t *document,
+                             struct error *err)
+{
+    static const char rule[] = "users must be an object of patients by number, from 0 to 255";
+    if (!json_object_size(users))
+        return request_refuse(request, err, ST_INVALID, "users", "%s", rule);
+    json_t *bindings = json_object();
+    json_object_set_new(document, "users", bindings);
+    const char *slot = NULL;
+    json_t *patient = NULL;
+    json_object_foreach(users, slot, patient)
+    {
+        /* One spelling for each number, so that none is bound twice. */
+        int64_t number = 0;
+        if (!words_read_integer(slot, 0, UINT8_MAX, &number) || !json_is_string(patient) ||
+            strcmp(slot, arena_printf(&request->arena, "%d", (int)number)) != 0)
+            return request_refuse(request, err, ST_INVALID, "users", "%s", rule);
+        json_t *binding = json_object();
+        json_object_set_new(bindings, slot, binding);
+        if (set_patient(request, json_string_value(patient), binding, err) != ST_OK)
+            return error_prefix(err, "user %s", slot);
+    }
+    return ST_OK;
+}
+
 /* A date, a month or a year lasts to its end. */
 static enum status set_expiry(struct request *request, const char *text, json_t *document,
                               struct error *err)
@@ -208,6 +253,7 @@ enum status tokens_post(struct request *request, struct error *err)
     char secret[TOKEN_SECRET_SIZE];
     if ((wanted.hospital && set_hospital(request, wanted.hospital, document, err) != ST_OK) ||
         (wanted.patient && set_patient(request, wanted.patient, document, err) != ST_OK) ||
+        (wanted.users && set_users(request, wanted.users, document, err) != ST_OK) ||
         (wanted.expires && set_expiry(request, wanted.expires, document, err) != ST_OK) ||
         tokens_create(request->api->tokens, document, secret, err) != ST_OK)
         return err->status;

@@ -13,6 +13,21 @@ static void show_created(const json_t *token)
     output_line(stdout, "%s", secret ? secret : "");
 }
 
+static enum status add_users(struct invocation *invocation, json_t *grant, struct error *err)
+{
+    const char *text = NULL;
+    for (size_t i = 0; (text = option_nth(invocation, "user", i)); i++) {
+        size_t digits = strspn(text, "0123456789");
+        if (!i)
+            json_object_set_new(grant, "users", json_object());
+        json_t *users = json_object_get(grant, "users");
+        if (text[digits] != '=' || json_object_getn(users, text, digits) ||
+            json_object_setn_new(users, text, digits, json_string(text + digits + 1)) != 0)
+            return command_misused(invocation, err, "--user takes N=PATIENT, once for each N");
+    }
+    return ST_OK;
+}
+
 static enum status create(struct invocation *invocation, struct error *err)
 {
     static const char *const texts[] = {"role", "name", "hospital", "patient", "expires"};
@@ -32,6 +47,10 @@ static enum status create(struct invocation *invocation, struct error *err)
         if (option_text(invocation, texts[i]))
             json_object_set_new(call.json, texts[i],
                                 json_string(option_text(invocation, texts[i])));
+    if (add_users(invocation, call.json, err) != ST_OK) {
+        call_free(&call);
+        return err->status;
+    }
     if (option_text(invocation, "shared-history"))
         json_object_set_new(call.json, "shared_history", json_true());
     if (rate)
@@ -43,7 +62,7 @@ static enum status create(struct invocation *invocation, struct error *err)
 static void show_list(const json_t *reply)
 {
     output_rows(json_object_get(reply, "tokens"),
-                "id role name hospital patient shared_history created expires revoked");
+                "id role name hospital patient users shared_history created expires revoked");
 }
 
 static enum status list(struct invocation *invocation, struct error *err)
@@ -81,6 +100,7 @@ const struct command token_create_command = {
             {"role", "ROLE", .help = "admin, clinic, device, analyst or monitor"},
             {"hospital", "HOSPITAL", .help = "a clinic's or a device's hospital"},
             {"patient", "PATIENT", .help = "a device's patient: a resident ID number or a handle"},
+            {"user", "N=PATIENT", .help = "the patient of a shared cuff's user N", .repeats = true},
             {"shared-history", .help = "let a clinic read its patients' records from elsewhere"},
             {"name", "TEXT", .help = "a label, to know the token by in the list"},
             {"expires", "WHEN", .help = "the last day, or the time, that it works"},
