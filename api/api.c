@@ -4,6 +4,7 @@
 
 #include "api/monitor/monitor.h"
 #include "api/pool.h"
+#include "api/sign_in.h"
 #include "api/tokens.h"
 #include "base/log.h"
 #include "base/thread.h"
@@ -44,6 +45,7 @@ enum status api_open(const struct store_options *options, struct api **opened, s
     /* Damage must not keep the store from being opened and checked. */
     if (attachments_sweep(api->db, NULL, err) != ST_OK)
         log_message(LOG_WARNING, "could not sweep the attachments: %s", err->message);
+    api->sign_in = sign_in_new(api->db->store);
     api->imports = imports_new(api->db, &api->stopping);
     api->balancer = balancer_new(api->db->store, &api->stopping);
     api->monitor = monitor_new(api->db->store, &api->stopping);
@@ -62,6 +64,7 @@ void api_close(struct api *api)
     rulebook_close(api->rulebook);
     monitor_free(api->monitor);
     balancer_free(api->balancer);
+    sign_in_free(api->sign_in);
     tokens_close(api->tokens);
     database_close(api->db);
     free(api);

@@ -9,6 +9,8 @@
 struct api {
     struct database *db;
     struct tokens *tokens;
+    struct sign_in *sign_in;
+    const char *address; /* as https://host:port, set before a server starts; otherwise NULL */
     struct balancer *balancer;
     struct monitor *monitor;
     struct rulebook *rulebook;

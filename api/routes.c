@@ -31,6 +31,7 @@ const struct route routes[] = {
 
     {GET, "/v1/patients/{patient}/records", READERS, 0, "*", RUN_INLINE, history_get},
     {GET, "/v1/patients", READERS, 0, "*", RUN_INLINE, patients_get},
+    {POST, "/v1/patients/search", EDITORS, DOCUMENT, "", RUN_QUERY, patient_search_post},
     {GET, "/v1/records", READERS, 0, "*", RUN_INLINE, records_get},
     {GET, "/v1/records/{id}", READERS, 0, "fields labels", RUN_INLINE, record_get},
     {GET, "/v1/records/{id}/versions", READERS, 0, "labels", RUN_QUERY, record_versions_get},
@@ -91,6 +92,7 @@ const struct route routes[] = {
     {GET, "/v1/tokens/self", ANY_TOKEN, 0, "", RUN_INLINE, token_self_get},
     {GET, "/v1/tokens", ADMIN, 0, "", RUN_QUERY, tokens_get},
     {POST, "/v1/tokens", ADMIN, DOCUMENT, "", RUN_WRITE, tokens_post},
+    {POST, "/v1/tokens/links", ADMIN, 0, "", RUN_INLINE, sign_in_link_post},
     {DELETE, "/v1/tokens/{id}", ADMIN, 0, "", RUN_WRITE, token_delete},
 
     {GET, "/v1/shards", ADMIN, 0, "", RUN_QUERY, shards_get},
@@ -108,6 +110,10 @@ const struct route routes[] = {
     {GET, "/metrics", ADMIN | MONITOR, 0, "", RUN_QUERY, metrics_get},
     {GET, "/healthz", PUBLIC, 0, "", RUN_INLINE, health_get},
     {GET, "/openapi.json", PUBLIC, 0, "", RUN_INLINE, openapi_get},
+
+    {GET, "/", PUBLIC, 0, "*", RUN_INLINE, console_get},
+    {GET, "/web/{folder}/{file}", PUBLIC, 0, "", RUN_INLINE, console_file_get},
+    {POST, "/sign-in", PUBLIC, KIB, "", RUN_INLINE, sign_in_post},
 };
 
 const size_t route_count = COUNT_OF(routes);

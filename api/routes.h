@@ -38,6 +38,8 @@ route_handler shards_get, shard_split_post, shard_compact_post, shards_compact_p
     compression_get, compression_put;
 route_handler operator_alerts_get, metrics_get;
 route_handler openapi_get;
+route_handler console_get, console_file_get, sign_in_post, sign_in_link_post;
+route_handler patient_search_post;
 route_handler records_post;
 route_handler batch_post;
 route_handler record_put, record_delete, record_versions_get;

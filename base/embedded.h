@@ -5,7 +5,7 @@
 
 /* A table of these ends with a NULL name. */
 struct embedded_file {
-    const char *name; /* without its folder */
+    const char *name; /* without its folder, unless embedded WITH_FOLDER */
     struct bytes content;
 };
 #endif

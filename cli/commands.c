@@ -4,6 +4,7 @@
 /* clang-format off */
 const struct command *const commands[] = {
     &serve_command,
+    &console_command,
     &import_command,
     &imports_command,
     &imports_show_command,

@@ -7,6 +7,7 @@ extern const struct command *const commands[]; /* ends with NULL */
 
 /* One line for each file in commands/. */
 extern const struct command serve_command;
+extern const struct command console_command;
 extern const struct command import_command;
 extern const struct command imports_command, imports_show_command, imports_undo_command;
 extern const struct command export_command, template_command;

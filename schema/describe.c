@@ -15,9 +15,10 @@ static json_t *describe_codes(const struct code_table *table)
     json_t *list = json_array();
     for (size_t i = 0; i < table->count; i++) {
         const struct bytes *text = table->codes[i].text;
-        json_array_append_new(list, json_pack("{s:o s:o s:o}", "code", json_of_bytes(text[0]), "zh",
-                                              json_of_bytes(text[LABELS_ZH]), "en",
-                                              json_of_bytes(text[LABELS_EN])));
+        json_array_append_new(list, json_pack("{s:o s:o s:o s:o*}", "code", json_of_bytes(text[0]),
+                                              "zh", json_of_bytes(text[LABELS_ZH]), "en",
+                                              json_of_bytes(text[LABELS_EN]), "alone",
+                                              table->codes[i].alone ? json_true() : NULL));
     }
     return list;
 }

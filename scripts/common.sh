@@ -35,6 +35,14 @@ install_packages() {
         -o DPkg::Lock::Timeout=300 --no-install-recommends "${missing[@]}" >&2
 }
 
+# The console's linters and browser driver. Any Node.js from 18 on will do.
+install_node_modules() {
+    command -v npm >/dev/null || install_packages node
+    [[ node_modules/.package-lock.json -nt package-lock.json ]] && return
+    step "Installing the console's tools from npm"
+    npm ci --ignore-scripts --no-audit --no-fund >&2
+}
+
 # configure FOLDER: the folder's name says how it is built.
 configure() {
     local options=(-DCMAKE_BUILD_TYPE=Debug -DSUIFANG_TESTS=ON)

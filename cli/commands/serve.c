@@ -6,6 +6,7 @@
 #include "api/http/listener.h"
 #include "api/http/server.h"
 #include "api/monitor/request_log.h"
+#include "api/sign_in.h"
 #include "api/tokens.h"
 #include "base/file.h"
 #include "base/log.h"
@@ -134,6 +135,18 @@ static enum status open_listener(struct invocation *invocation, struct listener 
     return st;
 }
 
+static void announce(struct invocation *invocation, struct api *api)
+{
+    printf("listening on %s\n", api->address);
+    if (option_text(invocation, "link")) {
+        char code[SIGN_IN_CODE_SIZE];
+        sign_in_issue(api->sign_in, code);
+        printf("the console opens once, within %d minutes, at %s" SIGN_IN_FRAGMENT "%s\n",
+               SIGN_IN_CODE_SECONDS / 60, api->address, code);
+    }
+    fflush(stdout);
+}
+
 static enum status serve(struct invocation *invocation, struct error *err)
 {
     /* Blocked from the start, so that one which comes while the store opens is still a clean stop.
@@ -164,8 +177,11 @@ static enum status serve(struct invocation *invocation, struct error *err)
     if (monitoring.webhook)
         remote_start();
     enum status st = api_open(&invocation->store, &api, err);
-    if (st == ST_OK)
+    if (st == ST_OK) {
+        api->address = arena_printf(&invocation->arena, "%s://%s",
+                                    options.tls_key ? "https" : "http", listener.address);
         st = tokens_provide_admin(api->tokens, err);
+    }
     if (st == ST_OK)
         st = balancer_start(api->balancer, &balancing, err);
     if (st == ST_OK)
@@ -177,8 +193,7 @@ static enum status serve(struct invocation *invocation, struct error *err)
     else
         close(listener.fd);
     if (st == ST_OK) {
-        printf("listening on %s://%s\n", options.tls_key ? "https" : "http", listener.address);
-        fflush(stdout);
+        announce(invocation, api);
         sigwait(&stops, &(int){0});
         log_message(LOG_INFO, "stopping");
     }
@@ -192,13 +207,14 @@ static enum status serve(struct invocation *invocation, struct error *err)
 
 const struct command serve_command = {
     .name = "serve",
-    .summary = "serve the HTTP API",
+    .summary = "serve the HTTP API and the web console",
     .details = "The first start writes an admin token to admin.token in the data folder. Other\n"
                "commands on that folder go through the server while it runs. SIGTERM or Ctrl-C\n"
                "stops it once the writes in hand are stored.",
     .options =
         (const struct command_option[]){
             {"listen", "HOST:PORT", .help = "where to listen (default " DEFAULT_ADDRESS ")"},
+            {"link", .help = "print a link that opens the web console once, as an admin"},
             {"tls-cert", "FILE", .help = "serve HTTPS with this PEM certificate chain"},
             {"tls-key", "FILE", .help = "its PEM private key"},
             {"behind-proxy", .help = "allow plain HTTP beyond loopback: a proxy in front ends TLS"},

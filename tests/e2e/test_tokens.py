@@ -37,7 +37,8 @@ def test_the_policy_itself(anonymous):
     for method, pattern, operation in operations(anonymous):
         route, roles = f"{method} {pattern}", operation["x-roles"]
         if operation.get("security") == []:
-            assert method == "GET" and not pattern.startswith("/v1"), route
+            assert method == "GET" or pattern == "/sign-in", route
+            assert not pattern.startswith("/v1"), route
             continue
         if "device" in roles:
             assert method == "POST" or pattern == SELF, route

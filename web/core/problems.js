@@ -1,0 +1,81 @@
+// What went wrong, in the reader's language. The API speaks English, and gives stable codes.
+import {Problem} from './api.js';
+import {unitOf} from './format.js';
+import {language, say, t} from './language.js';
+
+const OWN_PROBLEMS = {
+  offline: ['连接不上服务器，请检查网络后重试。', 'The server cannot be reached. Check the network, then try again.'],
+  machine_token: ['血压计或监控系统的令牌不能用于登录。', 'A device’s or a monitor’s token cannot sign in here.'],
+  import_failed: ['导入未能完成。', 'The import could not finish.'],
+  no_reason: ['请填写更正原因。', 'Give a reason for the correction.'],
+};
+
+/** @type {Record<number, string[]>} */
+const STATUSES = {
+  400: ['请求有误。', 'The request could not be understood.'],
+  401: ['令牌或链接无效、已过期或已撤销。', 'The token or link is unknown, expired or revoked.'],
+  403: ['当前账号无权进行此操作。', 'Your role may not do this.'],
+  404: ['没有找到，或当前账号无权查看。', 'It does not exist, or you may not see it.'],
+  409: ['与已有内容冲突。', 'It conflicts with what is stored.'],
+  412: ['这条记录已被修改，请重新打开后再试。', 'The record has changed meanwhile. Open it again.'],
+  413: ['内容太大。', 'It is too large.'],
+  415: ['不支持这种文件。', 'This kind of file is not accepted.'],
+  422: ['填写的内容有误。', 'Something in it is not valid.'],
+  429: ['操作太频繁，请稍后再试。', 'Too many requests. Try again shortly.'],
+  503: ['服务器正忙，请稍后再试。', 'The server is busy. Try again shortly.'],
+  504: ['查询超时，请缩小范围。', 'The query took too long. Narrow it.'],
+  507: ['服务器磁盘已满，请联系管理员。', 'The server’s disk is full. Tell an admin.'],
+};
+
+/** @type {Record<string, string>} */
+const FINDINGS = {
+  ambiguous_code: '可作多种理解，请写明选项名称',
+  ambiguous_date: '无法确定日和月的顺序',
+  before_birth: '早于患者的出生日期',
+  before_time: '不能早于本次记录的日期',
+  check_digit: '校验位不符，请与身份证核对',
+  clock_reset: '设备的时钟可能被重置过',
+  conflict: '同一患者、机构和时间已有不同的记录',
+  contradictory: '“无”与其他选项同时被选中',
+  contradicts_id: '与身份证号不一致',
+  control_character: '含有不可见的控制字符',
+  damaged_by_spreadsheet: '号码的末几位已被电子表格改掉，请按文本重新录入',
+  differs: '与已保存的记录不同',
+  error_cell: '单元格是公式错误',
+  in_the_future: '不能晚于今天',
+  invalid_id: '不是有效的证件号码',
+  name_differs: '与该患者已登记的姓名不同',
+  not_a_date: '不是有效的日期，请写成 2024-03-05',
+  not_a_number: '请填写数字',
+  not_above: '应高于舒张压，是否填反了？',
+  not_yes_or_no: '请填写“有”或“无”',
+  out_of_range: '超出可能的范围',
+  required: '必须填写',
+  too_long: '内容太长',
+  too_many: '条目太多',
+  unknown_code: '不是可选的值',
+};
+
+/** @param {Finding} finding @param {Field} [field] */
+export function findingText({code, message}, field) {
+  if (code === 'out_of_range' && field?.max !== undefined) {
+    const {min, max} = field;
+    return t(`应在 ${min} 至 ${max} ${unitOf(field)} 之间`, message);
+  }
+  return language === 'zh' ? (FINDINGS[code] ?? message) : message;
+}
+
+/** A plain sentence, and the server's own words. @param {unknown} error */
+export function explain(error) {
+  if (!(error instanceof Problem)) {
+    reportError(error);
+    return {summary: t('页面出错了。', 'The page has failed.'), detail: String(error)};
+  }
+  const {code, detail = '', hint} = error.body;
+  const [zh, en] = STATUSES[error.status] ?? ['服务器出错了。', 'The server has failed.'];
+  const sentence = detail && `${detail[0].toUpperCase()}${detail.slice(1)}.`;
+  return {
+    summary: code in OWN_PROBLEMS ? say(OWN_PROBLEMS, code) : t(zh, en),
+    detail: [sentence, hint].filter(Boolean).join(' '),
+  };
+}

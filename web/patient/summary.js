@@ -1,0 +1,79 @@
+// How a patient is shown wherever one appears. Every colour comes with words.
+import {dotted, NOTHING, pressure, valueText} from '../core/format.js';
+import {say, t} from '../core/language.js';
+import {href} from '../core/router.js';
+import {DEFAULT_ITEM, fieldOf, hasRole, hospitalName, isCritical} from '../core/session.js';
+import {h} from '../ui/dom.js';
+import {column} from '../ui/table.js';
+import {aside, badge, link} from '../ui/widgets.js';
+
+const ALERTS = {
+  critical: ['危急血压', 'Critical pressure'],
+  referral: ['建议转诊', 'Referral advised'],
+  revisit: ['需要复诊', 'Revisit due'],
+};
+
+const REASONS = {
+  pressure: ['血压未达标', 'Pressure off target'],
+  adverse_reaction: ['药物不良反应', 'Adverse drug reaction'],
+  complication: ['出现并发症', 'A complication'],
+};
+
+const STATUSES = {
+  active: ['在管', 'Under care'],
+  died: ['已死亡', 'Died'],
+  moved_away: ['已迁出', 'Moved away'],
+  not_enrolled: ['未纳入管理', 'Not enrolled'],
+};
+
+/** An analyst is given no names. @param {Row} patient */
+export const patientName = ({name, patient}) =>
+  name ?? `${t('患者', 'Patient')} ${patient.slice(0, 6)}`;
+
+/** @param {Row} patient */
+export const sexAndAge = ({sex, age}) =>
+  dotted(valueText(fieldOf(DEFAULT_ITEM, 'sex'), sex), age && t(`${age} 岁`, `${age} years`));
+
+/** @param {Row} patient */
+export const patientLink = (patient) =>
+  link(h('bdi', '', patientName(patient)), href(`patient/${patient.patient}`), 'name');
+
+/** @param {Row} patient */
+export const phoneLink = ({phone}) => (phone ? link(phone, `tel:${phone.replace(/[^\d+]/g, '')}`) : NOTHING);
+
+/** @param {Row} patient */
+export const statusBadge = ({status}) => badge(status === 'active' ? 'info' : 'plain', say(STATUSES, status));
+
+/** @param {Row} alert @returns {Tone} */
+export const alertTone = ({rule}) => (rule === 'critical' ? 'bad' : 'warn');
+
+/** @param {Row} alert */
+export const alertTitle = ({rule}) => say(ALERTS, rule);
+
+/** @param {Row} alert */
+export const alertReason = ({reason}) => say(REASONS, reason);
+
+/** @param {Row} alert */
+export const alertBadge = (alert) => badge(alertTone(alert), alertTitle(alert));
+
+/** @param {Row} reading */
+export function verdict(reading) {
+  if (isCritical(reading)) return badge('bad', t('▲ 危急', '▲ Critical'));
+  if (typeof reading.controlled !== 'boolean') return null;
+  return reading.controlled ? badge('good', t('达标', 'On target')) : badge('warn', t('未达标', 'Off target'));
+}
+
+/** @param {Row} patient */
+export const overdueBadge = ({days_overdue: days}) =>
+  days > 0 && badge('warn', t(`逾期 ${days} 天`, `${days} ${days === 1 ? 'day' : 'days'} overdue`));
+
+/** @param {Row} patient */
+export const dueText = (patient) => [h('span', 'figure', patient.next_due ?? NOTHING), ' ', overdueBadge(patient)];
+
+/** What every list of summaries begins with. */
+export const patientColumns = () => [
+  column(t('患者', 'Patient'), (patient) => [patientLink(patient), aside(sexAndAge(patient))], 'main'),
+  !hasRole('clinic') && column(t('机构', 'Hospital'), ({hospital}) => hospitalName(hospital)),
+  column(t('最近血压', 'Last pressure'), (patient) => [
+    h('b', 'figure', pressure(patient)), ' ', verdict(patient), aside(patient.measured?.slice(0, 10))]),
+];
