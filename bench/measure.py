@@ -17,6 +17,7 @@ class Throughput:
     requests: int
     seconds: float
     p99_ms: Optional[float]
+    longest_ms: Optional[float] = None
 
     @property
     def rate(self) -> float:

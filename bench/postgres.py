@@ -67,6 +67,10 @@ class Database:
     def count(self) -> int:
         return int(self.execute(f"SELECT count(*) FROM {TABLE}"))
 
+    def table_bytes(self) -> int:
+        """With its indexes."""
+        return int(self.execute(f"SELECT pg_total_relation_size('{TABLE}')"))
+
     def timings(self, query: str, count: int) -> list[float]:
         output = self.execute("\\timing on\n" + f"{query};\n" * count)
         return [float(ms) / 1000 for ms in re.findall(r"^Time: ([\d.]+) ms", output, re.M)]

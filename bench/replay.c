@@ -194,7 +194,9 @@ int main(int argc, char **argv)
 
     qsort(run.latencies_us, run.answered, sizeof *run.latencies_us, compare_latencies);
     int64_t p99_us = run.latencies_us[run.answered * 99 / 100];
-    printf("{\"requests\": %zu, \"seconds\": %f, \"p99_ms\": %f, \"next_stamp\": %ld}\n",
-           run.answered, (double)elapsed_us / 1e6, (double)p99_us / 1e3, run.stamp);
+    printf("{\"requests\": %zu, \"seconds\": %f, \"p99_ms\": %f, \"longest_ms\": %f, "
+           "\"next_stamp\": %ld}\n",
+           run.answered, (double)elapsed_us / 1e6, (double)p99_us / 1e3,
+           (double)run.latencies_us[run.answered - 1] / 1e3, run.stamp);
     return 0;
 }

@@ -49,7 +49,7 @@ def sql(statement: str) -> Request:
 
 class Server:
     def __init__(self, replay: Path, data: Path, port: int) -> None:
-        self._replay, self._port = replay, port
+        self._replay, self.data, self._port = replay, data, port
         self._token = (data / "admin.token").read_text().strip()
         self._requests = data.with_name("requests")
         self._stamps = Stamps()
@@ -90,7 +90,8 @@ class Server:
                                      int(seconds * 1000), position, self._stamps.next]))
             position += result["requests"]
             self._stamps.next = result["next_stamp"]
-            return Throughput(result["requests"], result["seconds"], result["p99_ms"])
+            return Throughput(result["requests"], result["seconds"], result["p99_ms"],
+                              result["longest_ms"])
 
         return load
 
@@ -144,11 +145,11 @@ class Suifang:
         return self._scratch
 
     @contextmanager
-    def serving(self) -> Iterator[Server]:
+    def serving(self, *options: str) -> Iterator[Server]:
         """Serves a copy of the loaded store."""
         data, log = self.copy(), self.visits.folder / "serve.log"
         with log.open("w") as errors, start(
-                [self.program, "serve", "--data", data, "--listen", "127.0.0.1:0"],
+                [self.program, "serve", "--data", data, "--listen", "127.0.0.1:0", *options],
                 stdout=subprocess.PIPE, stderr=errors) as process:
             try:
                 ready = next((line for line in process.stdout or () if "listening on" in line), "")

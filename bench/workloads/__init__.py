@@ -3,7 +3,7 @@ from typing import Callable, Iterator
 
 from ..lab import Lab
 from ..results import Row
-from . import analysis, imports, indexes, reads, writes
+from . import analysis, imports, indexes, reads, shards, writes
 
 WORKLOADS: dict[str, Callable[[Lab], Iterator[Row]]] = {
     "import": imports.clean_csv,
@@ -24,4 +24,8 @@ WORKLOADS: dict[str, Callable[[Lab], Iterator[Row]]] = {
     "group-by": analysis.group_by,
     "index": indexes.builds_and_queries,
     "index-writes": indexes.write_cost,
+    "simulations": shards.simulations,
+    "skew": shards.skew,
+    "aged-size": shards.aged_size,
+    "codecs": shards.codecs,
 }

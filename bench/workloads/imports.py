@@ -34,9 +34,8 @@ def size(lab: Lab) -> Iterator[Row]:
     def each(total_bytes: int) -> Figure:
         return Figure([total_bytes / lab.visits.rows])
 
-    in_postgres = lab.postgres.loaded().execute(f"SELECT pg_total_relation_size('{TABLE}')")
     yield Row("Size on disk", "bytes a record", each(disk_bytes(lab.suifang.loaded)), {
-        POSTGRES: each(int(in_postgres)),
+        POSTGRES: each(lab.postgres.loaded().table_bytes()),
         **{peer.name: each(disk_bytes(peer.loaded)) if peer.program else None
            for peer in (lab.sqlite, lab.duckdb)}}, target=2, against=POSTGRES)
 
