@@ -60,6 +60,8 @@ endif()
 
 add_executable(replay EXCLUDE_FROM_ALL bench/replay.c)
 target_link_libraries(replay PRIVATE suifang_base)
+add_executable(simulate EXCLUDE_FROM_ALL bench/simulate.c)
+target_link_libraries(simulate PRIVATE suifang_cluster)
 
 if(SUIFANG_TESTS)
   enable_testing()
