@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "api/erasure.h"
 #include "api/monitor/monitor.h"
 #include "api/pool.h"
 #include "api/sign_in.h"
@@ -33,6 +34,7 @@ enum status api_open(const struct store_options *options, struct api **opened, s
 {
     struct api *api = mem_zeroed(1, sizeof *api);
     make_pools(api);
+    pthread_mutex_init(&api->erasing, NULL);
     enum status st = database_open(options, &api->db, err);
     if (st == ST_OK)
         st = tokens_open(api->db->store, &api->tokens, err);
@@ -47,6 +49,8 @@ enum status api_open(const struct store_options *options, struct api **opened, s
         log_message(LOG_WARNING, "could not sweep the attachments: %s", err->message);
     api->sign_in = sign_in_new(api->db->store);
     api->imports = imports_new(api->db, &api->stopping);
+    if (erasure_resume(api, err) != ST_OK)
+        log_message(LOG_WARNING, "could not finish erasing: %s", err->message);
     api->balancer = balancer_new(api->db->store, &api->stopping);
     api->monitor = monitor_new(api->db->store, &api->stopping);
     *opened = api;

@@ -2,6 +2,7 @@
  * Threads: any. */
 #ifndef API_API_H
 #define API_API_H
+#include <pthread.h>
 #include <stdatomic.h>
 
 #include "api/request.h"
@@ -15,6 +16,7 @@ struct api {
     struct monitor *monitor;
     struct rulebook *rulebook;
     struct imports *imports;
+    pthread_mutex_t erasing; /* held through an erasure */
     struct pool *pools[RUN_KINDS];
     atomic_bool stopping;   /* long work looks at this now and then, and gives up */
     atomic_size_t buffered; /* bytes of request and response bodies now in memory */

@@ -13,7 +13,9 @@ static const struct {
     {export_get, AUDIT_EXPORT},        {import_rejects_get, AUDIT_EXPORT},
     {backup_post, AUDIT_EXPORT},       {imports_post, AUDIT_IMPORT},
     {import_files_post, AUDIT_IMPORT}, {import_run_post, AUDIT_IMPORT},
-    {import_undo_post, AUDIT_UNDO},
+    {import_undo_post, AUDIT_UNDO},    {patient_delete, AUDIT_ERASE},
+    {restriction_put, AUDIT_RESTRICT}, {erasure_delete, AUDIT_LIFT},
+    {restriction_delete, AUDIT_LIFT},
 };
 
 static enum audit_action action_of(const struct route *route)

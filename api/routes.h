@@ -55,6 +55,8 @@ route_handler stats_get;
 route_handler sql_post;
 route_handler check_post;
 route_handler audit_get;
+route_handler patient_delete, erasure_delete, restriction_put, restriction_delete,
+    withheld_list_get;
 route_handler backup_post;
 route_handler tokens_post, tokens_get, token_delete, token_self_get;
 route_handler patient_get, report_get, report_patients_get, overdue_get, alerts_get, rules_get,

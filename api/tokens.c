@@ -12,6 +12,7 @@
 #include "schema/json.h"
 #include "store/catalogue.h"
 #include "store/hospitals.h"
+#include "store/patient.h"
 #include "store/vault.h"
 
 #define SECRET_PREFIX "sf_" /* lets a scanner for leaked secrets know one */
@@ -250,6 +251,43 @@ enum status tokens_revoke(struct tokens *tokens, uint32_t id, json_t **document,
         *document = revocation.document;
     else
         json_decref(revocation.document);
+    return st;
+}
+
+static bool mentions(const json_t *document, const json_t *handle)
+{
+    struct buffer text = {0};
+    json_write(&text, document);
+    bool found = strstr(buffer_text(&text), json_string_value(handle));
+    buffer_free(&text);
+    return found;
+}
+
+static enum status revoke_and_unname(struct tokens *tokens, uint32_t id, struct error *err)
+{
+    json_t *document = NULL;
+    if (tokens_revoke(tokens, id, &document, err) != ST_OK)
+        return err->status;
+    json_object_del(document, "name");
+    enum status st = catalogue_save(tokens->store, TOKEN_KIND, CATALOGUE_NUMBER(id), document, err);
+    json_decref(document);
+    return st;
+}
+
+enum status tokens_forget_patient(struct tokens *tokens, const struct patient_key *patient,
+                                  struct error *err)
+{
+    json_t *documents = NULL;
+    json_t *handle = patient_handle(patient);
+    enum status st = catalogue_list(tokens->store, TOKEN_KIND, &documents, err);
+    for (size_t i = 0; st == ST_OK && i < json_array_size(documents); i++) {
+        const json_t *document = json_array_get(documents, i);
+        if (mentions(document, handle))
+            st = revoke_and_unname(
+                tokens, (uint32_t)json_integer_value(json_object_get(document, "id")), err);
+    }
+    json_decref(handle);
+    json_decref(documents);
     return st;
 }
 

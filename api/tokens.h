@@ -72,6 +72,10 @@ MUST_CHECK enum status tokens_create(struct tokens *tokens, json_t *document,
 MUST_CHECK enum status tokens_revoke(struct tokens *tokens, uint32_t id, json_t **document,
                                      struct error *err);
 
+/* Revokes every token whose document holds the patient's handle, and drops its name. */
+MUST_CHECK enum status tokens_forget_patient(struct tokens *tokens,
+                                             const struct patient_key *patient, struct error *err);
+
 /* Writes a new admin token to admin.token in the data folder, unless that file exists. */
 MUST_CHECK enum status tokens_provide_admin(struct tokens *tokens, struct error *err);
 #endif

@@ -15,6 +15,8 @@ extern const struct command hospital_list_command, hospital_add_command, hospita
     hospital_unalias_command, hospital_join_command, hospital_unjoin_command;
 extern const struct command history_command;
 extern const struct command audit_command;
+extern const struct command erase_command, erase_lift_command, restrict_command,
+    restrict_lift_command, withheld_command;
 extern const struct command sql_command;
 extern const struct command index_create_command, index_list_command, index_rebuild_command,
     index_drop_command;

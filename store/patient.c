@@ -4,6 +4,7 @@
 
 #include "base/decoder.h"
 #include "schema/codec.h"
+#include "schema/json.h"
 
 enum {
     STATE_KEY_BYTES = 1 + PATIENT_BYTES,
@@ -16,6 +17,20 @@ void patient_key_of(struct vault *vault, const struct record *record, struct pat
     codec_encode_document(record, &document);
     vault_hash(vault, HASH_PATIENT, buffer_bytes(&document), key->bytes, PATIENT_BYTES);
     buffer_free(&document);
+}
+
+json_t *patient_handle(const struct patient_key *key)
+{
+    char handle[2 * PATIENT_BYTES];
+    hex_encode(handle, KEY_BYTES(key));
+    return json_stringn(handle, sizeof handle);
+}
+
+enum status patient_read_handle(const json_t *handle, struct patient_key *key, struct error *err)
+{
+    if (hex_decode(key->bytes, PATIENT_BYTES, json_bytes(handle)))
+        return ST_OK;
+    return error_set(err, ST_DAMAGED, "a patient's handle in the catalogue is malformed");
 }
 
 static struct spelling *next_spelling(struct patient *patient, struct arena *arena)

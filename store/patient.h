@@ -6,6 +6,8 @@
  */
 #ifndef STORE_PATIENT_H
 #define STORE_PATIENT_H
+#include <jansson.h>
+
 #include "base/arena.h"
 #include "schema/record.h"
 #include "store/commit.h"
@@ -34,6 +36,11 @@ struct patient {
 
 /* The key of the patient whose identity document is in `record`. */
 void patient_key_of(struct vault *vault, const struct record *record, struct patient_key *key);
+
+/* A key as the text that users and the catalogue see. The caller owns the handle. */
+json_t *patient_handle(const struct patient_key *key);
+MUST_CHECK enum status patient_read_handle(const json_t *handle, struct patient_key *key,
+                                           struct error *err);
 
 /* Seeks the patient, and leaves `iter` at what follows: its first row, if it has one. Parts are
  * held by `arena`. Damage fails the view. */

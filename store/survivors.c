@@ -5,8 +5,8 @@
 #include <stdlib.h>
 
 #include "base/map.h"
-#include "schema/json.h"
 #include "store/catalogue.h"
+#include "store/patient.h"
 
 struct survivors {
     struct store *store;
@@ -25,14 +25,6 @@ static void remember(struct survivors *survivors, const struct patient_key *pati
     pthread_rwlock_unlock(&survivors->lock);
 }
 
-static enum status read_handle(const json_t *document, const char *name, struct patient_key *key,
-                               struct error *err)
-{
-    if (hex_decode(key->bytes, PATIENT_BYTES, json_bytes(json_object_get(document, name))))
-        return ST_OK;
-    return error_set(err, ST_DAMAGED, "a merge is malformed");
-}
-
 enum status survivors_open(struct store *store, struct survivors **survivors, struct error *err)
 {
     json_t *documents = NULL;
@@ -45,8 +37,10 @@ enum status survivors_open(struct store *store, struct survivors **survivors, st
     for (size_t i = 0; st == ST_OK && i < json_array_size(documents); i++) {
         struct patient_key patient;
         struct patient_key into;
-        if ((st = read_handle(json_array_get(documents, i), "patient", &patient, err)) == ST_OK &&
-            (st = read_handle(json_array_get(documents, i), "into", &into, err)) == ST_OK)
+        if ((st = patient_read_handle(json_object_get(json_array_get(documents, i), "patient"),
+                                      &patient, err)) == ST_OK &&
+            (st = patient_read_handle(json_object_get(json_array_get(documents, i), "into"), &into,
+                                      err)) == ST_OK)
             remember(*survivors, &patient, &into);
     }
     json_decref(documents);
@@ -86,7 +80,7 @@ enum status survivors_follow_in(struct txn *txn, struct patient_key *patient,
         json_t *document = NULL;
         st = catalogue_get_in(txn, MERGE_KIND, KEY_BYTES(patient), &document, err);
         if (st == ST_OK)
-            st = read_handle(document, "into", patient, err);
+            st = patient_read_handle(json_object_get(document, "into"), patient, err);
         json_decref(document);
     }
     return st == ST_NOT_FOUND ? ST_OK : st;

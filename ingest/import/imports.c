@@ -108,6 +108,8 @@ static void work_on(struct imports *imports, struct job *job)
     job->settings = NULL;
     job->ticket = 0;
     job->touched_us = clock_steady_us();
+    if (job->is_released)
+        forget(imports, job);
 }
 
 static void *work(void *context)
@@ -383,6 +385,18 @@ enum status imports_release(struct imports *imports, const struct caller *caller
     pthread_mutex_unlock(&imports->lock);
     json_decref(summary);
     return st;
+}
+
+void imports_release_all(struct imports *imports)
+{
+    pthread_mutex_lock(&imports->lock);
+    for (struct job *job = imports->jobs, *next = NULL; job; job = next) {
+        next = job->next;
+        job->is_released = true;
+        if (!job->ticket)
+            forget(imports, job);
+    }
+    pthread_mutex_unlock(&imports->lock);
 }
 
 enum status imports_describe(struct imports *imports, const struct caller *caller, uint32_t number,

@@ -65,6 +65,10 @@ MUST_CHECK enum status imports_stop(struct imports *imports, const struct caller
 MUST_CHECK enum status imports_release(struct imports *imports, const struct caller *caller,
                                        uint32_t number, struct error *err);
 
+/* The same for every import, as an erasure needs: nothing says which files hold its patient. One
+ * that is being worked on, or is waiting its turn, is let go when it ends. */
+void imports_release_all(struct imports *imports);
+
 /* The caller owns what these three give. The list is newest first, and without details. */
 MUST_CHECK enum status imports_describe(struct imports *imports, const struct caller *caller,
                                         uint32_t number, json_t **description, struct error *err);
