@@ -4,7 +4,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <openssl/evp.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -90,7 +89,7 @@ enum status attachment_draft_publish(struct attachment_draft *draft,
         return err->status;
     char *from = path_of(draft->store, PENDING, &draft->name, NULL);
     char *to = path_of(draft->store, NAMED, &draft->name, NULL);
-    enum status st = rename(from, to) == 0
+    enum status st = link(from, to) == 0
                          ? file_sync_parent(to, err)
                          : error_from_errno(err, errno, "could not name the attachment's file");
     free(from);

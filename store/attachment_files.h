@@ -28,7 +28,7 @@ struct attachment_draft {
     void *hashing;
 };
 
-/* Close the draft even if this fails. Closing removes one that was not published. */
+/* Close the draft even if this fails. Closing removes all but its published name. */
 MUST_CHECK enum status attachment_draft_open(struct store *store, struct attachment_draft *draft,
                                              struct error *err);
 void attachment_draft_close(struct attachment_draft *draft);

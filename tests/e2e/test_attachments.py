@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 
 import pytest
 from support import HOSPITAL, PATIENT, Program, id_number, visit
+from support.disk import Disk
 from support.manual import run_manual
 from support.records import OTHER_HOSPITAL
 from support.waiting import wait_until
@@ -157,6 +158,24 @@ def test_a_crash_leaves_no_orphan_and_loses_no_file(server, admin):
     server.start()
     assert files(server) == [kept] and not list(pending.iterdir())
     assert fetch(admin, stored).body == CONTENT
+
+
+def test_a_power_cut_at_each_sync_of_an_upload(start_server, tmp_path):
+    disk = Disk(tmp_path / "disk")
+    server = start_server("--shards", 1, data=disk.data, env=disk.env)
+    client = server.client("admin")
+    start = disk.now
+    send(client, b"scan").expect(201)
+    acknowledged = disk.now
+    server.stop()
+    syncs = [moment for moment, call in disk.events(start)
+             if call[0] == "sync" and moment <= acknowledged]
+    found = []
+    for moment in *syncs, acknowledged:
+        image = Program(disk.cut_power(tmp_path / "image", moment) / "data")
+        found.append(image("check", "--json").json["attachments"])
+        assert len(files(image)) == found[-1] and not files(image, "attachments/.pending")
+    assert found[0] == 0 and found[-1] == 1
 
 
 def test_backup_restores_files_and_check_finds_their_damage(server, admin, suifang, tmp_path):

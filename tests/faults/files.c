@@ -160,6 +160,13 @@ int remove(const char *path)
     return remove_with(REAL(remove), path);
 }
 
+int link(const char *from, const char *to)
+{
+    if (!enter(to))
+        return REAL(link)(from, to);
+    return (int)leave(control_fails("name") ? -1 : named(REAL(link)(from, to), "link", to));
+}
+
 int rename(const char *from, const char *to)
 {
     if (!enter(to))
