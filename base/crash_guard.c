@@ -4,7 +4,7 @@
 #include <setjmp.h>
 #include <signal.h>
 
-static const int crashes[] = {SIGSEGV, SIGBUS, SIGABRT};
+static const int crashes[] = {SIGSEGV, SIGBUS, SIGFPE, SIGABRT};
 static struct sigaction unguarded[COUNT_OF(crashes)];
 static _Thread_local sigjmp_buf *way_out;
 

@@ -155,7 +155,10 @@ static enum status fill_lock_file(const struct shard *shard, struct error *err)
 {
     char *path = mem_printf("%s-lock", shard->path);
     int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-    int failure = fd < 0 ? errno : posix_fallocate(fd, 0, LOCK_FILE_BYTES);
+    struct stat file = {0};
+    int failure = fd < 0 || fstat(fd, &file) != 0 ? errno : 0;
+    if (!failure && file.st_blocks * S_BLKSIZE < LOCK_FILE_BYTES) /* XFS wants room regardless */
+        failure = posix_fallocate(fd, 0, LOCK_FILE_BYTES);
     if (fd >= 0)
         close(fd);
     free(path);
@@ -230,7 +233,10 @@ static enum status open_table(struct shard *shard, bool create, struct error *er
     int result = mdb_txn_begin(shard->env, NULL, create ? 0 : MDB_RDONLY, &txn);
     if (!result)
         result = mdb_dbi_open(txn, NULL, 0, &shard->table);
-    enum status st = shard_error(shard, result, err);
+    unsigned flags = 0; /* none is ever set, and one would change the order of keys */
+    if (!result)
+        result = mdb_dbi_flags(txn, shard->table, &flags);
+    enum status st = shard_error(shard, flags ? MDB_INCOMPATIBLE : result, err);
     if (st == ST_OK)
         st = create ? fill_new(shard, txn, err) : read_dictionary(shard, txn, err);
     return finish_txn(shard, txn, st, err);
@@ -275,6 +281,8 @@ void shard_shed_memory(struct shard *shard)
     if (!shard->swollen || shard->references > 1)
         return;
     shard->swollen = false;
+    dictionary_close(shard->dictionary);
+    shard->dictionary = NULL;
     mdb_env_close(shard->env);
     struct error err;
     if (open_environment(shard, false, &err) != ST_OK || open_table(shard, false, &err) != ST_OK) {
@@ -283,16 +291,25 @@ void shard_shed_memory(struct shard *shard)
     }
 }
 
+/* The lock file goes along. The old one is in use while any view of the old file is open, and
+ * opening this shard again with it would mix up their readers. */
 enum status shard_adopt_draft(struct shard *shard, struct error *err)
 {
+    static const char *const endings[] = {"", "-lock"};
     int stored_len = (int)(strlen(shard->path) - strlen(DRAFT));
-    char *stored = mem_printf("%.*s", stored_len, shard->path);
-    enum status st = rename(shard->path, stored) == 0
-                         ? shard_remove_files(shard, err)
-                         : error_from_errno(err, errno, "could not replace %s", stored);
+    enum status st = ST_OK;
+    for (size_t i = 0; i < COUNT_OF(endings) && st == ST_OK; i++) {
+        char *draft = mem_printf("%s%s", shard->path, endings[i]);
+        char *stored = mem_printf("%.*s%s", stored_len, shard->path, endings[i]);
+        if (rename(draft, stored) != 0)
+            st = error_from_errno(err, errno, "could not replace %s", stored);
+        free(stored);
+        free(draft);
+    }
+    if (st == ST_OK)
+        st = file_sync_parent(shard->path, err);
     if (st == ST_OK)
         shard->path[stored_len] = '\0';
-    free(stored);
     return st;
 }
 

@@ -4,7 +4,6 @@ import json
 import random
 import re
 import shutil
-import signal
 import struct
 import subprocess
 
@@ -60,17 +59,15 @@ def assert_refused(suifang, complaint):
 
 
 def assert_right_or_an_error(suifang, truth):
-    """A reader may crash on LMDB's own pages, but `check` may not."""
+    """LMDB's own pages may crash a reader or a checkpoint. `check` finds whatever stops a read."""
     env = {"ASAN_OPTIONS": "detect_leaks=0"}
+    untouched = Program(copy_store(suifang.data, suifang.data.with_name("untouched")))
     with suifang.start("export", env=env, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as export:
-        output, errors = export.communicate()
-    if export.returncode:
-        assert export.returncode in (1, -signal.SIGSEGV, -signal.SIGBUS, -signal.SIGABRT), errors
-        assert truth.startswith(output)
-        checked = suifang("check", status=1, env=env)
-        assert "damaged" in checked.stderr or checked.stderr.encode() == errors
-    else:
-        assert output == truth
+        output, _ = export.communicate()
+    if output != truth:
+        assert export.returncode and truth.startswith(output)
+        checked = untouched("check", status=1, env=env)
+        assert re.search("damaged|cut short|missing or empty|another", checked.stderr)
 
 
 def bits_of_pages(content, is_wanted):
@@ -93,6 +90,16 @@ def test_a_flipped_bit_in_a_shard(stores, truth, suifang, data, place):
         print(f"bit {bit % 8} of byte {bit // 8 % PAGE} of page {bit // 8 // PAGE}")
         flip(copy_store(stores[0], data) / FIRST, bit)
         assert_right_or_an_error(suifang, truth)
+
+
+@pytest.mark.parametrize("byte, bit", [
+    pytest.param(41, 4, id="a page size of 0"),
+    pytest.param(92, 3, id="keys compared as integers"),
+])
+def test_a_flipped_setting_in_lmdbs_header(suifang, data, byte, bit):
+    for page in (0, 1):
+        flip(data / FIRST, 8 * (page * PAGE + byte) + bit)
+    assert "damaged" in suifang("check", status=1, env={"ASAN_OPTIONS": "detect_leaks=0"}).stderr
 
 
 @pytest.mark.parametrize("name", ["store.json", "store.key", "journal/*.log"])

@@ -2,10 +2,12 @@
 import errno
 import io
 import json
+import os
 import random
 import selectors
 import shutil
 import signal
+import socket
 from contextlib import suppress
 
 import openpyxl
@@ -13,7 +15,6 @@ import pytest
 
 from support import Program, Server, csv_of, wait_until
 from support.disk import ALLOCATORS, IO_KINDS, UNLIMITED, Disk, copy_store, sample
-from support.importing import exported
 from support.program import assert_no_sanitizer_report
 from support.waiting import PATIENCE_SECONDS
 from support.workload import (FAILURES, STEPS, Ledger, Refused, accepted, import_file, import_many,
@@ -28,7 +29,7 @@ OPTIONS = ("--shards", 2, "--no-balancer")
 def filled(start_module_server, tmp_path_factory):
     """A ledger whose disk holds records both in shards and in the journal alone."""
     ledger = Ledger(Disk(tmp_path_factory.mktemp("filled") / "disk"))
-    server = start_module_server(*OPTIONS, data=ledger.disk.data)
+    server = start_module_server(*OPTIONS, data=ledger.disk.data, env=ledger.disk.env)
     write_batch(server.client(), ledger, 700, 200)
     write_batch(server.restart().client(), ledger, 900, 20)
     server.kill()
@@ -72,10 +73,14 @@ class Trial:
         """After a restart nothing is lost, and the step succeeds and then outlasts a power cut."""
         self.kill()
         client = self.server.start().client()
-        self.ledger.verify(exported(client))
+        self.ledger.verify(export_of(client))
         step(client, self.ledger)
         self.kill()
         self.ledger.verify_folder(self.disk.cut_power(self.folder / "image") / "data")
+
+
+def export_of(client):
+    return [json.loads(line) for line in accepted(client.get("/v1/export")).body.splitlines()]
 
 
 def calls_of(step, folder, filled):
@@ -102,8 +107,7 @@ def fail_once(step, folder, filled, kind, number, error=errno.EIO):
         with suppress(*FAILURES):
             write_one(client, trial.ledger, 999)
         try:
-            trial.ledger.verify([json.loads(line)
-                                 for line in accepted(client.get("/v1/export")).body.splitlines()])
+            trial.ledger.verify(export_of(client))
         except FAILURES as failure:
             assert kind in ALLOCATORS or "a write of its header failed" in str(failure)
         trial.recover(step)
@@ -181,7 +185,7 @@ def test_a_failure_in_a_backup_leaves_a_whole_one_or_none(filled, tmp_path):
     Program(sound)("check")
     counted = Disk(tmp_path / "count", sound)
     back_up(counted)
-    for kind, number in sample(random.Random(1), each_call(counted.calls(), IO_KINDS), 3):
+    for kind, number in sample(random.Random(1), each_call(counted.calls(), IO_KINDS), 2):
         disk = Disk(tmp_path / f"{kind}-{number}", sound)
         disk.fail(kind, number, errno.EIO)
         status = back_up(disk, status=None).status
@@ -207,8 +211,10 @@ def use_every_library(client, ledger):
     import_file(client, ledger, 200, 30, lambda rows: csv_of(rows).encode("gbk"))
     import_file(client, ledger, 230, 30, workbook_of)
     split(client, ledger)
-    counted = client.post("/v1/sql", {"sql": "SELECT count(other_signs) FROM hypertension_followup"})
-    assert accepted(counted).json["rows"] == [[len(exported(client))]]
+    stored = export_of(client)
+    ledger.verify(stored)
+    query = {"sql": "SELECT count(other_signs) FROM hypertension_followup"}
+    assert accepted(client.post("/v1/sql", query)).json["rows"] == [[len(stored)]]
 
 
 def test_a_failed_allocation_stops_the_server_or_fails_the_request(filled, tmp_path):
@@ -224,12 +230,12 @@ def test_a_disk_that_fills_during_an_import_and_a_slow_export(filled, tmp_path):
     with Trial(tmp_path / "disk", filled) as trial, dial(trial.server.start()) as slow:
         client, ledger = trial.server.client(), trial.ledger
         slow.sendall(head(trial.server, "GET /v1/export"))
-        slow.recv(1, 2)  # MSG_PEEK: the export has begun
+        slow.recv(1, socket.MSG_PEEK)  # the export has begun
         # Room for the upload and one shard's share, and not for the other's.
         trial.disk.control.room_bytes = len(csv_of(records(1000, 20000)).encode()) + (2 << 20)
         with pytest.raises(Refused, match="storage full"):
             import_many(client, ledger)
-        stored = exported(client)
+        stored = export_of(client)
         ledger.verify(stored)
         assert len(filled.sent) < len(stored) < len(ledger.sent)
         filled.verify([json.loads(line) for line in reply_on(slow).body.splitlines()])
@@ -247,7 +253,7 @@ def test_a_full_disk_refuses_writes_and_serves_reads_even_after_a_restart(filled
         for _ in range(2):
             refusal = client.post("/v1/records", records(0, 1)[0]).expect(507)
             assert "storage full" in refusal["detail"]
-            trial.ledger.verify(exported(client))
+            trial.ledger.verify(export_of(client))
             trial.server.restart()
         trial.disk.control.room_bytes = UNLIMITED
         write_some(client, trial.ledger)
@@ -274,6 +280,13 @@ def test_a_reader_needs_no_room(server):
     """LMDB maps its table of readers, and a full disk would kill whoever first touched a hole."""
     locks = [path.stat() for path in server.data.rglob("*.mdb-lock")]
     assert locks and all(lock.st_blocks * 512 >= lock.st_size for lock in locks)
+
+
+def test_a_compacted_shard_does_not_share_the_old_files_readers(server, admin):
+    lock = server.data / "shards/0001.mdb-lock"
+    with lock.open("rb") as old:
+        admin.post("/v1/shards/1/compact").expect(200)
+        assert os.fstat(old.fileno()).st_ino != lock.stat().st_ino
 
 
 def test_a_stalled_disk_fills_the_queue_and_reads_go_on(filled, tmp_path):

@@ -1,6 +1,6 @@
 """Invariant 1: a power cut keeps what was acknowledged, whatever it does to what was not synced.
 
-A workload is traced once. The disk is then rebuilt as a cut at one moment or another would leave it.
+A workload is traced once. The disk is then rebuilt as a cut at each moment would leave it.
 """
 import random
 from concurrent.futures import ThreadPoolExecutor
