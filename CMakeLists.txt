@@ -63,6 +63,8 @@ target_link_libraries(replay PRIVATE suifang_base)
 add_executable(simulate EXCLUDE_FROM_ALL bench/simulate.c)
 target_link_libraries(simulate PRIVATE suifang_cluster)
 
+add_subdirectory(packaging)
+
 if(SUIFANG_TESTS)
   enable_testing()
   add_subdirectory(tests/unit)

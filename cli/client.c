@@ -15,6 +15,7 @@ enum { LOCK_PATIENCE_US = 10000000, LOCK_POLL_US = 20000 };
 
 struct client {
     struct api *api; /* or else `remote` */
+    struct owner owner;
     struct remote remote;
     struct owner_socket socket;
 };
@@ -86,7 +87,9 @@ static enum status reach_folder(struct client *client, const struct store_option
 {
     int64_t give_up_us = clock_steady_us() + LOCK_PATIENCE_US;
     for (;; usleep(LOCK_POLL_US)) {
+        owner_enter(client->owner);
         enum status st = api_open(store, &client->api, err);
+        owner_leave(client->owner);
         if (st != ST_LOCKED)
             return st;
         if (client->socket.folder_fd < 0 &&
@@ -121,6 +124,7 @@ enum status client_connect(struct invocation *invocation, struct error *err)
         return ST_OK;
     struct client *client = mem_zeroed(1, sizeof *client);
     client->socket.folder_fd = -1;
+    client->owner = invocation->owner;
     enum status st = option_text(invocation, "url") ? reach_url(client, invocation, err)
                                                     : reach_folder(client, &invocation->store, err);
     if (client->remote.url)
@@ -136,7 +140,9 @@ void client_close(struct client *client)
 {
     if (!client)
         return;
+    owner_enter(client->owner);
     api_close(client->api);
+    owner_leave(client->owner);
     if (client->remote.url)
         remote_finish();
     if (client->socket.folder_fd >= 0)
@@ -169,6 +175,16 @@ static enum status read_problem(const struct call *call, struct error *err)
     return error_hint(err, "%s", hint ? hint : "");
 }
 
+static enum status deliver(struct client *client, const struct local_call *call, struct error *err)
+{
+    if (!client->api)
+        return remote_send(&client->remote, call, err);
+    owner_enter(client->owner);
+    enum status st = local_send(client->api, call, err);
+    owner_leave(client->owner);
+    return st;
+}
+
 enum status client_send(struct invocation *invocation, struct call *call, struct error *err)
 {
     if (client_connect(invocation, err) != ST_OK)
@@ -191,9 +207,7 @@ enum status client_send(struct invocation *invocation, struct call *call, struct
         headers[sent.header_count++] = (struct header){"Content-Type", "application/json"};
     }
     call->reply.len = 0;
-    struct client *client = invocation->client;
-    enum status st = client->api ? local_send(client->api, &sent, err)
-                                 : remote_send(&client->remote, &sent, err);
+    enum status st = deliver(invocation->client, &sent, err);
     buffer_free(&json);
     if (st != ST_OK)
         return st;

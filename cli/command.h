@@ -2,6 +2,7 @@
 #ifndef CLI_COMMAND_H
 #define CLI_COMMAND_H
 #include "base/arena.h"
+#include "cli/owner.h"
 #include "store/store.h"
 
 enum exit_status { EXIT_DONE, EXIT_FAILED, EXIT_USAGE, EXIT_REJECTED };
@@ -19,9 +20,14 @@ struct command_option {
 
 /* Which of the common options a command takes. */
 enum command_reach {
-    REACH_API,    /* --data, --key-file, --utc-offset, --url, --json */
-    REACH_FOLDER, /* the first three */
+    REACH_API,    /* --config, --data, --key-file, --utc-offset, --url, --json */
+    REACH_FOLDER, /* the first four */
     REACH_NOTHING,
+};
+
+struct given_option {
+    const char *name, *value;
+    unsigned line; /* in the config file; 0 on the command line */
 };
 
 struct invocation;
@@ -43,16 +49,19 @@ struct invocation {
     char **arguments;
     size_t argument_count;
     struct store_options store; /* from the common options */
+    struct owner owner;         /* of its folder */
     bool json;
     enum exit_status exit_status; /* a command sets EXIT_REJECTED itself */
     struct arena arena;           /* freed when the command has returned */
 
+    const char *config_path; /* NULL if none was read */
     struct given_option *given;
     size_t given_count;
     struct client *client;
 };
 
-/* NULL if the option was not given; "" for a flag that was. */
+/* NULL if the option was not given, on the command line or in the config file; "" for a flag that
+ * was. */
 const char *option_text(const struct invocation *invocation, const char *name);
 
 /* The same for each time, from 0, that an option which repeats was given. */

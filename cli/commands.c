@@ -52,6 +52,8 @@ const struct command *const commands[] = {
     &token_list_command,
     &token_revoke_command,
     &generate_command,
+    &manual_command,
+    &completion_command,
     NULL,
 };
 /* clang-format on */

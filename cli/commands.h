@@ -31,4 +31,5 @@ extern const struct command generate_command;
 extern const struct command merge_command, merge_list_command, merge_undo_command;
 extern const struct command attachment_add_command, attachment_list_command, attachment_get_command;
 extern const struct command dataset_list_command, dataset_show_command, dataset_load_command;
+extern const struct command manual_command, completion_command;
 #endif

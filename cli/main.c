@@ -116,6 +116,7 @@ int main(int argc, char **argv)
         return give_overview(argc, argv);
     struct error err = {0};
     if (run(&invocation, argc, argv, &err) != ST_OK) {
+        options_locate_error(&invocation, &err);
         output_line(stderr, "suifang: %s", err.message);
         if (*err.hint)
             output_line(stderr, "%s", err.hint);

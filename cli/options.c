@@ -4,21 +4,21 @@
 #include <getopt.h>
 #include <inttypes.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/calendar.h"
 #include "base/words.h"
+#include "cli/commands.h"
+#include "cli/config.h"
 
 enum { OPTIONS_MAX = 48, FIRST_OPTION_CODE = 256 };
-
-struct given_option {
-    const char *name, *value;
-};
 
 /* Each reach takes a tail of this list. */
 static const struct command_option common[] = {
     {"json", .help = "print what the route returns, in place of a table"},
     {"url", "URL", .help = "use the server there, with the token in SUIFANG_TOKEN"},
     {"ca-file", "FILE", .help = "with --url, trust the certificates in this PEM file"},
+    {"config", "FILE", .help = "take settings from this file, in place of the installed one"},
     {"data", "DIR", .help = "the data folder, made on first use (default SUIFANG_DATA, or ./data)"},
     {"key-file", "FILE", .help = "the store's key, where it is kept apart from the data folder"},
     {"utc-offset", "+HH:MM", .help = "the time zone of a new store (default +08:00)"},
@@ -28,7 +28,7 @@ static const struct command_option common[] = {
 
 const struct command_option *options_common(enum command_reach reach)
 {
-    static const size_t first[] = {[REACH_API] = 0, [REACH_FOLDER] = 3, [REACH_NOTHING] = 6};
+    static const size_t first[] = {[REACH_API] = 0, [REACH_FOLDER] = 3, [REACH_NOTHING] = 7};
     return common + first[reach];
 }
 
@@ -124,13 +124,81 @@ static enum status read_options(struct invocation *invocation, int argc, char **
         if (!option->repeats && option_text(invocation, option->name))
             return command_misused(invocation, err, "--%s is given twice", option->name);
         invocation->given[invocation->given_count++] =
-            (struct given_option){option->name, option->value ? optarg : ""};
+            (struct given_option){option->name, option->value ? optarg : "", 0};
         if (!strcmp(option->name, "help"))
             break;
     }
     invocation->arguments = argv + optind;
     invocation->argument_count = (size_t)(argc - optind);
     return ST_OK;
+}
+
+/* The installed file describes the service's store, so it is no guide to one named otherwise. */
+static const char *choose_config(struct invocation *invocation)
+{
+    if (option_text(invocation, "config") || invocation->command->reach == REACH_NOTHING)
+        return option_text(invocation, "config");
+    if (option_text(invocation, "data") || option_text(invocation, "url") ||
+        bytes_of(getenv("SUIFANG_DATA")).len)
+        return NULL;
+    return config_installed_path(&invocation->arena);
+}
+
+static bool declares(const struct command_option *option, const char *name)
+{
+    while (option->name && strcmp(option->name, name) != 0)
+        option++;
+    return option->name;
+}
+
+/* Asked before any setting is added, so the options given are the command line's. */
+static bool takes_setting(const struct invocation *invocation, const char *name)
+{
+    const struct command *command = invocation->command;
+    if (option_text(invocation, name) ||
+        (option_text(invocation, "url") &&
+         words_find("data key-file utc-offset", bytes_of(name), NULL)) ||
+        (option_text(invocation, "data") && !strcmp(name, "url")))
+        return false;
+    return declares(options_common(command->reach), name) ||
+           (command == &serve_command && declares(command->options, name));
+}
+
+static enum status apply_config(struct invocation *invocation, struct error *err)
+{
+    const char *path = invocation->config_path = choose_config(invocation);
+    struct given_option *settings = NULL;
+    size_t count = 0;
+    if (path && config_read(path, &invocation->arena, &settings, &count, err) != ST_OK) {
+        if (!option_text(invocation, "config") && access(path, R_OK) != 0)
+            error_hint(err, "Use sudo to reach the service's store, or name your own with --data.");
+        invocation->exit_status = EXIT_USAGE;
+        return err->status;
+    }
+    size_t total = invocation->given_count;
+    struct given_option *all = arena_zeroed(&invocation->arena, total + count + 1, sizeof *all);
+    memcpy(all, invocation->given, total * sizeof *all);
+    for (size_t i = 0; i < count; i++)
+        if (takes_setting(invocation, settings[i].name))
+            all[total++] = settings[i];
+    invocation->given = all;
+    invocation->given_count = total;
+    return ST_OK;
+}
+
+void options_locate_error(const struct invocation *invocation, struct error *err)
+{
+    const char *name = strstr(err->message, "--");
+    if (!name)
+        return;
+    name += strlen("--");
+    struct bytes named = bytes_at(name, strcspn(name, " :,"));
+    for (size_t i = 0; i < invocation->given_count; i++) {
+        if (invocation->given[i].line && bytes_is(named, invocation->given[i].name)) {
+            error_prefix(err, "%s, line %u", invocation->config_path, invocation->given[i].line);
+            return;
+        }
+    }
 }
 
 static enum status apply_common(struct invocation *invocation, struct error *err)
@@ -148,10 +216,12 @@ static enum status apply_common(struct invocation *invocation, struct error *err
         return command_misused(invocation, err, "--utc-offset must look like +08:00");
     if (store->folder && !*store->folder)
         return command_misused(invocation, err, "--data is empty");
+    bool configured = invocation->config_path && store->folder;
     if (!store->folder)
         store->folder = getenv("SUIFANG_DATA");
     if (!store->folder || !*store->folder)
         store->folder = "data";
+    invocation->owner = owner_of(store->folder, configured);
     return ST_OK;
 }
 
@@ -165,5 +235,5 @@ enum status options_parse(struct invocation *invocation, int argc, char **argv, 
         return command_misused(invocation, err, "%s needs %s", command->name, command->arguments);
     if (invocation->argument_count > command->most_arguments)
         return command_misused(invocation, err, "too many arguments for %s", command->name);
-    return apply_common(invocation, err);
+    return apply_config(invocation, err) == ST_OK ? apply_common(invocation, err) : err->status;
 }

@@ -51,4 +51,9 @@ void backup_draft_close(struct backup_draft *draft);
 MUST_CHECK enum status backup_restore(const char *path, struct bytes passphrase,
                                       const struct store_options *into,
                                       struct backup_summary *summary, struct error *err);
+
+/* The same for a file that has just been opened, and stays the caller's. */
+MUST_CHECK enum status backup_restore_from(int fd, struct bytes passphrase,
+                                           const struct store_options *into,
+                                           struct backup_summary *summary, struct error *err);
 #endif

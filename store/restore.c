@@ -140,13 +140,9 @@ static enum status take_frames(struct restore *restore, int fd, const struct sto
     return st == ST_OK ? store_changes(restore, err) : st;
 }
 
-enum status backup_restore(const char *path, struct bytes passphrase,
-                           const struct store_options *into, struct backup_summary *summary,
-                           struct error *err)
+enum status backup_restore_from(int fd, struct bytes passphrase, const struct store_options *into,
+                                struct backup_summary *summary, struct error *err)
 {
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return error_from_errno(err, errno, "could not open %s", path);
     struct restore restore = {.summary = summary, .fd = -1};
     *summary = (struct backup_summary){0};
     enum status st = backup_file_open(&restore.file, fd, passphrase, err);
@@ -161,6 +157,17 @@ enum status backup_restore(const char *path, struct bytes passphrase,
     free(restore.path);
     buffer_free(&restore.changes);
     backup_file_free(&restore.file);
+    return st;
+}
+
+enum status backup_restore(const char *path, struct bytes passphrase,
+                           const struct store_options *into, struct backup_summary *summary,
+                           struct error *err)
+{
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return error_from_errno(err, errno, "could not open %s", path);
+    enum status st = backup_restore_from(fd, passphrase, into, summary, err);
     close(fd);
     return st;
 }

@@ -1,9 +1,13 @@
-#include "store/backup.h"
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
 #include "base/calendar.h"
 #include "cli/client.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/passphrase.h"
+#include "store/backup.h"
 
 #define PASSPHRASE_OPTION "passphrase-file"
 #define PASSPHRASE_HELP "read the passphrase here, in place of SUIFANG_PASSPHRASE or asking"
@@ -50,6 +54,20 @@ static enum status back_up(struct invocation *invocation, struct error *err)
     return st;
 }
 
+static enum status make_store(struct invocation *invocation, const char *path,
+                              struct bytes passphrase, struct backup_summary *summary,
+                              struct error *err)
+{
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return error_from_errno(err, errno, "could not open %s", path);
+    owner_enter(invocation->owner);
+    enum status st = backup_restore_from(fd, passphrase, &invocation->store, summary, err);
+    owner_leave(invocation->owner);
+    close(fd);
+    return st;
+}
+
 static enum status check_restored(struct invocation *invocation, struct error *err)
 {
     struct call call = {.method = METHOD_POST};
@@ -74,7 +92,7 @@ static enum status restore(struct invocation *invocation, struct error *err)
     if (st == ST_OK)
         st = backup_restore(path, passphrase, NULL, &summary, err);
     if (st == ST_OK && !only_verify)
-        st = backup_restore(path, passphrase, &invocation->store, &summary, err);
+        st = make_store(invocation, path, passphrase, &summary, err);
     if (st == ST_OK && !only_verify)
         st = check_restored(invocation, err);
     if (st == ST_OK)

@@ -129,6 +129,8 @@ static enum status open_listener(struct invocation *invocation, struct listener 
     enum status st = listener_open(address ? address : DEFAULT_ADDRESS, may_expose, listener, err);
     if (st == ST_BAD_REQUEST || st == ST_FORBIDDEN)
         invocation->exit_status = EXIT_USAGE;
+    if (st != ST_OK && address)
+        error_prefix(err, "--listen");
     if (st == ST_FORBIDDEN)
         error_hint(err, "Give --tls-cert and --tls-key, or --behind-proxy if a proxy in front of "
                         "the server ends TLS.");
@@ -176,7 +178,9 @@ static enum status serve(struct invocation *invocation, struct error *err)
     struct backup_schedule *schedule = NULL;
     if (monitoring.webhook)
         remote_start();
-    enum status st = api_open(&invocation->store, &api, err);
+    enum status st = owner_become(invocation->owner, err);
+    if (st == ST_OK)
+        st = api_open(&invocation->store, &api, err);
     if (st == ST_OK) {
         api->address = arena_printf(&invocation->arena, "%s://%s",
                                     options.tls_key ? "https" : "http", listener.address);

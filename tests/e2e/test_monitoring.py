@@ -106,7 +106,7 @@ def test_a_log_that_nobody_reads_does_not_stall_the_server(server, suifang):
 
 @pytest.fixture
 def webhook():
-    """Answers with each of `.statuses` in turn and then 204, and queues (path, body) in `.heard`."""
+    """Answers with each of `.statuses` in turn, then 204, and queues (path, body) in `.heard`."""
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             body = self.rfile.read(int(self.headers["Content-Length"]))
