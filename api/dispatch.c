@@ -202,7 +202,7 @@ void response_stream(struct request *request, response_piece next_piece, void *c
 /* Every request that is answered passes here once, just before its response leaves. */
 static void observe(const struct exchange *exchange)
 {
-    int64_t elapsed_us = clock_steady_us() - exchange->begun_us;
+    int64_t elapsed_us = exchange->answered_us - exchange->begun_us;
     traffic_count_answer(exchange, elapsed_us);
     request_log_answer(exchange, elapsed_us);
 }
@@ -217,6 +217,7 @@ static void answer(struct exchange *exchange)
     if (exchange->status != ST_OK)
         problem_respond(exchange);
     exchange->answered = true;
+    exchange->answered_us = clock_steady_us();
     audit_end_request(exchange);
     observe(exchange);
 }

@@ -35,7 +35,7 @@ struct exchange {
     size_t header_count;
 
     char id[17]; /* for the log, and the client */
-    int64_t begun_us;
+    int64_t begun_us, answered_us;
     enum status status;
     struct error error;   /* meaningful once `status` is not ST_OK */
     struct buffer blamed; /* the problem's `errors`, each with a comma before it */

@@ -30,11 +30,16 @@ struct http_exchange {
     bool pulling;      /* a stream's next piece has been asked for */
 };
 
-static int64_t deadline_from_now(const struct entrance *entrance, size_t bytes)
+static int64_t deadline_from(int64_t start_us, const struct entrance *entrance, size_t bytes)
 {
     if (entrance->for_owner)
         return NO_DEADLINE;
-    return clock_steady_us() + entrance->timeout_us + (int64_t)bytes * EARNED_US_PER_BYTE;
+    return start_us + entrance->timeout_us + (int64_t)bytes * EARNED_US_PER_BYTE;
+}
+
+static int64_t deadline_from_now(const struct entrance *entrance, size_t bytes)
+{
+    return deadline_from(clock_steady_us(), entrance, bytes);
 }
 
 static void set_deadline(struct watched *watched, int64_t deadline_us)
@@ -191,7 +196,8 @@ static enum MHD_Result respond(struct http_exchange *http)
     MHD_add_response_header(reply, "X-Request-Id", exchange->id);
     MHD_add_response_header(reply, "X-Content-Type-Options", "nosniff");
 
-    set_deadline(http->watched, deadline_from_now(http->entrance, response->body.len));
+    set_deadline(http->watched,
+                 deadline_from(exchange->answered_us, http->entrance, response->body.len));
     enum MHD_Result queued = MHD_queue_response(http->connection, response->status, reply);
     MHD_destroy_response(reply);
     return queued;
