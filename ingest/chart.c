@@ -49,43 +49,135 @@ const char *chart_refusal(const struct chart *chart)
     return NULL;
 }
 
-enum status chart_spelling(struct chart *chart, const struct hospital_key *hospital,
-                           struct bytes identity, uint32_t *spelling, struct error *err)
+static bool stands_for(const struct spelling *spelling, const struct hospital_key *hospital)
+{
+    return !spelling_is_withdrawn(spelling) &&
+           bytes_equal(KEY_BYTES(&spelling->hospital), KEY_BYTES(hospital));
+}
+
+/* What was sent directly is never withdrawn, so it needs no other source. The spelling is open. */
+static void credit_spelling(struct chart *chart, size_t number, struct bytes sources)
+{
+    struct spelling *spelling = &chart->patient.spellings[number];
+    size_t len = spelling->sources.len;
+    if (sources_hold(spelling->sources, SOURCE_DIRECT))
+        return;
+    for (struct decoder in = decoder_of(sources); in.left;)
+        spelling->sources = sources_with(spelling->sources, decode_varint(&in), &chart->arena);
+    if (spelling->sources.len != len)
+        patient_put_spelling(chart->txn, &chart->patient, number, spelling->identity);
+}
+
+enum status chart_spelling_from(struct chart *chart, const struct hospital_key *hospital,
+                                struct bytes identity, struct bytes sources, uint32_t *spelling,
+                                struct error *err)
 {
     struct patient *patient = &chart->patient;
     for (size_t i = patient->spelling_count; i--;) {
-        if (!bytes_equal(KEY_BYTES(&patient->spellings[i].hospital), KEY_BYTES(hospital)))
+        if (!stands_for(&patient->spellings[i], hospital))
             continue;
         struct bytes stored;
-        enum status st = patient_identity(chart->vault, patient, i, &chart->arena, &stored, err);
-        *spelling = (uint32_t)i;
-        if (st != ST_OK || bytes_equal(stored, identity))
-            return st;
+        if (patient_identity(chart->vault, patient, i, &chart->arena, &stored, err) != ST_OK)
+            return err->status;
+        if (bytes_equal(stored, identity)) {
+            *spelling = (uint32_t)i;
+            credit_spelling(chart, i, sources);
+            return ST_OK;
+        }
     }
     if (patient->spelling_count == PATIENT_MAX_SPELLINGS)
         return error_set(err, ST_TOO_LARGE, "%s", CHART_TOO_MANY_SPELLINGS);
-    *spelling = patient_add_spelling(chart->txn, patient, hospital,
-                                     arena_copy(&chart->arena, identity), &chart->arena);
+    *spelling =
+        patient_add_spelling(chart->txn, patient, hospital, arena_copy(&chart->arena, identity),
+                             arena_copy(&chart->arena, sources), &chart->arena);
     return upkeep_spelling(chart->upkeep, patient, *spelling, true, err);
 }
 
-/* Nothing if it has no name, or is another hospital's: the warning must not tell a clinic what
- * others have stored. */
-static enum status visible_name(struct chart *chart, size_t spelling, struct bytes *name,
+enum status chart_spelling(struct chart *chart, const struct hospital_key *hospital,
+                           struct bytes identity, uint32_t *spelling, struct error *err)
+{
+    uint8_t source[VARINT_MAX_BYTES];
+    size_t len = (size_t)(varint_put(source, chart->options->source) - source);
+    return chart_spelling_from(chart, hospital, identity, bytes_at(source, len), spelling, err);
+}
+
+enum status chart_withdraw_spellings(struct chart *chart, uint64_t import, struct error *err)
+{
+    struct patient *patient = &chart->patient;
+    for (size_t i = 0; i < patient->spelling_count; i++) {
+        struct spelling *spelling = &patient->spellings[i];
+        struct bytes identity;
+        if (!sources_hold(spelling->sources, import))
+            continue;
+        if (patient_identity(chart->vault, patient, i, &chart->arena, &identity, err) != ST_OK)
+            return err->status;
+        spelling->sources = sources_without(spelling->sources, import, &chart->arena);
+        patient_put_spelling(chart->txn, patient, i, identity);
+    }
+    return ST_OK;
+}
+
+enum status chart_read_spelling(struct chart *chart, size_t spelling, struct record *identity,
                                 struct error *err)
 {
-    *name = BYTES_NONE;
-    if (!caller_owns(&chart->options->caller, &chart->patient.spellings[spelling].hospital))
+    struct bytes encoded;
+    if (patient_identity(chart->vault, &chart->patient, spelling, &chart->arena, &encoded, err) !=
+        ST_OK)
+        return err->status;
+    record_start(identity, NULL);
+    if (!codec_decode(encoded, PART_IDENTITY, NULL, identity))
+        return error_set(err, ST_DAMAGED, "a patient's identity is malformed");
+    return ST_OK;
+}
+
+enum status chart_document(struct chart *chart, size_t spelling, struct bytes *document,
+                           struct error *err)
+{
+    struct record identity = {0};
+    if (chart_read_spelling(chart, spelling, &identity, err) != ST_OK)
+        return err->status;
+    for (unsigned field = FIELD_NAME; field <= FIELD_RECORD_NUMBER; field++)
+        field_set_remove(&identity.present, field);
+    struct buffer encoded = {0};
+    codec_encode(&identity, PART_IDENTITY, &encoded);
+    *document = arena_copy(&chart->arena, buffer_bytes(&encoded));
+    buffer_free(&encoded);
+    return ST_OK;
+}
+
+enum status chart_standing_spelling(struct chart *chart, const struct row *row, uint32_t *spelling,
+                                    struct error *err)
+{
+    const struct patient *patient = &chart->patient;
+    if (row->spelling >= patient->spelling_count)
+        return error_set(err, ST_DAMAGED, "a record's identity is missing");
+    *spelling = row->spelling;
+    if (!spelling_is_withdrawn(&patient->spellings[row->spelling]))
         return ST_OK;
-    struct bytes identity;
-    struct record record;
-    record_start(&record, NULL);
-    enum status st =
-        patient_identity(chart->vault, &chart->patient, spelling, &chart->arena, &identity, err);
-    if (st == ST_OK && !codec_decode(identity, PART_IDENTITY, NULL, &record))
-        st = error_set(err, ST_DAMAGED, "a patient's identity is malformed");
+    struct hospital_key hospital = patient->spellings[row->spelling].hospital;
+    for (*spelling = (uint32_t)patient->spelling_count; (*spelling)--;)
+        if (stands_for(&patient->spellings[*spelling], &hospital))
+            return ST_OK;
+    struct bytes document = BYTES_NONE;
+    if (chart_document(chart, row->spelling, &document, err) != ST_OK)
+        return err->status;
+    return chart_spelling_from(chart, &hospital, document, row->sources, spelling, err);
+}
+
+/* Nothing if it has no name, is withdrawn, or is another hospital's: the warning must not tell a
+ * clinic what others have stored. */
+static enum status visible_name(struct chart *chart, size_t number, struct bytes *name,
+                                struct error *err)
+{
+    const struct spelling *spelling = &chart->patient.spellings[number];
+    *name = BYTES_NONE;
+    if (spelling_is_withdrawn(spelling) ||
+        !caller_owns(&chart->options->caller, &spelling->hospital))
+        return ST_OK;
+    struct record identity;
+    enum status st = chart_read_spelling(chart, number, &identity, err);
     if (st == ST_OK)
-        *name = text_search_key(record_text(&record, FIELD_NAME), &chart->arena);
+        *name = text_search_key(record_text(&identity, FIELD_NAME), &chart->arena);
     return st;
 }
 

@@ -37,10 +37,32 @@ void chart_turn_to(struct chart *chart, const struct patient_key *patient);
 /* Why this patient's records may not be written, in a static line; NULL if they may. */
 const char *chart_refusal(const struct chart *chart);
 
-/* The number of that hospital's spelling of `identity`, which is stored if it is new.
- * ST_TOO_LARGE, changing nothing, if the patient has as many as it may. */
+/* The number of that hospital's spelling of `identity`, which is stored if it is new, and
+ * credited to the chart's source. ST_TOO_LARGE, changing nothing, if the patient has as many as it
+ * may. */
 MUST_CHECK enum status chart_spelling(struct chart *chart, const struct hospital_key *hospital,
                                       struct bytes identity, uint32_t *spelling, struct error *err);
+
+/* The same, credited to `sources`. */
+MUST_CHECK enum status chart_spelling_from(struct chart *chart, const struct hospital_key *hospital,
+                                           struct bytes identity, struct bytes sources,
+                                           uint32_t *spelling, struct error *err);
+
+/* Takes an import from the sources of the patient's spellings. */
+MUST_CHECK enum status chart_withdraw_spellings(struct chart *chart, uint64_t import,
+                                                struct error *err);
+
+/* The spelling that a version which still stands goes on with. If its own is withdrawn, that is its
+ * hospital's latest, or else its document alone. */
+MUST_CHECK enum status chart_standing_spelling(struct chart *chart, const struct row *row,
+                                               uint32_t *spelling, struct error *err);
+
+/* Both results are held by the chart's arena. A document is a PART_IDENTITY without name, phone,
+ * address or record number. */
+MUST_CHECK enum status chart_read_spelling(struct chart *chart, size_t spelling,
+                                           struct record *identity, struct error *err);
+MUST_CHECK enum status chart_document(struct chart *chart, size_t spelling, struct bytes *document,
+                                      struct error *err);
 
 /* Sets `name_differs` where a write has brought a name that is unlike the patient's others.
  * `bringers` has, for each spelling from `first_new`, the outcome of its earliest record. */

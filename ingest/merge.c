@@ -37,32 +37,10 @@ static void close_job(struct job *job)
     chart_close(&job->to);
 }
 
-static enum status read_spelling(struct chart *chart, size_t spelling, struct record *identity,
-                                 struct error *err)
-{
-    struct bytes encoded;
-    if (patient_identity(chart->vault, &chart->patient, spelling, &chart->arena, &encoded, err) !=
-        ST_OK)
-        return err->status;
-    record_start(identity, NULL);
-    if (!codec_decode(encoded, PART_IDENTITY, NULL, identity))
-        return error_set(err, ST_DAMAGED, "a patient's identity is malformed");
-    return ST_OK;
-}
-
-/* A patient's first spelling is always its own. This is its document, without name or phone. */
+/* A patient's first spelling is always its own. */
 static enum status own_document(struct chart *chart, struct bytes *document, struct error *err)
 {
-    struct record identity = {0};
-    if (read_spelling(chart, 0, &identity, err) != ST_OK)
-        return err->status;
-    for (unsigned field = FIELD_NAME; field <= FIELD_RECORD_NUMBER; field++)
-        field_set_remove(&identity.present, field);
-    struct buffer encoded = {0};
-    codec_encode(&identity, PART_IDENTITY, &encoded);
-    *document = arena_copy(&chart->arena, buffer_bytes(&encoded));
-    buffer_free(&encoded);
-    return ST_OK;
+    return chart_document(chart, 0, document, err);
 }
 
 /* A record belongs to the identity that its first version came under. One that was corrected under
@@ -167,7 +145,7 @@ static enum status find_leaving_spellings(struct job *job, struct txn *txn, stru
     for (size_t i = 0; i < chart->patient.spelling_count; i++) {
         struct record identity;
         struct patient_key key;
-        if (read_spelling(chart, i, &identity, err) != ST_OK)
+        if (chart_read_spelling(chart, i, &identity, err) != ST_OK)
             return err->status;
         patient_key_of(chart->vault, &identity, &key);
         if (survivors_follow_in(txn, &key, &job->merge->patient, err) != ST_OK)

@@ -50,10 +50,11 @@ enum status tie_restore(struct slot *slot, struct tie *tie, uint32_t flags, stru
     }
     struct row original = *standing;
     struct entry entry;
-    if (slot_entry_of(slot, tie, &original, &entry, err) != ST_OK)
+    uint32_t spelling = 0;
+    if (slot_entry_of(slot, tie, &original, &entry, err) != ST_OK ||
+        chart_standing_spelling(slot->chart, &original, &spelling, err) != ST_OK)
         return err->status;
-    struct row *copy =
-        slot_append(slot, tie, &entry, original.spelling, slot->chart->options->reason);
+    struct row *copy = slot_append(slot, tie, &entry, spelling, slot->chart->options->reason);
     copy->flags |= flags;
     copy->sources = original.sources;
     return ST_OK;
@@ -132,12 +133,14 @@ static enum status copy_version(struct move *move, const struct rowkey *old_key,
     struct row_secrets secrets;
     struct bytes identity = move->identity;
     uint32_t spelling = 0;
-    if (row->spelling >= old_chart->patient.spelling_count)
-        return error_set(err, ST_DAMAGED, "a record's identity is missing");
+    uint32_t old_spelling = 0;
     if (row_unseal(old_chart->vault, old_key, row, &move->to->arena, &secrets, err) != ST_OK ||
-        (!identity.len && patient_identity(old_chart->vault, &old_chart->patient, row->spelling,
+        chart_standing_spelling(old_chart, row, &old_spelling, err) != ST_OK ||
+        (!identity.len && patient_identity(old_chart->vault, &old_chart->patient, old_spelling,
                                            &old_chart->arena, &identity, err) != ST_OK) ||
-        chart_spelling(move->to->chart, &move->to->key.hospital, identity, &spelling, err) != ST_OK)
+        chart_spelling_from(move->to->chart, &move->to->key.hospital, identity,
+                            old_chart->patient.spellings[old_spelling].sources, &spelling,
+                            err) != ST_OK)
         return err->status;
     struct entry entry = {
         .place = PLACE_NONE,

@@ -133,9 +133,7 @@ void slot_add_source(struct slot *slot, struct version *version, uint64_t source
     struct row *row = &version->row;
     if (row_has_source(row, source))
         return;
-    uint8_t *sources = arena_alloc(&slot->arena, row->sources.len + VARINT_MAX_BYTES);
-    uint8_t *end = varint_put(bytes_put(sources, row->sources), source);
-    row->sources = bytes_at(sources, (size_t)(end - sources));
+    row->sources = sources_with(row->sources, source, &slot->arena);
     version->changed = true;
 }
 

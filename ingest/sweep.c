@@ -27,6 +27,8 @@ struct walk {
     size_t count, capacity;
     size_t first, last; /* those of the present job */
     struct sweep_tally tally;
+    struct patient patient; /* the last one looked up under the present view */
+    struct arena patient_arena;
 };
 
 void sweep_name(struct sweep_tally *tally, const struct rowkey *key)
@@ -53,12 +55,26 @@ static void go_to_home(struct walk *walk, uint32_t home)
     key_add_be(&walk->next, home, 2);
 }
 
-static bool is_chosen(const struct sweep *sweep, const struct rowkey *rowkey, struct bytes value,
+static const struct patient *patient_of(struct walk *walk, const struct rowkey *key,
+                                        struct iter *iter)
+{
+    if (!walk->patient.spelling_count || !patient_key_equal(&walk->patient.key, &key->patient)) {
+        arena_reset(&walk->patient_arena);
+        patient_find(iter, &key->patient, &walk->patient_arena, &walk->patient);
+    }
+    return &walk->patient;
+}
+
+static bool is_chosen(struct walk *walk, const struct rowkey *rowkey, struct bytes value,
                       struct iter *versions)
 {
+    const struct sweep *sweep = walk->sweep;
     struct row row;
     if (!row_decode(value, &row))
         return view_damaged(versions->view, "a record");
+    if (sweep->chooses_by_patient &&
+        sweep->chooses_by_patient(sweep->context, patient_of(walk, rowkey, versions), &row))
+        return true;
     for (uint32_t number = row.version; !sweep->chooses(sweep->context, rowkey, &row);) {
         struct key key;
         if (!sweep->earlier_versions || !--number)
@@ -87,7 +103,7 @@ static void look_through(struct walk *walk, struct iter *iter, struct iter *vers
             return;
         }
         looked++;
-        if (!is_chosen(walk->sweep, key, iter->value, versions))
+        if (!is_chosen(walk, key, iter->value, versions))
             continue;
         walk->chosen = mem_grow(walk->chosen, walk->count, &walk->capacity, sizeof *key);
         walk->chosen[walk->count++] = *key;
@@ -98,7 +114,7 @@ static void look_through(struct walk *walk, struct iter *iter, struct iter *vers
 static enum status choose(struct walk *walk, struct error *err)
 {
     struct view *view = NULL;
-    walk->count = 0;
+    walk->count = walk->patient.spelling_count = 0;
     if (view_open(walk->sweep->db->store, walk->home, &view, err) != ST_OK)
         return err->status;
     struct iter *iter = iter_new(view);
@@ -184,6 +200,7 @@ static enum status sweep_part(void *context, size_t part, size_t worker, struct 
         walk.sweep->progress->done += walk.home - home;
     }
     free(walk.chosen);
+    arena_free(&walk.patient_arena);
     return st;
 }
 

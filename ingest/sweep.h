@@ -22,7 +22,7 @@ struct sweep_tally {
 void sweep_name(struct sweep_tally *tally, const struct rowkey *key);
 json_t *sweep_named_ids(const struct sweep_tally *tally);
 
-/* Both calls come from several threads at once. */
+/* The calls come from several threads at once. */
 struct sweep {
     struct database *db;
     struct write_options options;
@@ -30,6 +30,9 @@ struct sweep {
     const void *context;
     bool earlier_versions; /* are offered to `chooses` too */
     bool (*chooses)(const void *context, const struct rowkey *key, const struct row *row);
+    /* May be NULL. Chooses more records, by their current version and who their patient is. */
+    bool (*chooses_by_patient)(const void *context, const struct patient *patient,
+                               const struct row *row);
     /* Changes a loaded slot in which something was chosen; the sweep stores it. `spare` is for any
      * other slot of that patient's that is never chosen, and the callee loads and stores that. */
     enum status (*change)(const void *context, struct slot *slot, struct slot *spare,

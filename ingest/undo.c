@@ -10,19 +10,38 @@ static bool was_sent(const void *import, const struct rowkey *key, const struct 
     return row_has_source(row, *(const uint32_t *)import);
 }
 
+/* A record that others sent may still show a spelling that only the import sent. And a merged
+ * identity, whose records have left, keeps its spellings for when the merge is undone. */
+static bool loses_spelling(const void *context, const struct patient *patient,
+                           const struct row *row)
+{
+    uint32_t import = *(const uint32_t *)context;
+    for (size_t i = 0; patient->state & PATIENT_MERGED && i < patient->spelling_count; i++)
+        if (sources_hold(patient->spellings[i].sources, import))
+            return true;
+    if (row->flags & ROW_VOIDED || row->spelling >= patient->spelling_count)
+        return false;
+    for (struct decoder in = decoder_of(patient->spellings[row->spelling].sources); in.left;)
+        if (decode_varint(&in) != import)
+            return false;
+    return true;
+}
+
+static bool shows_withdrawn_spelling(const struct slot *slot, const struct tie *tie)
+{
+    const struct patient *patient = &slot->chart->patient;
+    uint32_t spelling = tie_current(tie)->spelling;
+    return tie_is_live(tie) && spelling < patient->spelling_count &&
+           spelling_is_withdrawn(&patient->spellings[spelling]);
+}
+
 static bool drop_source(struct slot *slot, struct version *version, uint32_t import)
 {
     struct row *row = &version->row;
     if (!row_has_source(row, import))
         return false;
-    struct decoder in = decoder_of(row->sources);
-    row->sources = BYTES_NONE;
+    row->sources = sources_without(row->sources, import, &slot->arena);
     version->changed = true;
-    while (in.left) {
-        uint64_t source = decode_varint(&in);
-        if (source != import)
-            slot_add_source(slot, version, source);
-    }
     if (!row->sources.len)
         row->flags |= ROW_WITHDRAWN;
     return true;
@@ -51,12 +70,17 @@ static enum status undo_record(struct slot *slot, struct tie *tie, uint32_t impo
     return ST_OK;
 }
 
-static enum status undo_slot(const void *import, struct slot *slot, struct slot *spare,
+static enum status undo_slot(const void *context, struct slot *slot, struct slot *spare,
                              struct sweep_tally *tally, struct error *err)
 {
+    uint32_t import = *(const uint32_t *)context;
     (void)spare;
-    for (size_t i = 0; i < slot->count; i++)
-        if (undo_record(slot, &slot->ties[i], *(const uint32_t *)import, tally, err) != ST_OK)
+    if (chart_withdraw_spellings(slot->chart, import, err) != ST_OK)
+        return err->status;
+    for (struct tie *tie = slot->ties; tie < slot->ties + slot->count; tie++)
+        if (undo_record(slot, tie, import, tally, err) != ST_OK ||
+            (shows_withdrawn_spelling(slot, tie) &&
+             tie_restore(slot, tie, ROW_BY_UNDO, err) != ST_OK))
             return err->status;
     return slot_unfold(slot, ROW_BY_UNDO, err);
 }
@@ -72,6 +96,7 @@ enum status undo_import(struct database *db, const struct caller *caller, uint32
                           .context = &import,
                           .earlier_versions = true,
                           .chooses = was_sent,
+                          .chooses_by_patient = loses_spelling,
                           .change = undo_slot};
     return sweep_run(&sweep, tally, err);
 }

@@ -2,7 +2,9 @@
  *
  * The import is taken from the sources of every version that it sent. A version left with none is
  * ROW_WITHDRAWN. If that is the current one, the record goes back to its latest version that still
- * stands, or is voided. Running an undo again finishes one that was interrupted.
+ * stands, or is voided. Spellings lose the import in the same way, and a record that stays gets a
+ * new version if it showed one that is withdrawn. Running an undo again finishes one that was
+ * interrupted.
  */
 #ifndef INGEST_UNDO_H
 #define INGEST_UNDO_H

@@ -52,7 +52,9 @@ bool loader_check_deadline(struct loader *loader)
 
 static bool sees_spelling(const struct loader *loader, size_t spelling)
 {
-    return caller_owns(&loader->filter->caller, &loader->patient.spellings[spelling].hospital);
+    const struct spelling *stored = &loader->patient.spellings[spelling];
+    return !spelling_is_withdrawn(stored) &&
+           caller_owns(&loader->filter->caller, &stored->hospital);
 }
 
 /* Adds the spelling's fields to `identity`, over any that are there. */

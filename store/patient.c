@@ -43,10 +43,11 @@ static struct spelling *next_spelling(struct patient *patient, struct arena *are
 static bool read_spelling(const struct iter *iter, struct arena *arena, struct patient *patient)
 {
     size_t number = be_get(iter->key.data + iter->key.len - SPELLING_BYTES, SPELLING_BYTES);
-    struct decoder in = decoder_of(iter->value);
+    struct decoder in = decoder_of(arena_copy(arena, iter->value));
     struct spelling spelling = {0};
     decode_into(&in, &spelling.hospital, sizeof spelling.hospital);
-    spelling.sealed = arena_copy(arena, decode_rest(&in));
+    spelling.sources = decode_sized(&in);
+    spelling.sealed = decode_rest(&in);
     *next_spelling(patient, arena) = spelling;
     return !in.failed && number + 1 == patient->spelling_count;
 }
@@ -99,6 +100,7 @@ void patient_put_spelling(struct txn *txn, struct patient *patient, size_t spell
     struct bytes key = key_of_spelling(&stored, &patient->key, spelling);
     struct buffer value = {0};
     buffer_add(&value, KEY_BYTES(&patient->spellings[spelling].hospital));
+    buffer_add_sized(&value, patient->spellings[spelling].sources);
     vault_seal(store_vault(txn_store(txn)), key, identity, &value);
     txn_put(txn, key, buffer_bytes(&value));
     buffer_free(&value);
@@ -106,11 +108,11 @@ void patient_put_spelling(struct txn *txn, struct patient *patient, size_t spell
 
 uint32_t patient_add_spelling(struct txn *txn, struct patient *patient,
                               const struct hospital_key *hospital, struct bytes identity,
-                              struct arena *arena)
+                              struct bytes sources, struct arena *arena)
 {
     size_t number = patient->spelling_count;
     assert(number < PATIENT_MAX_SPELLINGS);
-    *next_spelling(patient, arena) = (struct spelling){.hospital = *hospital};
+    *next_spelling(patient, arena) = (struct spelling){.hospital = *hospital, .sources = sources};
     patient_put_spelling(txn, patient, number, identity);
     return (uint32_t)number;
 }

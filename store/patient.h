@@ -2,7 +2,9 @@
  * so one seek reads them all: a state, only if it is unusual, and then the spellings.
  *
  * A spelling is one hospital's way of writing the identity (PART_IDENTITY), sealed. Spellings are
- * numbered from 0 with no gaps, and change only when a merge is undone.
+ * numbered from 0 with no gaps, and their text changes only when a merge is undone.
+ *
+ *     hospital | sources, sized | sealed
  */
 #ifndef STORE_PATIENT_H
 #define STORE_PATIENT_H
@@ -23,9 +25,16 @@ enum patient_state {
 
 struct spelling {
     struct hospital_key hospital;
+    struct bytes sources; /* those that sent it, as in store/row.h */
     struct bytes sealed;
     struct bytes identity; /* nothing until patient_identity has opened it */
 };
+
+/* Every import that sent it was undone. Only the versions that came with it still show it. */
+static inline bool spelling_is_withdrawn(const struct spelling *spelling)
+{
+    return !spelling->sources.len;
+}
 
 struct patient {
     struct patient_key key;
@@ -56,13 +65,14 @@ MUST_CHECK enum status patient_identity(struct vault *vault, struct patient *pat
                                         size_t spelling, struct arena *arena,
                                         struct bytes *identity, struct error *err);
 
-/* Stores one more spelling, adds it to `patient`, and returns its number. `identity` is borrowed
- * for as long as `patient` is used. */
+/* Stores one more spelling, adds it to `patient`, and returns its number. `identity` and `sources`
+ * are borrowed for as long as `patient` is used. */
 uint32_t patient_add_spelling(struct txn *txn, struct patient *patient,
                               const struct hospital_key *hospital, struct bytes identity,
-                              struct arena *arena);
+                              struct bytes sources, struct arena *arena);
 
-/* Stores `identity`, borrowed in the same way, in place of that spelling's. */
+/* Stores `identity`, borrowed in the same way, in place of that spelling's, with its sources as
+ * they now are. */
 void patient_put_spelling(struct txn *txn, struct patient *patient, size_t spelling,
                           struct bytes identity);
 

@@ -36,12 +36,35 @@ bool entry_is_record(struct bytes key, struct bytes value)
     return key_as_rowkey(key) && !row_decode_head(value, &row).failed && !(row.flags & ROW_VOIDED);
 }
 
-bool row_has_source(const struct row *row, uint64_t source)
+bool sources_hold(struct bytes sources, uint64_t source)
 {
-    for (struct decoder in = decoder_of(row->sources); in.left;)
+    for (struct decoder in = decoder_of(sources); in.left;)
         if (decode_varint(&in) == source)
             return true;
     return false;
+}
+
+struct bytes sources_with(struct bytes sources, uint64_t source, struct arena *arena)
+{
+    if (sources_hold(sources, source))
+        return sources;
+    uint8_t *start = arena_alloc(arena, sources.len + VARINT_MAX_BYTES);
+    uint8_t *end = varint_put(bytes_put(start, sources), source);
+    return bytes_at(start, (size_t)(end - start));
+}
+
+struct bytes sources_without(struct bytes sources, uint64_t source, struct arena *arena)
+{
+    if (!sources_hold(sources, source))
+        return sources;
+    uint8_t *start = arena_alloc(arena, sources.len + VARINT_MAX_BYTES);
+    uint8_t *end = start;
+    for (struct decoder in = decoder_of(sources); in.left;) {
+        uint64_t other = decode_varint(&in);
+        if (other != source)
+            end = varint_put(end, other);
+    }
+    return bytes_at(start, (size_t)(end - start));
 }
 
 void row_seal(struct vault *vault, const struct rowkey *key, const struct row_secrets *secrets,

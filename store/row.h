@@ -33,7 +33,7 @@ struct row {
     uint32_t version;
     uint32_t author; /* caller.h */
     int64_t written_s;
-    struct bytes sources; /* a varint for each source that sent this version */
+    struct bytes sources; /* those that sent this version */
     struct rowkey link;
     struct bytes sealed; /* a row_secrets; nothing if those are all empty */
 };
@@ -61,7 +61,16 @@ void row_encode(const struct row *row, struct buffer *out);
 /* Whether a shard's entry is the current row of a record that is not voided. */
 bool entry_is_record(struct bytes key, struct bytes value);
 
-bool row_has_source(const struct row *row, uint64_t source);
+/* A list of sources is a varint for each. A changed one is held by `arena`, and any other is the
+ * one that was given. */
+bool sources_hold(struct bytes sources, uint64_t source);
+struct bytes sources_with(struct bytes sources, uint64_t source, struct arena *arena);
+struct bytes sources_without(struct bytes sources, uint64_t source, struct arena *arena);
+
+static inline bool row_has_source(const struct row *row, uint64_t source)
+{
+    return sources_hold(row->sources, source);
+}
 
 /* Sets `row->sealed`, held by `arena`, and ROW_HAS_NOTES. */
 void row_seal(struct vault *vault, const struct rowkey *key, const struct row_secrets *secrets,

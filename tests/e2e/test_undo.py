@@ -96,6 +96,50 @@ def test_undo_reverts_corrections_and_reports_later_edits(admin):
     assert pressures(admin) == [162]
 
 
+def names(client, **search):
+    return sorted(patient["name"] for patient in client.rows("/v1/patients", "patients", **search))
+
+
+@pytest.mark.parametrize("joined", [False, True])
+def test_undo_takes_back_the_spellings_that_only_it_sent(admin, suifang, joined):
+    wrong = {"name": "错名", "phone": "13800000000"}
+    suifang("sql", "CREATE INDEX by_name ON hypertension_followup (name)")
+    admin.create(visit(1, name="甲"))
+    admin.create(visit(9, name="壬", hospital=OTHER_HOSPITAL))
+    mistaken = import_rows(admin, [
+        visit(1, **wrong),  # a duplicate, which brings only its spelling
+        visit(2, **wrong),  # a patient whom nobody else sends
+        visit(3, **wrong),  # a visit that is sent again under the right name
+        visit(4, name="丁", phone="")])
+    if joined:
+        suifang("hospital", "join", visit()["hospital"], OTHER_HOSPITAL)
+    import_rows(admin, [visit(3, name="丙"), visit(4, name="丁", time="2024-03-06")])
+    assert names(admin, name="错名") == ["错名"] * 3
+    [voided] = admin.history(id_number(2))
+
+    undo(admin, mistaken)
+    assert names(admin) == sorted("甲丙丁壬")
+    assert sorted(record["name"] for record in exported(admin)) == sorted("甲丙丁壬")
+    assert names(admin, name="错名") == names(admin, phone=wrong["phone"]) == []
+    assert exported(admin, name="错名") == [] and len(exported(admin, name="丙")) == 1
+    assert "phone" not in admin.get(f"/v1/patients/{id_number(1)}").expect(200)
+    admin.get(f"/v1/patients/{id_number(2)}").expect(404)
+    assert versions(admin, voided)[0]["name"] == "错名"
+    assert admin.create(visit(2, name="乙"))["warnings"] == []
+    assert import_rows(admin, [visit(1, **wrong)])["warnings"][0]["code"] == "name_differs"
+    suifang("check")
+
+
+def test_a_spelling_goes_with_the_last_import_that_sent_it(admin):
+    first = import_rows(admin, [visit(name="错名")])
+    import_rows(admin, [visit(name="甲")])
+    last = import_rows(admin, [visit(name="错名", time="2024-03-06")])
+    undo(admin, first)
+    assert names(admin, name="错名") == ["错名"]
+    undo(admin, last)
+    assert [record["name"] for record in exported(admin)] == ["甲"]
+
+
 @pytest.mark.threads
 def test_an_undo_cut_off_can_be_resumed(server, admin, suifang):
     imported = import_rows(admin, visits(24000, patients=600))
