@@ -6,39 +6,8 @@
 #include "api/params.h"
 #include "api/routes.h"
 #include "api/tokens.h"
-#include "base/text.h"
+#include "base/url.h"
 #include "base/words.h"
-
-/* Returns what precedes the first `separator`, and leaves in `rest` what follows it. */
-static struct bytes take_until(struct bytes *rest, char separator)
-{
-    const uint8_t *found = rest->len ? memchr(rest->data, separator, rest->len) : NULL;
-    struct bytes taken = bytes_at(rest->data, found ? (size_t)(found - rest->data) : rest->len);
-    *rest = bytes_skip(*rest, taken.len + (found != NULL));
-    return taken;
-}
-
-/* `plus` is what a plus sign stands for: a space in a query, and itself in a path. */
-static enum status percent_decode(struct request *request, struct bytes *text, uint8_t plus,
-                                  struct error *err)
-{
-    uint8_t *decoded = arena_alloc(&request->arena, text->len + 1);
-    size_t len = 0;
-    for (size_t i = 0; i < text->len; i++, len++) {
-        decoded[len] = text->data[i] == '+' ? plus : text->data[i];
-        if (text->data[i] != '%')
-            continue;
-        if (text->len - i < 3 || !hex_decode(&decoded[len], 1, bytes_at(text->data + i + 1, 2)) ||
-            !decoded[len]) {
-            error_set(err, ST_BAD_REQUEST, "the URL has a bad percent escape");
-            return error_hint(err, "Write a percent sign as %%25.");
-        }
-        i += 2;
-    }
-    decoded[len] = '\0';
-    *text = bytes_at(decoded, len);
-    return text_is_utf8(*text) ? ST_OK : error_set(err, ST_BAD_REQUEST, "the URL is not UTF-8");
-}
 
 /* Matches before decoding, so that an encoded slash stays within its segment. */
 static bool match(const char *pattern, struct bytes path, struct bytes *parts)
@@ -52,7 +21,7 @@ static bool match(const char *pattern, struct bytes path, struct bytes *parts)
             continue;
         }
         struct bytes rest = bytes_skip(path, at);
-        struct bytes part = take_until(&rest, '/');
+        struct bytes part = url_take_until(&rest, '/');
         if (!part.len)
             return false;
         assert(count < REQUEST_MAX_PATH_PARAMS);
@@ -115,7 +84,9 @@ static enum status check_param_name(struct request *request, struct bytes name, 
 {
     const char *allowed = request->route->params;
     const char *text = (const char *)name.data;
-    if (param_text(request, text).data)
+    /* Each repeat of a FHIR search's own parameter narrows it further. */
+    bool may_repeat = exchange_of(request)->is_fhir && *allowed == '*' && *text != '_';
+    if (!may_repeat && param_text(request, text).data)
         return request_refuse(request, err, ST_BAD_REQUEST, text, "parameter %s is repeated", text);
     if (*allowed == '*' || words_find(allowed, name, NULL))
         return ST_OK;
@@ -128,14 +99,14 @@ static enum status read_query(struct request *request, struct bytes query, struc
     if (query.len)
         request->params = arena_alloc(&request->arena, REQUEST_MAX_PARAMS * sizeof(struct param));
     while (query.len) {
-        struct param param = {.value = take_until(&query, '&')};
+        struct param param = {.value = url_take_until(&query, '&')};
         if (!param.value.len)
             continue;
         if (request->param_count == REQUEST_MAX_PARAMS)
             return error_set(err, ST_BAD_REQUEST, "more than %d parameters", REQUEST_MAX_PARAMS);
-        param.name = take_until(&param.value, '=');
-        if (percent_decode(request, &param.name, ' ', err) != ST_OK ||
-            percent_decode(request, &param.value, ' ', err) != ST_OK ||
+        param.name = url_take_until(&param.value, '=');
+        if (url_decode(&param.name, ' ', &request->arena, err) != ST_OK ||
+            url_decode(&param.value, ' ', &request->arena, err) != ST_OK ||
             check_param_name(request, param.name, err) != ST_OK)
             return err->status;
         request->params[request->param_count++] = param;
@@ -168,7 +139,8 @@ enum status admission_decide(struct exchange *exchange, struct bytes target, str
 {
     struct request *request = &exchange->request;
     struct bytes query = target;
-    struct bytes path = take_until(&query, '?');
+    struct bytes path = url_take_until(&query, '?');
+    exchange->is_fhir = bytes_is(path, "/fhir") || bytes_starts_with(path, bytes_of("/fhir/"));
     const struct route *route = find_route(request->method, path, request->path_params);
     if (!route)
         return refuse_path(request, path, err);
@@ -181,7 +153,7 @@ enum status admission_decide(struct exchange *exchange, struct bytes target, str
                          role_name(request->caller.role));
 
     for (size_t i = 0; i < REQUEST_MAX_PATH_PARAMS && request->path_params[i].len; i++)
-        if (percent_decode(request, &request->path_params[i], '+', err) != ST_OK)
+        if (url_decode(&request->path_params[i], '+', &request->arena, err) != ST_OK)
             return err->status;
     if (read_query(request, query, err) != ST_OK)
         return err->status;

@@ -18,6 +18,7 @@ struct api {
     struct imports *imports;
     pthread_mutex_t erasing; /* held through an erasure */
     struct pool *pools[RUN_KINDS];
+    bool serves_tls;        /* set before any request comes */
     atomic_bool stopping;   /* long work looks at this now and then, and gives up */
     atomic_size_t buffered; /* bytes of request and response bodies now in memory */
 };

@@ -39,6 +39,7 @@ struct exchange {
     enum status status;
     struct error error;   /* meaningful once `status` is not ST_OK */
     struct buffer blamed; /* the problem's `errors`, each with a comma before it */
+    bool is_fhir;         /* so that a problem is an OperationOutcome */
     bool answered;        /* the response's status is settled */
 
     route_handler *step; /* what runs next, and where; or after `job`, if that has a `decide` */

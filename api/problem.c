@@ -1,9 +1,10 @@
 #include "api/problem.h"
 
+#include "api/routes/fhir.h"
 #include "base/json_text.h"
 #include "base/text.h"
 
-static void write_message(struct buffer *out, const char *message)
+void problem_write_message(struct buffer *out, const char *message)
 {
     json_text_string(out, text_valid_start(bytes_of(message)));
 }
@@ -17,7 +18,7 @@ void problem_write_entry(struct buffer *out, struct bytes field, const char *cod
     else
         buffer_add_text(out, "null");
     buffer_printf(out, ",\"code\":\"%s\",\"message\":", code);
-    write_message(out, message);
+    problem_write_message(out, message);
     buffer_add_byte(out, '}');
 }
 
@@ -29,10 +30,10 @@ static void write_problem(const struct exchange *exchange, struct buffer *out)
                   "{\"type\":\"urn:suifang:%s\",\"title\":\"%s\",\"status\":%u,\"code\":\"%s\"",
                   code, status_title(exchange->status), status_http(exchange->status), code);
     buffer_printf(out, ",\"request_id\":\"%s\",\"detail\":", exchange->id);
-    write_message(out, error->message);
+    problem_write_message(out, error->message);
     if (*error->hint) {
         buffer_add_text(out, ",\"hint\":");
-        write_message(out, error->hint);
+        problem_write_message(out, error->hint);
     }
     buffer_add_text(out, ",\"errors\":[");
     if (exchange->blamed.len)
@@ -50,10 +51,13 @@ void problem_respond(struct exchange *exchange)
     if (exchange->status != ST_WRONG_METHOD && exchange->status != ST_BAD_RANGE)
         response->header_count = 0;
     response->status = status_http(exchange->status);
-    response->content_type = "application/problem+json";
+    response->content_type = exchange->is_fhir ? FHIR_MEDIA_TYPE : "application/problem+json";
     response->next_piece = NULL;
     buffer_free(&response->body);
-    write_problem(exchange, &response->body);
+    if (exchange->is_fhir)
+        fhir_write_problem(request, &exchange->error, &response->body);
+    else
+        write_problem(exchange, &response->body);
 
     if (exchange->status == ST_UNAUTHORIZED)
         response_header(request, "WWW-Authenticate", "Bearer");

@@ -9,4 +9,7 @@ void problem_write_entry(struct buffer *out, struct bytes field, const char *cod
 
 /* Replaces the exchange's response with its error. */
 void problem_respond(struct exchange *exchange);
+
+/* Appends it as a JSON string. */
+void problem_write_message(struct buffer *out, const char *message);
 #endif

@@ -108,7 +108,7 @@ void outcome_write_members(struct buffer *out, const struct outcome *outcome,
     if (notes->critical)
         buffer_add_text(out,
                         ",\"alert\":{\"rule\":\"critical\",\"reason\":\"pressure\",\"message\":"
-                        "\"the pressure is critical: the patient needs urgent care\"}");
+                        "\"" CRITICAL_MESSAGE "\"}");
 }
 
 static enum status refuse_conflict(struct request *request, const struct outcome *outcome,

@@ -7,6 +7,7 @@
 #include "schema/normalise.h"
 
 #define CONFLICT_MESSAGE "a different record has the same patient, hospital, item and time"
+#define CRITICAL_MESSAGE "the pressure is critical: the patient needs urgent care"
 
 /* What a reply needs to remember of a record while it is being written. */
 struct record_notes {

@@ -10,6 +10,7 @@
 #define DOCUMENT (64 * KIB)
 #define RECORD (256 * KIB)
 #define BATCH (128 * MIB)
+#define BUNDLE (32 * MIB)
 #define UPLOAD (16 * GIB)
 
 #define WRITE_PARAMS "on_conflict reason"
@@ -18,6 +19,8 @@
 #define ATTACHMENT_PARAMS                                                                         \
     "patient id_number id_type id_issuer name hospital time title media_type pages width height " \
     "duration"
+#define FHIR_PARAMS "_format _pretty"
+#define FHIR_WRITE_PARAMS WRITE_PARAMS " hospital " FHIR_PARAMS
 #define PAGE_PARAMS "limit offset cursor total labels"
 #define PERIOD_PARAMS "year month hospital "
 #define WORK_PARAMS "as_of hospital uncalled_days " PAGE_PARAMS
@@ -76,6 +79,17 @@ const struct route routes[] = {
      attachments_post},
     {GET, "/v1/attachments", READERS, 0, "*", RUN_INLINE, attachments_get},
     {GET, "/v1/attachments/{id}", EDITORS, 0, "", RUN_QUERY, attachment_get},
+
+    {POST, "/fhir", WRITERS, BUNDLE, FHIR_WRITE_PARAMS, RUN_WRITE, fhir_bundle_post},
+    {POST, "/fhir/", WRITERS, BUNDLE, FHIR_WRITE_PARAMS, RUN_WRITE, fhir_bundle_post},
+    {POST, "/fhir/Observation", WRITERS, MIB, FHIR_WRITE_PARAMS, RUN_WRITE, fhir_resource_post},
+    {POST, "/fhir/Patient", EDITORS, MIB, FHIR_WRITE_PARAMS, RUN_WRITE, fhir_resource_post},
+    {GET, "/fhir/Observation", READERS, 0, "*", RUN_QUERY, fhir_search_get},
+    {GET, "/fhir/Patient", READERS, 0, "*", RUN_QUERY, fhir_search_get},
+    {GET, "/fhir/Observation/{id}", READERS, 0, FHIR_PARAMS, RUN_QUERY, fhir_resource_get},
+    {GET, "/fhir/Patient/{id}", READERS, 0, FHIR_PARAMS, RUN_QUERY, fhir_resource_get},
+    {GET, "/fhir/$export", READERS, 0, "_type", RUN_QUERY, fhir_export_get},
+    {GET, "/fhir/metadata", PUBLIC, 0, FHIR_PARAMS, RUN_INLINE, fhir_metadata_get},
 
     {GET, "/v1/hospitals", READERS, 0, "", RUN_QUERY, hospitals_get},
     {POST, "/v1/hospitals", ADMIN, DOCUMENT, "", RUN_WRITE, hospitals_post},

@@ -62,4 +62,7 @@ route_handler tokens_post, tokens_get, token_delete, token_self_get;
 route_handler patient_get, report_get, report_patients_get, overdue_get, alerts_get, rules_get,
     rules_put;
 route_handler merge_post, merge_delete, merges_get;
+route_handler fhir_metadata_get;
+route_handler fhir_resource_get, fhir_search_get, fhir_export_get;
+route_handler fhir_resource_post, fhir_bundle_post;
 #endif

@@ -11,7 +11,8 @@ struct batch *batch_new(struct database *db, const struct write_options *options
 void batch_free(struct batch *batch);
 
 /* Copies a normalised record in. Places must rise. An error concerns this record alone:
- * ST_FORBIDDEN if the caller may not write it. */
+ * ST_FORBIDDEN if the caller may not write it. One with no time is a patient alone, whose card is
+ * stored (codec_encode_card). */
 MUST_CHECK enum status batch_add(struct batch *batch, const struct record *record, uint64_t place,
                                  struct error *err);
 

@@ -94,6 +94,50 @@ static enum outcome_kind judge_new(const struct slot *slot, struct tie **met)
     return mode == ON_CONFLICT_CORRECT && live == 1 ? OUTCOME_CORRECTED : OUTCOME_CONFLICT;
 }
 
+/* Readings at one time normally all stay, but one that the sender identifies as a stored one is at
+ * odds with it. A device may not learn of that. */
+static enum status find_namesake(struct slot *slot, const struct entry *entry, struct tie **found,
+                                 struct error *err)
+{
+    const struct write_options *options = slot->chart->options;
+    const struct dataset *dataset =
+        schema_dataset(slot->chart->db->schema, rowkey_item(&slot->key));
+    const struct field *identifier = dataset_field(dataset, bytes_of("identifier"));
+    struct record notes;
+    record_start(&notes, dataset);
+    if (!identifier || options->on_conflict == ON_CONFLICT_KEEP ||
+        options->caller.role == ROLE_DEVICE ||
+        !codec_decode(entry->parts[PART_NOTES], PART_NOTES, NULL, &notes) ||
+        !record_has(&notes, identifier->number))
+        return ST_OK;
+    for (struct tie *tie = slot->ties; tie < slot->ties + slot->count && !*found; tie++) {
+        struct outcome compared = {0};
+        if (!tie_is_live(tie))
+            continue;
+        if (slot_conflict(slot, tie, entry, &compared, err) != ST_OK)
+            return err->status;
+        if (!field_set_has(&compared.differing, identifier->number))
+            *found = tie;
+    }
+    return ST_OK;
+}
+
+static enum status decide_card(struct decision *decision, const struct entry *entry,
+                               struct outcome *outcome, struct error *err)
+{
+    struct chart *chart = &decision->chart;
+    outcome->kind = OUTCOME_CREATED;
+    for (size_t i = 0; i < chart->patient.spelling_count; i++)
+        if (caller_owns(&chart->options->caller, &chart->patient.spellings[i].hospital))
+            outcome->kind = OUTCOME_DUPLICATE;
+    uint32_t spelling = 0;
+    enum status st =
+        chart_spelling(chart, &entry->key.hospital, entry->parts[PART_IDENTITY], &spelling, err);
+    if (st == ST_OK)
+        note_bringer(decision, spelling, outcome);
+    return st == ST_TOO_LARGE ? refuse(outcome, CHART_TOO_MANY_SPELLINGS) : st;
+}
+
 static enum status decide_entry(struct decision *decision, const struct entry *entry,
                                 struct outcome *outcome, struct error *err)
 {
@@ -103,6 +147,8 @@ static enum status decide_entry(struct decision *decision, const struct entry *e
         (struct outcome){.place = entry->place, .key = entry->key, .other_place = PLACE_NONE};
     if (chart_refusal(chart))
         return refuse(outcome, chart_refusal(chart));
+    if (rowkey_item(&entry->key) == ITEM_OF_CARD)
+        return decide_card(decision, entry, outcome, err);
 
     struct tie *tie = NULL;
     enum status st = find_repeat(slot, entry, false, &tie, err);
@@ -110,7 +156,15 @@ static enum status decide_entry(struct decision *decision, const struct entry *e
         return st;
     if (!tie && rowkey_item(&entry->key) == DATASET_ATTACHMENT && !chart->options->brings_file)
         return refuse(outcome, ATTACHMENT_NEEDS_UPLOAD);
-    enum outcome_kind kind = tie ? OUTCOME_DUPLICATE : judge_new(slot, &tie);
+    enum outcome_kind kind = OUTCOME_DUPLICATE;
+    if (!tie && slot->count && entry->parts[PART_NOTES].len) {
+        if (find_namesake(slot, entry, &tie, err) != ST_OK)
+            return err->status;
+        kind = chart->options->on_conflict == ON_CONFLICT_CORRECT ? OUTCOME_CORRECTED
+                                                                  : OUTCOME_CONFLICT;
+    }
+    if (!tie)
+        kind = judge_new(slot, &tie);
     if (kind == OUTCOME_CONFLICT)
         return slot_conflict(slot, tie, entry, outcome, err);
     if (kind == OUTCOME_CREATED && slot->count == SLOT_MAX_TIES)

@@ -64,8 +64,9 @@ static enum status make_key(struct packer *packer, const struct record **given,
     }
     key->hospital = hospital->key;
     patient_key_of(store_vault(store), record, &key->patient);
-    be_put(key->item, record->dataset->number, ITEM_BYTES);
-    key_put_time(key->time, record->values[FIELD_TIME].number);
+    bool is_card = !record_has(record, FIELD_TIME);
+    be_put(key->item, is_card ? ITEM_OF_CARD : record->dataset->number, ITEM_BYTES);
+    key_put_time(key->time, is_card ? 0 : record->values[FIELD_TIME].number);
 
     st = permit(&packer->caller, record->dataset, key, err);
     if (st == ST_OK)
@@ -93,7 +94,10 @@ enum status entry_pack(struct packer *packer, const struct record *record, uint6
     buffer_add_byte(out, record->date_only);
     for (enum record_part part = 0; part < PART_COUNT; part++) {
         packer->part.len = 0;
-        codec_encode(record, part, &packer->part);
+        if (part == PART_IDENTITY && rowkey_item(&key) == ITEM_OF_CARD)
+            codec_encode_card(record, &packer->part);
+        else
+            codec_encode(record, part, &packer->part);
         buffer_add_sized(out, buffer_bytes(&packer->part));
     }
     be_put(out->data + start, out->len - start - LENGTH_BYTES, LENGTH_BYTES);

@@ -13,6 +13,8 @@
 #include "schema/codec.h"
 #include "store/hospitals.h"
 
+enum { ITEM_OF_CARD = 0 }; /* of an entry that brings a spelling and no record */
+
 struct entry {
     struct rowkey key; /* with tie 0 */
     uint64_t place;

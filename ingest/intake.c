@@ -3,7 +3,9 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "ingest/fhir/write.h"
 #include "ingest/intake_rows.h"
+#include "ingest/readers/formats.h"
 #include "ingest/readers/lanes.h"
 
 /* Small enough to stay in a core's cache from being read until it is parsed. */
@@ -108,6 +110,42 @@ static enum status find_tables(struct intake *intake, struct error *err)
     return blame_sheet(nearest, err);
 }
 
+struct roll_call {
+    struct row_visitor visitor;
+    struct fhir_roll *roll;
+    struct arena scratch;
+};
+
+static enum status call_patient(struct row_visitor *visitor, const struct sheet_row *row,
+                                struct error *err)
+{
+    struct roll_call *call = (struct roll_call *)visitor;
+    (void)err;
+    arena_reset(&call->scratch);
+    if (row->cell_count && !row->fault)
+        fhir_roll_add(call->roll, row->cells, &call->scratch);
+    return ST_OK;
+}
+
+/* An Observation may come before its Patient, or in an earlier file. */
+static enum status gather_patients(struct intake *intake, struct fhir_roll *roll, struct error *err)
+{
+    if (!roll) {
+        error_set(err, ST_UNSUPPORTED_MEDIA, "FHIR cannot be read here");
+        return error_hint(err, "Send it to /fhir, or import it as a file.");
+    }
+    struct roll_call call = {.visitor.visit = call_patient, .roll = roll};
+    struct row_visitor *visitors[] = {&call.visitor};
+    const struct lanes_job job = {.reader = intake->reader,
+                                  .visitors = visitors,
+                                  .lane_count = 1,
+                                  .piece_bytes = PIECE_BYTES};
+    intake->sheets->fhir = &roll->sender;
+    enum status st = lanes_read(&job, err);
+    arena_free(&call.scratch);
+    return st;
+}
+
 enum status intake_open(const struct input *input, const struct intake_options *options,
                         struct intake **opened, struct error *err)
 {
@@ -120,6 +158,8 @@ enum status intake_open(const struct input *input, const struct intake_options *
         st = format->open(&intake->input, options->encoding, &intake->reader, err);
     if (st == ST_OK)
         st = find_tables(intake, err);
+    if (st == ST_OK && format == &format_fhir)
+        st = gather_patients(intake, options->patients, err);
     if (st != ST_OK) {
         intake_close(intake);
         intake = NULL;
@@ -238,8 +278,13 @@ void intake_write_place(const struct intake *intake, uint64_t place, struct buff
 const char *intake_passed_name(enum passed_kind kind)
 {
     static const char *const names[PASSED_KIND_COUNT] = {
-        [PASSED_EMPTY] = "empty", [PASSED_TITLE] = "title", [PASSED_HEADER] = "repeated_header",
-        [PASSED_TOTAL] = "total", [PASSED_NOTE] = "note",
+        [PASSED_EMPTY] = "empty",
+        [PASSED_TITLE] = "title",
+        [PASSED_HEADER] = "repeated_header",
+        [PASSED_TOTAL] = "total",
+        [PASSED_NOTE] = "note",
+        [PASSED_PATIENT] = "patient",
+        [PASSED_RESOURCE] = "resource_not_kept",
     };
     return names[kind];
 }

@@ -13,9 +13,12 @@
 #include "schema/table.h"
 
 struct intake_options {
-    const char *format;   /* csv, tsv, json, ndjson, xlsx or xls; NULL to go by the content */
+    const char *format;   /* csv, tsv, json, ndjson, fhir, xlsx or xls; NULL to go by the content */
     const char *encoding; /* a name that iconv knows; NULL for uchardet's answer */
     const struct rules *rules;
+    /* Gains the Patients of FHIR input as it is opened, for the caller to store. With NULL, such
+     * input is refused. */
+    struct fhir_roll *patients;
 };
 
 /* Why a row that holds no record was passed over. */
@@ -24,7 +27,9 @@ enum passed_kind {
     PASSED_TITLE,  /* above the header, or on a sheet that has none */
     PASSED_HEADER, /* the header again */
     PASSED_TOTAL,
-    PASSED_NOTE, /* a remark or a signature */
+    PASSED_NOTE,     /* a remark or a signature */
+    PASSED_PATIENT,  /* a FHIR Patient, who is in the roll */
+    PASSED_RESOURCE, /* a FHIR resource that is not kept */
     PASSED_KIND_COUNT,
 };
 

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "ingest/fhir/resource.h"
 #include "ingest/readers/spreadsheet.h"
 
 /* Below these lie years, and above them dates written as 20240305. */
@@ -39,6 +40,20 @@ static enum status pass_over(struct intake_lane *lane, enum passed_kind kind)
     return ST_OK;
 }
 
+static enum status read_resource(struct intake_lane *lane, const struct sheet_row *row,
+                                 struct error *err)
+{
+    struct fhir_content content;
+    if (fhir_read(lane->sheet->fhir, row->cells, &lane->arena, &content, err) != ST_OK)
+        return err->status;
+    if (!content.has_record && !content.findings.error_count)
+        return pass_over(lane, content.has_patient ? PASSED_PATIENT : PASSED_RESOURCE);
+    lane->findings = content.findings;
+    if (content.has_record)
+        lane->record = content.record;
+    return deliver(lane, row, content.has_record, err);
+}
+
 static enum status visit_object(struct row_visitor *visitor, const struct sheet_row *row,
                                 struct error *err)
 {
@@ -48,6 +63,8 @@ static enum status visit_object(struct row_visitor *visitor, const struct sheet_
     if (row->fault)
         return refuse(lane, row, "malformed", row->fault, err);
     arena_reset(&lane->arena);
+    if (lane->sheet->fhir)
+        return read_resource(lane, row, err);
     bool accepted = normalise_object(lane->sheet->layout.rules, row->cells, &lane->arena,
                                      &lane->record, &lane->findings);
     return deliver(lane, row, accepted, err);

@@ -7,6 +7,7 @@
 struct intake_sheet {
     size_t index;
     bool tabular;
+    const struct fhir_sender *fhir; /* NULL unless its rows are FHIR resources */
     bool judged; /* it has been read to its end, so its verdicts and merged cells are known */
     struct layout layout;
     bool *counts_from_1904; /* for each column, or NULL if none does */

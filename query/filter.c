@@ -409,6 +409,7 @@ enum status filter_make(struct database *db, const struct scan_query *query, str
         .oldest = KEY_TIME_LIMIT,
         .on_identity = arena_alloc(arena, query->condition_count * sizeof(struct criterion)),
         .order = query->order,
+        .with_cards = query->with_cards,
     };
     struct making making = {filter, arena, filter_rules(filter), err};
     bool excluded[DATASET_LIMIT] = {0};

@@ -51,6 +51,7 @@ struct filter {
     uint8_t selection_of[DATASET_LIMIT]; /* one more than an item's position there, or 0 */
 
     enum scan_order order;
+    bool with_cards;
     size_t sort_count;
     bool descending[SCAN_MAX_SORT_COLUMNS];
     bool oldest_first;

@@ -202,10 +202,21 @@ static bool choose_identity(struct loader *loader, size_t spelling)
     return loader->identity_passes && loader->failure.status == ST_OK;
 }
 
+/* Adds what a card says, where the record says nothing. */
+static void copy_card(struct loader *loader)
+{
+    for (unsigned field = FIELD_SEX; field <= FIELD_BIRTH_DATE; field++)
+        if (record_has(&loader->identity, field) && !record_has(&loader->row.record, field))
+            record_set_number(&loader->row.record, field, loader->identity.values[field].number);
+}
+
 static void copy_identity(struct loader *loader)
 {
     struct record *record = &loader->row.record;
-    record->present.words[0] |= loader->identity.present.words[0];
+    if (loader->filter->order == SCAN_PATIENTS)
+        copy_card(loader);
+    record->present.words[0] |=
+        loader->identity.present.words[0] & (((uint64_t)1 << FIELD_EXTRA) - 1);
     memcpy(&record->values[FIELD_ID_TYPE], &loader->identity.values[FIELD_ID_TYPE],
            (FIELD_RECORD_NUMBER + 1 - FIELD_ID_TYPE) * sizeof(union value));
 }
@@ -316,6 +327,17 @@ bool loader_take_row(struct loader *loader, const struct selection *selection,
     loader->tally.records++;
     loader->tally.shared |= loader->is_shared && !caller_owns(&filter->caller, &key->hospital);
     return load_row(loader, selection, key, value, &selection->needs[stage]);
+}
+
+bool loader_take_card(struct loader *loader, const struct rowkey *key)
+{
+    const struct selection *selection = loader->filter->selections;
+    if (!choose_identity(loader, 0) || !record_has(&loader->identity, FIELD_SEX))
+        return false;
+    start_record(loader, selection);
+    loader->row.key = *key;
+    copy_card(loader);
+    return finish_row(loader, selection, &(struct row){0}, &(struct needs){.identity = true});
 }
 
 static bool load_entry(struct loader *loader, const struct index *index, struct bytes value,

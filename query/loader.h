@@ -59,6 +59,9 @@ static inline bool loader_admits(const struct loader *loader, const struct rowke
 bool loader_take_row(struct loader *loader, const struct selection *selection,
                      const struct rowkey *key, struct bytes value, enum stage stage);
 
+/* Loads the current patient's card in place of a row, if the caller sees one. */
+bool loader_take_card(struct loader *loader, const struct rowkey *key);
+
 /* False if the entry at `iter`, within the bounds, is enough to tell that its row does not pass. */
 bool loader_try_entry(struct loader *loader, const struct bounds *bounds, const struct iter *iter);
 

@@ -67,7 +67,9 @@ static bool enter_patient(struct part *part)
         loader_find_patient(loader, part->iter,
                             (const struct patient_key *)patients->items[part->next++].key);
     }
+    part->owes_card = loader->filter->with_cards && loader->patient_passes;
     if (part->has_after && !memcmp(&loader->patient.key, &part->after, PATIENT_BYTES)) {
+        part->owes_card = false;
         struct key key;
         iter_seek_past(part->iter,
                        bytes_at(key_of_row(&key, &part->after).data, 1 + after_bytes(part)));
@@ -109,6 +111,13 @@ const struct rowkey *part_next_key(struct part *part)
         part->in_patient = false;
     do {
         const struct rowkey *key = part->in_patient ? next_key_of_patient(part) : NULL;
+        part->at_card = !key && part->owes_card;
+        if (part->at_card) {
+            part->owes_card = false;
+            part->moved_on = true;
+            part->card.patient = part->loader->patient.key;
+            key = &part->card;
+        }
         if (key)
             return key;
         part->in_patient = part->loader->failure.status == ST_OK && enter_patient(part);
@@ -147,13 +156,15 @@ bool part_load(struct part *part, enum stage stage)
 {
     struct iter *iter = part->iter;
     bool passes =
-        part->access == ACCESS_INDEXES
+        part->at_card ? loader_take_card(part->loader, &part->card)
+        : part->access == ACCESS_INDEXES
             ? loader_take_found(part->loader, gathered_row(&part->gathered.items[part->next - 1]),
                                 iter, stage)
             : loader_take_row(part->loader, part->selection, key_as_rowkey(iter->key), iter->value,
                               stage);
     if (passes && lists_patients(part)) {
         part->selection = NULL;
+        part->owes_card = false;
         part->has_after = true;
         part->after = part->loader->row.key;
     }

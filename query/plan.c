@@ -356,7 +356,7 @@ void plan_make(const struct plan_request *request, struct arena *arena, struct p
         plan_history(&planner);
         return;
     }
-    if (plan_search(&planner))
+    if (plan_search(&planner) || request->filter->with_cards) /* no index of records has those */
         return;
     bool sorts = request->pulls && request->filter->order == SCAN_SORTED;
     planner.shards = (double)request->snapshot->shards.count;

@@ -72,6 +72,10 @@ struct scan_query {
     struct bytes fields;
 
     enum scan_order order;
+    /* SCAN_PATIENTS also gives those who have only a card (schema/codec.h), which is held to the
+     * conditions on identity, sex and birth date. Such a row's key is only the patient's, and it
+     * cannot go to scan_render. */
+    bool with_cards;
     struct bytes sort;    /* as "-systolic,name"; one that ends with "time" is oldest first */
     uint64_t rows_wanted; /* how many will probably be pulled, for the planner; 0 for all */
     int64_t deadline_us;  /* by clock_steady_us, or 0; past it a call fails with ST_DEADLINE */

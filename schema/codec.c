@@ -11,6 +11,7 @@
 #include "schema/dataset.h"
 
 #define IDENTITY_FIELDS (((uint64_t)1 << FIELD_EXTRA) - ((uint64_t)1 << FIELD_ID_TYPE))
+#define CARD_FIELDS ((uint64_t)1 << FIELD_SEX | (uint64_t)1 << FIELD_BIRTH_DATE)
 
 enum { HEAD_OF_TWO = 200, HEAD_OF_WIDTH = 248, WORD_BYTES = 8 };
 
@@ -22,12 +23,13 @@ struct layout {
 
 static inline struct layout layout_of(const struct dataset *dataset, enum record_part part)
 {
-    static const struct field_set identity = {{IDENTITY_FIELDS}};
+    static const struct field_set identity = {{IDENTITY_FIELDS | CARD_FIELDS}};
     static const struct field_set texts = {{IDENTITY_FIELDS & ~((uint64_t)1 << FIELD_ID_TYPE)}};
-    static const struct field_set none = {{0}};
-    static const uint64_t largest[FIELD_EXTRA] = {[FIELD_ID_TYPE] = ID_LOCAL};
+    static const struct field_set dates = {{(uint64_t)1 << FIELD_BIRTH_DATE}};
+    static const uint64_t largest[FIELD_FIRST_OWN] = {
+        [FIELD_ID_TYPE] = ID_LOCAL, [FIELD_SEX] = SEX_NOT_STATED, [FIELD_BIRTH_DATE] = UINT32_MAX};
     if (part == PART_IDENTITY)
-        return (struct layout){&identity, &texts, &none, largest, FIELD_ID_TYPE};
+        return (struct layout){&identity, &texts, &dates, largest, FIELD_ID_TYPE};
     return (struct layout){&dataset->parts[part], &dataset->texts, &dataset->dates,
                            dataset->largest_stored, FIELD_SEX};
 }
@@ -72,15 +74,9 @@ static inline uint8_t *put_number(uint8_t *head, uint8_t *tail, uint64_t number)
     return tail + width;
 }
 
-void codec_encode(const struct record *record, enum record_part part, struct buffer *out)
+static inline void encode_fields(const struct record *record, struct layout layout,
+                                 struct field_set present, struct buffer *out)
 {
-    if (part == PART_EXTRA) {
-        if (record_has(record, FIELD_EXTRA))
-            buffer_add(out, record->values[FIELD_EXTRA].text);
-        return;
-    }
-    struct layout layout = layout_of(record->dataset, part);
-    struct field_set present = field_set_both(&record->present, layout.fields);
     if (field_set_is_empty(&present))
         return;
 
@@ -111,6 +107,26 @@ void codec_encode(const struct record *record, enum record_part part, struct buf
         end -= record->values[number].text.len;
         bytes_put(end, record->values[number].text);
     }
+}
+
+void codec_encode(const struct record *record, enum record_part part, struct buffer *out)
+{
+    if (part == PART_EXTRA) {
+        if (record_has(record, FIELD_EXTRA))
+            buffer_add(out, record->values[FIELD_EXTRA].text);
+        return;
+    }
+    struct layout layout = layout_of(record->dataset, part);
+    struct field_set present = field_set_both(&record->present, layout.fields);
+    if (part == PART_IDENTITY)
+        present.words[0] &= IDENTITY_FIELDS;
+    encode_fields(record, layout, present, out);
+}
+
+void codec_encode_card(const struct record *patient, struct buffer *out)
+{
+    struct layout layout = layout_of(NULL, PART_IDENTITY);
+    encode_fields(patient, layout, field_set_both(&patient->present, layout.fields), out);
 }
 
 /* A part being read, from both ends. `at` may pass `end`, which is how malformed bytes show. */

@@ -20,6 +20,10 @@ enum record_part {
 /* Appends that part of `record` to `out`. */
 void codec_encode(const struct record *record, enum record_part part, struct buffer *out);
 
+/* Appends a card: the PART_IDENTITY of a patient who is registered without a record. Unlike any
+ * other it holds the sex, which `patient` must have, and perhaps the birth date. */
+void codec_encode_card(const struct record *patient, struct buffer *out);
+
 /* Adds a part's fields to `record`, whose dataset must be set (for PART_IDENTITY it may be NULL).
  * With `wanted`, it may leave out any field that is not in it, and is quicker the fewer are. Texts
  * are borrowed from `encoded`. False if the bytes are malformed. */

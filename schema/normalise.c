@@ -95,6 +95,22 @@ bool normalise_object(const struct rules *rules, const struct raw *object, struc
     return reading_finish(&reading);
 }
 
+bool normalise_patient(const struct rules *rules, const struct raw *members, size_t count,
+                       struct arena *arena, struct record *patient, struct findings *findings)
+{
+    const struct dataset *common = schema_dataset(rules->schema, DATASET_DEFAULT);
+    struct reading reading;
+    reading_start(&reading, rules, common, arena, patient, findings);
+    for (size_t i = 0; i < count; i++)
+        reading_take_default(&reading, dataset_field(common, members[i].name), &members[i]);
+    reading_settle_identity(&reading);
+    if (!record_has(patient, FIELD_ID_NUMBER))
+        reading_refuse_field(&reading, common->fields[FIELD_ID_NUMBER], "required", "is required");
+    if (!record_has(patient, FIELD_SEX))
+        record_set_number(patient, FIELD_SEX, SEX_UNKNOWN);
+    return !findings->error_count;
+}
+
 static enum status explain(const char *name, const struct finding *problem, struct error *err)
 {
     return error_set(err, ST_BAD_REQUEST, "%s %s", name, problem->message);

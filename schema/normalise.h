@@ -46,6 +46,12 @@ MUST_CHECK bool normalise_object(const struct rules *rules, const struct raw *ob
                                  struct arena *arena, struct record *record,
                                  struct findings *findings);
 
+/* The same for a patient alone: the hospital, the identity, the sex and the birth date, under their
+ * fields' names. On success id_type, id_number and sex are present, and there is no time. */
+MUST_CHECK bool normalise_patient(const struct rules *rules, const struct raw *members,
+                                  size_t count, struct arena *arena, struct record *patient,
+                                  struct findings *findings);
+
 /* The rest read what a query names, and fail with ST_BAD_REQUEST. `text` need not be UTF-8. */
 
 /* One value of a field or a group's member, as a record would hold it, but of any size: a filter

@@ -39,7 +39,7 @@ install_packages() {
 install_node_modules() {
     command -v npm >/dev/null || install_packages node
     [[ node_modules/.package-lock.json -nt package-lock.json ]] && return
-    step "Installing the console's tools from npm"
+    step "Installing the tests' tools from npm"
     npm ci --ignore-scripts --no-audit --no-fund >&2
 }
 

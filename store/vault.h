@@ -15,6 +15,7 @@ enum hash_purpose {
     HASH_INDEX_TERM,
     HASH_TOKEN,
     HASH_AUDIT,
+    HASH_FHIR_NAME,
 };
 
 struct vault *vault_new(const uint8_t secret[VAULT_SECRET_BYTES]);

@@ -87,6 +87,7 @@ static enum status open_entrances(struct server *server, struct server_options o
             ST_OK ||
         owner_socket_listen(&server->owner_socket, &server->owner.fd, err) != ST_OK)
         return err->status;
+    server->api->serves_tls = options.tls_key;
     server->network.watch = server->owner.watch = server->watch;
 
     options.connections = allow_connections(options.connections);

@@ -41,7 +41,8 @@ static enum status check_usage(struct invocation *invocation, struct error *err)
     unsigned choice = 0;
     if (option_choice(invocation, "on-conflict", "reject correct keep", &choice, err) != ST_OK ||
         option_choice(invocation, "date-order", "dmy mdy ymd", &choice, err) != ST_OK ||
-        option_choice(invocation, "format", "csv tsv json ndjson xlsx xls", &choice, err) != ST_OK)
+        option_choice(invocation, "format", "csv tsv json ndjson fhir xlsx xls", &choice, err) !=
+            ST_OK)
         return err->status;
     const char *rejects = option_text(invocation, "rejects");
     if (rejects && is_an_input(invocation, rejects))
@@ -242,7 +243,7 @@ const struct command import_command = {
             {"map", "COLUMN=FIELD", "say what a column holds; may be repeated", NULL, true},
             {"mapping", "FILE", .help = "a mapping file of columns, codes and constants"},
             {"encoding", "NAME", "such as GB18030 (default: detected)", "encoding", false},
-            {"format", "FORMAT", "csv, tsv, json, ndjson, xlsx or xls (default: detected)",
+            {"format", "FORMAT", "csv, tsv, json, ndjson, fhir, xlsx or xls (default: detected)",
              "format", false},
             {"date-order", "ORDER", "dmy or mdy, for dates such as 05/03/2024", "date_order",
              false},

@@ -86,14 +86,15 @@ static bool run(struct database *db, struct job *job, struct job_state *state)
         files[i] = (struct load_file){job->uploads[i].name, job->uploads[i].input};
     settings->rules.now_ms = clock_now_ms();
     settings->writing.source = job->number;
-    struct load_order order = {.db = db,
-                               .files = files,
-                               .file_count = job->upload_count,
-                               .reading = {settings->format, settings->encoding, &settings->rules},
-                               .writing = settings->writing,
-                               .dry_run = settings->dry_run,
-                               .keep_rejects = settings->keep_rejects,
-                               .progress = &job->progress};
+    struct load_order order = {
+        .db = db,
+        .files = files,
+        .file_count = job->upload_count,
+        .reading = {settings->format, settings->encoding, &settings->rules, NULL},
+        .writing = settings->writing,
+        .dry_run = settings->dry_run,
+        .keep_rejects = settings->keep_rejects,
+        .progress = &job->progress};
     struct load_result result;
     struct error err = {0};
     enum status st = load_run(&order, &result, &err);

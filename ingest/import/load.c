@@ -4,6 +4,7 @@
 
 #include "base/thread.h"
 #include "ingest/bulk.h"
+#include "ingest/fhir/write.h"
 #include "ingest/import/rejects.h"
 #include "ingest/import/tally.h"
 #include "schema/json.h"
@@ -27,6 +28,7 @@ struct load {
     size_t file;          /* being read */
     uint64_t bytes_before;
     struct buffer text;
+    struct fhir_roll patients;
 };
 
 static void forget_rows(struct load *load)
@@ -162,9 +164,11 @@ static enum status blame_file(const struct load *load, struct error *err)
 static enum status open_files(struct load *load, struct error *err)
 {
     const struct load_order *order = load->tally.order;
+    struct intake_options options = order->reading;
+    options.patients = &load->patients;
     for (load->file = 0; load->file < order->file_count; load->file++)
-        if (intake_open(&order->files[load->file].input, &order->reading,
-                        &load->tally.intakes[load->file], err) != ST_OK)
+        if (intake_open(&order->files[load->file].input, &options, &load->tally.intakes[load->file],
+                        err) != ST_OK)
             return blame_file(load, err);
     return ST_OK;
 }
@@ -270,6 +274,8 @@ static enum status run(struct load *load, struct load_result *result, struct err
     st = bulk_write(load->bulk, order->dry_run, take_outcomes, load, err);
     bulk_free(load->bulk);
     load->bulk = NULL;
+    if (st == ST_OK && !order->dry_run)
+        st = fhir_roll_store(&load->patients, &order->writing, err);
     const uint64_t *outcomes = load->tally.outcomes;
     if (st == ST_OK && order->keep_rejects &&
         outcomes[OUTCOME_CONFLICT] + outcomes[OUTCOME_REFUSED] > 0 &&
@@ -283,6 +289,8 @@ enum status load_run(const struct load_order *order, struct load_result *result,
     struct load load = {.tally = {.order = order, .new_hospitals = json_array()},
                         .lock = PTHREAD_MUTEX_INITIALIZER};
     *result = (struct load_result){0};
+    fhir_sender_open(&load.patients.sender, order->db, &order->writing.caller,
+                     order->reading.rules);
     enum status st = run(&load, result, err);
     result->counts = report_counts(&load.tally);
     result->details = report_details(&load.tally);
@@ -291,6 +299,7 @@ enum status load_run(const struct load_order *order, struct load_result *result,
     for (size_t i = 0; i < order->file_count; i++)
         intake_close(load.tally.intakes[i]);
     json_decref(load.tally.new_hospitals);
+    fhir_sender_close(&load.patients.sender);
     buffer_free(&load.text);
     return st;
 }

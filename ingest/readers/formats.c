@@ -6,7 +6,7 @@ enum { HEAD_BYTES = 4 * KIB };
 
 /* The first to recognise an input reads it. */
 static const struct format *const formats[] = {
-    &format_xlsx, &format_xls, &format_json, &format_ndjson, &format_csv,
+    &format_xlsx, &format_xls, &format_fhir, &format_json, &format_ndjson, &format_csv,
 };
 
 static enum status format_named(const char *name, const struct format **format, struct error *err)

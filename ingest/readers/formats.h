@@ -6,6 +6,7 @@
 extern const struct format format_csv;
 extern const struct format format_json;
 extern const struct format format_ndjson;
+extern const struct format format_fhir;
 extern const struct format format_xlsx;
 extern const struct format format_xls;
 #endif

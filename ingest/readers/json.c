@@ -14,7 +14,8 @@ enum shape {
     SHAPE_LINES,
     SHAPE_SEQUENCE, /* objects that each spread over lines */
     SHAPE_ARRAY,
-    SHAPE_PAGE, /* {"records": [...]}, as the API answers */
+    SHAPE_PAGE,   /* {"records": [...]}, as the API answers */
+    SHAPE_BUNDLE, /* FHIR's: an object whose "entry" is the list */
 };
 
 struct json_reader {
@@ -153,11 +154,36 @@ static bool is_end_of_page(struct bytes text)
     return take(text, &at, "}") && skip_spaces(text, at) == text.len;
 }
 
+/* Moves `*at` past an object's members, up to its end or to the value of "entry". */
+static bool reaches_entries(struct bytes text, size_t *at)
+{
+    while (take(text, at, ",") || take(text, at, "{")) {
+        if (take(text, at, "\"entry\""))
+            return true;
+        if (!take(text, at, "\""))
+            break;
+        size_t end = value_end(text, *at - 1);
+        if (end == UNFINISHED)
+            break;
+        *at = end;
+    }
+    return false;
+}
+
+static bool is_end_of_bundle(struct bytes text)
+{
+    size_t at = 0;
+    return !reaches_entries(text, &at) && take(text, &at, "}") && skip_spaces(text, at) == text.len;
+}
+
 static enum status check_after_array(enum shape shape, const struct piece *piece, struct bytes text,
                                      size_t at, struct error *err)
 {
     at = skip_spaces(text, at);
-    if (shape == SHAPE_PAGE ? is_end_of_page(bytes_skip(text, at)) : at == text.len)
+    struct bytes rest = bytes_skip(text, at);
+    if (shape == SHAPE_BUNDLE ? is_end_of_bundle(rest)
+        : shape == SHAPE_PAGE ? is_end_of_page(rest)
+                              : !rest.len)
         return ST_OK;
     return refuse_syntax(line_at(piece, text, at), "goes on after its list of records", err);
 }
@@ -235,6 +261,17 @@ static enum shape shape_of(struct bytes head, size_t *opening)
     return bytes_starts_with(rest, bytes_of("{")) ? SHAPE_LINES : SHAPE_SEQUENCE;
 }
 
+/* A List has entries too, but they hold no resources. */
+static bool opens_bundle(struct bytes head, size_t *opening)
+{
+    size_t at = 0;
+    if (!reaches_entries(head, &at) || !take(head, &at, ":") || !take(head, &at, "[") ||
+        memmem(head.data, at, "\"List\"", strlen("\"List\"")))
+        return false;
+    *opening = at;
+    return true;
+}
+
 static bool is_annotated(struct bytes head)
 {
     size_t at = 0;
@@ -255,10 +292,14 @@ static enum status start_sheet(struct reader *reader, size_t index, char separat
     if (is_annotated(head))
         return refuse_syntax(1, "has a comment or a code fence before it", err);
     json->shape = reader->format == &format_ndjson ? SHAPE_LINES : shape_of(head, &opening);
+    if (reader->format == &format_fhir && opens_bundle(head, &opening))
+        json->shape = SHAPE_BUNDLE;
     json->records_cut = 0;
     lines_skip(&json->lines, opening);
     *sheet = (struct sheet){.encoding = json->lines.encoding.name,
-                            .unit = json->shape == SHAPE_LINES ? "line" : "record"};
+                            .unit = json->shape == SHAPE_LINES    ? "line"
+                                    : json->shape == SHAPE_BUNDLE ? "entry"
+                                                                  : "record"};
     return ST_OK;
 }
 
@@ -276,6 +317,14 @@ static enum status open_ndjson(const struct input *input, const char *encoding,
 {
     enum status st = open_json(input, encoding, reader, err);
     (*reader)->format = &format_ndjson;
+    return st;
+}
+
+static enum status open_fhir(const struct input *input, const char *encoding,
+                             struct reader **reader, struct error *err)
+{
+    enum status st = open_json(input, encoding, reader, err);
+    (*reader)->format = &format_fhir;
     return st;
 }
 
@@ -315,6 +364,24 @@ const struct format format_json = {
 const struct format format_ndjson = {
     .name = "ndjson",
     .open = open_ndjson,
+    .start = start_sheet,
+    .cut = cut_piece,
+    .parse = parse_piece,
+    .close = close_reader,
+};
+
+static bool recognises_fhir(struct bytes head)
+{
+    static const char key[] = "\"resourceType\"";
+    return recognises(head) &&
+           (memmem(head.data, head.len, key, sizeof key - 1) || opens_bundle(head, &(size_t){0}));
+}
+
+/* Each row is a resource, or a bundle's entry. */
+const struct format format_fhir = {
+    .name = "fhir",
+    .recognises = recognises_fhir,
+    .open = open_fhir,
     .start = start_sheet,
     .cut = cut_piece,
     .parse = parse_piece,

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/text.h"
+#include "ingest/fhir/write.h"
 #include "ingest/intake.h"
 #include "schema/json.h"
 #include "schema/render.h"
@@ -77,7 +78,9 @@ void fuzz_intake(struct bytes content, const char *format, const char *encoding)
     struct watch watch = {.rules = {.schema = schema,
                                     .utc_offset_minutes = UTC_OFFSET_MINUTES,
                                     .now_ms = START_OF_2026_MS}};
-    const struct intake_options options = {format, encoding, &watch.rules};
+    struct fhir_roll patients = {0};
+    fhir_sender_open(&patients.sender, NULL, &(struct caller){.role = ROLE_ADMIN}, &watch.rules);
+    const struct intake_options options = {format, encoding, &watch.rules, &patients};
     const struct intake_sink sink = {.context = &watch, .row = watch_row, .start_over = start_over};
     struct input input = input_of_bytes(content);
     struct intake *intake;
@@ -91,4 +94,5 @@ void fuzz_intake(struct bytes content, const char *format, const char *encoding)
         assert(text_is_utf8(bytes_of(err.message)));
     }
     intake_close(intake);
+    fhir_sender_close(&patients.sender);
 }

@@ -1,0 +1,141 @@
+/* Writing under /fhir: one resource, and batch and transaction bundles. */
+#include <inttypes.h>
+
+#include "api/routes.h"
+#include "api/routes/fhir_posting.h"
+#include "schema/json.h"
+
+enum { BUNDLE_MAX_ENTRIES = 50000, QUICK_ENTRIES = 200 };
+
+/* Starts a posting with the body, a resource of that type, as `*resource`. */
+static enum status begin_posting(struct request *request, const char *type, struct raw **resource,
+                                 struct fhir_posting **posting, struct error *err)
+{
+    *posting = arena_zeroed(&request->arena, 1, sizeof **posting);
+    (*posting)->request = request;
+    *resource = arena_alloc(&request->arena, sizeof **resource);
+    if (fhir_begin(request, &(*posting)->sender, err) != ST_OK ||
+        json_parse_raw(buffer_bytes(&request->body), &request->arena, *resource, err) != ST_OK)
+        return err->status;
+    return fhir_is(*resource, type)
+               ? ST_OK
+               : error_set(err, ST_BAD_REQUEST, "the body's resourceType must be %s", type);
+}
+
+static bool prefers(const struct request *request, const char *preference)
+{
+    const char *preferred = request_header(request, "Prefer");
+    return preferred && strcasestr(preferred, preference);
+}
+
+static enum status respond_created(struct request *request, struct error *err)
+{
+    const struct fhir_posting *posting = request->state;
+    struct fhir_entry *entry = posting->entries;
+    struct buffer written = {0};
+    fhir_write_path(&written, entry->type, &entry->key, entry->view);
+    const char *path = arena_text(&request->arena, buffer_bytes(&written));
+    buffer_free(&written);
+    request->response.status = entry->created ? 201 : 200;
+    response_header(request, "Location", "%s/%s", fhir_base_url(request), path);
+    if (prefers(request, "return=minimal"))
+        return ST_OK;
+
+    /* A device reads nothing, and nobody reads the voided reading that this may have repeated. */
+    if (request->caller.role != ROLE_DEVICE && !prefers(request, "return=OperationOutcome")) {
+        enum status st = fhir_respond_resource(request, posting->sender, entry->type,
+                                               bytes_of(strchr(path, '/') + 1), err);
+        if (st != ST_NOT_FOUND)
+            return st;
+    }
+    fhir_add_issue(&entry->issues, "information", "informational",
+                   entry->created ? "created" : "received before", NULL);
+    fhir_write_outcome(&request->response.body, buffer_bytes(&entry->issues));
+    return ST_OK;
+}
+
+enum status fhir_resource_post(struct request *request, struct error *err)
+{
+    struct fhir_posting *posting = NULL;
+    struct raw *resource = NULL;
+    if (begin_posting(request, fhir_type_name(fhir_route_type(request)), &resource, &posting,
+                      err) != ST_OK)
+        return err->status;
+    posting->entries = arena_zeroed(&request->arena, 1, sizeof *posting->entries);
+    posting->entries->raw = resource;
+    posting->entries->condition = bytes_of(request_header(request, "If-None-Exist"));
+    posting->count = 1;
+    posting->is_atomic = true;
+    return fhir_posting_run(posting, respond_created, err);
+}
+
+static void write_response(const struct fhir_entry *entry, struct buffer *out)
+{
+    buffer_add_text(out, "{\"response\":{\"status\":\"");
+    if (entry->status != ST_OK) {
+        buffer_printf(out, "%u %s\"", status_http(entry->status),
+                      entry->is_passed_over ? "Not kept" : status_title(entry->status));
+    } else {
+        buffer_add_text(out, entry->created ? "201 Created" : "200 OK");
+        buffer_add_text(out, "\",\"location\":\"");
+        fhir_write_path(out, entry->type, &entry->key, entry->view);
+        buffer_add_byte(out, '"');
+        if (entry->type == FHIR_OBSERVATION)
+            buffer_printf(out, ",\"etag\":\"W/\\\"%" PRIu32 "\\\"\"", entry->version);
+    }
+    if (entry->issues.len) {
+        buffer_add_text(out, ",\"outcome\":");
+        fhir_write_outcome(out, buffer_bytes(&entry->issues));
+    }
+    buffer_add_text(out, "}}");
+}
+
+static enum status write_bundle(struct request *request, struct error *err)
+{
+    (void)err;
+    const struct fhir_posting *posting = request->state;
+    struct buffer *out = &request->response.body;
+    buffer_printf(out, "{\"resourceType\":\"Bundle\",\"type\":\"%s-response\"",
+                  posting->is_atomic ? "transaction" : "batch");
+    for (size_t i = 0; i < posting->count; i++) {
+        buffer_add_text(out, i ? "," : ",\"entry\":[");
+        write_response(&posting->entries[i], out);
+    }
+    buffer_add_text(out, posting->count ? "]}" : "}");
+    return ST_OK;
+}
+
+/* A long reply is not written on a connection's thread. */
+static enum status respond_bundle(struct request *request, struct error *err)
+{
+    const struct fhir_posting *posting = request->state;
+    return posting->count > QUICK_ENTRIES ? request_move(request, RUN_WRITE, write_bundle)
+                                          : write_bundle(request, err);
+}
+
+enum status fhir_bundle_post(struct request *request, struct error *err)
+{
+    struct fhir_posting *posting = NULL;
+    struct raw *bundle = NULL;
+    if (begin_posting(request, "Bundle", &bundle, &posting, err) != ST_OK)
+        return err->status;
+    const struct raw *entries = fhir_element(bundle, "entry");
+    posting->is_bundle = true;
+    posting->is_atomic = bytes_is(fhir_text(bundle, "type"), "transaction");
+    if (!posting->is_atomic && !bytes_is(fhir_text(bundle, "type"), "batch")) {
+        error_set(err, ST_BAD_REQUEST, "the bundle's type must be batch or transaction");
+        return error_hint(err, "Import any other as a file.");
+    }
+    if (entries->kind != RAW_LIST && entries->kind != RAW_NULL)
+        return error_set(err, ST_BAD_REQUEST, "the bundle's entry must be a list");
+    if (entries->item_count > BUNDLE_MAX_ENTRIES)
+        return error_set(err, ST_TOO_LARGE, "the bundle has over %d entries", BUNDLE_MAX_ENTRIES);
+    posting->count = entries->item_count;
+    posting->entries = arena_zeroed(&request->arena, posting->count, sizeof *posting->entries);
+    for (size_t i = 0; i < posting->count; i++) {
+        posting->entries[i].raw = &entries->items[i];
+        posting->entries[i].condition =
+            fhir_text(fhir_element(&entries->items[i], "request"), "ifNoneExist");
+    }
+    return fhir_posting_run(posting, respond_bundle, err);
+}

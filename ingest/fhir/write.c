@@ -1,0 +1,117 @@
+#include "ingest/fhir/write.h"
+
+#include "ingest/fhir/resource.h"
+#include "schema/json.h"
+#include "store/catalogue.h"
+
+enum { CARDS_PER_JOB = 1024 };
+
+struct fhir_naming {
+    uint8_t key[FHIR_NAME_KEY_BYTES];
+    size_t position; /* of the card in the batch */
+};
+
+/* A name's document, as this job will leave it. */
+struct named {
+    json_t *document;
+    bool changed;
+};
+
+void fhir_write_free(struct fhir_write *write)
+{
+    batch_free(write->batch);
+    arena_free(&write->arena);
+}
+
+enum status fhir_write_card(struct fhir_write *write, const struct fhir_card *card, uint64_t place,
+                            struct error *err)
+{
+    struct record patient;
+    fhir_card_open(write->sender, card->encoded, &patient);
+    if (batch_add(write->batch, &patient, place, err) != ST_OK)
+        return err->status;
+    for (size_t i = 0; i < card->name_count; i++) {
+        write->namings = arena_grow(&write->arena, write->namings, write->naming_count,
+                                    &write->naming_capacity, sizeof *write->namings);
+        struct fhir_naming *naming = &write->namings[write->naming_count++];
+        naming->position = batch_count(write->batch) - 1;
+        fhir_name_key(write->sender, card->names[i], &write->arena, naming->key);
+    }
+    return ST_OK;
+}
+
+static void add_patient(struct named *named, const struct patient_key *patient)
+{
+    char digits[2 * PATIENT_BYTES];
+    hex_encode(digits, KEY_BYTES(patient));
+    struct bytes handle = bytes_at(digits, sizeof digits);
+    json_t *handles = json_object_get(named->document, "patients");
+    for (size_t i = 0; i < json_array_size(handles); i++)
+        if (bytes_equal(json_bytes(json_array_get(handles, i)), handle))
+            return;
+    if (json_array_size(handles) == FHIR_NAMESAKES_MAX)
+        return;
+    json_array_append_new(handles, json_of_bytes(handle));
+    named->changed = true;
+}
+
+enum status fhir_write_decide(void *context, struct txn *txn, struct error *err)
+{
+    struct fhir_write *write = context;
+    struct map names = {.value_size = sizeof(struct named)};
+    enum status st = batch_decide(write->batch, txn, err);
+    for (size_t i = 0; st == ST_OK && i < write->naming_count; i++) {
+        const struct outcome *outcome = &batch_outcomes(write->batch)[write->namings[i].position];
+        struct bytes key = bytes_at(write->namings[i].key, FHIR_NAME_KEY_BYTES);
+        if (outcome->kind == OUTCOME_REFUSED)
+            continue;
+        struct named *named = map_add(&names, key, NULL);
+        if (!named->document && (st = catalogue_get_in(txn, FHIR_NAME_KIND, key, &named->document,
+                                                       err)) == ST_NOT_FOUND) {
+            named->document = json_pack("{s[]}", "patients");
+            st = ST_OK;
+        }
+        if (st == ST_OK)
+            add_patient(named, &outcome->key.patient);
+    }
+    for (size_t i = 0; i < names.count; i++) {
+        const struct named *named = names.entries[i].value;
+        if (named->changed)
+            catalogue_put(txn, FHIR_NAME_KIND, names.entries[i].key, named->document);
+        json_decref(named->document);
+    }
+    map_free(&names);
+    return st;
+}
+
+void fhir_roll_add(struct fhir_roll *roll, const struct raw *entry, struct arena *scratch)
+{
+    struct fhir_content content;
+    struct error ignored; /* a Patient needs nothing from the store */
+    if (!fhir_is(fhir_resource(entry), "Patient") ||
+        fhir_read(&roll->sender, entry, scratch, &content, &ignored) != ST_OK ||
+        !content.has_patient)
+        return;
+    roll->cards = arena_grow(&roll->sender.arena, roll->cards, roll->card_count,
+                             &roll->card_capacity, sizeof *roll->cards);
+    roll->cards[roll->card_count++] = fhir_sender_add(&roll->sender, entry, &content.patient);
+}
+
+enum status fhir_roll_store(const struct fhir_roll *roll, const struct write_options *options,
+                            struct error *err)
+{
+    enum status st = ST_OK;
+    for (size_t next = 0; st == ST_OK && next < roll->card_count;) {
+        struct fhir_write write = {.sender = &roll->sender,
+                                   .batch = batch_new(roll->sender.db, options)};
+        for (size_t end = MIN(next + CARDS_PER_JOB, roll->card_count); st == ST_OK && next < end;
+             next++) {
+            st = fhir_write_card(&write, &roll->cards[next], next, err);
+            st = st == ST_FORBIDDEN ? ST_OK : st;
+        }
+        if (st == ST_OK)
+            st = commit_run(roll->sender.db->store, fhir_write_decide, &write, err);
+        fhir_write_free(&write);
+    }
+    return st;
+}
