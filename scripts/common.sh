@@ -12,9 +12,13 @@ step() {
     printf '==> %s\n' "$*" >&2
 }
 
+as_root() {
+    if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
 # install_packages PURPOSE...: installs those of scripts/packages.txt that are missing.
 install_packages() {
-    local purpose packages package missing=() as_root=()
+    local purpose packages package missing=()
     if ! command -v apt-get >/dev/null; then
         step "This is not Debian: install the like of scripts/packages.txt yourself"
         return
@@ -29,9 +33,8 @@ install_packages() {
     ((${#missing[@]})) || return 0
 
     step "Installing ${missing[*]}"
-    ((EUID == 0)) || as_root=(sudo)
-    "${as_root[@]}" apt-get update -qq >&2
-    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq \
+    as_root apt-get update -qq >&2
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq \
         -o DPkg::Lock::Timeout=300 --no-install-recommends "${missing[@]}" >&2
 }
 
