@@ -151,7 +151,6 @@ def test_clients_that_hang_up_are_noticed_without_a_timeout(start_server):
             connection.sendall(start + record[:5])
     with dial(server) as connection:
         connection.sendall(start + record)
-        connection.shutdown(socket.SHUT_WR)
         assert reply_on(connection).status == 201
 
 
