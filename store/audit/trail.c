@@ -232,7 +232,9 @@ void audit_sync(struct store *store)
     tally_failures(audit);
     pthread_mutex_unlock(&audit->lock);
     struct error ignored; /* the trail's own thread reports it */
-    (void)!commit_run(store, decide_nothing, NULL, &ignored);
+    /* A link that the journal had no room for takes a group of its own. */
+    for (int groups = audit->link_held ? 2 : 1; groups; groups--)
+        (void)!commit_run(store, decide_nothing, NULL, &ignored);
 }
 
 enum status audit_read_anchor(struct store *store, struct audit_head *anchor, struct error *err)
