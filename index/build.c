@@ -5,13 +5,14 @@
 #include "index/walk.h"
 
 /* Other writes wait for a chunk, which at this size takes about a tenth of a second. */
-enum { CHUNK_ROWS = 300000 };
+enum { CHUNK_ROWS = 300000, USUAL_ENTRY_BYTES = 64 };
 
 struct build {
     struct database *db;
     const struct index *index;
     struct build_progress *progress;
     struct shard_facts shards[STORE_MAX_SHARDS];
+    struct buffer rooms[THREAD_WORKERS_MAX]; /* where each worker lists its chunks' entries */
 };
 
 /* A job may be decided twice, so it reads `from` and writes only what follows. */
@@ -94,19 +95,29 @@ static enum status empty_chunk(void *context, struct txn *txn, struct error *err
     return st;
 }
 
-static enum status run_chunk(struct build *build, struct chunk *chunk, commit_decide decide,
-                             struct error *err)
+static enum status run_chunk(struct build *build, size_t worker, struct chunk *chunk,
+                             commit_decide decide, struct error *err)
 {
     if (build->progress->cancelled)
         return error_set(err, ST_BUSY, "the work on the index was stopped");
     uint32_t target = build->index->table == TABLE_GLOBAL_INDEX ? HOME_GLOBAL : chunk->home;
-    return commit_bulk(build->db->store, target, decide, chunk, err);
+    struct buffer *room = &build->rooms[worker];
+    if (!room->data) {
+        room->capacity = (size_t)CHUNK_ROWS * USUAL_ENTRY_BYTES;
+        room->data = mem_alloc_large(room->capacity);
+    }
+    return commit_bulk_in(room, build->db->store, target, decide, chunk, err);
+}
+
+static void build_free(struct build *build)
+{
+    for (size_t i = 0; i < COUNT_OF(build->rooms); i++)
+        buffer_free(&build->rooms[i]);
 }
 
 /* These go by homes, which name the same patients even if the shard is split meanwhile. */
 static enum status fill_shard(void *context, size_t shard, size_t worker, struct error *err)
 {
-    (void)worker;
     struct build *build = context;
     uint32_t end = build->shards[shard].last_home + 1;
     struct chunk chunk = {
@@ -115,7 +126,7 @@ static enum status fill_shard(void *context, size_t shard, size_t worker, struct
         chunk.from = chunk.next;
         if (!chunk.from.len)
             key_start(&chunk.from, TABLE_RECORDS);
-        if (run_chunk(build, &chunk, fill_chunk, err) != ST_OK)
+        if (run_chunk(build, worker, &chunk, fill_chunk, err) != ST_OK)
             return err->status;
         build->progress->homes_done += MIN(chunk.next_home, end) - chunk.home;
     }
@@ -133,7 +144,9 @@ enum status build_fill(struct database *db, const struct index *index,
     for (size_t i = 0; i < count; i++)
         build.shards[i] = view_facts(snapshot.views[i]);
     snapshot_close(&snapshot);
-    return thread_share(count, fill_shard, &build, err);
+    enum status st = thread_share(count, fill_shard, &build, err);
+    build_free(&build);
+    return st;
 }
 
 enum status build_empty(struct database *db, const struct index *index,
@@ -142,12 +155,13 @@ enum status build_empty(struct database *db, const struct index *index,
     struct build build = {.db = db, .index = index, .progress = progress};
     bool global = index->table == TABLE_GLOBAL_INDEX;
     struct chunk chunk = {.db = db, .index = index, .home = global ? HOME_GLOBAL : 0};
+    enum status st = ST_OK;
     do {
         entry_prefix(&chunk.from, index);
-        if (run_chunk(&build, &chunk, empty_chunk, err) != ST_OK)
-            return err->status;
+        st = run_chunk(&build, 0, &chunk, empty_chunk, err);
         if (!chunk.next.len)
             chunk.home = global ? PATIENT_HOMES : chunk.next_home;
-    } while (chunk.home != PATIENT_HOMES);
-    return ST_OK;
+    } while (st == ST_OK && chunk.home != PATIENT_HOMES);
+    build_free(&build);
+    return st;
 }

@@ -22,7 +22,12 @@ static inline bool column_value(const struct column *column, const struct record
         return formula_value(column->formula, record, &value->number);
     if (!record_has(record, column->field->number))
         return false;
-    *value = record->values[column->field->number];
+    /* Copying the whole union of a number that has just been stored would stall. */
+    const union value *held = &record->values[column->field->number];
+    if (field_holds_text(column->field))
+        value->text = held->text;
+    else
+        value->number = held->number;
     return true;
 }
 

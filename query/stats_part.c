@@ -7,7 +7,14 @@
 #include "schema/group.h"
 #include "schema/render.h"
 
-enum { PART_FORMAT = 1, TALLY_FIRST_SLOTS = 4 };
+enum { PART_FORMAT = 1, TALLY_FIRST_SLOTS = 4, RECENT_BITS = 10 };
+
+#define GOLDEN_RATIO 0x9e3779b97f4a7c15U /* spreads numbers over a product's top bits */
+
+struct recent_group {
+    struct stats_group *group; /* or NULL */
+    uint64_t words[STATS_MAX_GROUPINGS];
+};
 
 /* One row on its way into its groups. */
 struct placing {
@@ -20,6 +27,7 @@ void stats_part_start(struct stats_part *part, const struct stats_plan *plan)
 {
     size_t group_bytes = sizeof(struct stats_group) + plan->summary_count * sizeof(struct summary);
     *part = (struct stats_part){.plan = plan, .groups.value_size = group_bytes, .patient = 1};
+    part->recent = mem_zeroed(1 << RECENT_BITS, sizeof *part->recent);
     buffer_extend(&part->key, 8 * plan->grouping_count);
 }
 
@@ -31,6 +39,7 @@ void stats_part_free(struct stats_part *part)
             free(group->summaries[j].tallies);
     }
     map_free(&part->groups);
+    free(part->recent);
     buffer_free(&part->key);
     buffer_free(&part->member);
 }
@@ -50,7 +59,7 @@ static enum status check_size(const struct stats_part *part, struct error *err)
 /* The slot that holds `value`, or the free one where it belongs. */
 static struct value_tally *tally_slot(struct value_tally *tallies, size_t slots, int64_t value)
 {
-    for (size_t at = ((uint64_t)value * 0x9e3779b97f4a7c15U) >> 40;; at++) {
+    for (size_t at = ((uint64_t)value * GOLDEN_RATIO) >> 40;; at++) {
         struct value_tally *tally = &tallies[at & (slots - 1)];
         if (!tally->count || tally->value == value)
             return tally;
@@ -94,11 +103,32 @@ static inline bool source_value(const struct placing *placing, size_t input, uni
     return column->field && column_value(column, &placing->row->record, value);
 }
 
-static void count_in_group(const struct placing *placing)
+/* Most keys are a few words, whose group is found here in a fraction of the map's time. */
+static inline struct stats_group *find_group(struct stats_part *part)
+{
+    struct bytes key = buffer_bytes(&part->key);
+    if (key.len != 8 * part->plan->grouping_count)
+        return map_add(&part->groups, key, NULL);
+    uint64_t hash = 0;
+    for (size_t at = 0; at < key.len; at += 8)
+        hash = (hash + be_get(key.data + at, 8)) * GOLDEN_RATIO;
+    struct recent_group *recent = &part->recent[hash >> (64 - RECENT_BITS)];
+    uint64_t differing = !recent->group;
+    for (size_t i = 0; i < key.len / 8; i++)
+        differing |= recent->words[i] ^ be_get(key.data + 8 * i, 8);
+    if (differing) {
+        recent->group = map_add(&part->groups, key, NULL);
+        for (size_t i = 0; i < key.len / 8; i++)
+            recent->words[i] = be_get(key.data + 8 * i, 8);
+    }
+    return recent->group;
+}
+
+static inline void count_in_group(const struct placing *placing)
 {
     struct stats_part *part = placing->part;
     const struct stats_plan *plan = part->plan;
-    struct stats_group *group = map_add(&part->groups, buffer_bytes(&part->key), NULL);
+    struct stats_group *group = find_group(part);
     group->records++;
     group->patients += group->last_patient != part->patient;
     group->last_patient = part->patient;
@@ -223,7 +253,7 @@ static void place_entries(const struct placing *placing, size_t grouping, const 
 }
 
 /* For a grouping that gives a text, or several values. */
-static void place_each(const struct placing *placing, size_t at)
+__attribute__((noinline)) static void place_each(const struct placing *placing, size_t at)
 {
     const struct stats_grouping *grouping = &placing->part->plan->groupings[at];
     const struct stats_source *source = &placing->sources[grouping->input];

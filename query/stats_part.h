@@ -36,7 +36,8 @@ struct stats_part {
     const struct stats_plan *plan;
     struct map groups; /* key -> struct stats_group */
     size_t tally_count;
-    uint64_t patient; /* counts the patients, so that a group can tell a new one */
+    uint64_t patient;            /* counts the patients, so that a group can tell a new one */
+    struct recent_group *recent; /* by a quick hash of their keys */
     struct buffer key;
     struct buffer member; /* the text of a list's member */
 };

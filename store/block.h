@@ -50,6 +50,12 @@ static inline struct bytes block_key(const struct block_reader *reader)
     return bytes_at(reader->key, reader->key_len);
 }
 
+/* Part by part, since reading both at once just after they were stored would stall. */
+static inline struct bytes block_value(const struct block_reader *reader)
+{
+    return bytes_at(reader->value.data, reader->value.len);
+}
+
 static inline bool block_covers(const struct block_reader *reader, struct bytes key)
 {
     return bytes_compare(reader->lower, key) < 0 && bytes_compare(key, reader->upper) <= 0;
@@ -66,7 +72,7 @@ static inline bool block_refuse(struct block_reader *reader)
 bool block_seek(struct block_reader *reader, struct bytes key);
 bool block_seek_before(struct block_reader *reader, struct bytes key);
 
-static inline bool block_next(struct block_reader *reader)
+__attribute__((always_inline)) static inline bool block_next(struct block_reader *reader)
 {
     enum { SHORTEST_ENTRY_BYTES = 3 };
     const uint8_t *at = reader->next, *end = reader->end;
@@ -86,14 +92,15 @@ static inline bool block_next(struct block_reader *reader)
     if (tail_len + value_len > left || shared > reader->key_len ||
         shared + tail_len > KEY_MAX_BYTES)
         return block_refuse(reader);
-    reader->shared = shared;
-    reader->key_len = shared + tail_len;
-    reader->value = bytes_at(at + tail_len, value_len);
-    reader->next = at + tail_len + value_len;
     if (left >= BLOCK_COPY_BYTES && tail_len <= BLOCK_COPY_BYTES)
         memcpy(reader->key + shared, at, BLOCK_COPY_BYTES);
     else
         bytes_put(reader->key + shared, bytes_at(at, tail_len));
+    /* After the copy, which could overwrite anything, so that a caller has these in registers. */
+    reader->shared = shared;
+    reader->key_len = shared + tail_len;
+    reader->value = bytes_at(at + tail_len, value_len);
+    reader->next = at + tail_len + value_len;
     return true;
 }
 

@@ -110,7 +110,7 @@ static void pick(struct walk *walk)
     walk->winner = NULL;
     iter->valid = walk->in_file;
     iter->key = block_key(&walk->block);
-    iter->value = walk->block.value;
+    iter->value = block_value(&walk->block);
     for (size_t i = walk->table_count; i--;) {
         struct memtable_cursor *table = &walk->tables[i];
         if (table->node && (!iter->valid || bytes_compare(table->change.key, iter->key) <= 0)) {
@@ -232,7 +232,7 @@ bool iter_next(struct iter *iter)
         /* Where the next block most often is, which its checksum will soon read whole. */
         __builtin_prefetch(walk->block.next + BLOCK_PAGE_BYTES);
         iter->key.len = walk->block.key_len;
-        iter->value = walk->block.value;
+        iter->value = block_value(&walk->block);
         return true;
     }
     return step_across_sources(walk);

@@ -28,6 +28,25 @@ static void expect_same(struct trial *trial, const struct record *record, struct
         fail_msg("%.*s\n  came back as %s", BYTES_ARGS(written), trial_outcome(trial));
 }
 
+/* Whatever a changed byte makes of a part, no text that is read from it lies outside it. */
+static void check_spoiled(struct bytes encoded, enum record_part part,
+                          const struct dataset *dataset, const struct field_set *wanted,
+                          unsigned *seed)
+{
+    uint8_t *spoiled = memcpy(mem_alloc(encoded.len), encoded.data, encoded.len);
+    spoiled[(size_t)rand_r(seed) % encoded.len] = (uint8_t)rand_r(seed);
+    struct record record;
+    record_start(&record, dataset);
+    if (codec_decode(bytes_at(spoiled, encoded.len), part, wanted, &record)) {
+        struct field_set texts = field_set_both(&record.present, &dataset->texts);
+        for (unsigned field; field_set_take(&texts, &field);) {
+            struct bytes text = record.values[field].text;
+            assert_true(text.data >= spoiled && text.data + text.len <= spoiled + encoded.len);
+        }
+    }
+    free(spoiled);
+}
+
 static void check_codec(struct trial *trial, const struct record *record, unsigned *seed)
 {
     struct record whole = *record, some;
@@ -47,6 +66,8 @@ static void check_codec(struct trial *trial, const struct record *record, unsign
         if (part != PART_EXTRA && out.len)
             assert_false(codec_decode(bytes_at(out.data, out.len - 1), part, NULL,
                                       &(struct record){.dataset = record->dataset}));
+        if (out.len)
+            check_spoiled(encoded, part, record->dataset, chosen % 2 ? &wanted : NULL, seed);
         buffer_free(&out);
     }
     assert_true(
