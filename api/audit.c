@@ -13,9 +13,10 @@ static const struct {
     {export_get, AUDIT_EXPORT},        {import_rejects_get, AUDIT_EXPORT},
     {backup_post, AUDIT_EXPORT},       {imports_post, AUDIT_IMPORT},
     {import_files_post, AUDIT_IMPORT}, {import_run_post, AUDIT_IMPORT},
-    {import_undo_post, AUDIT_UNDO},    {patient_delete, AUDIT_ERASE},
-    {restriction_put, AUDIT_RESTRICT}, {erasure_delete, AUDIT_LIFT},
-    {restriction_delete, AUDIT_LIFT},
+    {import_undo_post, AUDIT_UNDO},    {fhir_export_get, AUDIT_EXPORT},
+    {patient_search_post, AUDIT_READ}, {sign_in_post, AUDIT_ADMIN},
+    {patient_delete, AUDIT_ERASE},     {restriction_put, AUDIT_RESTRICT},
+    {erasure_delete, AUDIT_LIFT},      {restriction_delete, AUDIT_LIFT},
 };
 
 static enum audit_action action_of(const struct route *route)
@@ -32,7 +33,7 @@ void audit_begin_request(struct exchange *exchange)
 {
     const struct request *request = &exchange->request;
     struct audit_note *note = &exchange->note;
-    if (!request->route || request->route->roles == PUBLIC)
+    if (!request->route || (request->route->roles == PUBLIC && request->method == METHOD_GET))
         return;
     note->method = method_name(request->route->method);
     note->route = request->route->pattern;

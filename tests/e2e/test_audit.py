@@ -60,6 +60,24 @@ def test_one_patients_trail_through_every_interface(server, admin, clinic, analy
     assert (page["entries"], page["total"]) == (entries[2:4], 10)
 
 
+def test_fhir_attachments_and_the_console(admin, clinic, anonymous):
+    handle = clinic.post("/fhir/Patient", {
+        "resourceType": "Patient",
+        "identifier": [{"system": "urn:oid:2.16.156.10011.1.3", "value": PATIENT}]}
+    ).expect(201)["id"]
+    clinic.get(f"/fhir/Patient/{handle}").expect(200)
+    file = clinic.post("/v1/attachments", body=b"a scan", id_number=PATIENT).expect(201)
+    assert clinic.get(f"/v1/attachments/{file['id']}").body == b"a scan"
+    clinic.post("/v1/patients/search", {"id_number": PATIENT}).expect(200)
+    assert clinic.get("/fhir/$export").status == 200
+    assert [row[:2] for row in gist(trail(admin, patient=PATIENT))] == [
+        ("write", "POST /fhir/Patient"), ("read", "GET /fhir/Patient/{id}"),
+        ("write", "POST /v1/attachments"), ("read", "GET /v1/attachments/{id}"),
+        ("read", "POST /v1/patients/search"), ("export", "GET /fhir/$export")]
+    anonymous.post("/sign-in", {"code": "stale"}).expect(401)
+    assert gist(trail(admin, token="none")) == [("refused", "POST /sign-in", 401, 0)]
+
+
 def test_a_page_names_only_those_it_showed_and_shared_history_is_marked(server, admin):
     admin.create_all(visits(9, 9) + [visit(0, hospital=OTHER_HOSPITAL)])
     sharing = server.client("clinic", shared_history=True)

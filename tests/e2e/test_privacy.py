@@ -98,6 +98,8 @@ def test_a_restricted_patient_is_as_if_never_stored_and_comes_back(server, admin
     for path in (f"/v1/records/{stored['id']}", f"/v1/records/{stored['id']}/versions",
                  f"/v1/attachments/{file['id']}"):
         admin.get(path).expect(404)
+    admin.get(f"/fhir/Patient/{stored['patient']}").expect(404)
+    assert stored["patient"] not in admin.get("/fhir/$export").text
     amend(admin, stored).expect(404)
     assert "restricted" in admin.post("/v1/records", visit()).expect(422)["detail"]
     admin.delete(PATH + "/erasure", reason="the wrong one").expect(404)
