@@ -78,6 +78,12 @@ uint32_t text_next(struct bytes *text)
     return size > 0 ? (uint32_t)code_point : 0xfffd;
 }
 
+uint8_t *text_put(uint8_t *out, uint32_t code_point)
+{
+    utf8proc_int32_t point = (utf8proc_int32_t)code_point;
+    return utf8proc_codepoint_valid(point) ? out + utf8proc_encode_char(point, out) : out;
+}
+
 static bool is_blank(uint32_t code_point)
 {
     if (code_point < 0x80)
@@ -153,7 +159,7 @@ struct bytes text_narrow(struct bytes text, struct arena *arena)
         uint32_t code_point = text_next(&text);
         if (code_point >= 0xff01 && code_point <= 0xff5e)
             *at++ = (uint8_t)(code_point - 0xff01 + '!');
-        else if (code_point == 0x3000 || code_point == 0xa0)
+        else if (code_point == 0x3000 || code_point == 0xa0 || code_point == 0x202f)
             *at++ = ' ';
         else
             at = bytes_put(at, bytes_at(from, (size_t)(text.data - from)));

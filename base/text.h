@@ -13,6 +13,10 @@ size_t text_width(struct bytes text);  /* in a terminal's columns */
 /* Takes the first code point off `text`, which must not be empty. */
 uint32_t text_next(struct bytes *text);
 
+/* Writes up to 4 bytes and returns their end. Nothing is written for a surrogate or past U+10FFFF.
+ */
+uint8_t *text_put(uint8_t *out, uint32_t code_point);
+
 /* Without the spaces, of any width, line ends and invisible marks at either end. */
 struct bytes text_trim(struct bytes text);
 

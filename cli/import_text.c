@@ -125,6 +125,16 @@ static void print_passed_over(json_t *passed)
     buffer_free(&line);
 }
 
+void import_text_print_unread(const json_t *import)
+{
+    const json_t *tables = json_object_get(import, "tables");
+    for (size_t i = 0; i < json_array_size(tables); i++) {
+        const json_t *table = json_array_get(tables, i);
+        if (*text_of(table, "skipped") && json_array_size(json_object_get(table, "columns")))
+            print_table(table, true);
+    }
+}
+
 void import_text_print(const json_t *import)
 {
     bool dry_run = json_is_true(json_object_get(import, "dry_run"));

@@ -5,5 +5,8 @@
 
 /* What was read and what became of it. A dry run also shows each column and the first rows. */
 void import_text_print(const json_t *import);
+
+/* For one that failed: the columns of each table whose header would not do. */
+void import_text_print_unread(const json_t *import);
 void import_text_print_undo(const json_t *import);
 #endif

@@ -47,7 +47,7 @@ static enum status blame_sheet(const struct intake_sheet *sheet, struct error *e
 }
 
 /* Any item with a field of that name will do, since they agree on what is a date. */
-static bool holds_dates(const struct schema *schema, const struct column *column)
+static bool holds_dates(const struct schema *schema, const struct table_column *column)
 {
     if (column->use != COLUMN_FIELD)
         return false;
@@ -70,6 +70,7 @@ static void describe_sheet(struct intake *intake, struct intake_sheet *sheet)
         .separator = layout->separator,
         .unit = layout->sheet.unit,
         .columns = layout->table,
+        .headings = layout->headings,
         .header_first = layout->header_first,
         .header_last = layout->header_last,
         .skipped = problem->status != ST_OK ? problem->message : NULL,
@@ -86,7 +87,6 @@ static enum status find_tables(struct intake *intake, struct error *err)
     struct reader *reader = intake->reader;
     intake->sheets = arena_zeroed(&intake->arena, reader->sheet_count, sizeof *intake->sheets);
     intake->sheet_count = reader->sheet_count;
-    const struct intake_sheet *nearest = intake->sheets; /* to being readable */
     for (size_t i = 0; i < intake->sheet_count; i++) {
         struct intake_sheet *sheet = &intake->sheets[i];
         struct layout *layout = &sheet->layout;
@@ -99,9 +99,16 @@ static enum status find_tables(struct intake *intake, struct error *err)
         if (st != ST_OK)
             return blame_sheet(sheet, err);
         describe_sheet(intake, sheet);
-        if (layout->promise > nearest->layout.promise)
-            nearest = sheet;
     }
+    return ST_OK;
+}
+
+static enum status check_tables(const struct intake *intake, struct error *err)
+{
+    const struct intake_sheet *nearest = intake->sheets; /* to being readable */
+    for (size_t i = 0; i < intake->sheet_count; i++)
+        if (intake->sheets[i].layout.promise > nearest->layout.promise)
+            nearest = &intake->sheets[i];
     if (!nearest->report.skipped)
         return ST_OK;
     if (nearest->layout.promise == PROMISE_BLANK)
@@ -165,7 +172,7 @@ enum status intake_open(const struct input *input, const struct intake_options *
         intake = NULL;
     }
     *opened = intake;
-    return st;
+    return intake ? check_tables(intake, err) : st;
 }
 
 void intake_close(struct intake *intake)

@@ -44,6 +44,9 @@ struct intake_table {
     /* Headings, their fields, unknown columns and, after a run, verdicts. NULL for JSON, and for a
      * sheet that is `skipped`. */
     const struct table *columns;
+    /* The same; for a skipped sheet, what was made of the row likeliest to be its header, if any.
+     */
+    const struct table *headings;
     uint64_t header_first, header_last; /* the rows that the header takes up */
     /* NULL, or why the sheet is not read. Any row of it that looks like a record is refused. */
     const char *skipped;
@@ -83,7 +86,9 @@ struct intake_sink {
 struct intake;
 
 /* Finds the format, the encoding and each sheet's header. Fails, naming the cause, unless some
- * table can be read. What `input` and the rules point at must outlive the intake. */
+ * table can be read. Close `*intake` even then: if only the headers were at fault, it is there to
+ * describe its tables, and otherwise NULL. What `input` and the rules point at must outlive the
+ * intake. */
 MUST_CHECK enum status intake_open(const struct input *input, const struct intake_options *options,
                                    struct intake **intake, struct error *err);
 void intake_close(struct intake *intake);

@@ -62,7 +62,8 @@ static bool take_dose(struct bytes *in, struct drug *drug)
     const uint8_t *start = rest.data;
     int number = 0;
     if (scan_digits(&rest, 6, &number)) {
-        if ((scan_word(&rest, ".") || scan_word(&rest, "/")) && !scan_digits(&rest, 6, &number))
+        if ((scan_word(&rest, ".") || scan_word(&rest, ",") || scan_word(&rest, "/")) &&
+            !scan_digits(&rest, 6, &number))
             return false;
     } else if (!scan_word(&rest, "半") && !scan_numeral(&rest, &number)) {
         return false;
@@ -115,6 +116,34 @@ static bool may_start_usage(struct bytes rest, bool after_gap)
     return rest.data[0] < 0x80 || bytes_starts_with(rest, bytes_of("每"));
 }
 
+/* Whether a dose and then more words come before `end`, as in 甲 5mg 乙 10mg or 早5mg 晚2.5mg. The
+ * last dose is then not the whole text's. */
+static bool has_earlier_dose(const uint8_t *start, const uint8_t *end)
+{
+    struct drug earlier;
+    for (const uint8_t *at = start + 1; at < end; at++) {
+        if (*at < '0' || *at > '9')
+            continue;
+        struct bytes rest = bytes_at(at, (size_t)(end - at));
+        if (take_dose(&rest, &earlier) && take_gap(&rest))
+            return !text_is_ascii(rest);
+    }
+    return false;
+}
+
+/* Before the gaps and marks that were taken with a usage. */
+static const uint8_t *usage_end(const uint8_t *start, const uint8_t *end)
+{
+    const uint8_t *last = start;
+    for (struct bytes rest = bytes_at(start, (size_t)(end - start)); rest.len;) {
+        if (take_gap(&rest) || take_end_of_drug(&rest) || scan_word(&rest, "+"))
+            continue;
+        text_next(&rest);
+        last = rest.data;
+    }
+    return last;
+}
+
 bool drugs_next(struct bytes *text, struct drug *drug)
 {
     struct bytes rest = *text;
@@ -128,8 +157,13 @@ bool drugs_next(struct bytes *text, struct drug *drug)
     const uint8_t *name_end = start;
     bool after_gap = false;
     while (rest.len) {
-        if (rest.data > start && may_start_usage(rest, after_gap) && take_usage(&rest, drug))
+        if (rest.data > start && may_start_usage(rest, after_gap) && take_usage(&rest, drug)) {
+            if (drug->dose.len && has_earlier_dose(start, name_end)) {
+                *drug = (struct drug){0};
+                name_end = usage_end(start, rest.data);
+            }
             break;
+        }
         bool is_han = rest.data[0] >= 0xe4 && rest.data[0] <= 0xe9;
         if (!is_han && take_end_of_drug(&rest))
             break;

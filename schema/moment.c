@@ -157,7 +157,7 @@ static enum moment_result take_date(struct bytes *in, enum date_order order, int
     return digits[2] <= 2 && set_date(moment, date) ? MOMENT_READ : MOMENT_MALFORMED;
 }
 
-enum half_day { HALF_UNSTATED, HALF_AM, HALF_PM };
+enum half_day { HALF_UNSTATED, HALF_AM, HALF_PM, HALF_EVENING };
 
 static enum half_day take_half_day(struct bytes *in)
 {
@@ -165,8 +165,10 @@ static enum half_day take_half_day(struct bytes *in)
     skip_gaps(in);
     if (scan_word_any_case(in, "am") || scan_word(in, "上午") || scan_word(in, "早上"))
         half = HALF_AM;
-    else if (scan_word_any_case(in, "pm") || scan_word(in, "下午") || scan_word(in, "晚上"))
+    else if (scan_word_any_case(in, "pm") || scan_word(in, "下午"))
         half = HALF_PM;
+    else if (scan_word(in, "晚上"))
+        half = HALF_EVENING;
     skip_gaps(in);
     return half;
 }
@@ -206,8 +208,12 @@ static bool read_clock(struct bytes in, struct moment *moment)
         half = take_half_day(&in);
     if (half == HALF_AM && hour > 12)
         return false;
+    /* 晚上12点 and 晚上1点 are in the night, and do not say on which side of midnight the date is.
+     */
+    if (half == HALF_EVENING && hour % 12 < 5)
+        return false;
     if (half && hour <= 12)
-        hour = hour % 12 + (half == HALF_PM ? 12 : 0);
+        hour = hour % 12 + (half == HALF_AM ? 0 : 12);
     moment->has_clock = true;
     moment->clock_ms = ((hour * 60 + minute) * 60 + second) * 1000 + ms;
     moment->has_offset = in.len != 0;

@@ -319,7 +319,7 @@ bool reading_text_is_clean(const struct reading *reading, const struct field *fi
             return is_code;
     }
     return text.data[0] >= 'A' && text.len <= field->length_limit && text_is_plain(text) &&
-           !value_is_missing(reading, text) &&
+           !value_is_missing(reading, text) && !bytes_is(text, VALUE_DITTO) &&
            !(memchr(text.data, 0x9f, text.len) && memmem(text.data, text.len, "锟", strlen("锟")));
 }
 

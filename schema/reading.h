@@ -15,6 +15,7 @@ enum {
     SEEN_0 = 1 << 7, /* as a yes or a no */
     SEEN_1 = 1 << 8,
     SEEN_2 = 1 << 9,
+    SEEN_EXTRA = 1 << 10, /* a value in a column that gives no field */
 };
 
 /* Where a value comes from: a column, a JSON member or a default. */
@@ -57,6 +58,8 @@ struct reading {
 #define DAMAGED_BY_SPREADSHEET                                                                 \
     "was damaged by a spreadsheet, which keeps only 15 digits of a number; format the column " \
     "as text, then enter or export it again (in JSON, send a string)"
+
+#define VALUE_DITTO "同上"
 
 enum outcome { VALUE_ABSENT, VALUE_READ, VALUE_BAD };
 

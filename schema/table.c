@@ -39,10 +39,13 @@ bool table_normalise(const struct table *table, const struct raw *cells, size_t 
         const struct source *source = &binding->sources[i];
         if (!cells[i].text.len && cells[i].kind < RAW_ERROR)
             continue;
-        if (source->heading.kind && source->heading.kind != HEADING_AMBIGUOUS)
+        if (source->heading.kind && source->heading.kind != HEADING_AMBIGUOUS) {
             reading_take(&reading, source, &cells[i], &evidence->seen[i]);
-        else if (table->columns[i].use != COLUMN_IGNORED)
-            reading_keep_extra(&reading, plan->extra_names[i], &cells[i]);
+        } else if (table->columns[i].use != COLUMN_IGNORED) {
+            reading_keep_extra(&reading, table->columns[i].extra_name, &cells[i]);
+            if (!evidence->seen[i] && text_trim(cells[i].text).len)
+                evidence->seen[i] = SEEN_EXTRA;
+        }
     }
     for (size_t i = table->column_count; i < count; i++) {
         if (text_trim(cells[i].text).len) {
@@ -112,6 +115,8 @@ bool table_judge(struct table *table, const struct evidence *evidence)
     bool read_again = false;
     for (size_t column = 0; column < table->column_count; column++) {
         const struct source *source = source_of(plan, column);
+        if (table->columns[column].use == COLUMN_UNNAMED && evidence->seen[column])
+            table->columns[column].use = COLUMN_UNKNOWN;
         if (!source || source->verdict)
             continue;
         bool changes = false;

@@ -25,19 +25,27 @@ enum column_use {
     COLUMN_UNKNOWN,   /* kept under `extra`, as are the next three */
     COLUMN_AMBIGUOUS, /* the heading has several meanings */
     COLUMN_DOUBLED,   /* another column has a better claim to the same field */
-    COLUMN_UNNAMED,   /* the heading is empty */
+    COLUMN_UNNAMED,   /* the heading is empty; table_judge makes it unknown if it has values */
     COLUMN_IGNORED,   /* added by an export or a rejects file */
 };
 
-struct column {
+struct table_column {
     struct bytes heading;
+    struct bytes extra_name; /* what it is kept as under `extra`: never empty, and no other's */
     enum column_use use;
     const char *field; /* for COLUMN_FIELD, as "systolic" or "medications[2].dose" */
     const char *note;  /* NULL, or what a summary should say: a doubt, a unit, a verdict */
 };
 
+/* Whether a summary should name the column as one whose values go under `extra`. */
+static inline bool table_column_is_unknown(const struct table_column *column)
+{
+    return column->use == COLUMN_UNKNOWN || column->use == COLUMN_AMBIGUOUS ||
+           column->use == COLUMN_DOUBLED;
+}
+
 struct table {
-    struct column *columns;
+    struct table_column *columns;
     size_t column_count;
     size_t field_count; /* of columns that are COLUMN_FIELD */
     struct table_plan *plan;

@@ -153,7 +153,7 @@ static bool is_read(const struct heading *heading)
 static void describe_column(struct table *table, size_t index, bool is_export)
 {
     const struct table_plan *plan = table->plan;
-    struct column *column = &table->columns[index];
+    struct table_column *column = &table->columns[index];
     const struct heading *heading = &plan->bindings[0].sources[index].heading;
     for (size_t i = 1; !is_read(heading) && i < plan->binding_count; i++)
         if (is_read(&plan->bindings[i].sources[index].heading))
@@ -198,7 +198,7 @@ static void name_columns(struct table *table, const struct raw *headings)
         while (map_find(&used, name))
             name = bytes_of(arena_printf(arena, "%.*s (column %zu)", BYTES_ARGS(name), i + 1));
         *(char *)map_add(&used, name, NULL) = 1;
-        table->plan->extra_names[i] = name;
+        table->columns[i].extra_name = name;
     }
     map_free(&used);
 }
@@ -224,7 +224,6 @@ struct table *table_bind(const struct rules *rules, const struct raw *headings, 
     while (reading_default(rules, plan->default_count))
         plan->default_count++;
     plan->bindings = arena_alloc(arena, DATASET_LIMIT * sizeof *plan->bindings);
-    plan->extra_names = arena_alloc(arena, count * sizeof *plan->extra_names);
     struct table *table = arena_alloc(arena, sizeof *table);
     *table = (struct table){arena_zeroed(arena, count, sizeof *table->columns), count, 0, plan};
     name_columns(table, headings);

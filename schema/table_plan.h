@@ -19,6 +19,5 @@ struct table_plan {
     size_t item_column; /* SIZE_MAX if there is none */
     size_t headings_given;
     const struct dataset *better_item; /* if none was stated, one that suits the headings better */
-    struct bytes *extra_names;
 };
 #endif

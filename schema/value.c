@@ -122,7 +122,7 @@ enum outcome value_read_amount(struct reading *reading, const struct field *fiel
         unit = terms_find(&field->units, heading_key(rest, reading->arena));
         is_number = unit != NULL;
     }
-    if (!is_number && raw->kind == RAW_DATE)
+    if (!is_number && (raw->kind == RAW_DATE || bytes_starts_with(rest, bytes_of("月"))))
         return reading_bad(reading, "not_a_number",
                            "is a date, not a number; a spreadsheet turns 10/5 into one unless the "
                            "column is formatted as text");

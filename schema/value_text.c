@@ -80,10 +80,39 @@ static bool is_core_letter(uint32_t point)
            (point >= 0x400 && point < 0x460) || point >= 0x531;
 }
 
+static bool is_capital(uint32_t point)
+{
+    return (point >= 0x391 && point <= 0x3a9) || (point >= 0x400 && point < 0x430) ||
+           (point >= 0x531 && point <= 0x556);
+}
+
+/* Two or three letters of Greek, Cyrillic or Armenian whose bytes are also a Chinese name's in
+ * GB2312 must be spelt like a name: plain letters, only the first a capital, and with a vowel. */
+static bool is_disguised_han(struct bytes text)
+{
+    static const char vowels[] = "ΥΩαεηιοЫЭЮЯУаеиоԱԵԷԸաեէըիո";
+    if (text.len != 4 && text.len != 6)
+        return false;
+    for (size_t i = 0; i < text.len; i += 2)
+        if (text.data[i] < 0xce || text.data[i] > 0xd6 || text.data[i + 1] < 0xa1)
+            return false;
+    bool has_vowel = false;
+    for (bool first = true; text.len; first = false) {
+        has_vowel |= memmem(vowels, strlen(vowels), text.data, 2) != NULL;
+        uint32_t point = text_next(&text);
+        if (point > 0x58f)
+            return false; /* Hebrew has no capitals to go by */
+        if (!is_core_letter(point) || is_capital(point) != first)
+            return true;
+    }
+    return !has_vowel;
+}
+
 /* Free text may put Greek beside Latin, as in μg. A name may not, nor hold Latin-1's symbols. */
 static bool is_misdecoded(struct bytes text, bool is_name)
 {
-    if (memmem(text.data, text.len, "锟斤拷", strlen("锟斤拷")))
+    if (memmem(text.data, text.len, "锟斤拷", strlen("锟斤拷")) ||
+        (is_name && is_disguised_han(text)))
         return true;
     enum script word = SCRIPT_NONE;
     unsigned accented_run = 0;
@@ -115,6 +144,11 @@ static bool is_misdecoded(struct bytes text, bool is_name)
     return is_name && has_other && !has_core;
 }
 
+static bool says_who(const struct field *field)
+{
+    return field->syntax == SYNTAX_NAME || (field->syntax && field->required);
+}
+
 /* Line ends become \n, so that a note is the same whichever system saved the file. */
 static enum outcome tidy_unusual(struct reading *reading, const struct field *field,
                                  struct bytes *text)
@@ -133,8 +167,8 @@ static enum outcome tidy_unusual(struct reading *reading, const struct field *fi
         rest = bytes_skip(rest, 1);
     }
     *text = text_compose(bytes_at(start, (size_t)(at - start)), reading->arena);
-    bool is_one_line = field->syntax == SYNTAX_NAME || (field->syntax && field->required);
-    if (is_one_line && (memchr(text->data, '\n', text->len) || memchr(text->data, '\t', text->len)))
+    if (says_who(field) &&
+        (memchr(text->data, '\n', text->len) || memchr(text->data, '\t', text->len)))
         return reading_bad(reading, "control_character", "holds a line break or a tab");
     if (is_misdecoded(*text, field->syntax == SYNTAX_NAME))
         return reading_bad(reading, "misdecoded",
@@ -158,12 +192,14 @@ static bool shows_damage(struct bytes text)
     struct bytes rest = bytes_skip(text, digits);
     if (digits == SPREADSHEET_DIGITS && scan_word(&rest, "*"))
         return true;
-    if (scan_word(&rest, ".") || scan_word(&rest, ","))
-        rest = bytes_skip(rest, count_digits(rest));
-    return digits == 1 && scan_word_any_case(&rest, "e+") && count_digits(rest) == rest.len;
+    bool has_point = scan_word(&rest, ".") || scan_word(&rest, ",");
+    rest = bytes_skip(rest, count_digits(rest));
+    return digits == 1 && scan_word_any_case(&rest, "e") && (scan_word(&rest, "+") || has_point) &&
+           count_digits(rest) == rest.len;
 }
 
-/* A spreadsheet saves a code in a numeric cell as it shows it: 470,100,018 or 470100018.00. */
+/* A spreadsheet saves a code in a numeric cell as it shows it: 470,100,018 or 470100018.00,
+ * with the marks of any country. One point alone groups nothing: 1.001 may be a local number. */
 static struct bytes without_number_format(struct bytes text, struct arena *arena)
 {
     size_t first = count_digits(text);
@@ -172,13 +208,16 @@ static struct bytes without_number_format(struct bytes text, struct arena *arena
     uint8_t *start = arena_alloc(arena, text.len);
     uint8_t *at = bytes_put(start, bytes_at(text.data, first));
     struct bytes rest = bytes_skip(text, first);
-    while (first <= 3 && (scan_word(&rest, ",") || scan_word(&rest, " "))) {
-        if (count_digits(rest) != 3)
-            return text;
-        at = bytes_put(at, bytes_at(rest.data, 3));
-        rest = bytes_skip(rest, 3);
+    uint8_t mark = rest.data[0];
+    bool groups = first <= 3 &&
+                  (memchr(", '", mark, 3) || (mark == '.' && rest.len > 4 && rest.data[4] == '.'));
+    while (groups && rest.len && rest.data[0] == mark && count_digits(bytes_skip(rest, 1)) == 3) {
+        at = bytes_put(at, bytes_at(rest.data + 1, 3));
+        rest = bytes_skip(rest, 4);
     }
-    (void)(scan_word(&rest, ".00") || scan_word(&rest, ".0"));
+    if (scan_word(&rest, ".0") || scan_word(&rest, ",0"))
+        while (scan_word(&rest, "0"))
+            continue;
     return rest.len ? text : bytes_at(start, (size_t)(at - start));
 }
 
@@ -203,6 +242,18 @@ static enum outcome read_identifier(struct reading *reading, enum raw_kind kind,
     return text->len ? VALUE_READ : VALUE_ABSENT;
 }
 
+/* A patient or a hospital would be entered under such a text. */
+static enum outcome refuse_stand_in(struct reading *reading, struct bytes text)
+{
+    if (bytes_is(text, VALUE_DITTO) || bytes_is(text, "〃") || bytes_is(text, "\""))
+        return reading_bad(reading, "ditto", "is a ditto mark; write the value in every row");
+    if (text.len > 1 && text.data[0] == '?' && !memcmp(text.data, text.data + 1, text.len - 1))
+        return reading_bad(reading, "misdecoded",
+                           "is only question marks, so its characters were lost when the file was "
+                           "saved; save it as UTF-8 or as .xlsx");
+    return VALUE_READ;
+}
+
 enum outcome value_read_text(struct reading *reading, const struct field *field,
                              const struct raw *raw, struct bytes *text)
 {
@@ -215,6 +266,8 @@ enum outcome value_read_text(struct reading *reading, const struct field *field,
         return reading_bad(reading, "wrong_type", "must be text, not true or false");
     if (field->syntax != SYNTAX_FREE && value_is_missing(reading, *text))
         return VALUE_ABSENT;
+    if (says_who(field) && refuse_stand_in(reading, *text) != VALUE_READ)
+        return VALUE_BAD;
     if (!text_is_plain(*text) || memmem(text->data, text->len, "锟", strlen("锟")))
         outcome = tidy_unusual(reading, field, text);
     if (outcome == VALUE_READ && text_length(*text) > field->length_limit)

@@ -230,12 +230,12 @@ static void write_table_notes(const struct intake *intake, struct buffer *out)
         for (size_t kind = 0; kind < PASSED_KIND_COUNT; kind++)
             passed += table->passed[kind];
         for (size_t n = 0; table->columns && n < table->columns->column_count; n++) {
-            const struct column *column = &table->columns->columns[n];
-            bool is_extra = column->use != COLUMN_FIELD && column->use != COLUMN_IGNORED;
+            const struct table_column *column = &table->columns->columns[n];
+            bool is_extra = table_column_is_unknown(column);
             if (!is_extra && !column->note)
                 continue;
             buffer_add_text(out, comma);
-            problem_write_entry(out, column->heading, is_extra ? "kept_as_extra" : "note",
+            problem_write_entry(out, column->extra_name, is_extra ? "kept_as_extra" : "note",
                                 column->note ? column->note : "no field has this heading");
             comma = ",";
         }

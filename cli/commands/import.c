@@ -179,6 +179,8 @@ static enum status report(struct invocation *invocation, const struct call *call
         output_reply(buffer_bytes(&call->reply));
     else if (st == ST_OK || stored)
         import_text_print(import);
+    else
+        import_text_print_unread(import);
     fflush(stdout);
     const char *rejects = option_text(invocation, "rejects");
     if (st == ST_OK && rejects)

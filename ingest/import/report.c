@@ -59,11 +59,13 @@ static json_t *columns_json(const struct intake_table *table, json_t *unknown)
         [COLUMN_UNNAMED] = "unnamed",     [COLUMN_IGNORED] = "ignored",
     };
     json_t *list = json_array();
-    for (size_t i = 0; table->columns && i < table->columns->column_count; i++) {
-        const struct column *column = &table->columns->columns[i];
+    for (size_t i = 0; table->headings && i < table->headings->column_count; i++) {
+        const struct table_column *column = &table->headings->columns[i];
         json_t *heading = json_of_bytes(column->heading);
-        if (column->use != COLUMN_FIELD && column->use != COLUMN_IGNORED && column->heading.len)
-            json_object_set(unknown, json_string_value(heading), heading);
+        if (table->columns && table_column_is_unknown(column)) {
+            json_t *name = json_of_bytes(column->extra_name);
+            json_object_set_new(unknown, json_string_value(name), name);
+        }
         json_array_append_new(list, json_pack("{sossss*ss*}", "heading", heading, "use",
                                               uses[column->use], "field",
                                               column->use == COLUMN_FIELD ? column->field : NULL,
@@ -79,7 +81,7 @@ static json_t *table_json(const char *file, const struct intake_table *table, js
                              table->format, "encoding", table->encoding, "separator",
                              *separator ? separator : NULL, "skipped", table->skipped, "rows",
                              (json_int_t)table->records + (json_int_t)table->refused);
-    if (table->columns)
+    if (table->headings)
         json_object_set_new(json, "header_row", json_integer((json_int_t)table->header_first));
     json_object_set_new(json, "columns", columns_json(table, unknown));
     return json;

@@ -11,15 +11,23 @@ enum {
     RECORD_END = 0x000A,
     RECORD_PASSWORD = 0x002F,
     RECORD_SHEET = 0x0085,
+    RECORD_SHORT_NUMBERS = 0x00BD,
+    RECORD_CELL_STYLE = 0x00E0,
     RECORD_MERGES = 0x00E5,
     RECORD_DIMENSIONS = 0x0200,
+    RECORD_NUMBER = 0x0203,
     RECORD_BOOLEAN_OR_ERROR = 0x0205,
     RECORD_FORMULA_TEXT = 0x0207,
+    RECORD_SHORT_NUMBER = 0x027E,
+    RECORD_FORMAT = 0x041E,
     RECORD_BEGIN = 0x0809,
 };
 enum { RESULT_TEXT, RESULT_BOOLEAN, RESULT_ERROR, RESULT_EMPTY };
 enum {
+    CELL_STYLE_AT = 4,
     CELL_VALUE_AT = 6,
+    FORMAT_GENERAL = 0,
+    ID_LIMIT = 0x10000, /* of formats and of cell styles */
     VERSION_97 = 0x0600,
     CELL_LIMIT = 16 * 1024 * 1024, /* FreeXL takes 16 bytes for each, filled or not */
 };
@@ -31,6 +39,9 @@ struct scan {
     bool version_97, awaits_text;
     uint64_t cells_declared;
     iconv_t from_utf16, from_latin1;
+    struct number_style *formats; /* by id */
+    uint16_t *style_formats;      /* each cell style's format */
+    size_t style_count;
 };
 
 enum status biff_refuse(enum status status, const char *fact, struct error *err)
@@ -40,33 +51,86 @@ enum status biff_refuse(enum status status, const char *fact, struct error *err)
                       "Open it in a spreadsheet program and save it as .xlsx, with no password.");
 }
 
-static void add_cell(struct biff_sheet *sheet, struct bytes record, enum raw_kind kind,
-                     const char *text)
+static struct biff_cell *add_cell(struct biff_sheet *sheet, struct bytes record, enum raw_kind kind)
 {
     sheet->cells =
         mem_grow(sheet->cells, sheet->cell_count, &sheet->cell_capacity, sizeof *sheet->cells);
-    sheet->cells[sheet->cell_count++] =
-        (struct biff_cell){(uint16_t)little_endian_at(record, 0, 2),
-                           (uint16_t)little_endian_at(record, 2, 2), kind, bytes_of(text)};
+    struct biff_cell *cell = &sheet->cells[sheet->cell_count++];
+    *cell = (struct biff_cell){.row = (uint16_t)little_endian_at(record, 0, 2),
+                               .column = (uint16_t)little_endian_at(record, 2, 2),
+                               .kind = kind};
+    return cell;
 }
 
 static void add_boolean_or_error(struct biff_sheet *sheet, struct bytes record, bool error,
                                  bool truth)
 {
     if (error)
-        add_cell(sheet, record, RAW_ERROR, "#N/A");
+        add_cell(sheet, record, RAW_ERROR)->text = bytes_of("#N/A");
     else
-        add_cell(sheet, record, RAW_BOOLEAN, truth ? "true" : "false");
+        add_cell(sheet, record, RAW_BOOLEAN)->text = bytes_of(truth ? "true" : "false");
+}
+
+/* Only a format's ASCII says what it shows, so any other character becomes a space. */
+static void read_format(struct scan *scan, struct bytes record)
+{
+    size_t step = scan->version_97 && little_endian_at(record, 4, 1) & 1 ? 2 : 1;
+    struct buffer code = {0};
+    for (size_t at = scan->version_97 ? 5 : 3; at + step <= record.len; at += step) {
+        uint64_t unit = little_endian_at(record, at, step);
+        buffer_add_byte(&code, unit && unit < 0x80 ? (uint8_t)unit : ' ');
+    }
+    scan->formats[little_endian_at(record, 0, 2)] = spreadsheet_style_of(buffer_text(&code));
+    buffer_free(&code);
+}
+
+static double double_of(uint64_t bits)
+{
+    double number;
+    memcpy(&number, &bits, sizeof number);
+    return number;
+}
+
+/* An RkNumber: 30 bits of an integer or of a double's top, perhaps in hundredths. */
+static double short_number_of(uint32_t bits)
+{
+    double number = bits & 2 ? (int32_t)bits >> 2 : double_of((uint64_t)(bits & ~3U) << 32);
+    return bits & 1 ? number / 100 : number;
+}
+
+static uint16_t format_at(const struct scan *scan, struct bytes record, size_t style_at)
+{
+    return scan->style_formats[little_endian_at(record, style_at, 2)];
+}
+
+static struct biff_cell *add_number(struct scan *scan, struct bytes record, size_t style_at,
+                                    double number)
+{
+    struct biff_cell *cell = add_cell(scan->sheet, record, RAW_NUMBER);
+    cell->style = scan->formats[format_at(scan, record, style_at)];
+    cell->number = number;
+    return cell;
+}
+
+/* After its row and column a record has a style and a number, or a run of them. */
+static void read_numbers(struct scan *scan, unsigned type, struct bytes record)
+{
+    size_t width = type == RECORD_NUMBER ? 8 : 4;
+    scan->awaits_text = false;
+    for (size_t at = CELL_STYLE_AT, n = 0; at + 2 + width <= record.len; at += 2 + width, n++) {
+        uint64_t bits = little_endian_at(record, at + 2, width);
+        double number = type == RECORD_NUMBER ? double_of(bits) : short_number_of((uint32_t)bits);
+        if (format_at(scan, record, at) != FORMAT_GENERAL)
+            add_number(scan, record, at, number)->column += (uint16_t)n;
+    }
 }
 
 static void read_formula(struct scan *scan, struct bytes record)
 {
     uint64_t result = little_endian_at(record, CELL_VALUE_AT, 8);
+    scan->awaits_text = false;
     if (result >> 48 != 0xFFFF) {
-        double number;
-        memcpy(&number, &result, sizeof number);
-        add_cell(scan->sheet, record, RAW_NUMBER,
-                 arena_printf(&scan->book->arena, "%.15g", number));
+        add_number(scan, record, CELL_STYLE_AT, double_of(result));
         return;
     }
     uint8_t type = (uint8_t)result;
@@ -149,11 +213,17 @@ static enum status read_record(struct scan *scan, unsigned type, struct bytes re
         return biff_refuse(ST_BAD_REQUEST, "has a password", err);
     if (type == RECORD_DIMENSIONS)
         return read_dimensions(scan, record, err);
+    if (type == RECORD_FORMAT)
+        read_format(scan, record);
+    if (type == RECORD_CELL_STYLE && scan->style_count < ID_LIMIT)
+        scan->style_formats[scan->style_count++] = (uint16_t)little_endian_at(record, 2, 2);
     if (!scan->sheet)
         return type == RECORD_SHEET ? add_sheet(scan->book, record, err) : ST_OK;
     if (scan->depth != 1)
         return ST_OK;
-    if (type == RECORD_FORMULA)
+    if (type == RECORD_NUMBER || type == RECORD_SHORT_NUMBER || type == RECORD_SHORT_NUMBERS)
+        read_numbers(scan, type, record);
+    else if (type == RECORD_FORMULA)
         read_formula(scan, record);
     else if (type == RECORD_FORMULA_TEXT)
         read_formula_text(scan, record);
@@ -192,7 +262,11 @@ enum status biff_read(struct bytes file, struct biff_book *book, struct error *e
 {
     struct scan scan = {.book = book,
                         .from_utf16 = encoding_open(&(struct encoding){.name = "UTF-16LE"}),
-                        .from_latin1 = encoding_open(&(struct encoding){.name = "ISO-8859-1"})};
+                        .from_latin1 = encoding_open(&(struct encoding){.name = "ISO-8859-1"}),
+                        .formats = mem_alloc(ID_LIMIT * sizeof *scan.formats),
+                        .style_formats = mem_zeroed(ID_LIMIT, sizeof *scan.style_formats)};
+    for (unsigned id = 0; id < ID_LIMIT; id++)
+        scan.formats[id] = spreadsheet_builtin_style(id);
     struct buffer records = {0};
     enum status st =
         compound_read_workbook(file, &records)
@@ -204,6 +278,8 @@ enum status biff_read(struct bytes file, struct biff_book *book, struct error *e
             qsort(book->sheets[i].cells, book->sheets[i].cell_count, sizeof(struct biff_cell),
                   by_row);
     buffer_free(&records);
+    free(scan.formats);
+    free(scan.style_formats);
     iconv_close(scan.from_utf16);
     iconv_close(scan.from_latin1);
     return st;

@@ -1,14 +1,20 @@
 /* biff.h: what FreeXL leaves out of an .xls workbook without saying so: the results of formulas,
- * error cells and merged cells. It also measures the sheets before FreeXL makes room for them. */
+ * error cells and merged cells; and numbers that have a format, which it takes for times at the
+ * sight of an m or an h. It also measures the sheets before FreeXL makes room for them. */
 #ifndef INGEST_READERS_BIFF_H
 #define INGEST_READERS_BIFF_H
 #include "base/arena.h"
 #include "ingest/readers/merges.h"
+#include "ingest/readers/spreadsheet.h"
 
 struct biff_cell {
     uint16_t row, column; /* from 0 */
+    struct number_style style;
     enum raw_kind kind;
-    struct bytes text;
+    union {
+        double number; /* of a RAW_NUMBER */
+        struct bytes text;
+    };
 };
 
 struct biff_sheet {

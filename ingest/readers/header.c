@@ -93,7 +93,7 @@ static struct header bind_rows(const struct head *head, size_t first, size_t las
     return header;
 }
 
-bool header_columns_agree(const struct column *a, const struct column *b)
+bool header_columns_agree(const struct table_column *a, const struct table_column *b)
 {
     if (a->use == COLUMN_FIELD && b->use == COLUMN_FIELD)
         return !strcmp(a->field, b->field);
@@ -116,7 +116,7 @@ static bool only_explains(const struct head *head, size_t index, const struct ta
 {
     const struct sheet_row *row = &head->rows[index];
     for (size_t i = 0; i < MIN(row->cell_count, table->column_count); i++) {
-        const struct column *column = &table->columns[i];
+        const struct table_column *column = &table->columns[i];
         struct bytes text = row_cell_text(row, i);
         if (!text.len || column->use != COLUMN_FIELD ||
             (strcmp(column->field, "name") != 0 && strcmp(column->field, "id_number") != 0))
@@ -157,4 +157,17 @@ struct header header_find(const struct head *head, size_t least_columns, struct 
     }
     arena_free(&trials);
     return bind_rows(head, header.first, header.last, least_columns, arena);
+}
+
+struct header header_guess(const struct head *head, struct arena *arena)
+{
+    size_t best = 0;
+    size_t most = 0;
+    for (size_t i = 0; i < head->count && !row_shape_is_record(&head->shapes[i]); i++) {
+        if (could_be_headings(&head->shapes[i]) && head->shapes[i].filled > most) {
+            best = i;
+            most = head->shapes[i].filled;
+        }
+    }
+    return most < HEADER_LEAST_SCORE ? (struct header){0} : bind_rows(head, best, best, 0, arena);
 }

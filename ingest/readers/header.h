@@ -34,6 +34,10 @@ struct header {
  * `least_columns`. */
 struct header header_find(const struct head *head, size_t least_columns, struct arena *arena);
 
+/* For a head with no header: its fullest row of words alone above the records, for a person to map.
+ * The table is NULL if there is none. */
+struct header header_guess(const struct head *head, struct arena *arena);
+
 /* Whether two columns go to the same field, or both to none. */
-bool header_columns_agree(const struct column *a, const struct column *b);
+bool header_columns_agree(const struct table_column *a, const struct table_column *b);
 #endif

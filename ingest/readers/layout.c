@@ -6,7 +6,10 @@
 #include "ingest/readers/lanes.h"
 #include "ingest/readers/remarks.h"
 
-enum { HEAD_PIECE_BYTES = 16 * KIB };
+enum {
+    HEAD_PIECE_BYTES = 16 * KIB,
+    INSTRUCTION_ROWS = 3, /* how far below the header a template says how to fill it in */
+};
 
 static enum status read_head(struct reader *reader, size_t sheet, char separator,
                              struct layout *layout, struct head *head, struct error *err)
@@ -21,8 +24,8 @@ static enum status read_head(struct reader *reader, size_t sheet, char separator
     return lanes_read(&job, err);
 }
 
-/* The separator is the one that reveals the most headings. Under a wrong one quotes may not pair,
- * so only the errors of the right one count. */
+/* The separator is the one that reveals the most headings or, with none, the most cells. Under a
+ * wrong one quotes may not pair, so only the errors of the right one count. */
 static enum status read_best_head(struct reader *reader, size_t sheet, struct layout *layout,
                                   struct head *head, struct error *err)
 {
@@ -31,10 +34,16 @@ static enum status read_best_head(struct reader *reader, size_t sheet, struct la
         return read_head(reader, sheet, 0, layout, head, err);
     char best = *separators;
     size_t best_score = 0;
+    size_t best_width = 0;
     for (; *separators; separators++) {
         enum status st = read_head(reader, sheet, *separators, layout, head, err);
         if (st != ST_OK && st != ST_BAD_REQUEST && st != ST_TOO_LARGE)
             return st;
+        size_t width = head->count ? head->shapes[head->count - 1].filled : 0;
+        if (!best_score && width > best_width) {
+            best = *separators;
+            best_width = width;
+        }
         if (!head_has_header(head) || head->best_score <= best_score)
             continue;
         if (head->records_below && 2 * head->best_score > head->shapes[head->best].filled)
@@ -61,7 +70,7 @@ static void note_columns(struct layout *layout)
     const struct table *table = layout->table;
     layout->id_column = layout->time_column = layout->margin_column = SIZE_MAX;
     for (size_t i = 0; i < table->column_count; i++) {
-        const struct column *column = &table->columns[i];
+        const struct table_column *column = &table->columns[i];
         if (column->use == COLUMN_UNNAMED)
             continue;
         layout->margin_column = MIN(layout->margin_column, i);
@@ -96,6 +105,13 @@ static void note_widths(struct layout *layout, const struct head *head, size_t f
     layout->ragged = short_rows > 1 && least < most && !ends_empty;
 }
 
+static void note_header(struct layout *layout, const struct head *head, struct header header)
+{
+    layout->headings = header.table;
+    layout->header_first = head->rows[header.first].number;
+    layout->header_last = head->rows[header.last].number;
+}
+
 static void settle(struct layout *layout, const struct head *head, struct arena *arena)
 {
     /* In a workbook no cell can slip, so one beside the table is just a column with no heading. */
@@ -104,14 +120,13 @@ static void settle(struct layout *layout, const struct head *head, struct arena 
         widest = MAX(widest, head->rows[i].cell_count);
     struct header header = header_find(head, widest, arena);
     layout->promise = PROMISE_HEADER;
+    note_header(layout, head, header);
     if (table_check(header.table, &layout->problem) != ST_OK)
         return;
     layout->promise = PROMISE_TABLE;
     layout->table = header.table;
     size_t size = header.table->column_count * sizeof *layout->bound;
     layout->bound = memcpy(arena_alloc(arena, size), header.table->columns, size);
-    layout->header_first = head->rows[header.first].number;
-    layout->header_last = head->rows[header.last].number;
     layout->head_count = header.last + 1;
     layout->head_hashes = arena_alloc(arena, layout->head_count * sizeof *layout->head_hashes);
     for (size_t i = 0; i < layout->head_count; i++)
@@ -132,6 +147,9 @@ enum status layout_find(struct reader *reader, size_t sheet, const struct rules 
     } else if (!head->count) {
         error_set(&layout->problem, ST_BAD_REQUEST, "there is nothing in it");
     } else {
+        struct header likeliest = header_guess(head, arena);
+        if (likeliest.table)
+            note_header(layout, head, likeliest);
         error_set(&layout->problem, ST_BAD_REQUEST, "no header was found in the first %d rows",
                   HEAD_ROW_LIMIT);
         error_hint(
@@ -160,8 +178,9 @@ static enum row_role role_of_headings(const struct layout *layout, const struct 
 {
     const struct table *theirs = table_bind(layout->rules, row->cells, row->cell_count, scratch);
     for (size_t i = 0; i < theirs->column_count; i++) {
-        const struct column *column = &theirs->columns[i];
-        const struct column *ours = i < layout->table->column_count ? &layout->bound[i] : NULL;
+        const struct table_column *column = &theirs->columns[i];
+        const struct table_column *ours =
+            i < layout->table->column_count ? &layout->bound[i] : NULL;
         /* A note tells of a unit, which must be the same too. */
         if (ours ? !header_columns_agree(column, ours) ||
                        (ours->use == COLUMN_FIELD &&
@@ -184,6 +203,10 @@ static enum row_role role_below_header(const struct layout *layout, const struct
         return ROLE_HEADER_AGAIN;
     if (remarks_is_total(row, shape, scratch))
         return ROLE_TOTAL;
+    if (row->number <= layout->header_last + INSTRUCTION_ROWS &&
+        !(shape->has_long_number && holds_number(row, layout->id_column)) &&
+        remarks_is_instruction(row, scratch))
+        return ROLE_NOTE;
     if (row_shape_is_record(shape))
         return ROLE_RECORD;
     if (!shape->has_label && !shape->has_date && shape->filled > 2) {

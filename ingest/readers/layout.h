@@ -14,16 +14,17 @@ struct layout {
     enum promise promise;
     struct table *table; /* NULL if no row could be stored, and then `problem` says why */
     struct error problem;
+    const struct table *headings; /* `table`, or the header that would not do; NULL if none */
     uint64_t header_first, header_last;
 
     const struct rules *rules;
-    const struct column *bound;    /* the table's columns before any verdict was noted in them */
-    size_t id_column, time_column; /* SIZE_MAX if there is none */
-    size_t margin_column;          /* the first with a heading, where remarks are written */
-    size_t named_width;            /* up to the last heading */
-    size_t usual_width;            /* of the first records, if they agree; else the header's */
-    bool ragged;                   /* the writer leaves out the empty cells that end a row */
-    uint64_t *head_hashes;         /* of the header's rows and those above it */
+    const struct table_column *bound; /* the table's columns before any verdict was noted in them */
+    size_t id_column, time_column;    /* SIZE_MAX if there is none */
+    size_t margin_column;             /* the first with a heading, where remarks are written */
+    size_t named_width;               /* up to the last heading */
+    size_t usual_width;               /* of the first records, if they agree; else the header's */
+    bool ragged;                      /* the writer leaves out the empty cells that end a row */
+    uint64_t *head_hashes;            /* of the header's rows and those above it */
     size_t head_count;
 };
 

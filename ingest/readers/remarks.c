@@ -18,6 +18,10 @@ static const char *const note_openings[] = {
     "上报", "院长", "村医", "经办",   "以下空白", "数据来源",  "note:",      "notes:",    "source:",
     "#",    "※",    "```",  "---",    "signed",   "signature", "preparedby", "checkedby", NULL,
 };
+static const char *const instruction_words[] = {
+    "必填", "选填", "填写", "请填", "请选",     "请输入",   "格式",   "例如", "示例",
+    "单选", "多选", "18位", "yyyy", "required", "optional", "format", NULL,
+};
 
 static struct bytes key_of(const struct sheet_row *row, size_t column, struct arena *scratch)
 {
@@ -51,6 +55,19 @@ bool remarks_is_total(const struct sheet_row *row, const struct row_shape *shape
             return true;
     }
     return false;
+}
+
+bool remarks_is_instruction(const struct sheet_row *row, struct arena *scratch)
+{
+    size_t cells = 0;
+    for (size_t column = 0; column < row->cell_count; column++) {
+        struct bytes key = key_of(row, column, scratch);
+        const char *const *word = instruction_words;
+        while (*word && !memmem(key.data, key.len, *word, strlen(*word)))
+            word++;
+        cells += *word != NULL;
+    }
+    return cells >= 2;
 }
 
 /* Words and then a colon, as in 填表人：; a time of day is not one. */

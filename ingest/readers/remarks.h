@@ -8,6 +8,9 @@
 bool remarks_is_total(const struct sheet_row *row, const struct row_shape *shape,
                       struct arena *scratch);
 
+/* Whether several cells say how to fill in their columns. */
+bool remarks_is_instruction(const struct sheet_row *row, struct arena *scratch);
+
 /* The last two flags say whether the first filled cell is at the table's left edge, and whether it
  * is in a field's column. */
 bool remarks_is_note(const struct sheet_row *row, const struct row_shape *shape, bool in_margin,

@@ -24,6 +24,7 @@ struct xls_reader {
     uint64_t size_bytes;
     bool from_1904;
     struct arena row_arena;
+    struct buffer number;
     struct raw cells[READER_COLUMN_LIMIT];
 };
 
@@ -45,13 +46,20 @@ static struct raw raw_of_cell(const FreeXL_CellValue *cell, struct arena *arena)
     case FREEXL_CELL_TEXT:
     case FREEXL_CELL_SST_TEXT:
         return (struct raw){.kind = RAW_TEXT, .text = bytes_of(cell->value.text_value)};
-    case FREEXL_CELL_DATE:
-    case FREEXL_CELL_DATETIME:
-    case FREEXL_CELL_TIME:
-        return (struct raw){.kind = RAW_DATE, .text = bytes_of(cell->value.text_value)};
-    default:
+    default: /* empty, or a date, which biff.c has read */
         return (struct raw){.kind = RAW_NULL};
     }
+}
+
+static struct raw raw_of_rest(struct xls_reader *xls, const struct biff_cell *cell)
+{
+    if (cell->kind != RAW_NUMBER)
+        return (struct raw){.kind = cell->kind, .text = cell->text};
+    xls->number.len = 0;
+    buffer_printf(&xls->number, "%.15g", cell->number);
+    enum raw_kind kind = spreadsheet_show_number(cell->style, xls->from_1904, &xls->number, 0);
+    return (struct raw){.kind = kind,
+                        .text = arena_copy(&xls->row_arena, buffer_bytes(&xls->number))};
 }
 
 static enum status read_row(struct xls_reader *xls, unsigned index, unsigned short column_count,
@@ -73,7 +81,7 @@ static enum status read_row(struct xls_reader *xls, unsigned index, unsigned sho
             break;
         if (cell->column >= column_count)
             return refuse_damage(err);
-        xls->cells[cell->column] = (struct raw){.kind = cell->kind, .text = cell->text};
+        xls->cells[cell->column] = raw_of_rest(xls, cell);
     }
     *row = (struct sheet_row){.number = index + 1, .cells = xls->cells, .cell_count = column_count};
     while (row->cell_count && !xls->cells[row->cell_count - 1].text.len)
@@ -191,6 +199,7 @@ static void close_reader(struct reader *reader)
         freexl_close(xls->book);
     biff_free(&xls->rest);
     arena_free(&xls->row_arena);
+    buffer_free(&xls->number);
     free(xls);
 }
 

@@ -1,9 +1,9 @@
 #include "ingest/readers/xml.h"
 
 #include <expat.h>
-#include <utf8proc.h>
 
 #include "base/memory.h"
+#include "base/text.h"
 #include "ingest/readers/reader.h"
 #include "ingest/readers/spreadsheet.h"
 
@@ -60,8 +60,9 @@ static void undo_escapes(struct buffer *text, size_t start)
                 used += ESCAPE_BYTES;
             }
         }
-        if (utf8proc_codepoint_valid(character)) {
-            out += utf8proc_encode_char(character, out);
+        uint8_t *end = text_put(out, (uint32_t)character);
+        if (end != out) {
+            out = end;
         } else {
             *out++ = rest.data[0];
             used = 1;

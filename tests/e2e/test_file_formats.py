@@ -2,7 +2,10 @@
 import csv
 import io
 import json
+import os
 import re
+import resource
+import struct
 import zipfile
 from datetime import date
 from pathlib import Path
@@ -12,6 +15,8 @@ import pytest
 from openpyxl.utils.datetime import CALENDAR_MAC_1904
 
 from support import PATIENT, Program, csv_of, visits
+from support.importing import finished
+from support.program import BINARY
 
 FIXTURES = Path(__file__).resolve().parents[2] / "fixtures"
 TEXT = (FIXTURES / "visits.csv").read_text()
@@ -59,6 +64,48 @@ def with_sheet(content, change):
     return out.getvalue()
 
 
+def old_workbook(rows):
+    """An .xls file. A cell is a text, a (number, format), or a list of those saved as one run."""
+    def record(kind, layout, *values, tail=b""):
+        body = struct.pack("<" + layout, *values) + tail
+        return struct.pack("<HH", kind, len(body)) + body
+
+    def text(value, length="H"):
+        return struct.pack(f"<{length}B", len(value), 1) + value.encode("utf-16-le")
+
+    def style(code):
+        styles.append(record(0x41E, "H", 164 + len(styles), tail=text(code)))
+        return len(styles) - 1
+
+    styles, cells = [], b""
+    for y, row in enumerate(rows):
+        for x, cell in enumerate(row):
+            if isinstance(cell, str):
+                cells += record(0x204, "HHH", y, x, 0, tail=text(cell))
+            elif isinstance(cell, tuple):
+                cells += record(0x203, "HHHd", y, x, style(cell[1]), cell[0])
+            else:
+                run = b"".join(struct.pack("<HI", style(code), round(number * 100) << 2 | 3)
+                               for number, code in cell)
+                cells += record(0xBD, "HH", y, x, tail=run + struct.pack("<H", x + len(cell) - 1))
+    head = record(0x809, "HH12x", 0x600, 5) + record(0x42, "H", 1200) + b"".join(styles)
+    head += b"".join(record(0xE0, "HH16x", 0, 164 + n) for n in range(len(styles)))
+    stream = (head + record(0x85, "IH", len(head) + 18, 0, tail=text("表", "B")) + record(0xA, "")
+              + record(0x809, "HH12x", 0x600, 16) + record(0x200, "IIHH2x", 0, len(rows), 0, 16)
+              + cells + record(0xA, "")).ljust(4096, b"\0")
+
+    def entry(name, kind, child, start, size):
+        return struct.pack("<64sHBBiii36xiQ", name.encode("utf-16-le"), 2 * len(name) + 2, kind, 1,
+                           -1, -1, child, start, size)
+
+    header = struct.pack("<8s16x5H10x9i", bytes.fromhex("D0CF11E0A1B11AE1"), 62, 3, 0xFFFE, 9, 6,
+                         1, 1, 0, 4096, -2, 0, -2, 0, 0)
+    chain = struct.pack("<10i", -3, -2, *range(3, 10), -2)
+    folder = entry("Root Entry", 5, 1, -2, 0) + entry("Workbook", 2, -1, 2, 4096)
+    sectors = header.ljust(512, b"\xff") + chain.ljust(512, b"\xff") + folder.ljust(512, b"\0")
+    return sectors + stream
+
+
 def with_dates(write):
     return [changed(row, 随访日期=write(date.fromisoformat(row[3]))) for row in ROWS]
 
@@ -95,6 +142,9 @@ SAME = {
     "groups above": (table([row_with(姓名="基本信息", 收缩压="体征"), HEADER, *ROWS]), {"title": 1}),
     "units below": (table([HEADER, row_with(收缩压="mmHg", 体重="斤"),
                            *[changed(row, 体重=row[8] and float(row[8]) * 2) for row in ROWS]]), {}),
+    "instructions": (table([HEADER, row_with(姓名="必填", 身份证号="必填", 体重="选填"),
+                            row_with(身份证号="18位号码", 随访日期="格式：2024-01-01"), *ROWS]),
+                     {"note": 2}),
     "printed pages": (table([["随访表"], HEADER, *ROWS[:2], ["随访表"], HEADER, *ROWS[2:]]),
                       {"title": 1, "repeated_header": 2}),
     "total and signatures": (table([HEADER, *ROWS, TOTAL, row_with(), ["注：本表每季度上报一次"],
@@ -215,7 +265,38 @@ def test_a_group_heading_changes_what_is_below_it(rehearse):
     assert (record.get("weight"), record["target_weight"]) == (None, 70.5)
 
 
-@pytest.mark.parametrize("name", ["郑伟", "叶伟", "王强", "李娜", "张敏"])
+def test_numbers_in_an_old_workbook_are_read_by_their_formats(rehearse):
+    content = old_workbook([
+        ["身份证号", "随访机构", "随访日期", "收缩压", "舒张压", "体重"],
+        [PATIENT, (17, "0000"), (45356.5, 'yyyy"年"m"月"d"日"'), (150, '0 "mmHg"'),
+         [(95, r"0\ \m\m\H\g"), (70.5, '0.0"公斤"')]]])
+    assert rehearse(content).json["preview"][0]["record"].items() >= {
+        "hospital": "0017", "time": "2024-03-05T12:00:00+08:00", "systolic": 150, "diastolic": 95,
+        "weight": 70.5}.items()
+
+
+def test_a_column_with_values_and_no_heading_is_named(rehearse):
+    rows = [["身份证号", "随访机构", "随访日期", "血压", "", ""], [PATIENT, "1", "2024-03-05", 140, 90, ""]]
+    assert rehearse(table(rows)).json["unknown_columns"] == ["column 5"]
+
+
+def test_a_header_that_will_not_do_lists_its_columns(admin):
+    for header, fields in [(["身份证号", "随访机构", "哪天"], ["id_number", "hospital", None]),
+                           (["甲", "乙", "丙"], [None] * 3)]:
+        content = table([["随访表"], header, [PATIENT, "1", "2024-03-05"]], delimiter=";")
+        failed = finished(admin, admin.post("/v1/imports", body=content.encode(), dry_run="true"))
+        [described] = failed["tables"]
+        assert (failed["state"], described["header_row"]) == ("failed", 2)
+        assert [(column["heading"], column.get("field")) for column in described["columns"]] == \
+            list(zip(header, fields))
+        mapping = {"columns": dict(zip(header, ["id_number", "hospital", "time"]))}
+        mapped = admin.post(f"/v1/imports/{failed['import']}/run", mapping, dry_run="true")
+        assert finished(admin, mapped)["created"] == 1
+    headless = table([[PATIENT, "1", "2024-03-05"], ["王建国", "李明"]]).encode()
+    assert finished(admin, admin.post("/v1/imports", body=headless))["tables"][0]["columns"] == []
+
+
+@pytest.mark.parametrize("name", ["郑伟", "叶伟", "魏伟", "王强", "李娜", "张敏"])
 def test_one_name_in_gbk_is_read_or_asks_for_the_encoding(rehearse, name):
     content = csv_of(visits(1, name=name)).encode("gbk")
     guessed = rehearse(content, status=None)
@@ -260,15 +341,56 @@ def test_places_are_exact_when_lanes_share_a_file(rehearse, kind):
         first + lines_each * index for index in bad]
 
 
-@pytest.mark.parametrize("filling, size, cause", [
-    (b'<row><c t="str"><v>%s</v></c></row>', 200_000, "a cell holds more than"),
-    (b"%s", 100_000_000, "unpacks to more than"),
-])
-def test_an_oversized_workbook_is_refused(rehearse, filling, size, cause):
-    content = with_sheet(CLEAN_BOOK, lambda xml: xml.replace(
-        b"</sheetData>", filling % (b" " * size) + b"</sheetData>"))
-    result = rehearse(content, status=1)
-    assert cause in result.stderr + result.stdout
+@pytest.fixture(scope="module")
+def capped():
+    """Options that leave a command 160 MiB of heap and stacks, about half of which it needs to
+    start, beside the 512 MiB that an import reserves for good rows. A sanitizer needs far more for
+    itself, so under one only the answers are checked.
+    """
+    def cap():
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
+        resource.setrlimit(resource.RLIMIT_STACK, (1 << 20, 1 << 20))
+        resource.setrlimit(resource.RLIMIT_DATA, (672 << 20, 672 << 20))
+        resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
+
+    return {} if re.search(rb"__[at]san_init", BINARY.read_bytes()) else {"preexec_fn": cap}
+
+
+def with_rows(xml):
+    return with_sheet(CLEAN_BOOK, lambda old: old.replace(b"</sheetData>", xml + b"</sheetData>"))
+
+
+LARGER_THAN_THE_CAP = 100 << 20
+OVERSIZED = {
+    "a cell in a CSV": (lambda: TEXT.encode() + b"a" * LARGER_THAN_THE_CAP, "more than|longer"),
+    "a JSON record": (lambda: b'[{"name": "' + b"a" * LARGER_THAN_THE_CAP, "more than|longer"),
+    "a cell in a sheet": (lambda: with_rows(b'<row><c t="str"><v>%s</v></c></row>'
+                                            % (b" " * 200_000)), "a cell holds more than"),
+    "a row in a sheet": (lambda: with_rows(b"<row>%s</row>" % (
+        b'<c t="str"><v>%s</v></c>' % (b"a" * 100_000) * 600)), "more than"),
+    "a zip entry": (lambda: with_rows(b" " * LARGER_THAN_THE_CAP), "unpacks to more than"),
+}
+
+
+@pytest.mark.parametrize("name", OVERSIZED)
+def test_oversized_input_is_refused_under_a_memory_cap(rehearse, capped, tmp_path, name):
+    make, cause = OVERSIZED[name]
+    result = rehearse(make(), status=1, **capped)
+    (tmp_path / "input").unlink()
+    assert re.search(cause, result.stderr), result.stderr
+
+
+def test_bad_rows_are_not_held_in_memory(rehearse, capped, tmp_path):
+    count = 26_000
+    row = table([changed(ROWS[0], 收缩压="abc", 随访医生="a" * 4000)]).encode()
+    assert count * len(row) > LARGER_THAN_THE_CAP
+    rejects = tmp_path / "rejects.csv"
+    summary = rehearse(table([HEADER]).encode() + row * count, "--rejects", rejects, status=3,
+                       **capped).json
+    assert rejects.read_bytes().count(b"\n") == 1 + count
+    for path in tmp_path.iterdir():
+        path.unlink()
+    assert summary["rejected"] == count and len(summary["problems"][0]["rows"]) == 20
 
 
 def test_a_part_larger_than_it_declares_is_refused(rehearse):

@@ -34,6 +34,8 @@ static void test_times(void **state)
         {"`time`:45356", "`time`:`2024-03-05`"},
         {"`time`:`45356.5`", "`2024-03-05T12:00:00+08:00`"},
         {"`time`:`2024年3月5日`", "`time`:`2024-03-05`"},
+        {"`time`:`2024-03-05 晚上8点`", "`2024-03-05T20:00:00+08:00`"},
+        {"`time`:`2024-03-05 晚上12点`", "time:not_a_date"},
         {"`time`:`2024 年 3 月 5 号 下午3点20分`", "`2024-03-05T15:20:00+08:00`"},
         {"`time`:`２０２４．３．５`", "`time`:`2024-03-05`"},
         {"`time`:20240305", "`time`:`2024-03-05`"},
@@ -97,6 +99,22 @@ static void test_identity(void **state)
         {"`name`:`\xd6\xa3\xce\xb0`", "name:misdecoded & --encoding"},
         {"`name`:`\xd2\xb6\xce\xb0`", "name:misdecoded"},
         {"`name`:`\xc5\xa3\xc6\xbd`", "name:misdecoded"},
+        {"`name`:`\xd0\xbb\xd0\xa1`", "name:misdecoded"}, /* 谢小 */
+        {"`name`:`\xce\xba\xce\xb0`", "name:misdecoded"}, /* 魏伟 */
+        {"`name`:`\xd0\xa4\xd3\xb1`", "name:misdecoded"}, /* 肖颖 */
+        {"`name`:`\xd0\xa4\xd0\xbd`", "name:misdecoded"}, /* 肖薪 */
+        {"`name`:`\xd5\xb2\xd5\xb9`", "name:misdecoded"}, /* 詹展 */
+        {"`name`:`Ян`", "`name`:`Ян`"},
+        {"`name`:`Ли`", "`name`:`Ли`"},
+        {"`name`:`???`,`hospital`:`同上`", "name:misdecoded & hospital:ditto"},
+        {"`name`:`王\\t建国`", "name:control_character"},
+        {"`hospital`:`470100018.0`", "`hospital`:`470100018`"},
+        {"`hospital`:`470100018.000`", "`hospital`:`470100018`"},
+        {"`hospital`:`470.100.018,00`", "`hospital`:`470100018`"},
+        {"`hospital`:`470\u202f100\u202f018`", "`hospital`:`470100018`"},
+        {"`hospital`:`470'100'018`", "`hospital`:`470100018`"},
+        {"`hospital`:`1.001`", "`hospital`:`1.001`"},
+        {"`hospital`:`4.70100018E8`", "hospital:damaged_by_spreadsheet"},
         {"`name`:`Ö£Î°`", "name:misdecoded"},
         {"`name`:`王\\ufffd`", "name:misdecoded"},
         {"`name`:`锟斤拷`", "name:misdecoded"},
@@ -181,6 +199,10 @@ static void test_medications(void **state)
         {"`medications`:`自服中药，具体不详`", "[{`name`:`自服中药，具体不详`}]"},
         {"`medications`:`维生素B12片`", "[{`name`:`维生素B12片`}]"},
         {"`medications`:`甲\u00a05\u00a0mg qd`", "`name`:`甲`,`times_per_day`:1,"},
+        {"`medications`:`甲 2,5mg qd`", "[{`name`:`甲`,`times_per_day`:1,`dose`:`2,5mg`}]"},
+        {"`medications`:`甲 早5mg 晚2.5mg；乙 1片`", "[{`name`:`甲 早5mg 晚2.5mg`},{`name`:`乙`,"},
+        {"`medications`:`甲 5mg qd 乙 10mg bid`", "[{`name`:`甲 5mg qd 乙 10mg bid`}]"},
+        {"`medications`:`甲 30mg 1片`", "[{`name`:`甲 30mg`,`dose`:`1片`}]"},
         {"`medications`:`无`", "!medications"},
         {"`medications`:[{`name`:`a 5mg`,`dose`:2.5}]", "[{`name`:`a 5mg`,`dose`:`2.5`}]"},
         {"`medications`:[{`name`:`a`,`dos`:1}]", "medications.dos:unknown_field & dose?"},
