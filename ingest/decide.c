@@ -128,7 +128,8 @@ static enum status decide_card(struct decision *decision, const struct entry *en
     struct chart *chart = &decision->chart;
     outcome->kind = OUTCOME_CREATED;
     for (size_t i = 0; i < chart->patient.spelling_count; i++)
-        if (caller_owns(&chart->options->caller, &chart->patient.spellings[i].hospital))
+        if (!spelling_is_withdrawn(&chart->patient.spellings[i]) &&
+            caller_owns(&chart->options->caller, &chart->patient.spellings[i].hospital))
             outcome->kind = OUTCOME_DUPLICATE;
     uint32_t spelling = 0;
     enum status st =

@@ -86,6 +86,29 @@ static bool is_chosen(struct walk *walk, const struct rowkey *rowkey, struct byt
     return true;
 }
 
+/* A patient's own slot, which is empty, gives way to any other of that patient's. */
+static void add_chosen(struct walk *walk, const struct rowkey *key)
+{
+    const struct rowkey own = {.patient = key->patient};
+    if (walk->count && !memcmp(&walk->chosen[walk->count - 1], &own, sizeof own))
+        walk->count--;
+    walk->chosen = mem_grow(walk->chosen, walk->count, &walk->capacity, sizeof *key);
+    walk->chosen[walk->count++] = *key;
+}
+
+static void offer_patient(struct walk *walk, struct bytes entry, uint32_t end_home,
+                          struct iter *spare)
+{
+    const struct sweep *sweep = walk->sweep;
+    struct rowkey own = {0};
+    if (!sweep->chooses_patient || entry.len <= PATIENT_BYTES)
+        return;
+    memcpy(&own.patient, entry.data + 1, PATIENT_BYTES);
+    if (patient_home(&own.patient) < end_home &&
+        sweep->chooses_patient(sweep->context, patient_of(walk, &own, spare)))
+        add_chosen(walk, &own);
+}
+
 static void look_through(struct walk *walk, struct iter *iter, struct iter *versions)
 {
     uint32_t end_home = MIN(walk->end_home, view_facts(iter->view).last_home + 1);
@@ -93,20 +116,20 @@ static void look_through(struct walk *walk, struct iter *iter, struct iter *vers
     for (iter_seek(iter, key_bytes(&walk->next)); iter->valid && iter->key.data[0] == TABLE_RECORDS;
          iter_next(iter)) {
         const struct rowkey *key = key_as_rowkey(iter->key);
+        if (!key)
+            offer_patient(walk, iter->key, end_home, versions);
         if (!key || (walk->count && !memcmp(key, &walk->chosen[walk->count - 1], SLOT_BYTES)))
             continue;
         if (patient_home(&key->patient) >= end_home)
             break;
-        if (key->tie == 0 && (walk->count == BULK_SLOTS || looked >= LOOK_ROWS)) {
+        if (key->tie == 0 && (walk->count >= BULK_SLOTS || looked >= LOOK_ROWS)) {
             walk->home = patient_home(&key->patient);
             key_of_row(&walk->next, key);
             return;
         }
         looked++;
-        if (!is_chosen(walk, key, iter->value, versions))
-            continue;
-        walk->chosen = mem_grow(walk->chosen, walk->count, &walk->capacity, sizeof *key);
-        walk->chosen[walk->count++] = *key;
+        if (is_chosen(walk, key, iter->value, versions))
+            add_chosen(walk, key);
     }
     go_to_home(walk, end_home);
 }

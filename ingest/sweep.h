@@ -33,6 +33,9 @@ struct sweep {
     /* May be NULL. Chooses more records, by their current version and who their patient is. */
     bool (*chooses_by_patient)(const void *context, const struct patient *patient,
                                const struct row *row);
+    /* May be NULL. Chooses a patient: if none of its records is chosen, `change` gets an empty
+     * slot. */
+    bool (*chooses_patient)(const void *context, const struct patient *patient);
     /* Changes a loaded slot in which something was chosen; the sweep stores it. `spare` is for any
      * other slot of that patient's that is never chosen, and the callee loads and stores that. */
     enum status (*change)(const void *context, struct slot *slot, struct slot *spare,

@@ -10,21 +10,27 @@ static bool was_sent(const void *import, const struct rowkey *key, const struct 
     return row_has_source(row, *(const uint32_t *)import);
 }
 
-/* A record that others sent may still show a spelling that only the import sent. And a merged
- * identity, whose records have left, keeps its spellings for when the merge is undone. */
+/* A record that others sent may still show a spelling that only the import sent. */
 static bool loses_spelling(const void *context, const struct patient *patient,
                            const struct row *row)
 {
     uint32_t import = *(const uint32_t *)context;
-    for (size_t i = 0; patient->state & PATIENT_MERGED && i < patient->spelling_count; i++)
-        if (sources_hold(patient->spellings[i].sources, import))
-            return true;
     if (row->flags & ROW_VOIDED || row->spelling >= patient->spelling_count)
         return false;
     for (struct decoder in = decoder_of(patient->spellings[row->spelling].sources); in.left;)
         if (decode_varint(&in) != import)
             return false;
     return true;
+}
+
+/* A card comes with no record. And a merged identity, whose records have left, keeps its spellings
+ * for when the merge is undone. */
+static bool has_spelling(const void *context, const struct patient *patient)
+{
+    for (size_t i = 0; i < patient->spelling_count; i++)
+        if (sources_hold(patient->spellings[i].sources, *(const uint32_t *)context))
+            return true;
+    return false;
 }
 
 static bool shows_withdrawn_spelling(const struct slot *slot, const struct tie *tie)
@@ -97,6 +103,7 @@ enum status undo_import(struct database *db, const struct caller *caller, uint32
                           .earlier_versions = true,
                           .chooses = was_sent,
                           .chooses_by_patient = loses_spelling,
+                          .chooses_patient = has_spelling,
                           .change = undo_slot};
     return sweep_run(&sweep, tally, err);
 }

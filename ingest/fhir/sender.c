@@ -132,6 +132,54 @@ static enum status ambiguous(struct error *err)
                      "that this server gave");
 }
 
+static enum status find_stored(const struct fhir_sender *sender, const struct patient_key *key,
+                               struct arena *arena, struct patient *patient, struct error *err)
+{
+    struct view *view = NULL;
+    if (view_open(sender->db->store, patient_home(key), &view, err) != ST_OK)
+        return err->status;
+    struct iter *iter = iter_new(view);
+    patient_find(iter, key, arena, patient);
+    iter_free(iter);
+    enum status st = view_status(view, err);
+    view_close(view);
+    return st;
+}
+
+static bool was_undone(const struct patient *patient)
+{
+    for (size_t i = 0; i < patient->spelling_count; i++)
+        if (!spelling_is_withdrawn(&patient->spellings[i]))
+            return false;
+    return !patient->state;
+}
+
+/* Patients that only an undone import brought are no rivals for a name. */
+static enum status choose_among(const struct fhir_sender *sender, const json_t *handles,
+                                struct arena *arena, struct patient_key *key, struct error *err)
+{
+    size_t count = json_array_size(handles);
+    bool found = false;
+    for (size_t i = 0; i < count; i++) {
+        struct patient_key named;
+        struct patient patient = {0};
+        if (!hex_decode(named.bytes, PATIENT_BYTES, json_bytes(json_array_get(handles, i))))
+            return error_set(err, ST_DAMAGED, "a sender's name for a patient is malformed");
+        survivors_resolve(sender->db->survivors, &named);
+        if (count > 1 && find_stored(sender, &named, arena, &patient, err) != ST_OK)
+            return err->status;
+        if (count > 1 && was_undone(&patient))
+            continue;
+        if (found && !patient_key_equal(key, &named))
+            return ambiguous(err);
+        *key = named;
+        found = true;
+    }
+    if (count == FHIR_NAMESAKES_MAX)
+        return ambiguous(err);
+    return found ? ST_OK : unknown(err);
+}
+
 static enum status key_of_name(const struct fhir_sender *sender, struct bytes name,
                                struct arena *arena, struct patient_key *key, struct error *err)
 {
@@ -142,18 +190,9 @@ static enum status key_of_name(const struct fhir_sender *sender, struct bytes na
                                    bytes_at(stored, sizeof stored), &document, err);
     if (st != ST_OK)
         return st == ST_NOT_FOUND ? unknown(err) : st;
-    const json_t *handles = json_object_get(document, "patients");
-    size_t count = json_array_size(handles);
-    bool agree = count && count < FHIR_NAMESAKES_MAX;
-    for (size_t i = 0; agree && i < count; i++) {
-        struct patient_key named;
-        agree = hex_decode(named.bytes, PATIENT_BYTES, json_bytes(json_array_get(handles, i)));
-        survivors_resolve(sender->db->survivors, &named);
-        agree = agree && (!i || patient_key_equal(key, &named));
-        *key = named;
-    }
+    st = choose_among(sender, json_object_get(document, "patients"), arena, key, err);
     json_decref(document);
-    return agree ? ST_OK : ambiguous(err);
+    return st;
 }
 
 static struct bytes without_version(struct bytes reference)
@@ -226,20 +265,13 @@ enum status fhir_key_of_token(const struct fhir_sender *sender, struct bytes tok
 enum status fhir_stored_patient(const struct fhir_sender *sender, const struct patient_key *key,
                                 struct arena *arena, struct record *patient, struct error *err)
 {
-    struct view *view = NULL;
-    struct patient stored;
-    if (view_open(sender->db->store, patient_home(key), &view, err) != ST_OK)
-        return err->status;
-    struct iter *iter = iter_new(view);
-    patient_find(iter, key, arena, &stored);
-    iter_free(iter);
-    enum status st = view_status(view, err);
-    view_close(view);
-
+    struct patient stored = {0};
+    enum status st = find_stored(sender, key, arena, &stored, err);
     fhir_card_open(sender, BYTES_NONE, patient);
     for (size_t i = 0; st == ST_OK && i < stored.spelling_count; i++) {
         struct bytes identity;
-        if (!caller_owns(&sender->caller, &stored.spellings[i].hospital))
+        if (spelling_is_withdrawn(&stored.spellings[i]) ||
+            !caller_owns(&sender->caller, &stored.spellings[i].hospital))
             continue;
         st = patient_identity(store_vault(sender->db->store), &stored, i, arena, &identity, err);
         if (st == ST_OK && !codec_decode(identity, PART_IDENTITY, NULL, patient))

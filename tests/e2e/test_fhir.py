@@ -248,6 +248,26 @@ def test_an_export_comes_back_whole_through_import(admin, start_server):
     assert readings(other) == readings(admin)
 
 
+def test_undo_and_erasure_reach_a_patient_who_has_no_record(admin, suifang, tmp_path):
+    path = tmp_path / "patients.ndjson"
+    path.write_text(json.dumps(patient("wrong", id="mine")))
+    done = suifang("import", "--json", path).json
+    [wrong] = search(admin, "Patient")
+    suifang("imports", "undo", done["import"])
+    assert search(admin, "Patient") == []
+    for reference in "Patient/mine", f"Patient/{wrong['id']}":
+        create(admin, observation(reference), 422)
+
+    right = create(admin, patient(id="mine"))
+    assert right["id"] in create(admin, observation("Patient/mine"))["subject"]["reference"]
+    erased = create(admin, patient("wrong", id="other"))
+    admin.delete(f"/v1/patients/{erased['id']}", reason="asked").expect(200)
+    assert search(admin, "Patient") == [right]
+    create(admin, patient("wrong"), 422)
+    create(admin, observation("Patient/other"), 422)
+    assert admin.post("/v1/check").expect(200)["problems"] == []
+
+
 def test_the_published_examples(clinic, samples):
     def send(name, status):
         return create(clinic, json.loads((samples / f"{name}.json").read_text()), status)
