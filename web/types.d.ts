@@ -16,7 +16,17 @@ interface Labelled {
 
 interface Field extends Labelled {
   name: string;
-  type: 'text' | 'number' | 'boolean' | 'date' | 'time' | 'code' | 'codes' | 'group' | 'item' | 'extra';
+  type:
+    | 'text'
+    | 'number'
+    | 'boolean'
+    | 'date'
+    | 'time'
+    | 'code'
+    | 'codes'
+    | 'group'
+    | 'item'
+    | 'extra';
   section?: string;
   required: boolean;
   unit?: string;

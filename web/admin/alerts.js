@@ -21,13 +21,28 @@ export async function alertsView() {
   /** @type {Record<string, Row[]>} */
   const {alerts} = await get('/v1/alerts');
   if (!alerts.length) {
-    return card(null, empty(t('一切正常', 'All is well'),
-      h('p', '', t('磁盘、内存、负载或备份出现问题时，会显示在这里。', 'Trouble with the disk, memory, load or backups would show here.'))));
+    return card(
+      null,
+      empty(
+        t('一切正常', 'All is well'),
+        h(
+          'p',
+          '',
+          t(
+            '磁盘、内存、负载或备份出现问题时，会显示在这里。',
+            'Trouble with the disk, memory, load or backups would show here.',
+          ),
+        ),
+      ),
+    );
   }
   return alerts.map(({name, severity, message, hint, since}) => {
     const isCritical = severity === 'critical';
-    return notice(isCritical ? 'bad' : 'warn',
+    return notice(
+      isCritical ? 'bad' : 'warn',
       [isCritical ? t('严重：', 'Critical: ') : t('警告：', 'Warning: '), say(ALERTS, name)],
-      h('p', {lang: 'en'}, `${message}. ${hint}`), aside(t(`自 ${when(since)}`, `Since ${when(since)}`)));
+      h('p', {lang: 'en'}, `${message}. ${hint}`),
+      aside(t(`自 ${when(since)}`, `Since ${when(since)}`)),
+    );
   });
 }

@@ -27,23 +27,46 @@ const ACTIONS = {
 /** @param {Row} entry */
 function patientsOf({patients, bulk}) {
   if (bulk) return t('批量', 'In bulk');
-  const links = patients.slice(0, PATIENTS_SHOWN).map((/** @type {string} */ handle) =>
-    [link(h('code', '', handle.slice(0, 6)), href(`patient/${handle}`)), ' ']);
-  return patients.length ? [links, patients.length > PATIENTS_SHOWN && `+${patients.length - PATIENTS_SHOWN}`] : NOTHING;
+  const links = patients
+    .slice(0, PATIENTS_SHOWN)
+    .map((/** @type {string} */ handle) => [
+      link(h('code', '', handle.slice(0, 6)), href(`patient/${handle}`)),
+      ' ',
+    ]);
+  return patients.length
+    ? [links, patients.length > PATIENTS_SHOWN && `+${patients.length - PATIENTS_SHOWN}`]
+    : NOTHING;
 }
 
 /** @param {Row} page */
-const entryTable = ({entries}) => (entries.length ? table([
-  column(t('时间', 'Time'), ({time}) => h('span', 'figure', time.slice(0, 19).replace('T', ' ')), 'main'),
-  column(t('操作者', 'Who'), ({author}) => author ?? t('未知', 'Unknown')),
-  column(t('操作', 'Action'), ({action, status, shared_history}) => [
-    badge(status ? 'bad' : 'plain', [say(ACTIONS, action), status && ` ${status}`]),
-    shared_history && aside(t('含外院记录', 'With shared history'))]),
-  column(t('接口', 'Route'), ({route}) => route && h('code', '', route), 'wide'),
-  column(t('记录数', 'Records'), ({records, requests}) =>
-    (requests ? t(`${count(requests)} 次请求`, `${count(requests)} requests`) : count(records)), 'number'),
-  column(t('患者', 'Patients'), patientsOf),
-], entries) : empty(t('没有符合条件的记录', 'No entry matches')));
+const entryTable = ({entries}) =>
+  entries.length
+    ? table(
+        [
+          column(
+            t('时间', 'Time'),
+            ({time}) => h('span', 'figure', time.slice(0, 19).replace('T', ' ')),
+            'main',
+          ),
+          column(t('操作者', 'Who'), ({author}) => author ?? t('未知', 'Unknown')),
+          column(t('操作', 'Action'), ({action, status, shared_history}) => [
+            badge(status ? 'bad' : 'plain', [say(ACTIONS, action), status && ` ${status}`]),
+            shared_history && aside(t('含外院记录', 'With shared history')),
+          ]),
+          column(t('接口', 'Route'), ({route}) => route && h('code', '', route)),
+          column(
+            t('记录数', 'Records'),
+            ({records, requests}) =>
+              requests
+                ? t(`${count(requests)} 次请求`, `${count(requests)} requests`)
+                : count(records),
+            'number',
+          ),
+          column(t('患者', 'Patients'), patientsOf),
+        ],
+        entries,
+      )
+    : empty(t('没有符合条件的记录', 'No entry matches'));
 
 /** @param {() => void} _ @param {Place['query']} query */
 export async function auditView(_, query) {
@@ -51,14 +74,36 @@ export async function auditView(_, query) {
   /** @type {Record<string, Row[]>} */
   const {tokens} = await get('/v1/tokens');
   /** @param {string} text @param {string} name @param {string[][]} choices */
-  const filter = (text, name, choices) => labelled(text,
-    select(name, [['', t('全部', 'All')], ...choices], query[name], (value) => go(hrefWith({[name]: value}))));
-  const day = h('input', {type: 'date', value: to, onblur: () => day.value === (to ?? '') || go(hrefWith({to: day.value}))});
-  return card([t('审计日志', 'Audit trail'),
-    patient && filter(t('患者', 'Patient'), 'patient', [[patient, patient.slice(0, 6)]]),
-    filter(t('操作者', 'Who'), 'token', [['local', t('服务器本机', 'The server’s own account')],
-      ...tokens.map(({id, name = ''}) => [String(id), `#${id} ${name}`])]),
-    filter(t('操作', 'Action'), 'action', Object.keys(ACTIONS).map((name) => [name, say(ACTIONS, name)])),
-    labelled(t('截至', 'Up to'), day),
-  ], paged((cursor) => get('/v1/audit', {patient, token, action, to, cursor, limit: 50}), entryTable));
+  const filter = (text, name, choices) =>
+    labelled(
+      text,
+      select(name, [['', t('全部', 'All')], ...choices], query[name], (value) =>
+        go(hrefWith({[name]: value})),
+      ),
+    );
+  const day = h('input', {
+    type: 'date',
+    value: to,
+    onblur: () => day.value === (to ?? '') || go(hrefWith({to: day.value})),
+  });
+  return card(
+    [
+      t('审计日志', 'Audit trail'),
+      patient && filter(t('患者', 'Patient'), 'patient', [[patient, patient.slice(0, 6)]]),
+      filter(t('操作者', 'Who'), 'token', [
+        ['local', t('服务器本机', 'The server’s own account')],
+        ...tokens.map(({id, name = ''}) => [String(id), `#${id} ${name}`]),
+      ]),
+      filter(
+        t('操作', 'Action'),
+        'action',
+        Object.keys(ACTIONS).map((name) => [name, say(ACTIONS, name)]),
+      ),
+      labelled(t('截至', 'Up to'), day),
+    ],
+    paged(
+      (cursor) => get('/v1/audit', {patient, token, action, to, cursor, limit: 50}),
+      entryTable,
+    ),
+  );
 }

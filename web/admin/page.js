@@ -25,7 +25,10 @@ export function adminPage({part, query}) {
   const [current, , view] = VIEWS.find(([name]) => name === part) ?? VIEWS[0];
   return [
     heading(t('系统管理', 'Admin')),
-    tabs(current, VIEWS.map(([name, title]) => [name, title(), href(`admin/${name}`)])),
+    tabs(
+      current,
+      VIEWS.map(([name, title]) => [name, title(), href(`admin/${name}`)]),
+    ),
     live((reload) => view(reload, query)),
   ];
 }

@@ -19,40 +19,78 @@ let last = {sql: EXAMPLE, by: {}};
 /** @param {string} title @param {Row} reply @param {number} ms */
 function result(title, {columns, rows}, ms) {
   if (!columns.length) return card(null, empty(t('已执行', 'Done')));
-  const note = t(`${count(rows.length)} 行，${ms} 毫秒`, `${count(rows.length)} ${rows.length === 1 ? 'row' : 'rows'} in ${ms} ms`);
-  return card([title, aside(note)],
-    table(columns.map((/** @type {string} */ name, /** @type {number} */ i) =>
-      column(name, (row) => (row[i] === null ? h('span', 'muted', 'NULL') : String(row[i])),
-        typeof rows[0]?.[i] === 'number' ? 'number' : undefined)), rows.slice(0, ROWS_SHOWN), 'grid'),
-    rows.length > ROWS_SHOWN && aside(t(`只显示前 ${ROWS_SHOWN} 行。`, `Only the first ${ROWS_SHOWN} are shown.`)));
+  const note = t(
+    `${count(rows.length)} 行，${ms} 毫秒`,
+    `${count(rows.length)} ${rows.length === 1 ? 'row' : 'rows'} in ${ms} ms`,
+  );
+  return card(
+    [title, aside(note)],
+    table(
+      columns.map((/** @type {string} */ name, /** @type {number} */ i) =>
+        column(
+          name,
+          (row) => (row[i] === null ? h('span', 'muted', 'NULL') : String(row[i])),
+          typeof rows[0]?.[i] === 'number' ? 'number' : undefined,
+        ),
+      ),
+      rows.slice(0, ROWS_SHOWN),
+      'grid',
+    ),
+    rows.length > ROWS_SHOWN &&
+      aside(t(`只显示前 ${ROWS_SHOWN} 行。`, `Only the first ${ROWS_SHOWN} are shown.`)),
+  );
 }
 
 export function sqlPage() {
   const output = h('div');
-  const box = h('textarea', {rows: 6, spellcheck: 'false', autocomplete: 'off', 'aria-label': 'SQL', autofocus: true},
-    last.by === session.self ? last.sql : EXAMPLE);
+  const box = h(
+    'textarea',
+    {rows: 6, spellcheck: 'false', autocomplete: 'off', 'aria-label': 'SQL', 'data-start': true},
+    last.by === session.self ? last.sql : EXAMPLE,
+  );
   let wantsPlan = false;
   async function run() {
-    const [title, prefix] = wantsPlan ? [t('执行计划', 'Plan'), 'EXPLAIN '] : [t('结果', 'Result'), ''];
+    const [title, prefix] = wantsPlan
+      ? [t('执行计划', 'Plan'), 'EXPLAIN ']
+      : [t('结果', 'Result'), ''];
     wantsPlan = false;
     fill(output);
     const started = performance.now();
     const reply = await send('POST', '/v1/sql', {json: {sql: prefix + box.value}});
     fill(output, result(title, reply, Math.round(performance.now() - started)));
   }
-  const query = form('stack', run, box, h('div', 'actions', submit(t('运行', 'Run')),
-    button(t('执行计划', 'Show the plan'), () => {
-      wantsPlan = !query.hasAttribute('aria-busy');
-      query.requestSubmit();
-    }),
-    h('small', 'muted keys', 'Ctrl+Enter')));
+  const query = form(
+    'stack',
+    run,
+    box,
+    h(
+      'div',
+      'actions',
+      submit(t('运行', 'Run')),
+      button(t('执行计划', 'Show the plan'), () => {
+        wantsPlan = !query.hasAttribute('aria-busy');
+        query.requestSubmit();
+      }),
+      h('small', 'muted keys', 'Ctrl+Enter'),
+    ),
+  );
   box.addEventListener('input', () => (last = {sql: box.value, by: session.self}));
-  box.addEventListener('keydown', (event) =>
-    event.key === 'Enter' && (event.ctrlKey || event.metaKey) && query.requestSubmit());
-  const tables = session.datasets.map(({name, fields}) =>
-    [h('code', '', name), fields.map((field) => field.name).join(', ')]);
+  box.addEventListener(
+    'keydown',
+    (event) => event.key === 'Enter' && (event.ctrlKey || event.metaKey) && query.requestSubmit(),
+  );
+  const tables = session.datasets.map(({name, fields}) => [
+    h('code', '', name),
+    fields.map((field) => field.name).join(', '),
+  ]);
   return [
-    heading('SQL', t('SQLite 语法。每个项目一张表，另有 patients 表。', 'SQLite’s dialect, over a table for each item and one of patients.')),
+    heading(
+      'SQL',
+      t(
+        'SQLite 语法。每个项目一张表，另有 patients 表。',
+        'SQLite’s dialect, over a table for each item and one of patients.',
+      ),
+    ),
     card(null, query, folded(t('表和列', 'Tables and columns'), facts(tables))),
     output,
   ];

@@ -10,37 +10,84 @@ import {aside, badge, button, card, input, labelled, select} from '../ui/widgets
 
 /** @param {Row} made */
 function showSecret({token}) {
-  const box = dialog(t('令牌已生成', 'The token is made'), h('div', 'stack',
-    h('p', '', t('请现在复制并交给使用者，它不会再次显示。', 'Copy it now. It will not be shown again.')),
-    h('code', 'token', token),
-    h('div', 'actions', button(t('完成', 'Done'), () => box.close(), 'primary'))));
+  const box = dialog(
+    t('令牌已生成', 'The token is made'),
+    h(
+      'div',
+      'stack',
+      h(
+        'p',
+        '',
+        t('请现在复制并交给使用者，它不会再次显示。', 'Copy it now. It will not be shown again.'),
+      ),
+      h('code', 'token', token),
+      h(
+        'div',
+        'actions',
+        button(t('完成', 'Done'), () => box.close(), 'primary'),
+      ),
+    ),
+  );
 }
 
 /** What a role is bound to. @param {string} role */
 function bindings(role) {
   const hospitals = hospitalChoices();
-  const hospital = labelled(t('机构', 'Hospital'),
-    hospitals.length ? select('hospital', hospitals) : input({name: 'hospital', required: true}));
+  const hospital = labelled(
+    t('机构', 'Hospital'),
+    hospitals.length ? select('hospital', hospitals) : input({name: 'hospital', required: true}),
+  );
   if (role === 'device') {
-    return [hospital, labelled(t('患者身份证号', 'Patient’s ID number'), input({name: 'patient', required: true}))];
+    return [
+      hospital,
+      labelled(t('患者身份证号', 'Patient’s ID number'), input({name: 'patient', required: true})),
+    ];
   }
-  return role === 'clinic' && [hospital, h('label', 'check', h('input', {type: 'checkbox', name: 'shared'}),
-    t('可查看本机构患者在其他机构的记录', 'May read its patients’ records from other hospitals'))];
+  return (
+    role === 'clinic' && [
+      hospital,
+      h(
+        'label',
+        'check',
+        h('input', {type: 'checkbox', name: 'shared'}),
+        t(
+          '可查看本机构患者在其他机构的记录',
+          'May read its patients’ records from other hospitals',
+        ),
+      ),
+    ]
+  );
 }
 
 /** @param {() => void} reload */
 function askToCreate(reload) {
   const bound = h('div', 'stack', bindings('clinic'));
-  const roles = ['clinic', 'analyst', 'device', 'monitor', 'admin'].map((role) => [role, roleText(role)]);
-  ask(t('生成令牌', 'Make a token'), [
-    labelled(t('名称', 'Name'), input({name: 'name', required: true})),
-    labelled(t('角色', 'Role'), select('role', roles, 'clinic', (role) => fill(bound, bindings(role)))),
-    bound,
-    labelled(t('有效期至（可不填）', 'Last day (optional)'), input({name: 'expires', placeholder: t('年-月-日', 'YYYY-MM-DD')})),
-  ], async ({shared, ...grant}) => {
-    showSecret(await send('POST', '/v1/tokens', {json: {...grant, shared_history: shared && true}}));
-    reload();
-  }, 'primary');
+  const roles = ['clinic', 'analyst', 'device', 'monitor', 'admin'].map((role) => [
+    role,
+    roleText(role),
+  ]);
+  ask(
+    t('生成令牌', 'Make a token'),
+    [
+      labelled(t('名称', 'Name'), input({name: 'name', required: true})),
+      labelled(
+        t('角色', 'Role'),
+        select('role', roles, 'clinic', (role) => fill(bound, bindings(role))),
+      ),
+      bound,
+      labelled(
+        t('有效期至（可不填）', 'Last day (optional)'),
+        input({name: 'expires', placeholder: t('年-月-日', 'YYYY-MM-DD')}),
+      ),
+    ],
+    async ({shared, ...grant}) => {
+      showSecret(
+        await send('POST', '/v1/tokens', {json: {...grant, shared_history: shared && true}}),
+      );
+      reload();
+    },
+    'primary',
+  );
 }
 
 /** @param {Row} token */
@@ -49,7 +96,9 @@ const hasExpired = ({expires}) => Date.parse(expires) <= serverNow();
 /** @param {Row} token */
 function stateOf(token) {
   if (token.revoked) return [badge('plain', t('已撤销', 'Revoked')), aside(when(token.revoked))];
-  const state = hasExpired(token) ? badge('plain', t('已过期', 'Expired')) : badge('good', t('有效', 'Valid'));
+  const state = hasExpired(token)
+    ? badge('plain', t('已过期', 'Expired'))
+    : badge('good', t('有效', 'Valid'));
   return [state, token.expires && aside(t('至 ', 'Until ') + when(token.expires))];
 }
 
@@ -57,16 +106,51 @@ function stateOf(token) {
 export async function tokensView(reload) {
   const {tokens} = await get('/v1/tokens');
   /** @param {Row} token */
-  const revoke = ({id, name}) => button(t('撤销', 'Revoke'), () => ask(t('撤销令牌', 'Revoke the token'),
-    h('p', '', dotted(`#${id}`, name), t('：将立即失效，且不能恢复。', ' stops working at once, for good.')),
-    () => send('DELETE', `/v1/tokens/${id}`).then(reload)), 'small');
-  return card([t('令牌', 'Tokens'), button(t('生成令牌', 'Make a token'), () => askToCreate(reload), 'primary')], table([
-    column(t('名称', 'Name'), ({id, name}) => dotted(`#${id}`, name), 'main'),
-    column(t('角色', 'Role'), ({role, hospital, shared_history}) => [roleText(role),
-      aside(dotted(hospital && hospitalName(hospital), shared_history && t('可看外院记录', 'shared history')))]),
-    column(t('生成时间', 'Made'), ({created}) => when(created)),
-    column(t('状态', 'State'), stateOf),
-    column('', (token) => (token.id === session.self.id ? aside(t('正在使用', 'In use here'))
-      : !token.revoked && !hasExpired(token) && revoke(token)), 'actions'),
-  ], tokens.reverse()));
+  const revoke = ({id, name}) =>
+    button(
+      t('撤销', 'Revoke'),
+      () =>
+        ask(
+          t('撤销令牌', 'Revoke the token'),
+          h(
+            'p',
+            '',
+            dotted(`#${id}`, name),
+            t('：将立即失效，且不能恢复。', ' stops working at once, for good.'),
+          ),
+          () => send('DELETE', `/v1/tokens/${id}`).then(reload),
+        ),
+      'small',
+    );
+  return card(
+    [
+      t('令牌', 'Tokens'),
+      button(t('生成令牌', 'Make a token'), () => askToCreate(reload), 'primary'),
+    ],
+    table(
+      [
+        column(t('名称', 'Name'), ({id, name}) => dotted(`#${id}`, name), 'main'),
+        column(t('角色', 'Role'), ({role, hospital, shared_history}) => [
+          roleText(role),
+          aside(
+            dotted(
+              hospital && hospitalName(hospital),
+              shared_history && t('可看外院记录', 'shared history'),
+            ),
+          ),
+        ]),
+        column(t('生成时间', 'Made'), ({created}) => when(created)),
+        column(t('状态', 'State'), stateOf),
+        column(
+          '',
+          (token) =>
+            token.id === session.self.id
+              ? aside(t('正在使用', 'In use here'))
+              : !token.revoked && !hasExpired(token) && revoke(token),
+          'actions',
+        ),
+      ],
+      tokens.reverse(),
+    ),
+  );
 }

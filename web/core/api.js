@@ -44,8 +44,11 @@ export const withoutIdNumbers = (text) =>
  */
 
 /** A header holds only ASCII. @param {Row} value */
-const asciiJson = (value) => JSON.stringify(value)
-  .replace(/[^ -~]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`);
+const asciiJson = (value) =>
+  JSON.stringify(value).replace(
+    /[^ -~]/g,
+    (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`,
+  );
 
 /** @param {Options} options */
 function headersFor({json, metadata, version}) {

@@ -4,8 +4,14 @@ import {unitOf} from './format.js';
 import {language, say, t} from './language.js';
 
 const OWN_PROBLEMS = {
-  offline: ['连接不上服务器，请检查网络后重试。', 'The server cannot be reached. Check the network, then try again.'],
-  machine_token: ['血压计或监控系统的令牌不能用于登录。', 'A device’s or a monitor’s token cannot sign in here.'],
+  offline: [
+    '连接不上服务器，请检查网络后重试。',
+    'The server cannot be reached. Check the network, then try again.',
+  ],
+  machine_token: [
+    '血压计或监控系统的令牌不能用于登录。',
+    'A device’s or a monitor’s token cannot sign in here.',
+  ],
   import_failed: ['导入未能完成。', 'The import could not finish.'],
   no_reason: ['请填写更正原因。', 'Give a reason for the correction.'],
 };
@@ -60,7 +66,10 @@ const FINDINGS = {
 export function findingText({code, message}, field) {
   if (code === 'out_of_range' && field?.max !== undefined) {
     const {min, max} = field;
-    return t(`应在 ${min} 至 ${max} ${unitOf(field)} 之间`, message);
+    return t(
+      `应在 ${min} 至 ${max} ${unitOf(field)} 之间`,
+      `must be from ${min} to ${max} ${unitOf(field)}`,
+    );
   }
   return language === 'zh' ? (FINDINGS[code] ?? message) : message;
 }

@@ -2,14 +2,14 @@
 
 const IDLE_MS = 30 * 60 * 1000;
 
-/** @type {Map<string, Row>} */
-const drafts = new Map();
-
 /** @param {string} key @returns {any} */
 const recall = (key) => JSON.parse(sessionStorage.getItem(key) ?? 'null');
 
 /** @param {string} key @param {unknown} value */
 const keep = (key, value) => sessionStorage.setItem(key, JSON.stringify(value));
+
+/** @type {Map<string, Row>} */
+const drafts = new Map(recall('drafts'));
 
 /** @returns {{token: string, fromLink: boolean} | null} */
 export const credentials = () => recall('credentials');
@@ -28,22 +28,21 @@ export const isIdle = () => credentials() !== null && Date.now() - recall('activ
 /** Empties storage. Drafts stay in memory, for whoever next signs in with the same token. */
 export const forgetCredentials = () => sessionStorage.clear();
 
-/** @param {string} key @returns {Row | null} */
-export const draft = (key) => drafts.get(key) ?? recall(`draft ${key}`);
+/** @param {string} key */
+export const draft = (key) => drafts.get(key);
 
 /** @param {string} key @param {Row} values */
 export function keepDraft(key, values) {
   drafts.set(key, values);
-  keep(`draft ${key}`, values);
+  keep('drafts', [...drafts]);
 }
 
 /** @param {string} key */
 export function dropDraft(key) {
   drafts.delete(key);
-  sessionStorage.removeItem(`draft ${key}`);
+  keep('drafts', [...drafts]);
 }
 
-export const hasDrafts = () =>
-  drafts.size > 0 || Object.keys(sessionStorage).some((key) => key.startsWith('draft '));
+export const hasDrafts = () => drafts.size > 0;
 
 export const dropDrafts = () => drafts.clear();

@@ -16,17 +16,27 @@ function typed(field) {
     placeholder: isDate ? t('年-月-日', 'YYYY-MM-DD') : null,
     onfocus: () => field.type === 'text' || box.select(),
   });
+  /** An input drops line breaks, so a value that is not touched is given back as it came. @type {any} */
+  let written;
+  box.addEventListener('input', () => (written = undefined));
   return {
     element: h('span', 'with-unit', box, field.unit && h('span', 'unit', unitOf(field))),
-    read: () => box.value.trim() || undefined,
-    write: (value) => (box.value = value ?? ''),
+    read: () => written ?? (box.value.trim() || undefined),
+    write(value) {
+      box.value = value ?? '';
+      written = box.value ? value : undefined;
+    },
   };
 }
 
 /** @param {string} name @param {string[][]} choices @returns {Control} */
 export function menu(name, choices) {
   const element = select(name, [['', ''], ...choices]);
-  return {element, read: () => element.value || undefined, write: (value) => (element.value = value ?? '')};
+  return {
+    element,
+    read: () => element.value || undefined,
+    write: (value) => (element.value = value ?? ''),
+  };
 }
 
 /**
@@ -38,8 +48,13 @@ export function menu(name, choices) {
 function chips(type, choices) {
   const name = uniqueId();
   const boxes = choices.map(() => h('input', {type, name, autocomplete: 'off'}));
-  const element = h('div', 'chips', choices.map(({text}, i) =>
-    h('label', 'chip', boxes[i], h('span', {'data-key': i < 9 && i + 1}, text))));
+  const element = h(
+    'div',
+    'chips',
+    choices.map(({text}, i) =>
+      h('label', 'chip', boxes[i], h('span', {'data-key': i < 9 && i + 1}, text)),
+    ),
+  );
   /** @type {HTMLInputElement | undefined} */
   let chosen;
   /** @param {(i: number) => boolean} isOn */
@@ -48,11 +63,16 @@ function chips(type, choices) {
     chosen = boxes.find((box) => box.checked);
   };
   const announce = () => element.dispatchEvent(new Event('input', {bubbles: true}));
-  boxes.forEach((box, picked) => box.addEventListener('click', () => {
-    if (type === 'radio') set((i) => i === picked && box !== chosen);
-    else if (box.checked) set((i) => i === picked || (boxes[i].checked && !choices[i].alone && !choices[picked].alone));
-    announce();
-  }));
+  boxes.forEach((box, picked) =>
+    box.addEventListener('click', () => {
+      if (type === 'radio') set((i) => i === picked && box !== chosen);
+      else if (box.checked)
+        set(
+          (i) => i === picked || (boxes[i].checked && !choices[i].alone && !choices[picked].alone),
+        );
+      announce();
+    }),
+  );
   element.addEventListener('keydown', ({key}) => {
     boxes[Number(key) - 1]?.focus();
     boxes[Number(key) - 1]?.click();
@@ -74,8 +94,12 @@ function chips(type, choices) {
 const codeChoices = ({codes = []}) => codes.map((entry) => [entry.code, label(entry)]);
 
 /** The members of an object, less those that are empty. @param {[string, Control][]} controls */
-export const readAll = (controls) => Object.fromEntries(
-  controls.map(([name, control]) => [name, control.read()]).filter(([, value]) => value !== undefined));
+export const readAll = (controls) =>
+  Object.fromEntries(
+    controls
+      .map(([name, control]) => [name, control.read()])
+      .filter(([, value]) => value !== undefined),
+  );
 
 /** Rows that can be added and removed, such as drugs. @param {Field} field @returns {Control} */
 function group({members = []}) {
@@ -87,25 +111,43 @@ function group({members = []}) {
     /** @type {[string, Control][]} */
     const controls = [];
     const cells = members.map((member, i) => {
-      const control = member.type === 'code' ? menu(member.name, codeChoices(member)) : controlFor(member);
+      const control =
+        member.type === 'code' ? menu(member.name, codeChoices(member)) : controlFor(member);
       control.write(entry[member.name]);
       controls.push([member.name, control]);
       const cell = labelled(label(member), control.element);
       cell.classList.toggle('seldom', i >= USUAL_MEMBERS && !(member.name in entry));
       return cell;
     });
-    const row = h('div', 'entry', cells, button(t('删除', 'Remove'), () => {
-      rows.delete(row);
-      row.remove();
-      list.dispatchEvent(new Event('input', {bubbles: true}));
-    }, 'quiet'));
+    const row = h(
+      'div',
+      'entry',
+      cells,
+      button(
+        t('删除', 'Remove'),
+        () => {
+          rows.delete(row);
+          row.remove();
+          list.dispatchEvent(new Event('input', {bubbles: true}));
+        },
+        'quiet',
+      ),
+    );
     rows.set(row, controls);
     list.append(row);
     return row;
   }
   return {
-    element: h('div', '', list,
-      button(t('＋ 添加一行', '+ Add a row'), () => add({}).querySelector('input')?.focus(), 'small')),
+    element: h(
+      'div',
+      '',
+      list,
+      button(
+        t('＋ 添加一行', '+ Add a row'),
+        () => add({}).querySelector('input')?.focus(),
+        'small',
+      ),
+    ),
     read() {
       const entries = [...rows.values()].map(readAll).filter((entry) => Object.keys(entry).length);
       return entries.length ? entries : undefined;
@@ -120,12 +162,21 @@ function group({members = []}) {
 
 /** @param {Field} field @returns {Control} */
 export function controlFor(field) {
-  const coded = (field.codes ?? []).map((entry) => ({value: entry.code, text: label(entry), alone: entry.alone}));
+  const coded = (field.codes ?? []).map((entry) => ({
+    value: entry.code,
+    text: label(entry),
+    alone: entry.alone,
+  }));
   switch (field.type) {
     case 'boolean':
-      return chips('radio', [{value: false, text: t('无', 'no')}, {value: true, text: t('有', 'yes')}]);
+      return chips('radio', [
+        {value: false, text: t('无', 'no')},
+        {value: true, text: t('有', 'yes')},
+      ]);
     case 'code':
-      return coded.length > MOST_CHIPS ? menu(field.name, codeChoices(field)) : chips('radio', coded);
+      return coded.length > MOST_CHIPS
+        ? menu(field.name, codeChoices(field))
+        : chips('radio', coded);
     case 'codes':
       return chips('checkbox', coded);
     case 'group':

@@ -28,44 +28,90 @@ import {addShortcuts, numberIn} from './shortcuts.js';
  */
 
 /** @param {Row} record */
-const readingOf = (record) => ({systolic: numberIn(record.systolic), diastolic: numberIn(record.diastolic)});
+const readingOf = (record) => ({
+  systolic: numberIn(record.systolic),
+  diastolic: numberIn(record.diastolic),
+});
 
 /** @param {Dataset} dataset @param {Finding[]} findings */
-const findingLines = (dataset, findings) => findings.map((finding) => {
-  const field = dataset.fields.find(({name}) => name === finding.field);
-  return h('p', '', dotted(field && label(field), findingText(finding, field)));
-});
+const findingLines = (dataset, findings) =>
+  findings.map((finding) => {
+    const field = dataset.fields.find(({name}) => name === finding.field);
+    return h('p', '', dotted(field && label(field), findingText(finding, field)));
+  });
 
 /** A critical pressure or a doubt has to be acknowledged. @param {Task} task @param {Row} record @param {Row} outcome */
 function announceSaved({dataset}, record, {status, id, patient, alert, warnings}) {
-  const text = status === 'duplicate' ? t('这条记录已保存过，没有重复添加', 'It was saved already, and is not added twice')
-    : t('已保存', 'Saved');
+  const text =
+    status === 'duplicate'
+      ? t('这条记录已保存过，没有重复添加', 'It was saved already, and is not added twice')
+      : t('已保存', 'Saved');
   const moveOn = () => go(href(status === 'corrected' ? `record/${id}` : `patient/${patient}`));
   if (!alert && !warnings.length) {
     toast(text);
     moveOn();
     return;
   }
-  const box = dialog(text, h('div', 'stack', criticalWarning(readingOf(record)),
-    warnings.length > 0 && notice('warn', t('请核对', 'Please check'), findingLines(dataset, warnings)),
-    h('div', 'actions', button(t('知道了', 'Understood'), () => box.close(), 'primary'))));
+  const box = dialog(
+    text,
+    h(
+      'div',
+      'stack',
+      criticalWarning(readingOf(record)),
+      warnings.length > 0 &&
+        notice('warn', t('请核对', 'Please check'), findingLines(dataset, warnings)),
+      h(
+        'div',
+        'actions',
+        button(t('知道了', 'Understood'), () => box.close(), 'primary'),
+      ),
+    ),
+  );
   box.addEventListener('close', moveOn);
 }
 
 /** @param {Problem} problem @param {Child} elsewhere findings that have no field to stand beside @param {() => void} keepBoth */
 function refusal(problem, elsewhere, keepBoth) {
   if (problem.status === 0) {
-    return notice('bad', t('网络不通，尚未确认保存', 'No answer came, so it may not be saved'), h('p', '',
-      t('所填内容都还在。网络恢复后请再按一次保存，不会重复记录。', 'All that you typed is kept. Save again when the network is back: it will not be stored twice.')));
+    return notice(
+      'bad',
+      t('网络不通，尚未确认保存', 'No answer came, so it may not be saved'),
+      h(
+        'p',
+        '',
+        t(
+          '所填内容都还在。网络恢复后请再按一次保存，不会重复记录。',
+          'All that you typed is kept. Save again when the network is back: it will not be stored twice.',
+        ),
+      ),
+    );
   }
   if (problem.status === 409 && problem.body.id) {
-    return notice('warn', t('这位患者在同一时间已有一条不同的记录', 'This patient has a different record at the same time'),
-      elsewhere, h('div', 'actions',
-        link(t('查看或更正那一条', 'See or correct that one'), href(`record/${problem.body.id}`), 'button small'),
-        button(t('两条都保留', 'Keep both'), keepBoth, 'small')));
+    return notice(
+      'warn',
+      t(
+        '这位患者在同一时间已有一条不同的记录',
+        'This patient has a different record at the same time',
+      ),
+      elsewhere,
+      h(
+        'div',
+        'actions',
+        link(
+          t('查看或更正那一条', 'See or correct that one'),
+          href(`record/${problem.body.id}`),
+          'button small',
+        ),
+        button(t('两条都保留', 'Keep both'), keepBoth, 'small'),
+      ),
+    );
   }
   if (problem.status !== 422 || !problem.findings.length) return failure(problem);
-  return notice('bad', t('尚未保存：请修改标出的内容', 'Not saved: mend what is marked'), elsewhere);
+  return notice(
+    'bad',
+    t('尚未保存：请修改标出的内容', 'Not saved: mend what is marked'),
+    elsewhere,
+  );
 }
 
 /** @param {Task} task @param {ReturnType<typeof fieldSet>} fields @param {HTMLElement} outcome @param {() => void} saved */
@@ -85,12 +131,45 @@ function saver(task, fields, outcome, saved) {
       if (!signal.aborted || reply.alert) announceSaved(task, record, reply);
     } catch (error) {
       const keepBoth = () => save({on_conflict: 'keep'});
-      fill(outcome, error instanceof Problem
-        ? refusal(error, findingLines(task.dataset, fields.blame(error.findings)), keepBoth) : failure(error));
+      fill(
+        outcome,
+        error instanceof Problem
+          ? refusal(error, findingLines(task.dataset, fields.blame(error.findings)), keepBoth)
+          : failure(error),
+      );
     }
     isSaving = false;
   }
   return () => save({});
+}
+
+/** @param {string} key */
+function restoredNotice(key) {
+  const startAfresh = () => {
+    dropDraft(key);
+    redraw();
+  };
+  return notice(
+    'info',
+    t('已恢复上次未保存的内容', 'What you had typed is restored'),
+    button(t('清空重填', 'Start afresh'), startAfresh, 'small'),
+  );
+}
+
+/** @param {HTMLInputElement} everything */
+function toolbar(everything) {
+  const keys = t(
+    'Enter 下一项 · 数字键选择 · Ctrl+Enter 保存',
+    'Enter: next · digits: choose · Ctrl+Enter: save',
+  );
+  return h(
+    'div',
+    'actions',
+    submit(t('保存', 'Save')),
+    printButton(),
+    h('label', 'check', everything, t('显示全部字段', 'All fields')),
+    h('small', 'muted keys', keys),
+  );
 }
 
 /** @param {Task} task */
@@ -106,18 +185,18 @@ export function editor(task) {
     if (next?.textContent !== warning.textContent) fill(warning, next);
   };
   const save = saver(task, fields, outcome, () => dropDraft(key));
-  const everything = h('input', {type: 'checkbox', onchange: () => form.classList.toggle('everything')});
-  const form = h('form', {class: 'card editor screen-only', novalidate: true},
-    restored && notice('info', t('已恢复上次未保存的内容', 'What you had typed is restored'),
-      button(t('清空重填', 'Start afresh'), () => {
-        dropDraft(key);
-        redraw();
-      }, 'small')),
-    fields.sections, task.footer,
-    h('footer', '', warning, outcome, h('div', 'actions',
-      submit(t('保存', 'Save')), printButton(),
-      h('label', 'check', everything, t('显示全部字段', 'All fields')),
-      h('small', 'muted keys', t('Enter 下一项 · 数字键选择 · Ctrl+Enter 保存', 'Enter: next · digits: choose · Ctrl+Enter: save')))));
+  const everything = h('input', {
+    type: 'checkbox',
+    onchange: () => form.classList.toggle('everything'),
+  });
+  const form = h(
+    'form',
+    {class: 'card editor screen-only', novalidate: true},
+    restored && restoredNotice(key),
+    fields.sections,
+    task.footer,
+    h('footer', '', warning, outcome, toolbar(everything)),
+  );
   addShortcuts(form, fields.boxes);
   form.addEventListener('input', (event) => {
     if (event.target !== everything) keepDraft(key, fields.read());
@@ -128,9 +207,11 @@ export function editor(task) {
     save();
   });
   const {name, sex, birth_date} = task.patient ?? {};
-  addEventListener('beforeprint',
+  addEventListener(
+    'beforeprint',
     () => fill(sheet, paper(dataset, {name, sex, birth_date, ...fixed, ...fields.read()})),
-    {signal: pageSignal()});
+    {signal: pageSignal()},
+  );
   warn();
   return {elements: [form, sheet], fields};
 }

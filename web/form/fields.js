@@ -25,10 +25,19 @@ function fieldBox(field, value, hint) {
   const [titleId, faultId] = [uniqueId(), uniqueId()];
   const isSingle = !control.element.matches('div');
   const fault = h('span', {class: 'fault', id: faultId});
-  const element = h('div', {class: `field ${width(field, control)}`, 'data-field': field.name},
-    h('label', {class: 'label', id: titleId, for: isSingle && `${titleId}-input`}, label(field),
-      field.required && h('span', {class: 'required', 'aria-hidden': 'true'}, ' *')),
-    control.element, hint ? h('small', 'hint', hint) : null, fault);
+  const element = h(
+    'div',
+    {class: `field ${width(field, control)}`, 'data-field': field.name},
+    h(
+      'label',
+      {class: 'label', id: titleId, for: isSingle && `${titleId}-input`},
+      label(field),
+      field.required && h('span', {class: 'required', 'aria-hidden': 'true'}, ' *'),
+    ),
+    control.element,
+    hint ? h('small', 'hint', hint) : null,
+    fault,
+  );
   element.classList.toggle('seldom', isSeldomUsed(field) && value === undefined);
 
   const target = (isSingle && control.element.querySelector('input')) || control.element;
@@ -47,7 +56,8 @@ function fieldBox(field, value, hint) {
     if (text) element.classList.remove('seldom');
   }
   element.addEventListener('input', () => blame(''));
-  const focus = () => /** @type {HTMLElement | null} */ (element.querySelector('input, select'))?.focus();
+  const focus = () =>
+    /** @type {HTMLElement | null} */ (element.querySelector('input, select'))?.focus();
   return {field, control, element, blame, focus};
 }
 
@@ -66,12 +76,18 @@ export function fieldSet(dataset, {values, last, carried, omit}) {
   /** @type {Map<string, ReturnType<typeof fieldBox>>} */
   const boxes = new Map();
   const sections = sectionsOf(dataset).map((section) => {
-    const shown = section.fields.filter(({name}) => !omit.includes(name)).map((field) => {
-      const box = fieldBox(field, values[field.name], hintFor(field, last, carried));
-      boxes.set(field.name, box);
-      return box.element;
-    });
-    return shown.length > 0 && h('section', 'part', h('h2', '', label(section)), h('div', 'fields', shown));
+    const shown = section.fields
+      .filter(({name}) => !omit.includes(name))
+      .map((field) => {
+        const box = fieldBox(field, values[field.name], hintFor(field, last, carried));
+        boxes.set(field.name, box);
+        if (field.zh === section.zh) box.element.querySelector('.label')?.classList.add('unseen');
+        return box.element;
+      });
+    return (
+      shown.length > 0 &&
+      h('section', 'part', h('h2', '', label(section)), h('div', 'fields', shown))
+    );
   });
 
   /** Returns those that have no field here. @param {Finding[]} findings */
@@ -80,10 +96,17 @@ export function fieldSet(dataset, {values, last, carried, omit}) {
     const pathOf = (finding) => (finding.field ?? '').split('.');
     let hasFocus = false;
     for (const [name, box] of boxes) {
-      const texts = findings.filter((finding) => pathOf(finding)[0] === name).map((finding) => {
-        const member = box.field.members?.find((candidate) => candidate.name === pathOf(finding)[1]);
-        return (member ? label(member) + t('：', ': ') : '') + findingText(finding, member ?? box.field);
-      });
+      const texts = findings
+        .filter((finding) => pathOf(finding)[0] === name)
+        .map((finding) => {
+          const member = box.field.members?.find(
+            (candidate) => candidate.name === pathOf(finding)[1],
+          );
+          return (
+            (member ? label(member) + t('：', ': ') : '') +
+            findingText(finding, member ?? box.field)
+          );
+        });
       box.blame(texts.join(t('；', '; ')));
       if (texts.length && !hasFocus) box.focus();
       hasFocus ||= texts.length > 0;

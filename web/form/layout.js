@@ -2,8 +2,18 @@
 
 /** What the national paper forms do not ask for. These show on request, or once they hold a value. */
 const SELDOM_USED = [
-  'id_type', 'id_issuer', 'sex', 'birth_date', 'address', 'record_number', 'form_number',
-  'coded_symptoms', 'test_results', 'exercise_frequency', 'target_exercise_frequency', 'referral',
+  'id_type',
+  'id_issuer',
+  'sex',
+  'birth_date',
+  'address',
+  'record_number',
+  'form_number',
+  'coded_symptoms',
+  'test_results',
+  'exercise_frequency',
+  'target_exercise_frequency',
+  'referral',
   'referral_department',
 ];
 
@@ -17,7 +27,10 @@ export const isSeldomUsed = ({name}) => SELDOM_USED.includes(name);
 export function sectionsOf({sections, fields}) {
   const typed = fields.filter(({type}) => type !== 'item' && type !== 'extra');
   return [...sections, {name: undefined, zh: '其他', en: 'Other'}]
-    .map((section) => ({...section, fields: typed.filter((field) => field.section === section.name)}))
+    .map((section) => ({
+      ...section,
+      fields: typed.filter((field) => field.section === section.name),
+    }))
     .filter((section) => section.fields.length);
 }
 
@@ -29,8 +42,15 @@ export function sectionsOf({sections, fields}) {
  */
 export function carriedOver(dataset, last) {
   /** @param {Field} field */
-  const lasts = ({name, section, type}) => name.startsWith('target_') || name === 'height' ||
-    name === 'salt' || section === 'medications' || (section === 'lifestyle' && type === 'number');
-  return Object.fromEntries(dataset.fields.filter((field) => lasts(field) && field.name in last)
-    .map(({name}) => [name, last[name]]));
+  const lasts = ({name, section, type}) =>
+    name.startsWith('target_') ||
+    name === 'height' ||
+    name === 'salt' ||
+    section === 'medications' ||
+    (section === 'lifestyle' && type === 'number');
+  return Object.fromEntries(
+    dataset.fields
+      .filter((field) => lasts(field) && field.name in last)
+      .map(({name}) => [name, last[name]]),
+  );
 }

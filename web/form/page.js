@@ -4,19 +4,38 @@ import {now, today} from '../core/calendar.js';
 import {dotted, when} from '../core/format.js';
 import {label, t} from '../core/language.js';
 import {go, href, hrefWith} from '../core/router.js';
-import {datasetOf, DEFAULT_ITEM, identityOf, refreshHospitals, session, typedDatasets} from '../core/session.js';
+import {
+  datasetOf,
+  DEFAULT_ITEM,
+  identityOf,
+  refreshHospitals,
+  session,
+  typedDatasets,
+} from '../core/session.js';
 import {findPatients} from '../patient/search.js';
 import {patientLink, patientName, sexAndAge, statusBadge} from '../patient/summary.js';
 import {fill, h} from '../ui/dom.js';
 import {heading, input, labelled, link, notice, select} from '../ui/widgets.js';
 import {editor} from './editor.js';
-import {carriedOver} from './layout.js';
+import {carriedOver, isSeldomUsed} from './layout.js';
 
 /** @param {Row} patient */
-const whoIs = (patient) => [patientLink(patient), ' · ', dotted(sexAndAge(patient), patient.id_number)];
+const whoIs = (patient) => [
+  patientLink(patient),
+  ' · ',
+  dotted(sexAndAge(patient), patient.id_number),
+];
 
-/** @param {ReturnType<typeof editor>['fields']} fields @param {string} name */
-const startAt = (fields, name) => fields.boxes.get(name)?.element.querySelector('input')?.setAttribute('autofocus', '');
+/** Typing starts at the first question still open. @param {ReturnType<typeof editor>['fields']} fields */
+function markStart({boxes}) {
+  const first = [...boxes.values()].find(
+    ({field, control}) =>
+      control.read() === undefined &&
+      !isSeldomUsed(field) &&
+      (field.required || field.section !== 'patient'),
+  );
+  first?.element.querySelector('input, select')?.setAttribute('data-start', '');
+}
 
 /** Says so if a typed ID number is a known patient's. @param {ReturnType<typeof editor>['fields']} fields @param {string} item */
 function recognise(fields, item) {
@@ -26,44 +45,80 @@ function recognise(fields, item) {
   box?.element.addEventListener('change', async () => {
     const id_number = box.control.read();
     // Only a convenience: saving reports a bad number or a dead network.
-    const page = id_number && await findPatients({id_number}).catch(() => null);
+    const page = id_number && (await findPatients({id_number}).catch(() => null));
     if (id_number !== box.control.read()) return;
-    fill(known, page?.patients.map((/** @type {Row} */ patient) =>
-      notice('info', t('已有这位患者：', 'Already known: ') + patientName(patient),
-        link(t('改用带上次内容的表单', 'Use the form with their last visit'), href(`new/${patient.patient}`, {item})))));
+    fill(
+      known,
+      page?.patients.map((/** @type {Row} */ patient) =>
+        notice(
+          'info',
+          t('已有这位患者：', 'Already known: ') + patientName(patient),
+          link(
+            t('改用带上次内容的表单', 'Use the form with their last visit'),
+            href(`new/${patient.patient}`, {item}),
+          ),
+        ),
+      ),
+    );
   });
 }
 
 /** @param {Place} place */
 export async function newRecordPage({part: handle, query: {item = DEFAULT_ITEM}}) {
   const dataset = datasetOf(item);
-  const [patient, history] = handle ? await Promise.all([
-    get(`/v1/patients/${handle}`), get(`/v1/patients/${handle}/records`, {item, limit: 1})]) : [];
+  const [patient, history] = handle
+    ? await Promise.all([
+        get(`/v1/patients/${handle}`),
+        get(`/v1/patients/${handle}/records`, {item, limit: 1}),
+      ])
+    : [];
   const last = history?.records[0] ?? {};
   const carried = carriedOver(dataset, last);
   const own = session.self.hospital;
   const {elements, fields} = editor({
-    key: `new ${item} ${handle}`, dataset, patient, last, carried,
+    key: `new ${item} ${handle}`,
+    dataset,
+    patient,
+    last,
+    carried,
     values: {
-      ...carried, time: item === 'bp_reading' ? when(now()) : today(),
-      hospital: patient?.hospital, phone: patient?.phone,
+      ...carried,
+      time: item === 'bp_reading' ? when(now()) : today(),
+      hospital: patient?.hospital,
+      phone: patient?.phone,
     },
-    fixed: {item, ...(own && {hospital: own}), ...(patient && {...identityOf(patient), name: patient.name})},
+    fixed: {
+      item,
+      ...(own && {hospital: own}),
+      ...(patient && {...identityOf(patient), name: patient.name}),
+    },
     async save(json, params) {
       const outcome = await send('POST', '/v1/records', {json, params});
       if (!session.hospitals.length) await refreshHospitals();
       return outcome;
     },
   });
-  startAt(fields, patient ? 'systolic' : 'id_number');
+  markStart(fields);
   if (!patient) recognise(fields, item);
   const items = typedDatasets().map((entry) => [entry.name, label(entry)]);
   return [
-    h('div', 'screen-only', heading(label(dataset),
-      patient ? [whoIs(patient), ' ', patient.status !== 'active' && statusBadge(patient)]
-        : [t('新患者请直接填写；老患者可先', 'Fill this in for a new patient, or '),
-          link(t('按姓名查找', 'find one by name'), href('patients'))],
-      labelled(t('表单', 'Form'), select('item', items, item, (chosen) => go(hrefWith({item: chosen})))))),
+    h(
+      'div',
+      'screen-only',
+      heading(
+        label(dataset),
+        patient
+          ? [whoIs(patient), ' ', patient.status !== 'active' && statusBadge(patient)]
+          : [
+              t('新患者请直接填写；老患者可先', 'Fill this in for a new patient, or '),
+              link(t('按姓名查找', 'find one by name'), href('patients')),
+            ],
+        labelled(
+          t('表单', 'Form'),
+          select('item', items, item, (chosen) => go(hrefWith({item: chosen}))),
+        ),
+      ),
+    ),
     elements,
   ];
 }
@@ -75,20 +130,38 @@ export async function correctionPage({part: id}) {
   const dataset = datasetOf(item);
   const reason = input({name: 'reason', 'aria-required': 'true'});
   const {elements} = editor({
-    key: `correct ${id} ${version}`, dataset, values: record, fixed: {item, extra},
-    footer: h('section', 'part', h('h2', '', t('更正', 'Correction')), labelled(t('更正原因 *', 'Reason *'), reason)),
+    key: `correct ${id} ${version}`,
+    dataset,
+    values: record,
+    fixed: {item, extra},
+    footer: h(
+      'section',
+      'part',
+      h('h2', '', t('更正', 'Correction')),
+      labelled(t('更正原因 *', 'Reason *'), reason),
+    ),
     async save(json, params) {
       if (!reason.value.trim()) {
         reason.focus();
         throw new Problem(422, {code: 'no_reason'});
       }
-      return send('PUT', `/v1/records/${id}`,
-        {json, version, params: {...params, reason: withoutIdNumbers(reason.value.trim())}});
+      return send('PUT', `/v1/records/${id}`, {
+        json,
+        version,
+        params: {...params, reason: withoutIdNumbers(reason.value.trim())},
+      });
     },
   });
   return [
-    h('div', 'screen-only', heading(t('更正：', 'Correct: ') + label(dataset),
-      [whoIs(record), ` · ${when(record.time)}`], link(t('取消', 'Cancel'), href(`record/${id}`), 'button'))),
+    h(
+      'div',
+      'screen-only',
+      heading(
+        t('更正：', 'Correct: ') + label(dataset),
+        [whoIs(record), ` · ${when(record.time)}`],
+        link(t('取消', 'Cancel'), href(`record/${id}`), 'button'),
+      ),
+    ),
     elements,
   ];
 }

@@ -13,9 +13,13 @@ export const numberIn = (text) => parseFloat(String(text).normalize('NFKC')) || 
 /** @param {HTMLFormElement} form @param {Element} from */
 function focusNext(form, from) {
   const stops = [...form.querySelectorAll('input, select, button.primary')]
-    .map((stop) => /** @type {HTMLElement} */ (stop)).filter((stop) => stop.offsetParent);
+    .map((stop) => /** @type {HTMLElement} */ (stop))
+    .filter((stop) => stop.offsetParent);
   const chips = from.closest('.chips');
-  stops.slice(stops.findIndex((stop) => stop === from) + 1).find((stop) => !chips?.contains(stop))?.focus();
+  stops
+    .slice(stops.findIndex((stop) => stop === from) + 1)
+    .find((stop) => !chips?.contains(stop))
+    ?.focus();
 }
 
 /** Enter moves on, as in a paper form's order; only Ctrl+Enter saves. @param {HTMLFormElement} form */
@@ -36,7 +40,7 @@ function splitPressure(boxes) {
   const [systolic, diastolic] = [boxes.get('systolic'), boxes.get('diastolic')];
   if (!systolic || !diastolic) return;
   systolic.element.addEventListener('input', () => {
-    const [upper, lower] = (systolic.control.read() ?? '').split(/[/／、]/);
+    const [upper, lower] = String(systolic.control.read()).split(/[/／、]/);
     if (lower === undefined) return;
     systolic.control.write(upper);
     if (lower) diastolic.control.write(lower);
@@ -46,7 +50,9 @@ function splitPressure(boxes) {
 
 /** @param {Boxes} boxes @param {string} prefix */
 function deriveBmi(boxes, prefix) {
-  const [height, weight, bmi] = ['height', `${prefix}weight`, `${prefix}bmi`].map((name) => boxes.get(name));
+  const [height, weight, bmi] = ['height', `${prefix}weight`, `${prefix}bmi`].map((name) =>
+    boxes.get(name),
+  );
   if (!height || !weight || !bmi) return;
   // Only plain numbers in the field's own unit: 140斤 or 1.70 is for the server to read.
   /** @param {typeof height} box */
@@ -71,14 +77,24 @@ function offerNextVisits(boxes) {
   if (!next) return;
   const {revisit_days: days, routine_months: months} = session.rules;
   /** @param {string} text @param {(day: string) => string} after */
-  const offer = (text, after) => button(text, () => {
-    const day = /^\d{4}-\d\d-\d\d/.exec(boxes.get('time')?.control.read())?.[0];
-    next.control.write(after(day && Date.parse(day) ? day : today()));
-    next.element.dispatchEvent(new Event('input', {bubbles: true}));
-  }, 'small');
-  next.control.element.after(h('div', 'actions offers',
-    offer(t(`${days} 天后`, `In ${days} days`), (day) => addDays(day, days)),
-    offer(t(`${months} 个月后`, `In ${months} months`), (day) => addMonths(day, months))));
+  const offer = (text, after) =>
+    button(
+      text,
+      () => {
+        const day = /^\d{4}-\d\d-\d\d/.exec(boxes.get('time')?.control.read())?.[0];
+        next.control.write(after(day && Date.parse(day) ? day : today()));
+        next.element.dispatchEvent(new Event('input', {bubbles: true}));
+      },
+      'small',
+    );
+  next.control.element.after(
+    h(
+      'div',
+      'actions offers',
+      offer(t(`${days} 天后`, `In ${days} days`), (day) => addDays(day, days)),
+      offer(t(`${months} 个月后`, `In ${months} months`), (day) => addMonths(day, months)),
+    ),
+  );
 }
 
 /** @param {HTMLFormElement} form @param {Boxes} boxes */

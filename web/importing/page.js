@@ -35,7 +35,13 @@ const PHASES = {
 };
 
 /** @type {Record<string, Tone>} */
-const TONES = {done: 'good', failed: 'bad', interrupted: 'warn', undo_interrupted: 'warn', undone: 'plain'};
+const TONES = {
+  done: 'good',
+  failed: 'bad',
+  interrupted: 'warn',
+  undo_interrupted: 'warn',
+  undone: 'plain',
+};
 
 /** @param {Row} job */
 const stateBadge = ({state}) => badge(TONES[state] ?? 'info', say(STATES, state));
@@ -44,8 +50,12 @@ const stateBadge = ({state}) => badge(TONES[state] ?? 'info', say(STATES, state)
 async function upload([first, ...others]) {
   /** @param {File} file */
   const nameOf = (file) => withoutIdNumbers(file.name);
-  const {import: id} = await send('POST', '/v1/imports', {file: first, params: {hold: true, name: nameOf(first)}});
-  for (const file of others) await send('POST', `/v1/imports/${id}/files`, {file, params: {name: nameOf(file)}});
+  const {import: id} = await send('POST', '/v1/imports', {
+    file: first,
+    params: {hold: true, name: nameOf(first)},
+  });
+  for (const file of others)
+    await send('POST', `/v1/imports/${id}/files`, {file, params: {name: nameOf(file)}});
   await run(id, true);
   go(href(`import/${id}`));
 }
@@ -54,16 +64,30 @@ function dropZone() {
   const status = h('div');
   /** @param {FileList | null | undefined} list */
   async function take(list) {
-    const files = [...list ?? []];
+    const files = [...(list ?? [])];
     picker.value = '';
     if (!files.length) return;
     fill(status, h('p', {class: 'loading', role: 'status'}, t('正在上传…', 'Uploading…')));
     await upload(files).catch((error) => fill(status, failure(error)));
   }
-  const picker = h('input', {type: 'file', multiple: true, class: 'unseen', onchange: () => take(picker.files)});
-  const zone = h('label', 'drop', picker,
+  const picker = h('input', {
+    type: 'file',
+    multiple: true,
+    class: 'unseen',
+    onchange: () => take(picker.files),
+  });
+  const zone = h(
+    'label',
+    'drop',
+    picker,
     h('strong', '', t('把文件拖到这里，或点击选择', 'Drop files here, or click to choose')),
-    aside(t('Excel、CSV 或 JSON。先预览，确认后才会写入。', 'Excel, CSV or JSON. You see a preview before anything is stored.')));
+    aside(
+      t(
+        'Excel、CSV 或 JSON。先预览，确认后才会写入。',
+        'Excel, CSV or JSON. You see a preview before anything is stored.',
+      ),
+    ),
+  );
   zone.addEventListener('dragover', (event) => event.preventDefault());
   zone.addEventListener('drop', (event) => {
     event.preventDefault();
@@ -75,27 +99,56 @@ function dropZone() {
 async function pastImports() {
   const {imports} = await get('/v1/imports');
   if (!imports.length) return empty(t('还没有导入过文件', 'Nothing has been imported yet'));
-  return table([
-    column(t('文件', 'Files'), (job) => [link(listed(job.files) || `#${job.import}`, href(`import/${job.import}`)), aside(job.author)], 'main'),
-    column(t('时间', 'Started'), (job) => when(job.started)),
-    column(t('状态', 'State'), stateBadge),
-    column(t('新增', 'Created'), (job) => count(job.created), 'number'),
-    column(t('重复', 'Duplicate'), (job) => count(job.duplicate), 'number'),
-    column(t('被拒', 'Rejected'), (job) => count(job.rejected), 'number'),
-  ], imports);
+  return table(
+    [
+      column(
+        t('文件', 'Files'),
+        (job) => [
+          link(listed(job.files) || `#${job.import}`, href(`import/${job.import}`)),
+          aside(job.author),
+        ],
+        'main',
+      ),
+      column(t('时间', 'Started'), (job) => when(job.started)),
+      column(t('状态', 'State'), stateBadge),
+      column(t('新增', 'Created'), (job) => count(job.created), 'number'),
+      column(t('重复', 'Duplicate'), (job) => count(job.duplicate), 'number'),
+      column(t('被拒', 'Rejected'), (job) => count(job.rejected), 'number'),
+    ],
+    imports,
+  );
 }
 
 /** Shows its progress until it has none. @param {string} id @param {HTMLElement} region */
 async function follow(id, region) {
   const signal = pageSignal();
-  const [phase, bar] = [h('strong', {role: 'status'}), h('progress', {'aria-label': t('进度', 'Progress')})];
-  const view = card(null, h('div', 'stack', phase, bar,
-    h('div', 'actions', action(t('停止', 'Stop'), () => send('POST', `/v1/imports/${id}/stop`)))));
+  const [phase, bar] = [
+    h('strong', {role: 'status'}),
+    h('progress', {'aria-label': t('进度', 'Progress')}),
+  ];
+  const view = card(
+    null,
+    h(
+      'div',
+      'stack',
+      phase,
+      bar,
+      h(
+        'div',
+        'actions',
+        action(t('停止', 'Stop'), () => send('POST', `/v1/imports/${id}/stop`)),
+      ),
+    ),
+  );
   for (;;) {
     const job = await get(`/v1/imports/${id}`);
     if (!job.progress || signal.aborted) return job;
     const {done, total, rows} = job.progress;
-    fill(phase, say(PHASES, job.progress.phase), rows > 0 && t(`，${count(rows)} 行`, `, ${count(rows)} rows`));
+    fill(
+      phase,
+      say(PHASES, job.progress.phase),
+      rows > 0 && t(`，${count(rows)} 行`, `, ${count(rows)} rows`),
+    );
     if (total) bar.value = done / total;
     if (!view.isConnected) fill(region, view);
     await new Promise((resolve) => setTimeout(resolve, POLL_MS));
@@ -105,39 +158,80 @@ async function follow(id, region) {
 /** @param {Row} job */
 function undoButton(job) {
   const hasStored = job.created + job.corrected + job.duplicate > 0;
-  const mayUndo = ['done', 'undo_interrupted', 'interrupted'].includes(job.state) || (job.state === 'failed' && hasStored);
+  const mayUndo =
+    ['done', 'undo_interrupted', 'interrupted'].includes(job.state) ||
+    (job.state === 'failed' && hasStored);
   const title = t('撤销导入', 'Undo the import');
-  return !job.dry_run && mayUndo && button(title, () => ask(title,
-    h('p', '', t('本次新增的记录将作废，本次更正的记录将还原；此后改动过的记录不受影响。',
-      'Records that it created are voided, and those that it corrected go back. Any changed since stay as they are.')),
-    () => send('POST', `/v1/imports/${job.import}/undo`).then(redraw)));
+  return (
+    !job.dry_run &&
+    mayUndo &&
+    button(title, () =>
+      ask(
+        title,
+        h(
+          'p',
+          '',
+          t(
+            '本次新增的记录将作废，本次更正的记录将还原；此后改动过的记录不受影响。',
+            'Records that it created are voided, and those that it corrected go back. Any changed since stay as they are.',
+          ),
+        ),
+        () => send('POST', `/v1/imports/${job.import}/undo`).then(redraw),
+      ),
+    )
+  );
 }
 
 /** @param {string} id */
 function oneImport(id) {
   const progress = h('div');
-  return [progress, live(async () => {
-    const settle = () => follow(id, progress).finally(() => fill(progress));
-    let job = await settle();
-    // A reload loses the choices behind a preview, and only what was previewed may be run.
-    if (job.state === 'previewed' && !hasSettings(job.import)) job = await run(job.import, true).then(settle);
-    if (job.state === 'done') await refreshHospitals();
-    const isPending = job.dry_run || job.state === 'uploaded';
-    return [
-      heading(listed(job.files), [stateBadge(job), ' ', when(job.started)],
-        job.state === 'previewed' &&
-          action(t('确认导入', 'Import now'), () => run(job.import, false).then(redraw), 'primary'),
-        undoButton(job), link(t('返回', 'Back'), href('import'), 'button')),
-      reportView(job, isPending && settingsView(job)),
-    ];
-  })];
+  return [
+    progress,
+    live(async (reload) => {
+      const settle = () => follow(id, progress).finally(() => fill(progress));
+      let job = await settle();
+      // A reload loses the choices behind a preview, and only what was previewed may be run.
+      if (job.state === 'previewed' && !hasSettings(job.import))
+        job = await run(job.import, true).then(settle);
+      if (job.state === 'done') await refreshHospitals();
+      const isPending = job.dry_run || job.state === 'uploaded';
+      return [
+        heading(
+          listed(job.files),
+          [stateBadge(job), ' ', when(job.started)],
+          job.state === 'previewed' &&
+            action(
+              t('确认导入', 'Import now'),
+              () => run(job.import, false).then(redraw),
+              'primary',
+            ),
+          undoButton(job),
+          link(t('返回', 'Back'), href('import'), 'button'),
+        ),
+        reportView(job, isPending && settingsView(job, reload)),
+      ];
+    }),
+  ];
 }
 
 /** @param {Place} place */
-export const importPage = ({part}) => (part ? oneImport(part) : [
-  heading(t('导入', 'Import'), t('同一文件导入多次，也不会产生重复记录。', 'Importing a file again stores nothing twice.'),
-    downloadButton(t('下载空白模板', 'Blank template'), `${t('随访模板', 'follow-up')}.xlsx`,
-      `/v1/datasets/${DEFAULT_ITEM}/template`, {labels: language})),
-  dropZone(),
-  card(t('导入记录', 'Past imports'), live(pastImports)),
-]);
+export const importPage = ({part}) =>
+  part
+    ? oneImport(part)
+    : [
+        heading(
+          t('导入', 'Import'),
+          t(
+            '同一文件导入多次，也不会产生重复记录。',
+            'Importing a file again stores nothing twice.',
+          ),
+          downloadButton(
+            t('下载空白模板', 'Blank template'),
+            `${t('随访模板', 'follow-up')}.xlsx`,
+            `/v1/datasets/${DEFAULT_ITEM}/template`,
+            {labels: language},
+          ),
+        ),
+        dropZone(),
+        card(t('导入记录', 'Past imports'), live(pastImports)),
+      ];

@@ -12,65 +12,124 @@ import {card, failure, notice, tile} from '../ui/widgets.js';
 const PLACES_SHOWN = 8;
 
 /** @param {string} name */
-const anyField = (name) => session.datasets.flatMap(({fields}) => fields).find((field) => field.name === name);
+const anyField = (name) =>
+  session.datasets.flatMap(({fields}) => fields).find((field) => field.name === name);
 
 /** @param {Row} job */
 function counts(job) {
   const tense = job.dry_run ? t('预计', 'Would be ') : '';
-  return h('div', 'tiles',
+  return h(
+    'div',
+    'tiles',
     tile(tense + t('新增', 'created'), count(job.created)),
     tile(tense + t('重复', 'duplicate'), count(job.duplicate), t('已有相同记录', 'Stored already')),
     tile(tense + t('更正', 'corrected'), count(job.corrected)),
-    tile(tense + t('被拒', 'rejected'), count(job.rejected), job.rejected > 0 && t('原因见下', 'See why below')));
+    tile(
+      tense + t('被拒', 'rejected'),
+      count(job.rejected),
+      job.rejected > 0 && t('原因见下', 'See why below'),
+    ),
+  );
 }
 
 /** @param {Row[]} problems */
-const problemTable = (problems) => table([
-  column(t('原因', 'Cause'), (problem) => {
-    const field = anyField(problem.field);
-    return dotted(field ? label(field) : problem.field, findingText(/** @type {Finding} */ (problem), field));
-  }, 'main'),
-  column(t('行数', 'Rows'), (problem) => count(problem.count), 'number'),
-  column(t('位置', 'Where'), (problem) => listed(problem.rows.slice(0, PLACES_SHOWN).map(
-    (/** @type {Row} */ {place}) => t(place.replace(/(?:line|row) (\d+)$/, '第 $1 行'), place))) +
-    (problem.count > PLACES_SHOWN ? '…' : ''), 'wide'),
-], problems);
+const problemTable = (problems) =>
+  table(
+    [
+      column(
+        t('原因', 'Cause'),
+        (problem) => {
+          const field = anyField(problem.field);
+          return dotted(
+            field ? label(field) : problem.field,
+            findingText(/** @type {Finding} */ (problem), field),
+          );
+        },
+        'main',
+      ),
+      column(t('行数', 'Rows'), (problem) => count(problem.count), 'number'),
+      column(
+        t('位置', 'Where'),
+        (problem) =>
+          listed(
+            problem.rows
+              .slice(0, PLACES_SHOWN)
+              .map((/** @type {Row} */ {place}) =>
+                t(place.replace(/(?:line|row) (\d+)$/, '第 $1 行'), place),
+              ),
+          ) + (problem.count > PLACES_SHOWN ? '…' : ''),
+        'wide',
+      ),
+    ],
+    problems,
+  );
 
 /** @param {Row} job */
-const rejectButtons = (job) => (job.rejects ?? []).map((/** @type {Row} */ {part, rows, tabular}) => {
-  const format = tabular ? 'xlsx' : 'ndjson';
-  return downloadButton(t(`下载被拒的 ${count(rows)} 行`, `Download rejected rows (${count(rows)})`),
-    `rejects-${job.import}-${part}.${format}`, `/v1/imports/${job.import}/rejects`, {part, format});
-});
+const rejectButtons = (job) =>
+  (job.rejects ?? []).map((/** @type {Row} */ {part, rows, tabular}) => {
+    const format = tabular ? 'xlsx' : 'ndjson';
+    return downloadButton(
+      t(`下载被拒的 ${count(rows)} 行`, `Download rejected rows (${count(rows)})`),
+      `rejects-${job.import}-${part}.${format}`,
+      `/v1/imports/${job.import}/rejects`,
+      {part, format},
+    );
+  });
 
 /** @param {Row[]} records */
 function previewTable(records) {
   const names = [...new Set(records.flatMap(Object.keys))].filter((name) => name !== 'item');
-  return table(names.map((name) => {
-    const field = anyField(name);
-    /** @param {Row} record */
-    const ownField = (record) => session.datasets.find((set) => set.name === record.item)?.fields
-      .find((candidate) => candidate.name === name);
-    return column(field ? label(field) : name, (record) => valueText(ownField(record) ?? field, record[name]));
-  }), records, 'grid');
+  return table(
+    names.map((name) => {
+      const field = anyField(name);
+      /** @param {Row} record */
+      const ownField = (record) =>
+        session.datasets
+          .find((set) => set.name === record.item)
+          ?.fields.find((candidate) => candidate.name === name);
+      return column(field ? label(field) : name, (record) =>
+        valueText(ownField(record) ?? field, record[name]),
+      );
+    }),
+    records,
+    'grid',
+  );
 }
 
 /** @param {Row} undo */
-const undoNotice = ({voided, reverted, shared, edited_since}) => notice('info', t('撤销结果', 'The undo'), h('p', '', dotted(
-  t(`作废 ${count(voided)} 条`, `${count(voided)} voided`),
-  t(`还原 ${count(reverted)} 条`, `${count(reverted)} put back`),
-  t(`${count(shared)} 条另有来源而保留`, `${count(shared)} kept, having another source`),
-  t(`${count(edited_since)} 条此后改动过而保留`, `${count(edited_since)} kept, having changed since`))));
+const undoNotice = ({voided, reverted, shared, edited_since}) =>
+  notice(
+    'info',
+    t('撤销结果', 'The undo'),
+    h(
+      'p',
+      '',
+      dotted(
+        t(`作废 ${count(voided)} 条`, `${count(voided)} voided`),
+        t(`还原 ${count(reverted)} 条`, `${count(reverted)} put back`),
+        t(`${count(shared)} 条另有来源而保留`, `${count(shared)} kept, having another source`),
+        t(
+          `${count(edited_since)} 条此后改动过而保留`,
+          `${count(edited_since)} kept, having changed since`,
+        ),
+      ),
+    ),
+  );
 
 /** @param {Row} job @param {Child} settings */
 export const reportView = (job, settings) => [
   job.error && failure(new Problem(422, {...job.error, code: 'import_failed'})),
   job.undo && undoNotice(job.undo),
   job.state !== 'uploaded' && !(job.error && job.dry_run) && counts(job),
-  job.new_hospitals?.length > 0 && notice('info', t('文件中有新的机构', 'New hospitals'), h('p', '', listed(job.new_hospitals))),
-  job.problems?.length > 0 && card([t('被拒的行', 'Rejected rows'), rejectButtons(job)], problemTable(job.problems)),
+  job.new_hospitals?.length > 0 &&
+    notice('info', t('文件中有新的机构', 'New hospitals'), h('p', '', listed(job.new_hospitals))),
+  job.problems?.length > 0 &&
+    card([t('被拒的行', 'Rejected rows'), rejectButtons(job)], problemTable(job.problems)),
   job.warnings?.length > 0 && card(t('请核对', 'Worth checking'), problemTable(job.warnings)),
-  job.preview?.length > 0 && card(t('前几条记录', 'The first records'),
-    previewTable(job.preview.map((/** @type {Row} */ {record}) => record))),
   settings,
+  job.preview?.length > 0 &&
+    card(
+      t('前几条记录', 'The first records'),
+      previewTable(job.preview.map((/** @type {Row} */ {record}) => record)),
+    ),
 ];

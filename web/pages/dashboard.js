@@ -12,67 +12,100 @@ import {fill, h} from '../ui/dom.js';
 import {live, paged} from '../ui/loading.js';
 import {column, table} from '../ui/table.js';
 import {
-  badge, card, empty, facts, folded, heading, labelled, link, printButton, select, tabs, tile,
+  aside,
+  badge,
+  card,
+  empty,
+  facts,
+  folded,
+  heading,
+  labelled,
+  link,
+  printButton,
+  select,
+  tabs,
+  tile,
 } from '../ui/widgets.js';
 
 const TREND_MONTHS = 12;
 const MONTHS_OFFERED = 120;
 
 /** What each report leads with. Its table shows every figure. */
-const REPORTS = new Map(Object.entries({
-  national: {
-    title: () => t('国家指标', 'National'),
-    tiles: ['managed', 'control_rate', 'standard_rate', 'uncontrolled'],
-    trend: ['control_rate', 'standard_rate'],
-  },
-  hearts: {
-    title: () => 'HEARTS360',
-    tiles: ['under_care', 'control_rate', 'uncontrolled_rate', 'missed_rate'],
-    trend: ['control_rate', 'uncontrolled_rate', 'missed_rate'],
-  },
-  quality: {
-    title: () => t('数据质量', 'Data quality'),
-    tiles: ['visits', 'unmeasured_rate', 'rounded_rate', 'contradicted_rate'],
-    trend: ['unmeasured_rate', 'rounded_rate', 'contradicted_rate'],
-  },
-}));
+const REPORTS = new Map(
+  Object.entries({
+    national: {
+      title: () => t('国家指标', 'National'),
+      tiles: ['managed', 'control_rate', 'standard_rate', 'uncontrolled'],
+      trend: ['control_rate', 'standard_rate'],
+    },
+    hearts: {
+      title: () => 'HEARTS360',
+      tiles: ['under_care', 'control_rate', 'uncontrolled_rate', 'missed_rate'],
+      trend: ['control_rate', 'uncontrolled_rate', 'missed_rate'],
+    },
+    quality: {
+      title: () => t('数据质量', 'Data quality'),
+      tiles: ['visits', 'unmeasured_rate', 'rounded_rate', 'contradicted_rate'],
+      trend: ['rounded_rate', 'unmeasured_rate', 'contradicted_rate'],
+    },
+  }),
+);
 
 /** @param {string} figure */
 const isRate = (figure) => figure.endsWith('_rate');
 
 /** The count that a figure is, or is the rate of. @param {string} figure */
-const countOf = (figure) => (figure === 'control_rate' ? 'controlled' : figure.replace('_rate', ''));
+const countOf = (figure) =>
+  figure === 'control_rate' ? 'controlled' : figure.replace('_rate', '');
 
 /** @param {Row} row @param {string} figure */
 const figureText = (row, figure) => (isRate(figure) ? percent : count)(row[figure]);
 
 /** @param {Row} reply @param {string} figure */
-const nameOf = (reply, figure) => (reply.rules.labels[figure] ?? figure).replace(/ ?[(（]%[)）]/, '');
+const nameOf = (reply, figure) =>
+  (reply.rules.labels[figure] ?? figure).replace(/ ?[(（]%[)）]/, '');
 
 /** @param {Row} reply @param {string} figure @param {string} [hospital] @param {string} [month] */
 const cohortHref = (reply, figure, hospital, month = reply.month) =>
   href(`cohort/${reply.report}`, {month, hospital, number: countOf(figure)});
 
 /** @param {string | undefined} chosen */
-export const hospitalFilter = (chosen) => !hasRole('clinic') && labelled(t('机构', 'Hospital'),
-  select('hospital', [['', t('全部机构', 'All hospitals')], ...hospitalChoices()], chosen,
-    (hospital) => go(hrefWith({hospital}))));
+export const hospitalFilter = (chosen) =>
+  !hasRole('clinic') &&
+  labelled(
+    t('机构', 'Hospital'),
+    select(
+      'hospital',
+      [['', t('全部机构', 'All hospitals')], ...hospitalChoices()],
+      chosen,
+      (hospital) => go(hrefWith({hospital})),
+    ),
+  );
 
 /** @param {Row} reply @param {string[]} figures @param {string} [hospital] */
 function tiles(reply, figures, hospital) {
   const before = reply.series.at(-2).total;
-  return h('div', 'tiles', figures.map((figure) => {
-    const change = reply.total[figure] - before[figure];
-    const amount = isRate(figure)
-      ? t(`${Math.abs(change).toFixed(1)} 个百分点`, `${Math.abs(change).toFixed(1)} points`)
-      : count(Math.abs(change));
-    const arrow = change > 0 ? '↑' : '↓';
-    const note = change ? t(`较上月 ${arrow} ${amount}`, `${arrow} ${amount} on the month before`)
-      : t('与上月持平', 'As the month before');
-    const isKnown = before[figure] !== null && reply.total[figure] !== null;
-    return tile(nameOf(reply, figure), figureText(reply.total, figure), isKnown && note,
-      cohortHref(reply, figure, hospital));
-  }));
+  return h(
+    'div',
+    'tiles',
+    figures.map((figure) => {
+      const change = reply.total[figure] - before[figure];
+      const amount = isRate(figure)
+        ? t(`${Math.abs(change).toFixed(1)} 个百分点`, `${Math.abs(change).toFixed(1)} points`)
+        : count(Math.abs(change));
+      const arrow = change > 0 ? '↑' : '↓';
+      const note = change
+        ? t(`较上月 ${arrow} ${amount}`, `${arrow} ${amount} on the month before`)
+        : t('与上月持平', 'As the month before');
+      const isKnown = before[figure] !== null && reply.total[figure] !== null;
+      return tile(
+        nameOf(reply, figure),
+        figureText(reply.total, figure),
+        isKnown && note,
+        cohortHref(reply, figure, hospital),
+      );
+    }),
+  );
 }
 
 /** @param {Row} reply @param {string[]} figures @param {string} [hospital] */
@@ -88,6 +121,7 @@ function trend(reply, figures, hospital) {
     pointStyle: ['circle', 'rect', 'triangle'][i],
     pointRadius: 4,
     pointHitRadius: 12,
+    clip: false,
   }));
   return chart(t('各月指标', 'Rates by month'), {
     type: 'line',
@@ -95,9 +129,13 @@ function trend(reply, figures, hospital) {
     options: {
       scales: {
         x: {grid: {display: false}, ticks: {maxRotation: 0, autoSkipPadding: 16}},
-        y: {min: 0, ticks: {maxTicksLimit: 6, callback: (/** @type {number} */ rate) => `${rate}%`}},
+        y: {
+          min: 0,
+          ticks: {maxTicksLimit: 6, callback: (/** @type {number} */ rate) => `${rate}%`},
+        },
       },
-      onClick: (/** @type {unknown} */ _, /** @type {Row[]} */ [point]) => point &&
+      onClick: (/** @type {unknown} */ _, /** @type {Row[]} */ [point]) =>
+        point &&
         go(cohortHref(reply, figures[point.datasetIndex], hospital, series[point.index].month)),
     },
   });
@@ -107,45 +145,103 @@ function trend(reply, figures, hospital) {
 function ranking(reply, figure) {
   /** @type {Row[]} */
   const rows = [...reply.rows].sort((a, b) => b[figure] - a[figure]);
-  return h('div', 'ranking', rows.map((row) =>
-    h('a', {href: cohortHref(reply, figure, row.hospital)},
-      h('span', '', hospitalName(row.hospital)),
-      h('progress', {max: 100, value: row[figure] ?? 0, 'aria-hidden': 'true'}),
-      h('b', '', percent(row[figure])))));
+  return h(
+    'div',
+    'ranking',
+    rows.map((row) =>
+      h(
+        'a',
+        {href: cohortHref(reply, figure, row.hospital)},
+        h('span', '', hospitalName(row.hospital)),
+        h('progress', {max: 100, value: row[figure] ?? 0, 'aria-hidden': 'true'}),
+        h('b', '', percent(row[figure])),
+      ),
+    ),
+  );
 }
 
 /** @param {Row} reply @param {string} [hospital] */
 function hospitalTable(reply, hospital) {
-  const grid = table([
-    column(t('机构', 'Hospital'), (row) => [
-      row.hospital ? link(hospitalName(row.hospital), hrefWith({hospital: row.hospital}))
-        : t('合计', 'Total'),
-      row.flags?.map((/** @type {string} */ flag) => badge('warn', nameOf(reply, flag))),
-    ], 'main'),
-    ...Object.keys(reply.total).map((figure) => column(nameOf(reply, figure), (row) =>
-      link(figureText(row, figure), cohortHref(reply, figure, row.hospital ?? hospital)), 'number')),
-  ], [...reply.rows, reply.total], 'grid');
+  const grid = table(
+    [
+      column(
+        t('机构', 'Hospital'),
+        (row) => [
+          row.hospital
+            ? link(hospitalName(row.hospital), hrefWith({hospital: row.hospital}))
+            : t('合计', 'Total'),
+          row.flags?.map((/** @type {string} */ flag) => badge('warn', nameOf(reply, flag))),
+        ],
+        'main',
+      ),
+      ...Object.keys(reply.total).map((figure) =>
+        column(
+          nameOf(reply, figure),
+          (row) =>
+            link(figureText(row, figure), cohortHref(reply, figure, row.hospital ?? hospital)),
+          'number',
+        ),
+      ),
+    ],
+    [...reply.rows, reply.total],
+    'grid',
+  );
   grid.classList.add('totalled');
   return grid;
 }
 
 /** @param {Row} reply @param {{tiles: string[], trend: string[]}} leads @param {string} [hospital] */
 function reportView(reply, leads, hospital) {
-  const definitions = folded(t('统计口径', 'How these are counted'),
-    facts(Object.entries(reply.rules.definitions).map(([term, text]) => [nameOf(reply, term), text])));
+  const definitions = folded(
+    t('统计口径', 'How these are counted'),
+    facts(
+      Object.entries(reply.rules.definitions).map(([term, text]) => [nameOf(reply, term), text]),
+    ),
+  );
   if (!reply.rows.length) {
-    return card(null, empty(t('这段时间没有随访记录', 'There are no follow-ups in this period'),
-      h('p', '', t('请换一个月份，或先录入、导入记录。', 'Choose another month, or add records first.')),
-      mayWrite() && link(t('导入表格', 'Import a spreadsheet'), href('import'), 'button')));
+    return card(
+      null,
+      empty(
+        t('这段时间没有随访记录', 'There are no follow-ups in this period'),
+        h(
+          'p',
+          '',
+          t('请换一个月份，或先录入、导入记录。', 'Choose another month, or add records first.'),
+        ),
+        mayWrite() && link(t('导入表格', 'Import a spreadsheet'), href('import'), 'button'),
+      ),
+    );
   }
   return [
     tiles(reply, leads.tiles, hospital),
-    h('div', 'columns',
-      card(t('近 12 个月', 'The last 12 months'), trend(reply, leads.trend, hospital)),
-      reply.rows.length > 1 && card(nameOf(reply, leads.trend[0]), ranking(reply, leads.trend[0]))),
-    card([t('各机构', 'By hospital'), h('small', 'muted', t(`${reply.from} 至 ${reply.to}，点击数字查看名单`,
-      `${reply.from} to ${reply.to}. Each number opens its patients`))],
-    hospitalTable(reply, hospital), definitions),
+    h(
+      'div',
+      'columns',
+      card(
+        [
+          t('近 12 个月', 'The last 12 months'),
+          reply.report === 'national' &&
+            aside(
+              t('年内累计；每季度需多一次面访', 'Year to date; each quarter needs one more visit'),
+            ),
+        ],
+        trend(reply, leads.trend, hospital),
+      ),
+      reply.rows.length > 1 && card(nameOf(reply, leads.trend[0]), ranking(reply, leads.trend[0])),
+    ),
+    card(
+      [
+        t('各机构', 'By hospital'),
+        aside(
+          t(
+            `${reply.from} 至 ${reply.to}，点击数字查看名单`,
+            `${reply.from} to ${reply.to}. Each number opens its patients`,
+          ),
+        ),
+      ],
+      hospitalTable(reply, hospital),
+      definitions,
+    ),
   ];
 }
 
@@ -159,15 +255,29 @@ export function dashboardPage({part, query}) {
   const path = `/v1/reports/${report}`;
   const params = {month, hospital, months: TREND_MONTHS, labels: language};
   return [
-    heading(t('高血压管理统计', 'Hypertension care'),
+    heading(
+      t('高血压管理统计', 'Hypertension care'),
       dotted(monthText(month), hospital && hospitalName(hospital)),
       hospitalFilter(hospital),
-      labelled(t('截至', 'Up to'), select('month', months.map((value) => [value, monthText(value)]),
-        month, (value) => go(hrefWith({month: value})))),
-      downloadButton(t('导出 Excel', 'Export to Excel'), `${report}-${month}.xlsx`, path,
-        {...params, format: 'xlsx'}),
-      printButton()),
-    tabs(report, [...REPORTS].map(([name, {title}]) => [name, title(), href(`dashboard/${name}`, query)])),
+      labelled(
+        t('截至', 'Up to'),
+        select(
+          'month',
+          months.map((value) => [value, monthText(value)]),
+          month,
+          (value) => go(hrefWith({month: value})),
+        ),
+      ),
+      downloadButton(t('导出 Excel', 'Export to Excel'), `${report}-${month}.xlsx`, path, {
+        ...params,
+        format: 'xlsx',
+      }),
+      printButton(),
+    ),
+    tabs(
+      report,
+      [...REPORTS].map(([name, {title}]) => [name, title(), href(`dashboard/${name}`, query)]),
+    ),
     live(async () => reportView(await get(path, params), leads, hospital)),
   ];
 }
@@ -175,19 +285,40 @@ export function dashboardPage({part, query}) {
 /** @param {Place} place */
 export function cohortPage({part: report, query: {month, hospital, number}}) {
   const header = h('div');
-  const back = link(t('返回统计', 'Back to the dashboard'), href(`dashboard/${report}`, {month}), 'button');
+  const back = link(
+    t('返回统计', 'Back to the dashboard'),
+    href(`dashboard/${report}`, {month}),
+    'button',
+  );
   const params = {month, hospital, number, labels: language, limit: 50};
-  const list = paged((cursor) => get(`/v1/reports/${report}/patients`, {...params, cursor, total: !cursor}),
+  const list = paged(
+    (cursor) => get(`/v1/reports/${report}/patients`, {...params, cursor, total: !cursor}),
     (page) => {
       if ('total' in page) {
-        fill(header, heading(nameOf(page, number), dotted(
-          t(`${count(page.total)} 人`, `${count(page.total)} patients`),
-          t(`截至 ${page.as_of}`, `as of ${page.as_of}`),
-          hospital && hospitalName(hospital)), back, printButton()));
+        fill(
+          header,
+          heading(
+            nameOf(page, number),
+            dotted(
+              t(`${count(page.total)} 人`, `${count(page.total)} patients`),
+              t(`截至 ${page.as_of}`, `as of ${page.as_of}`),
+              hospital && hospitalName(hospital),
+            ),
+            back,
+            printButton(),
+          ),
+        );
       }
       if (!page.patients.length) return empty(t('没有这样的患者', 'There are no such patients'));
-      return table([...patientColumns(), column(t('应访日期', 'Due'), dueText),
-        mayWrite() && column(t('电话', 'Phone'), phoneLink)], page.patients);
-    });
+      return table(
+        [
+          ...patientColumns(),
+          column(t('应访日期', 'Due'), dueText),
+          mayWrite() && column(t('电话', 'Phone'), phoneLink),
+        ],
+        page.patients,
+      );
+    },
+  );
   return [header, card(null, list)];
 }

@@ -17,9 +17,22 @@ let explanation = () => null;
 /** @param {Place} place */
 function content(place) {
   const page = PAGES.get(place.page);
-  if (page && hasRole(...page.roles)) return live(async () => page.draw(place));
-  return empty(t('没有这个页面，或当前账号无权查看', 'There is no such page for your role'),
-    link(t('返回首页', 'Go to the first page'), '#/'));
+  if (!page || !hasRole(...page.roles)) {
+    return empty(
+      t('没有这个页面，或当前账号无权查看', 'There is no such page for your role'),
+      link(t('返回首页', 'Go to the first page'), '#/'),
+    );
+  }
+  // A menu that redraws the page keeps the focus, so that arrow keys can run through it.
+  const {activeElement} = document;
+  const menuName = activeElement instanceof HTMLSelectElement && activeElement.name;
+  return live(async () => {
+    const view = h('div', '', await page.draw(place));
+    [...view.querySelectorAll('select')]
+      .find(({name}) => name === menuName)
+      ?.setAttribute('data-start', '');
+    return view;
+  });
 }
 
 function draw() {
@@ -67,21 +80,28 @@ function lockOut(reason) {
 }
 
 function lockIfIdle() {
-  if (isIdle()) lockOut(() => t('长时间未操作，请重新登录。', 'You were away for a while. Sign in again.'));
+  if (isIdle())
+    lockOut(() => t('长时间未操作，请重新登录。', 'You were away for a while. Sign in again.'));
 }
 
 addEventListener('hashchange', arrive);
 addEventListener('unauthorized', () =>
-  lockOut(() => t('登录已失效，请重新登录。', 'Your token no longer works. Sign in again.')));
+  lockOut(() => t('登录已失效，请重新登录。', 'Your token no longer works. Sign in again.')),
+);
 addEventListener('beforeunload', (event) => hasDrafts() && event.preventDefault());
 for (const kind of ['keydown', 'pointerdown', 'wheel']) {
-  addEventListener(kind, () => {
-    lockIfIdle();
-    if (isSignedIn()) noteActivity();
-  }, {capture: true, passive: true});
+  addEventListener(
+    kind,
+    () => {
+      lockIfIdle();
+      if (isSignedIn()) noteActivity();
+    },
+    {capture: true, passive: true},
+  );
 }
 addEventListener('keydown', (event) => {
-  const isTyping = event.target instanceof Element && event.target.matches('input, textarea, select');
+  const isTyping =
+    event.target instanceof Element && event.target.matches('input, textarea, select');
   if (event.key !== '/' || isTyping || !isSignedIn()) return;
   event.preventDefault();
   location.hash = href('patients');

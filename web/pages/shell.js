@@ -32,33 +32,53 @@ const EDITORS = ['admin', 'clinic'];
  */
 
 /** @type {Map<string, Page>} */
-export const PAGES = new Map(Object.entries({
-  today: {title: () => t('今日', 'Today'), roles: READERS, draw: todayPage},
-  patients: {title: () => t('患者', 'Patients'), roles: EDITORS, draw: searchPage},
-  new: {title: () => t('新建随访', 'New follow-up'), roles: EDITORS, draw: newRecordPage},
-  dashboard: {title: () => t('统计', 'Dashboard'), roles: READERS, draw: dashboardPage},
-  import: {title: () => t('导入', 'Import'), roles: EDITORS, draw: importPage},
-  sql: {title: () => 'SQL', roles: ['admin', 'analyst'], draw: sqlPage},
-  admin: {title: () => t('管理', 'Admin'), roles: ['admin'], draw: adminPage},
-  api: {title: () => 'API', roles: ['admin', 'analyst'], draw: referencePage},
-  patient: {title: () => t('患者', 'Patient'), roles: READERS, draw: patientPage, under: 'patients'},
-  record: {title: () => t('记录', 'Record'), roles: READERS, draw: recordPage, under: 'patients'},
-  correct: {title: () => t('更正', 'Correct'), roles: EDITORS, draw: correctionPage, under: 'patients'},
-  cohort: {title: () => t('名单', 'List'), roles: READERS, draw: cohortPage, under: 'dashboard'},
-}));
+export const PAGES = new Map(
+  Object.entries({
+    today: {title: () => t('今日', 'Today'), roles: READERS, draw: todayPage},
+    patients: {title: () => t('患者', 'Patients'), roles: EDITORS, draw: searchPage},
+    new: {title: () => t('新建随访', 'New follow-up'), roles: EDITORS, draw: newRecordPage},
+    dashboard: {title: () => t('统计', 'Dashboard'), roles: READERS, draw: dashboardPage},
+    import: {title: () => t('导入', 'Import'), roles: EDITORS, draw: importPage},
+    sql: {title: () => 'SQL', roles: ['admin', 'analyst'], draw: sqlPage},
+    admin: {title: () => t('管理', 'Admin'), roles: ['admin'], draw: adminPage},
+    api: {title: () => 'API', roles: ['admin', 'analyst'], draw: referencePage},
+    patient: {
+      title: () => t('患者', 'Patient'),
+      roles: READERS,
+      draw: patientPage,
+      under: 'patients',
+    },
+    record: {title: () => t('记录', 'Record'), roles: READERS, draw: recordPage, under: 'patients'},
+    correct: {
+      title: () => t('更正', 'Correct'),
+      roles: EDITORS,
+      draw: correctionPage,
+      under: 'patients',
+    },
+    cohort: {title: () => t('名单', 'List'), roles: READERS, draw: cohortPage, under: 'dashboard'},
+  }),
+);
 
 export function languageButton() {
-  const control = button(t('English', '中文'), () => {
-    switchLanguage();
-    redraw();
-  }, 'quiet');
+  const control = button(
+    t('English', '中文'),
+    () => {
+      switchLanguage();
+      redraw();
+    },
+    'quiet',
+  );
   control.lang = t('en', 'zh-CN');
   return control;
 }
 
 export const brand = () =>
-  h('a', {class: 'brand', href: '#/'}, h('img', {src: '/web/style/icon.svg', alt: ''}),
-    t('随访', 'suifang'));
+  h(
+    'a',
+    {class: 'brand', href: '#/'},
+    h('img', {src: '/web/style/icon.svg', alt: ''}),
+    t('随访', 'suifang'),
+  );
 
 function confirmSignOut() {
   const title = t('退出', 'Sign out');
@@ -66,7 +86,10 @@ function confirmSignOut() {
     signOut();
     go('#/');
   };
-  const warning = t('还有未保存的表单，退出后将被清除。', 'A form is not saved yet. Signing out discards it.');
+  const warning = t(
+    '还有未保存的表单，退出后将被清除。',
+    'A form is not saved yet. Signing out discards it.',
+  );
   if (hasDrafts()) ask(title, h('p', '', warning), leave);
   else leave();
 }
@@ -76,12 +99,23 @@ export function masthead(place) {
   const current = PAGES.get(place.page)?.under ?? place.page;
   const menu = [...PAGES].filter(([, page]) => !page.under && hasRole(...page.roles));
   const {role, hospital} = session.self;
-  return h('header', 'masthead',
+  return h(
+    'header',
+    'masthead',
     brand(),
-    h('nav', {'aria-label': t('主菜单', 'Main menu')}, menu.map(([name, page]) =>
-      h('a', {href: href(name), 'aria-current': name === current && 'page'}, page.title()))),
-    h('div', 'actions',
+    h(
+      'nav',
+      {'aria-label': t('主菜单', 'Main menu')},
+      menu.map(([name, page]) =>
+        h('a', {href: href(name), 'aria-current': name === current && 'page'}, page.title()),
+      ),
+    ),
+    h(
+      'div',
+      'actions',
       h('span', 'muted who', hospital ? hospitalName(hospital) : roleText(role)),
       languageButton(),
-      button(t('退出', 'Sign out'), confirmSignOut, 'quiet')));
+      button(t('退出', 'Sign out'), confirmSignOut, 'quiet'),
+    ),
+  );
 }

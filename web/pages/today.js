@@ -10,7 +10,17 @@ import {action} from '../ui/actions.js';
 import {fill, h} from '../ui/dom.js';
 import {paged} from '../ui/loading.js';
 import {column, table} from '../ui/table.js';
-import {aside, badge, card, empty, heading, labelled, printButton, select, tabs} from '../ui/widgets.js';
+import {
+  aside,
+  badge,
+  card,
+  empty,
+  heading,
+  labelled,
+  printButton,
+  select,
+  tabs,
+} from '../ui/widgets.js';
 import {hospitalFilter} from './dashboard.js';
 
 const PAGE_ROWS = 50;
@@ -19,22 +29,41 @@ const PAGE_ROWS = 50;
 function callCell(patient) {
   const cell = h('div', 'call');
   /** @param {string} result */
-  const outcome = (result) => action(result, async () => {
-    const hospital = session.self.hospital ?? patient.hospital;
-    const json = {...identityOf(patient), item: 'care_event', event: 'called', hospital, result};
-    const {id, version} = await send('POST', '/v1/records', {json: {...json, time: now()}});
-    const undo = action(t('撤销', 'Undo'), async () => {
-      const reason = t('误记的电话', 'call recorded by mistake');
-      await send('DELETE', `/v1/records/${id}`, {version, params: {reason}});
-      offer();
-    }, 'small quiet');
-    fill(cell, badge('good', `✓ ${result}`), undo);
-    undo.focus();
-  }, 'small');
+  const outcome = (result) =>
+    action(
+      result,
+      async () => {
+        const hospital = session.self.hospital ?? patient.hospital;
+        const json = {
+          ...identityOf(patient),
+          item: 'care_event',
+          event: 'called',
+          hospital,
+          result,
+        };
+        const {id, version} = await send('POST', '/v1/records', {json: {...json, time: now()}});
+        const undo = action(
+          t('撤销', 'Undo'),
+          async () => {
+            const reason = t('误记的电话', 'call recorded by mistake');
+            await send('DELETE', `/v1/records/${id}`, {version, params: {reason}});
+            offer();
+          },
+          'small quiet',
+        );
+        fill(cell, badge('good', `✓ ${result}`), undo);
+        undo.focus();
+      },
+      'small',
+    );
   function offer() {
     const last = patient.last_call;
-    fill(cell, outcome(t('已联系', 'Reached')), outcome(t('未接通', 'No answer')),
-      last && aside(dotted(t('上次 ', 'Last ') + when(last.time), last.result)));
+    fill(
+      cell,
+      outcome(t('已联系', 'Reached')),
+      outcome(t('未接通', 'No answer')),
+      last && aside(dotted(t('上次 ', 'Last ') + when(last.time), last.result)),
+    );
   }
   offer();
   return cell;
@@ -43,18 +72,27 @@ function callCell(patient) {
 /** @param {string} list @param {Row[]} patients */
 function workTable(list, patients) {
   if (!patients.length) {
-    return empty(list === 'alerts' ? t('没有需要处理的预警', 'No alerts') : t('没有逾期的患者', 'Nobody is overdue'),
-      h('p', '', t('名单随记录自动更新。', 'The list follows the records as they arrive.')));
+    return empty(
+      list === 'alerts'
+        ? t('没有需要处理的预警', 'No alerts')
+        : t('没有逾期的患者', 'Nobody is overdue'),
+      h('p', '', t('名单随记录自动更新。', 'The list follows the records as they arrive.')),
+    );
   }
-  return table([
-    ...patientColumns(),
-    list === 'alerts'
-      ? column(t('预警', 'Alert'), ({alert}) => [
-        alertBadge(alert), aside(t(`${alert.check_by} 前复查`, `Check by ${alert.check_by}`))])
-      : column(t('应访日期', 'Due'), dueText),
-    mayWrite() && column(t('电话', 'Phone'), phoneLink),
-    mayWrite() && column(t('记录电话', 'Record a call'), callCell, 'actions'),
-  ], patients);
+  return table(
+    [
+      ...patientColumns(list !== 'alerts'),
+      list === 'alerts'
+        ? column(t('预警', 'Alert'), ({alert}) => [
+            alertBadge(alert),
+            aside(t(`${alert.check_by} 前复查`, `Check by ${alert.check_by}`)),
+          ])
+        : column(t('应访日期', 'Due'), dueText),
+      mayWrite() && column(t('电话', 'Phone'), phoneLink),
+      mayWrite() && column(t('记录电话', 'Record a call'), callCell, 'actions'),
+    ],
+    patients,
+  );
 }
 
 /** @param {Place} place */
@@ -68,20 +106,34 @@ export function todayPage({part, query}) {
     if (params.total) fill(totals[name], count(page.total));
     return page;
   };
-  const work = paged((cursor) => load(list, {cursor, limit: PAGE_ROWS, total: !cursor}),
-    (page) => workTable(list, page.patients));
-  // If this fails the other tab has no count, and says why when it is opened.
-  load(list === 'alerts' ? 'overdue' : 'alerts', {limit: 1, total: true}).catch(() => {});
+  const work = paged(
+    async (cursor) => {
+      const page = await load(list, {cursor, limit: PAGE_ROWS, total: !cursor});
+      // The other tab's count waits its turn. If it fails, that tab says why when it is opened.
+      if (!cursor)
+        load(list === 'alerts' ? 'overdue' : 'alerts', {limit: 1, total: true}).catch(() => {});
+      return page;
+    },
+    (page) => workTable(list, page.patients),
+  );
 
   const place = hasRole('clinic') ? session.self.hospital : hospital;
-  const calls = [['', t('全部患者', 'Everyone')], ['1', t('今天未联系', 'Not called today')],
-    ['7', t('7 天内未联系', 'Not called in 7 days')]];
+  const calls = [
+    ['', t('全部患者', 'Everyone')],
+    ['1', t('今天未联系', 'Not called today')],
+    ['7', t('7 天内未联系', 'Not called in 7 days')],
+  ];
   return [
-    heading(t('今日待办', 'Today'), dotted(today(), place && hospitalName(place)),
+    heading(
+      t('今日待办', 'Today'),
+      dotted(today(), place && hospitalName(place)),
       hospitalFilter(hospital),
-      labelled(t('显示', 'Show'),
-        select('calls', calls, uncalled_days, (days) => go(hrefWith({uncalled_days: days})))),
-      printButton()),
+      labelled(
+        t('显示', 'Show'),
+        select('calls', calls, uncalled_days, (days) => go(hrefWith({uncalled_days: days}))),
+      ),
+      printButton(),
+    ),
     tabs(list, [
       ['alerts', [t('预警', 'Alerts'), totals.alerts], href('today/alerts', query)],
       ['overdue', [t('逾期未访', 'Overdue'), totals.overdue], href('today/overdue', query)],

@@ -8,38 +8,101 @@ import {datasetOf, hasRole, hospitalName, mayWrite, session} from '../core/sessi
 import {fill, h} from '../ui/dom.js';
 import {live, paged} from '../ui/loading.js';
 import {column, table} from '../ui/table.js';
-import {aside, card, empty, heading, link, notice, printButton, select, tile} from '../ui/widgets.js';
+import {
+  aside,
+  card,
+  empty,
+  heading,
+  link,
+  notice,
+  printButton,
+  select,
+  tile,
+} from '../ui/widgets.js';
 import {attachmentsCard} from './attachments.js';
 import {pressureChart} from './pressure-chart.js';
 import {
-  alertReason, alertTitle, alertTone, overdueBadge, patientName, sexAndAge, statusBadge, verdict,
+  alertReason,
+  alertTitle,
+  alertTone,
+  overdueBadge,
+  patientName,
+  phoneLink,
+  sexAndAge,
+  statusBadge,
+  verdict,
 } from './summary.js';
 
 /** What a row of the history mentions, of the fields that its item has. */
-const GIST = ['event', 'result', 'title', 'classification', 'fasting_glucose', 'medications', 'note'];
+const GIST = [
+  'event',
+  'result',
+  'title',
+  'classification',
+  'fasting_glucose',
+  'medications',
+  'note',
+];
 
 /** @param {Row} summary */
 function standing(summary) {
   const {home, target, last_call: call} = summary;
-  return h('div', 'tiles',
-    tile(t('最近随访血压', 'Last visit’s pressure'), pressure(summary), [verdict(summary), ' ',
-      target && `${t('目标', 'Target')} <${pressure(target)}`]),
-    tile(t('家庭血压均值', 'Home average'), pressure(home ?? {}), home
-      ? [verdict(home), ' ', t(`${home.days} 天，至 ${home.to}`, `${home.days} days to ${home.to}`)]
-      : t('没有家庭自测', 'No home readings')),
-    tile(t('下次随访', 'Next visit'), summary.next_due ?? NOTHING, overdueBadge(summary) ||
-      (call && dotted(t('电话 ', 'Called ') + call.time.slice(0, 10), call.result))),
-    tile(t('上次随访', 'Last visit'), summary.last_visit?.slice(0, 10) ?? NOTHING,
-      t(`共 ${summary.visits} 次`, `${summary.visits} in all`)));
+  return h(
+    'div',
+    'tiles',
+    tile(t('最近随访血压', 'Last pressure'), pressure(summary), [
+      verdict(summary),
+      ' ',
+      target && `${t('目标', 'Target')} <${pressure(target)}`,
+    ]),
+    tile(
+      t('家庭血压均值', 'Home average'),
+      pressure(home ?? {}),
+      home
+        ? [
+            verdict(home),
+            ' ',
+            t(`${home.days} 天，至 ${home.to}`, `${home.days} days to ${home.to}`),
+          ]
+        : t('没有家庭自测', 'No home readings'),
+    ),
+    tile(
+      t('下次随访', 'Next visit'),
+      summary.next_due ?? NOTHING,
+      overdueBadge(summary) ||
+        (call && dotted(t('电话 ', 'Called ') + call.time.slice(0, 10), call.result)),
+    ),
+    tile(
+      t('上次随访', 'Last visit'),
+      summary.last_visit?.slice(0, 10) ?? NOTHING,
+      t(`共 ${summary.visits} 次`, `${summary.visits} in all`),
+    ),
+  );
 }
 
 /** @param {Row} summary */
 function alerts({alert, home}) {
   return [
-    alert && notice(alertTone(alert), alertTitle(alert), h('p', '', dotted(alertReason(alert),
-      alert.raised, t(`请在 ${alert.check_by} 前复查`, `check by ${alert.check_by}`)))),
-    home?.latest_critical && notice('bad',
-      t('最近一次家庭自测血压达到危急值', 'The latest home reading is critical'), h('p', '', home.to)),
+    alert &&
+      notice(
+        alertTone(alert),
+        alertTitle(alert),
+        h(
+          'p',
+          '',
+          dotted(
+            alertReason(alert),
+            alert.raised,
+            t(`请在 ${alert.check_by} 前复查`, `check by ${alert.check_by}`),
+          ),
+        ),
+      ),
+    home?.latest_critical &&
+      notice(
+        'bad',
+        t('最近一次家庭自测血压达到危急值', 'The latest home reading is critical'),
+        h('p', '', home.to),
+      ),
   ];
 }
 
@@ -57,41 +120,92 @@ function switchable(title, choices, show) {
 /** @param {Row} record */
 function gist(record) {
   const {fields} = datasetOf(record.item);
-  return dotted(...GIST.map((name) => valueText(fields.find((field) => field.name === name), record[name])));
+  return dotted(
+    ...GIST.map((name) =>
+      valueText(
+        fields.find((field) => field.name === name),
+        record[name],
+      ),
+    ),
+  );
 }
 
 /** @param {string} patient @param {string} item */
-const history = (patient, item) => paged(
-  (cursor) => get(`/v1/patients/${patient}/records`, {item, cursor}),
-  ({records}) => (records.length ? table([
-    column(t('时间', 'Time'), ({id, time, version}) => [link(when(time), href(`record/${id}`), 'figure'),
-      version > 1 && aside(t(`第 ${version} 版`, `Version ${version}`))], 'main'),
-    column(t('项目', 'Item'), (record) => [label(datasetOf(record.item)), aside(hospitalName(record.hospital))]),
-    column(t('血压', 'Pressure'), (record) => (record.systolic || record.diastolic) &&
-      [h('b', 'figure', pressure(record)), ' ', verdict(record)]),
-    column(t('摘要', 'Notes'), (record) => gist(record) || null, 'wide'),
-  ], records) : empty(t('没有这类记录', 'There are no such records'))));
+const history = (patient, item) =>
+  paged(
+    (cursor) => get(`/v1/patients/${patient}/records`, {item, cursor, limit: 10}),
+    ({records}) =>
+      records.length
+        ? table(
+            [
+              column(
+                t('时间', 'Time'),
+                ({id, time, version}) => [
+                  link(when(time), href(`record/${id}`), 'figure'),
+                  version > 1 && aside(t(`第 ${version} 版`, `Version ${version}`)),
+                ],
+                'main',
+              ),
+              !item && column(t('项目', 'Item'), (record) => label(datasetOf(record.item))),
+              column(t('机构', 'Hospital'), (record) => hospitalName(record.hospital)),
+              column(
+                t('血压', 'Pressure'),
+                (record) =>
+                  (record.systolic || record.diastolic) && [
+                    h('b', 'figure', pressure(record)),
+                    ' ',
+                    verdict(record),
+                  ],
+              ),
+              column(t('摘要', 'Notes'), (record) => gist(record) || null, 'wide'),
+            ],
+            records,
+          )
+        : empty(t('没有这类记录', 'There are no such records')),
+  );
 
 /** @param {Place} place */
 export async function patientPage({part}) {
   const summary = await get(`/v1/patients/${part}`);
   const {patient} = summary;
-  const spans = [['', t('全部', 'All time')], [addMonths(today(), -12), t('近一年', 'Last year')],
-    [addMonths(today(), -3), t('近三个月', 'Last 3 months')], [addMonths(today(), -1), t('近一个月', 'Last month')]];
-  const items = [['', t('全部记录', 'Everything')], ...session.datasets.map((set) => [set.name, label(set)])];
-  const about = dotted(sexAndAge(summary), summary.id_number, summary.phone,
-    hospitalName(summary.hospital), summary.address);
+  const spans = [
+    ['', t('全部', 'All time')],
+    [addMonths(today(), -12), t('近一年', 'Last year')],
+    [addMonths(today(), -3), t('近三个月', 'Last 3 months')],
+    [addMonths(today(), -1), t('近一个月', 'Last month')],
+  ];
+  // Follow-ups come first, or a week of home readings would bury them.
+  const items = session.datasets.map((set) => [set.name, label(set)]);
+  items.splice(summary.visits ? 1 : 0, 0, ['', t('全部记录', 'Everything')]);
+  const about = [
+    statusBadge(summary),
+    sexAndAge(summary),
+    summary.id_number,
+    summary.phone && phoneLink(summary),
+    hospitalName(summary.hospital),
+    summary.address,
+  ].map((fact) => fact && h('span', 'phrase', fact));
   return [
-    heading(patientName(summary), [statusBadge(summary), ' ', about],
+    heading(
+      patientName(summary),
+      about,
       mayWrite() && [
         link(t('新建随访', 'New follow-up'), href(`new/${patient}`), 'button primary'),
-        link(t('登记事件', 'Record an event'), href(`new/${patient}`, {item: 'care_event'}), 'button'),
+        link(
+          t('登记事件', 'Record an event'),
+          href(`new/${patient}`, {item: 'care_event'}),
+          'button',
+        ),
       ],
-      hasRole('admin') && link(t('访问记录', 'Who has looked'), href('admin/audit', {patient}), 'button'),
-      printButton()),
+      hasRole('admin') &&
+        link(t('访问记录', 'Who has looked'), href('admin/audit', {patient}), 'button'),
+      printButton(),
+    ),
     alerts(summary),
     standing(summary),
-    switchable(t('血压变化', 'Pressure'), spans, (from) => live(() => pressureChart(summary, from))),
+    switchable(t('血压变化', 'Pressure'), spans, (from) =>
+      live(() => pressureChart(summary, from)),
+    ),
     switchable(t('历史记录', 'History'), items, (item) => history(patient, item)),
     attachmentsCard(summary),
   ];

@@ -22,57 +22,101 @@ function meanings(text) {
   const plain = text.normalize('NFKC').replace(/[\s-]/g, '');
   if (/^1\d{10}$/.test(plain)) return ['phone', 'id_number', 'record_number'];
   if (/^\w*\d{3}\w*$/.test(plain)) return ['id_number', 'record_number', 'phone'];
-  return /\d/.test(plain) ? ['name.contains', 'id_number', 'record_number', 'phone'] : ['name.contains'];
+  return /\d/.test(plain)
+    ? ['name.contains', 'id_number', 'record_number', 'phone']
+    : ['name.contains'];
 }
 
 /** @param {Row[]} patients */
 function results(patients) {
   if (!patients.length) {
-    return empty(t('没有找到这位患者', 'No patient matches'),
-      h('p', '', t('姓名可只输入一部分；电话和证件号须完整。', 'Part of a name will do. A number must be whole.')),
-      link(t('为新患者建立随访', 'Follow up a new patient'), href('new'), 'button'));
+    return empty(
+      t('没有找到这位患者', 'No patient matches'),
+      h(
+        'p',
+        '',
+        t(
+          '姓名可只输入一部分；电话和证件号须完整。',
+          'Part of a name will do. A number must be whole.',
+        ),
+      ),
+      link(t('为新患者建立随访', 'Follow up a new patient'), href('new'), 'button'),
+    );
   }
-  return table([
-    column(t('患者', 'Patient'), (patient) => [patientLink(patient), aside(sexAndAge(patient))], 'main'),
-    column(t('出生日期', 'Born'), (patient) => patient.birth_date ?? NOTHING),
-    column(t('证件号', 'ID number'), (patient) => patient.id_number),
-    column(t('电话', 'Phone'), (patient) => patient.phone ?? NOTHING),
-    column('', ({patient}) => link(t('新建随访', 'New follow-up'), href(`new/${patient}`), 'button small'), 'actions'),
-  ], patients);
+  return table(
+    [
+      column(
+        t('患者', 'Patient'),
+        (patient) => [patientLink(patient), aside(sexAndAge(patient))],
+        'main',
+      ),
+      column(t('出生日期', 'Born'), (patient) => patient.birth_date ?? NOTHING),
+      column(t('证件号', 'ID number'), (patient) => patient.id_number),
+      column(t('电话', 'Phone'), (patient) => patient.phone ?? NOTHING),
+      column(
+        '',
+        ({patient}) => link(t('新建随访', 'New follow-up'), href(`new/${patient}`), 'button small'),
+        'actions',
+      ),
+    ],
+    patients,
+  );
 }
 
 /** @param {string} text @param {boolean} openSole go straight to the only match of a number */
 function search(text, openSole) {
   let candidates = meanings(text);
-  return paged(async (cursor) => {
-    for (const meaning of candidates) {
-      const page = await findPatients({[meaning]: text, cursor});
-      if (!page.patients.length) continue;
-      candidates = [meaning];
-      const isSole = !cursor && page.patients.length === 1 && meaning !== 'name.contains';
-      if (isSole && openSole) go(href(`patient/${page.patients[0].patient}`));
-      return page;
-    }
-    return {patients: []};
-  }, (page) => results(page.patients));
+  return paged(
+    async (cursor) => {
+      for (const meaning of candidates) {
+        const page = await findPatients({[meaning]: text, cursor});
+        if (!page.patients.length) continue;
+        candidates = [meaning];
+        const isSole = !cursor && page.patients.length === 1 && meaning !== 'name.contains';
+        if (isSole && openSole) go(href(`patient/${page.patients[0].patient}`));
+        return page;
+      }
+      return {patients: []};
+    },
+    (page) => results(page.patients),
+  );
 }
 
 export function searchPage() {
   const text = last.by === session.self ? last.text : '';
   const hint = t('姓名、电话、身份证号或档案编号', 'Name, phone, ID or record number');
-  const found = card(null, text ? search(text, false) : empty(t('查找一位患者', 'Look for a patient'),
-    h('p', '', t('在任何页面按 / 键即可回到这里。', 'Press / on any page to come here.'))));
+  const found = card(
+    null,
+    text
+      ? search(text, false)
+      : empty(
+          t('查找一位患者', 'Look for a patient'),
+          h('p', '', t('在任何页面按 / 键即可回到这里。', 'Press / on any page to come here.')),
+        ),
+  );
   const box = input({
-    id: 'search', name: 'text', type: 'search', value: text, required: true, autofocus: true,
-    placeholder: hint, 'aria-label': hint, onfocus: () => box.select(),
+    id: 'search',
+    name: 'text',
+    type: 'search',
+    value: text,
+    required: true,
+    'data-start': true,
+    placeholder: hint,
+    'aria-label': hint,
+    onfocus: () => box.select(),
   });
   return [
     heading(t('患者', 'Patients')),
-    form('search', async (values) => {
-      if (!values.text) return;
-      last = {text: values.text, by: session.self};
-      fill(found, search(values.text, true));
-    }, box, submit(t('查找', 'Search'))),
+    form(
+      'search',
+      async (values) => {
+        if (!values.text) return;
+        last = {text: values.text, by: session.self};
+        fill(found, search(values.text, true));
+      },
+      box,
+      submit(t('查找', 'Search')),
+    ),
     found,
   ];
 }

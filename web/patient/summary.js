@@ -39,10 +39,12 @@ export const patientLink = (patient) =>
   link(h('bdi', '', patientName(patient)), href(`patient/${patient.patient}`), 'name');
 
 /** @param {Row} patient */
-export const phoneLink = ({phone}) => (phone ? link(phone, `tel:${phone.replace(/[^\d+]/g, '')}`) : NOTHING);
+export const phoneLink = ({phone}) =>
+  phone ? link(phone, `tel:${phone.replace(/[^\d+]/g, '')}`) : NOTHING;
 
 /** @param {Row} patient */
-export const statusBadge = ({status}) => badge(status === 'active' ? 'info' : 'plain', say(STATUSES, status));
+export const statusBadge = ({status}) =>
+  badge(status === 'active' ? 'info' : 'plain', say(STATUSES, status));
 
 /** @param {Row} alert @returns {Tone} */
 export const alertTone = ({rule}) => (rule === 'critical' ? 'bad' : 'warn');
@@ -60,7 +62,9 @@ export const alertBadge = (alert) => badge(alertTone(alert), alertTitle(alert));
 export function verdict(reading) {
   if (isCritical(reading)) return badge('bad', t('▲ 危急', '▲ Critical'));
   if (typeof reading.controlled !== 'boolean') return null;
-  return reading.controlled ? badge('good', t('达标', 'On target')) : badge('warn', t('未达标', 'Off target'));
+  return reading.controlled
+    ? badge('good', t('达标', 'On target'))
+    : badge('warn', t('未达标', 'Off target'));
 }
 
 /** @param {Row} patient */
@@ -68,12 +72,24 @@ export const overdueBadge = ({days_overdue: days}) =>
   days > 0 && badge('warn', t(`逾期 ${days} 天`, `${days} ${days === 1 ? 'day' : 'days'} overdue`));
 
 /** @param {Row} patient */
-export const dueText = (patient) => [h('span', 'figure', patient.next_due ?? NOTHING), ' ', overdueBadge(patient)];
+export const dueText = (patient) => [
+  h('span', 'figure', patient.next_due ?? NOTHING),
+  ' ',
+  overdueBadge(patient),
+];
 
-/** What every list of summaries begins with. */
-export const patientColumns = () => [
-  column(t('患者', 'Patient'), (patient) => [patientLink(patient), aside(sexAndAge(patient))], 'main'),
+/** What every list of summaries begins with. @param {boolean} [judged] whether pressures get a verdict */
+export const patientColumns = (judged = true) => [
+  column(
+    t('患者', 'Patient'),
+    (patient) => [patientLink(patient), aside(sexAndAge(patient))],
+    'main',
+  ),
   !hasRole('clinic') && column(t('机构', 'Hospital'), ({hospital}) => hospitalName(hospital)),
   column(t('最近血压', 'Last pressure'), (patient) => [
-    h('b', 'figure', pressure(patient)), ' ', verdict(patient), aside(patient.measured?.slice(0, 10))]),
+    h('b', 'figure', pressure(patient)),
+    ' ',
+    judged && verdict(patient),
+    aside(patient.measured?.slice(0, 10)),
+  ]),
 ];

@@ -18,11 +18,15 @@ export function toast(text, tone = 'good') {
 
 /** @param {Child} text @param {() => Promise<unknown>} run @param {string} [kind] */
 export function action(text, run, kind) {
-  const control = button(text, async () => {
-    control.disabled = true;
-    await run().catch((error) => toast(Object.values(explain(error)).join(' '), 'bad'));
-    control.disabled = false;
-  }, kind);
+  const control = button(
+    text,
+    async () => {
+      control.disabled = true;
+      await run().catch((error) => toast(Object.values(explain(error)).join(' '), 'bad'));
+      control.disabled = false;
+    },
+    kind,
+  );
   return control;
 }
 
@@ -42,7 +46,8 @@ export function form(kind, run, ...content) {
     fill(outcome);
     const values = [...new FormData(element)].map(([name, value]) => [name, String(value).trim()]);
     await run(Object.fromEntries(values.filter(([, value]) => value))).catch((error) =>
-      fill(outcome, failure(error)));
+      fill(outcome, failure(error)),
+    );
     element.removeAttribute('aria-busy');
   });
   return element;
@@ -53,8 +58,12 @@ export const submit = (text, kind = 'primary') => h('button', `button ${kind}`, 
 
 /** @param {string} title @param {...Child} content */
 export function dialog(title, ...content) {
-  const box = h('dialog', {'aria-label': title, onclose: () => box.remove()},
-    h('h2', '', title), content);
+  const box = h(
+    'dialog',
+    {'aria-label': title, onclose: () => box.remove()},
+    h('h2', '', title),
+    content,
+  );
   document.body.append(box);
   box.showModal();
   pageSignal().addEventListener('abort', () => box.remove());
@@ -69,9 +78,20 @@ export function dialog(title, ...content) {
  * @param {'primary' | 'danger'} [kind]
  */
 export function ask(title, content, run, kind = 'danger') {
-  const box = dialog(title, form('stack', (values) => run(values).then(() => box.close()),
-    content,
-    h('div', 'actions', button(t('取消', 'Cancel'), () => box.close()), submit(title, kind))));
+  const box = dialog(
+    title,
+    form(
+      'stack',
+      (values) => run(values).then(() => box.close()),
+      content,
+      h(
+        'div',
+        'actions',
+        button(t('取消', 'Cancel'), () => box.close()),
+        submit(title, kind),
+      ),
+    ),
+  );
 }
 
 /** A link cannot carry the token, so the file is fetched first. @param {Blob} blob @param {string} name */

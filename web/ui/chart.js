@@ -17,7 +17,6 @@ export function chart(description, config) {
   const canvas = h('canvas', {role: 'img', 'aria-label': description});
   const frame = h('div', 'chart', canvas);
   const drawn = new Chart(canvas, config);
-  const signal = pageSignal();
-  signal.addEventListener('abort', () => drawn.destroy());
+  pageSignal().addEventListener('abort', () => drawn.destroy());
   return frame;
 }

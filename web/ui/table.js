@@ -9,8 +9,15 @@ export function table(wanted, rows, shape = 'list') {
   const columns = wanted.filter((entry) => entry !== false);
   const head = columns.map(({label, kind}) => h('th', {scope: 'col', class: kind}, label));
   const body = rows.map((row) =>
-    h('tr', '', columns.map(({label, cell, kind}) =>
-      h('td', {class: kind, 'data-label': label}, cell(row)))));
-  return h('div', 'scroll',
-    h('table', shape, h('thead', '', h('tr', '', head)), h('tbody', '', body)));
+    h(
+      'tr',
+      '',
+      columns.map(({label, cell, kind}) => h('td', {class: kind, 'data-label': label}, cell(row))),
+    ),
+  );
+  return h(
+    'div',
+    'scroll',
+    h('table', shape, h('thead', '', h('tr', '', head)), h('tbody', '', body)),
+  );
 }

@@ -5,9 +5,12 @@ import {h} from './dom.js';
 
 /** @param {string} title @param {Child} [subtitle] @param {...Child} actions */
 export const heading = (title, subtitle, ...actions) =>
-  h('header', 'heading',
+  h(
+    'header',
+    'heading',
     h('div', '', h('h1', '', title), subtitle && h('p', 'muted', subtitle)),
-    h('div', 'actions', actions));
+    h('div', 'actions', actions),
+  );
 
 /** @param {Child} title a text, or one followed by its actions @param {...Child} content */
 export function card(title, ...content) {
@@ -33,8 +36,12 @@ export const aside = (text) => (text ? h('small', 'muted', text) : null);
 
 /** @param {Tone} tone @param {Child} title @param {...Child} content */
 export const notice = (tone, title, ...content) =>
-  h('div', {class: `notice ${tone}`, role: tone === 'bad' ? 'alert' : 'status'},
-    h('strong', '', title), content);
+  h(
+    'div',
+    {class: `notice ${tone}`, role: tone === 'bad' ? 'alert' : 'status'},
+    h('strong', '', title),
+    content,
+  );
 
 /** @param {unknown} error @param {...Child} actions */
 export function failure(error, ...actions) {
@@ -47,13 +54,23 @@ export const empty = (title, ...advice) => h('div', 'empty', h('strong', '', tit
 
 /** @param {string} title @param {Child} value @param {Child} [note] @param {string} [href] */
 export const tile = (title, value, note, href) =>
-  h(href ? 'a' : 'div', {class: 'tile', href},
-    h('span', 'muted', title), h('b', '', value), h('span', 'note', note));
+  h(
+    href ? 'a' : 'div',
+    {class: 'tile', href},
+    h('span', 'muted', title),
+    h('b', '', value),
+    h('span', 'note', note),
+  );
 
 /** @param {string} current @param {[key: string, text: Child, href: string][]} entries */
 export const tabs = (current, entries) =>
-  h('nav', 'tabs', entries.map(([key, text, href]) =>
-    h('a', {href, id: `tab-${key}`, 'aria-current': key === current && 'page'}, text)));
+  h(
+    'nav',
+    'tabs',
+    entries.map(([key, text, href]) =>
+      h('a', {href, id: `tab-${key}`, 'aria-current': key === current && 'page'}, text),
+    ),
+  );
 
 /** @param {string} text @param {HTMLElement} control */
 export const labelled = (text, control) => h('label', 'field', h('span', 'label', text), control);
@@ -69,17 +86,24 @@ export const input = (attributes = {}) =>
  * @param {(value: string) => void} [changed]
  */
 export function select(name, choices, chosen, changed) {
-  const menu = h('select', {name, autocomplete: 'off'},
-    choices.map(([value, text]) => h('option', {value, selected: value === chosen}, text)));
+  const menu = h(
+    'select',
+    {name, autocomplete: 'off'},
+    choices.map(([value, text]) => h('option', {value, selected: value === chosen}, text)),
+  );
   menu.addEventListener('change', () => changed?.(menu.value));
   return menu;
 }
 
 /** @param {string} summary @param {...Child} content */
-export const folded = (summary, ...content) =>
-  h('details', '', h('summary', '', summary), content);
+export const folded = (summary, ...content) => h('details', '', h('summary', '', summary), content);
 
 /** @param {Child[][]} pairs terms and values; those with no value are left out */
 export const facts = (pairs) =>
-  h('dl', 'facts', pairs.filter(([, value]) => value).map(([term, value]) =>
-    [h('dt', '', term), h('dd', '', value)]));
+  h(
+    'dl',
+    'facts',
+    pairs
+      .filter(([, value]) => value)
+      .map(([term, value]) => [h('dt', '', term), h('dd', '', value)]),
+  );
