@@ -119,6 +119,10 @@ __attribute__((used)) FILE *lxw_tmpfile(char *tmpdir)
 
 static void check(struct spreadsheet *workbook, lxw_error code)
 {
+    /* With no memory for a cell, the library leaves it out and reports success. */
+    if (errno == ENOMEM)
+        code = LXW_ERROR_MEMORY_MALLOC_FAILED;
+    errno = 0;
     if (code == LXW_NO_ERROR || has_failed(workbook))
         return;
     if (code == LXW_ERROR_MAX_STRING_LENGTH_EXCEEDED) {

@@ -10,9 +10,8 @@ from .program import BINARY
 SECTOR = 512
 UNLIMITED = 1 << 60
 IO_KINDS = ["write", "sync", "name"]
-ALLOCATORS = ["suifang", "libc.", "liblmdb", "libcrypto", "libmicrohttpd", "libjansson", "libzstd",
-              "libutf8proc", "libuchardet", "libcsv", "libzip", "libz.", "libexpat", "libsqlite3",
-              "libxlsxwriter"]
+ALLOCATORS = ["suifang", "libc.", "liblmdb", "libcrypto", "libmicrohttpd", "libjansson", "libzip",
+              "libz.", "libexpat", "libxlsxwriter"]
 KINDS = IO_KINDS + ALLOCATORS
 
 

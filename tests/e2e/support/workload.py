@@ -17,7 +17,7 @@ FAILURES = (Refused, OSError, http.client.HTTPException)
 
 
 def accepted(reply):
-    if reply.status >= 500:
+    if reply.status >= 500 or reply.status == 413:  # which is how SQL runs out of memory
         raise Refused(reply.text)
     assert reply.status < 300, reply.text
     return reply
