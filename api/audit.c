@@ -77,6 +77,9 @@ void audit_end_request(struct exchange *exchange)
             note->facts.bulk = note->facts.shared = false;
         }
     }
+    /* The writer has entered whatever was stored, so these were read back for the reply. */
+    if (note->facts.action == AUDIT_WRITE && note->facts.count)
+        note->facts.action = AUDIT_READ;
     if (!note->patient_count) {
         struct audit_note *outer = audit_note_switch(note);
         note_path(&exchange->request);

@@ -106,6 +106,8 @@ static struct commit_job *run_group(struct txn *txn, struct commit_job *first)
             st = store_health(store, &failure);
         if (st == ST_OK)
             after->result.status = run_job(txn, after);
+        if (st == ST_OK && after->result.status != ST_OK && after->note)
+            after->note->facts.count = 0; /* it stored none of them */
     }
     txn_close_views(txn);
     if (st == ST_OK)

@@ -71,7 +71,8 @@ def test_fhir_attachments_and_the_console(admin, clinic, anonymous):
     clinic.post("/v1/patients/search", {"id_number": PATIENT}).expect(200)
     assert clinic.get("/fhir/$export").status == 200
     assert [row[:2] for row in gist(trail(admin, patient=PATIENT))] == [
-        ("write", "POST /fhir/Patient"), ("read", "GET /fhir/Patient/{id}"),
+        ("write", "POST /fhir/Patient"), ("read", "POST /fhir/Patient"),
+        ("read", "GET /fhir/Patient/{id}"),
         ("write", "POST /v1/attachments"), ("read", "GET /v1/attachments/{id}"),
         ("read", "POST /v1/patients/search"), ("export", "GET /fhir/$export")]
     anonymous.post("/sign-in", {"code": "stale"}).expect(401)
