@@ -270,8 +270,9 @@ static void add_habits(struct synthetic *synthetic, struct patient *patient, uin
     set(synthetic, COMPLIANCE, one_of_three(dice, 68, 27));
 }
 
-static void add_drugs(struct synthetic *synthetic, struct patient *patient)
+static void add_drugs(struct synthetic *synthetic, struct patient *patient, uint32_t step)
 {
+    enum { VISITS_PER_REGIMEN = 7 };
     static const struct {
         const char *name, *dose;
         int times_per_day;
@@ -280,7 +281,7 @@ static void add_drugs(struct synthetic *synthetic, struct patient *patient)
                  {"美托洛尔", "25mg", 2}, {"氢氯噻嗪", "12.5mg", 1},     {"吲达帕胺", "2.5mg", 1}};
     const struct field *group = synthetic->fields[MEDICATIONS];
     int count = one_of_three(&patient->dice, 8, 67);
-    int first = roll(&patient->dice, COUNT_OF(drugs));
+    int first = roll(&patient->dice, COUNT_OF(drugs)) + (int)(step / VISITS_PER_REGIMEN);
     struct bytes list = BYTES_NONE;
     for (int i = 0; i < count; i++) {
         size_t chosen = (size_t)(first + 3 * i) % COUNT_OF(drugs);
@@ -322,7 +323,7 @@ static void make_visit(struct synthetic *synthetic, struct patient patient, uint
     set(synthetic, CLASSIFICATION, reaction ? 2 : !controlled);
     set(synthetic, NEXT_VISIT, controlled && !reaction ? calendar_add_months(day, 3) : day + 14);
     add_habits(synthetic, &patient, &dice);
-    add_drugs(synthetic, &patient);
+    add_drugs(synthetic, &patient, step);
     dice =
         dice_for(synthetic, 4 * (uint64_t)hospital + (uint64_t)roll(&patient.dice, 4), FOR_DOCTOR);
     bool male = roll(&dice, 2);

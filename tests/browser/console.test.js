@@ -307,11 +307,13 @@ scenario(
 
 scenario('a file is previewed, remapped, imported and undone', {role: 'clinic'}, async (page) => {
   const id_number = idNumber(++serial);
-  const csv = `身份证号,随访日期,收缩压,舒张压,甲\n${id_number},2024-03-05,150,95,71\n${id_number},2024-04-05,900,95,72\n`;
+  const csv = `身份证号,乙,收缩压,舒张压,甲\n${id_number},2024-03-05,150,95,71\n${id_number},2024-04-05,900,95,72\n`;
   await follow(page, '导入');
   await page
     .locator('[type=file]')
     .setInputFiles({name: `${id_number}.csv`, mimeType: 'text/csv', buffer: Buffer.from(csv)});
+  await see(page, '导入未能完成');
+  await page.getByLabel('乙').selectOption('time');
   await see(page, '第 3 行');
   await page.getByLabel('甲').selectOption('heart_rate');
   await see(page, '71 次/分');

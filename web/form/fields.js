@@ -108,7 +108,10 @@ export function fieldSet(dataset, {values, last, carried, omit}) {
           );
         });
       box.blame(texts.join(t('；', '; ')));
-      if (texts.length && !hasFocus) box.focus();
+      if (texts.length && !hasFocus) {
+        box.element.scrollIntoView({block: 'start'});
+        box.focus();
+      }
       hasFocus ||= texts.length > 0;
     }
     return findings.filter((finding) => !boxes.has(pathOf(finding)[0]));

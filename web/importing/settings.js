@@ -130,13 +130,12 @@ export function settingsView(job, reload) {
       ' ',
       h('span', 'muted', dotted(sheet.format, sheet.encoding)),
     ),
-    sheet.skipped
-      ? notice('warn', t('未读取', 'Not read'), h('p', '', sheet.skipped))
-      : h(
-          'div',
-          'options',
-          sheet.columns?.map((/** @type {Row} */ entry) => columnChoice(entry, settings, changed)),
-        ),
+    sheet.skipped && notice('warn', t('未读取', 'Not read'), h('p', '', sheet.skipped)),
+    h(
+      'div',
+      'options',
+      sheet.columns?.map((/** @type {Row} */ entry) => columnChoice(entry, settings, changed)),
+    ),
   ]);
   return card(
     t('读取方式和各列含义', 'How it is read'),
