@@ -85,7 +85,9 @@ enum status param_rules(struct request *request, struct arena *arena, struct rul
 
     struct bytes item = param_text(request, "item");
     if (item.data && !(rules->item = schema_find(rules->schema, item)))
-        return request_refuse(request, err, ST_BAD_REQUEST, "item", "there is no such item");
+        return request_refuse(
+            request, err, ST_BAD_REQUEST, "item",
+            "there is no such item; GET /v1/datasets and 'suifang dataset list' name them");
     struct bytes order = param_text(request, "date_order");
     return order.data ? normalise_date_order(order, &rules->date_order, err) : ST_OK;
 }

@@ -169,10 +169,8 @@ enum status chart_standing_spelling(struct chart *chart, const struct row *row, 
 static enum status visible_name(struct chart *chart, size_t number, struct bytes *name,
                                 struct error *err)
 {
-    const struct spelling *spelling = &chart->patient.spellings[number];
     *name = BYTES_NONE;
-    if (spelling_is_withdrawn(spelling) ||
-        !caller_owns(&chart->options->caller, &spelling->hospital))
+    if (!spelling_is_visible(&chart->patient.spellings[number], &chart->options->caller))
         return ST_OK;
     struct record identity;
     enum status st = chart_read_spelling(chart, number, &identity, err);

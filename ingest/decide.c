@@ -129,7 +129,7 @@ static enum status decide_card(struct decision *decision, const struct entry *en
     outcome->kind = OUTCOME_CREATED;
     for (size_t i = 0; i < chart->patient.spelling_count; i++)
         if (!spelling_is_withdrawn(&chart->patient.spellings[i]) &&
-            caller_owns(&chart->options->caller, &chart->patient.spellings[i].hospital))
+            spelling_is_visible(&chart->patient.spellings[i], &chart->options->caller))
             outcome->kind = OUTCOME_DUPLICATE;
     uint32_t spelling = 0;
     enum status st =

@@ -52,9 +52,7 @@ bool loader_check_deadline(struct loader *loader)
 
 static bool sees_spelling(const struct loader *loader, size_t spelling)
 {
-    const struct spelling *stored = &loader->patient.spellings[spelling];
-    return !spelling_is_withdrawn(stored) &&
-           caller_owns(&loader->filter->caller, &stored->hospital);
+    return spelling_is_visible(&loader->patient.spellings[spelling], &loader->filter->caller);
 }
 
 /* Adds the spelling's fields to `identity`, over any that are there. */

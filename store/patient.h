@@ -12,6 +12,7 @@
 
 #include "base/arena.h"
 #include "schema/record.h"
+#include "store/caller.h"
 #include "store/commit.h"
 #include "store/vault.h"
 
@@ -34,6 +35,12 @@ struct spelling {
 static inline bool spelling_is_withdrawn(const struct spelling *spelling)
 {
     return !spelling->sources.len;
+}
+
+/* Whether it counts as the patient's, for that caller. */
+static inline bool spelling_is_visible(const struct spelling *spelling, const struct caller *caller)
+{
+    return !spelling_is_withdrawn(spelling) && caller_owns(caller, &spelling->hospital);
 }
 
 struct patient {

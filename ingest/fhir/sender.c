@@ -271,7 +271,7 @@ enum status fhir_stored_patient(const struct fhir_sender *sender, const struct p
     for (size_t i = 0; st == ST_OK && i < stored.spelling_count; i++) {
         struct bytes identity;
         if (spelling_is_withdrawn(&stored.spellings[i]) ||
-            !caller_owns(&sender->caller, &stored.spellings[i].hospital))
+            !spelling_is_visible(&stored.spellings[i], &sender->caller))
             continue;
         st = patient_identity(store_vault(sender->db->store), &stored, i, arena, &identity, err);
         if (st == ST_OK && !codec_decode(identity, PART_IDENTITY, NULL, patient))

@@ -61,13 +61,9 @@ void summary_set_time(const struct store *store, json_t *object, const char *nam
     buffer_free(&text);
 }
 
-/* A message that was cut to fit may end within a character. */
 static json_t *message_json(const char *message)
 {
-    struct bytes text = bytes_of(message);
-    while (!text_is_utf8(text))
-        text.len--;
-    return json_of_bytes(text);
+    return json_of_bytes(text_valid_start(bytes_of(message)));
 }
 
 static void set_error(json_t *summary, const struct error *err)

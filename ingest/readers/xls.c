@@ -46,7 +46,12 @@ static struct raw raw_of_cell(const FreeXL_CellValue *cell, struct arena *arena)
     case FREEXL_CELL_TEXT:
     case FREEXL_CELL_SST_TEXT:
         return (struct raw){.kind = RAW_TEXT, .text = bytes_of(cell->value.text_value)};
-    default: /* empty, or a date, which biff.c has read */
+    case FREEXL_CELL_DATE:
+    case FREEXL_CELL_DATETIME:
+    case FREEXL_CELL_TIME:
+        /* It stays an error only if biff.c has not read the number. */
+        return (struct raw){.kind = RAW_ERROR, .text = bytes_of("#N/A")};
+    default:
         return (struct raw){.kind = RAW_NULL};
     }
 }

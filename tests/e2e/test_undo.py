@@ -130,6 +130,22 @@ def test_undo_takes_back_the_spellings_that_only_it_sent(admin, suifang, joined)
     suifang("check")
 
 
+def test_a_reference_to_the_patient_does_not_bring_back_a_withdrawn_name(admin):
+    patient = admin.create(visit(name="甲"))["patient"]
+    undo(admin, import_rows(admin, [visit(name="错名")]))
+
+    def coded(code):
+        return {"coding": [{"system": "http://loinc.org", "code": code}]}
+
+    admin.post("/fhir/Observation", {
+        "resourceType": "Observation", "status": "final", "code": coded("85354-9"),
+        "subject": {"reference": f"Patient/{patient}"}, "effectiveDateTime": "2024-03-06",
+        "performer": [{"identifier": {"value": visit()["hospital"]}}],
+        "component": [{"code": coded(code), "valueQuantity": {"value": value, "code": "mm[Hg]"}}
+                      for code, value in [("8480-6", 140), ("8462-4", 90)]]}).expect(201)
+    assert [record["name"] for record in exported(admin)] == ["甲", "甲"]
+
+
 def test_a_spelling_goes_with_the_last_import_that_sent_it(admin):
     first = import_rows(admin, [visit(name="错名")])
     import_rows(admin, [visit(name="甲")])
