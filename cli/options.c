@@ -121,6 +121,7 @@ static enum status read_options(struct invocation *invocation, int argc, char **
                                    (int)strcspn(last, "="), last);
         const struct command_option *option =
             &known.declared[code == 'h' ? known.count - 1 : code - FIRST_OPTION_CODE];
+        assert(option->name);
         if (!option->repeats && option_text(invocation, option->name))
             return command_misused(invocation, err, "--%s is given twice", option->name);
         invocation->given[invocation->given_count++] =

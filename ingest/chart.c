@@ -121,10 +121,10 @@ enum status chart_read_spelling(struct chart *chart, size_t spelling, struct rec
                                 struct error *err)
 {
     struct bytes encoded;
+    record_start(identity, NULL);
     if (patient_identity(chart->vault, &chart->patient, spelling, &chart->arena, &encoded, err) !=
         ST_OK)
         return err->status;
-    record_start(identity, NULL);
     if (!codec_decode(encoded, PART_IDENTITY, NULL, identity))
         return error_set(err, ST_DAMAGED, "a patient's identity is malformed");
     return ST_OK;

@@ -73,7 +73,7 @@ static inline size_t shared_bytes(struct bytes a, struct bytes b)
 /* `same` is how many bytes the two share. */
 static inline bool is_below(struct bytes a, struct bytes b, size_t same)
 {
-    return same < b.len && (same == a.len || a.data[same] < b.data[same]);
+    return same < b.len && (same >= a.len || a.data[same] < b.data[same]);
 }
 
 static struct decoder from_restart(const struct block_reader *reader, size_t restart)

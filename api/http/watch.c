@@ -34,9 +34,9 @@ struct watch {
 static void cut_before(struct watch *watch, int64_t now_us)
 {
     struct watched *watched = NULL;
-    LIST_FOREACH(watched, &watch->connections, link)
-    if (watched->deadline_us <= now_us)
-        shutdown(watched->fd, SHUT_RDWR);
+    LIST_FOREACH (watched, &watch->connections, link)
+        if (watched->deadline_us <= now_us)
+            shutdown(watched->fd, SHUT_RDWR);
 }
 
 /* The library takes a short read to mean that nothing is left, and so misses a hang-up that came
@@ -45,8 +45,7 @@ static void point_out_hang_ups(struct watch *watch)
 {
     size_t count = 0;
     struct watched *watched = NULL;
-    LIST_FOREACH(watched, &watch->connections, link)
-    {
+    LIST_FOREACH (watched, &watch->connections, link) {
         watch->polled =
             mem_grow(watch->polled, count, &watch->polled_capacity, sizeof *watch->polled);
         watch->polled[count++] = (struct pollfd){.fd = watched->fd, .events = POLLRDHUP};

@@ -48,12 +48,14 @@ static enum status gather_metadata(struct request *request, struct metadata *met
 {
     struct raw stated = {.kind = RAW_OBJECT};
     const char *header = request_header(request, METADATA_HEADER);
-    if (header && json_parse_raw(bytes_of(header), &request->arena, &stated, err) != ST_OK)
+    enum status st =
+        header ? json_parse_raw(bytes_of(header), &request->arena, &stated, err) : ST_OK;
+    metadata->members = arena_zeroed(
+        &request->arena, stated.item_count + request->param_count + IMPLIED_MAX, sizeof stated);
+    if (st != ST_OK)
         return error_prefix(err, METADATA_HEADER);
     if (stated.kind != RAW_OBJECT)
         return error_set(err, ST_BAD_REQUEST, METADATA_HEADER " must be a JSON object");
-    metadata->members = arena_zeroed(
-        &request->arena, stated.item_count + request->param_count + IMPLIED_MAX, sizeof stated);
     for (size_t i = 0; i < stated.item_count; i++)
         metadata->members[metadata->count++] = stated.items[i];
     for (size_t i = 0; i < request->param_count; i++) {

@@ -140,8 +140,8 @@ enum status fhir_metadata_get(struct request *request, struct error *err)
     if (fhir_begin(request, &sender, err) != ST_OK)
         return err->status;
     struct buffer today = {0};
-    calendar_write_date(&today,
-                        calendar_local_day(clock_now_ms(), sender->rules.utc_offset_minutes));
+    calendar_write_date(
+        &today, calendar_local_day(clock_now_ms(), store_utc_offset_minutes(request->db->store)));
     json_t *rest = json_pack("{ss s{ss} s[oo] s[{ss}{ss}]}", "mode", "server", "security",
                              "description", "Send Authorization: Bearer TOKEN.", "resource",
                              describe_type(FHIR_PATIENT), describe_type(FHIR_OBSERVATION),

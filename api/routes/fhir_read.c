@@ -21,7 +21,7 @@ enum status fhir_respond_resource(struct request *request, const struct fhir_sen
         st = fhir_search_next(&search, err);
     if (st == ST_OK && !search.row)
         st = error_set(err, ST_NOT_FOUND, "there is no such %s", fhir_type_name(type));
-    if (st == ST_OK && type == FHIR_OBSERVATION)
+    else if (st == ST_OK && type == FHIR_OBSERVATION)
         response_header(request, "ETag", "W/\"%" PRIu32 "\"", search.row->version);
     if (st == ST_OK)
         st = fhir_search_write(&search, &request->response.body, err);

@@ -85,8 +85,7 @@ struct fhir_card fhir_sender_add(struct fhir_sender *sender, const struct raw *e
                              0};
     if (fhir_text(resource, "id").len)
         card.names[card.name_count++] = name_of_id(fhir_text(resource, "id"), arena);
-    FHIR_EACH(identifier, resource, "identifier")
-    {
+    FHIR_EACH (identifier, resource, "identifier") {
         if (card.name_count < FHIR_NAMES_MAX && fhir_text(identifier, "value").len &&
             !fhir_is_resident_id(identifier, arena))
             card.names[card.name_count++] = fhir_token(identifier, arena);
@@ -217,8 +216,9 @@ enum status fhir_key_of_reference(const struct fhir_sender *sender, struct bytes
                          : key_of_name(sender, reference, arena, key, err);
     if (st != ST_NOT_FOUND)
         return st;
-    const uint8_t *found =
-        memmem(reference.data, reference.len, PATIENT_PREFIX, strlen(PATIENT_PREFIX));
+    const uint8_t *found = reference.data ? memmem(reference.data, reference.len, PATIENT_PREFIX,
+                                                   strlen(PATIENT_PREFIX))
+                                          : NULL;
     if (!found || !hex_decode(key->bytes, PATIENT_BYTES,
                               bytes_skip(reference, (size_t)(found - reference.data) +
                                                         strlen(PATIENT_PREFIX))))
@@ -349,8 +349,7 @@ static enum status add_by_reference(const struct fhir_sender *sender, const stru
                                     struct bytes reference, struct fhir_values *values,
                                     struct error *err)
 {
-    FHIR_EACH(contained, observation, "contained")
-    {
+    FHIR_EACH (contained, observation, "contained") {
         if (reference.data[0] == '#' && fhir_is(contained, "Patient") &&
             bytes_equal(bytes_skip(reference, 1), fhir_text(contained, "id"))) {
             fhir_read_patient(values, contained);

@@ -78,8 +78,7 @@ bool fhir_is(const struct raw *resource, const char *type)
 
 static bool has_loinc(const struct raw *coded, const char *codes)
 {
-    FHIR_EACH(coding, fhir_element(coded, "code"), "coding")
-    {
+    FHIR_EACH (coding, fhir_element(coded, "code"), "coding") {
         if (bytes_is(fhir_text(coding, "system"), FHIR_LOINC) &&
             words_find(codes, fhir_text(coding, "code"), NULL))
             return true;
@@ -91,8 +90,7 @@ static bool is_reading(const struct raw *observation)
 {
     if (has_loinc(observation, READING_CODES))
         return true;
-    FHIR_EACH(component, observation, "component")
-    {
+    FHIR_EACH (component, observation, "component") {
         if (has_loinc(component, FHIR_SYSTOLIC " " FHIR_DIASTOLIC))
             return true;
     }
@@ -111,8 +109,7 @@ static struct bytes value_name(const struct raw *measured)
 static bool is_all_absent(const struct raw *observation)
 {
     bool explained = fhir_element(observation, "dataAbsentReason")->kind != RAW_NULL;
-    FHIR_EACH(component, observation, "component")
-    {
+    FHIR_EACH (component, observation, "component") {
         if (value_name(component).len)
             return false;
         explained |= fhir_element(component, "dataAbsentReason")->kind != RAW_NULL;
@@ -196,8 +193,7 @@ static void read_identifiers(struct fhir_values *values, const struct raw *patie
 {
     const struct raw *first = NULL, *resident = NULL;
     struct bytes record_number = BYTES_NONE;
-    FHIR_EACH(identifier, patient, "identifier")
-    {
+    FHIR_EACH (identifier, patient, "identifier") {
         if (!fhir_text(identifier, "value").len || !is_current(identifier))
             continue;
         first = first ? first : identifier;
@@ -231,8 +227,7 @@ static void add_word(struct buffer *out, struct bytes word)
 static void add_words(struct buffer *out, const struct raw *parent, const char *name)
 {
     add_word(out, fhir_text(parent, name));
-    FHIR_EACH(word, parent, name)
-    {
+    FHIR_EACH (word, parent, name) {
         add_word(out, word->kind == RAW_TEXT ? word->text : BYTES_NONE);
     }
 }
@@ -253,8 +248,7 @@ static void read_phrase(struct fhir_values *values, const char *field, const str
 static const struct raw *preferred(const struct raw *patient, const char *name, const char *use)
 {
     const struct raw *chosen = NULL;
-    FHIR_EACH(element, patient, name)
-    {
+    FHIR_EACH (element, patient, name) {
         if (bytes_is(fhir_text(element, "use"), use))
             return element;
         chosen = !chosen && is_current(element) ? element : chosen;
@@ -288,8 +282,7 @@ void fhir_read_patient(struct fhir_values *values, const struct raw *patient)
         read_phrase(values, "address", address,
                     is_east_asian(fhir_text(address, "city")) ? "state city district line"
                                                               : "line district city state");
-    FHIR_EACH(telecom, patient, "telecom")
-    {
+    FHIR_EACH (telecom, patient, "telecom") {
         if (bytes_is(fhir_text(telecom, "system"), "phone") && is_current(telecom)) {
             fhir_values_add(values, "phone", fhir_text(telecom, "value"));
             break;
@@ -373,8 +366,7 @@ static void read_measure(struct fhir_values *values, const struct measure *measu
 {
     bool is_whole = has_loinc(observation, measure->code) && value_name(observation).len;
     const struct raw *found = is_whole ? observation : NULL;
-    FHIR_EACH(component, observation, "component")
-    {
+    FHIR_EACH (component, observation, "component") {
         if (!has_loinc(component, measure->code))
             continue;
         refuse_modifiers(values, component);
@@ -408,8 +400,7 @@ void fhir_read_observation(struct fhir_values *values, const struct raw *observa
 
 struct bytes fhir_performer(const struct raw *observation)
 {
-    FHIR_EACH(performer, observation, "performer")
-    {
+    FHIR_EACH (performer, observation, "performer") {
         struct bytes hospital = fhir_text(fhir_element(performer, "identifier"), "value");
         if (hospital.len &&
             (bytes_is(fhir_text(performer, "type"), "Organization") ||

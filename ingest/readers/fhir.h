@@ -25,11 +25,13 @@ const struct raw *fhir_element(const struct raw *parent, const char *name);
 struct bytes fhir_text(const struct raw *parent, const char *name);
 
 /* Each value of a repeating element. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): `item` is a name that it declares */
 #define FHIR_EACH(item, parent, name)                                                            \
     for (const struct raw *item##_list = fhir_element(parent, name), *item = item##_list->items; \
          item##_list->kind == RAW_LIST && item != NULL &&                                        \
          item < item##_list->items + item##_list->item_count;                                    \
          item++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* What a resource comes to. Zero it and set `arena`. Texts are borrowed from the resource. */
 struct fhir_values {

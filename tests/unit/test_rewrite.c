@@ -78,7 +78,9 @@ static uint64_t expect_rows(const struct filler *filler, size_t shards)
         for (iter_seek(iter, BYTES_NONE); iter->valid; iter_next(iter), count++) {
             struct row row;
             body.len = 0;
-            add_body((uint32_t)be_get(key_as_rowkey(iter->key)->time, TIME_BYTES), &body);
+            add_body(
+                (uint32_t)be_get(iter->key.data + 1 + offsetof(struct rowkey, time), TIME_BYTES),
+                &body);
             assert_true(row_decode(iter->value, &row) &&
                         bytes_equal(row.body, buffer_bytes(&body)));
             assert_ptr_equal(snapshot_view(&snapshot, key_home(iter->key)), snapshot.views[i]);
