@@ -1,6 +1,7 @@
 """Merging two identities of one person, and parting them."""
 import pytest
 from support import OTHER_HOSPITAL, PATIENT, csv_of, id_number, reading, visit
+from support.importing import import_rows, undo
 
 OLD = id_number(7)
 OLD_RECORDS = [visit(OLD, "2024-01-10", name="李秀英", phone="13800000007"),
@@ -129,3 +130,17 @@ def test_what_is_refused(admin, clinic, survivor):
     merge(admin, id_number(9)).expect(404)
     unmerge(admin).expect(404)
     assert managed(admin) == 2
+
+
+def test_a_name_undone_during_a_merge_stays_gone_after_it(admin, suifang, survivor):
+    imported = import_rows(admin, [visit(OLD, "2024-02-02", name="错名")])
+    import_rows(admin, [visit(OLD, "2024-02-02", name="李秀英")])
+    merge(admin).expect(200)
+    assert search(admin, name="错名") == [survivor]
+    undo(admin, imported)
+    assert search(admin, name="错名") == []
+    unmerge(admin).expect(200)
+    assert search(admin, name="错名") == []
+    assert times(admin, OLD) == ["2024-09-01", "2024-02-02", "2024-01-10"]
+    assert "错名" not in str(admin.history(OLD))
+    suifang("check")
