@@ -266,7 +266,12 @@ def test_a_workbook_is_not_short_of_a_cell_for_want_of_memory(filled, tmp_path):
 
 
 def test_a_disk_that_fills_during_an_import_and_a_slow_export(filled, tmp_path):
-    with Trial(tmp_path / "disk", filled) as trial, dial(trial.server.start()) as slow:
+    def use_one_core():
+        """So that the shards take their shares in turn, and do not race for the room."""
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+
+    with Trial(tmp_path / "disk", filled) as trial, \
+            dial(trial.server.start(preexec_fn=use_one_core)) as slow:
         client, ledger = trial.server.client(), trial.ledger
         slow.sendall(head(trial.server, "GET /v1/export"))
         slow.recv(1, socket.MSG_PEEK)  # the export has begun
