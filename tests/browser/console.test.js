@@ -230,7 +230,14 @@ scenario(
   'a second visit on one day is a conflict until both are kept',
   {role: 'clinic', expected: /409/},
   async (page) => {
-    const {patient, time} = await newVisit();
+    const {patient, time, id_number} = await newVisit();
+    await open(page, 'new');
+    await page.keyboard.type(`${id_number}\n`);
+    await follow(page, '改用带上次内容的表单');
+    await follow(page, '王建国');
+    await see(page, '血压变化');
+    await open(page, 'new');
+    assert.equal(await box(page, 'id_number').inputValue(), '');
     await open(page, `new/${patient}`);
     await box(page, 'time').fill(time);
     await box(page, 'systolic').fill('132/80');

@@ -213,5 +213,5 @@ export function editor(task) {
     {signal: pageSignal()},
   );
   warn();
-  return {elements: [form, sheet], fields};
+  return {elements: [form, sheet], fields, discard: () => dropDraft(key)};
 }

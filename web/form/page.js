@@ -37,11 +37,23 @@ function markStart({boxes}) {
   first?.element.querySelector('input, select')?.setAttribute('data-start', '');
 }
 
-/** Says so if a typed ID number is a known patient's. @param {ReturnType<typeof editor>['fields']} fields @param {string} item */
-function recognise(fields, item) {
+/**
+ * Says so if a typed ID number is a known patient's.
+ * @param {ReturnType<typeof editor>} form
+ * @param {string} item
+ */
+function recognise({fields, discard}, item) {
   const box = fields.boxes.get('id_number');
   const known = h('div', 'field full recognised');
   box?.element.parentElement?.append(known);
+  // Left behind, the number alone would come back in the next new patient's form.
+  known.addEventListener('click', ({target}) => {
+    const isBare = [...fields.boxes.values()].every(
+      ({field, control}) =>
+        field.required || field.section === 'patient' || control.read() === undefined,
+    );
+    if (isBare && target instanceof HTMLAnchorElement) discard();
+  });
   box?.element.addEventListener('change', async () => {
     const id_number = box.control.read();
     // Only a convenience: saving reports a bad number or a dead network.
@@ -75,7 +87,7 @@ export async function newRecordPage({part: handle, query: {item = DEFAULT_ITEM}}
   const last = history?.records[0] ?? {};
   const carried = carriedOver(dataset, last);
   const own = session.self.hospital;
-  const {elements, fields} = editor({
+  const form = editor({
     key: `new ${item} ${handle}`,
     dataset,
     patient,
@@ -98,8 +110,8 @@ export async function newRecordPage({part: handle, query: {item = DEFAULT_ITEM}}
       return outcome;
     },
   });
-  markStart(fields);
-  if (!patient) recognise(fields, item);
+  markStart(form.fields);
+  if (!patient) recognise(form, item);
   const items = typedDatasets().map((entry) => [entry.name, label(entry)]);
   return [
     h(
@@ -119,7 +131,7 @@ export async function newRecordPage({part: handle, query: {item = DEFAULT_ITEM}}
         ),
       ),
     ),
-    elements,
+    form.elements,
   ];
 }
 

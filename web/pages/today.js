@@ -76,7 +76,7 @@ function workTable(list, patients) {
       list === 'alerts'
         ? t('没有需要处理的预警', 'No alerts')
         : t('没有逾期的患者', 'Nobody is overdue'),
-      h('p', '', t('名单随记录自动更新。', 'The list follows the records as they arrive.')),
+      h('p', '', t('名单根据随访记录生成。', 'The list is worked out from the follow-ups.')),
     );
   }
   return table(
