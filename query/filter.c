@@ -359,20 +359,38 @@ static void narrow_to_scope(struct making *making, const struct scan_query *quer
     }
 }
 
-/* Where only one patient can pass, only that shard is read. Unlike naming the patient, this shares
- * no other hospital's records. */
+/* Whether a resident's number can be nobody else's, and no index has been made to look for one. */
+static bool may_seek_resident(const struct filter *filter)
+{
+    const struct index_set *set = indexes_now(filter->db);
+    for (size_t i = 0; i < set->count; i++)
+        if (set->all[i]->column_count &&
+            column_is(&set->all[i]->columns[0].column, FIELD_ID_NUMBER))
+            return false;
+    if (filter->snapshot)
+        return filter->snapshot->lacks_lookalikes;
+    struct scan_snapshot snapshot;
+    struct error left_for_the_scan;
+    if (scan_snapshot_open(filter->db, &snapshot, &left_for_the_scan) != ST_OK)
+        return false;
+    bool lacks_lookalikes = snapshot.lacks_lookalikes;
+    scan_snapshot_close(&snapshot);
+    return lacks_lookalikes;
+}
+
+/* Where only one patient can pass, the query is read as a history is. Unlike naming the patient,
+ * this shares no other hospital's records. */
 static void narrow_to_resident(struct making *making)
 {
     struct filter *filter = making->filter;
-    if (!filter->snapshot || !filter->snapshot->lacks_lookalikes)
-        return;
     for (size_t i = 0; i < filter->identity_count && !filter->has_patient; i++) {
         const struct criterion *criterion = &filter->on_identity[i];
         filter->has_patient =
             column_is(&criterion->column, FIELD_ID_NUMBER) &&
             criterion->kind == CRITERION_ANY_TEXT && criterion->count == 1 &&
             criterion->texts[0].len == LOOKALIKE_BYTES &&
-            filter_find_resident(filter, criterion->texts[0], making->arena, &filter->id.patient);
+            filter_find_resident(filter, criterion->texts[0], making->arena, &filter->id.patient) &&
+            may_seek_resident(filter);
     }
 }
 

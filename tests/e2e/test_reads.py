@@ -240,3 +240,12 @@ def test_a_whole_name_is_not_found_by_its_beginning_or_its_end(admin):
         assert found(admin, name=name) == [id_number(n)]
         assert found(admin, **{"name.contains": name}) == sorted(
             id_number(m) for m, other in enumerate(names) if name in other)
+
+
+def test_a_filter_on_an_id_number_reads_no_more_than_its_page(admin):
+    admin.create_all([visit(time=date(2024, 1, 1) + timedelta(n)) for n in range(50)])
+    page = admin.get("/v1/records", id_number=PATIENT, limit=2, explain="true").expect(200)
+    assert [row["time"] for row in page["records"]] == ["2024-02-19", "2024-02-18"]
+    assert page["plan"]["records_read"] <= 3
+    admin.create(visit(id_type="99", time="2024-06-01"))
+    assert len(admin.rows("/v1/records", id_number=PATIENT)) == 51
