@@ -6,6 +6,8 @@ install(TARGETS suifang)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs/ TYPE DOC)
 install(FILES suifang.conf suifang.service DESTINATION ${CMAKE_INSTALL_DOCDIR}/examples)
 install(FILES ${PROJECT_SOURCE_DIR}/LICENSE TYPE DOC RENAME copyright)
+# Chart.js is compiled in, so its licence goes along.
+install(FILES /usr/share/doc/libjs-chart.js/copyright TYPE DOC RENAME copyright.chart.js OPTIONAL)
 
 # The program writes these itself, from its command table.
 set(made ${CMAKE_CURRENT_BINARY_DIR})

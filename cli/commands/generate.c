@@ -145,7 +145,7 @@ static enum status run(struct invocation *invocation, struct error *err)
 
 const struct command generate_command = {
     .name = "generate",
-    .summary = "Print the records of invented patients, for demos and tests",
+    .summary = "print the records of invented patients, for demos and tests",
     .details =
         "Records come in order of time, about one visit a quarter for each patient. The same\n"
         "options on the same day give the same bytes; --until fixes the day. ID numbers are\n"
