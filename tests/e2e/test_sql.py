@@ -178,8 +178,9 @@ def test_a_clinic_is_answered_as_if_others_had_stored_nothing(loaded, admin, ser
             f"SELECT abs(-9223372036854775807 - (systolic = 199)) FROM {VISITS}",
             f"UPSERT INTO {VISITS} (id_number, hospital, time, diastolic) "
             f"VALUES ('{PATIENT}', '{OTHER_HOSPITAL}', '2024-03-05', 199)"]:
-        assert among_others.post("/v1/sql", {"sql": sql}).text \
-            == alone.post("/v1/sql", {"sql": sql}).text, sql
+        answers = [{**client.post("/v1/sql", {"sql": sql}).json, "request_id": None}
+                   for client in (among_others, alone)]
+        assert answers[0] == answers[1], sql
     ids = rows(loaded.client(), f"SELECT id FROM {VISITS} WHERE systolic = 199")
     assert rows(among_others, f"SELECT 1 FROM {VISITS} WHERE id IN (?, ?)", sum(ids, [])) == []
     [step] = table_steps(among_others, f"SELECT weight FROM {VISITS} WHERE systolic > 100")
