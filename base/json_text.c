@@ -57,20 +57,28 @@ void json_text_string(struct buffer *out, struct bytes text)
     out->len += (size_t)(at - start);
 }
 
-void json_text_decimal(struct buffer *out, int64_t scaled, unsigned decimals)
+/* Dividing 128 bits is slow, and only a sum needs it. */
+static unsigned take_last_digit(unsigned __int128 *number)
+{
+    unsigned __int128 tens = *number >> 64 ? *number / 10 : (uint64_t)*number / 10;
+    unsigned digit = (unsigned)(*number - tens * 10);
+    *number = tens;
+    return digit;
+}
+
+void json_text_decimal(struct buffer *out, __int128 scaled, unsigned decimals)
 {
     assert(decimals < 19);
-    uint64_t rest = scaled < 0 ? -(uint64_t)scaled : (uint64_t)scaled;
-    for (; decimals && rest % 10 == 0; decimals--)
-        rest /= 10;
-
-    uint8_t digits[24];
+    unsigned __int128 rest = scaled < 0 ? -(unsigned __int128)scaled : (unsigned __int128)scaled;
+    uint8_t digits[48];
     uint8_t *end = digits + sizeof digits;
     uint8_t *at = end;
-    for (unsigned place = 0; rest || place <= decimals; place++, rest /= 10) {
-        if (place && place == decimals)
+    for (unsigned place = 0; rest || place <= decimals; place++) {
+        unsigned digit = take_last_digit(&rest);
+        if (place == decimals && at < end)
             *--at = '.';
-        *--at = (uint8_t)('0' + rest % 10);
+        if (digit || at < end || place >= decimals)
+            *--at = (uint8_t)('0' + digit);
     }
     if (scaled < 0)
         *--at = '-';

@@ -7,5 +7,5 @@
 void json_text_string(struct buffer *out, struct bytes text);
 
 /* `scaled` ÷ 10^`decimals`, exactly and with no trailing zeros: (7050, 2) is 70.5. */
-void json_text_decimal(struct buffer *out, int64_t scaled, unsigned decimals);
+void json_text_decimal(struct buffer *out, __int128 scaled, unsigned decimals);
 #endif

@@ -104,30 +104,12 @@ static void write_group_value(const struct stats_plan *plan, const struct stats_
     }
 }
 
-/* As json_text_decimal, for a number that may not fit 64 bits. */
-static void write_wide(wide_sum scaled, unsigned decimals, struct buffer *out)
-{
-    if (scaled < 0)
-        buffer_add_byte(out, '-');
-    wide_sum rest = scaled < 0 ? -scaled : scaled;
-    for (; decimals && rest % 10 == 0; decimals--)
-        rest /= 10;
-    uint8_t digits[48];
-    size_t at = sizeof digits;
-    for (unsigned place = 0; rest || place <= decimals; place++, rest /= 10) {
-        if (place && place == decimals)
-            digits[--at] = '.';
-        digits[--at] = (uint8_t)('0' + (int)(rest % 10));
-    }
-    buffer_add(out, bytes_at(digits + at, sizeof digits - at));
-}
-
 /* Rounded half away from zero. */
 static void write_average(const struct summary *summary, unsigned decimals, struct buffer *out)
 {
     unsigned places = MAX(decimals, AVERAGE_DECIMALS);
     wide_sum twice = 2 * summary->sum * power_of_ten(places - decimals) / summary->count;
-    write_wide((twice + (twice < 0 ? -1 : 1)) / 2, places, out);
+    json_text_decimal(out, (twice + (twice < 0 ? -1 : 1)) / 2, places);
 }
 
 static int compare_tallies(const void *left, const void *right)
@@ -156,7 +138,7 @@ static void write_percentile(const struct summary *summary, unsigned per_mille, 
     wide_sum scaled = (wide_sum)low->value * 1000;
     if (position % 1000 && rank + 1 == low->count)
         scaled += ((wide_sum)low[1].value - low->value) * (position % 1000);
-    write_wide(scaled, decimals + PER_MILLE_DECIMALS, out);
+    json_text_decimal(out, scaled, decimals + PER_MILLE_DECIMALS);
     free(sorted);
 }
 
@@ -175,7 +157,7 @@ static void write_measure(const struct stats_plan *plan, const struct stats_meas
     else if (!summary->count)
         buffer_add_text(out, "null");
     else if (measure->kind == MEASURE_SUM)
-        write_wide(summary->sum, input->decimals, out);
+        json_text_decimal(out, summary->sum, input->decimals);
     else if (measure->kind == MEASURE_AVG)
         write_average(summary, input->decimals, out);
     else if (measure->kind == MEASURE_PERCENTILE)

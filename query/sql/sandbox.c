@@ -8,12 +8,13 @@
 
 #include "base/calendar.h"
 #include "base/words.h"
+#include "query/sql/functions.h"
 #include "query/sql/table.h"
 
 #define VFS_NAME "suifang"
 #define JULIAN_MS_AT_1970 INT64_C(210866760000000)
 
-enum { STEPS_BETWEEN_CHECKS = 2000 };
+enum { STEPS_BETWEEN_CHECKS = 2000, LARGE_VALUE_BYTES = 16 * KIB };
 
 static const char functions[] =
     "count sum total avg min max group_concat "
@@ -39,6 +40,9 @@ static atomic_size_t all_granted_mib;
 /* Memory is granted by the mebibyte, so that most allocations touch nothing shared. */
 static bool may_allocate(size_t size)
 {
+    /* SQLite counts no steps within a row, which may work on thousands of large values. */
+    if (size >= LARGE_VALUE_BYTES && running.session && !session_may_go_on(running.session))
+        return false;
     size_t needed_mib = (running.used_bytes + size) / MIB + 1;
     if (!running.session || needed_mib <= running.granted_mib)
         return true;
@@ -227,13 +231,9 @@ static bool restrict_connection(sqlite3 *connection)
         {SQLITE_DBCONFIG_ENABLE_QPSG, 1}, /* binding a value must not plan again */
     };
     static const int limits[][2] = {
-        {SQLITE_LIMIT_ATTACHED, 0},
-        {SQLITE_LIMIT_LENGTH, SQL_MAX_VALUE_BYTES},
-        {SQLITE_LIMIT_LIKE_PATTERN_LENGTH, 200},
-        {SQLITE_LIMIT_EXPR_DEPTH, 200},
-        {SQLITE_LIMIT_COMPOUND_SELECT, 100},
-        {SQLITE_LIMIT_COLUMN, 500},
-        {SQLITE_LIMIT_VDBE_OP, 1000000},
+        {SQLITE_LIMIT_ATTACHED, 0},       {SQLITE_LIMIT_LENGTH, SQL_MAX_VALUE_BYTES},
+        {SQLITE_LIMIT_EXPR_DEPTH, 200},   {SQLITE_LIMIT_COMPOUND_SELECT, 100},
+        {SQLITE_LIMIT_COLUMN, 500},       {SQLITE_LIMIT_VDBE_OP, 1000000},
         {SQLITE_LIMIT_WORKER_THREADS, 0},
     };
     static const char *kept_modules[] = {"json_each", "json_tree", NULL};
@@ -257,7 +257,8 @@ enum status sandbox_open(struct sql_session *session, struct error *err)
     running.used_bytes = 0;
     if (sqlite3_open_v2(":memory:", &session->connection,
                         SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, VFS_NAME) != SQLITE_OK ||
-        !restrict_connection(session->connection) || !sql_tables_register(session))
+        !restrict_connection(session->connection) || !sql_functions_register(session) ||
+        !sql_tables_register(session))
         return session_error(session, err);
     sqlite3_set_authorizer(session->connection, authorize, session);
     sqlite3_progress_handler(session->connection, STEPS_BETWEEN_CHECKS, must_stop, session);

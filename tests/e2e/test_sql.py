@@ -1,4 +1,5 @@
 """POST /v1/sql and `suifang sql`: values, plans, writes, scope and limits."""
+import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta, timezone
@@ -316,3 +317,26 @@ def test_a_join_on_an_id_number_finds_other_documents_that_bear_it(admin):
     assert rows(admin, join, [PATIENT]) == [[151]]
     admin.create(visit(id_type="99", systolic=153))
     assert rows(admin, join, [PATIENT]) == [[151], [153]]
+
+
+def test_text_searches_answer_as_sqlite_does(loaded):
+    texts = ["", "a", "aAab", "王建国王", "国王", "%a_", "!%a%", "*[a-b]", 121, 1, None]
+    calls = ("instr(a, b), replace(a, b, '建x'), trim(a, b), ltrim(a, b), rtrim(a, b), "
+             "a LIKE b, a LIKE b ESCAPE '!', a GLOB b")
+    sql = (f"WITH t(v) AS (VALUES {', '.join('(?)' for _ in texts)}) SELECT {calls} "
+           "FROM (SELECT x.v AS a, y.v AS b FROM t x, t y)")
+    expected = sqlite3.connect(":memory:").execute(sql, texts)
+    for row, other in zip(rows(loaded.client("admin"), sql, texts), expected, strict=True):
+        assert list(map(str, row)) == list(map(str, other))
+
+
+def test_work_on_large_values_keeps_to_the_deadline(loaded):
+    admin = loaded.client("admin")
+    large = {"text": "a" * 250_000, "part": "a" * 125_000 + "b"}
+    assert rows(admin, "SELECT instr(:text, :part), length(replace(:text, :part, ''))",
+                large) == [[0, 250_000]]
+    run(admin, "SELECT trim(:text, :part)", large, 413)
+    run(admin, "SELECT replace(:text, 'a', :part)", large, 413)
+    for call in f"?1 LIKE '%{'a' * 190}b'", f"?1 GLOB '*{'a' * 190}b'", "lower(upper(?1)) = ''":
+        run(admin, "SELECT " + ", ".join([" + ".join([f"({call})"] * 20)] * 200),
+            [large["text"]], 504, timeout_ms=100)
