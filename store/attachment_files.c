@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <openssl/evp.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -12,9 +13,22 @@
 #include "store/backup_file.h"
 
 #define NAMED BACKUP_FILES_FOLDER
-#define PENDING BACKUP_FILES_FOLDER "/.pending"
+#define PENDING BACKUP_FILES_FOLDER "/" ATTACHMENT_PENDING
 
 enum { NAME_DIGITS = 2 * ATTACHMENT_NAME_BYTES };
+
+/* Shared while a file gets its name or a doubt ends. */
+static pthread_rwlock_t naming = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+
+void attachment_files_hold(void)
+{
+    pthread_rwlock_wrlock(&naming);
+}
+
+void attachment_files_release(void)
+{
+    pthread_rwlock_unlock(&naming);
+}
 
 /* Owned. With a patient, it is a doubt's. */
 static char *path_of(const struct store *store, const char *folder,
@@ -89,9 +103,11 @@ enum status attachment_draft_publish(struct attachment_draft *draft,
         return err->status;
     char *from = path_of(draft->store, PENDING, &draft->name, NULL);
     char *to = path_of(draft->store, NAMED, &draft->name, NULL);
+    pthread_rwlock_rdlock(&naming);
     enum status st = link(from, to) == 0
                          ? file_sync_parent(to, err)
                          : error_from_errno(err, errno, "could not name the attachment's file");
+    pthread_rwlock_unlock(&naming);
     free(from);
     free(to);
     return st;
@@ -130,9 +146,11 @@ enum status attachment_file_settle(struct store *store, const struct attachment_
 {
     char *file = path_of(store, NAMED, name, NULL);
     char *doubt = path_of(store, PENDING, name, patient);
+    pthread_rwlock_rdlock(&naming);
     enum status st = wanted ? ST_OK : file_remove(file, err);
     if (st == ST_OK)
         st = file_remove(doubt, err);
+    pthread_rwlock_unlock(&naming);
     free(file);
     free(doubt);
     return st;
@@ -144,6 +162,13 @@ static bool read_doubt(struct bytes entry, struct attachment_name *name,
     return entry.len > NAME_DIGITS &&
            hex_decode(name->bytes, sizeof *name, bytes_at(entry.data, NAME_DIGITS)) &&
            hex_decode(patient->bytes, sizeof *patient, bytes_skip(entry, NAME_DIGITS + 1));
+}
+
+bool attachment_names_doubt(struct bytes entry)
+{
+    struct attachment_name name;
+    struct patient_key patient;
+    return read_doubt(entry, &name, &patient);
 }
 
 enum status attachment_files_sweep(struct store *store, const struct patient_key *only,

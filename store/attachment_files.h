@@ -14,6 +14,8 @@
 #include "store/sealed_file.h"
 #include "store/store.h"
 
+#define ATTACHMENT_PENDING ".pending"
+
 enum { ATTACHMENT_NAME_BYTES = 16, ATTACHMENT_DIGEST_BYTES = 32 };
 
 struct attachment_name {
@@ -55,6 +57,14 @@ MUST_CHECK enum status attachment_file_settle(struct store *store,
                                               const struct attachment_name *name,
                                               const struct patient_key *patient, bool wanted,
                                               struct error *err);
+
+/* Between these two no file gets a name and no doubt ends. So each file listed meanwhile has either
+ * a doubt, or a record in a snapshot taken meanwhile. */
+void attachment_files_hold(void);
+void attachment_files_release(void);
+
+/* Whether an entry of the pending folder is a doubt, and not a draft. */
+bool attachment_names_doubt(struct bytes entry);
 
 typedef enum status (*attachment_judge)(void *context, const struct attachment_name *name,
                                         const struct patient_key *patient, bool *wanted,

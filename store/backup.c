@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "store/attachment_files.h"
 #include "store/backup_file.h"
 #include "store/catalogue.h"
 #include "store/row.h"
@@ -21,7 +22,7 @@ static const char kind[] = "backup";
 struct backup {
     struct store *store;
     struct backup_file file;
-    struct buffer start; /* the header and the first frame, until they are taken */
+    struct buffer start; /* the header and the first frames, until they are taken */
     struct buffer content;
     int64_t made_ms;
 
@@ -72,6 +73,31 @@ static enum status list_files(struct backup *backup, struct error *err)
     return st;
 }
 
+static int is_doubt(const struct dirent *entry)
+{
+    return attachment_names_doubt(bytes_of(entry->d_name));
+}
+
+/* They go as empty files, so that the restored store removes each file that has no record. */
+static enum status put_doubts(struct backup *backup, struct error *err)
+{
+    char *folder =
+        mem_printf("%s/" BACKUP_FILES_FOLDER "/" ATTACHMENT_PENDING, backup->store->folder);
+    struct dirent **doubts = NULL;
+    int count = scandir(folder, &doubts, is_doubt, NULL);
+    enum status st = ST_OK;
+    if (count < 0 && errno != ENOENT)
+        st = error_from_errno(err, errno, "could not list the pending attachments");
+    for (int i = 0; i < count; i++) {
+        backup_file_put(&backup->file, FRAME_FILE, bytes_of(doubts[i]->d_name), &backup->start);
+        backup_file_put(&backup->file, FRAME_BYTES, BYTES_NONE, &backup->start);
+        free(doubts[i]);
+    }
+    free(doubts);
+    free(folder);
+    return st;
+}
+
 enum status backup_open(struct store *store, struct bytes passphrase, struct backup **backup,
                         struct error *err)
 {
@@ -79,14 +105,19 @@ enum status backup_open(struct store *store, struct bytes passphrase, struct bac
     *opened = (struct backup){.store = store, .fd = -1};
     backup_file_start(&opened->file, passphrase, &opened->start);
     opened->made_ms = clock_now_ms();
+    attachment_files_hold();
     enum status st = snapshot_open(store, &opened->snapshot, err);
+    if (st == ST_OK) {
+        describe_store(opened);
+        st = put_doubts(opened, err);
+    }
     if (st == ST_OK)
         st = list_files(opened, err);
+    attachment_files_release();
     if (st != ST_OK) {
         backup_close(opened);
         return st;
     }
-    describe_store(opened);
     *backup = opened;
     return ST_OK;
 }

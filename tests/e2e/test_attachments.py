@@ -196,6 +196,20 @@ def test_backup_restores_files_and_check_finds_their_damage(server, admin, suifa
     assert "missing" in suifang("check", status=1).stdout
 
 
+def test_a_backup_during_an_upload_restores_no_orphan(server, suifang, tmp_path, start_server):
+    admin = server.client()
+    stored = send(admin).expect(201)
+    [kept] = files(server)
+    unstored = "ab" * 16
+    (server.data / "attachments" / unstored).write_bytes(b"named, and not yet committed")
+    for name in kept.name, unstored:
+        (server.data / "attachments/.pending" / f"{name}-{stored['patient']}").touch()
+    secret = {"SUIFANG_PASSPHRASE": "a long enough passphrase"}
+    suifang("backup", tmp_path / "backup", env=secret)
+    Program(tmp_path / "copy")("restore", tmp_path / "backup", env=secret)
+    assert [path.name for path in files(start_server(data=tmp_path / "copy"))] == [kept.name]
+
+
 def pdf(*counts):
     """A PDF saved once for each count of pages, each time by appending to it."""
     text, previous = b"%PDF-1.4\n", b""
