@@ -143,6 +143,31 @@ enum status schema_check(const struct schema *schema, struct bytes file, struct 
     return st;
 }
 
+/* Takes the dataset. The caller holds `adding`. */
+static void install(struct schema *schema, struct dataset *dataset)
+{
+    schema->all = (struct dataset **)mem_grow((void *)schema->all, schema->count, &schema->capacity,
+                                              sizeof(struct dataset *));
+    schema->all[schema->count++] = dataset;
+    atomic_store(&schema->current[dataset->number], dataset);
+}
+
+enum status schema_restore(struct schema *schema, struct bytes file, struct error *err)
+{
+    struct dataset *dataset = NULL;
+    if (dataset_read(file, schema->common, &dataset, err) != ST_OK)
+        return err->status;
+    pthread_mutex_lock(&schema->adding);
+    const struct dataset *built_in = schema_find(schema, bytes_of(dataset->name));
+    if (built_in && built_in->number == dataset->number)
+        dataset_catch_up(&dataset, built_in, schema->common);
+    else if (built_in)
+        atomic_store(&schema->current[built_in->number], NULL);
+    install(schema, dataset);
+    pthread_mutex_unlock(&schema->adding);
+    return ST_OK;
+}
+
 enum status schema_add(struct schema *schema, struct bytes file, const struct dataset **added,
                        struct error *err)
 {
@@ -150,10 +175,7 @@ enum status schema_add(struct schema *schema, struct bytes file, const struct da
     pthread_mutex_lock(&schema->adding);
     enum status st = read_successor(schema, file, &dataset, err);
     if (st == ST_OK) {
-        schema->all = (struct dataset **)mem_grow((void *)schema->all, schema->count,
-                                                  &schema->capacity, sizeof(struct dataset *));
-        schema->all[schema->count++] = dataset;
-        atomic_store(&schema->current[dataset->number], dataset);
+        install(schema, dataset);
         if (added)
             *added = dataset;
     } else {

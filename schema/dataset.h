@@ -187,4 +187,9 @@ MUST_CHECK enum status schema_check(const struct schema *schema, struct bytes fi
 /* Adds a dataset, or replaces the one of that name. `added` may be NULL. */
 MUST_CHECK enum status schema_add(struct schema *schema, struct bytes file,
                                   const struct dataset **added, struct error *err);
+
+/* Adds a file that a store kept, perhaps under an earlier release. Its records were written by it,
+ * so it stands over a built-in item of its name, and gains only the fields that that item has
+ * since. */
+MUST_CHECK enum status schema_restore(struct schema *schema, struct bytes file, struct error *err);
 #endif

@@ -1,4 +1,6 @@
 /* Which changes to a dataset file leave stored records meaning what they meant. */
+#include <stdlib.h>
+
 #include "schema/dataset_file.h"
 
 static bool codes_are_kept(const struct code_table *old, const struct code_table *new)
@@ -58,4 +60,75 @@ enum status dataset_check_change(const struct dataset *old, const struct dataset
                                "the end of their lists.");
     }
     return ST_OK;
+}
+
+/* Owned, and free to change. */
+static json_t *tree_of(const struct dataset *dataset)
+{
+    struct arena arena = {0};
+    json_t *tree = NULL;
+    struct error impossible; /* it has been read once */
+    if (json_parse(dataset->source, &arena, &tree, &impossible) != ST_OK)
+        abort();
+    tree = json_deep_copy(tree);
+    arena_free(&arena);
+    return tree;
+}
+
+static void add_to_list(json_t *file, const char *list, json_t *entry)
+{
+    if (!json_object_get(file, list))
+        json_object_set_new(file, list, json_array());
+    json_array_append(json_object_get(file, list), entry);
+}
+
+static json_t *find_section(const json_t *file, const json_t *name)
+{
+    const json_t *sections = json_object_get(file, "sections");
+    for (size_t i = 0; i < json_array_size(sections); i++)
+        if (json_equal(json_object_get(json_array_get(sections, i), "name"), name))
+            return json_array_get(sections, i);
+    return NULL;
+}
+
+static bool try_field(struct dataset **dataset, json_t *field, const json_t *newer,
+                      const json_t *common)
+{
+    json_t *file = tree_of(*dataset);
+    add_to_list(file, "fields", field);
+    const json_t *section = json_object_get(field, "section");
+    if (!find_section(file, section) && find_section(newer, section))
+        add_to_list(file, "sections", find_section(newer, section));
+    json_t *tables = json_object();
+    json_object_update(tables, json_object_get(newer, "code_tables"));
+    json_object_update(tables, json_object_get(file, "code_tables"));
+    json_object_set_new(file, "code_tables", tables);
+
+    char *text = mem_checked(json_dumps(file, JSON_INDENT(2)));
+    struct dataset *grown = NULL;
+    struct error clash;
+    bool fits = dataset_read(bytes_of(text), common, &grown, &clash) == ST_OK;
+    if (fits) {
+        dataset_free(*dataset);
+        *dataset = grown;
+    }
+    free(text);
+    json_decref(file);
+    return fits;
+}
+
+void dataset_catch_up(struct dataset **dataset, const struct dataset *newer, const json_t *common)
+{
+    json_t *file = tree_of(newer);
+    const json_t *fields = json_object_get(file, "fields");
+    /* A field fits only after those that it is paired with. */
+    for (bool grew = true; grew;) {
+        grew = false;
+        for (size_t i = 0; i < json_array_size(fields); i++) {
+            json_t *field = json_array_get(fields, i);
+            if (!(*dataset)->fields[json_integer_value(json_object_get(field, "number"))])
+                grew |= try_field(dataset, field, file, common);
+        }
+    }
+    json_decref(file);
 }

@@ -30,6 +30,10 @@ void dataset_free(struct dataset *dataset);
 MUST_CHECK enum status dataset_check_change(const struct dataset *old, const struct dataset *new,
                                             struct error *err);
 
+/* Replaces `*dataset` with one that also has each field of `newer` whose number, name and headings
+ * are free. */
+void dataset_catch_up(struct dataset **dataset, const struct dataset *newer, const json_t *common);
+
 /* A field's keys, as one definition or several laid over each other give them. */
 struct field_keys {
     const char *use, *name, *zh, *en, *type, *element, *section, *unit, *codes, *syntax;

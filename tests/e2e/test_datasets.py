@@ -80,6 +80,7 @@ def test_changes_that_would_misread_records_are_refused(admin):
 def test_a_built_in_item_takes_another_field(server, admin, suifang):
     admin.create(visit(0))
     form = suifang("dataset", "show", "hypertension_followup").json
+    admin.put("/v1/datasets/hypertension_followup", extended(form, field("neck", 99))).expect(422)
     admin.put("/v1/datasets/hypertension_followup", extended(form, field("neck", 127))).expect(200)
     admin.create(visit(1, neck=41))
     server.restart()

@@ -111,12 +111,37 @@ static void test_description(void **state)
     buffer_free(&out);
 }
 
+/* The kept files were made when care_event had only its first field, and no item was bp_reading. */
+static void test_kept_files_outlive_a_release_that_adds_to_them(void **state)
+{
+    struct trial *trial = *state;
+    struct schema *schema = schema_open();
+    struct error err;
+    const char *files[] = {
+        "{`format`:1,`name`:`care_event`,`number`:3,`zh`:`事件`,`en`:`Event`,`fields`:["
+        "{`number`:16,`name`:`event`,`zh`:`事件`,`en`:`Event`,`type`:`code`,`codes`:`g`},"
+        "{`number`:127,`name`:`note`,`zh`:`己见`,`en`:`Ours`,`type`:`boolean`}],"
+        "`code_tables`:{`g`:[" SEVERE "]}}",
+        "{`format`:1,`name`:`bp_reading`,`number`:100,`zh`:`自有`,`en`:`Own`,`fields`:[" PEAK "}]}",
+    };
+    for (size_t i = 0; i < COUNT_OF(files); i++)
+        assert_ok(schema_restore(schema, trial_quoted(trial, files[i]), &err), &err);
+    const struct dataset *events = schema_find(schema, bytes_of("care_event"));
+    assert_int_equal(dataset_field(events, bytes_of("result"))->number, 17);
+    assert_int_equal(dataset_field(events, bytes_of("note"))->number, 127);
+    assert_int_equal(field_code_position(events->fields[16], "2"), 0);
+    assert_int_equal(schema_find(schema, bytes_of("bp_reading"))->number, 100);
+    assert_ok(schema_check(schema, events->source, &err), &err);
+    schema_close(schema);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_a_users_dataset_and_its_changes),
         cmocka_unit_test(test_every_label_and_alias_names_its_own_field),
         cmocka_unit_test(test_description),
+        cmocka_unit_test(test_kept_files_outlive_a_release_that_adds_to_them),
     };
     return cmocka_run_group_tests(tests, trial_new, trial_free);
 }
