@@ -23,7 +23,7 @@
 #define FHIR_WRITE_PARAMS WRITE_PARAMS " hospital " FHIR_PARAMS
 #define PAGE_PARAMS "limit offset cursor total labels"
 #define PERIOD_PARAMS "year month hospital "
-#define WORK_PARAMS "as_of hospital uncalled_days " PAGE_PARAMS
+#define WORK_PARAMS "format as_of hospital uncalled_days " PAGE_PARAMS
 
 /* Each row also has an operation in a file of openapi/. */
 const struct route routes[] = {
@@ -58,7 +58,7 @@ const struct route routes[] = {
     {GET, "/v1/reports/alerts", READERS, 0, WORK_PARAMS " rule", RUN_QUERY, alerts_get},
     {GET, "/v1/reports/{report}", READERS, 0, PERIOD_PARAMS "months format labels", RUN_QUERY,
      report_get},
-    {GET, "/v1/reports/{report}/patients", READERS, 0, PERIOD_PARAMS "number " PAGE_PARAMS,
+    {GET, "/v1/reports/{report}/patients", READERS, 0, PERIOD_PARAMS "number format " PAGE_PARAMS,
      RUN_QUERY, report_patients_get},
     {GET, "/v1/rules", READERS, 0, "", RUN_INLINE, rules_get},
     {PUT, "/v1/rules", ADMIN, DOCUMENT, "", RUN_WRITE, rules_put},

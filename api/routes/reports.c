@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "query/care/lists.h"
 #include "query/care/summary.h"
+#include "query/care/workbook.h"
 #include "store/hospitals.h"
 #include "store/survivors.h"
 
@@ -101,6 +102,15 @@ static const struct report_kind *find_report(const struct request *request, stru
     return NULL;
 }
 
+static enum status read_format(struct request *request, struct care_query *query,
+                               unsigned *as_workbook, struct error *err)
+{
+    enum status st = param_choice(request, "format", "json xlsx", as_workbook, err);
+    if (*as_workbook && query->language == LABELS_NONE)
+        query->language = LABELS_ZH;
+    return st;
+}
+
 enum status report_get(struct request *request, struct error *err)
 {
     const struct report_kind *kind = find_report(request, err);
@@ -108,17 +118,14 @@ enum status report_get(struct request *request, struct error *err)
     unsigned as_workbook = 0;
     json_t *report = NULL;
     if (!kind || read_report(request, kind, &query, err) != ST_OK ||
-        param_choice(request, "format", "json xlsx", &as_workbook, err) != ST_OK)
-        return err->status;
-    if (as_workbook && query.care.language == LABELS_NONE)
-        query.care.language = LABELS_ZH;
-    if (report_run(&query, &report, err) != ST_OK)
+        read_format(request, &query.care, &as_workbook, err) != ST_OK ||
+        report_run(&query, &report, err) != ST_OK)
         return err->status;
     if (!as_workbook)
         return response_json(request, report);
 
     struct spreadsheet *workbook = start_spreadsheet(request);
-    report_add_sheets(report, workbook, &request->arena);
+    workbook_add_report(workbook, report, &request->arena);
     const char *stem = arena_printf(&request->arena, "%s-%s", kind->name,
                                     json_string_value(json_object_get(report, "month")));
     enum status st = send_spreadsheet(request, workbook, stem, err);
@@ -129,9 +136,19 @@ enum status report_get(struct request *request, struct error *err)
 static enum status respond_list(struct request *request, struct list_query *query,
                                 struct error *err)
 {
-    if (param_page(request, &query->page, err) != ST_OK)
+    unsigned as_workbook = 0;
+    if (param_page(request, &query->page, err) != ST_OK ||
+        read_format(request, &query->report.care, &as_workbook, err) != ST_OK)
         return err->status;
-    return list_write_page(query, &request->response.body, err);
+    if (!as_workbook)
+        return list_write_page(query, &request->response.body, err);
+    if (param_text(request, "limit").data || query->page.offset || query->page.cursor.len)
+        return request_refuse(request, err, ST_BAD_REQUEST, "format",
+                              "a workbook holds the whole list, so it has no pages");
+    struct spreadsheet *workbook = start_spreadsheet(request);
+    if (list_add_sheets(query, workbook, &request->arena, err) != ST_OK)
+        return err->status;
+    return send_spreadsheet(request, workbook, "patients", err);
 }
 
 enum status report_patients_get(struct request *request, struct error *err)

@@ -100,8 +100,6 @@ static enum status run_report(struct invocation *invocation, struct error *err)
     if (behind && shows[position] != show_report)
         return command_misused(invocation, err, "--patients is for national, hearts and quality");
     void (*show)(const json_t *) = behind ? show_behind : shows[position];
-    if (path && show != show_report)
-        return command_misused(invocation, err, "--output saves a report, not a list of patients");
 
     struct call call = {0};
     call_path(&call, "/v1/reports");
@@ -158,7 +156,7 @@ const struct command report_command = {
             {"months", "N", "a series of so many months, up to that one", "months", false},
             {"hospital", "HOSPITAL", "only what counts there", "hospital", false},
             {"patients", "NUMBER", "list the patients behind that column", "number", false},
-            {"output", "FILE", .help = "save the report as an xlsx workbook"},
+            {"output", "FILE", .help = "save the report or the whole list as an xlsx workbook"},
             {"labels", "LANGUAGE", "zh or en (default: en; for a workbook, zh)", "labels", false},
             {"as-of", "DATE", "the day of a work list (default: today)", "as_of", false},
             {"rule", "RULE", "only critical, referral or revisit alerts", "rule", false},

@@ -6,6 +6,7 @@
 #include "query/care/shortlist.h"
 #include "query/care/summary.h"
 #include "query/care/wording.h"
+#include "query/care/workbook.h"
 #include "query/cursor.h"
 #include "query/grade.h"
 #include "schema/json.h"
@@ -188,6 +189,14 @@ static enum status write_patient(const struct listing *listing, const struct pat
     return st;
 }
 
+static json_t *wording_of_list(const struct listing *listing)
+{
+    const struct list_query *query = listing->query;
+    return wording_of(query->kind == LIST_BEHIND ? query->report.kind->name
+                                                 : kinds[query->kind].name,
+                      &listing->care->rules, listing->care->language);
+}
+
 static enum status write_page(const struct listing *listing, struct buffer *out, struct error *err)
 {
     const struct list_query *query = listing->query;
@@ -208,31 +217,58 @@ static enum status write_page(const struct listing *listing, struct buffer *out,
     buffer_add_text(out, ",\"as_of\":\"");
     calendar_write_date(out, listing->day);
     buffer_add_text(out, "\",\"rules\":");
-    json_t *rules =
-        wording_of(query->kind == LIST_BEHIND ? query->report.kind->name : kinds[query->kind].name,
-                   &listing->care->rules, listing->care->language);
+    json_t *rules = wording_of_list(listing);
     json_write(out, rules);
     json_decref(rules);
     buffer_add_byte(out, '}');
     return ST_OK;
 }
 
-enum status list_write_page(const struct list_query *query, struct buffer *out, struct error *err)
+/* Ranks the first `wanted`. Free the listing's page, even on failure. */
+static enum status start_listing(const struct list_query *query, size_t wanted,
+                                 struct listing *listing, struct error *err)
 {
-    /* One more than the page shows whether another follows. */
-    struct listing listing = {.query = query,
-                              .care = &query->report.care,
-                              .day = query->day,
-                              .page.wanted = query->page.offset + query->page.limit + 1};
-    if (query->page.cursor.len && read_cursor(&listing, err) != ST_OK)
+    *listing = (struct listing){
+        .query = query, .care = &query->report.care, .day = query->day, .page.wanted = wanted};
+    if (query->page.cursor.len && read_cursor(listing, err) != ST_OK)
         return err->status;
     if (query->kind == LIST_BEHIND) {
-        listing.period = report_period(&query->report, 0);
-        listing.day = listing.period.last_day;
+        listing->period = report_period(&query->report, 0);
+        listing->day = listing->period.last_day;
     }
-    enum status st = rank_all(&listing, err);
+    return rank_all(listing, err);
+}
+
+enum status list_write_page(const struct list_query *query, struct buffer *out, struct error *err)
+{
+    struct listing listing;
+    /* One more than the page shows whether another follows. */
+    enum status st =
+        start_listing(query, query->page.offset + query->page.limit + 1, &listing, err);
     if (st == ST_OK)
         st = write_page(&listing, out, err);
+    shortlist_free(&listing.page);
+    return st;
+}
+
+enum status list_add_sheets(const struct list_query *query, struct spreadsheet *workbook,
+                            struct arena *arena, struct error *err)
+{
+    struct listing listing;
+    enum status st = start_listing(query, SIZE_MAX / 2, &listing, err);
+    struct spreadsheet_table *table = workbook_add_patients(workbook, listing.care, arena);
+    struct buffer entry = {0};
+    for (size_t i = 0; st == ST_OK && i < listing.page.count; i++) {
+        entry.len = 0;
+        buffer_add_byte(&entry, '[');
+        st = write_patient(&listing, &listing.page.kept[i].patient, &entry, err);
+        if (st == ST_OK && entry.len > 1)
+            workbook_add_patient(table, bytes_skip(buffer_bytes(&entry), 1));
+    }
+    json_t *rules = wording_of_list(&listing);
+    workbook_add_rules(workbook, rules, arena);
+    json_decref(rules);
+    buffer_free(&entry);
     shortlist_free(&listing.page);
     return st;
 }

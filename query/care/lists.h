@@ -26,4 +26,9 @@ struct list_query {
 /* Appends the page as a JSON object. */
 MUST_CHECK enum status list_write_page(const struct list_query *query, struct buffer *out,
                                        struct error *err);
+
+/* Adds a sheet of the whole list, and one of its rules. Keep `arena` until the workbook is
+ * finished. */
+MUST_CHECK enum status list_add_sheets(const struct list_query *query, struct spreadsheet *workbook,
+                                       struct arena *arena, struct error *err);
 #endif

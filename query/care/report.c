@@ -7,6 +7,7 @@
 #include "query/care/counts.h"
 #include "query/care/wording.h"
 #include "schema/json.h"
+#include "store/catalogue.h"
 #include "store/hospitals.h"
 
 /* A tally's row has REPORT_MAX_NUMBERS counts for each period, the last period first. */
@@ -83,6 +84,7 @@ static enum status count_all(const struct report_query *query, size_t period_cou
 struct named_row {
     struct bytes hospital;
     const uint64_t *counts;
+    bool is_expected; /* it has a row even with nothing to count */
 };
 
 struct named_rows {
@@ -96,8 +98,30 @@ static int compare_rows(const void *a, const void *b)
                          ((const struct named_row *)b)->hospital);
 }
 
+/* Adds the registered hospitals that the caller may know of, to `expected` and to the tally. */
+static enum status expect_registered(const struct care_asker *asker, struct hospital_counts *tally,
+                                     struct map *expected, struct error *err)
+{
+    json_t *entries = NULL;
+    enum status st = catalogue_list(asker->db->store, HOSPITAL_KIND, &entries, err);
+    for (size_t i = 0; st == ST_OK && i < json_array_size(entries); i++) {
+        const json_t *entry = json_array_get(entries, i);
+        struct hospital hospital;
+        if (!json_object_get(entry, "code") && !json_object_get(entry, "name"))
+            continue;
+        st = hospitals_resolve(asker->db->store, json_bytes(json_object_get(entry, "text")),
+                               &hospital, err);
+        if (st == ST_OK && caller_owns(&asker->caller, &hospital.key)) {
+            counts_row(tally, &hospital.key);
+            map_add(expected, KEY_BYTES(&hospital.key), NULL);
+        }
+    }
+    json_decref(entries);
+    return st;
+}
+
 static enum status name_rows(const struct care_query *query, const struct hospital_counts *tally,
-                             struct named_rows *rows, struct error *err)
+                             const struct map *expected, struct named_rows *rows, struct error *err)
 {
     rows->items = mem_zeroed(tally->rows.count + 1, sizeof *rows->items);
     for (size_t i = 0; i < tally->rows.count; i++) {
@@ -106,6 +130,7 @@ static enum status name_rows(const struct care_query *query, const struct hospit
             continue;
         struct named_row *row = &rows->items[rows->count++];
         row->counts = tally->rows.entries[i].value;
+        row->is_expected = map_find(expected, KEY_BYTES(key));
         if (hospitals_text(query->asker.db->store, key, &row->hospital, err) != ST_OK)
             return err->status;
     }
@@ -154,7 +179,7 @@ static json_t *period_json(const struct report_query *query, const struct named_
             total[i] += counts[i];
             any |= counts[i];
         }
-        if (!any)
+        if (!any && !row->is_expected)
             continue;
         json_t *object = json_pack("{so}", "hospital", json_of_bytes(row->hospital));
         json_array_append_new(listed, with_numbers(object, kind, counts));
@@ -203,11 +228,16 @@ enum status report_run(const struct report_query *query, json_t **report, struct
     struct hospital_counts tally = counts_of_width(period_count * REPORT_MAX_NUMBERS);
     struct named_rows rows = {0};
     enum status st = count_all(query, period_count, &tally, err);
+    struct map expected = {.value_size = sizeof(bool)};
+    /* To have sent nothing is itself a reason for a flag. */
+    if (st == ST_OK && query->kind->flags)
+        st = expect_registered(&query->care.asker, &tally, &expected, err);
     if (st == ST_OK)
-        st = name_rows(&query->care, &tally, &rows, err);
+        st = name_rows(&query->care, &tally, &expected, &rows, err);
     if (st == ST_OK)
         *report = report_json(query, &rows);
     free(rows.items);
+    map_free(&expected);
     counts_free(&tally);
     return st;
 }

@@ -37,8 +37,4 @@ struct reach report_reach(const struct report_query *query, size_t months_back);
 /* `report` is the reply, owned by the caller. */
 MUST_CHECK enum status report_run(const struct report_query *query, json_t **report,
                                   struct error *err);
-
-/* Adds a sheet of that reply's rows and one of its rules. Keep `report` and `arena` until the
- * workbook is finished. */
-void report_add_sheets(const json_t *report, struct spreadsheet *workbook, struct arena *arena);
 #endif

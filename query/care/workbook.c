@@ -1,5 +1,6 @@
-/* A report as a workbook, laid out from its JSON so that the two cannot differ. */
-#include "query/care/report.h"
+#include "query/care/workbook.h"
+
+#include "query/care/wording.h"
 #include "schema/json.h"
 
 enum { MAX_COLUMNS = 2 * REPORT_MAX_NUMBERS + 3 };
@@ -77,23 +78,87 @@ static void add_figures(struct figures *figures, const json_t *report, struct sp
         add_period(figures, report);
 }
 
-void report_add_sheets(const json_t *report, struct spreadsheet *workbook, struct arena *arena)
+void workbook_add_report(struct spreadsheet *workbook, const json_t *report, struct arena *arena)
 {
     const json_t *rules = json_object_get(report, "rules");
-    const json_t *labels = json_object_get(rules, "labels");
     struct figures *figures = arena_zeroed(arena, 1, sizeof *figures);
-    figures->labels = labels;
+    figures->labels = json_object_get(rules, "labels");
     add_figures(figures, report, workbook);
+    workbook_add_rules(workbook, rules, arena);
+}
 
+static const char *kept_label(const json_t *labels, const char *name, struct arena *arena)
+{
+    return arena_text(arena, bytes_of(label(labels, name)));
+}
+
+void workbook_add_rules(struct spreadsheet *workbook, const json_t *rules, struct arena *arena)
+{
+    const json_t *labels = json_object_get(rules, "labels");
     struct spreadsheet_column *columns = arena_zeroed(arena, 2, sizeof *columns);
-    columns[0] = (struct spreadsheet_column){.heading = label(labels, "term"), .kind = CELL_TEXT};
-    columns[1] =
-        (struct spreadsheet_column){.heading = label(labels, "definition"), .kind = CELL_TEXT};
+    columns[0] = (struct spreadsheet_column){.heading = kept_label(labels, "term", arena),
+                                             .kind = CELL_TEXT};
+    columns[1] = (struct spreadsheet_column){.heading = kept_label(labels, "definition", arena),
+                                             .kind = CELL_TEXT};
     struct spreadsheet_table *table =
-        spreadsheet_add_table(workbook, label(labels, "rules"), columns, 2);
+        spreadsheet_add_table(workbook, kept_label(labels, "rules", arena), columns, 2);
     json_t *definitions = json_object_get(rules, "definitions");
     for (void *at = json_object_iter(definitions); at; at = json_object_iter_next(definitions, at))
         spreadsheet_add_row(
             table, (struct cell[]){text_cell(label(labels, json_object_iter_key(at))),
                                    text_cell(json_string_value(json_object_iter_value(at)))});
+}
+
+/* Members of a summary; a dot leads into an object. */
+static const char *const patient_members[] = {"name",
+                                              "sex",
+                                              "age",
+                                              "id_number",
+                                              "phone",
+                                              "address",
+                                              "hospital",
+                                              "status",
+                                              "last_visit",
+                                              "systolic",
+                                              "diastolic",
+                                              "grade",
+                                              "next_due",
+                                              "days_overdue",
+                                              "last_call.time",
+                                              "last_call.result",
+                                              "alert.rule",
+                                              "alert.check_by",
+                                              "patient"};
+
+struct spreadsheet_table *workbook_add_patients(struct spreadsheet *workbook,
+                                                const struct care_query *query, struct arena *arena)
+{
+    json_t *wording = wording_of("patients", &query->rules, query->language);
+    const json_t *labels = json_object_get(wording, "labels");
+    size_t count = COUNT_OF(patient_members);
+    struct spreadsheet_column *columns = arena_zeroed(arena, count, sizeof *columns);
+    for (size_t i = 0; i < count; i++)
+        columns[i].heading = kept_label(labels, patient_members[i], arena);
+    const char *name = kept_label(labels, "report", arena);
+    json_decref(wording);
+    return spreadsheet_add_table(workbook, name, columns, count);
+}
+
+void workbook_add_patient(struct spreadsheet_table *table, struct bytes summary)
+{
+    json_t *patient = mem_checked(json_loadb((const char *)summary.data, summary.len, 0, NULL));
+    struct cell cells[COUNT_OF(patient_members)] = {0};
+    for (size_t i = 0; i < COUNT_OF(cells); i++) {
+        const char *member = patient_members[i];
+        size_t len = strcspn(member, ".");
+        const json_t *value = json_object_getn(patient, member, len);
+        if (member[len])
+            value = json_object_get(value, member + len + 1);
+        if (json_is_string(value))
+            cells[i] = text_cell(json_string_value(value));
+        else if (json_is_number(value))
+            cells[i] = (struct cell){.kind = CELL_NUMBER, .number = json_number_value(value)};
+    }
+    spreadsheet_add_row(table, cells);
+    json_decref(patient);
 }

@@ -200,3 +200,24 @@ def test_the_commands_in_the_manual(tmp_path):
     assert done.returncode == 0, done.stderr
     assert "control_rate" in done.stdout and "mistyped at the desk" in done.stdout
     assert zipfile.is_zipfile(tmp_path / "hearts.xlsx")
+
+
+def test_a_registered_hospital_that_sent_nothing_is_silent(admin, clinic):
+    admin.create(visit())
+    admin.post("/v1/hospitals", {"code": OTHER_HOSPITAL, "name": "河东卫生院"}).expect(200)
+    report = admin.get("/v1/reports/quality", month="2024-03").expect(200)
+    assert [(row["hospital"], row["visits"], row["flags"]) for row in report["rows"]] == [
+        (HOSPITAL, 1, ["silent"]), (OTHER_HOSPITAL, 0, ["silent"])]
+    assert OTHER_HOSPITAL not in clinic.get("/v1/reports/quality", month="2024-03").text
+
+
+def test_a_whole_list_of_patients_is_a_workbook(admin, analyst):
+    admin.create_all([visit(id_number(n), phone=f"138000000{n:02}", systolic=185)
+                      for n in range(30)])
+    for name, params in [("overdue", {}), ("alerts", {}),
+                         ("national/patients", {"year": 2024, "number": "uncontrolled"})]:
+        for client, phones in (admin, 30), (analyst, 0):
+            reply = client.get(f"/v1/reports/{name}", format="xlsx", **params)
+            sheet = zipfile.ZipFile(io.BytesIO(reply.body)).read("xl/worksheets/sheet1.xml")
+            assert (sheet.count(b"<row "), sheet.count(b">138000000")) == (31, phones)
+    admin.get("/v1/reports/overdue", format="xlsx", limit=5).expect(400)
