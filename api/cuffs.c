@@ -149,10 +149,12 @@ static bool find_user(struct draft *draft, struct rules *rules)
     }
     if (draft->user == BLUETOOTH_UNKNOWN_USER)
         return refuse(draft, "user", "unknown_user", "the cuff does not know who was measured");
-    return refuse(draft, "user", "unbound_user",
-                  arena_printf(&draft->request->arena,
-                               "%d has no patient in this token; make one whose users include it",
-                               draft->user));
+    return refuse(
+        draft, "user", "unbound_user",
+        arena_printf(&draft->request->arena,
+                     "%d has no patient in this token, and may be someone else who uses the cuff; "
+                     "ask for a token made with --user %d=PATIENT",
+                     draft->user, draft->user));
 }
 
 static bool has_same_values(const struct record *record, const struct record *other)

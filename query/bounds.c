@@ -1,5 +1,6 @@
 #include "query/bounds.h"
 
+#include "store/survivors.h"
 #include <stdlib.h>
 
 /* Guesses at how many different values a column has. */
@@ -193,8 +194,10 @@ void bounds_of_index(const struct filter *filter, const struct selection *select
         struct narrowing narrowing = {.vault = filter->vault, .by = by, .arena = arena};
         bounds->criteria |=
             narrow(column, &narrowing, selection->criteria, selection->criterion_count);
-        /* An entry has its record's own spelling, where a list of patients asks about any. */
-        if (filter->order != SCAN_PATIENTS)
+        /* An entry has its record's own spelling, where a list of patients asks about any, and
+         * a survivor's records all answer to each of the patient's documents. */
+        if (filter->order != SCAN_PATIENTS && (by->column.field->number > FIELD_ID_NUMBER ||
+                                               !survivors_may_include(filter->db->survivors, NULL)))
             bounds->on_identity |=
                 narrow(column, &narrowing, filter->on_identity, filter->identity_count);
         column->values = guess_values(column, by);

@@ -16,7 +16,7 @@ struct making {
     struct error *err;
 };
 
-static struct rules filter_rules(const struct filter *filter)
+struct rules filter_rules(const struct filter *filter)
 {
     return (struct rules){.schema = filter->db->schema,
                           .utc_offset_minutes = filter->utc_offset_minutes,

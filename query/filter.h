@@ -61,6 +61,9 @@ struct filter {
 MUST_CHECK enum status filter_make(struct database *db, const struct scan_query *query,
                                    struct arena *arena, struct filter *filter, struct error *err);
 
+/* How its values are read. */
+struct rules filter_rules(const struct filter *filter);
+
 /* False unless `number` is a resident's. Gives whoever has that resident's records now. */
 bool filter_find_resident(const struct filter *filter, struct bytes number, struct arena *arena,
                           struct patient_key *patient);

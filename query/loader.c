@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "index/walk.h"
 #include "store/hospitals.h"
+#include "store/survivors.h"
 
 #define NO_SPELLING SIZE_MAX
 
@@ -13,7 +14,7 @@ void loader_start(struct loader *loader, const struct filter *filter)
     loader->filter = filter;
     loader->tally = (struct tally){0};
     loader->failure.status = ST_OK;
-    loader->has_patient = loader->is_shared = false;
+    loader->has_patient = loader->is_shared = loader->has_document = false;
     loader->patient_arena = loader->scratch = (struct arena){0};
     loader->hospital = (struct hospital_key){0};
     loader->steps = 0;
@@ -55,8 +56,7 @@ static bool sees_spelling(const struct loader *loader, size_t spelling)
     return spelling_is_visible(&loader->patient.spellings[spelling], &loader->filter->caller);
 }
 
-/* Adds the spelling's fields to `identity`, over any that are there. */
-static bool open_spelling(struct loader *loader, size_t spelling, struct record *identity)
+static bool decode_spelling(struct loader *loader, size_t spelling, struct record *identity)
 {
     struct bytes encoded;
     return patient_identity(loader->filter->vault, &loader->patient, spelling,
@@ -65,11 +65,63 @@ static bool open_spelling(struct loader *loader, size_t spelling, struct record 
             damaged(loader, "a patient's identity is malformed"));
 }
 
+/* Any ID number of a survivor's names them all, with the type and issuer that go with it. */
+static uint32_t try_document(struct loader *loader, const struct record *identity)
+{
+    const struct filter *filter = loader->filter;
+    uint32_t passed = 0;
+    bool is_named = false;
+    for (size_t i = 0; i < filter->identity_count; i++) {
+        const struct criterion *criterion = &filter->on_identity[i];
+        if (criterion->kind != CRITERION_ANY_TEXT ||
+            criterion->column.field->number > FIELD_ID_NUMBER ||
+            !criterion_passes(criterion, identity, &loader->patient_arena))
+            continue;
+        passed |= (uint32_t)1 << i;
+        is_named |= column_is(&criterion->column, FIELD_ID_NUMBER);
+    }
+    return is_named ? passed : 0;
+}
+
+/* A clinic that knows the patient only by a merged identity is not shown the survivor's. */
+static void read_documents(struct loader *loader)
+{
+    for (size_t i = 0; i < loader->patient.spelling_count; i++) {
+        struct record identity;
+        struct patient_key key;
+        record_start(&identity, NULL);
+        if (!sees_spelling(loader, i) || !decode_spelling(loader, i, &identity))
+            continue;
+        loader->document_passes |= try_document(loader, &identity);
+        patient_key_of(loader->filter->vault, &identity, &key);
+        if (!loader->has_document && patient_key_equal(&key, &loader->patient.key)) {
+            loader->document = identity;
+            loader->has_document = true;
+        }
+    }
+}
+
+/* Adds the spelling's fields to `identity`, over any that are there. */
+static bool open_spelling(struct loader *loader, size_t spelling, struct record *identity)
+{
+    if (!decode_spelling(loader, spelling, identity))
+        return false;
+    for (unsigned field = FIELD_ID_TYPE; loader->has_document && field <= FIELD_ID_NUMBER;
+         field++) {
+        field_set_remove(&identity->present, field);
+        if (record_has(&loader->document, field)) {
+            field_set_add(&identity->present, field);
+            identity->values[field] = loader->document.values[field];
+        }
+    }
+    return true;
+}
+
 /* A bit for each condition on the identity that the spelling passes. */
 static uint32_t try_spelling(struct loader *loader, size_t spelling, struct record *identity)
 {
     const struct filter *filter = loader->filter;
-    uint32_t passed = 0;
+    uint32_t passed = loader->document_passes;
     record_start(identity, NULL);
     if (spelling != NO_SPELLING && !open_spelling(loader, spelling, identity))
         return 0;
@@ -161,6 +213,11 @@ bool loader_take_patient(struct loader *loader, struct view *view)
     loader->identity_spelling = NO_SPELLING;
     loader->identity_passes = false;
     loader->patient_passes = !loader->patient.state && loader->patient.spelling_count;
+    loader->has_document = false;
+    loader->document_passes = 0;
+    if (loader->patient_passes && loader->patient.spelling_count > 1 &&
+        survivors_may_include(filter->db->survivors, &loader->patient.key))
+        read_documents(loader);
     if (loader->patient_passes && filter->identity_count)
         loader->patient_passes = filter->order == SCAN_PATIENTS ? gather_spellings(loader)
                                                                 : some_spelling_passes(loader);
@@ -276,8 +333,11 @@ static bool finish_row(struct loader *loader, const struct selection *selection,
     if (needs->age && record_has(record, FIELD_BIRTH_DATE)) {
         int32_t day =
             calendar_local_day(record->values[FIELD_TIME].number, filter->utc_offset_minutes);
-        record_set_number(record, FIELD_AGE,
-                          calendar_age((int32_t)record->values[FIELD_BIRTH_DATE].number, day));
+        int32_t birth_day = (int32_t)record->values[FIELD_BIRTH_DATE].number;
+        /* The day on which daily readings' age changed would be the birthday. */
+        if (filter->caller.role == ROLE_ANALYST)
+            day = MAX(birth_day, day + 1 - calendar_date(day).day);
+        record_set_number(record, FIELD_AGE, calendar_age(birth_day, day));
     }
     if (filter->caller.role == ROLE_ANALYST) {
         record->present.words[0] &= selection->dataset->anonymous.words[0] | (uint64_t)1
@@ -325,6 +385,24 @@ bool loader_take_row(struct loader *loader, const struct selection *selection,
     loader->tally.records++;
     loader->tally.shared |= loader->is_shared && !caller_owns(&filter->caller, &key->hospital);
     return load_row(loader, selection, key, value, &selection->needs[stage]);
+}
+
+void loader_follow_document(struct loader *loader)
+{
+    struct record *record = &loader->row.record;
+    if (!record_has(record, FIELD_ID_NUMBER) || !loader->has_document)
+        return;
+    struct rules rules = filter_rules(loader->filter);
+    struct record resident;
+    struct error not_resident;
+    struct patient_key key;
+    if (normalise_resident_id(&rules, record_text(record, FIELD_ID_NUMBER), &loader->scratch,
+                              &resident, &not_resident) != ST_OK)
+        return;
+    patient_key_of(loader->filter->vault, &resident, &key);
+    if (patient_key_equal(&key, &loader->row.key.patient))
+        for (unsigned field = FIELD_SEX; field <= FIELD_BIRTH_DATE; field++)
+            record_set_number(record, field, resident.values[field].number);
 }
 
 bool loader_take_card(struct loader *loader, const struct rowkey *key)

@@ -34,6 +34,11 @@ struct loader {
     struct record identity;
     size_t identity_spelling; /* that `identity` holds */
     bool identity_passes;
+    /* Of a survivor: the identity document that every row shows, and a bit for each condition that
+     * one of the patient's documents meets for all rows. */
+    bool has_document;
+    struct record document;
+    uint32_t document_passes;
     struct hospital_key hospital;
     struct bytes hospital_text;
     uint32_t steps;
@@ -58,6 +63,9 @@ static inline bool loader_admits(const struct loader *loader, const struct rowke
 /* Loads a row of the current patient, whose key has passed filter_key. */
 bool loader_take_row(struct loader *loader, const struct selection *selection,
                      const struct rowkey *key, struct bytes value, enum stage stage);
+
+/* Gives a survivor's row the sex and birth date of the resident number that it shows, if any. */
+void loader_follow_document(struct loader *loader);
 
 /* Loads the current patient's card in place of a row, if the caller sees one. */
 bool loader_take_card(struct loader *loader, const struct rowkey *key);

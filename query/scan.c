@@ -380,6 +380,14 @@ enum status scan_next(struct scan *scan, const struct scan_row **row, struct err
     return st;
 }
 
+enum status scan_next_importable(struct scan *scan, const struct scan_row **row, struct error *err)
+{
+    enum status st = scan_next(scan, row, err);
+    if (*row)
+        loader_follow_document(&scan->loader);
+    return st;
+}
+
 enum status scan_skip(struct scan *scan, uint64_t count, struct error *err)
 {
     enum status st = ST_OK;

@@ -12,7 +12,8 @@ struct survivors {
     struct store *store;
     pthread_mutex_t changing; /* held across the write, which readers never wait for */
     pthread_rwlock_t lock;
-    struct map into; /* patient key -> patient key, which is its own once it has been parted */
+    struct map into;  /* patient key -> patient key, which is its own once it has been parted */
+    struct map hosts; /* the keys of those who were merged into */
     atomic_bool any;
 };
 
@@ -21,6 +22,7 @@ static void remember(struct survivors *survivors, const struct patient_key *pati
 {
     pthread_rwlock_wrlock(&survivors->lock);
     *(struct patient_key *)map_add(&survivors->into, KEY_BYTES(patient), NULL) = *into;
+    map_add(&survivors->hosts, KEY_BYTES(into), NULL);
     survivors->any = true;
     pthread_rwlock_unlock(&survivors->lock);
 }
@@ -33,6 +35,7 @@ enum status survivors_open(struct store *store, struct survivors **survivors, st
     **survivors = (struct survivors){.store = store,
                                      .changing = PTHREAD_MUTEX_INITIALIZER,
                                      .lock = PTHREAD_RWLOCK_INITIALIZER,
+                                     .hosts.value_size = sizeof(bool),
                                      .into.value_size = sizeof(struct patient_key)};
     for (size_t i = 0; st == ST_OK && i < json_array_size(documents); i++) {
         struct patient_key patient;
@@ -53,9 +56,21 @@ enum status survivors_open(struct store *store, struct survivors **survivors, st
 
 void survivors_free(struct survivors *survivors)
 {
-    if (survivors)
-        map_free(&survivors->into);
+    if (!survivors)
+        return;
+    map_free(&survivors->into);
+    map_free(&survivors->hosts);
     free(survivors);
+}
+
+bool survivors_may_include(struct survivors *survivors, const struct patient_key *patient)
+{
+    if (!patient || !survivors->any)
+        return survivors->any;
+    pthread_rwlock_rdlock(&survivors->lock);
+    bool found = map_find(&survivors->hosts, KEY_BYTES(patient));
+    pthread_rwlock_unlock(&survivors->lock);
+    return found;
 }
 
 bool survivors_resolve(struct survivors *survivors, struct patient_key *patient)

@@ -20,6 +20,9 @@ void survivors_free(struct survivors *survivors);
 /* Replaces a merged identity with its survivor, and returns whether it did. */
 bool survivors_resolve(struct survivors *survivors, struct patient_key *patient);
 
+/* False if no identity is merged into that patient or, with NULL, into any. */
+bool survivors_may_include(struct survivors *survivors, const struct patient_key *patient);
+
 /* For a job, which must see the merges before it: follows them from `*patient` to the survivor, or
  * until it comes to `stop`, which may be NULL. */
 MUST_CHECK enum status survivors_follow_in(struct txn *txn, struct patient_key *patient,

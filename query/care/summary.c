@@ -5,7 +5,6 @@
 #include "query/grade.h"
 #include "schema/render.h"
 #include "store/hospitals.h"
-#include "store/patient.h"
 
 #define ANONYMOUS_FIELDS TIMELINE_ALL_FIELDS ",sex"
 #define NAMED_FIELDS \
@@ -43,33 +42,16 @@ static void state(struct summary *summary, struct stated *stated, const struct r
     buffer_add(&stated->member, text);
 }
 
-/* Records that came under a merged identity show its number, and the summary the survivor's. */
-static void note_document(struct summary *summary, const struct record *record, int64_t time_ms)
-{
-    if (!record_has(record, FIELD_ID_NUMBER) ||
-        (summary->has_own_document && time_ms < summary->identity[FIELD_ID_NUMBER].time_ms))
-        return;
-    struct patient_key key;
-    patient_key_of(store_vault(summary->timeline.store), record, &key);
-    bool is_own = patient_key_equal(&key, &summary->query.patient);
-    if (summary->has_own_document && !is_own)
-        return;
-    if (!summary->has_own_document && is_own)
-        summary->identity[FIELD_ID_NUMBER].member.len = 0;
-    summary->has_own_document = is_own;
-    struct field_set fields = {0};
-    for (unsigned field = FIELD_ID_TYPE; field <= FIELD_ID_NUMBER; field++)
-        field_set_add(&fields, field);
-    state(summary, &summary->identity[FIELD_ID_NUMBER], record, fields, time_ms);
-}
-
 static void note_identity(struct summary *summary, const struct record *record, int64_t time_ms)
 {
-    note_document(summary, record, time_ms);
     for (size_t i = 0; i < COUNT_OF(identity_fields); i++) {
         struct field_set fields = {0};
         field_set_add(&fields, identity_fields[i]);
-        if (identity_fields[i] != FIELD_ID_NUMBER && record_has(record, identity_fields[i]))
+        if (identity_fields[i] == FIELD_ID_NUMBER) {
+            field_set_add(&fields, FIELD_ID_TYPE);
+            field_set_add(&fields, FIELD_ID_ISSUER);
+        }
+        if (record_has(record, identity_fields[i]))
             state(summary, &summary->identity[identity_fields[i]], record, fields, time_ms);
     }
 }

@@ -21,7 +21,6 @@ struct summary {
     bool found; /* the caller may read a record of the patient's */
     struct timeline timeline;
     struct stated identity[FIELD_SEX + 1];
-    bool has_own_document;
     struct stated call;
     struct buffer scratch;
 };

@@ -99,7 +99,8 @@ def test_each_user_of_a_shared_cuff_is_its_own_patient(server, admin, device):
         token["users"][user] for user in "022"]
     for user, refusal in (None, "no_user"), (1, "unbound_user"), (255, "unknown_user"):
         assert code(send(cuff, packet(user=user))) == refusal
-    assert code(send(device, packet(user=2))) == "unbound_user"
+    refused = send(device, packet(user=2))
+    assert code(refused) == "unbound_user" and "--user 2=PATIENT" in refused.text
     assert code(cuff.post(ROUTE, {"hex": packet(user=0).hex(), "user": 2})) == "user_differs"
     cuff.post(ROUTE, {**reading(PATIENT), "user": 2}).expect(403)
     cuff.post("/v1/records", reading(PATIENT)).expect(403)

@@ -1,6 +1,6 @@
 """Merging two identities of one person, and parting them."""
 import pytest
-from support import OTHER_HOSPITAL, PATIENT, csv_of, id_number, reading, visit
+from support import OTHER_HOSPITAL, PATIENT, Program, csv_of, id_number, reading, visit
 from support.importing import import_rows, undo
 
 OLD = id_number(7)
@@ -144,3 +144,24 @@ def test_a_name_undone_during_a_merge_stays_gone_after_it(admin, suifang, surviv
     assert times(admin, OLD) == ["2024-09-01", "2024-02-02", "2024-01-10"]
     assert "错名" not in str(admin.history(OLD))
     suifang("check")
+
+
+def test_a_survivor_is_one_patient_to_filters_sql_and_exports(admin, clinic, suifang, tmp_path):
+    local = {"id_type": "99", "id_number": "A-7", "birth_date": "1950-01-01"}
+    admin.create_all([visit(hospital=OTHER_HOSPITAL), *OLD_RECORDS])
+    handle = admin.create({**visit(time="2023-05-05"), **local})["patient"]
+    merge(admin).expect(200)
+    merge(admin, handle).expect(200)
+    count = "SELECT count(*) FROM hypertension_followup WHERE id_number = ?"
+    for statement in "SELECT 1", "CREATE INDEX by_id ON hypertension_followup(id_number)":
+        admin.post("/v1/sql", {"sql": statement}).expect(200)
+        for number in PATIENT, OLD, "A-7":
+            found = admin.rows("/v1/records", id_number=number)
+            assert [record["id_number"] for record in found] == [PATIENT] * 4
+        assert admin.post("/v1/sql", {"sql": count, "params": [PATIENT]}).json["rows"] == [[4]]
+    assert clinic.rows("/v1/records", id_number=PATIENT) == []
+    assert [r["id_number"] for r in clinic.rows("/v1/records", id_number=OLD)] == [OLD, "A-7"]
+    for form in "ndjson", "csv":
+        copy = Program(tmp_path / form)
+        copy("import", "-", stdin=suifang("export", "--format", form).output)
+        assert [record["id_number"] for record in copy("export").ndjson] == [PATIENT] * 4

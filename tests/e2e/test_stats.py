@@ -102,7 +102,7 @@ def test_answers_match_plain_tables(admin, clinic, analyst):
             admin.post("/v1/sql", {"sql": f"CREATE {index}"}).expect(200)
         reference.change_some(15)
         for client, hospital in [(admin, None), (analyst, None), (clinic, HOSPITAL)]:
-            tables = reference.tables(hospital)
+            tables = reference.tables(hospital, age_by_month=client is analyst)
             for _ in range(10):
                 compare(client, tables, random)
 
@@ -177,3 +177,13 @@ def test_a_faulty_question_is_explained(loaded, params, said):
     reply = loaded.client().get("/v1/stats", params=params)
     reply.expect(400)
     assert said in reply.text
+
+
+def test_daily_readings_show_an_analyst_no_birthday(admin, analyst):
+    admin.create_all([{"item": "bp_reading", "id_number": "110199195603120016", "systolic": 130,
+                       "hospital": "470100018", "time": f"2024-{day}"}
+                      for day in ("03-11", "03-12", "03-31", "04-01")])
+    for client, birthday in (admin, "2024-03-12"), (analyst, "2024-04-01"):
+        rows = client.get("/v1/stats", group_by="age", measures="min(time)").expect(200)["rows"]
+        assert [(row["age"], row["min(time)"][:10]) for row in rows] == [
+            (67, "2024-03-11"), (68, birthday)]

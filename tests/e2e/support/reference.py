@@ -70,13 +70,14 @@ def local_time(record):
     return f"{moment:%Y-%m-%d %H:%M:%S}".removesuffix(" 00:00:00")
 
 
-def as_row(record, stored):
+def as_row(record, stored, age_by_month):
     number, time = record["id_number"], local_time(record)
     born = f"{number[6:10]}-{number[10:12]}-{number[12:14]}"
+    age_day = f"{time[5:7]}-01" if age_by_month else time[5:10]
     lists = {name: json.dumps(value, ensure_ascii=False, separators=(",", ":"))
              for name, value in record.items() if isinstance(value, list)}
     return {**record, **lists, "time": time, "birth_date": born, "sex": "21"[int(number[16]) % 2],
-            "age": int(time[:4]) - int(born[:4]) - (time[5:10] < born[5:]),
+            "age": int(time[:4]) - int(born[:4]) - (age_day < born[5:]),
             **{name: stored[name] for name in ("id", "patient", "version")}}
 
 
@@ -109,13 +110,13 @@ class Reference:
             if reply.expect(200)["status"] == "corrected":
                 self.stored[at] = record, reply.json
 
-    def tables(self, hospital=None):
+    def tables(self, hospital=None, age_by_month=False):
         """A SQLite connection that holds the current records, of one hospital or of all."""
         connection = sqlite3.connect(":memory:")
         connection.executescript(TABLES)
         for record, stored in self.stored:
             if hospital in (None, record["hospital"]):
-                row = as_row(record, stored)
+                row = as_row(record, stored, age_by_month)
                 connection.execute(f"INSERT INTO {record['item']} ({', '.join(row)}) "
                                    f"VALUES ({', '.join('?' * len(row))})", list(row.values()))
         return connection
