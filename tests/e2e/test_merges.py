@@ -161,7 +161,14 @@ def test_a_survivor_is_one_patient_to_filters_sql_and_exports(admin, clinic, sui
         assert admin.post("/v1/sql", {"sql": count, "params": [PATIENT]}).json["rows"] == [[4]]
     assert clinic.rows("/v1/records", id_number=PATIENT) == []
     assert [r["id_number"] for r in clinic.rows("/v1/records", id_number=OLD)] == [OLD, "A-7"]
+    [entry] = admin.get("/fhir/Patient", identifier=OLD).expect(200)["entry"]
+    assert entry["resource"]["birthDate"] == "1956-03-12"
+    path = f"/v1/records/{found[0]['id']}"
+    admin.put(path, {**admin.get(path).json, "systolic": 161}, headers={"If-Match": '"1"'},
+              reason="misread").expect(200)
     for form in "ndjson", "csv":
         copy = Program(tmp_path / form)
         copy("import", "-", stdin=suifang("export", "--format", form).output)
         assert [record["id_number"] for record in copy("export").ndjson] == [PATIENT] * 4
+    unmerge(admin).expect(200)
+    assert [record["id_number"] for record in admin.history(OLD)] == [OLD] * 2
