@@ -197,7 +197,7 @@ json_t *job_progress_json(const struct job *job)
     uint64_t total = progress->total;
     uint64_t done = progress->done;
     int64_t elapsed_ms = (clock_steady_us() - progress->started_us) / 1000;
-    return json_pack("{sssIsIsIsf}", "phase", phases[progress->phase], "done",
+    return json_pack("{sssIsIsIsf}", "phase", phases[atomic_load(&progress->phase)], "done",
                      (json_int_t)MIN(done, total), "total", (json_int_t)total, "rows",
                      (json_int_t)progress->rows, "seconds", (double)elapsed_ms / 1000);
 }
