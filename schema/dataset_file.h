@@ -41,7 +41,7 @@ struct field_keys {
     int number, decimals, length;
     int required, sealed, identifying, zero_is_missing, one_means_no, not_before_time;
     double min, max;
-    json_t *aliases, *weak_aliases, *usage_aliases, *units, *words, *members;
+    json_t *aliases, *joint_aliases, *weak_aliases, *usage_aliases, *units, *words, *members;
 };
 
 /* `overlay` may be NULL. Fills in all of `field` but its links to other fields. */

@@ -169,20 +169,20 @@ static enum status unpack(const struct dataset_reader *reader, const json_t *def
                           struct field_keys *k)
 {
     json_error_t problem;
-    if (json_unpack_ex((json_t *)definition, &problem, JSON_STRICT,
-                       "{s?s s?s s?s s?s s?s s?s s?s s?s s?s s?s s?s s?s s?s s?s s?s"
-                       " s?i s?i s?i s?b s?b s?b s?b s?b s?b s?F s?F s?o s?o s?o s?o s?o s?o}",
-                       "use", &k->use, "name", &k->name, "zh", &k->zh, "en", &k->en, "type",
-                       &k->type, "element", &k->element, "section", &k->section, "unit", &k->unit,
-                       "codes", &k->codes, "syntax", &k->syntax, "small_unit", &k->small_unit,
-                       "mistaken_unit", &k->mistaken_unit, "pair", &k->pair, "followed_by",
-                       &k->followed_by, "exceeds", &k->exceeds, "number", &k->number, "decimals",
-                       &k->decimals, "length", &k->length, "required", &k->required, "sealed",
-                       &k->sealed, "identifying", &k->identifying, "zero_is_missing",
-                       &k->zero_is_missing, "one_means_no", &k->one_means_no, "not_before_time",
-                       &k->not_before_time, "min", &k->min, "max", &k->max, "aliases", &k->aliases,
-                       "weak_aliases", &k->weak_aliases, "usage_aliases", &k->usage_aliases,
-                       "units", &k->units, "words", &k->words, "members", &k->members))
+    if (json_unpack_ex(
+            (json_t *)definition, &problem, JSON_STRICT,
+            "{s?s s?s s?s s?s s?s s?s s?s s?s s?s s?s s?s s?s s?s s?s s?s"
+            " s?i s?i s?i s?b s?b s?b s?b s?b s?b s?F s?F s?o s?o s?o s?o s?o s?o s?o}",
+            "use", &k->use, "name", &k->name, "zh", &k->zh, "en", &k->en, "type", &k->type,
+            "element", &k->element, "section", &k->section, "unit", &k->unit, "codes", &k->codes,
+            "syntax", &k->syntax, "small_unit", &k->small_unit, "mistaken_unit", &k->mistaken_unit,
+            "pair", &k->pair, "followed_by", &k->followed_by, "exceeds", &k->exceeds, "number",
+            &k->number, "decimals", &k->decimals, "length", &k->length, "required", &k->required,
+            "sealed", &k->sealed, "identifying", &k->identifying, "zero_is_missing",
+            &k->zero_is_missing, "one_means_no", &k->one_means_no, "not_before_time",
+            &k->not_before_time, "min", &k->min, "max", &k->max, "aliases", &k->aliases,
+            "joint_aliases", &k->joint_aliases, "weak_aliases", &k->weak_aliases, "usage_aliases",
+            &k->usage_aliases, "units", &k->units, "words", &k->words, "members", &k->members))
         return INVALID(reader, "%s", problem.text);
     return ST_OK;
 }
@@ -286,7 +286,12 @@ static enum status add_headings(const struct dataset_reader *reader, const struc
         add_heading(reader, *alias, heading);
 
     const char *const *aliases = NULL;
-    enum status st = dataset_read_strings(reader, keys->weak_aliases, &aliases);
+    enum status st = dataset_read_strings(reader, keys->joint_aliases, &aliases);
+    for (; st == ST_OK && *aliases; aliases++)
+        add_heading(reader, *aliases,
+                    (struct heading){HEADING_VALUE, field, member, .is_joint = true});
+    if (st == ST_OK)
+        st = dataset_read_strings(reader, keys->weak_aliases, &aliases);
     for (; st == ST_OK && *aliases; aliases++) {
         heading.rank++;
         add_heading(reader, *aliases, heading);

@@ -22,6 +22,7 @@ struct heading {
     size_t code;             /* HEADING_TICK's position in the code table */
     unsigned entry;          /* the 2 of "drug name 2"; 0 if there is no number */
     const struct term *unit; /* NULL for the field's own */
+    bool is_joint;           /* it covers a second field too, as "blood pressure" does */
     unsigned rank;           /* among columns for one field, only those of least rank are read */
 };
 

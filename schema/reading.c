@@ -182,6 +182,22 @@ static bool take_halves(struct reading *reading, const struct field *first, stru
     return true;
 }
 
+/* A unit in the heading says which of its two fields is meant. */
+static bool is_joint(const struct reading *reading)
+{
+    return reading->source->heading.is_joint && !reading->source->heading.unit;
+}
+
+/* Under "blood pressure", 140.90 is two pressures as likely as it is one. */
+static bool may_be_two(struct reading *reading, const struct field *field, const struct raw *raw)
+{
+    int64_t millionths = 0;
+    bool has_unit = false;
+    return is_joint(reading) && field->exceeds &&
+           value_read_amount(reading, field, raw, &millionths, &has_unit) == VALUE_READ &&
+           !has_unit && millionths % MILLION;
+}
+
 /* One cell that holds this field and the one that goes with it. */
 static bool take_pair(struct reading *reading, const struct field *field, struct bytes text)
 {
@@ -195,7 +211,7 @@ static bool take_pair(struct reading *reading, const struct field *field, struct
             point -= 0xff01 - '!';
         const struct field *second = NULL;
         if (point == '/' || point == '\\' || (point == '-' && field->exceeds && left.len))
-            second = field->pair;
+            second = is_joint(reading) && field->followed_by ? NULL : field->pair;
         else if (point == ' ' || point == ',' || point == ':' || point == ';' || point == 0x3000)
             second = field->followed_by;
         tries += second != NULL;
@@ -209,6 +225,11 @@ static void take_scalar(struct reading *reading, const struct field *field, cons
 {
     union value value = {0};
     enum outcome outcome = value_read(reading, field, raw, &value);
+    if (outcome == VALUE_READ && may_be_two(reading, field, raw)) {
+        reading_refuse_field(reading, field, "ambiguous",
+                             "may be one value or two; put a slash between two");
+        return;
+    }
     if (is_unreadable(reading, outcome) && raw->kind == RAW_TEXT &&
         (field->pair || field->followed_by)) {
         struct finding problem = reading->problem;

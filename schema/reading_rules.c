@@ -134,10 +134,16 @@ static void compare(struct reading *reading, const struct field *field)
         reading_refuse_field(
             reading, field, "not_above",
             arena_printf(reading->arena, "must exceed %s; are the two swapped?", lower->name));
-    if (field->not_before_time && record_has(record, FIELD_TIME) &&
-        number < calendar_local_day(record->values[FIELD_TIME].number,
-                                    reading->rules->utc_offset_minutes))
-        reading_refuse_field(reading, field, "before_time", "is before the record's own date");
+    if (field->not_before_time && record_has(record, FIELD_TIME)) {
+        enum { TEN_YEARS_IN_DAYS = 3653 };
+        int64_t days = number - calendar_local_day(record->values[FIELD_TIME].number,
+                                                   reading->rules->utc_offset_minutes);
+        if (days < 0)
+            reading_refuse_field(reading, field, "before_time", "is before the record's own date");
+        else if (days > TEN_YEARS_IN_DAYS)
+            reading_refuse_field(reading, field, "out_of_range",
+                                 "is over ten years after the record's own date");
+    }
     if (field->type != TYPE_CODES || !(number & (number - 1)))
         return;
     for (uint64_t bits = (uint64_t)number; bits; bits &= bits - 1)
