@@ -57,15 +57,24 @@ def national(lab: Lab) -> Iterator[Row]:
                      max(ARRAY[{seconds}, systolic, diastolic]) {measured} measured
               {in_year} GROUP BY id_number) latest""",
                              "to_char(to_timestamp(seconds) AT TIME ZONE 'UTC', 'YYYYMMDD')::int")
+    day_number = "year(measured) * 10000 + month(measured) * 100 + day(measured)"
     by_arg_max = control_rate(f"""
         SELECT id_number, arg_max(hospital, time) hospital, max(time) {measured} measured,
                arg_max(systolic, time) {measured} systolic,
                arg_max(diastolic, time) {measured} diastolic {in_year} GROUP BY id_number""",
-                              "year(measured) * 10000 + month(measured) * 100 + day(measured)")
+                              day_number)
+    # The same, with each visit packed into one integer.
+    by_packing = control_rate(f"""
+        SELECT id_number, seen % 2147483648 hospital, packed // 1024 % 1024 systolic,
+               packed % 1024 diastolic, date '1970-01-01' + (packed // 1048576)::integer measured
+        FROM (SELECT id_number, max(epoch_ms(time) // 1000 * 2147483648 + hospital) seen,
+                     max((epoch_ms(time) // 86400000 * 1024 + systolic) * 1024 + diastolic) packed
+              {in_year} GROUP BY id_number)""", day_number)
     expected = [(row["hospital"], row["managed"], row["controlled"]) for row in report["rows"]
                 if row["managed"]]
-    yield Row("Year's control rate by hospital", "ms", ours,
-              ask_peers(lab, expected, {"": by_arrays}, {"": by_arg_max}), 2, lab.duckdb.name)
+    peers = ask_peers(lab, expected, {"": by_arrays},
+                      {"arg_max": by_arg_max, "packed integers": by_packing})
+    yield Row("Year's control rate by hospital", "ms", ours, peers, 2, lab.duckdb.name)
 
 
 def overdue(lab: Lab) -> Iterator[Row]:
