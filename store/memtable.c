@@ -50,7 +50,7 @@ struct memtable *memtable_new(uint32_t first_home, uint32_t last_home)
     table->references = 1;
     table->random = 1;
     table->first_home = first_home;
-    while ((last_home - first_home) >> table->home_shift >= MEMTABLE_LISTS - 2)
+    while ((last_home - first_home) >> table->home_shift >= MEMTABLE_ROW_LISTS - 2)
         table->home_shift++;
     return table;
 }
@@ -70,15 +70,22 @@ void memtable_release(struct memtable *table)
     free(table);
 }
 
-/* Lists are in key order: what is below the shard's patients, their rows by home, and the rest. */
+/* Lists are in key order: what is below the shard's patients, then their rows by home, then the
+ * built-in indexes by item and the first byte of the hospital. A key that falls between or beyond
+ * those shares the nearest list below it. */
 static size_t list_of(const struct memtable *table, struct bytes key)
 {
-    uint8_t start[3] = {0};
+    uint8_t start[6] = {0};
     bytes_put(start, bytes_at(key.data, MIN(key.len, sizeof start)));
-    int64_t home = (int64_t)be_get(start, sizeof start) - TABLE_RECORDS * PATIENT_HOMES;
+    if (start[0] >= TABLE_HOSPITAL_INDEX) {
+        start[0] -= TABLE_HOSPITAL_INDEX;
+        return MIN(MEMTABLE_ROW_LISTS + be_get(start, sizeof start), MEMTABLE_LISTS - 1);
+    }
+    int64_t home = (int64_t)be_get(start, 3) - TABLE_RECORDS * PATIENT_HOMES;
     if (home < table->first_home)
         return 0;
-    return MIN(1 + ((size_t)(home - table->first_home) >> table->home_shift), MEMTABLE_LISTS - 1);
+    return MIN(1 + ((size_t)(home - table->first_home) >> table->home_shift),
+               MEMTABLE_ROW_LISTS - 1);
 }
 
 static struct memtable_node *head_of(const struct memtable *table, size_t list)

@@ -1,7 +1,8 @@
 /* memtable.h: a shard's changes that are in the journal but not yet in its file, in key order.
  *
  * It is made of skip lists that only grow. Patients' keys are random, so each step of a search
- * misses the cache: their rows have a list for each home, which keeps searches short. Each change
+ * misses the cache: their rows have a list for each home, and each hospital's index entries
+ * one too, which keeps searches short. Each change
  * carries the sequence number of its journal frame, and a reader passes over those after its own,
  * so it needs no lock and sees nothing unsynced. Threads: one adds, any number read.
  */
@@ -12,7 +13,7 @@
 #include "base/arena.h"
 #include "store/change.h"
 
-enum { MEMTABLE_LISTS = 4096 + 64 };
+enum { MEMTABLE_ROW_LISTS = 4096 + 64, MEMTABLE_LISTS = MEMTABLE_ROW_LISTS + 1024 };
 
 struct memtable {
     atomic_uint references;

@@ -29,8 +29,15 @@ static struct bytes key_number(struct key *key, unsigned number)
     struct patient_key patient = {{0}};
     be_put(patient.bytes, number / 7 * (uint64_t)(number < KEY_COUNT / 2 ? 1 : 70), 2);
     key_of_patient(key, &patient);
-    if (number > KEY_COUNT - 200)
+    if (number > KEY_COUNT - 300)
         key->data[0] = TABLE_VERSIONS;
+    if (number > KEY_COUNT - 200) {
+        key_start(key, TABLE_HOSPITAL_INDEX);
+        key_add_be(key, (uint64_t)(number - (KEY_COUNT - 200)) * 7, 5);
+        key_add(key, KEY_BYTES(&patient));
+        key_add_be(key, 0, 1);
+        return key_bytes(key);
+    }
     key_add_be(key, number, 2);
     for (unsigned i = 0; i < number % 50; i++)
         key_add_be(key, number % 3 ? 0xff : 0, 1);
