@@ -13,10 +13,6 @@
 #define IDLE_LOAD 100.0
 #define TOLERANCE 0.1
 
-/* One machine has one writer whatever the number of shards, so splitting a busy one only spreads
- * scans and imports over more cores, and gains nothing past a few shards for each. */
-enum { SHARDS_A_CORE = 4, LEAST_SHARDS_FOR_LOAD = 24 };
-
 struct balancer {
     struct store *store;
     const atomic_bool *stopping;
@@ -124,12 +120,14 @@ enum status balancer_survey(struct balancer *balancer, struct survey **survey, s
             .file_bytes = shard->facts.bytes,
             .homes = shard->facts.last_home - shard->facts.first_home + 1};
     }
+    /* One machine has one writer however many shards it has, so a split helps with load only while
+     * scans have fewer shards than cores. Past that, splitting a busy shard measured slower. */
     struct balance_policy policy = {IDLE_LOAD,
                                     TOLERANCE,
                                     MIN(FLOOR_BYTES, balancer->options.limit_bytes / 4),
                                     balancer->options.limit_bytes,
                                     STORE_MAX_SHARDS,
-                                    MAX(SHARDS_A_CORE * thread_workers(), LEAST_SHARDS_FOR_LOAD)};
+                                    thread_workers()};
     pthread_mutex_unlock(&balancer->lock);
     if (st == ST_OK)
         (*survey)->plan = balance_plan(shards, (*survey)->count, &(double){1}, 1, &policy);
