@@ -273,7 +273,8 @@ enum status bulk_write(struct bulk *bulk, bool dry_run, bulk_report report, void
         bulk->share_bytes = MIN(bulk->share_bytes, JOURNAL_SHARE_BYTES);
     bulk->report = report;
     bulk->report_context = context;
-    piles_finish(bulk->piles);
+    if (piles_finish(bulk->piles, err) != ST_OK)
+        return err->status;
 
     struct snapshot snapshot;
     enum status st = snapshot_open(bulk->db->store, &snapshot, err);

@@ -77,7 +77,7 @@ static void file_sheaf(struct piles *piles, size_t at, const struct sheaf *sheaf
     pthread_mutex_unlock(&piles->lock);
 }
 
-static enum status spill(struct piles *piles, struct lane *lane, size_t pile, struct sheaf sheaf,
+static enum status spill(struct piles *piles, struct lane *lane, struct sheaf *sheaf,
                          struct error *err)
 {
     pthread_mutex_lock(&piles->lock);
@@ -85,18 +85,26 @@ static enum status spill(struct piles *piles, struct lane *lane, size_t pile, st
     if (piles->scratch_fd < 0)
         st = file_open_scratch(store_folder(piles->store), &piles->scratch_fd, err);
     int fd = piles->scratch_fd;
-    sheaf.offset = piles->scratch_bytes;
-    piles->scratch_bytes += sheaf.len + VAULT_SEAL_OVERHEAD;
+    sheaf->offset = piles->scratch_bytes;
+    piles->scratch_bytes += sheaf->len + VAULT_SEAL_OVERHEAD;
     pthread_mutex_unlock(&piles->lock);
     if (st != ST_OK)
         return st;
 
     lane->sealed.len = 0;
-    vault_seal(store_vault(piles->store), KEY_BYTES(&sheaf.offset), bytes_at(sheaf.data, sheaf.len),
-               &lane->sealed);
-    sheaf.data = NULL;
-    file_sheaf(piles, pile, &sheaf);
-    return file_write_at(fd, buffer_bytes(&lane->sealed), (off_t)sheaf.offset, what, err);
+    vault_seal(store_vault(piles->store), KEY_BYTES(&sheaf->offset),
+               bytes_at(sheaf->data, sheaf->len), &lane->sealed);
+    sheaf->data = NULL;
+    return file_write_at(fd, buffer_bytes(&lane->sealed), (off_t)sheaf->offset, what, err);
+}
+
+static enum status file_spilled(struct piles *piles, struct lane *lane, size_t pile,
+                                struct sheaf sheaf, struct error *err)
+{
+    enum status st = spill(piles, lane, &sheaf, err);
+    if (st == ST_OK)
+        file_sheaf(piles, pile, &sheaf);
+    return st;
 }
 
 /* Files the open sheaf, and leaves an empty one in its place. */
@@ -107,7 +115,7 @@ static enum status renew(struct piles *piles, struct lane *lane, size_t pile, st
     bool has_memory = start + SHEAF_BYTES <= MEMORY_BYTES;
     lane->open[pile] = (struct sheaf){.data = has_memory ? piles->memory + start : full.data};
     if (!has_memory)
-        return spill(piles, lane, pile, full, err);
+        return file_spilled(piles, lane, pile, full, err);
     file_sheaf(piles, pile, &full);
     return ST_OK;
 }
@@ -117,8 +125,9 @@ enum status piles_add(struct piles *piles, size_t lane, struct bytes entry, uint
 {
     size_t pile = entry_patient(entry)->bytes[0];
     if (entry.len > SHEAF_BYTES)
-        return spill(piles, &piles->lanes[lane], pile,
-                     (struct sheaf){entry.data, 0, (uint32_t)entry.len, 1, place, place}, err);
+        return file_spilled(piles, &piles->lanes[lane], pile,
+                            (struct sheaf){entry.data, 0, (uint32_t)entry.len, 1, place, place},
+                            err);
     struct sheaf *sheaf = &piles->lanes[lane].open[pile];
     if (sheaf->len + entry.len > SHEAF_BYTES &&
         renew(piles, &piles->lanes[lane], pile, err) != ST_OK)
@@ -137,7 +146,18 @@ static int by_first_place(const void *a, const void *b)
     return (left > right) - (left < right);
 }
 
-void piles_finish(struct piles *piles)
+static enum status spill_pile(void *context, size_t at, size_t worker, struct error *err)
+{
+    struct piles *piles = context;
+    struct pile *pile = &piles->piles[at];
+    enum status st = ST_OK;
+    for (size_t i = 0; i < pile->count && st == ST_OK; i++)
+        if (pile->sheaves[i].data)
+            st = spill(piles, &piles->lanes[worker], &pile->sheaves[i], err);
+    return st;
+}
+
+enum status piles_finish(struct piles *piles, struct error *err)
 {
     for (size_t at = 0; at < PILE_COUNT; at++) {
         for (size_t lane = 0; lane < thread_workers(); lane++)
@@ -147,6 +167,14 @@ void piles_finish(struct piles *piles)
         if (pile->count)
             qsort(pile->sheaves, pile->count, sizeof *pile->sheaves, by_first_place);
     }
+    /* The larger the input, the more memory writing it takes, and the less it saves to hold some.
+     */
+    if (piles->scratch_bytes < MEMORY_BYTES / 2)
+        return ST_OK;
+    enum status st = thread_share(PILE_COUNT, spill_pile, piles, err);
+    free(piles->memory);
+    piles->memory = NULL;
+    return st;
 }
 
 size_t piles_sheaves(const struct piles *piles, size_t pile, const struct sheaf **sheaves)

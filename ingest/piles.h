@@ -24,7 +24,7 @@ MUST_CHECK enum status piles_add(struct piles *piles, size_t lane, struct bytes 
                                  uint64_t place, struct error *err);
 
 /* Ends the adding. What follows may then be called from any thread. */
-void piles_finish(struct piles *piles);
+MUST_CHECK enum status piles_finish(struct piles *piles, struct error *err);
 
 /* A pile's sheaves in order of their first place; borrowed. */
 size_t piles_sheaves(const struct piles *piles, size_t pile, const struct sheaf **sheaves);

@@ -1,5 +1,6 @@
 """The balancer, compaction and the codecs."""
 import json
+import os
 from functools import partial
 from typing import Any, Iterator
 
@@ -45,6 +46,7 @@ def skew(lab: Lab) -> Iterator[Row]:
             draws = (random.choice(few if random.random() < HOT_SHARE else everyone)
                      for _ in range(100 * HOT_PATIENTS))
             load = server.replaying(write_request(lab.visits.new_visit(one)) for one in draws)
+            os.sync()  # or the first commits would pay for writing out the copy
             runs = [load(CLIENTS, SETTLING_SECONDS) for _ in range(2)]
             expect_equal("records sent to and kept by suifang",
                          lab.visits.rows + server.records_sent, server.count())
