@@ -121,7 +121,7 @@ enum status balancer_survey(struct balancer *balancer, struct survey **survey, s
             .homes = shard->facts.last_home - shard->facts.first_home + 1};
     }
     /* One machine has one writer however many shards it has, so a split helps with load only while
-     * scans have fewer shards than cores. Past that, splitting a busy shard measured slower. */
+     * scans have fewer shards than cores. Past that, the benchmark shows no gain. */
     struct balance_policy policy = {IDLE_LOAD,
                                     TOLERANCE,
                                     MIN(FLOOR_BYTES, balancer->options.limit_bytes / 4),
