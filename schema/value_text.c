@@ -209,8 +209,8 @@ static struct bytes without_number_format(struct bytes text, struct arena *arena
     uint8_t *at = bytes_put(start, bytes_at(text.data, first));
     struct bytes rest = bytes_skip(text, first);
     uint8_t mark = rest.data[0];
-    bool groups = first <= 3 &&
-                  (memchr(", '", mark, 3) || (mark == '.' && rest.len > 4 && rest.data[4] == '.'));
+    bool groups = first <= 3 && (mark == ',' || mark == ' ' || mark == '\'' ||
+                                 (mark == '.' && rest.len > 4 && rest.data[4] == '.'));
     while (groups && rest.len && rest.data[0] == mark && count_digits(bytes_skip(rest, 1)) == 3) {
         at = bytes_put(at, bytes_at(rest.data + 1, 3));
         rest = bytes_skip(rest, 4);

@@ -36,11 +36,11 @@ extern struct control *_Atomic control;
 bool control_fails(const char *kind);
 
 /* The function that this library's own of that name hides. */
-#define REAL(function)                             \
-    __extension__({                                \
-        static __typeof__(function) *_Atomic real; \
-        if (!real)                                 \
-            real = dlsym(RTLD_NEXT, #function);    \
-        real;                                      \
+#define REAL(function)                                        \
+    __extension__({                                           \
+        static __typeof__(function) *_Atomic real;            \
+        if (!atomic_load(&real))                              \
+            atomic_store(&real, dlsym(RTLD_NEXT, #function)); \
+        atomic_load(&real);                                   \
     })
 #endif

@@ -11,6 +11,8 @@
 
 enum { ENTRIES = 80000, PATIENTS = 30000, BULK_EVERY = 35001, LINK_ENTRIES = 2000 };
 
+static const atomic_bool never_stopping;
+
 static struct patient_key patient_number(uint64_t number)
 {
     struct patient_key key = {{0}};
@@ -111,7 +113,7 @@ static void test_searches_find_what_a_list_would(void **state)
         assert_int_equal(next_expected(&paging.query, paging.number), 0);
     }
     struct audit_proof proof;
-    assert_ok(audit_verify(store, NULL, &(atomic_bool){false}, &proof, &err), &err);
+    assert_ok(audit_verify(store, NULL, &never_stopping, &proof, &err), &err);
     assert_int_equal(proof.entries, ENTRIES);
     assert_in_range(proof.head.position, 4 * AUDIT_CHAPTER_BYTES, 25 * ENTRIES);
     store_close(store);
@@ -157,7 +159,7 @@ static void test_tampering_is_found_and_stays_found(void **state)
         struct error err;
         assert_ok(commit_run(store, tamper, &cases[i], &err), &err);
         for (int start = 0; start < 2; start++) {
-            if (audit_verify(store, NULL, &(atomic_bool){false}, &proof, &err) != ST_DAMAGED)
+            if (audit_verify(store, NULL, &never_stopping, &proof, &err) != ST_DAMAGED)
                 fail_msg("%s: not found after %d restarts", cases[i].why, start);
             store_close(store);
             store = filled_store(folder, 1);
