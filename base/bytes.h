@@ -117,4 +117,6 @@ MUST_CHECK bool hex_decode(uint8_t *out, size_t size, struct bytes text);
 
 /* XXH3: for checksums and hash tables. It keeps no secret. */
 uint64_t bytes_hash(struct bytes b, uint64_t seed);
+
+#define GOLDEN_RATIO 0x9e3779b97f4a7c15U /* spreads numbers over a product's top bits */
 #endif

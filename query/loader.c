@@ -17,6 +17,7 @@ void loader_start(struct loader *loader, const struct filter *filter)
     loader->has_patient = loader->is_shared = loader->has_document = false;
     loader->patient_arena = loader->scratch = (struct arena){0};
     loader->hospital = (struct hospital_key){0};
+    loader->memo = (struct codec_memo){0};
     loader->steps = 0;
 }
 
@@ -24,6 +25,7 @@ void loader_finish(struct loader *loader)
 {
     arena_free(&loader->patient_arena);
     arena_free(&loader->scratch);
+    codec_memo_free(&loader->memo);
 }
 
 enum status loader_status(const struct loader *loader, struct error *err)
@@ -33,7 +35,7 @@ enum status loader_status(const struct loader *loader, struct error *err)
     return loader->failure.status;
 }
 
-static bool damaged(struct loader *loader, const char *what)
+__attribute__((cold, noinline)) static bool damaged(struct loader *loader, const char *what)
 {
     if (loader->failure.status == ST_OK) {
         error_set(&loader->failure, ST_DAMAGED, "%s", what);
@@ -283,13 +285,11 @@ static void start_record(struct loader *loader, const struct selection *selectio
         arena_reset(&loader->scratch);
 }
 
-static void start_row(struct loader *loader, const struct selection *selection,
-                      const struct rowkey *key)
+static void start_row(struct loader *loader, const struct selection *selection, int64_t time_ms)
 {
     start_record(loader, selection);
-    loader->row.key = *key;
     record_set_number(&loader->row.record, FIELD_ITEM, selection->dataset->number);
-    record_set_number(&loader->row.record, FIELD_TIME, key_get_time(key->time));
+    record_set_number(&loader->row.record, FIELD_TIME, time_ms);
 }
 
 static bool add_hospital(struct loader *loader)
@@ -359,15 +359,16 @@ static bool finish_row(struct loader *loader, const struct selection *selection,
     return true;
 }
 
-static bool load_row(struct loader *loader, const struct selection *selection,
-                     const struct rowkey *key, struct bytes value, const struct needs *needs)
+/* Its key is in place. */
+static bool load_row(struct loader *loader, const struct selection *selection, int64_t time_ms,
+                     struct bytes value, const struct needs *needs)
 {
     struct row head;
     struct decoder rest = row_decode_head(value, &head);
     head.version = (uint32_t)decode_varint(&rest);
-    start_row(loader, selection, key);
-    if (rest.failed ||
-        (needs->has_body && !codec_decode(head.body, PART_BODY, &needs->body, &loader->row.record)))
+    start_row(loader, selection, time_ms);
+    if (rest.failed || (needs->has_body && !codec_decode_body(&loader->memo, head.body,
+                                                              &needs->body, &loader->row.record)))
         return damaged(loader, "a record is malformed");
     if ((needs->notes || needs->extra) && !add_secrets(loader, needs, value))
         return false;
@@ -376,15 +377,57 @@ static bool load_row(struct loader *loader, const struct selection *selection,
     return finish_row(loader, selection, &head, needs);
 }
 
+static void tally_record(struct loader *loader)
+{
+    loader->tally.records++;
+    if (loader->is_shared && !caller_owns(&loader->filter->caller, &loader->row.key.hospital))
+        loader->tally.shared = true;
+}
+
 bool loader_take_row(struct loader *loader, const struct selection *selection,
                      const struct rowkey *key, struct bytes value, enum stage stage)
 {
-    const struct filter *filter = loader->filter;
     if (row_is_voided(value) || !loader_admits(loader, key))
         return false;
+    loader->row.key = *key;
+    tally_record(loader);
+    return load_row(loader, selection, key_get_time(key->time), value, &selection->needs[stage]);
+}
+
+bool loader_take_of_series(struct loader *loader, const struct selection *selection,
+                           const struct series_row *row)
+{
+    rowkey_set_end(&loader->row.key, row->key_end);
+    tally_record(loader);
+    return load_row(loader, selection, series_row_time(row), row->value,
+                    &selection->needs[TO_SHOW]);
+}
+
+bool loader_is_unconditional(const struct loader *loader, const struct selection *selection)
+{
+    const struct filter *filter = loader->filter;
+    return !selection->criterion_count && !filter->identity_count && !loader->is_shared &&
+           filter->caller.role != ROLE_ANALYST;
+}
+
+bool loader_open_numbers(struct loader *loader, const struct selection *selection,
+                         struct bytes value, struct scan_numbers *numbers)
+{
+    struct row head;
+    if (row_decode_head(value, &head).failed ||
+        !codec_open_body(&loader->memo, selection->dataset, head.body,
+                         &selection->needs[TO_SHOW].body, &numbers->body))
+        return false;
     loader->tally.records++;
-    loader->tally.shared |= loader->is_shared && !caller_owns(&filter->caller, &key->hospital);
-    return load_row(loader, selection, key, value, &selection->needs[stage]);
+    numbers->record = NULL;
+    numbers->date_only = head.flags & ROW_DATE_ONLY;
+    return true;
+}
+
+void loader_close_numbers(struct loader *loader, const struct scan_numbers *numbers)
+{
+    if (numbers->body.is_malformed)
+        damaged(loader, "a record is malformed");
 }
 
 void loader_follow_document(struct loader *loader)
@@ -451,12 +494,14 @@ bool loader_take_found(struct loader *loader, const struct found *found, struct 
     const struct needs *needs = &selection->needs[stage];
     if (needs->identity && !reach_patient(loader, records, &found->key.patient))
         return false;
+    int64_t time_ms = key_get_time(found->key.time);
+    loader->row.key = found->key;
     if (!found->index)
-        return load_row(loader, selection, &found->key, found->value, needs);
+        return load_row(loader, selection, time_ms, found->value, needs);
     if (needs_covered(needs, found->index)) {
         struct row head;
         loader->found = *found;
-        start_row(loader, selection, &found->key);
+        start_row(loader, selection, time_ms);
         return load_entry(loader, found->index, found->value, &head) &&
                finish_row(loader, selection, &head, needs);
     }

@@ -41,6 +41,7 @@ struct loader {
     uint32_t document_passes;
     struct hospital_key hospital;
     struct bytes hospital_text;
+    struct codec_memo memo;
     uint32_t steps;
 };
 
@@ -63,6 +64,20 @@ static inline bool loader_admits(const struct loader *loader, const struct rowke
 /* Loads a row of the current patient, whose key has passed filter_key. */
 bool loader_take_row(struct loader *loader, const struct selection *selection,
                      const struct rowkey *key, struct bytes value, enum stage stage);
+
+/* Loads a row of a series, to show it. It is in scope and not voided, and the loader's row has the
+ * key of one of that series. */
+bool loader_take_of_series(struct loader *loader, const struct selection *selection,
+                           const struct series_row *row);
+
+/* Whether each of the current patient's rows of that selection passes and is shown whole, if its
+ * key is in scope. Then its numbers may be read where they are stored. */
+bool loader_is_unconditional(const struct loader *loader, const struct selection *selection);
+
+/* False if that row must be loaded after all. */
+bool loader_open_numbers(struct loader *loader, const struct selection *selection,
+                         struct bytes value, struct scan_numbers *numbers);
+void loader_close_numbers(struct loader *loader, const struct scan_numbers *numbers);
 
 /* Gives a survivor's row the sex and birth date of the resident number that it shows, if any. */
 void loader_follow_document(struct loader *loader);

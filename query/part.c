@@ -130,28 +130,6 @@ const struct rowkey *part_next_key(struct part *part)
     return NULL;
 }
 
-bool part_pass_over_older(struct part *part, struct rowkey *oldest)
-{
-    enum { RUN_BYTES = offsetof(struct rowkey, time) };
-    const struct filter *filter = part->loader->filter;
-    if (part->access != ACCESS_SCAN || filter->oldest < KEY_TIME_LIMIT)
-        return false;
-    struct iter *iter = part->iter;
-    uint64_t passed = 0;
-    *oldest = *key_as_rowkey(iter->key);
-    for (const struct rowkey *key;
-         iter_next(iter) && (key = key_as_rowkey(iter->key)) && !memcmp(key, oldest, RUN_BYTES);) {
-        if (row_is_voided(iter->value))
-            continue;
-        memcpy(oldest->time, key->time, TIME_BYTES);
-        oldest->tie = key->tie;
-        passed++;
-    }
-    part->rows_passed += passed;
-    part->moved_on = true;
-    return passed;
-}
-
 bool part_load(struct part *part, enum stage stage)
 {
     struct iter *iter = part->iter;
@@ -169,6 +147,117 @@ bool part_load(struct part *part, enum stage stage)
         part->after = part->loader->row.key;
     }
     return passes;
+}
+
+struct visit {
+    struct scan_series series; /* first, so that one converts to the other */
+    struct part *part;
+    bool goes_by_rows; /* each series is the one row that the part has reached */
+    bool is_unconditional;
+    struct series stored;
+};
+
+/* The first row has passed. Keeps those of the others that do, and counts all but the voided. */
+static size_t sift(struct part *part, struct rowkey key, struct series *series)
+{
+    size_t kept = 1;
+    for (size_t i = 1; i < series->count; i++) {
+        if (row_is_voided(series->rows[i].value))
+            continue;
+        part->rows_passed++;
+        rowkey_set_end(&key, series->rows[i].key_end);
+        if (filter_key(part->loader->filter, &key))
+            series->rows[kept++] = series->rows[i];
+    }
+    return kept;
+}
+
+static void take_series(struct visit *visit, const struct rowkey *key)
+{
+    struct part *part = visit->part;
+    const struct filter *filter = part->loader->filter;
+    struct series *stored = &visit->stored;
+    visit->series.key = *key;
+    if (visit->goes_by_rows) {
+        series_start(stored, key, BYTES_NONE);
+        visit->series.count = 1;
+        return;
+    }
+    part->loader->row.key = *key;
+    visit->is_unconditional = loader_is_unconditional(part->loader, part->selection);
+    iter_series(part->iter, stored);
+    if (stored->flags & ROW_VOIDED || filter->oldest < KEY_TIME_LIMIT || filter->has_id) {
+        visit->series.count = sift(part, visit->series.key, stored);
+    } else {
+        visit->series.count = stored->count;
+        part->rows_passed += stored->count - 1;
+    }
+}
+
+static const struct scan_row *load_of_series(struct visit *visit, const struct series_row *row)
+{
+    struct part *part = visit->part;
+    bool passes = visit->goes_by_rows ? part_load(part, TO_SHOW)
+                                      : loader_take_of_series(part->loader, part->selection, row);
+    return passes ? &part->loader->row : NULL;
+}
+
+/* Kept apart, so that scan_numbers_open is small enough to be inlined into a visitor. */
+__attribute__((noinline)) static const struct scan_row *load_whole(struct visit *visit,
+                                                                   const struct series_row *row)
+{
+    return load_of_series(visit, row);
+}
+
+bool scan_numbers_open(struct scan_series *series, const struct series_row *row,
+                       struct scan_numbers *numbers)
+{
+    struct visit *visit = (struct visit *)series;
+    if (visit->is_unconditional &&
+        loader_open_numbers(visit->part->loader, visit->part->selection, row->value, numbers))
+        return true;
+    const struct scan_row *loaded = load_whole(visit, row);
+    if (loaded)
+        *numbers = scan_numbers_of(&loaded->record);
+    return loaded;
+}
+
+void scan_numbers_close(struct scan_series *series, const struct scan_numbers *numbers)
+{
+    loader_close_numbers(((struct visit *)series)->part->loader, numbers);
+}
+
+/* Reports and aggregates spend their time here, a few nanoseconds in each of many functions. */
+__attribute__((flatten)) enum status
+part_visit(struct part *part, const struct scan_visitor *visitor, size_t worker, struct error *err)
+{
+    struct visit visit = {.part = part,
+                          .goes_by_rows = part->access == ACCESS_INDEXES || lists_patients(part)};
+    struct scan_series *series = &visit.series;
+    series->rows = visit.stored.rows;
+    for (bool owes_end = false;;) {
+        const struct rowkey *key = part_next_key(part);
+        if (owes_end && (!key || !patient_key_equal(&series->key.patient, &key->patient))) {
+            owes_end = false;
+            if (visitor->patient_end &&
+                visitor->patient_end(visitor->context, worker, err) != ST_OK)
+                return err->status;
+        }
+        if (!key)
+            return ST_OK;
+        take_series(&visit, key);
+        if (visitor->series) {
+            visitor->series(visitor->context, worker, series);
+            owes_end = true;
+            continue;
+        }
+        for (size_t i = 0; i < series->count; i++) {
+            const struct scan_row *row = load_of_series(&visit, &series->rows[i]);
+            owes_end |= row != NULL;
+            if (row && visitor->row(visitor->context, worker, row, err) != ST_OK)
+                return err->status;
+        }
+    }
 }
 
 enum status part_close(struct part *part, struct error *err)

@@ -37,10 +37,6 @@ void part_open(struct part *part, const struct work *work, struct loader *loader
  * end, or on a failure that part_close gives. */
 const struct rowkey *part_next_key(struct part *part);
 
-/* In place of loading that row, passes over the older ones of its hospital and item, where that is
- * quicker than going to each. True if it has passed any, and then `oldest` is the last. */
-bool part_pass_over_older(struct part *part, struct rowkey *oldest);
-
 /* Loads that row into the loader. False if it does not pass after all. */
 bool part_load(struct part *part, enum stage stage);
 
@@ -52,6 +48,10 @@ static inline bool part_next(struct part *part, enum stage stage)
             return true;
     return false;
 }
+
+/* Gives all its rows to `visitor`, as that worker. */
+MUST_CHECK enum status part_visit(struct part *part, const struct scan_visitor *visitor,
+                                  size_t worker, struct error *err);
 
 MUST_CHECK enum status part_close(struct part *part, struct error *err);
 #endif

@@ -162,34 +162,9 @@ static enum status read_all(struct scan *scan, enum stage stage, part_consumer c
     return st;
 }
 
-/* Reports and aggregates spend their time here, a few nanoseconds in each of many functions. */
-__attribute__((flatten)) static enum status visit_part(void *context, size_t worker,
-                                                       struct part *part, struct error *err)
+static enum status visit_part(void *context, size_t worker, struct part *part, struct error *err)
 {
-    const struct scan_visitor *visitor = context;
-    struct patient_key patient;
-    bool owes_end = false;
-    for (;;) {
-        const struct rowkey *key = part_next_key(part);
-        if (owes_end && (!key || memcmp(&patient, &key->patient, sizeof patient) != 0)) {
-            owes_end = false;
-            if (visitor->patient_end &&
-                visitor->patient_end(visitor->context, worker, err) != ST_OK)
-                return err->status;
-        }
-        if (!key)
-            return ST_OK;
-        patient = key->patient;
-        enum scan_wish wish =
-            visitor->wants ? visitor->wants(visitor->context, worker, key) : SCAN_DECODE;
-        struct rowkey oldest;
-        if (wish == SCAN_PASS_OVER_OLDER && part_pass_over_older(part, &oldest))
-            visitor->wants(visitor->context, worker, &oldest);
-        bool passes = wish == SCAN_DECODE && part_load(part, TO_SHOW);
-        owes_end |= passes || visitor->wants;
-        if (passes && visitor->row(visitor->context, worker, &part->loader->row, err) != ST_OK)
-            return err->status;
-    }
+    return part_visit(part, context, worker, err);
 }
 
 enum status scan_visit(struct scan *scan, const struct scan_visitor *visitor, struct error *err)

@@ -14,6 +14,7 @@
 #ifndef QUERY_SCAN_H
 #define QUERY_SCAN_H
 #include "index/indexes.h"
+#include "schema/codec.h"
 #include "store/caller.h"
 
 enum { SCAN_MAX_CONDITIONS = 30, SCAN_MAX_SORT_COLUMNS = 4, SCAN_MAX_CHOICES = 1000 };
@@ -129,22 +130,47 @@ struct bytes scan_position(const struct scan *scan);
  * bytes it starts again. */
 void scan_resume(struct scan *scan, struct bytes position);
 
-enum scan_wish {
-    SCAN_PASS_OVER,
-    SCAN_DECODE,
-    /* Neither this row nor any older one of its hospital and item. The scan may then pass over
-     * those without asking, but it does ask about the oldest. */
-    SCAN_PASS_OVER_OLDER,
+/* Some of a patient's rows of one hospital and item, newest first. They are in scope, but are not
+ * yet decoded or held to the conditions on their fields. More may follow in another series. */
+struct scan_series {
+    struct rowkey key; /* of the first */
+    const struct series_row *rows;
+    size_t count; /* at least one */
 };
+
+/* The numbers among a row's wanted fields, left in the stored bytes where that is quicker. */
+struct scan_numbers {
+    const struct record *record; /* NULL if they are in `body` */
+    struct body body;
+    bool date_only;
+};
+
+/* Opens one of its rows, until the next is opened. False if it does not pass. Close it when its
+ * numbers have been read, which fails the visit if one was malformed. */
+bool scan_numbers_open(struct scan_series *series, const struct series_row *row,
+                       struct scan_numbers *numbers);
+void scan_numbers_close(struct scan_series *series, const struct scan_numbers *numbers);
+
+static inline struct scan_numbers scan_numbers_of(const struct record *record)
+{
+    return (struct scan_numbers){.record = record, .date_only = record->date_only};
+}
+
+/* Of a field in PART_BODY. */
+static inline int64_t scan_number(struct scan_numbers *numbers, unsigned field, int64_t absent)
+{
+    if (!numbers->record)
+        return codec_body_number(&numbers->body, field, absent);
+    return record_has(numbers->record, field) ? numbers->record->values[field].number : absent;
+}
 
 /* Calls for different workers, each below thread_workers(), run at once, so keep state for each
  * and merge it afterwards. A patient's rows all go to one worker, together, in rowkey order: by
  * hospital, then item, then newest first. An error ends the visit. */
 struct scan_visitor {
     enum status (*row)(void *context, size_t worker, const struct scan_row *row, struct error *err);
-    /* If not NULL, is asked before a row is decoded or held to the conditions on its fields, and
-     * may pass over it. */
-    enum scan_wish (*wants)(void *context, size_t worker, const struct rowkey *key);
+    /* If not NULL, is called in place of `row`, and opens only the rows that it needs. */
+    void (*series)(void *context, size_t worker, struct scan_series *series);
     /* If not NULL, follows the last of those calls for each patient. */
     enum status (*patient_end)(void *context, size_t worker, struct error *err);
     void *context;

@@ -9,8 +9,6 @@
 
 enum { PART_FORMAT = 1, TALLY_FIRST_SLOTS = 4, RECENT_BITS = 10 };
 
-#define GOLDEN_RATIO 0x9e3779b97f4a7c15U /* spreads numbers over a product's top bits */
-
 struct recent_group {
     struct stats_group *group; /* or NULL */
     uint64_t words[STATS_MAX_GROUPINGS];

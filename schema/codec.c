@@ -8,6 +8,9 @@
  * tail is a byte, or the width of a longer tail. `extra` is stored as it is held. */
 #include "schema/codec.h"
 
+#include <stdlib.h>
+
+#include "base/memory.h"
 #include "schema/dataset.h"
 
 #define IDENTITY_FIELDS (((uint64_t)1 << FIELD_EXTRA) - ((uint64_t)1 << FIELD_ID_TYPE))
@@ -202,8 +205,27 @@ take_fields(struct unpacker *in, const struct layout *layout, struct field_set p
     return sound && (skips ? in->at <= in->end : in->at == in->end);
 }
 
-bool codec_decode(struct bytes encoded, enum record_part part, const struct field_set *wanted,
-                  struct record *record)
+/* Reads the bitmap, and goes on to the tails. */
+static inline bool take_present(struct unpacker *in, const struct layout *layout,
+                                struct field_set *present)
+{
+    size_t low_width = in->data[0] & 15, high_width = in->data[0] >> 4;
+    if (low_width > WORD_BYTES || high_width > WORD_BYTES)
+        return false;
+    in->at = 1;
+    present->words[0] = low_width ? take_trimmed(in, low_width) << layout->first : 0;
+    present->words[1] = high_width ? take_trimmed(in, high_width) : 0;
+    size_t count = count_fields(present);
+    if (present->words[0] & ~layout->fields->words[0] ||
+        present->words[1] & ~layout->fields->words[1] || in->at + count > in->end)
+        return false;
+    in->heads = in->data + in->at;
+    in->at += count;
+    return true;
+}
+
+__attribute__((noinline)) bool codec_decode(struct bytes encoded, enum record_part part,
+                                            const struct field_set *wanted, struct record *record)
 {
     if (!encoded.len)
         return true;
@@ -212,19 +234,10 @@ bool codec_decode(struct bytes encoded, enum record_part part, const struct fiel
         return true;
     }
     struct layout layout = layout_of(record->dataset, part);
-    struct unpacker in = {.data = encoded.data, .at = 1, .end = encoded.len};
-    size_t low_width = encoded.data[0] & 15, high_width = encoded.data[0] >> 4;
-    if (low_width > WORD_BYTES || high_width > WORD_BYTES)
-        return false;
+    struct unpacker in = {.data = encoded.data, .end = encoded.len};
     struct field_set present;
-    present.words[0] = low_width ? take_trimmed(&in, low_width) << layout.first : 0;
-    present.words[1] = high_width ? take_trimmed(&in, high_width) : 0;
-    size_t count = count_fields(&present);
-    if (present.words[0] & ~layout.fields->words[0] ||
-        present.words[1] & ~layout.fields->words[1] || in.at + count > in.end)
+    if (!take_present(&in, &layout, &present))
         return false;
-    in.heads = in.data + in.at;
-    in.at += count;
 
     struct field_set taken = wanted ? field_set_both(&present, wanted) : present;
     if (taken.words[0] == present.words[0] && taken.words[1] == present.words[1])
@@ -234,6 +247,102 @@ bool codec_decode(struct bytes encoded, enum record_part part, const struct fiel
     for (size_t i = 0; !field_set_is_empty(&texts) && i < COUNT_OF(taken.words); i++)
         taken.words[i] |= present.words[i] & layout.texts->words[i];
     return take_fields(&in, &layout, present, taken, true, record);
+}
+
+__attribute__((noinline)) static void find_shape(struct body_shape *shape, uint64_t start,
+                                                 struct bytes encoded,
+                                                 const struct field_set *wanted,
+                                                 const struct dataset *dataset)
+{
+    *shape = (struct body_shape){.start = start, .wanted = wanted, .dataset = dataset};
+    struct layout layout = layout_of(dataset, PART_BODY);
+    struct unpacker in = {.data = encoded.data, .end = encoded.len};
+    struct field_set present;
+    if (!take_present(&in, &layout, &present))
+        return;
+    shape->taken = field_set_both(&present, wanted);
+    struct field_set texts = field_set_both(&shape->taken, layout.texts);
+    shape->is_quick = field_set_is_empty(&texts);
+    shape->heads_at = (uint8_t)(in.heads - in.data);
+    shape->tails_at = (uint8_t)in.at;
+    for (unsigned field, at = shape->heads_at; field_set_take(&present, &field); at++)
+        if (field_set_has(wanted, field))
+            shape->fields[field] = (struct shape_field){
+                (uint8_t)at, field_set_has(layout.dates, field)
+                                 ? 0
+                                 : (uint8_t)(MIN(layout.largest[field], HEAD_OF_TWO - 1) + 1)};
+}
+
+bool codec_open_body(struct codec_memo *memo, const struct dataset *dataset, struct bytes encoded,
+                     const struct field_set *wanted, struct body *body)
+{
+    enum { WORTHWHILE_BODIES = 256, SHAPE_BITS = 8 };
+    if (!memo->shapes) {
+        if (++memo->bodies == WORTHWHILE_BODIES)
+            memo->shapes = mem_zeroed(1 << SHAPE_BITS, sizeof *memo->shapes);
+        return false;
+    }
+    if (encoded.len < WORD_BYTES)
+        return false;
+    size_t widths = (size_t)(encoded.data[0] & 15) + (encoded.data[0] >> 4);
+    if (widths >= WORD_BYTES)
+        return false;
+    uint64_t start = be_get(encoded.data, WORD_BYTES) >> 8 * (WORD_BYTES - 1 - widths);
+    struct body_shape *shape = &memo->shapes[start * GOLDEN_RATIO >> (64 - SHAPE_BITS)];
+    if (shape->start != start || shape->wanted != wanted)
+        find_shape(shape, start, encoded, wanted, dataset);
+    *body = (struct body){encoded, shape, false};
+    return shape->is_quick && shape->tails_at <= encoded.len;
+}
+
+struct read_number {
+    int64_t number;
+    bool is_sound;
+};
+
+/* Takes and gives values, so that a caller's body can stay in registers. */
+__attribute__((noinline)) static struct read_number
+read_any_number(struct bytes encoded, const struct body_shape *shape, unsigned field)
+{
+    const struct dataset *dataset = shape->dataset;
+    struct unpacker in = {encoded.data, shape->tails_at, encoded.len,
+                          encoded.data + shape->heads_at, 0};
+    uint64_t number = take_number(&in, shape->fields[field].at - shape->heads_at, true);
+    return (struct read_number){field_set_has(&dataset->dates, field) ? unzigzag(number)
+                                                                      : (int64_t)number,
+                                in.at <= in.end && number <= dataset->largest_stored[field]};
+}
+
+int64_t codec_body_number(struct body *body, unsigned field, int64_t absent)
+{
+    const struct shape_field *place = &body->shape->fields[field];
+    if (!place->at)
+        return absent;
+    unsigned head = body->encoded.data[place->at];
+    if (head < place->plain_below)
+        return head;
+    struct read_number read = read_any_number(body->encoded, body->shape, field);
+    body->is_malformed |= !read.is_sound;
+    return read.number;
+}
+
+bool codec_decode_body(struct codec_memo *memo, struct bytes encoded,
+                       const struct field_set *wanted, struct record *record)
+{
+    struct body body;
+    if (!codec_open_body(memo, record->dataset, encoded, wanted, &body))
+        return codec_decode(encoded, PART_BODY, wanted, record);
+    struct field_set taken = body.shape->taken;
+    record->present.words[0] |= taken.words[0];
+    record->present.words[1] |= taken.words[1];
+    for (unsigned field; field_set_take(&taken, &field);)
+        record->values[field].number = codec_body_number(&body, field, 0);
+    return !body.is_malformed;
+}
+
+void codec_memo_free(struct codec_memo *memo)
+{
+    free(memo->shapes);
 }
 
 void codec_encode_document(const struct record *record, struct buffer *out)

@@ -135,6 +135,48 @@ bool block_seek_before(struct block_reader *reader, struct bytes key)
     return steps > 0;
 }
 
+/* The key's end stays in a register, since a key that was just rebuilt in memory is slow to read.
+ * It stops at anything unusual, which block_next then reads or refuses. */
+void block_extend_series(struct block_reader *reader, struct series *series)
+{
+    enum { KEY_BYTES = 1 + ROWKEY_BYTES, HEAD_BYTES = 3, LOOK_AHEAD_BYTES = BLOCK_PAGE_BYTES };
+    static const uint64_t tail_masks[ROWKEY_END_BYTES] = {
+        0, 0xff, 0xffff, 0xffffff, 0xffffffff, 0xffffffffff, 0xffffffffffff, 0xffffffffffffff};
+    const uint8_t *at = reader->next, *end = reader->end;
+    struct series_row *row = series->rows;
+    uint64_t key_end = row->key_end;
+    unsigned flags = series->flags;
+    while (row < series->rows + SERIES_MAX_ROWS - 1 && end - at > HEAD_BYTES) {
+        size_t shared = at[0], tail_len = at[1], value_len = at[2];
+        const uint8_t *value = at + HEAD_BYTES + tail_len;
+        if (__builtin_expect(value_len >= 0x80, false)) {
+            if (at[HEAD_BYTES] >= 0x80)
+                break;
+            value_len += ((size_t)at[HEAD_BYTES] << 7) - 0x80;
+            value++;
+        }
+        if (shared + tail_len != KEY_BYTES || value + value_len > end)
+            break;
+        /* These bytes may start in the entry before. */
+        uint64_t tail = be_get(value - ROWKEY_END_BYTES, ROWKEY_END_BYTES);
+        if (__builtin_expect(shared >= SERIES_PREFIX_BYTES, true))
+            key_end ^= (key_end ^ tail) & tail_masks[tail_len];
+        else if (!shared && !memcmp(value - KEY_BYTES, reader->key, SERIES_PREFIX_BYTES))
+            key_end = tail;
+        else
+            break;
+        *++row = (struct series_row){key_end, {value, value_len}};
+        flags |= value[0];
+        at = value + value_len;
+        __builtin_prefetch(at + LOOK_AHEAD_BYTES);
+    }
+    series->count = (size_t)(row + 1 - series->rows);
+    series->flags = (uint8_t)flags;
+    be_put(reader->key + KEY_BYTES - ROWKEY_END_BYTES, key_end, ROWKEY_END_BYTES);
+    reader->value = bytes_at(row->value.data, row->value.len);
+    reader->next = at;
+}
+
 void block_start(struct block_writer *writer, struct bytes lower)
 {
     writer->stored.len = writer->restarts.len = writer->count = 0;

@@ -16,7 +16,7 @@
 #include "base/buffer.h"
 #include "base/decoder.h"
 #include "store/compress.h"
-#include "store/keys.h"
+#include "store/series.h"
 
 #define BLOCK_LAST_UPPER bytes_at("\xff", 1)
 
@@ -103,6 +103,10 @@ __attribute__((always_inline)) static inline bool block_next(struct block_reader
     reader->next = at + tail_len + value_len;
     return true;
 }
+
+/* The reader is at the series' only row. Adds the rest that this block has, or as many as fit, and
+ * stands at the last. */
+void block_extend_series(struct block_reader *reader, struct series *series);
 
 /* Builds blocks, one after another. Start with a zeroed one. */
 struct block_writer {

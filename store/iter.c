@@ -237,3 +237,16 @@ bool iter_next(struct iter *iter)
     }
     return step_across_sources(walk);
 }
+
+void iter_series(struct iter *iter, struct series *series)
+{
+    struct walk *walk = (struct walk *)iter;
+    series_start(series, key_as_rowkey(iter->key), bytes_at(iter->value.data, iter->value.len));
+    for (size_t i = 0; i < walk->table_count; i++)
+        if (walk->tables[i].node &&
+            bytes_starts_with(walk->tables[i].change.key,
+                              bytes_at(iter->key.data, SERIES_PREFIX_BYTES)))
+            return;
+    block_extend_series(&walk->block, series);
+    iter->value = block_value(&walk->block);
+}

@@ -52,18 +52,23 @@ static bool read_spelling(const struct iter *iter, struct arena *arena, struct p
     return !in.failed && number + 1 == patient->spelling_count;
 }
 
+/* Whether `iter` is at one of the patient's entries whose key is that long. */
+static bool is_at(const struct iter *iter, const struct patient_key *patient, size_t key_bytes)
+{
+    return iter->valid && iter->key.len == key_bytes && iter->key.data[0] == TABLE_RECORDS &&
+           !memcmp(iter->key.data + 1, patient, sizeof *patient);
+}
+
 void patient_read(struct iter *iter, const struct patient_key *key, struct arena *arena,
                   struct patient *patient)
 {
-    struct key stored;
-    struct bytes prefix = key_of_patient(&stored, key);
     *patient = (struct patient){.key = *key};
-    if (iter->key.len == STATE_KEY_BYTES && iter_within(iter, prefix)) {
+    if (is_at(iter, &patient->key, STATE_KEY_BYTES)) {
         struct decoder in = decoder_of(iter->value);
         patient->state = (uint32_t)decode_varint(&in);
         iter_next(iter);
     }
-    for (; iter->key.len == SPELLING_KEY_BYTES && iter_within(iter, prefix); iter_next(iter))
+    for (; is_at(iter, &patient->key, SPELLING_KEY_BYTES); iter_next(iter))
         if (!read_spelling(iter, arena, patient))
             view_damaged(iter->view, "a patient's identity");
 }

@@ -45,9 +45,19 @@ struct row_secrets {
 
 /* Reads only flags, spelling and body, which is all that most scans need, and returns the rest.
  * Parts are borrowed from `value`. */
-static inline struct decoder row_decode_head(struct bytes value, struct row *row)
+__attribute__((always_inline)) static inline struct decoder row_decode_head(struct bytes value,
+                                                                            struct row *row)
 {
+    enum { SHORT_HEAD_BYTES = 3 };
     struct decoder in = decoder_of(value);
+    /* Most often each of the three numbers is one byte. */
+    if (value.len >= SHORT_HEAD_BYTES && (value.data[0] | value.data[1] | value.data[2]) < 0x80) {
+        row->flags = value.data[0];
+        row->spelling = value.data[1];
+        decode_bytes(&in, SHORT_HEAD_BYTES);
+        row->body = decode_bytes(&in, value.data[2]);
+        return in;
+    }
     row->flags = (uint32_t)decode_varint(&in);
     row->spelling = (uint32_t)decode_varint(&in);
     row->body = decode_sized(&in);

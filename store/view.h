@@ -12,7 +12,7 @@
 #ifndef STORE_VIEW_H
 #define STORE_VIEW_H
 #include "base/error.h"
-#include "store/keys.h"
+#include "store/series.h"
 #include "store/store.h"
 
 struct view;
@@ -63,6 +63,10 @@ bool iter_seek(struct iter *iter, struct bytes key);         /* the first at or 
 bool iter_seek_before(struct iter *iter, struct bytes key);  /* the last before `key` */
 bool iter_seek_past(struct iter *iter, struct bytes prefix); /* the first after all with `prefix` */
 bool iter_next(struct iter *iter);
+
+/* `iter` is at a row. Gives it with those after it in its series that are at hand, which may not be
+ * all, and stands at the last. Their values are borrowed until it moves. */
+void iter_series(struct iter *iter, struct series *series);
 
 static inline bool iter_find(struct iter *iter, struct bytes key)
 {

@@ -4,7 +4,7 @@
 
 struct hospital_counts counts_of_width(size_t width)
 {
-    return (struct hospital_counts){width, {.value_size = width * sizeof(uint64_t)}};
+    return (struct hospital_counts){.width = width, .rows.value_size = width * sizeof(uint64_t)};
 }
 
 void counts_free(struct hospital_counts *tally)
@@ -14,7 +14,11 @@ void counts_free(struct hospital_counts *tally)
 
 uint64_t *counts_row(struct hospital_counts *tally, const struct hospital_key *hospital)
 {
-    return map_add(&tally->rows, KEY_BYTES(hospital), NULL);
+    uint64_t key = be_get(hospital->bytes, HOSPITAL_BYTES);
+    struct recent_row *recent = &tally->recent[key % COUNT_OF(tally->recent)];
+    if (!recent->counts || recent->key != key)
+        *recent = (struct recent_row){key, map_add(&tally->rows, KEY_BYTES(hospital), NULL)};
+    return recent->counts;
 }
 
 void counts_encode(const struct hospital_counts *tally, struct buffer *out)

@@ -9,6 +9,10 @@
 struct hospital_counts {
     size_t width;
     struct map rows; /* hospital key -> uint64_t[width] */
+    struct recent_row {
+        uint64_t key;
+        uint64_t *counts;
+    } recent[256]; /* by a key's last byte, which is far quicker than the map */
 };
 
 struct hospital_counts counts_of_width(size_t width);

@@ -97,8 +97,7 @@ enum status summary_read(const struct summary_query *query, struct summary *summ
     enum status st = ST_OK;
     while ((st = scan_next(scan, &row, err)) == ST_OK && row) {
         summary->found = true;
-        if (timeline_wants(timeline, &row->key) == SCAN_DECODE)
-            timeline_add(timeline, row);
+        timeline_add(timeline, row);
         note_identity(summary, &row->record, key_get_time(row->key.time));
         note_call(summary, &row->record, key_get_time(row->key.time));
     }

@@ -74,122 +74,156 @@ void timeline_clear(struct timeline *timeline)
     timeline->run = 0;
 }
 
-enum scan_wish timeline_wants(struct timeline *timeline, const struct rowkey *key)
-{
-    if (rowkey_item(key) != DATASET_DEFAULT)
-        return SCAN_DECODE;
-    int64_t time_ms = key_get_time(key->time);
-    timeline->first_visit_ms = MIN(timeline->first_visit_ms, time_ms);
-    uint64_t run = 0;
-    memcpy(&run, (const uint8_t *)key + PATIENT_BYTES, HOSPITAL_BYTES + ITEM_BYTES);
-    if (run != timeline->run) {
-        timeline->run = run;
-        timeline->run_days_left = timeline->days_before;
-        timeline->run_from_ms = timeline->days_before ? INT64_MIN : timeline->first_ms;
-        timeline->run_day = DAY_NEVER;
-    }
-    if (time_ms > timeline->last_ms)
-        return SCAN_PASS_OVER;
-    return time_ms >= timeline->run_from_ms || time_ms >= timeline->birth_stated_ms
-               ? SCAN_DECODE
-               : SCAN_PASS_OVER_OLDER;
-}
-
-static int64_t number_or(const struct record *record, unsigned field, int64_t absent)
-{
-    return record_has(record, field) ? record->values[field].number : absent;
-}
+/* One row on its way into a timeline. */
+struct arrival {
+    struct hospital_key hospital;
+    int64_t time_ms;
+    struct scan_numbers numbers;
+};
 
 static struct contact *add_contact(struct timeline *timeline, struct contacts *contacts,
-                                   const struct scan_row *row, int64_t time_ms)
+                                   const struct arrival *row)
 {
     if (contacts->count == contacts->capacity)
         contacts->items = mem_grow(contacts->items, contacts->count, &contacts->capacity,
                                    sizeof *contacts->items);
     struct contact *contact = &contacts->items[contacts->count++];
-    *contact = (struct contact){.time_ms = time_ms,
-                                .day = calendar_local_day(time_ms, timeline->utc_offset_minutes),
-                                .hospital = row->key.hospital,
-                                .date_only = row->record.date_only};
+    *contact =
+        (struct contact){.time_ms = row->time_ms,
+                         .day = calendar_local_day(row->time_ms, timeline->utc_offset_minutes),
+                         .hospital = row->hospital,
+                         .date_only = row->numbers.date_only};
     return contact;
 }
 
-static uint8_t marks_of(const struct timeline_layout *layout, const struct record *record)
+static uint8_t marks_of(const struct timeline_layout *layout, struct scan_numbers *numbers)
 {
-    int64_t method = number_or(record, layout->method, -1);
-    unsigned marks = method == layout->face_to_face[0] || method == layout->face_to_face[1];
-    if (number_or(record, layout->adverse_reaction, false))
+    int64_t method = scan_number(numbers, layout->method, -1);
+    unsigned marks = (method == layout->face_to_face[0]) | (method == layout->face_to_face[1]);
+    if (scan_number(numbers, layout->adverse_reaction, false))
         marks |= MARK_ADVERSE_REACTION;
-    if (record_has(record, layout->classification))
-        for (size_t i = 0; i < COUNT_OF(layout->classes); i++)
-            if (record->values[layout->classification].number == layout->classes[i])
-                marks |= MARK_SATISFACTORY << i;
+    int64_t classification = scan_number(numbers, layout->classification, -1);
+    for (size_t i = 0; classification >= 0 && i < COUNT_OF(layout->classes); i++)
+        marks |= (classification == layout->classes[i]) * (MARK_SATISFACTORY << i);
     return (uint8_t)marks;
 }
 
-static void add_visit(struct timeline *timeline, const struct scan_row *row, int64_t time_ms)
+static void note_birth(struct timeline *timeline, struct arrival *row)
+{
+    if (row->time_ms < timeline->birth_stated_ms)
+        return;
+    int32_t day = (int32_t)scan_number(&row->numbers, FIELD_BIRTH_DATE, DAY_NEVER);
+    if (day == DAY_NEVER)
+        return;
+    if (row->time_ms > timeline->birth_stated_ms || day > timeline->birth_day)
+        timeline->birth_day = day;
+    timeline->birth_stated_ms = row->time_ms;
+}
+
+static const struct contact *add_visit(struct timeline *timeline, struct arrival *row)
 {
     const struct timeline_layout *layout = &timeline->layout;
-    struct contact *visit = add_contact(timeline, &timeline->visits, row, time_ms);
-    visit->systolic = (uint16_t)number_or(&row->record, layout->systolic, 0);
-    visit->diastolic = (uint16_t)number_or(&row->record, layout->diastolic, 0);
-    visit->next_visit = (int32_t)number_or(&row->record, layout->next_visit, DAY_NEVER);
-    visit->marks = marks_of(layout, &row->record);
-
-    if (timeline->run_days_left && time_ms < timeline->first_ms && visit->systolic &&
-        visit->diastolic && visit->day != timeline->run_day) {
-        timeline->run_day = visit->day;
-        if (!--timeline->run_days_left)
-            timeline->run_from_ms = calendar_midnight_ms(visit->day, timeline->utc_offset_minutes);
-    }
+    struct contact *visit = add_contact(timeline, &timeline->visits, row);
+    visit->systolic = (uint16_t)scan_number(&row->numbers, layout->systolic, 0);
+    visit->diastolic = (uint16_t)scan_number(&row->numbers, layout->diastolic, 0);
+    visit->next_visit = (int32_t)scan_number(&row->numbers, layout->next_visit, DAY_NEVER);
+    visit->marks = marks_of(layout, &row->numbers);
+    note_birth(timeline, row);
+    return visit;
 }
 
-static void add_event(struct timeline *timeline, const struct scan_row *row, int64_t time_ms)
+static void add_event(struct timeline *timeline, struct arrival *row)
 {
-    int64_t position = number_or(&row->record, timeline->layout.event_field, -1);
+    int64_t position = scan_number(&row->numbers, timeline->layout.event_field, -1);
     for (unsigned event = 0; event < EVENT_COUNT; event++)
         if (position == timeline->layout.events[event])
-            add_contact(timeline, &timeline->events, row, time_ms)->event = (uint8_t)event;
+            add_contact(timeline, &timeline->events, row)->event = (uint8_t)event;
+    if (row->time_ms <= timeline->last_ms)
+        note_birth(timeline, row);
 }
 
-static void add_reading(struct timeline *timeline, const struct scan_row *row, int64_t time_ms)
+static void add_reading(struct timeline *timeline, struct arrival *row)
 {
-    int64_t systolic = number_or(&row->record, timeline->layout.home_systolic, 0);
-    int64_t diastolic = number_or(&row->record, timeline->layout.home_diastolic, 0);
+    int64_t systolic = scan_number(&row->numbers, timeline->layout.home_systolic, 0);
+    int64_t diastolic = scan_number(&row->numbers, timeline->layout.home_diastolic, 0);
     if (!systolic || !diastolic)
         return;
-    struct contact *reading = add_contact(timeline, &timeline->readings, row, time_ms);
+    struct contact *reading = add_contact(timeline, &timeline->readings, row);
     reading->systolic = (uint16_t)systolic;
     reading->diastolic = (uint16_t)diastolic;
 }
 
-static void note_birth(struct timeline *timeline, const struct record *record, int64_t time_ms)
-{
-    if (time_ms < timeline->birth_stated_ms || !record_has(record, FIELD_BIRTH_DATE))
-        return;
-    int32_t day = (int32_t)record->values[FIELD_BIRTH_DATE].number;
-    if (time_ms > timeline->birth_stated_ms || day > timeline->birth_day)
-        timeline->birth_day = day;
-    timeline->birth_stated_ms = time_ms;
-}
-
 void timeline_add(struct timeline *timeline, const struct scan_row *row)
 {
-    int64_t time_ms = key_get_time(row->key.time);
+    struct arrival arrival = {row->key.hospital, key_get_time(row->key.time),
+                              scan_numbers_of(&row->record)};
     unsigned item = rowkey_item(&row->key);
-    bool in_time = time_ms <= timeline->last_ms;
+    bool in_time = arrival.time_ms <= timeline->last_ms;
     timeline->patient = row->key.patient;
     if (item == DATASET_DEFAULT) {
-        add_visit(timeline, row, time_ms);
+        timeline->first_visit_ms = MIN(timeline->first_visit_ms, arrival.time_ms);
+        if (in_time)
+            add_visit(timeline, &arrival);
     } else if (item == timeline->layout.event->number) {
-        add_event(timeline, row, time_ms);
-    } else {
-        if (in_time && item == timeline->layout.reading->number)
-            add_reading(timeline, row, time_ms);
-        return;
+        add_event(timeline, &arrival);
+    } else if (in_time && item == timeline->layout.reading->number) {
+        add_reading(timeline, &arrival);
     }
-    if (in_time)
-        note_birth(timeline, &row->record, time_ms);
+}
+
+static void turn_to_hospital(struct timeline *timeline, const struct hospital_key *hospital)
+{
+    uint64_t run = be_get(hospital->bytes, HOSPITAL_BYTES);
+    if (run == timeline->run)
+        return;
+    timeline->run = run;
+    timeline->run_days_left = timeline->days_before;
+    timeline->run_from_ms = timeline->days_before ? INT64_MIN : timeline->first_ms;
+    timeline->run_day = DAY_NEVER;
+}
+
+static void count_day_before(struct timeline *timeline, const struct contact *visit)
+{
+    if (visit->time_ms >= timeline->first_ms || !visit->systolic || !visit->diastolic ||
+        visit->day == timeline->run_day)
+        return;
+    timeline->run_day = visit->day;
+    if (!--timeline->run_days_left)
+        timeline->run_from_ms = calendar_midnight_ms(visit->day, timeline->utc_offset_minutes);
+}
+
+/* Opens those within the reach, and any that may be the newest to state a birth date. */
+__attribute__((flatten)) static void add_visits(struct timeline *timeline,
+                                                struct scan_series *series)
+{
+    const struct series_row *stored = series->rows, *end = stored + series->count;
+    timeline->first_visit_ms = MIN(timeline->first_visit_ms, series_row_time(end - 1));
+    turn_to_hospital(timeline, &series->key.hospital);
+    while (stored < end && series_row_time(stored) > timeline->last_ms)
+        stored++;
+    for (; stored < end; stored++) {
+        struct arrival row = {.hospital = series->key.hospital, .time_ms = series_row_time(stored)};
+        if (row.time_ms < MIN(timeline->run_from_ms, timeline->birth_stated_ms))
+            break;
+        if (!scan_numbers_open(series, stored, &row.numbers))
+            continue;
+        const struct contact *visit = add_visit(timeline, &row);
+        scan_numbers_close(series, &row.numbers);
+        if (timeline->run_days_left)
+            count_day_before(timeline, visit);
+    }
+}
+
+static void add_events(struct timeline *timeline, struct scan_series *series)
+{
+    for (const struct series_row *stored = series->rows; stored < series->rows + series->count;
+         stored++) {
+        struct arrival row = {.hospital = series->key.hospital, .time_ms = series_row_time(stored)};
+        if (!scan_numbers_open(series, stored, &row.numbers))
+            continue;
+        add_event(timeline, &row);
+        scan_numbers_close(series, &row.numbers);
+    }
 }
 
 /* Keys differ from store to store, so the texts decide. Whatever shows a hospital looks it up
@@ -268,19 +302,15 @@ struct visiting {
     } workers[THREAD_WORKERS_MAX];
 };
 
-static enum scan_wish wants_row(void *context, size_t worker, const struct rowkey *key)
+static void take_series(void *context, size_t worker, struct scan_series *series)
 {
     struct visiting *visiting = context;
-    return timeline_wants(&visiting->workers[worker].timeline, key);
-}
-
-static enum status take_row(void *context, size_t worker, const struct scan_row *row,
-                            struct error *err)
-{
-    (void)err;
-    struct visiting *visiting = context;
-    timeline_add(&visiting->workers[worker].timeline, row);
-    return ST_OK;
+    struct timeline *timeline = &visiting->workers[worker].timeline;
+    timeline->patient = series->key.patient;
+    if (rowkey_item(&series->key) == DATASET_DEFAULT)
+        add_visits(timeline, series);
+    else
+        add_events(timeline, series);
 }
 
 static enum status end_patient(void *context, size_t worker, struct error *err)
@@ -310,7 +340,7 @@ enum status timelines_visit(const struct care_asker *asker, const struct reach *
     for (size_t i = 0; i < thread_workers(); i++)
         timeline_open(&visiting.workers[i].timeline, asker->db, reach);
     struct scan_visitor visitor = {
-        .wants = wants_row, .row = take_row, .patient_end = end_patient, .context = &visiting};
+        .series = take_series, .patient_end = end_patient, .context = &visiting};
     enum status st = scan_visit(scan, &visitor, err);
     for (size_t i = 0; i < thread_workers(); i++)
         timeline_close(&visiting.workers[i].timeline);

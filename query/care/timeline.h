@@ -76,7 +76,7 @@ struct timeline {
     struct timeline_layout layout;
     int64_t first_ms, last_ms, birth_stated_ms;
     unsigned days_before;
-    uint64_t run;        /* the hospital and item of the last follow-up */
+    uint64_t run;        /* the hospital of the last follow-up */
     int64_t run_from_ms; /* its earlier ones are not needed */
     unsigned run_days_left;
     int32_t run_day;
@@ -85,8 +85,7 @@ struct timeline {
 void timeline_open(struct timeline *timeline, struct database *db, const struct reach *reach);
 void timeline_close(struct timeline *timeline);
 
-/* For each row, ask whether it is wanted and if so add it. Then finish, read, and clear. */
-enum scan_wish timeline_wants(struct timeline *timeline, const struct rowkey *key);
+/* Add each row. Then finish, read, and clear. */
 void timeline_add(struct timeline *timeline, const struct scan_row *row);
 void timeline_finish(struct timeline *timeline);
 void timeline_clear(struct timeline *timeline);

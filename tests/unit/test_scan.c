@@ -143,24 +143,34 @@ struct seen {
     size_t rows_of_patient, rows, patients, faults;
 };
 
-static enum scan_wish wants_even_days(void *context, size_t worker, const struct rowkey *key)
+static void see_key(struct seen *seen, const struct rowkey *key)
 {
-    (void)context;
-    (void)worker;
-    return key_get_time(key->time) / 86400000 % 2 ? SCAN_PASS_OVER : SCAN_DECODE;
+    if (seen->rows_of_patient++)
+        seen->faults += memcmp(&seen->last, key, PATIENT_BYTES) != 0 ||
+                        memcmp(&seen->last, key, ROWKEY_BYTES) >= 0;
+    seen->last = *key;
+    seen->rows++;
 }
 
 static enum status see_row(void *context, size_t worker, const struct scan_row *row,
                            struct error *err)
 {
     (void)err;
-    struct seen *seen = (struct seen *)context + worker;
-    if (seen->rows_of_patient++)
-        seen->faults += memcmp(&seen->last, &row->key, PATIENT_BYTES) != 0 ||
-                        memcmp(&seen->last, &row->key, ROWKEY_BYTES) >= 0;
-    seen->last = row->key;
-    seen->rows++;
+    see_key((struct seen *)context + worker, &row->key);
     return ST_OK;
+}
+
+static void see_even_days(void *context, size_t worker, struct scan_series *series)
+{
+    struct rowkey key = series->key;
+    for (const struct series_row *row = series->rows; row < series->rows + series->count; row++) {
+        struct scan_numbers numbers;
+        if (series_row_time(row) / 86400000 % 2 || !scan_numbers_open(series, row, &numbers))
+            continue;
+        scan_numbers_close(series, &numbers);
+        rowkey_set_end(&key, row->key_end);
+        see_key((struct seen *)context + worker, &key);
+    }
 }
 
 static enum status see_patient(void *context, size_t worker, struct error *err)
@@ -187,8 +197,8 @@ static void test_a_visit_goes_patient_by_patient(void **state)
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct error err;
         struct seen seen[THREAD_WORKERS_MAX] = {0};
-        struct scan_visitor visitor = {see_row, cases[i].picks ? wants_even_days : NULL,
-                                       see_patient, seen};
+        struct scan_visitor visitor = {see_row, cases[i].picks ? see_even_days : NULL, see_patient,
+                                       seen};
         struct scan *scan =
             open_scan(database_of(state), (struct scan_query){.fields = bytes_of("systolic")},
                       cases[i].filter, cases[i].value);
