@@ -21,8 +21,34 @@ static bool comes_after(const struct sort_item *a, const struct sort_item *b, si
     return order ? order > 0 : a->len > b->len;
 }
 
+/* Keys lie anywhere in memory, and one that is compared may span two cache lines. */
+static void prefetch_rest(const struct sort_item *item, size_t depth)
+{
+    __builtin_prefetch(rest_of(item, depth).data);
+    __builtin_prefetch(item->key + item->len);
+}
+
+static bool is_in_order(const struct sort_item *items, size_t count, size_t depth)
+{
+    enum { LOOK_AHEAD = 16 };
+    for (size_t i = 0; i < MIN(count, LOOK_AHEAD); i++)
+        prefetch_rest(&items[i], depth);
+    for (size_t i = 1; i < count; i++) {
+        if (i + LOOK_AHEAD <= count)
+            prefetch_rest(&items[i + LOOK_AHEAD - 1], depth);
+        if (comes_after(&items[i - 1], &items[i], depth))
+            return false;
+    }
+    return true;
+}
+
 static void insertion_sort(struct sort_item *items, size_t count, size_t depth)
 {
+    for (size_t i = 1; i < count; i++)
+        if (items[i - 1].word == items[i].word) {
+            prefetch_rest(&items[i - 1], depth);
+            prefetch_rest(&items[i], depth);
+        }
     for (size_t i = 1; i < count; i++) {
         struct sort_item item = items[i];
         size_t at = i;
@@ -57,10 +83,7 @@ static void sort_from(struct sort_item *items, struct sort_item *spare, size_t c
 {
     uint64_t differing = 0;
     while (count >= FEW_ITEMS) {
-        size_t ordered = 1;
-        while (ordered < count && !comes_after(&items[ordered - 1], &items[ordered], depth))
-            ordered++;
-        if (ordered == count)
+        if (is_in_order(items, count, depth))
             return;
         for (size_t i = 1; i < count; i++)
             differing |= items[i].word ^ items[0].word;

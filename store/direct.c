@@ -36,12 +36,15 @@ static bool sort_changes(const struct txn *txn, struct shard *shard, struct sort
 
 static bool next_sorted(void *context, struct change *change)
 {
-    enum { LOOK_AHEAD = 8 };
+    enum { LOOK_AHEAD = 16 };
     struct sorted_changes *sorted = context;
     while (sorted->next < sorted->count) {
         const struct sort_item *item = &sorted->items[sorted->next++];
-        if (sorted->next + LOOK_AHEAD < sorted->count)
-            __builtin_prefetch(item[LOOK_AHEAD].key);
+        if (sorted->next + LOOK_AHEAD < sorted->count) {
+            const uint8_t *ahead = item[LOOK_AHEAD].key - CHANGE_KEY_OFFSET;
+            __builtin_prefetch(ahead);
+            __builtin_prefetch(ahead + item[LOOK_AHEAD].tag);
+        }
         if (sorted->next < sorted->count &&
             bytes_equal(bytes_at(item->key, item->len), bytes_at(item[1].key, item[1].len)))
             continue; /* the later one stands */

@@ -43,6 +43,8 @@ static struct spelling *next_spelling(struct patient *patient, struct arena *are
 static bool read_spelling(const struct iter *iter, struct arena *arena, struct patient *patient)
 {
     size_t number = be_get(iter->key.data + iter->key.len - SPELLING_BYTES, SPELLING_BYTES);
+    if (!arena)
+        return number == patient->spelling_count++;
     struct decoder in = decoder_of(arena_copy(arena, iter->value));
     struct spelling spelling = {0};
     decode_into(&in, &spelling.hospital, sizeof spelling.hospital);

@@ -63,7 +63,8 @@ MUST_CHECK enum status patient_read_handle(const json_t *handle, struct patient_
 void patient_find(struct iter *iter, const struct patient_key *key, struct arena *arena,
                   struct patient *patient);
 
-/* The same without the seek, for a scan whose `iter` has just reached the patient's first entry. */
+/* The same without the seek, for a scan whose `iter` has just reached the patient's first entry.
+ * With no `arena` it only counts the spellings, and `spellings` is NULL. */
 void patient_read(struct iter *iter, const struct patient_key *key, struct arena *arena,
                   struct patient *patient);
 

@@ -36,16 +36,17 @@ static int days_face_to_face(const struct timeline *timeline, const struct perio
         const struct contact *visit = &timeline->visits.items[i];
         if (visit->day < period->first_day)
             break;
-        if (visit->marks & MARK_FACE_TO_FACE && visit->day < counted) {
-            counted = visit->day;
-            days++;
-        }
+        /* Worked out rather than branched on, since the method is as good as random. */
+        bool counts = !!(visit->marks & MARK_FACE_TO_FACE) & (visit->day < counted);
+        counted += counts * (visit->day - counted);
+        days += counts;
     }
     return days;
 }
 
-static void count(const struct timeline *timeline, const struct care_rules *rules,
-                  const struct period *period, struct counter *counter)
+__attribute__((flatten)) static void count(const struct timeline *timeline,
+                                           const struct care_rules *rules,
+                                           const struct period *period, struct counter *counter)
 {
     const struct contact *last = register_visit(timeline, period->last_day);
     if (!last || last->day < period->first_day)

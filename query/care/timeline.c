@@ -201,8 +201,9 @@ __attribute__((flatten)) static void add_visits(struct timeline *timeline,
     turn_to_hospital(timeline, &series->key.hospital);
     while (stored < end && series_row_time(stored) > timeline->last_ms)
         stored++;
+    struct arrival row = {.hospital = series->key.hospital};
     for (; stored < end; stored++) {
-        struct arrival row = {.hospital = series->key.hospital, .time_ms = series_row_time(stored)};
+        row.time_ms = series_row_time(stored);
         if (row.time_ms < MIN(timeline->run_from_ms, timeline->birth_stated_ms))
             break;
         if (!scan_numbers_open(series, stored, &row.numbers))
@@ -216,9 +217,10 @@ __attribute__((flatten)) static void add_visits(struct timeline *timeline,
 
 static void add_events(struct timeline *timeline, struct scan_series *series)
 {
+    struct arrival row = {.hospital = series->key.hospital};
     for (const struct series_row *stored = series->rows; stored < series->rows + series->count;
          stored++) {
-        struct arrival row = {.hospital = series->key.hospital, .time_ms = series_row_time(stored)};
+        row.time_ms = series_row_time(stored);
         if (!scan_numbers_open(series, stored, &row.numbers))
             continue;
         add_event(timeline, &row);

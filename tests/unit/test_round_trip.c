@@ -28,6 +28,25 @@ static void expect_same(struct trial *trial, const struct record *record, struct
         fail_msg("%.*s\n  came back as %s", BYTES_ARGS(written), trial_outcome(trial));
 }
 
+/* A memo that has met the body often takes the same numbers from it as a plain decoding does. */
+static void check_memo(struct bytes encoded, const struct dataset *dataset, unsigned field)
+{
+    struct field_set wanted = {0};
+    field_set_add(&wanted, field);
+    struct record plain, remembered;
+    record_start(&plain, dataset);
+    assert_true(codec_decode(encoded, PART_BODY, &wanted, &plain));
+    struct codec_memo memo = {0};
+    for (int times = 0; times < 2; times += memo.shapes != NULL) {
+        record_start(&remembered, dataset);
+        assert_true(codec_decode_body(&memo, encoded, &wanted, &remembered));
+    }
+    assert_int_equal(record_has(&remembered, field), record_has(&plain, field));
+    if (record_has(&plain, field))
+        assert_int_equal(remembered.values[field].number, plain.values[field].number);
+    codec_memo_free(&memo);
+}
+
 /* Whatever a changed byte makes of a part, no text that is read from it lies outside it. */
 static void check_spoiled(struct bytes encoded, enum record_part part,
                           const struct dataset *dataset, const struct field_set *wanted,
@@ -66,6 +85,8 @@ static void check_codec(struct trial *trial, const struct record *record, unsign
         if (part != PART_EXTRA && out.len)
             assert_false(codec_decode(bytes_at(out.data, out.len - 1), part, NULL,
                                       &(struct record){.dataset = record->dataset}));
+        if (part == PART_BODY)
+            check_memo(encoded, record->dataset, chosen);
         if (out.len)
             check_spoiled(encoded, part, record->dataset, chosen % 2 ? &wanted : NULL, seed);
         buffer_free(&out);
