@@ -5,6 +5,8 @@
 /* The arithmetic counts from 1 March of year 0, which puts each leap day at the end of its year. */
 enum { DAYS_BEFORE_1970 = 719468, DAYS_IN_400_YEARS = 146097, DAYS_IN_4_YEARS = 1461 };
 
+enum { DATE_BYTES = 10 };
+
 static int days_in_month(int year, int month)
 {
     static const uint8_t days[] = {31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31};
@@ -67,15 +69,20 @@ static void add_part(struct buffer *out, uint8_t mark, unsigned number)
     put_two_digits(at + 1, number);
 }
 
-void calendar_write_date(struct buffer *out, int32_t day)
+uint8_t *calendar_put_date(uint8_t *at, int32_t day)
 {
     struct date date = calendar_date(day);
-    uint8_t *at = buffer_extend(out, 10);
     put_two_digits(at, (unsigned)date.year / 100);
     put_two_digits(at + 2, (unsigned)date.year % 100);
     put_two_digits(at + 5, (unsigned)date.month);
     put_two_digits(at + 8, (unsigned)date.day);
     at[4] = at[7] = '-';
+    return at + DATE_BYTES;
+}
+
+void calendar_write_date(struct buffer *out, int32_t day)
+{
+    calendar_put_date(buffer_extend(out, DATE_BYTES), day);
 }
 
 void calendar_write_time(struct buffer *out, int64_t time_ms, int utc_offset_minutes)

@@ -33,7 +33,8 @@ int32_t calendar_add_months(int32_t day, int months);
 /* Whole years. Someone born on 29 February is a year older on 1 March of a common year. */
 int calendar_age(int32_t birth_day, int32_t day);
 
-/* Appends 2024-03-05. */
+/* Writes 2024-03-05 at `at`, and returns the end; or appends it. */
+uint8_t *calendar_put_date(uint8_t *at, int32_t day);
 void calendar_write_date(struct buffer *out, int32_t day);
 /* Appends RFC 3339, as 2024-03-05T08:30:00+08:00, with milliseconds only if there are any. */
 void calendar_write_time(struct buffer *out, int64_t time_ms, int utc_offset_minutes);

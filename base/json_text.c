@@ -5,28 +5,38 @@
 #define EACH_BYTE(byte) (0x0101010101010101U * (byte))
 
 /* Whether any of the eight bytes is a control character, a quote or a backslash. */
-static inline bool word_needs_escapes(const uint8_t *text)
+static inline bool word_needs_escapes(uint64_t word)
 {
-    uint64_t word;
-    memcpy(&word, text, sizeof word);
     uint64_t borrows = (word - EACH_BYTE(' ')) | ((word ^ EACH_BYTE('"')) - EACH_BYTE(1)) |
                        ((word ^ EACH_BYTE('\\')) - EACH_BYTE(1));
     return borrows & ~word & EACH_BYTE(0x80);
 }
 
-/* Copies a text of a word or more, a word at a time. False if it must be escaped instead. */
+/* Copies `size` bytes, at most a word's, and returns them. */
+static inline uint64_t copy_piece(uint8_t *out, const uint8_t *text, size_t size)
+{
+    uint64_t piece = 0;
+    memcpy(&piece, text, size);
+    memcpy(out, &piece, size);
+    return piece;
+}
+
+/* Copies a text of half a word or more, in pieces that may overlap. False if it must be escaped
+ * instead. */
 static inline bool copy_plain(uint8_t *out, struct bytes text)
 {
-    enum { WORD = sizeof(uint64_t) };
-    if (text.len < WORD)
+    enum { WORD = sizeof(uint64_t), HALF = WORD / 2 };
+    if (text.len < HALF)
         return false;
-    size_t last = text.len - WORD;
-    bool escapes = word_needs_escapes(text.data + last);
-    for (size_t i = 0; i < last; i += WORD) {
-        escapes |= word_needs_escapes(text.data + i);
-        memcpy(out + i, text.data + i, WORD);
+    if (text.len < WORD) {
+        uint64_t start = copy_piece(out, text.data, HALF);
+        uint64_t end = copy_piece(out + text.len - HALF, text.data + text.len - HALF, HALF);
+        return !word_needs_escapes(le64toh(start) | le64toh(end) << 8 * HALF);
     }
-    memcpy(out + last, text.data + last, WORD);
+    size_t last = text.len - WORD;
+    bool escapes = word_needs_escapes(copy_piece(out + last, text.data + last, WORD));
+    for (size_t i = 0; i < last; i += WORD)
+        escapes |= word_needs_escapes(copy_piece(out + i, text.data + i, WORD));
     return !escapes;
 }
 
@@ -47,14 +57,18 @@ static inline uint8_t *put_escaped(uint8_t *at, struct bytes text)
     return at;
 }
 
-void json_text_string(struct buffer *out, struct bytes text)
+uint8_t *json_text_put_string(uint8_t *at, struct bytes text)
 {
-    uint8_t *start = buffer_reserve(out, 6 * text.len + 2);
-    uint8_t *at = start;
     *at++ = '"';
     at = copy_plain(at, text) ? at + text.len : put_escaped(at, text);
     *at++ = '"';
-    out->len += (size_t)(at - start);
+    return at;
+}
+
+void json_text_string(struct buffer *out, struct bytes text)
+{
+    uint8_t *start = buffer_reserve(out, 6 * text.len + 2);
+    out->len += (size_t)(json_text_put_string(start, text) - start);
 }
 
 /* Dividing 128 bits is slow, and only a sum needs it. */

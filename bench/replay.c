@@ -39,7 +39,7 @@ struct run {
     struct request *requests;
     size_t request_count, first, sent;
     long stamp;
-    struct buffer stamped;
+    struct buffer stamped, arrived;
     int64_t *latencies_us;
     size_t answered, latency_capacity;
 };
@@ -104,16 +104,9 @@ static void send_next(struct run *run, struct connection *connection)
         errx(1, "%s", error.message);
 }
 
-/* Reads what has arrived, and tells whether the reply is now whole. */
-static bool receive(struct connection *connection)
+static bool is_whole(struct buffer *reply, long status)
 {
     static const char length_header[] = "\r\nContent-Length:";
-    struct buffer *reply = &connection->reply;
-    ssize_t got = read(connection->fd, buffer_reserve(reply, 64 * KIB), 64 * KIB);
-    if (got <= 0)
-        errx(1, "the server closed a connection");
-    reply->len += (size_t)got;
-
     const char *text = buffer_text(reply), *blank_line = strstr(text, "\r\n\r\n");
     if (!blank_line)
         return false;
@@ -122,9 +115,25 @@ static bool receive(struct connection *connection)
         errx(1, "a reply states no length");
     if (text + reply->len < blank_line + 4 + number_of(length + strlen(length_header)))
         return false;
-    if (number_of(text + strlen("HTTP/1.1")) != connection->request->status)
-        errx(1, "expected status %ld, but got:\n%.1000s", connection->request->status, text);
+    if (number_of(text + strlen("HTTP/1.1")) != status)
+        errx(1, "expected status %ld, but got:\n%.1000s", status, text);
     return true;
+}
+
+/* Reads what has arrived, and tells whether the reply is now whole. Replies that come in one piece
+ * share a buffer, so as to take less of the cache from a server on the same core. */
+static bool receive(struct run *run, struct connection *connection)
+{
+    run->arrived.len = 0;
+    struct buffer *reply = connection->reply.len ? &connection->reply : &run->arrived;
+    ssize_t got = read(connection->fd, buffer_reserve(reply, 64 * KIB), 64 * KIB);
+    if (got <= 0)
+        errx(1, "the server closed a connection");
+    reply->len += (size_t)got;
+    if (is_whole(reply, connection->request->status))
+        return true;
+    buffer_add(&connection->reply, buffer_bytes(&run->arrived));
+    return false;
 }
 
 static void open_connection(struct connection *connection, int poller, uint16_t port)
@@ -149,7 +158,7 @@ static void drive(struct run *run, int poller, int64_t deadline_us)
             errx(1, "the server stopped answering");
         for (int i = 0; i < ready; i++) {
             struct connection *connection = events[i].data.ptr;
-            if (!receive(connection))
+            if (!receive(run, connection))
                 continue;
             int64_t now_us = clock_steady_us();
             run->latencies_us =

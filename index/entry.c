@@ -160,6 +160,18 @@ struct rowkey entry_rowkey(const struct index *index, struct bytes key)
     return rowkey;
 }
 
+/* Pressures lie on both sides of the step from one byte to two, so a branch would guess badly. */
+static inline uint64_t decode_measure(struct decoder *in)
+{
+    if (in->left < 2 || in->at[0] & in->at[1] & 0x80)
+        return decode_varint(in);
+    size_t has_second = in->at[0] >> 7;
+    uint64_t number = (in->at[0] & 0x7fU) | ((uint64_t)in->at[1] << 7 & -has_second);
+    in->at += 1 + has_second;
+    in->left -= 1 + has_second;
+    return number;
+}
+
 bool entry_decode(const struct index *index, struct bytes value, struct row *row,
                   struct record *record)
 {
@@ -177,7 +189,7 @@ bool entry_decode(const struct index *index, struct bytes value, struct row *row
         if (field_holds_text(field))
             record_set_text(record, field->number, decode_sized(&in));
         else
-            record_set_number(record, field->number, (int64_t)decode_varint(&in));
+            record_set_number(record, field->number, (int64_t)decode_measure(&in));
     }
     row->spelling = (uint32_t)head;
     return !in.failed;

@@ -323,8 +323,8 @@ static enum status add_shown(struct making *making, struct bytes list)
         if (!list.data)
             selection->shown =
                 filter->caller.role == ROLE_ANALYST ? dataset->anonymous : dataset->all;
-        needs_add_fields(&selection->needs[TO_SHOW], dataset, &selection->shown);
     }
+    struct field_set common = {0}; /* which every item has, and so need finding only once */
     for (struct bytes name; comma_list_next(&list, &name);) {
         struct column column;
         if (!name.len || bytes_is(name, "id") || bytes_is(name, "patient") ||
@@ -332,8 +332,17 @@ static enum status add_shown(struct making *making, struct bytes list)
             continue;
         if (!find_column(making, name, &column))
             return error_prefix(making->err, "in fields");
+        if (!column.formula && column.field->number <= FIELD_BIRTH_DATE) {
+            field_set_add(&common, column.field->number);
+            continue;
+        }
         for (size_t i = 0; i < filter->selection_count; i++)
             show_column(making, &filter->selections[i], name);
+    }
+    for (size_t i = 0; i < filter->selection_count; i++) {
+        struct selection *selection = &filter->selections[i];
+        selection->shown.words[0] |= common.words[0];
+        needs_add_fields(&selection->needs[TO_SHOW], selection->dataset, &selection->shown);
     }
     return ST_OK;
 }

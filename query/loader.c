@@ -159,6 +159,10 @@ static bool gather_spellings(struct loader *loader)
 {
     struct record tried;
     uint32_t passed = 0;
+    if (loader->patient.spelling_count == 1 && sees_spelling(loader, 0)) { /* as most patients' */
+        hold_spelling(loader, 0);
+        return loader->identity_passes &= loader->failure.status == ST_OK;
+    }
     record_start(&loader->identity, NULL);
     for (size_t i = 0; i < loader->patient.spelling_count; i++)
         if (sees_spelling(loader, i) && !open_spelling(loader, i, &loader->identity))

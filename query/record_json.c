@@ -12,7 +12,10 @@ void record_json_open(struct buffer *out, const struct rowkey *key, uint32_t ver
     buffer_add_text(out, "\",\"patient\":\"");
     buffer_add(out, bytes_at(id, 2 * sizeof key->patient));
     buffer_add_text(out, "\",\"version\":");
-    json_text_decimal(out, version, 0);
+    if (version < 10)
+        buffer_add_byte(out, (uint8_t)('0' + version));
+    else
+        json_text_decimal(out, version, 0);
     render_members(out, record, options);
 }
 

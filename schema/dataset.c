@@ -20,6 +20,7 @@ const char *const field_type_names[] = {
 
 struct schema {
     _Atomic(const struct dataset *) current[DATASET_LIMIT];
+    atomic_uint highest; /* of the numbers that have been in use */
     json_t *common;
     struct arena arena;
 
@@ -109,7 +110,8 @@ const struct dataset *schema_dataset(const struct schema *schema, unsigned numbe
 const struct dataset *schema_next(const struct schema *schema, const struct dataset *previous)
 {
     const struct dataset *next = NULL;
-    for (unsigned number = previous ? previous->number + 1U : 1; !next && number < DATASET_LIMIT;)
+    unsigned highest = schema->highest;
+    for (unsigned number = previous ? previous->number + 1U : 1; !next && number <= highest;)
         next = schema_dataset(schema, number++);
     return next;
 }
@@ -149,6 +151,7 @@ static void install(struct schema *schema, struct dataset *dataset)
     schema->all = (struct dataset **)mem_grow((void *)schema->all, schema->count, &schema->capacity,
                                               sizeof(struct dataset *));
     schema->all[schema->count++] = dataset;
+    schema->highest = MAX(schema->highest, dataset->number);
     atomic_store(&schema->current[dataset->number], dataset);
 }
 

@@ -74,6 +74,10 @@ struct field {
     const char *name;
     unsigned number; /* for a group's member, its position */
     enum field_type type;
+    struct bytes json_key; /* ,"name": */
+    const struct code_table *codes;
+    unsigned decimals; /* a value is the number times ten to this power */
+
     const char *label_zh, *label_en;
     const char *element; /* the national data element's id */
     const char *section; /* the name of one of the dataset's sections */
@@ -81,11 +85,9 @@ struct field {
     bool sealed;      /* stored encrypted */
     bool identifying; /* kept from analysts: every sealed field, and the birth date */
 
-    unsigned decimals; /* a value is the number times ten to this power */
-    int64_t min, max;  /* scaled in the same way */
+    int64_t min, max; /* scaled as values are */
     const char *unit;
     size_t length_limit; /* of a text, in characters */
-    const struct code_table *codes;
     const struct field *members;
     size_t member_count;
 
@@ -96,8 +98,6 @@ struct field {
     const struct term *small_unit, *mistaken_unit;
     const struct field *pair, *followed_by, *exceeds;
     bool zero_is_missing, one_means_no, not_before_time;
-
-    struct bytes json_key; /* ,"name": */
 };
 
 struct section {

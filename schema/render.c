@@ -6,6 +6,7 @@
 #include "schema/group.h"
 
 enum { SHORT_NUMBER_BYTES = 6 }; /* as 999.99 */
+enum { SHORT_TEXT_BYTES = 32, SHORT_MEMBER_BYTES = PADDED_JSON_BYTES + 6 * SHORT_TEXT_BYTES + 2 };
 
 /* For a key or a code. Copying a fixed size is several times quicker than copying a given one. */
 static inline uint8_t *put_padded(uint8_t *at, struct bytes json)
@@ -68,6 +69,39 @@ static void enclose(struct buffer *out, size_t start, const char *brackets)
     buffer_add_byte(out, (uint8_t)brackets[1]);
 }
 
+static inline uint8_t *put_date(uint8_t *at, int32_t day)
+{
+    *at = '"';
+    at = calendar_put_date(at + 1, day);
+    *at = '"';
+    return at + 1;
+}
+
+/* Writes a key and its value, if they are short, as most are. Else it returns NULL. */
+__attribute__((always_inline)) static inline uint8_t *put_short_member(uint8_t *at,
+                                                                       const struct field *field,
+                                                                       const union value *value,
+                                                                       enum labels labels)
+{
+    static const char truths[][PADDED_JSON_BYTES] = {"false", "true"};
+    if (field->json_key.len > PADDED_JSON_BYTES)
+        return NULL;
+    at = put_padded(at, field->json_key);
+    if (field->type == TYPE_NUMBER && number_is_short(value->number, field->decimals))
+        return put_short_number(at, value->number, field->decimals);
+    if (field->type == TYPE_CODE) {
+        struct bytes code = field->codes->codes[value->number].json[labels];
+        return code.len <= PADDED_JSON_BYTES ? put_padded(at, code) : NULL;
+    }
+    if (field->type == TYPE_TEXT && value->text.len <= SHORT_TEXT_BYTES)
+        return json_text_put_string(at, value->text);
+    if (field->type == TYPE_DATE)
+        return put_date(at, (int32_t)value->number);
+    if (field->type == TYPE_BOOLEAN)
+        return put_padded(at, bytes_at(truths[value->number != 0], value->number ? 4 : 5));
+    return NULL;
+}
+
 static void add_group(struct buffer *out, const struct field *group, struct bytes entries,
                       const struct render_options *options)
 {
@@ -78,6 +112,12 @@ static void add_group(struct buffer *out, const struct field *group, struct byte
         size_t start = out->len;
         for (uint32_t rest = entry.present; rest; rest &= rest - 1) {
             const struct field *member = &group->members[__builtin_ctz(rest)];
+            uint8_t *after = put_short_member(buffer_reserve(out, SHORT_MEMBER_BYTES), member,
+                                              &entry.values[member->number], options->labels);
+            if (after) {
+                out->len = (size_t)(after - out->data);
+                continue;
+            }
             add_padded(out, member->json_key);
             render_value_json(out, member, entry.values[member->number], options);
         }
@@ -265,26 +305,9 @@ void render_field_json(struct buffer *out, const struct record *record, unsigned
         buffer_add_text(out, "null");
 }
 
-/* Writes a key and a number or a code, if they are short, as most are. Else it returns NULL. */
-static inline uint8_t *put_short_member(uint8_t *at, const struct field *field,
-                                        const union value *value, enum labels labels)
-{
-    if (field->json_key.len > PADDED_JSON_BYTES)
-        return NULL;
-    if (field->type == TYPE_NUMBER && number_is_short(value->number, field->decimals))
-        return put_short_number(put_padded(at, field->json_key), value->number, field->decimals);
-    if (field->type != TYPE_CODE)
-        return NULL;
-    struct bytes code = field->codes->codes[value->number].json[labels];
-    return code.len <= PADDED_JSON_BYTES ? put_padded(put_padded(at, field->json_key), code) : NULL;
-}
-
 void render_members(struct buffer *out, const struct record *record,
                     const struct render_options *options)
 {
-    /* Short members go through a pointer of their own, which the compiler can keep in a register.
-     */
-    enum { ROOM = FIELD_LIMIT * 2 * PADDED_JSON_BYTES };
     const struct dataset *dataset = record->dataset;
     enum labels labels = options->labels;
     struct field_set shown =
@@ -294,15 +317,19 @@ void render_members(struct buffer *out, const struct record *record,
         buffer_add(out, bytes_skip(dataset->fields[number]->json_key, 1));
         render_field_json(out, record, number, options);
     }
-    uint8_t *at = buffer_reserve(out, ROOM);
+    /* Short members go through a pointer of their own, which the compiler keeps in a register. */
+    uint8_t *at = buffer_reserve(out, SHORT_MEMBER_BYTES);
+    const uint8_t *limit = out->data + out->capacity - SHORT_MEMBER_BYTES;
     while (field_set_take(&shown, &number)) {
         const struct field *field = dataset->fields[number];
-        uint8_t *after = put_short_member(at, field, &record->values[number], labels);
+        uint8_t *after =
+            at < limit ? put_short_member(at, field, &record->values[number], labels) : NULL;
         if (!after) {
             out->len = (size_t)(at - out->data);
             add_padded(out, field->json_key);
             add_field(out, record, number, options);
-            after = buffer_reserve(out, ROOM);
+            after = buffer_reserve(out, SHORT_MEMBER_BYTES);
+            limit = out->data + out->capacity - SHORT_MEMBER_BYTES;
         }
         at = after;
     }

@@ -5,6 +5,7 @@
 
 #include <assert.h>
 #include <limits.h>
+#include <openssl/core_names.h>
 #include <openssl/evp.h>
 #include <openssl/hmac.h>
 #include <openssl/rand.h>
@@ -199,7 +200,10 @@ enum status vault_unseal(struct vault *vault, struct bytes context, struct bytes
     memcpy(tag, text.data + text.len, TAG_BYTES);
     int len = 0;
     run_cipher(opener, sealed.data, context, text, out);
-    require(EVP_CIPHER_CTX_ctrl(opener, EVP_CTRL_AEAD_SET_TAG, TAG_BYTES, tag));
+    /* EVP_CIPHER_CTX_ctrl would do this too, but add half to the time of a short value. */
+    OSSL_PARAM expected[] = {OSSL_PARAM_octet_string(OSSL_CIPHER_PARAM_AEAD_TAG, tag, TAG_BYTES),
+                             OSSL_PARAM_END};
+    require(EVP_CIPHER_CTX_set_params(opener, expected));
     if (EVP_DecryptFinal_ex(opener, out + text.len, &len) != 1)
         return error_set(err, ST_DAMAGED, "a sealed value is damaged");
     *plain = bytes_at(out, text.len);

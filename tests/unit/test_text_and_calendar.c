@@ -1,6 +1,8 @@
+#include <stdio.h>
 #include <time.h>
 
 #include "base/calendar.h"
+#include "base/json_text.h"
 #include "base/text.h"
 #include "tests/unit/support.h"
 
@@ -67,6 +69,30 @@ static void test_validity_and_trimming(void **state)
     assert_int_equal(text_distance(bytes_of("systolc"), bytes_of("systolic")), 1);
 }
 
+/* Texts are copied in pieces whose sizes depend on the length. */
+static void test_json_escapes_at_every_place_and_length(void **state)
+{
+    static const char letters[] = "abcdefghijklmnopqrstuvwx";
+    static const char *const cases[][2] = {
+        {"\"", "\\\""}, {"\\", "\\\\"}, {"\n", "\\u000a"}, {"王", "王"}, {"", ""}};
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        for (int before = 0; before < 12; before++) {
+            for (int after = 0; after < 12; after++) {
+                char text[32], wanted[40];
+                struct buffer out = {0};
+                snprintf(text, sizeof text, "%.*s%s%.*s", before, letters, cases[i][0], after,
+                         letters + before);
+                snprintf(wanted, sizeof wanted, "\"%.*s%s%.*s\"", before, letters, cases[i][1],
+                         after, letters + before);
+                json_text_string(&out, bytes_of(text));
+                assert_string_equal(buffer_text(&out), wanted);
+                buffer_free(&out);
+            }
+        }
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -74,6 +100,7 @@ int main(void)
         cmocka_unit_test(test_months_ages_and_zones),
         cmocka_unit_test(test_search_keys),
         cmocka_unit_test(test_validity_and_trimming),
+        cmocka_unit_test(test_json_escapes_at_every_place_and_length),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
