@@ -8,6 +8,7 @@
 #include "api/tokens.h"
 #include "base/url.h"
 #include "base/words.h"
+#include "store/peers/peers.h"
 
 /* Matches before decoding, so that an encoded slash stays within its segment. */
 static bool match(const char *pattern, struct bytes path, struct bytes *parts)
@@ -146,6 +147,8 @@ enum status admission_decide(struct exchange *exchange, struct bytes target, str
         return refuse_path(request, path, err);
     request->route = route;
 
+    if (route->roles != PUBLIC && !peers_is_ready(request->db->store))
+        return error_set(err, ST_UNAVAILABLE, "this node is out of touch with its cluster");
     if (route->roles != PUBLIC && identify(exchange, err) != ST_OK)
         return err->status;
     if (!(route->roles & 1U << request->caller.role))

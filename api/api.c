@@ -4,10 +4,10 @@
 
 #include "api/erasure.h"
 #include "api/monitor/monitor.h"
-#include "api/pool.h"
 #include "api/sign_in.h"
 #include "api/tokens.h"
 #include "base/log.h"
+#include "base/pool.h"
 #include "base/thread.h"
 #include "cluster/balancer.h"
 #include "ingest/attachments/attachments.h"
@@ -15,6 +15,8 @@
 #include "query/care/rules.h"
 
 enum { WAITING_MAX = 256, TASKS_MAX = 8, UPLOADS_MAX = 32, STREAMS_WAITING_MAX = 1 << 16 };
+
+enum { RELAYS_MAX = 256, RELAYS_WAITING_MAX = 8192 };
 
 static void make_pools(struct api *api)
 {
@@ -28,6 +30,7 @@ static void make_pools(struct api *api)
     api->pools[RUN_UPLOAD] = pool_new("upload", UPLOADS_MAX, 0);
     /* A response that has begun must not be refused its next piece. */
     api->pools[RUN_STREAM] = pool_new("stream", threads, STREAMS_WAITING_MAX);
+    api->pools[RUN_RELAY] = pool_new("relay", RELAYS_MAX, RELAYS_WAITING_MAX);
 }
 
 enum status api_open(const struct store_options *options, struct api **opened, struct error *err)

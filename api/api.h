@@ -9,6 +9,7 @@
 
 struct api {
     struct database *db;
+    struct cluster *cluster; /* NULL on one machine; set before any request comes */
     struct tokens *tokens;
     struct sign_in *sign_in;
     const char *address; /* as https://host:port, set before a server starts; otherwise NULL */
@@ -18,9 +19,10 @@ struct api {
     struct imports *imports;
     pthread_mutex_t erasing; /* held through an erasure */
     struct pool *pools[RUN_KINDS];
-    bool serves_tls;        /* set before any request comes */
-    atomic_bool stopping;   /* long work looks at this now and then, and gives up */
-    atomic_size_t buffered; /* bytes of request and response bodies now in memory */
+    bool serves_tls;         /* set before any request comes */
+    atomic_bool is_starting; /* a node that listens, and has yet to be ready for the first time */
+    atomic_bool stopping;    /* long work looks at this now and then, and gives up */
+    atomic_size_t buffered;  /* bytes of request and response bodies now in memory */
 };
 
 /* Opens the database too. ST_LOCKED if another process has it open. */

@@ -4,10 +4,10 @@
 #include "api/audit.h"
 #include "api/monitor/request_log.h"
 #include "api/monitor/traffic.h"
-#include "api/pool.h"
 #include "api/problem.h"
 #include "api/routes.h"
 #include "base/clock.h"
+#include "base/pool.h"
 
 /* Bodies up to this size are never refused for want of memory, so that a flood of batches cannot
  * shut out single writes and histories. The limit on connections bounds their sum. */
@@ -58,6 +58,9 @@ void dispatch_begin(struct exchange *exchange, struct bytes target)
         return;
     exchange->step = request->route->handler;
     exchange->step_run = request->route->run;
+    if (request->api->cluster && exchange->step_run == RUN_INLINE &&
+        request->route->roles != PUBLIC)
+        exchange->step_run = RUN_RELAY;
     if (!dispatch_is_upload(exchange) && request->body_bytes > (int64_t)SMALL_BODY_BYTES &&
         request->api->buffered + (size_t)request->body_bytes > BUFFERED_MAX_BYTES)
         refuse_for_memory(exchange);

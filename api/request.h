@@ -29,6 +29,7 @@ enum run {
     RUN_TASK,     /* work that takes as long as it takes, such as a check or an index build */
     RUN_UPLOAD,   /* the same, but started before the body has come: see request_read */
     RUN_STREAM,   /* the pieces of a response_stream */
+    RUN_RELAY,    /* in a cluster, in place of RUN_INLINE: it may wait for another node */
     RUN_KINDS,
 };
 

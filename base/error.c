@@ -30,6 +30,8 @@ static const struct {
     [ST_LOCKED] = {"locked", "Data folder in use", 503},
     [ST_DEADLINE] = {"deadline", "Deadline passed", 504},
     [ST_STORAGE_FULL] = {"storage_full", "Storage full", 507},
+    [ST_UNAVAILABLE] = {"unavailable", "Part of the cluster is out of reach", 503},
+    [ST_ELSEWHERE] = {"elsewhere", "A shard is changing owner", 503},
 };
 
 PRINTF_LIKE(3, 0)

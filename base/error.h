@@ -29,6 +29,9 @@ enum status {
     ST_LOCKED,
     ST_DEADLINE,
     ST_STORAGE_FULL,
+    ST_UNAVAILABLE, /* a node or a shard cannot be reached; a write may have been stored or not */
+    ST_ELSEWHERE,   /* nothing was done, and another node may be able to do it */
+    ST_COUNT,
 };
 
 struct error {

@@ -39,6 +39,7 @@ const struct command *const commands[] = {
     &withheld_command,
     &backup_command,
     &restore_command,
+    &key_new_command,
     &dataset_list_command,
     &dataset_show_command,
     &dataset_load_command,

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/thread.h"
+#include "store/peers/peers.h"
 #include "store/rewrite.h"
 
 #define FLOOR_BYTES (8 * MIB)
@@ -205,7 +206,8 @@ static enum status rewrite(struct balancer *balancer, const struct shard_survey 
         (uint64_t)disk.f_bavail * disk.f_frsize < 2 * shard->load.used_bytes)
         return error_set(err, ST_STORAGE_FULL, "could not rewrite shard %u: storage full",
                          shard->facts.id);
-    struct rewrite_order order = {cut, act == BALANCE_SPLIT, balancer->stopping};
+    struct rewrite_order order = {
+        .home = cut, .splits = act == BALANCE_SPLIT, .abandon = balancer->stopping};
     return store_rewrite(balancer->store, &order, err);
 }
 
@@ -270,6 +272,8 @@ enum status balancer_start(struct balancer *balancer, const struct balancer_opti
                            struct error *err)
 {
     balancer->options = *options;
+    if (store_is_clustered(balancer->store))
+        return ST_OK;
     enum status st = sample(balancer, err);
     if (st == ST_OK)
         st = thread_start(&balancer->thread, "balancer", run, balancer, err);

@@ -8,6 +8,7 @@
 #include "index/entry.h"
 #include "schema/json.h"
 #include "store/catalogue.h"
+#include "store/peers/peers.h"
 
 #define KIND "index"
 
@@ -79,7 +80,7 @@ enum status indexes_snapshot(struct database *db, struct snapshot *snapshot,
 
 bool indexes_item_in_use(struct database *db, unsigned item)
 {
-    return db->indexes->in_use[item];
+    return db->indexes->in_use[item] || store_is_clustered(db->store);
 }
 
 void indexes_note_item(struct database *db, unsigned item)
@@ -465,8 +466,9 @@ enum status indexes_open(struct database *db, struct error *err)
     json_decref(documents);
     publish(indexes);
 
-    struct snapshot snapshot;
-    if (st != ST_OK || snapshot_open(db->store, &snapshot, err) != ST_OK)
+    struct snapshot snapshot = {0};
+    if (st != ST_OK ||
+        (!store_is_clustered(db->store) && snapshot_open(db->store, &snapshot, err) != ST_OK))
         return err->status;
     for (size_t i = 0; i < snapshot.count; i++)
         note_items(db, snapshot.views[i]);

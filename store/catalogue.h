@@ -31,6 +31,19 @@ MUST_CHECK enum status catalogue_take_number(struct txn *txn, const char *kind, 
 /* A number as a name that sorts in order; it lasts as long as the enclosing block. */
 #define CATALOGUE_NUMBER(number) bytes_at(&(uint32_t){htobe32(number)}, sizeof(uint32_t))
 
+/* Is given a document that has changed, borrowed, or NULL for one that is gone. It may be given the
+ * same one twice. Writes wait for it, so it must not wait for one, or for a lock that is held by a
+ * thread that does. It may read the catalogue. An error stops the store's writes. */
+typedef enum status (*catalogue_watcher)(void *context, struct bytes name, const json_t *document,
+                                         struct error *err);
+
+/* Keeps what is held in memory true, whichever node makes a change. `tell` is given every document
+ * of that kind now; and later each that changes, before that job is done on any node and before
+ * the next decides. Kinds that change together are told in the order in which they were watched. */
+MUST_CHECK enum status catalogue_watch(struct store *store, const char *kind,
+                                       catalogue_watcher tell, void *context, struct error *err);
+void catalogue_unwatch(struct store *store, const void *context); /* with NULL, all */
+
 /* catalogue_put as a job of its own, waited for. */
 MUST_CHECK enum status catalogue_save(struct store *store, const char *kind, struct bytes name,
                                       const json_t *document, struct error *err);

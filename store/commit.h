@@ -5,6 +5,11 @@
  * or none, in whatever shards they belong to. Nothing is reported or shown to a reader until they
  * are synced (invariants 1 and 2), and that holds for a job that changes nothing too, since its
  * answer may rest on an earlier job's.
+ *
+ * In a cluster all that holds on any node. A job that uses one shard of this node's, and only reads
+ * the catalogue, is as quick as ever. Any other decides again, perhaps often (peers/span.h), so
+ * every `decide` must be repeatable: it sets whatever it gives back, and adds to nothing. If one
+ * fails with ST_UNAVAILABLE, its changes may have been stored or not.
  */
 #ifndef STORE_COMMIT_H
 #define STORE_COMMIT_H
@@ -40,6 +45,9 @@ struct commit_job {
 
     struct commit_job *next;
     struct error result;
+    struct store *store;
+    struct replica *site;
+    bool spans;
 };
 
 /* Queues `job`, which must live until its `done`. On failure, ST_BUSY if the queue is full,

@@ -92,6 +92,8 @@ enum status commit_bulk(struct store *store, uint32_t home, commit_decide decide
 enum status commit_bulk_in(struct buffer *room, struct store *store, uint32_t home,
                            commit_decide decide, void *context, struct error *err)
 {
+    if (store->is_clustered)
+        return commit_run(store, decide, context, err);
     pthread_rwlock_rdlock(&store->gate);
     struct shard *shard = store->shards[store_shard_at(store, home)];
     pthread_mutex_lock(&shard->file_lock);

@@ -10,8 +10,7 @@
 #include "store/backup_file.h"
 #include "store/journal.h"
 #include "store/keyfile.h"
-
-enum { DEFAULT_UTC_OFFSET_MINUTES = 8 * 60 };
+#include "store/peers/node.h"
 
 /* Each marks work that a crash may cut short, and that may be done again. Without one, shards that
  * have lost their manifest are somebody's data, and are left alone. */
@@ -79,6 +78,13 @@ static enum status open_vault(struct store *store, const char *key_file, const u
     return st;
 }
 
+void store_give_replica(struct store *store, struct shard *shard)
+{
+    if (store->is_clustered && shard->first_home != HOME_GLOBAL)
+        shard->replica =
+            replica_new(store, (struct shard_name){shard->id, shard->first_home, shard->last_home});
+}
+
 static enum status open_shards(struct store *store, const struct manifest *manifest,
                                enum shard_opening opening, struct error *err)
 {
@@ -97,6 +103,8 @@ static enum status open_shards(struct store *store, const struct manifest *manif
     for (uint32_t home = PATIENT_HOMES; home < HOME_END && st == ST_OK; home++)
         st = shard_open(store, (struct shard_name){0, home, home}, opening, &store->shards[count++],
                         err);
+    for (size_t i = 0; i < store->shard_count && st == ST_OK; i++)
+        store_give_replica(store, store->shards[i]);
     return st;
 }
 
@@ -107,6 +115,10 @@ enum status store_save_manifest(struct store *store, struct shard *const *shards
                                 .key_file = store->key_file,
                                 .shard_count = count - SPECIAL_SHARDS};
     memcpy(manifest.key_check, store->key_check, KEY_CHECK_BYTES);
+    if (store->membership) {
+        manifest.node = store->membership->node;
+        memcpy(manifest.cluster, store->membership->cluster, CLUSTER_ID_BYTES);
+    }
     for (size_t item = 0; item < STORE_MAX_ITEMS; item++)
         manifest.compression[item] = store->compression[item];
     for (size_t i = 0; i < manifest.shard_count; i++) {
@@ -135,14 +147,12 @@ static enum status create(struct store *store, const struct store_options *optio
 {
     if (!has(store, creating) && has(store, "shards"))
         return error_set(err, ST_DAMAGED, "%s has shards but no store.json", store->folder);
-    struct manifest manifest = {
-        .utc_offset_minutes =
-            options->has_utc_offset ? options->utc_offset_minutes : DEFAULT_UTC_OFFSET_MINUTES,
-        .shard_count = options->shards ? options->shards : STORE_DEFAULT_SHARDS};
-    for (size_t i = 0; i < manifest.shard_count; i++) {
-        manifest.shards[i].id = (uint32_t)i + 1;
-        manifest.shards[i].first_home = (uint32_t)(i * PATIENT_HOMES / manifest.shard_count);
-    }
+    const struct membership *membership = options->membership;
+    struct manifest manifest = membership ? membership->shape : (struct manifest){0};
+    if (!membership)
+        manifest_shape(options, &manifest);
+    else if (!membership->founds)
+        store->membership = membership;
     uint8_t secret[VAULT_SECRET_BYTES];
     vault_random(secret, sizeof secret);
     enum status st = set_marker(store, creating, true, err);
@@ -150,6 +160,30 @@ static enum status create(struct store *store, const struct store_options *optio
         st = open_vault(store, options->key_file, secret, err);
     explicit_bzero(secret, sizeof secret);
     return st == ST_OK ? make_files(store, &manifest, err) : st;
+}
+
+/* A node's folder holds only some of the shards, so alone it would give short answers. */
+static enum status check_membership(struct store *store, const struct membership *membership,
+                                    const struct manifest *manifest, struct error *err)
+{
+    const char *folder = store->folder;
+    if (!*manifest->node.text) {
+        if (!membership || membership->founds)
+            return ST_OK;
+        error_set(err, ST_CONFLICT, "cannot join the cluster: %s holds a store of its own", folder);
+        return error_hint(err, "Only the first node may bring one. Name a new folder with --data.");
+    }
+    if (!membership) {
+        error_set(err, ST_CONFLICT, "%s belongs to node %s of a cluster, which is not running",
+                  folder, manifest->node.text);
+        return error_hint(err, "Start it with suifang serve --nats, or use --url.");
+    }
+    if (memcmp(membership->cluster, manifest->cluster, CLUSTER_ID_BYTES) != 0)
+        return error_set(err, ST_CONFLICT, "%s belongs to another cluster", folder);
+    if (!node_name_equal(&membership->node, &manifest->node))
+        return error_set(err, ST_CONFLICT, "%s belongs to node %s", folder, manifest->node.text);
+    store->membership = membership;
+    return ST_OK;
 }
 
 static enum status reopen(struct store *store, const struct store_options *options,
@@ -161,6 +195,8 @@ static enum status reopen(struct store *store, const struct store_options *optio
         open_vault(store, options->key_file ? options->key_file : manifest->key_file, NULL, err);
     if (st == ST_OK && memcmp(store->key_check, manifest->key_check, KEY_CHECK_BYTES) != 0)
         st = error_set(err, ST_DAMAGED, "the key file is not this store's");
+    if (st == ST_OK)
+        st = check_membership(store, options->membership, manifest, err);
     if (st == ST_OK)
         st = open_shards(store, manifest, SHARD_STORED, err);
     if (st == ST_OK && !bytes_equal(bytes_of(store->key_file), bytes_of(manifest->key_file)))

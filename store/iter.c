@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "store/block.h"
+#include "store/peers/borrowed.h"
 #include "store/state.h"
 
 /* Above the shard's mark, and below every table. */
@@ -9,6 +10,7 @@
 
 struct walk {
     struct iter iter; /* first, so that one converts to the other */
+    struct run *run;  /* for a borrowed view, in place of all that follows */
     MDB_cursor *cursor;
     bool has_block, in_file; /* `block` is open; it is at an entry */
     struct block_reader block;
@@ -33,6 +35,11 @@ struct iter *iter_new(struct view *view)
 {
     struct walk *walk = mem_zeroed(1, sizeof *walk);
     walk->iter.view = view;
+    if (view->borrowed) {
+        walk->run = run_new();
+        walk->table_count = 1; /* which keeps iter_next off its short way */
+        return &walk->iter;
+    }
     const struct memtable *tables[] = {view->active, view->frozen};
     for (size_t i = 0; i < COUNT_OF(tables); i++)
         if (tables[i])
@@ -50,6 +57,7 @@ void iter_free(struct iter *iter)
         return;
     if (walk->cursor)
         mdb_cursor_close(walk->cursor);
+    run_free(walk->run);
     block_reader_free(&walk->block);
     free(walk);
 }
@@ -178,6 +186,8 @@ bool iter_seek(struct iter *iter, struct bytes key)
     struct walk *walk = (struct walk *)iter;
     struct key target;
     key = own_target(&target, key);
+    if (walk->run)
+        return run_seek(walk->run, iter, key);
     place(walk, key, iter->valid && bytes_compare(iter->key, key) <= 0);
     return skip_deletions(walk);
 }
@@ -187,6 +197,8 @@ bool iter_seek_before(struct iter *iter, struct bytes key)
     struct walk *walk = (struct walk *)iter;
     struct key target;
     key = own_target(&target, key);
+    if (walk->run)
+        return run_seek_before(walk->run, iter, key);
     do {
         struct bytes candidate = file_key_before(walk, key);
         for (size_t i = 0; i < walk->table_count; i++) {
@@ -218,6 +230,8 @@ bool iter_seek_past(struct iter *iter, struct bytes prefix)
 /* Kept apart, so that the usual step is small enough to be inlined into a scan. */
 __attribute__((noinline)) static bool step_across_sources(struct walk *walk)
 {
+    if (walk->run)
+        return run_next(walk->run, &walk->iter);
     step(walk);
     return skip_deletions(walk);
 }

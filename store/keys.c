@@ -21,9 +21,12 @@ uint32_t key_home(struct bytes key)
         return home_at(key, PATIENT_BYTES + 1);
     case TABLE_TERMS:
         return home_at(key, PATIENT_BYTES + SPELLING_BYTES);
+    case TABLE_REPLICA:
+        return key.len > 4 ? (uint32_t)MIN(be_get(key.data + 1, 4), HOME_END) : HOME_END;
     case TABLE_CATALOGUE:
         return HOME_CATALOGUE;
     case TABLE_GLOBAL_INDEX:
+    case TABLE_OUTBOX:
         return HOME_GLOBAL;
     case TABLE_AUDIT:
         return HOME_AUDIT;

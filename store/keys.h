@@ -56,9 +56,12 @@ enum key_table {
     TABLE_INDEX,          /* anything, then patient, hospital, tie */
     TABLE_HOSPITAL_INDEX, /* anything that holds the hospital, then patient, tie */
     TABLE_TERMS,          /* anything, then patient, spelling */
-    /* Each in a shard of its own. */
+    /* In any shard of a cluster: its first home, 4, then anything. No part of the data. */
+    TABLE_REPLICA = 0x18,
+    /* Each in a shard of its own. A cluster does not copy the global one between nodes. */
     TABLE_CATALOGUE = 0x20,
     TABLE_GLOBAL_INDEX = 0x30,
+    TABLE_OUTBOX, /* beside it: a node's audit entries, on their way to the cluster's trail */
     TABLE_AUDIT = 0x40,
 };
 

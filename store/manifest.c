@@ -7,6 +7,8 @@
 #include "base/memory.h"
 #include "store/keys.h"
 
+enum { DEFAULT_UTC_OFFSET_MINUTES = 8 * 60 };
+
 static char *path_in(const char *folder)
 {
     return mem_printf("%s/store.json", folder);
@@ -30,6 +32,25 @@ bool manifest_is_sound(const struct manifest *manifest)
     for (size_t item = 0; item < STORE_MAX_ITEMS; item++)
         sound &= manifest->compression[item] < COMPRESSION_COUNT;
     return sound;
+}
+
+void manifest_shape(const struct store_options *options, struct manifest *manifest)
+{
+    manifest->utc_offset_minutes =
+        options->has_utc_offset ? options->utc_offset_minutes : DEFAULT_UTC_OFFSET_MINUTES;
+    manifest->shard_count = options->shards ? options->shards : STORE_DEFAULT_SHARDS;
+    for (size_t i = 0; i < manifest->shard_count; i++) {
+        manifest->shards[i].id = (uint32_t)i + 1;
+        manifest->shards[i].first_home = (uint32_t)(i * PATIENT_HOMES / manifest->shard_count);
+    }
+}
+
+static bool read_membership(const json_t *document, struct manifest *manifest)
+{
+    manifest->node = node_name_of(bytes_of(json_string_value(json_object_get(document, "node"))));
+    return !*manifest->node.text ||
+           hex_decode(manifest->cluster, CLUSTER_ID_BYTES,
+                      bytes_of(json_string_value(json_object_get(document, "cluster"))));
 }
 
 static bool read_shards(const json_t *shards, struct manifest *manifest)
@@ -67,7 +88,7 @@ static bool read_document(json_t *document, struct manifest *manifest)
         json_unpack(document, "{sisss?sso}", "utc_offset_minutes", &manifest->utc_offset_minutes,
                     "key_check", &key_check, "key_file", &key_file, "shards", &shards) != 0 ||
         !hex_decode(manifest->key_check, KEY_CHECK_BYTES, bytes_of(key_check)) ||
-        !read_shards(shards, manifest) ||
+        !read_shards(shards, manifest) || !read_membership(document, manifest) ||
         !read_compression(json_object_get(document, "compression"), manifest) ||
         !manifest_is_sound(manifest))
         return false;
@@ -113,6 +134,12 @@ enum status manifest_write(const char *folder, const struct manifest *manifest, 
                                  manifest->key_file, "compression", compression, "shards", shards);
     if (!document)
         return error_set(err, ST_BAD_REQUEST, "cannot use a key file whose path is not UTF-8");
+    if (*manifest->node.text) {
+        char cluster[2 * CLUSTER_ID_BYTES];
+        hex_encode(cluster, KEY_BYTES(&manifest->cluster));
+        json_object_set_new(document, "cluster", json_stringn(cluster, sizeof cluster));
+        json_object_set_new(document, "node", json_string(manifest->node.text));
+    }
     json_object_set_new(document, "checksum", json_integer(checksum_of(document)));
     char *text = mem_checked(json_dumps(document, JSON_INDENT(1)));
     char *path = path_in(folder);

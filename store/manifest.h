@@ -3,14 +3,16 @@
 #ifndef STORE_MANIFEST_H
 #define STORE_MANIFEST_H
 #include "base/error.h"
-#include "store/store.h"
+#include "store/peers/peers.h"
 
-enum { KEY_CHECK_BYTES = 16 };
+enum { KEY_CHECK_BYTES = 16, CLUSTER_ID_BYTES = 16 };
 
 struct manifest {
     int utc_offset_minutes;
     char *key_file;                     /* owned; NULL if the key is in the folder */
     uint8_t key_check[KEY_CHECK_BYTES]; /* tells the right key from a wrong one */
+    struct node_name node;              /* empty unless the store is a node of a cluster */
+    uint8_t cluster[CLUSTER_ID_BYTES];
     uint8_t compression[STORE_MAX_ITEMS];
     size_t shard_count;
     struct {
@@ -20,6 +22,9 @@ struct manifest {
 
 /* Whether its shards cover every home once, and its codecs are known. */
 bool manifest_is_sound(const struct manifest *manifest);
+
+/* Gives it the offset and the shards of a new store. */
+void manifest_shape(const struct store_options *options, struct manifest *manifest);
 
 /* ST_NOT_FOUND if the folder has none. */
 MUST_CHECK enum status manifest_read(const char *folder, struct manifest *manifest,

@@ -3,6 +3,7 @@
  * one's mark, so that either can be replayed onto; then the memtable is handed over. */
 #include "store/rewrite.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -21,7 +22,7 @@ struct rewrite {
     struct store *store;
     const struct rewrite_order *order;
     struct shard *old;
-    struct view *view; /* of the old file alone */
+    struct view *view; /* of the old file alone, or the order's source; NULL for nothing */
     struct shard_mark mark;
     struct shard *heirs[2];
     size_t heir_count;
@@ -54,6 +55,13 @@ static bool next_copied(void *context, struct change *change)
     *change = (struct change){iter->key, iter->value, 0};
     copy->order.records += entry_is_record(iter->key, iter->value);
     return true;
+}
+
+static bool next_of_none(void *context, struct change *change)
+{
+    (void)context;
+    (void)change;
+    return false;
 }
 
 /* Patients' keys are hashes, so the first rows of a shard are a fair sample of it. */
@@ -95,6 +103,14 @@ static enum status make_heir(struct rewrite *rewrite, struct shard_name name, st
     if (st != ST_OK)
         return st;
     rewrite->heir_count++;
+    if (rewrite->order->splits)
+        store_give_replica(rewrite->store, *heir);
+    else
+        (*heir)->replica = rewrite->old->replica;
+    if (!rewrite->view)
+        return merge_into_shard(
+            rewrite->store, *heir,
+            &(struct merge_order){next_of_none, NULL, rewrite->mark.seq, 0, true}, err);
     if (name.first_home < PATIENT_HOMES && (st = train(rewrite, *heir, err)) != ST_OK)
         return st;
 
@@ -123,8 +139,9 @@ static enum status make_heirs(struct rewrite *rewrite, struct error *err)
     uint32_t id = 0;
     for (size_t i = 0; i < store->shard_count; i++)
         id = MAX(id, store->shards[i]->id);
-    enum status st = make_heir(rewrite, (struct shard_name){id + 1, old->first_home, cut - 1}, err);
-    return st == ST_OK ? make_heir(rewrite, (struct shard_name){id + 2, cut, old->last_home}, err)
+    const uint32_t *ids = *rewrite->order->ids ? rewrite->order->ids : (uint32_t[]){id + 1, id + 2};
+    enum status st = make_heir(rewrite, (struct shard_name){ids[0], old->first_home, cut - 1}, err);
+    return st == ST_OK ? make_heir(rewrite, (struct shard_name){ids[1], cut, old->last_home}, err)
                        : st;
 }
 
@@ -187,15 +204,18 @@ static void switch_map(struct rewrite *rewrite, struct shard **shards)
 
 static enum status copy_old(struct rewrite *rewrite, struct error *err)
 {
-    rewrite->view = view_of_file(rewrite->old);
-    enum status st = view_status(rewrite->view, err);
+    const struct rewrite_order *order = rewrite->order;
+    struct view *file = view_of_file(rewrite->old);
+    enum status st = view_status(file, err);
     if (st == ST_OK)
-        st = shard_read_mark(rewrite->old, rewrite->view->txn, &rewrite->mark, err);
+        st = shard_read_mark(rewrite->old, file->txn, &rewrite->mark, err);
+    rewrite->view = order->replaces ? order->source : file;
     if (st == ST_OK)
         st = make_heirs(rewrite, err);
-    if (st == ST_OK && rewrite->records_copied != rewrite->mark.records)
+    if (st == ST_OK && rewrite->view &&
+        (uint64_t)rewrite->records_copied != view_facts(rewrite->view).records)
         st = shard_damaged(rewrite->old, "the count of records", err);
-    view_close(rewrite->view);
+    view_close(file);
     return st;
 }
 
@@ -221,7 +241,17 @@ static enum status replace_old(struct rewrite *rewrite, struct error *err)
     return st;
 }
 
-enum status store_rewrite(struct store *store, const struct rewrite_order *order, struct error *err)
+/* Then there is nothing for a checkpoint to do before the file is replaced. */
+static bool is_at_rest(struct store *store, const struct shard *shard)
+{
+    pthread_mutex_lock(&store->view_lock);
+    bool at_rest = !shard->frozen && memtable_is_empty(shard->active);
+    pthread_mutex_unlock(&store->view_lock);
+    return at_rest;
+}
+
+enum status rewrite_own_file(struct store *store, const struct rewrite_order *order,
+                             struct error *err)
 {
     pthread_mutex_lock(&store->checkpoint_lock);
     struct rewrite rewrite = {store, order,
@@ -231,11 +261,23 @@ enum status store_rewrite(struct store *store, const struct rewrite_order *order
     rewrite.old->rewriting = true;
     pthread_mutex_unlock(&rewrite.old->file_lock);
 
-    enum status st = checkpoint_locked(store, err);
+    enum status st =
+        order->replaces && is_at_rest(store, rewrite.old) ? ST_OK : checkpoint_locked(store, err);
     if (st == ST_OK)
         st = replace_old(&rewrite, err);
     else
         rewrite.old->rewriting = false;
     pthread_mutex_unlock(&store->checkpoint_lock);
+    return st;
+}
+
+enum status store_rewrite(struct store *store, const struct rewrite_order *order, struct error *err)
+{
+    if (!store->is_clustered || order->home == HOME_GLOBAL)
+        return rewrite_own_file(store, order, err);
+    assert(!order->splits);
+    struct peer_call call = {.procedure = CALL_WIPE, .home = order->home};
+    enum status st = peers_call(store, &call, 1, err);
+    buffer_free(&call.reply);
     return st;
 }

@@ -20,6 +20,7 @@ struct shard {
     atomic_bool rewriting;         /* so bulk jobs must go through the journal */
     atomic_bool swollen;           /* by a large commit: see shard_shed_memory */
     struct dictionary *dictionary; /* NULL if the file has none */
+    struct replica *replica;       /* NULL unless a cluster copies it */
 
     _Atomic uint64_t counts[SHARD_COUNTS];
     uint64_t tallied_writes, tallied_bytes;
@@ -32,10 +33,6 @@ struct shard {
 struct shard_mark {
     uint64_t seq; /* the file holds all of this shard's changes up to this journal frame */
     int64_t records;
-};
-
-struct shard_name {
-    uint32_t id, first_home, last_home;
 };
 
 enum shard_opening {

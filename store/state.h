@@ -27,6 +27,12 @@ struct store {
     struct writer *writer;
     struct audit *audit;
     struct checkpointer *checkpointer;
+    struct peers *peers;
+    bool is_clustered;
+    const struct membership *membership; /* once store.json may say so */
+
+    struct watcher *watchers; /* these two are under the gate */
+    struct buffer watched_changes;
 
     pthread_mutex_t checkpoint_lock; /* one checkpoint, rewrite or new manifest at a time */
 
@@ -60,6 +66,9 @@ MUST_CHECK enum status store_open_seeded(const struct store_options *options,
                                          struct error *err);
 MUST_CHECK enum status store_keep_seeded(struct store *store, struct error *err);
 
+/* For a shard that is new to this process. */
+void store_give_replica(struct store *store, struct shard *shard);
+
 /* The position in `shards` of the one that owns `home`. */
 size_t store_shard_at(const struct store *store, uint32_t home);
 
@@ -84,7 +93,11 @@ void store_stop(struct store *store, const struct error *cause);
 enum status store_note_failure(struct store *store, const struct error *err);
 
 struct view {
-    struct shard *shard;
+    struct shard *shard; /* for one that is borrowed, only a name for messages */
+    uint32_t first_home, last_home;
+    struct borrowed *borrowed; /* in place of the file and the memtables */
+    uint64_t epoch;            /* of its owner, in a cluster */
+    bool was_locked;
     MDB_txn *txn;
     struct memtable *active, *frozen; /* NULL where there is nothing to merge */
     int64_t active_records;
@@ -100,4 +113,13 @@ struct view *view_new(struct store *store, uint32_t home, bool unsynced);
 
 /* Shows the shard's file without its memtables. */
 struct view *view_of_file(struct shard *shard);
+
+/* For the caller to make a borrowed or a failed one. */
+struct view *view_of_nothing(struct store *store, uint32_t home);
+
+/* Its reads are a user's (load.h). */
+void view_start_counting(struct store *store, struct view *view, uint32_t home);
+
+/* Every shard of this process, whoever owns it. A view may have failed. */
+void snapshot_open_all(struct store *store, struct snapshot *snapshot);
 #endif

@@ -6,15 +6,37 @@
 
 #include "base/log.h"
 #include "store/audit/trail.h"
+#include "store/catalogue.h"
 #include "store/checkpoint.h"
 #include "store/folder.h"
 #include "store/hospitals.h"
 #include "store/journal.h"
+#include "store/peers/node.h"
+#include "store/peers/span.h"
 #include "store/writer.h"
 
 enum status store_open(const struct store_options *options, struct store **store, struct error *err)
 {
     return store_open_seeded(options, NULL, store, err);
+}
+
+/* A founder's store.json names its cluster only once each shard has its first state. */
+static enum status become_node(struct store *store, const struct membership *membership,
+                               struct error *err)
+{
+    loans_serve(store);
+    proposals_serve(store);
+    if (!store->membership) {
+        if (replicas_found(store, err) != ST_OK)
+            return err->status;
+        pthread_mutex_lock(&store->checkpoint_lock);
+        store->membership = membership;
+        enum status st = store_save_manifest(store, store->shards, store->shard_count, err);
+        pthread_mutex_unlock(&store->checkpoint_lock);
+        if (st != ST_OK)
+            return st;
+    }
+    return replicas_load(store, err);
 }
 
 enum status store_open_seeded(const struct store_options *options, const struct store_seed *seed,
@@ -28,6 +50,8 @@ enum status store_open_seeded(const struct store_options *options, const struct 
                              .lock_fd = -1,
                              .hospitals = hospitals_new(),
                              .audit = audit_new(),
+                             .peers = peers_new(options->membership),
+                             .is_clustered = options->membership,
                              .home_loads = mem_zeroed(PATIENT_HOMES, sizeof(atomic_uint)),
                              .checkpoint_lock = PTHREAD_MUTEX_INITIALIZER,
                              /* So that an import cannot starve single writes. */
@@ -40,6 +64,8 @@ enum status store_open_seeded(const struct store_options *options, const struct 
         st = shard_remove_strays(opened->folder, opened->shards, opened->shard_count, err);
     if (st == ST_OK)
         st = checkpointer_start(opened, err);
+    if (st == ST_OK && options->membership)
+        st = become_node(opened, options->membership, err);
     if (st == ST_OK)
         st = audit_start(opened, err);
     if (st == ST_OK)
@@ -54,13 +80,18 @@ void store_close(struct store *store)
     if (!store)
         return;
     audit_stop(store);
+    spans_stop(store);
     writer_stop(store);
+    catalogue_unwatch(store, NULL);
+    loans_free(store, INT64_MAX);
     checkpointer_stop(store);
     journal_close(store->journal);
     for (size_t i = 0; i < store->shard_count; i++)
         shard_release(store->shards[i]);
     free(store->shards);
     free(store->home_loads);
+    peers_free(store->peers);
+    buffer_free(&store->watched_changes);
     audit_free(store->audit);
     hospitals_free(store->hospitals);
     vault_free(store->vault);

@@ -18,6 +18,8 @@ struct store_options {
     unsigned shards; /* 0: STORE_DEFAULT_SHARDS */
     bool has_utc_offset;
     int utc_offset_minutes; /* unless stated, +08:00 */
+    /* NULL on one machine. A node's folder opens only as that node (peers/transport.h). */
+    const struct membership *membership;
 };
 
 /* Makes the store if the folder holds none, and replays the journal.

@@ -3,19 +3,45 @@
 #include <assert.h>
 #include <stdlib.h>
 
+#include "store/peers/borrowed.h"
+#include "store/peers/node.h"
+
 struct store *txn_store(const struct txn *txn)
 {
     return txn->store;
 }
 
-struct view *txn_view(struct txn *txn, uint32_t home)
+void txn_pin(struct txn *txn, struct replica *site, enum txn_role role)
+{
+    txn->site = site;
+    txn->role = role;
+}
+
+static struct view *keep(struct txn *txn, struct view *view)
+{
+    txn->views = mem_grow(txn->views, txn->view_count, &txn->view_capacity, sizeof(struct view *));
+    return txn->views[txn->view_count++] = view;
+}
+
+struct view *txn_find_view(struct txn *txn, uint32_t home)
 {
     for (size_t i = txn->view_count; i--;) {
-        if (shard_owns(txn->views[i]->shard, home))
+        if (txn->views[i]->first_home <= home && home <= txn->views[i]->last_home)
             return txn->views[i];
     }
-    txn->views = mem_grow(txn->views, txn->view_count, &txn->view_capacity, sizeof(struct view *));
-    return txn->views[txn->view_count++] = view_new(txn->store, home, txn->unsynced);
+    struct store *store = txn->store;
+    return keep(txn, store->is_clustered && !txn->unsynced ? view_reach(store, home)
+                                                           : view_new(store, home, txn->unsynced));
+}
+
+struct view *txn_view(struct txn *txn, uint32_t home)
+{
+    if (txn->store->is_clustered && !txn->unsynced)
+        buffer_add_be(&txn->homes_read, home, 4);
+    struct view *view = txn_find_view(txn, home);
+    if (txn->store->is_clustered && txn->unsynced && !replicate_admits(txn, home))
+        error_set(&view->failure, ST_ELSEWHERE, "the job spans shards");
+    return view;
 }
 
 static void list_change(struct txn *txn, const struct change *change)
@@ -47,6 +73,8 @@ void txn_count_record(struct txn *txn, int change)
 enum status txn_decide(struct txn *txn, commit_decide decide, void *context, struct error *err)
 {
     txn->changes.len = txn->change_count = 0;
+    txn->wipes = false;
+    txn_pin(txn, NULL, TXN_OWN);
     enum status st = decide(context, txn, err);
     for (size_t i = 0; i < txn->view_count; i++)
         if (view_status(txn->views[i], err) != ST_OK)
@@ -69,6 +97,7 @@ void txn_free(struct txn *txn)
     txn_close_views(txn);
     free(txn->views);
     buffer_free(&txn->changes);
+    buffer_free(&txn->homes_read);
     *txn = (struct txn){.store = txn->store, .unsynced = txn->unsynced};
 }
 

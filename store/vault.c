@@ -214,3 +214,19 @@ void vault_random(uint8_t *out, size_t size)
 {
     require(RAND_bytes_ex(NULL, out, size, 0) == 1);
 }
+
+uint64_t vault_random_id(void)
+{
+    uint64_t id = 0;
+    vault_random((uint8_t *)&id, sizeof id);
+    return id | 1;
+}
+
+struct vault *vault_derive(struct vault *parent, enum hash_purpose purpose, struct bytes text)
+{
+    uint8_t secret[VAULT_SECRET_BYTES];
+    vault_hash(parent, purpose, text, secret, sizeof secret);
+    struct vault *vault = vault_new(secret);
+    explicit_bzero(secret, sizeof secret);
+    return vault;
+}

@@ -16,11 +16,16 @@ enum hash_purpose {
     HASH_TOKEN,
     HASH_AUDIT,
     HASH_FHIR_NAME,
+    HASH_STREAM_KEY,
+    HASH_NEXT_STREAM_KEY,
+    HASH_NODES_KEY,
 };
 
 struct vault *vault_new(const uint8_t secret[VAULT_SECRET_BYTES]);
 /* Its secret comes from scrypt, with N = 2 to the power `cost`. */
 struct vault *vault_of_passphrase(struct bytes passphrase, struct bytes salt, unsigned cost);
+/* Its secret is a hash of `text` under the parent's. */
+struct vault *vault_derive(struct vault *parent, enum hash_purpose purpose, struct bytes text);
 void vault_free(struct vault *vault);
 
 struct bytes vault_secret(const struct vault *vault); /* borrowed */
@@ -39,4 +44,5 @@ MUST_CHECK enum status vault_unseal(struct vault *vault, struct bytes context, s
                                     uint8_t *out, struct bytes *plain, struct error *err);
 
 void vault_random(uint8_t *out, size_t size);
+uint64_t vault_random_id(void); /* never 0 */
 #endif

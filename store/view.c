@@ -4,6 +4,8 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
+#include "store/peers/borrowed.h"
+#include "store/peers/replica.h"
 #include "store/state.h"
 
 static struct memtable *hold_unless_empty(struct memtable *table)
@@ -11,11 +13,27 @@ static struct memtable *hold_unless_empty(struct memtable *table)
     return table && !memtable_is_empty(table) ? memtable_hold(table) : NULL;
 }
 
-struct view *view_of_file(struct shard *shard)
+static struct view *blank_view(struct shard *shard)
 {
     struct view *view = mem_alloc(sizeof *view);
     memset(view, 0, offsetof(struct view, failure.message));
     view->shard = shard_hold(shard);
+    view->first_home = shard->first_home;
+    view->last_home = shard->last_home;
+    return view;
+}
+
+struct view *view_of_nothing(struct store *store, uint32_t home)
+{
+    pthread_mutex_lock(&store->view_lock);
+    struct view *view = blank_view(store->shards[store_shard_at(store, home)]);
+    pthread_mutex_unlock(&store->view_lock);
+    return view;
+}
+
+struct view *view_of_file(struct shard *shard)
+{
+    struct view *view = blank_view(shard);
     shard_error(shard, mdb_txn_begin(shard->env, NULL, MDB_RDONLY, &view->txn), &view->failure);
     return view;
 }
@@ -29,6 +47,10 @@ static struct view *view_of(struct store *store, struct shard *shard, bool unsyn
     view->frozen = hold_unless_empty(shard->frozen);
     view->active_records = shard->active->synced_records;
     view->seq = unsynced ? UINT64_MAX : store->synced_seq;
+    if (shard->replica) {
+        view->epoch = shard->replica->epoch;
+        view->was_locked = shard->replica->joint;
+    }
     return view;
 }
 
@@ -40,11 +62,17 @@ struct view *view_new(struct store *store, uint32_t home, bool unsynced)
     return view;
 }
 
+void view_start_counting(struct store *store, struct view *view, uint32_t home)
+{
+    view->opened_us = clock_steady_us();
+    store_count_home(store, home);
+}
+
 enum status view_open(struct store *store, uint32_t home, struct view **view, struct error *err)
 {
-    *view = view_new(store, home, false);
-    (*view)->opened_us = clock_steady_us();
-    store_count_home(store, home);
+    *view = store->is_clustered ? view_reach(store, home) : view_new(store, home, false);
+    if (!store->is_clustered)
+        view_start_counting(store, *view, home);
     enum status st = view_status(*view, err);
     if (st != ST_OK) {
         view_close(*view);
@@ -64,6 +92,7 @@ void view_close(struct view *view)
         view->shard->counts[COUNT_READ_US] += (uint64_t)elapsed_us;
         view->shard->counts[COUNT_READ_BUCKETS + latency_bucket(elapsed_us)]++;
     }
+    borrowed_free(view->borrowed);
     mdb_txn_abort(view->txn);
     memtable_release(view->active);
     memtable_release(view->frozen);
@@ -87,6 +116,8 @@ bool view_damaged(struct view *view, const char *what)
 
 struct shard_facts view_facts(struct view *view)
 {
+    if (view->borrowed)
+        return view->borrowed->facts;
     const struct shard *shard = view->shard;
     struct shard_facts facts = {shard->id, shard->first_home, shard->last_home, 0, 0};
     struct shard_mark mark;
@@ -103,22 +134,28 @@ struct shard_facts view_facts(struct view *view)
     return facts;
 }
 
-enum status snapshot_open(struct store *store, struct snapshot *snapshot, struct error *err)
+void snapshot_open_all(struct store *store, struct snapshot *snapshot)
 {
+    int64_t now_us = clock_steady_us();
     pthread_mutex_lock(&store->view_lock);
     size_t total = store->shard_count;
-    snapshot->count = total - SPECIAL_SHARDS;
+    *snapshot = (struct snapshot){.count = total - SPECIAL_SHARDS};
     snapshot->views = mem_resize(NULL, total, sizeof(struct view *));
     for (size_t i = 0; i < total; i++)
         snapshot->views[i] = view_of(store, store->shards[i], false);
     pthread_mutex_unlock(&store->view_lock);
-
-    enum status st = ST_OK;
-    int64_t now_us = clock_steady_us();
-    for (size_t i = 0; i < total && st == ST_OK; i++) {
+    for (size_t i = 0; i < total; i++)
         snapshot->views[i]->opened_us = now_us;
+}
+
+enum status snapshot_open(struct store *store, struct snapshot *snapshot, struct error *err)
+{
+    if (store->is_clustered)
+        return snapshot_gather(store, snapshot, err);
+    snapshot_open_all(store, snapshot);
+    enum status st = ST_OK;
+    for (size_t i = 0; i < snapshot->count + SPECIAL_SHARDS && st == ST_OK; i++)
         st = view_status(snapshot->views[i], err);
-    }
     if (st != ST_OK)
         snapshot_close(snapshot);
     return st;
@@ -129,13 +166,14 @@ void snapshot_close(struct snapshot *snapshot)
     for (size_t i = 0; snapshot->views && i < snapshot->count + SPECIAL_SHARDS; i++)
         view_close(snapshot->views[i]);
     free(snapshot->views);
+    gathered_free(snapshot->gathered);
     *snapshot = (struct snapshot){0};
 }
 
 struct view *snapshot_view(const struct snapshot *snapshot, uint32_t home)
 {
     size_t at = home < PATIENT_HOMES ? 0 : snapshot->count;
-    while (snapshot->views[at]->shard->last_home < home)
+    while (snapshot->views[at]->last_home < home)
         at++;
     return snapshot->views[at];
 }

@@ -7,6 +7,9 @@
  * Failure sticks. When an iterator meets damage it reports no more entries, which looks like the
  * end: check view_status before acting on an end or an absence (invariants 8 and 9).
  *
+ * In a cluster a view may be of another node's shard. Opening and reading it then wait for that
+ * node, and a snapshot's views are of about one moment, though each job is in all or none of them.
+ *
  * Threads: a view and its iterators are used by one thread at a time, which may change.
  */
 #ifndef STORE_VIEW_H
@@ -26,6 +29,10 @@ MUST_CHECK enum status view_status(const struct view *view, struct error *err);
 /* For a caller that finds an entry malformed or missing. Fails the view; returns false. */
 bool view_damaged(struct view *view, const char *what);
 
+struct shard_name {
+    uint32_t id, first_home, last_home;
+};
+
 struct shard_facts {
     uint32_t id;
     uint32_t first_home, last_home;
@@ -40,6 +47,7 @@ struct shard_facts view_facts(struct view *view);
 struct snapshot {
     struct view **views;
     size_t count;
+    struct gathered *gathered; /* in a cluster, which node each view is on */
 };
 
 MUST_CHECK enum status snapshot_open(struct store *store, struct snapshot *snapshot,

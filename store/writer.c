@@ -8,7 +8,9 @@
 #include "store/audit/trail.h"
 #include "store/checkpoint.h"
 #include "store/journal.h"
-#include "store/txn.h"
+#include "store/peers/node.h"
+#include "store/peers/span.h"
+#include "store/watchers.h"
 
 #define QUEUE_MAX_BYTES (256 * MIB)
 #define GROUP_BYTES (4 * MIB) /* past this, a group's first jobs have waited long enough */
@@ -35,6 +37,10 @@ static bool apply(struct store *store, struct bytes changes, uint64_t seq, const
             shard_tally(store->shards[at], &change);
             if (change.key.data[0] == TABLE_RECORDS)
                 store_count_home(store, home);
+            if (home == HOME_CATALOGUE)
+                watchers_note(store, change.key);
+            if (store->is_clustered && change.key.data[0] != TABLE_REPLICA)
+                store->peers->changed_seq[home] = seq;
         }
         if (!held || held[at] < seq)
             memtable_add(store->shards[at]->active, &change, seq);
@@ -73,13 +79,20 @@ static enum status run_job(struct txn *txn, struct commit_job *job)
     audit_note_switch(job->note);
     enum status st = txn_decide(txn, job->decide, job->context, &job->result);
     audit_note_switch(NULL);
-    if (st != ST_OK || !txn->changes.len)
-        return st;
-    size_t room = txn->changes.len + audit_link_room(store->audit, job->note);
+    if (store->is_clustered) {
+        job->spans = txn->role == TXN_OWN && (st == ST_ELSEWHERE || !replicate_can_commit(txn));
+        job->site = txn->role == TXN_COPIED ? NULL : txn->site;
+    }
+    if (st != ST_OK || job->spans || !txn->changes.len)
+        return job->spans ? ST_ELSEWHERE : st;
+    size_t room = txn->changes.len + audit_link_room(store->audit, job->note) + replicate_room(txn);
     if (journal_claim(store->journal, room, &job->result) != ST_OK)
         return store_note_failure(store, &job->result);
     audit_link_add(store->audit, job->note);
-    return add_changes(store, buffer_bytes(&txn->changes), &job->result);
+    if (!replicate_hold(txn))
+        return add_changes(store, buffer_bytes(&txn->changes), &job->result);
+    apply(store, buffer_bytes(&txn->changes), journal_next_seq(store->journal), NULL);
+    return ST_OK;
 }
 
 /* It can fail only in a group that changed nothing, since every change claims room for it. */
@@ -89,6 +102,65 @@ static void add_audit_link(struct store *store)
     struct bytes link = audit_link_seal(store);
     if (link.len && add_changes(store, link, &failure) == ST_OK)
         audit_link_keep(store->audit);
+}
+
+/* Their space in the journal is claimed already. */
+static enum status add_replicated(struct store *store, struct error *err)
+{
+    struct buffer accepted = {0};
+    struct buffer states = {0};
+    replicate_send(store, &accepted, &states);
+    enum status st =
+        accepted.len ? journal_add(store->journal, buffer_bytes(&accepted), err) : ST_OK;
+    if (st == ST_OK && states.len)
+        st = add_changes(store, buffer_bytes(&states), err);
+    buffer_free(&accepted);
+    buffer_wipe(&states);
+    return st;
+}
+
+static enum status make_durable(struct store *store, int64_t started_us, struct error *err)
+{
+    enum status st = store->is_clustered ? add_replicated(store, err) : ST_OK;
+    if (st == ST_OK && !journal_pending_bytes(store->journal))
+        return ST_OK;
+    if (st == ST_OK)
+        st = journal_sync(store->journal, err);
+    if (st == ST_OK)
+        publish(store);
+    else
+        store_stop(store, err);
+    for (size_t i = 0; i < store->shard_count; i++)
+        shard_count_commit(store->shards[i], started_us);
+    return st;
+}
+
+static void announce_catalogue(struct store *store)
+{
+    const struct replica *replica = store->shards[store_shard_at(store, HOME_CATALOGUE)]->replica;
+    uint64_t number = replica ? replica->state.position.number : 0;
+    if (watchers_have_news(store)) {
+        watchers_tell(store);
+        store->peers->watched_number = number;
+    }
+    if (number != peers_catalogue_number(store))
+        peers_note_catalogue(store, number);
+}
+
+/* The jobs after a change to the catalogue need its watchers to have been told. */
+static bool group_is_open(const struct txn *txn)
+{
+    const struct store *store = txn->store;
+    return journal_pending_bytes(store->journal) + store->peers->outgoing_bytes < GROUP_BYTES &&
+           !watchers_have_news(store) &&
+           !(txn->site && txn->site->name.first_home == HOME_CATALOGUE);
+}
+
+static void refuse_job(struct commit_job *job)
+{
+    error_set(&job->result, ST_UNAVAILABLE,
+              "could not confirm the write: its stream did not answer, or has a new owner");
+    error_hint(&job->result, "Send it again. A repeat is harmless.");
 }
 
 /* Decides, syncs and publishes jobs from `first`, and returns the one after the last. */
@@ -101,7 +173,9 @@ static struct commit_job *run_group(struct txn *txn, struct commit_job *first)
     int64_t started_us = clock_steady_us();
     audit_link_begin(store->audit);
     struct commit_job *after = first;
-    for (; after && journal_pending_bytes(store->journal) < GROUP_BYTES; after = after->next) {
+    for (; after && (after == first || group_is_open(txn)); after = after->next) {
+        after->spans = false;
+        after->site = NULL;
         if (st == ST_OK)
             st = store_health(store, &failure);
         if (st == ST_OK)
@@ -112,18 +186,17 @@ static struct commit_job *run_group(struct txn *txn, struct commit_job *first)
     txn_close_views(txn);
     if (st == ST_OK)
         add_audit_link(store);
-    if (st == ST_OK && journal_pending_bytes(store->journal)) {
-        st = journal_sync(store->journal, &failure);
-        if (st == ST_OK)
-            publish(store);
-        else
-            store_stop(store, &failure);
-        for (size_t i = 0; i < store->shard_count; i++)
-            shard_count_commit(store->shards[i], started_us);
+    if (st == ST_OK)
+        st = make_durable(store, started_us, &failure);
+    if (st == ST_OK)
+        announce_catalogue(store);
+    for (struct commit_job *job = first; job != after; job = job->next) {
+        if (st != ST_OK)
+            job->result = failure;
+        else if (job->site && job->site->was_refused)
+            refuse_job(job);
     }
     pthread_rwlock_unlock(&store->gate);
-    for (struct commit_job *job = first; st != ST_OK && job != after; job = job->next)
-        job->result = failure;
     return after;
 }
 
@@ -148,8 +221,11 @@ static void *run(void *argument)
         for (struct commit_job *after = run_group(&txn, job); job != after;) {
             struct commit_job *finished = job;
             job = job->next;
-            finished->done(finished->context,
-                           finished->result.status == ST_OK ? NULL : &finished->result);
+            if (finished->spans)
+                span_submit(store, finished);
+            else
+                finished->done(finished->context,
+                               finished->result.status == ST_OK ? NULL : &finished->result);
         }
         if (txn.changes.capacity > GROUP_BYTES)
             txn_free(&txn);

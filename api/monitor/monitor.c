@@ -13,6 +13,7 @@
 #include "schema/json.h"
 #include "store/backup.h"
 #include "store/load.h"
+#include "store/peers/peers.h"
 
 enum { FIRST_RETRY_MS = 1000, LONGEST_RETRY_MS = 300000 };
 
@@ -65,6 +66,8 @@ static bool has_records(struct store *store)
 {
     struct snapshot snapshot;
     struct error err;
+    if (store_is_clustered(store))
+        return true;
     bool found = snapshot_open(store, &snapshot, &err) != ST_OK;
     for (size_t i = 0; !found && i < snapshot.count; i++)
         found = view_facts(snapshot.views[i]).records;

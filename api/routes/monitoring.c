@@ -3,8 +3,8 @@
 
 #include "api/monitor/monitor.h"
 #include "api/monitor/traffic.h"
-#include "api/pool.h"
 #include "api/routes.h"
+#include "base/pool.h"
 #include "cluster/balancer.h"
 
 enum status operator_alerts_get(struct request *request, struct error *err)

@@ -88,8 +88,9 @@ enum status shards_compact_post(struct request *request, struct error *err)
     }
     survey_free(survey);
     for (uint32_t home = PATIENT_HOMES; st == ST_OK && home < HOME_END; home++)
-        st = store_rewrite(request->db->store,
-                           &(struct rewrite_order){home, false, &request->api->stopping}, err);
+        st = store_rewrite(
+            request->db->store,
+            &(struct rewrite_order){.home = home, .abandon = &request->api->stopping}, err);
     return st == ST_OK ? shards_get(request, err) : st;
 }
 

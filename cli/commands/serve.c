@@ -11,6 +11,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "cli/commands.h"
+#include "cli/joining.h"
 #include "cli/passphrase.h"
 #include "cli/remote.h"
 #include "cli/webhook.h"
@@ -149,6 +150,75 @@ static void announce(struct invocation *invocation, struct api *api)
     fflush(stdout);
 }
 
+struct settings {
+    struct server_options server;
+    struct backup_plan backups;
+    struct balancer_options balancing;
+    struct monitor_options monitoring;
+    struct cluster_options cluster;
+    struct listener listener;
+};
+
+struct service {
+    struct cluster *cluster;
+    struct api *api;
+    struct server *server;
+    struct backup_schedule *schedule;
+};
+
+static enum status open_api(struct invocation *invocation, const struct settings *settings,
+                            struct service *service, struct error *err)
+{
+    if (owner_become(invocation->owner, err) != ST_OK ||
+        (settings->cluster.node &&
+         cluster_join(&settings->cluster, &invocation->store, &service->cluster, err) != ST_OK) ||
+        api_open(&invocation->store, &service->api, err) != ST_OK)
+        return err->status;
+    struct api *api = service->api;
+    api->cluster = service->cluster;
+    api->address =
+        arena_printf(&invocation->arena, "%s://%s", settings->server.tls_key ? "https" : "http",
+                     settings->listener.address);
+    return api->cluster ? cluster_start(api->cluster, api->db, err) : ST_OK;
+}
+
+/* A node that is waiting for its cluster listens meanwhile, so that it can say so. */
+static enum status start(struct invocation *invocation, const struct settings *settings,
+                         struct service *service, struct error *err)
+{
+    enum status st = open_api(invocation, settings, service, err);
+    struct api *api = service->api;
+    if (st == ST_OK && !api->cluster)
+        st = tokens_provide_admin(api->tokens, err);
+    if (st != ST_OK) {
+        close(settings->listener.fd);
+        return st;
+    }
+    api->is_starting = api->cluster;
+    if (balancer_start(api->balancer, &settings->balancing, err) != ST_OK ||
+        monitor_start(api->monitor, &settings->monitoring, err) != ST_OK ||
+        server_start(api, &settings->server, &service->server, err) != ST_OK ||
+        (api->cluster && cluster_await_ready(api->cluster, err) != ST_OK) ||
+        (api->cluster && cluster_was_founded_here(api->cluster) &&
+         tokens_provide_admin(api->tokens, err) != ST_OK))
+        return err->status;
+    api->is_starting = false;
+    if (!settings->backups.folder)
+        return ST_OK;
+    return backup_schedule_start(api->db->store, &settings->backups, &service->schedule, err);
+}
+
+static void stop(struct service *service)
+{
+    server_stop(service->server);
+    backup_schedule_stop(service->schedule);
+    if (service->api)
+        service->api->stopping = true;
+    cluster_stop(service->cluster);
+    api_close(service->api);
+    cluster_free(service->cluster);
+}
+
 static enum status serve(struct invocation *invocation, struct error *err)
 {
     /* Blocked from the start, so that one which comes while the store opens is still a clean stop.
@@ -160,51 +230,31 @@ static enum status serve(struct invocation *invocation, struct error *err)
     pthread_sigmask(SIG_BLOCK, &stops, NULL);
     signal(SIGPIPE, SIG_IGN);
 
-    struct server_options options = {0};
-    struct backup_plan backups = {0};
-    struct balancer_options balancing = {0};
-    struct monitor_options monitoring = {0};
-    struct listener listener;
-    if (read_options(invocation, &options, err) != ST_OK ||
-        read_backup_plan(invocation, &backups, err) != ST_OK ||
-        read_balancing(invocation, &balancing, err) != ST_OK ||
-        read_monitoring(invocation, &backups, &monitoring, err) != ST_OK ||
-        start_log(invocation, err) != ST_OK || open_listener(invocation, &listener, err) != ST_OK)
+    struct settings settings = {0};
+    if (read_options(invocation, &settings.server, err) != ST_OK ||
+        joining_read(invocation, &settings.cluster, err) != ST_OK ||
+        read_backup_plan(invocation, &settings.backups, err) != ST_OK ||
+        read_balancing(invocation, &settings.balancing, err) != ST_OK ||
+        read_monitoring(invocation, &settings.backups, &settings.monitoring, err) != ST_OK ||
+        start_log(invocation, err) != ST_OK ||
+        open_listener(invocation, &settings.listener, err) != ST_OK)
         return err->status;
-    options.listen_fd = listener.fd;
+    settings.server.listen_fd = settings.listener.fd;
 
-    struct api *api = NULL;
-    struct server *server = NULL;
-    struct backup_schedule *schedule = NULL;
-    if (monitoring.webhook)
+    struct service service = {0};
+    if (settings.monitoring.webhook)
         remote_start();
-    enum status st = owner_become(invocation->owner, err);
-    if (st == ST_OK)
-        st = api_open(&invocation->store, &api, err);
+    enum status st = start(invocation, &settings, &service, err);
     if (st == ST_OK) {
-        api->address = arena_printf(&invocation->arena, "%s://%s",
-                                    options.tls_key ? "https" : "http", listener.address);
-        st = tokens_provide_admin(api->tokens, err);
-    }
-    if (st == ST_OK)
-        st = balancer_start(api->balancer, &balancing, err);
-    if (st == ST_OK)
-        st = monitor_start(api->monitor, &monitoring, err);
-    if (st == ST_OK && backups.folder)
-        st = backup_schedule_start(api->db->store, &backups, &schedule, err);
-    if (st == ST_OK)
-        st = server_start(api, &options, &server, err);
-    else
-        close(listener.fd);
-    if (st == ST_OK) {
-        announce(invocation, api);
+        announce(invocation, service.api);
         sigwait(&stops, &(int){0});
-        log_message(LOG_INFO, "stopping");
+    } else if (settings.cluster.node && settings.cluster.should_stop()) {
+        st = ST_OK;
     }
-    server_stop(server);
-    backup_schedule_stop(schedule);
-    api_close(api);
-    if (monitoring.webhook)
+    if (st == ST_OK)
+        log_message(LOG_INFO, "stopping");
+    stop(&service);
+    if (settings.monitoring.webhook)
         remote_finish();
     return st;
 }
@@ -222,6 +272,15 @@ const struct command serve_command = {
             {"tls-cert", "FILE", .help = "serve HTTPS with this PEM certificate chain"},
             {"tls-key", "FILE", .help = "its PEM private key"},
             {"behind-proxy", .help = "allow plain HTTP beyond loopback: a proxy in front ends TLS"},
+            {"nats", "URL,...", .help = "be a node of a cluster, on these NATS servers"},
+            {"node", "NAME", .help = "this node's name, which no other may have"},
+            {"cluster", "NAME",
+             .help = "for several on one NATS (default " CLUSTER_DEFAULT_NAME ")"},
+            {"nats-credentials", "FILE",
+             .help = "a NATS credentials file, with a JWT and its seed"},
+            {"nats-ca", "FILE", .help = "use TLS to NATS, and trust these PEM certificates"},
+            {"nats-cert", "FILE", .help = "show NATS this PEM certificate chain"},
+            {"nats-key", "FILE", .help = "its PEM private key"},
             {"shards", "N", .help = "how many shards a new store starts with (default 16)"},
             {"timeout", "SECONDS", .help = "how long a client may idle or stall (default 60)"},
             {"connections", "N", .help = "how many may be open at once (default 8192)"},

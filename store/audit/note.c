@@ -82,3 +82,50 @@ void audit_note_mark_recorded(struct audit_note *note)
     note->is_recorded = true;
     note->facts.count = note->patient_count = note->earlier.len = 0;
 }
+
+void audit_note_write(struct audit_note *note, struct buffer *out)
+{
+    struct bytes patients = audit_note_patients(note, MOST_PATIENTS);
+    const struct audit_facts *facts = &note->facts;
+    const uint64_t numbers[] = {facts->action, facts->author, facts->import,    facts->count,
+                                facts->bulk,   facts->shared, note->is_recorded};
+    for (size_t i = 0; i < COUNT_OF(numbers); i++)
+        buffer_add_varint(out, numbers[i]);
+    buffer_add_sized(out, bytes_at(note->method, strlen(note->method) + 1));
+    buffer_add_sized(out, bytes_at(note->route, strlen(note->route) + 1));
+    buffer_add_sized(out, patients);
+}
+
+static const char *keep_text(struct decoder *in, struct map *texts)
+{
+    struct bytes text = decode_sized(in);
+    if (!text.len || text.data[text.len - 1]) {
+        in->failed = true;
+        return NULL;
+    }
+    bool added = false;
+    texts->value_size = sizeof(const char *);
+    const char **kept = map_add(texts, text, &added);
+    if (added)
+        *kept = (const char *)texts->entries[texts->count - 1].key.data;
+    return *kept;
+}
+
+void audit_note_read(struct decoder *in, struct map *texts, struct audit_note *note)
+{
+    struct audit_facts *facts = &note->facts;
+    facts->action = decode_varint(in) % AUDIT_ACTION_COUNT;
+    facts->author = (uint32_t)decode_varint(in);
+    facts->import = (uint32_t)decode_varint(in);
+    facts->count = decode_varint(in);
+    facts->bulk = decode_varint(in);
+    facts->shared = decode_varint(in);
+    bool is_recorded = decode_varint(in);
+    note->method = keep_text(in, texts);
+    note->route = keep_text(in, texts);
+    struct audit_note *outer = audit_note_switch(note);
+    for (struct decoder patients = decoder_of(decode_sized(in)); patients.left >= PATIENT_BYTES;)
+        audit_note_patient((const void *)decode_bytes(&patients, PATIENT_BYTES).data, 0);
+    audit_note_switch(outer);
+    note->is_recorded = is_recorded;
+}

@@ -8,6 +8,8 @@
 #ifndef STORE_AUDIT_NOTE_H
 #define STORE_AUDIT_NOTE_H
 #include "base/buffer.h"
+#include "base/decoder.h"
+#include "base/map.h"
 #include "store/keys.h"
 
 /* The numbers are part of the format, and there is room for 16. */
@@ -63,6 +65,10 @@ struct audit_note *audit_note_current(void);
 void audit_note_patient(const struct patient_key *patient, uint64_t records);
 void audit_note_shared(void);
 void audit_note_bulk(void);
+
+/* For another node to go on with. `texts` keeps the method and the route that are read. */
+void audit_note_write(struct audit_note *note, struct buffer *out);
+void audit_note_read(struct decoder *in, struct map *texts, struct audit_note *note);
 
 /* For the trail. Each patient once, borrowed until the note changes; more than `most` make it a
  * bulk note, which has none. */

@@ -181,9 +181,10 @@ struct bytes audit_link_seal(struct store *store)
     struct key key;
     buffer_add(entries, KEY_BYTES(&audit->sealed.seal));
     audit->change.len = 0;
-    change_encode(
-        &(struct change){audit_link_key(&key, audit->head.position), buffer_bytes(entries), 0},
-        &audit->change);
+    audit_link_key(&key, audit->head.position);
+    if (store->is_clustered)
+        key.data[0] = TABLE_OUTBOX;
+    change_encode(&(struct change){key_bytes(&key), buffer_bytes(entries), 0}, &audit->change);
     entries->len -= AUDIT_SEAL_BYTES;
     return buffer_bytes(&audit->change);
 }
@@ -316,6 +317,8 @@ static enum status find_head(struct store *store, struct error *err)
 enum status audit_start(struct store *store, struct error *err)
 {
     struct audit *audit = store->audit;
+    if (store->is_clustered)
+        return ST_OK;
     if (find_head(store, err) != ST_OK) {
         store_stop(store, err); /* no write could have its entry, but reads go on */
         return ST_OK;

@@ -1,7 +1,7 @@
 /* pool.h: worker threads behind a bounded queue. A thread is started only when a job needs one.
  * Threads: any. */
-#ifndef API_POOL_H
-#define API_POOL_H
+#ifndef BASE_POOL_H
+#define BASE_POOL_H
 #include "base/error.h"
 
 /* `name` is static, and at most 15 bytes. */

@@ -1,4 +1,4 @@
-#include "api/pool.h"
+#include "base/pool.h"
 
 #include <stdbool.h>
 #include <stdlib.h>

@@ -1,0 +1,122 @@
+/* When a copy may claim its shard (C2). The fence settles a race, so the rest of the waiting here
+ * is only to let the best claimant go first. That matters after a stream has lost its tail: the
+ * best is then the copy that has got furthest, and a lesser one would serve without acknowledged
+ * writes until it had been reconciled. */
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/memory.h"
+#include "cluster/copy.h"
+#include "cluster/grants.h"
+
+enum {
+    TURN_US = 400000,       /* between one claimant's turn and the next's */
+    ROLL_CALL_US = 2000000, /* for a holder that is starting too to be heard */
+    DEFERENCE_US = 8000000, /* to a copy that is further on, and yet does not claim */
+    MINORITY_US = 60000000, /* before a minority of nodes that have all restarted may lead */
+    LATELY_READY_US = 15000000,
+};
+
+/* How many would be preferred to this node. */
+static size_t rank(struct copy *copy, const struct shard_orders *orders)
+{
+    struct cluster *cluster = copy->cluster;
+    const struct node_name *self = &cluster->membership.node;
+    size_t at = placed_holder_at(&orders->placed, self);
+    if (at < orders->placed.holder_count || !copy_is_catalogue(copy))
+        return at;
+    pthread_mutex_lock(&cluster->lock);
+    at += MIN(placement_node_at(&cluster->placement, self), HOLDERS_MAX);
+    pthread_mutex_unlock(&cluster->lock);
+    return at;
+}
+
+static bool holders_are_heard(struct copy *copy, const struct shard_orders *orders)
+{
+    struct member *member = mem_alloc(sizeof *member);
+    bool are_heard = true;
+    for (size_t i = 0; i < orders->placed.holder_count; i++)
+        are_heard &= members_find(copy->cluster->members, &orders->placed.holders[i], member) &&
+                     (member_is_up(member) || member->has_left);
+    free(member);
+    return are_heard;
+}
+
+/* A node that was down may have missed changes to the catalogue that its stream has since lost. */
+static bool has_majority(struct cluster *cluster)
+{
+    struct node_name others[NODES_MAX];
+    size_t count = members_others(cluster->members, &cluster->membership.node, others);
+    size_t present = 1;
+    pthread_mutex_lock(&cluster->lock);
+    size_t listed = cluster->placement.node_count;
+    for (size_t i = 0; i < count; i++)
+        present += placement_node_at(&cluster->placement, &others[i]) < listed;
+    pthread_mutex_unlock(&cluster->lock);
+    return 2 * present > listed;
+}
+
+static bool should_give_way(struct copy *copy, const struct shard_orders *orders, int64_t now_us)
+{
+    struct cluster *cluster = copy->cluster;
+    const struct follower *follower = &copy->follower;
+    int64_t waited_us = now_us - MAX(follower->contact_us, follower->heard_us);
+    if (members_furthest(cluster->members, &cluster->membership.node, copy->replica->name) >
+            follower->state.position.number &&
+        waited_us < TAKEOVER_US + DEFERENCE_US)
+        return true;
+    if (now_us - follower->contact_us < ROLL_CALL_US && !holders_are_heard(copy, orders))
+        return true;
+    if (!copy_is_catalogue(copy))
+        return !peers_is_ready(cluster->store); /* so it would not know of a split */
+    return !grants_was_ready_since(cluster->grants, now_us - LATELY_READY_US) &&
+           !has_majority(cluster) && waited_us < MINORITY_US;
+}
+
+/* From when no other node can be serving it, and this one's turn has come. */
+static int64_t due_us(struct copy *copy, const struct shard_orders *orders)
+{
+    struct cluster *cluster = copy->cluster;
+    const struct follower *follower = &copy->follower;
+    const struct head *last = &follower->last;
+    int64_t turn_us = TURN_US * (int64_t)rank(copy, orders);
+    struct node_name rival;
+    bool has_rival = members_find_owner(cluster->members, &cluster->membership.node,
+                                        copy->replica->name.first_home, &rival);
+    if (last->kind == MESSAGE_RELEASE && (!has_rival || node_name_equal(&rival, &last->node)))
+        return follower->heard_us + (cluster_is_self(cluster, &last->heir) ? 0
+                                     : *last->heir.text                    ? TURN_US + turn_us
+                                                                           : turn_us);
+    if (!has_rival && (last->seq ? cluster_is_self(cluster, &last->node) : !turn_us))
+        return 0;
+    return MAX(follower->heard_us + TAKEOVER_US, follower->contact_us + turn_us);
+}
+
+void claim_if_due(struct copy *copy, const struct shard_orders *orders)
+{
+    struct follower *follower = &copy->follower;
+    const struct head *last = &follower->last;
+    int64_t now_us = clock_steady_us();
+    if (!follower->knows_last || !follower->contact_us || !follower->state.position.number ||
+        last->kind == MESSAGE_SEAL || now_us < due_us(copy, orders))
+        return;
+    bool is_level = follower_is_level(follower);
+    if ((!is_level && last->seq && !replica_has_passed(copy->replica, head_after(last))) ||
+        should_give_way(copy, orders, now_us))
+        return;
+
+    struct error err;
+    if (copy_is_catalogue(copy))
+        grants_inherit(copy->cluster->grants, now_us - follower->heard_us < TAKEOVER_US);
+    if (tenure_begin(copy, !orders->split.shard, &err) != ST_OK) {
+        follower->knows_last = false;
+        return;
+    }
+    if (!is_level && last->seq)
+        log_message(LOG_WARNING, "the stream of %s had lost entries, and goes on from this copy",
+                    copy->title);
+    log_message(LOG_INFO, "now owns %s", copy->title);
+    copy->trimmed_us = now_us;
+    follower_stop(copy);
+}

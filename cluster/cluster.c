@@ -1,0 +1,291 @@
+#include "cluster/cluster.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/memory.h"
+#include "cluster/copy.h"
+#include "cluster/grants.h"
+#include "cluster/steward.h"
+#include "store/catalogue.h"
+#include "store/keyfile.h"
+
+enum { RETRY_US = 100000, POLL_US = 10000, REMINDER_US = 10000000 };
+enum { RENEWER_MS = 100, SUPERVISOR_MS = 1000 };
+
+bool cluster_name_is_sound(const char *name, bool is_node)
+{
+    static const char letters[] =
+        ".-_0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
+    size_t len = strlen(name);
+    return len && len < NODE_NAME_SIZE && strspn(name, letters + !is_node) == len;
+}
+
+static struct flight *send_call(void *context, const struct node_name *node, struct bytes message)
+{
+    return bus_send(((struct cluster *)context)->bus, node, message);
+}
+
+static bool find_owner(void *context, uint32_t home, struct node_name *owner)
+{
+    struct cluster *cluster = context;
+    return members_find_owner(cluster->members, &cluster->membership.node, home, owner);
+}
+
+static size_t list_others(void *context, struct node_name nodes[NODES_MAX])
+{
+    struct cluster *cluster = context;
+    return members_others(cluster->members, &cluster->membership.node, nodes);
+}
+
+static bool is_stopping(void *context)
+{
+    return ((struct cluster *)context)->leaving;
+}
+
+static enum status spread_catalogue(void *context, uint64_t number, struct error *err)
+{
+    return grants_spread(((struct cluster *)context)->grants, number, err);
+}
+
+/* Says now and then why it waits. False if it was told to stop. */
+static bool keep_waiting(struct cluster *cluster, int64_t *reminded_us, useconds_t pause_us,
+                         struct error *err)
+{
+    if (cluster->options.should_stop()) {
+        error_set(err, ST_BUSY, "stopped while waiting for the cluster");
+        return false;
+    }
+    if (clock_steady_us() - *reminded_us >= REMINDER_US) {
+        log_message(LOG_WARNING, "%s; waiting", err->message);
+        *reminded_us = clock_steady_us();
+    }
+    usleep(pause_us);
+    return true;
+}
+
+static enum status read_key(struct cluster *cluster, const char *path, struct error *err)
+{
+    uint8_t secret[VAULT_SECRET_BYTES];
+    enum status st = keyfile_read(path, secret, err);
+    if (st == ST_NOT_FOUND)
+        return error_hint(err, "Make one with suifang key new, and copy it to every node.");
+    if (st != ST_OK)
+        return st;
+    struct vault *own = vault_new(secret);
+    cluster->vault = vault_derive(own, HASH_NODES_KEY, BYTES_NONE);
+    vault_free(own);
+    explicit_bzero(secret, sizeof secret);
+    return ST_OK;
+}
+
+/* Whatever it makes of an empty call, a node of that name answers it. */
+static enum status check_name_is_free(struct cluster *cluster, struct error *err)
+{
+    struct buffer reply = {0};
+    const struct node_name *name = &cluster->membership.node;
+    enum status st = bus_receive(bus_send(cluster->bus, name, BYTES_NONE), &reply, err);
+    buffer_free(&reply);
+    if (st != ST_OK)
+        return ST_OK;
+    error_set(err, ST_CONFLICT, "cannot join the cluster: a node named %s is running", name->text);
+    return error_hint(err, "Give each node a name of its own with --node.");
+}
+
+enum status cluster_join(const struct cluster_options *options, struct store_options *store,
+                         struct cluster **joined, struct error *err)
+{
+    struct cluster *cluster = *joined = mem_zeroed(1, sizeof *cluster);
+    cluster->options = *options;
+    cluster->members = members_new();
+    pthread_mutex_init(&cluster->lock, NULL);
+    cluster->membership.node = node_name_of(bytes_of(options->node));
+    cluster->membership.transport =
+        (struct transport){cluster,     send_call,   bus_receive,   bus_forget,      find_owner,
+                           list_others, is_stopping, tenure_append, spread_catalogue};
+    if (read_key(cluster, store->key_file, err) != ST_OK)
+        return err->status;
+    int64_t reminded_us = clock_steady_us() - REMINDER_US + RENEWAL_US;
+    enum status st = ST_OK;
+    do {
+        st = cluster->bus ? ST_OK
+                          : bus_open(&cluster->options.bus, cluster->vault, &cluster->bus, err);
+        if (st == ST_OK)
+            st = charter_settle(cluster, store, err);
+    } while (st == ST_UNAVAILABLE && keep_waiting(cluster, &reminded_us, RETRY_US, err));
+    store->membership = &cluster->membership;
+    return st == ST_OK ? check_name_is_free(cluster, err) : err->status;
+}
+
+struct copy *cluster_copies(struct cluster *cluster)
+{
+    pthread_mutex_lock(&cluster->lock);
+    struct copy *first = cluster->copies;
+    pthread_mutex_unlock(&cluster->lock);
+    return first;
+}
+
+void cluster_placement(struct cluster *cluster, struct placement *placement)
+{
+    pthread_mutex_lock(&cluster->lock);
+    *placement = cluster->placement;
+    pthread_mutex_unlock(&cluster->lock);
+}
+
+struct shard_orders cluster_orders(struct cluster *cluster, struct shard_name shard)
+{
+    pthread_mutex_lock(&cluster->lock);
+    struct shard_orders orders = placement_orders(&cluster->placement, shard);
+    pthread_mutex_unlock(&cluster->lock);
+    return orders;
+}
+
+static enum status note_placement(void *context, struct bytes name, const json_t *document,
+                                  struct error *err)
+{
+    struct cluster *cluster = context;
+    (void)name;
+    pthread_mutex_lock(&cluster->lock);
+    cluster->placement.node_count = cluster->placement.shard_count = 0;
+    bool is_sound = !document || placement_read(document, &cluster->placement);
+    pthread_mutex_unlock(&cluster->lock);
+    ticker_hurry(&cluster->supervisor);
+    return is_sound ? ST_OK : error_set(err, ST_DAMAGED, "the cluster's placement is malformed");
+}
+
+static void announce(struct cluster *cluster, bool has_left)
+{
+    struct member *self = mem_alloc(sizeof *self);
+    *self = (struct member){.name = cluster->membership.node,
+                            .process = cluster->process,
+                            .started_ms = cluster->started_ms,
+                            .is_ready = peers_is_ready(cluster->store) && !cluster->leaving,
+                            .has_left = has_left};
+    for (struct copy *copy = cluster_copies(cluster); copy && self->copy_count < REPLICAS_MAX;
+         copy = copy->next)
+        if (!copy->has_retired || has_left)
+            self->copies[self->copy_count++] = (struct copy_report){copy->replica->name, copy->role,
+                                                                    copy->number, copy->needed_seq};
+    struct buffer news = {0};
+    member_write(self, &news);
+    members_note(cluster->members, self);
+    bus_announce(cluster->bus, buffer_bytes(&news));
+    buffer_free(&news);
+    free(self);
+}
+
+static void beat(void *context)
+{
+    struct cluster *cluster = context;
+    announce(cluster, false);
+    bus_reassure(cluster->bus);
+    peers_tidy(cluster->store);
+    steward_hurry(cluster->steward);
+}
+
+static void hear(void *context, struct bytes news)
+{
+    struct cluster *cluster = context;
+    struct member *member = mem_alloc(sizeof *member);
+    if (!member_read(news, member) || member->process == cluster->process) {
+        free(member);
+        return;
+    }
+    if (!cluster_is_self(cluster, &member->name)) {
+        if (members_note(cluster->members, member))
+            ticker_hurry(&cluster->heart);
+        steward_hurry(cluster->steward);
+    } else if (member->started_ms < cluster->started_ms && !member->has_left) {
+        log_message(LOG_ERROR, "another node is named %s too; stopping", member->name.text);
+        _Exit(EXIT_FAILURE);
+    }
+    free(member);
+}
+
+static void answer(void *context, struct bytes message, struct buffer *reply)
+{
+    peers_answer(((struct cluster *)context)->store, message, reply);
+}
+
+enum status cluster_start(struct cluster *cluster, struct database *db, struct error *err)
+{
+    cluster->db = db;
+    cluster->store = db->store;
+    cluster->process = vault_random_id();
+    cluster->started_ms = clock_now_ms();
+    cluster->grants = grants_new(cluster);
+    cluster->steward = steward_new(cluster);
+    mending_serve(cluster);
+    if (catalogue_watch(db->store, PLACEMENT_KIND, note_placement, cluster, err) != ST_OK ||
+        bus_listen(cluster->bus, &cluster->membership.node,
+                   (struct bus_listener){answer, hear, cluster}, err) != ST_OK ||
+        ticker_start(&cluster->heart, "heart", HEARTBEAT_MS, beat, cluster, err) != ST_OK ||
+        ticker_start(&cluster->renewer, "renewer", RENEWER_MS, tenures_renew, cluster, err) !=
+            ST_OK ||
+        ticker_start(&cluster->supervisor, "supervisor", SUPERVISOR_MS, copies_supervise, cluster,
+                     err) != ST_OK ||
+        grants_start(cluster->grants, err) != ST_OK)
+        return err->status;
+    return steward_start(cluster->steward, err);
+}
+
+enum status cluster_await_ready(struct cluster *cluster, struct error *err)
+{
+    int64_t reminded_us = clock_steady_us();
+    while (!peers_is_ready(cluster->store)) {
+        error_set(err, ST_UNAVAILABLE, "could not reach a leader among the cluster's other nodes");
+        if (!keep_waiting(cluster, &reminded_us, POLL_US, err))
+            return err->status;
+    }
+    return ST_OK;
+}
+
+bool cluster_was_founded_here(const struct cluster *cluster)
+{
+    return cluster->membership.founds;
+}
+
+enum status cluster_health(struct cluster *cluster, struct error *err)
+{
+    struct replica *replicas[REPLICAS_MAX];
+    struct node_name owner;
+    if (!peers_is_ready(cluster->store))
+        return error_set(err, ST_UNAVAILABLE, "this node is out of touch with its cluster");
+    for (size_t i = replicas_list(cluster->store, replicas); i--;)
+        if (!peers_find_owner(cluster->store, replicas[i]->name.first_home, &owner) ||
+            !peers_find_owner(cluster->store, replicas[i]->name.last_home, &owner))
+            return error_set(err, ST_UNAVAILABLE, "a shard has no owner");
+    return ST_OK;
+}
+
+void cluster_stop(struct cluster *cluster)
+{
+    if (!cluster || !cluster->store)
+        return;
+    cluster->leaving = true;
+    ticker_stop(&cluster->supervisor);
+    copies_stop(cluster);
+    ticker_stop(&cluster->renewer);
+    cluster->stopping = true;
+    bus_stop(cluster->bus);
+    steward_stop(cluster->steward);
+    grants_stop(cluster->grants);
+    ticker_stop(&cluster->heart);
+    announce(cluster, true);
+    catalogue_unwatch(cluster->store, cluster);
+}
+
+void cluster_free(struct cluster *cluster)
+{
+    if (!cluster)
+        return;
+    copies_free(cluster);
+    bus_close(cluster->bus);
+    steward_free(cluster->steward);
+    grants_free(cluster->grants);
+    members_free(cluster->members);
+    vault_free(cluster->vault);
+    free(cluster);
+}

@@ -1,0 +1,260 @@
+#include "cluster/copy.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/memory.h"
+#include "base/thread.h"
+
+#define TRIM_BYTES (64 * MIB)
+
+enum {
+    OWNER_STEP_US = 50000,
+    RETRY_US = 200000,
+    COMPLAINT_US = 30000000,
+    TRIM_US = 60000000,
+    HANDOVER_LAG = 2000, /* entries; a report is half a second old, so it is never quite none */
+};
+
+static const struct node_name nobody;
+
+void copy_set_role(struct copy *copy, enum copy_role role)
+{
+    if (atomic_exchange(&copy->role, role) != role)
+        ticker_hurry(&copy->cluster->heart);
+}
+
+void copy_complain(struct copy *copy, const struct error *err)
+{
+    int64_t now_us = clock_steady_us();
+    if (copy->cluster->leaving)
+        return;
+    if (!copy->complained_us || now_us - copy->complained_us > COMPLAINT_US) {
+        log_message(LOG_WARNING, "%s: %s; trying again", copy->title, err->message);
+        copy->complained_us = now_us;
+    }
+    usleep(RETRY_US);
+}
+
+struct stream *stream_of_shard(struct cluster *cluster, struct shard_name shard)
+{
+    char name[32];
+    snprintf(name, sizeof name, "shard-%u", shard.id);
+    return stream_new(cluster->bus, shard.first_home == HOME_CATALOGUE ? "catalogue"
+                                    : shard.first_home == HOME_AUDIT   ? "audit"
+                                                                       : name);
+}
+
+static bool is_wanted(struct cluster *cluster, struct shard_name shard,
+                      const struct shard_orders *orders)
+{
+    return shard.first_home == HOME_CATALOGUE ||
+           placed_holder_at(&orders->placed, &cluster->membership.node) <
+               orders->placed.holder_count;
+}
+
+static bool could_take_over(struct copy *copy, const struct node_name *node)
+{
+    struct member *member = mem_alloc(sizeof *member);
+    members_find(copy->cluster->members, node, member);
+    struct copy_report report = member_copy(member, copy->replica->name);
+    bool could = member_is_up(member) && member->is_ready && report.role == COPY_STANDBY &&
+                 report.number + HANDOVER_LAG >= copy->number;
+    free(member);
+    return could;
+}
+
+/* Keeps what any holder may still need, even one that is down. */
+static void trim_if_due(struct copy *copy, const struct shard_orders *orders)
+{
+    pthread_mutex_lock(&copy->lock);
+    bool is_due =
+        copy->tenure.untrimmed_bytes > TRIM_BYTES || clock_steady_us() - copy->trimmed_us > TRIM_US;
+    if (is_due)
+        copy->tenure.untrimmed_bytes = 0;
+    pthread_mutex_unlock(&copy->lock);
+    if (!is_due)
+        return;
+    copy->trimmed_us = clock_steady_us();
+    struct member *members = NULL;
+    size_t count = members_list(copy->cluster->members, &members);
+    size_t holders_heard = 0;
+    uint64_t seq = copy->needed_seq;
+    for (const struct member *member = members; member < members + count; member++) {
+        bool holds = placed_holder_at(&orders->placed, &member->name) < orders->placed.holder_count;
+        holders_heard += holds;
+        if (holds || (copy_is_catalogue(copy) && member_is_up(member)))
+            seq = MIN(seq, member_copy(member, copy->replica->name).stream_seq);
+    }
+    free(members);
+    struct error err;
+    if (holders_heard == orders->placed.holder_count &&
+        stream_trim(copy->stream, seq, &err) != ST_OK)
+        copy_complain(copy, &err);
+}
+
+static void hand_over(struct copy *copy, const struct shard_orders *orders)
+{
+    const struct placed_shard *placed = &orders->placed;
+    size_t at = 0;
+    while (at < placed->holder_count && !could_take_over(copy, &placed->holders[at]))
+        at++;
+    tenure_end(copy, MESSAGE_RELEASE, at < placed->holder_count ? &placed->holders[at] : &nobody);
+}
+
+static void own(struct copy *copy, const struct shard_orders *orders)
+{
+    const struct node_name *wanted = orders->placed.holders;
+    struct error err;
+    if (store_health(copy->cluster->store, &err) != ST_OK ||
+        (orders->is_placed && !cluster_is_self(copy->cluster, wanted) && !orders->split.shard &&
+         could_take_over(copy, wanted)))
+        hand_over(copy, orders);
+    else if (orders->split.shard)
+        tenure_end(copy, MESSAGE_SEAL, &nobody);
+    else
+        trim_if_due(copy, orders);
+    if (copy->role == COPY_OWNER)
+        usleep(OWNER_STEP_US);
+}
+
+static enum status split(struct copy *copy, const struct split *split, struct error *err)
+{
+    if (replica_split(copy->replica, split->cut, split->ids, err) != ST_OK)
+        return err->status;
+    log_message(LOG_INFO, "split its copy of %s", copy->title);
+    copy->has_retired = true;
+    ticker_hurry(&copy->cluster->supervisor);
+    return ST_OK;
+}
+
+/* Asking for the stream of a shard that is gone would make it anew, so that is not followed. */
+static enum status follow(struct copy *copy, const struct shard_orders *orders, struct error *err)
+{
+    struct cluster *cluster = copy->cluster;
+    struct follower *follower = &copy->follower;
+    if (orders->is_gone)
+        return split(copy, &orders->split, err);
+    if (!follower->vault)
+        follower_restart(copy);
+    enum status st = store_health(cluster->store, err);
+    if (st == ST_OK)
+        st = follower_step(copy, err);
+    bool is_level = st == ST_OK && follower_is_level(follower);
+    bool has_copy = follower->state.position.number;
+    copy_set_role(copy, is_level ? COPY_STANDBY : has_copy ? COPY_BEHIND : COPY_NONE);
+    if (st != ST_OK)
+        return st;
+    if (is_level && follower->last.kind == MESSAGE_SEAL && orders->split.shard)
+        return split(copy, &orders->split, err);
+
+    struct node_name owner;
+    bool wanted = is_wanted(cluster, copy->replica->name, orders) || !orders->is_placed ||
+                  !peers_is_ready(cluster->store);
+    if (!has_copy && !wanted) {
+        copy->has_retired = true;
+        return ST_OK;
+    }
+    /* A claim is known by its heartbeat, perhaps before its message has been heard. */
+    if (members_find_owner(cluster->members, &cluster->membership.node,
+                           copy->replica->name.first_home, &owner) &&
+        follower->knows_last && follower->last.kind != MESSAGE_SEAL &&
+        (!has_copy || !wanted || (!is_level && node_name_equal(&owner, &follower->last.node))))
+        return copy_mend(copy, wanted, err);
+    claim_if_due(copy, orders);
+    return ST_OK;
+}
+
+static void *keep(void *argument)
+{
+    struct copy *copy = argument;
+    struct cluster *cluster = copy->cluster;
+    while (!copy->has_retired) {
+        struct shard_orders orders = cluster_orders(cluster, copy->replica->name);
+        struct error err;
+        if (cluster->leaving) {
+            hand_over(copy, &orders);
+            break;
+        }
+        if (copy->role == COPY_OWNER)
+            own(copy, &orders);
+        else if (follow(copy, &orders, &err) != ST_OK)
+            copy_complain(copy, &err);
+        if (!copy->has_retired && replica_do_wipe(copy->replica, &cluster->leaving, &err) != ST_OK)
+            copy_complain(copy, &err);
+    }
+    follower_stop(copy);
+    copy->has_retired = true;
+    ticker_hurry(&cluster->heart);
+    return NULL;
+}
+
+static struct copy *copy_of(struct cluster *cluster, struct replica *replica)
+{
+    if (replica->keeper)
+        return replica->keeper;
+    struct copy *copy = mem_alloc(sizeof *copy);
+    *copy = (struct copy){.cluster = cluster,
+                          .replica = replica,
+                          .stream = stream_of_shard(cluster, replica->name),
+                          .has_retired = true,
+                          .lock = PTHREAD_MUTEX_INITIALIZER};
+    snprintf(copy->title, sizeof copy->title, "shard %u", replica->name.id);
+    if (replica->name.first_home >= PATIENT_HOMES)
+        strcpy(copy->title, copy_is_catalogue(copy) ? "the catalogue" : "the audit trail");
+    replica->keeper = copy;
+    pthread_mutex_lock(&cluster->lock);
+    copy->next = cluster->copies;
+    cluster->copies = copy;
+    pthread_mutex_unlock(&cluster->lock);
+    return copy;
+}
+
+static void join(struct copy *copy)
+{
+    if (copy->has_thread)
+        pthread_join(copy->thread, NULL);
+    copy->has_thread = false;
+}
+
+void copies_supervise(void *context)
+{
+    struct cluster *cluster = context;
+    struct replica *replicas[REPLICAS_MAX];
+    size_t count = replicas_list(cluster->store, replicas);
+    for (size_t i = 0; i < count && !cluster->leaving; i++) {
+        struct copy *copy = copy_of(cluster, replicas[i]);
+        if (!copy->has_retired)
+            continue;
+        join(copy);
+        struct shard_orders orders = cluster_orders(cluster, replicas[i]->name);
+        struct error err;
+        if (replica_of(cluster->store, replicas[i]->name.first_home) != replicas[i] ||
+            !(orders.is_gone || is_wanted(cluster, replicas[i]->name, &orders) ||
+              replica_state(replicas[i]).position.number))
+            continue;
+        copy->has_retired = false;
+        copy->has_thread = thread_start(&copy->thread, "copy", keep, copy, &err) == ST_OK;
+        if (!copy->has_thread)
+            copy->has_retired = true;
+    }
+}
+
+void copies_stop(struct cluster *cluster)
+{
+    for (struct copy *copy = cluster_copies(cluster); copy; copy = copy->next)
+        join(copy);
+}
+
+void copies_free(struct cluster *cluster)
+{
+    while (cluster->copies) {
+        struct copy *copy = cluster->copies;
+        cluster->copies = copy->next;
+        stream_free(copy->stream);
+        free(copy);
+    }
+}

@@ -1,0 +1,105 @@
+/* copy.h: this node's copy of one shard, and the thread that keeps it.
+ *
+ *   C1  A node serves a shard only while it has a lease, and gets one only by adding a message
+ *       behind the stream's fence.
+ *   C2  It claims only a stream whose last position it has reached, and only once the last owner
+ *       has released it, or has been silent for longer than a lease, or was this node.
+ *   C3  A copy that holds what the owner has not is reconciled before it is replaced or dropped.
+ */
+#ifndef CLUSTER_COPY_H
+#define CLUSTER_COPY_H
+#include "base/arena.h"
+#include "cluster/message.h"
+#include "cluster/nats/stream.h"
+#include "cluster/state.h"
+
+/* While it is the owner. */
+struct tenure {
+    uint64_t epoch; /* 0 if it is not */
+    uint64_t seq;   /* of the stream's last message */
+    int64_t until_us;
+    struct replica_state state;
+    struct vault *vault; /* of the state's stream key */
+    size_t untrimmed_bytes;
+};
+
+/* While it is not. Zeroed until it is started. */
+struct follower {
+    struct replica_state state; /* with the entries in hand */
+    struct vault *vault;
+    uint64_t seen_seq;
+    struct head last; /* the message at `seen_seq`; zeroed if the stream is empty */
+    bool knows_last;
+    int64_t heard_us;   /* when that last changed */
+    int64_t asked_us;   /* when the stream's leader was last asked for it */
+    int64_t contact_us; /* since when the leader has answered; 0 if it does not */
+
+    struct buffer parts; /* of the entry that is coming */
+    uint32_t part_count;
+    struct replica_entry *entries; /* in hand, and not yet applied */
+    size_t entry_count, entry_capacity, entry_bytes;
+    struct arena arena;
+    struct stream_message heard, fetched;
+};
+
+struct copy {
+    struct cluster *cluster;
+    struct replica *replica;
+    struct stream *stream;
+    char title[32]; /* for the log */
+    struct copy *next;
+
+    pthread_t thread; /* these two are the supervisor's */
+    bool has_thread;
+    atomic_bool has_retired;
+
+    _Atomic enum copy_role role; /* this group is what the others are told */
+    _Atomic uint64_t number, needed_seq;
+
+    pthread_mutex_t lock; /* over the tenure, and held while a message is offered */
+    struct tenure tenure;
+
+    struct follower follower; /* the rest is the thread's */
+    int64_t trimmed_us, complained_us;
+};
+
+static inline bool copy_is_catalogue(const struct copy *copy)
+{
+    return copy->replica->name.first_home == HOME_CATALOGUE;
+}
+
+/* copy.c. Starts a thread for each shard that this node should hold, or does. */
+void copies_supervise(void *cluster);
+void copies_stop(struct cluster *cluster); /* each first hands over what it owns */
+void copies_free(struct cluster *cluster);
+void copy_set_role(struct copy *copy, enum copy_role role);
+struct stream *stream_of_shard(struct cluster *cluster, struct shard_name shard);
+
+/* Logs a failure that will be tried again, but not too often. */
+void copy_complain(struct copy *copy, const struct error *err);
+
+/* follower.c */
+void follower_restart(struct copy *copy);
+void follower_stop(struct copy *copy);
+
+/* Takes and applies what the stream has, waiting a moment for some. */
+MUST_CHECK enum status follower_step(struct copy *copy, struct error *err);
+bool follower_is_level(const struct follower *follower);
+
+/* claim.c: claims the shard if it is this node's turn (C2). */
+void claim_if_due(struct copy *copy, const struct shard_orders *orders);
+
+/* tenure.c */
+MUST_CHECK enum status tenure_begin(struct copy *copy, bool serves, struct error *err);
+void tenure_append(void *cluster, struct append *appends, size_t count);
+void tenures_renew(void *cluster);
+
+/* With a release or a seal. It does not seal a shard that a joint job has locked. */
+void tenure_end(struct copy *copy, enum message_kind kind, const struct node_name *heir);
+
+/* mend.c */
+void mending_serve(struct cluster *cluster);
+
+/* Replaces the copy with the owner's or, unless it is `wanted`, with nothing (C3). */
+MUST_CHECK enum status copy_mend(struct copy *copy, bool wanted, struct error *err);
+#endif

@@ -1,0 +1,179 @@
+#include "cluster/members.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/decoder.h"
+#include "base/memory.h"
+
+struct members {
+    pthread_mutex_t lock;
+    struct member *all;
+    size_t count, capacity;
+};
+
+bool member_is_up(const struct member *member)
+{
+    return member->heard_us && !member->has_left &&
+           clock_steady_us() - member->heard_us < MEMBER_SILENCE_US;
+}
+
+struct copy_report member_copy(const struct member *member, struct shard_name shard)
+{
+    for (size_t i = 0; i < member->copy_count; i++)
+        if (shard_name_equal(member->copies[i].shard, shard))
+            return member->copies[i];
+    return (struct copy_report){.shard = shard};
+}
+
+void member_write(const struct member *member, struct buffer *out)
+{
+    buffer_add_byte(out, STORE_FORMAT);
+    buffer_add_sized(out, bytes_of(member->name.text));
+    buffer_add_be(out, member->process, 8);
+    buffer_add_be(out, (uint64_t)member->started_ms, 8);
+    buffer_add_byte(out, member->is_ready);
+    buffer_add_byte(out, member->has_left);
+    for (const struct copy_report *copy = member->copies;
+         copy < member->copies + member->copy_count; copy++) {
+        const uint64_t numbers[] = {copy->shard.id, copy->shard.first_home, copy->shard.last_home,
+                                    copy->role,     copy->number,           copy->stream_seq};
+        for (size_t i = 0; i < COUNT_OF(numbers); i++)
+            buffer_add_varint(out, numbers[i]);
+    }
+}
+
+bool member_read(struct bytes news, struct member *member)
+{
+    struct decoder in = decoder_of(news);
+    if (decode_be(&in, 1) != STORE_FORMAT)
+        return false;
+    member->name = node_name_of(decode_sized(&in));
+    member->process = decode_be(&in, 8);
+    member->started_ms = (int64_t)decode_be(&in, 8);
+    member->is_ready = decode_be(&in, 1);
+    member->has_left = decode_be(&in, 1);
+    for (member->copy_count = 0; in.left && member->copy_count < REPLICAS_MAX;) {
+        struct copy_report *copy = &member->copies[member->copy_count++];
+        copy->shard.id = (uint32_t)decode_varint(&in);
+        copy->shard.first_home = (uint32_t)decode_varint(&in);
+        copy->shard.last_home = (uint32_t)decode_varint(&in);
+        copy->role = decode_varint(&in) % (COPY_OWNER + 1);
+        copy->number = decode_varint(&in);
+        copy->stream_seq = decode_varint(&in);
+    }
+    return !in.failed;
+}
+
+struct members *members_new(void)
+{
+    struct members *members = mem_alloc(sizeof *members);
+    *members = (struct members){.lock = PTHREAD_MUTEX_INITIALIZER};
+    return members;
+}
+
+void members_free(struct members *members)
+{
+    if (members)
+        free(members->all);
+    free(members);
+}
+
+static struct member *find(struct members *members, const struct node_name *name)
+{
+    for (size_t i = 0; i < members->count; i++)
+        if (node_name_equal(&members->all[i].name, name))
+            return &members->all[i];
+    return NULL;
+}
+
+bool members_note(struct members *members, const struct member *member)
+{
+    pthread_mutex_lock(&members->lock);
+    struct member *known = find(members, &member->name);
+    bool is_new = !known || known->process != member->process;
+    if (!known) {
+        members->all = mem_grow(members->all, members->count, &members->capacity, sizeof *known);
+        known = &members->all[members->count++];
+    }
+    *known = *member;
+    known->heard_us = clock_steady_us();
+    pthread_mutex_unlock(&members->lock);
+    return is_new;
+}
+
+size_t members_list(struct members *members, struct member **list)
+{
+    pthread_mutex_lock(&members->lock);
+    size_t count = members->count;
+    *list = mem_resize(NULL, count + 1, sizeof **list);
+    bytes_put((uint8_t *)*list, bytes_at(members->all, count * sizeof **list));
+    pthread_mutex_unlock(&members->lock);
+    return count;
+}
+
+bool members_find(struct members *members, const struct node_name *name, struct member *member)
+{
+    pthread_mutex_lock(&members->lock);
+    const struct member *known = find(members, name);
+    *member = known ? *known : (struct member){0};
+    pthread_mutex_unlock(&members->lock);
+    return known;
+}
+
+static bool is_other(const struct member *member, const struct node_name *self)
+{
+    return member_is_up(member) && !node_name_equal(&member->name, self);
+}
+
+static bool owns(const struct member *member, uint32_t home)
+{
+    for (const struct copy_report *copy = member->copies;
+         copy < member->copies + member->copy_count; copy++)
+        if (copy->role == COPY_OWNER && copy->shard.first_home <= home &&
+            home <= copy->shard.last_home)
+            return true;
+    return false;
+}
+
+bool members_find_owner(struct members *members, const struct node_name *self, uint32_t home,
+                        struct node_name *owner)
+{
+    const struct member *latest = NULL;
+    pthread_mutex_lock(&members->lock);
+    for (size_t i = 0; i < members->count; i++) {
+        const struct member *member = &members->all[i];
+        if (owns(member, home) && is_other(member, self) &&
+            (!latest || member->heard_us > latest->heard_us))
+            latest = member;
+    }
+    if (latest)
+        *owner = latest->name;
+    pthread_mutex_unlock(&members->lock);
+    return latest;
+}
+
+size_t members_others(struct members *members, const struct node_name *self,
+                      struct node_name nodes[NODES_MAX])
+{
+    size_t count = 0;
+    pthread_mutex_lock(&members->lock);
+    for (size_t i = 0; i < members->count && count + 1 < NODES_MAX; i++)
+        if (is_other(&members->all[i], self))
+            nodes[count++] = members->all[i].name;
+    pthread_mutex_unlock(&members->lock);
+    return count;
+}
+
+uint64_t members_furthest(struct members *members, const struct node_name *self,
+                          struct shard_name shard)
+{
+    uint64_t number = 0;
+    pthread_mutex_lock(&members->lock);
+    for (size_t i = 0; i < members->count; i++)
+        if (is_other(&members->all[i], self))
+            number = MAX(number, member_copy(&members->all[i], shard).number);
+    pthread_mutex_unlock(&members->lock);
+    return number;
+}

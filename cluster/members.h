@@ -1,0 +1,69 @@
+/* members.h: what each node last said of itself. It serves for routing and placing, and may be
+ * stale: only a stream's fence decides who owns a shard. Threads: any. */
+#ifndef CLUSTER_MEMBERS_H
+#define CLUSTER_MEMBERS_H
+#include "base/buffer.h"
+#include "store/peers/peers.h"
+#include "store/peers/replica.h"
+
+enum { HEARTBEAT_MS = 500, MEMBER_SILENCE_US = 3000000 };
+
+/* The numbers are part of what nodes say to each other. */
+enum copy_role {
+    COPY_NONE,
+    COPY_BEHIND,  /* it is not level with its stream, and is being mended or waits for an owner */
+    COPY_STANDBY, /* it has applied all that it has heard, and could take over */
+    COPY_OWNER,
+};
+
+struct copy_report {
+    struct shard_name shard;
+    enum copy_role role;
+    uint64_t number;     /* of its last entry */
+    uint64_t stream_seq; /* before which it needs no message */
+};
+
+struct member {
+    struct node_name name;
+    uint64_t process;
+    int64_t started_ms;
+    bool is_ready, has_left;
+    size_t copy_count;
+    struct copy_report copies[REPLICAS_MAX];
+
+    int64_t heard_us; /* by this node's clock */
+};
+
+static inline bool shard_name_equal(struct shard_name a, struct shard_name b)
+{
+    return a.id == b.id && a.first_home == b.first_home && a.last_home == b.last_home;
+}
+
+bool member_is_up(const struct member *member);
+
+/* What it said of that shard; COPY_NONE if nothing. */
+struct copy_report member_copy(const struct member *member, struct shard_name shard);
+
+void member_write(const struct member *member, struct buffer *out);
+MUST_CHECK bool member_read(struct bytes news, struct member *member);
+
+struct members *members_new(void);
+void members_free(struct members *members);
+
+/* Returns whether that process is new to it. */
+bool members_note(struct members *members, const struct member *member);
+
+/* Every node heard since this one started, itself included. The caller frees the array. */
+size_t members_list(struct members *members, struct member **list);
+
+/* False, with a zeroed member, if it has not been heard. */
+bool members_find(struct members *members, const struct node_name *name, struct member *member);
+
+/* These leave out the nodes that are not up, and `self`. */
+bool members_find_owner(struct members *members, const struct node_name *self, uint32_t home,
+                        struct node_name *owner);
+size_t members_others(struct members *members, const struct node_name *self,
+                      struct node_name nodes[NODES_MAX]);
+uint64_t members_furthest(struct members *members, const struct node_name *self,
+                          struct shard_name shard); /* the highest number of any copy */
+#endif

@@ -1,0 +1,133 @@
+/* Copies that cannot be brought level by their stream, and copies that must forget. */
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/decoder.h"
+#include "base/log.h"
+#include "base/memory.h"
+#include "cluster/copy.h"
+#include "ingest/reconcile.h"
+
+enum { WIPE_POLL_US = 10000, WIPE_PATIENCE_US = 600000000 };
+
+/* CALL_TRACE: shard | epoch 8 | number -> whether the owner has passed that position 1 */
+static enum status answer_trace(void *context, const struct peer_request *request,
+                                struct buffer *reply, struct error *err)
+{
+    (void)context;
+    struct replica *replica = replica_of(request->store, request->home);
+    struct decoder in = decoder_of(request->body);
+    if (decode_varint(&in) != replica->name.id)
+        return error_set(err, ST_BUSY, "the shard has been split");
+    struct position position = {.epoch = decode_be(&in, 8)};
+    position.number = decode_varint(&in);
+    buffer_add_byte(reply, replica_has_passed(replica, position));
+    return ST_OK;
+}
+
+static enum status trace(struct copy *copy, bool *is_passed, struct error *err)
+{
+    struct position position = copy->follower.state.position;
+    struct buffer body = {0};
+    buffer_add_varint(&body, copy->replica->name.id);
+    buffer_add_be(&body, position.epoch, 8);
+    buffer_add_varint(&body, position.number);
+    struct peer_call call = {.procedure = CALL_TRACE,
+                             .home = copy->replica->name.first_home,
+                             .body = buffer_bytes(&body),
+                             .is_bare = true};
+    enum status st = peers_call(copy->cluster->store, &call, 1, err);
+    *is_passed = st == ST_OK && call.reply.len && call.reply.data[0];
+    buffer_free(&call.reply);
+    buffer_free(&body);
+    return st;
+}
+
+static enum status reconcile(struct copy *copy, struct error *err)
+{
+    log_message(LOG_WARNING, "this copy of %s holds entries that its stream has lost", copy->title);
+    /* A change to it is acknowledged only once every node has it, and a leader is chosen from a
+     * majority of them. So these were never acknowledged. */
+    if (copy_is_catalogue(copy))
+        return ST_OK;
+    struct view *view = replica_view(copy->replica);
+    uint64_t restored = 0;
+    enum status st =
+        reconcile_copy(copy->cluster->db, view, &copy->cluster->leaving, &restored, err);
+    view_close(view);
+    if (st == ST_OK)
+        log_message(LOG_WARNING, "reconciled %s: its owner lacked %llu", copy->title,
+                    (unsigned long long)restored);
+    return st;
+}
+
+enum status copy_mend(struct copy *copy, bool wanted, struct error *err)
+{
+    bool is_passed = !copy->follower.state.position.number;
+    if ((!is_passed && trace(copy, &is_passed, err) != ST_OK) ||
+        (!is_passed && reconcile(copy, err) != ST_OK))
+        return err->status;
+    stream_unfollow(copy->stream);
+    enum status st = wanted ? replica_fetch(copy->replica, &copy->cluster->leaving, err)
+                            : replica_drop(copy->replica, err);
+    if (st == ST_OK)
+        log_message(LOG_INFO, wanted ? "copied %s from its owner" : "dropped its copy of %s",
+                    copy->title);
+    follower_restart(copy);
+    return st;
+}
+
+/* CALL_AWAIT_WIPE: home | the number of the entry that wipes */
+static enum status await_wipe(void *context, const struct peer_request *request,
+                              struct buffer *reply, struct error *err)
+{
+    struct cluster *cluster = context;
+    struct decoder in = decoder_of(request->body);
+    uint32_t home = (uint32_t)(decode_varint(&in) % HOME_END);
+    uint64_t number = decode_varint(&in);
+    (void)reply;
+    for (int64_t until_us = clock_steady_us() + WIPE_PATIENCE_US;
+         !cluster->leaving && clock_steady_us() < until_us; usleep(WIPE_POLL_US)) {
+        struct replica *replica = replica_of(request->store, home);
+        struct replica_state state = replica_state(replica);
+        if (!state.position.number || state.wipe_done >= number)
+            return ST_OK;
+        if (store_health(request->store, err) != ST_OK)
+            return err->status;
+    }
+    return error_set(err, ST_UNAVAILABLE, "node %s has not rewritten its copy yet",
+                     cluster->membership.node.text);
+}
+
+static enum status wipe(void *context, const struct peer_request *request, struct buffer *reply,
+                        struct error *err)
+{
+    (void)context;
+    (void)reply;
+    struct replica *replica = replica_of(request->store, request->home);
+    if (replica_order_wipe(replica, err) != ST_OK)
+        return err->status;
+    struct replica_state state = replica_state(replica);
+    struct buffer body = {0};
+    buffer_add_varint(&body, request->home);
+    buffer_add_varint(&body, state.wipe_owed);
+    struct peer_call *calls = mem_resize(NULL, NODES_MAX, sizeof *calls);
+    size_t count = peers_calls_to_all(
+        request->store,
+        &(struct peer_call){.procedure = CALL_AWAIT_WIPE, .body = buffer_bytes(&body)}, calls);
+    enum status st = peers_call(request->store, calls, count, err);
+    for (size_t i = 0; i < count; i++)
+        buffer_free(&calls[i].reply);
+    free(calls);
+    buffer_free(&body);
+    const struct copy *copy = replica->keeper;
+    return st == ST_OK ? stream_trim(copy->stream, state.stream_seq, err) : st;
+}
+
+void mending_serve(struct cluster *cluster)
+{
+    peers_serve(cluster->store, CALL_TRACE, answer_trace, cluster);
+    peers_serve(cluster->store, CALL_WIPE, wipe, cluster);
+    peers_serve(cluster->store, CALL_AWAIT_WIPE, await_wipe, cluster);
+}

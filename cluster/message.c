@@ -1,0 +1,50 @@
+#include "cluster/message.h"
+
+#include "base/decoder.h"
+
+enum { HEAD_MAX_BYTES = 512 };
+
+void message_write(struct vault *vault, const char *stream, const struct head *head,
+                   struct bytes part, struct buffer *out)
+{
+    struct buffer plain = {0};
+    buffer_add_byte(&plain, (uint8_t)head->kind);
+    buffer_add_byte(&plain, head->wipes);
+    buffer_add_varint(&plain, head->seq);
+    buffer_add_varint(&plain, head->part);
+    buffer_add_be(&plain, head->epoch, 8);
+    buffer_add_be(&plain, head->before.epoch, 8);
+    buffer_add_varint(&plain, head->before.number);
+    buffer_add_sized(&plain, bytes_of(head->node.text));
+    buffer_add_sized(&plain, bytes_of(head->heir.text));
+    buffer_add_byte(out, STORE_FORMAT);
+    buffer_add_varint(out, plain.len + VAULT_SEAL_OVERHEAD);
+    vault_seal(vault, bytes_of(stream), buffer_bytes(&plain), out);
+    buffer_add(out, part);
+    buffer_free(&plain);
+}
+
+bool message_read(struct vault *vault, const char *stream, struct bytes message, struct head *head,
+                  struct bytes *part)
+{
+    struct decoder in = decoder_of(message);
+    bool is_ours = decode_be(&in, 1) == STORE_FORMAT;
+    struct bytes sealed = decode_sized(&in);
+    uint8_t room[HEAD_MAX_BYTES];
+    struct bytes plain;
+    *part = decode_rest(&in);
+    if (!is_ours || sealed.len > sizeof room ||
+        vault_unseal(vault, bytes_of(stream), sealed, room, &plain, &(struct error){0}) != ST_OK)
+        return false;
+    in = decoder_of(plain);
+    head->kind = (enum message_kind)decode_be(&in, 1);
+    head->wipes = decode_be(&in, 1);
+    head->seq = decode_varint(&in);
+    head->part = (uint32_t)decode_varint(&in);
+    head->epoch = decode_be(&in, 8);
+    head->before.epoch = decode_be(&in, 8);
+    head->before.number = decode_varint(&in);
+    head->node = node_name_of(decode_sized(&in));
+    head->heir = node_name_of(decode_sized(&in));
+    return !in.failed && head->kind <= MESSAGE_SEAL;
+}

@@ -1,0 +1,44 @@
+/* message.h: what a shard's stream holds.
+ *
+ *     head, sealed under the nodes' key, sized | part of an entry's changes, sealed whole under the
+ *     stream's key
+ *
+ * Every head has the shard's position before it. So a copy can tell from any one message whether it
+ * is level with the stream, whatever was trimmed, lost or replaced.
+ */
+#ifndef CLUSTER_MESSAGE_H
+#define CLUSTER_MESSAGE_H
+#include "base/buffer.h"
+#include "store/peers/peers.h"
+#include "store/peers/replica.h"
+
+/* The numbers are part of the format. */
+enum message_kind {
+    MESSAGE_LEASE,   /* a claim, if its epoch is new, or else a renewal */
+    MESSAGE_PART,    /* of an entry that goes on in the next */
+    MESSAGE_ENTRY,   /* the last part, or the only one */
+    MESSAGE_RELEASE, /* the owner has stopped serving, and `heir` should claim it */
+    MESSAGE_SEAL,    /* the shard is split, and nothing may follow */
+};
+
+struct head {
+    enum message_kind kind;
+    uint64_t seq, epoch;
+    struct node_name node, heir;
+    struct position before;
+    uint32_t part; /* how many of its entry came before it */
+    bool wipes;
+};
+
+static inline struct position head_after(const struct head *head)
+{
+    return head->kind == MESSAGE_ENTRY ? (struct position){head->epoch, head->before.number + 1}
+                                       : head->before;
+}
+
+/* `stream` is its name. `*part` is borrowed from `message`. */
+void message_write(struct vault *vault, const char *stream, const struct head *head,
+                   struct bytes part, struct buffer *out);
+MUST_CHECK bool message_read(struct vault *vault, const char *stream, struct bytes message,
+                             struct head *head, struct bytes *part);
+#endif

@@ -1,0 +1,210 @@
+#include "cluster/nats/stream.h"
+
+#include <inttypes.h>
+#include <jansson.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/memory.h"
+#include "cluster/nats/connection.h"
+
+enum { REPLICAS = 3, CONFIRM_US = 2500000, CREATE_MS = 3000 };
+
+struct stream {
+    struct bus *bus;
+    char name[SUBJECT_SIZE], subject[SUBJECT_SIZE], republished[SUBJECT_SIZE];
+    natsSubscription *following;
+};
+
+struct stream *stream_new(struct bus *bus, const char *name)
+{
+    struct stream *stream = mem_zeroed(1, sizeof *stream);
+    stream->bus = bus;
+    snprintf(stream->name, SUBJECT_SIZE, "%s-%s", bus->cluster, name);
+    snprintf(stream->subject, SUBJECT_SIZE, "%s.log.%s", bus->cluster, name);
+    snprintf(stream->republished, SUBJECT_SIZE, "%s.stored.%s", bus->cluster, name);
+    return stream;
+}
+
+void stream_free(struct stream *stream)
+{
+    if (stream)
+        stream_unfollow(stream);
+    free(stream);
+}
+
+const char *stream_name(const struct stream *stream)
+{
+    return stream->name;
+}
+
+size_t stream_part_bytes(struct stream *stream)
+{
+    return bus_part_bytes(stream->bus);
+}
+
+static enum status stream_error(const struct stream *stream, natsStatus status, jsErrCode code,
+                                struct error *err)
+{
+    error_set(err, ST_UNAVAILABLE, "could not use the stream %s: %s", stream->name,
+              status == NATS_NO_RESPONDERS ? "JetStream is not running"
+                                           : natsStatus_GetText(status));
+    return code ? error_hint(err, "JetStream's error is %d.", (int)code) : ST_UNAVAILABLE;
+}
+
+static enum status create(struct stream *stream, struct error *err)
+{
+    jsStreamConfig config;
+    jsStreamConfig_Init(&config);
+    config.Name = stream->name;
+    config.Subjects = (const char *[]){stream->subject};
+    config.SubjectsLen = 1;
+    config.Storage = js_FileStorage;
+    config.Discard = js_DiscardNew;
+    config.Replicas = REPLICAS;
+    config.AllowDirect = true;
+    config.RePublish = &(jsRePublish){stream->subject, stream->republished, false};
+    jsOptions waiting;
+    jsOptions_Init(&waiting);
+    waiting.Wait = CREATE_MS;
+    jsErrCode code = 0;
+    natsStatus status = js_AddStream(NULL, stream->bus->jetstream, &config, &waiting, &code);
+    if (code == JSStreamReplicasNotSupportedErr) {
+        config.Replicas = 1;
+        status = js_AddStream(NULL, stream->bus->jetstream, &config, &waiting, &code);
+    }
+    return status ? stream_error(stream, status, code, err) : ST_OK;
+}
+
+static void take(natsMsg *from, uint64_t seq, struct stream_message *message)
+{
+    message->seq = seq;
+    message->body.len = 0;
+    if (from)
+        buffer_add(&message->body, bytes_of_message(from));
+    natsMsg_Destroy(from);
+}
+
+enum status stream_last(struct stream *stream, struct stream_message *message, struct error *err)
+{
+    natsMsg *last = NULL;
+    jsErrCode code = 0;
+    jsCtx *jetstream = stream->bus->jetstream;
+    natsStatus status = js_GetLastMsg(&last, jetstream, stream->name, stream->subject, NULL, &code);
+    if (code == JSStreamNotFoundErr) {
+        if (create(stream, err) != ST_OK)
+            return err->status;
+        status = js_GetLastMsg(&last, jetstream, stream->name, stream->subject, NULL, &code);
+    }
+    if (status && code != JSNoMessageFoundErr)
+        return stream_error(stream, status, code, err);
+    take(last, last ? natsMsg_GetSequence(last) : 0, message);
+    return ST_OK;
+}
+
+enum status stream_read(struct stream *stream, uint64_t seq, struct stream_message *message,
+                        struct error *err)
+{
+    natsMsg *found = NULL;
+    jsDirectGetMsgOptions wanted = {.Sequence = seq, .NextBySubject = stream->subject};
+    natsStatus status =
+        js_DirectGetMsg(&found, stream->bus->jetstream, stream->name, NULL, &wanted);
+    if (status)
+        return stream_error(stream, status, 0, err);
+    take(found, natsMsg_GetSequence(found), message);
+    return ST_OK;
+}
+
+bool stream_follow(struct stream *stream, int64_t timeout_ms, struct stream_message *message)
+{
+    natsStatus status = NATS_OK;
+    natsMsg *heard = NULL;
+    const char *seq = "0";
+    if (!stream->following)
+        status = natsConnection_SubscribeSync(&stream->following, stream->bus->connection,
+                                              stream->republished);
+    if (!status)
+        status = natsSubscription_NextMsg(&heard, stream->following, timeout_ms);
+    if (status && status != NATS_TIMEOUT) /* it would fail at once again */
+        usleep((useconds_t)(1000 * timeout_ms));
+    if (status)
+        return false;
+    natsMsgHeader_Get(heard, JSSequence, &seq);
+    take(heard, strtoull(seq ? seq : "0", NULL, 10), message);
+    return true;
+}
+
+void stream_unfollow(struct stream *stream)
+{
+    natsSubscription_Destroy(stream->following);
+    stream->following = NULL;
+}
+
+/* To the stream-wide fence 0 means "anything". The subject's is unsafe on a replicated stream, but
+ * for 0, which means that it is empty. */
+struct flight *stream_offer(struct stream *stream, uint64_t last_seq, struct bytes body)
+{
+    natsConnection *connection = stream->bus->connection;
+    struct flight *flight = flight_new(stream->bus, true);
+    char expected[24];
+    snprintf(expected, sizeof expected, "%" PRIu64, last_seq);
+    natsMsg *message = NULL;
+    natsStatus status = natsMsg_Create(&message, stream->subject, flight->inbox,
+                                       (const char *)body.data, (int)body.len);
+    if (!status)
+        status = natsMsgHeader_Set(message,
+                                   last_seq ? "Nats-Expected-Last-Sequence"
+                                            : "Nats-Expected-Last-Subject-Sequence",
+                                   expected);
+    if (!status)
+        status = natsConnection_Status(connection) == NATS_CONN_STATUS_CONNECTED
+                     ? natsConnection_PublishMsg(connection, message)
+                     : NATS_CONNECTION_DISCONNECTED;
+    natsMsg_Destroy(message);
+    flight_note_sent(flight, status);
+    return flight;
+}
+
+enum status stream_confirm(struct flight *flight, uint64_t last_seq, struct error *err)
+{
+    flight_await(flight, CONFIRM_US);
+    json_t *answer = json_loadb(buffer_text(&flight->reply), flight->reply.len, 0, NULL);
+    const json_t *refusal = json_object_get(answer, "error");
+    enum status st = ST_OK;
+    if (refusal)
+        st = error_set(
+            err,
+            json_integer_value(json_object_get(refusal, "err_code")) == JSStreamWrongLastSequenceErr
+                ? ST_CONFLICT
+                : ST_UNAVAILABLE,
+            "its stream said: %.*s",
+            BYTES_ARGS(bytes_of(json_string_value(json_object_get(refusal, "description")))));
+    else if (!answer)
+        st = error_set(err, ST_UNAVAILABLE, "its stream did not answer");
+    else if ((uint64_t)json_integer_value(json_object_get(answer, "seq")) != last_seq + 1)
+        st = error_set(err, ST_UNAVAILABLE, "its stream put a message out of turn");
+    json_decref(answer);
+    flight_free(flight);
+    return st;
+}
+
+enum status stream_trim(struct stream *stream, uint64_t seq, struct error *err)
+{
+    jsOptions options;
+    jsOptions_Init(&options);
+    options.Wait = CREATE_MS;
+    options.Stream.Purge.Sequence = seq;
+    jsErrCode code = 0;
+    /* Up to sequence 1 the server would take it to mean everything. */
+    natsStatus status =
+        seq > 1 ? js_PurgeStream(stream->bus->jetstream, stream->name, &options, &code) : NATS_OK;
+    return status ? stream_error(stream, status, code, err) : ST_OK;
+}
+
+enum status stream_delete(struct stream *stream, struct error *err)
+{
+    jsErrCode code = 0;
+    natsStatus status = js_DeleteStream(stream->bus->jetstream, stream->name, NULL, &code);
+    return status && code != JSStreamNotFoundErr ? stream_error(stream, status, code, err) : ST_OK;
+}

@@ -1,0 +1,60 @@
+/* placement.h: which nodes there are, and which should hold and own each shard. It is a document in
+ * the catalogue, which the leader writes. Nodes work towards it, but a failover does not wait for
+ * it. */
+#ifndef CLUSTER_PLACEMENT_H
+#define CLUSTER_PLACEMENT_H
+#include <jansson.h>
+
+#include "cluster/members.h"
+
+#define PLACEMENT_KIND "placement"
+#define PLACEMENT_NAME bytes_of("shards")
+
+enum { HOLDERS_MAX = 4 };
+
+struct placed_node {
+    struct node_name name;
+    bool is_draining;
+};
+
+/* The first holder should own it, and the owner hands it over once that one is a standby. Every
+ * node holds the catalogue, whether it is named or not. */
+struct placed_shard {
+    struct shard_name name;
+    struct node_name holders[HOLDERS_MAX];
+    size_t holder_count;
+};
+
+/* Once it is in the catalogue, it is only ever carried through. It is finished, and its halves take
+ * the shard's place, when both have owners. */
+struct split {
+    uint32_t shard; /* 0 if there is none */
+    uint32_t cut;   /* the first home of the upper half */
+    uint32_t ids[2];
+};
+
+struct placement {
+    struct placed_node nodes[NODES_MAX];
+    size_t node_count;
+    struct placed_shard shards[REPLICAS_MAX]; /* in order of home */
+    size_t shard_count;
+    struct split split;
+};
+
+json_t *placement_write(const struct placement *placement);
+MUST_CHECK bool placement_read(const json_t *document, struct placement *placement);
+
+/* The position among the nodes or the holders; their count if it is not one. */
+size_t placement_node_at(const struct placement *placement, const struct node_name *node);
+size_t placed_holder_at(const struct placed_shard *shard, const struct node_name *node);
+
+/* What a placement asks of a shard that a node has a file for. */
+struct shard_orders {
+    bool is_placed; /* false until there is a placement */
+    struct placed_shard placed;
+    struct split split; /* to be made of it, if any */
+    bool is_gone;       /* the others have made that split already */
+};
+
+struct shard_orders placement_orders(const struct placement *placement, struct shard_name shard);
+#endif

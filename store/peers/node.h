@@ -1,0 +1,103 @@
+/* node.h: a store as a node, shared by this folder's files and the store's own. */
+#ifndef STORE_PEERS_NODE_H
+#define STORE_PEERS_NODE_H
+#include "base/map.h"
+#include "store/peers/transport.h"
+#include "store/txn.h"
+
+struct peers {
+    const struct transport *transport; /* NULL on one machine */
+    struct node_name name;
+    struct {
+        peer_handler run;
+        void *context;
+    } handlers[PROCEDURE_COUNT];
+
+    _Atomic int64_t ready_until_us;
+    _Atomic int64_t hush_until_us; /* until then no shard may be locked, so that readers get in */
+    _Atomic uint64_t catalogue_number;
+
+    uint64_t watched_number; /* this group is under the gate: when a watched kind last changed */
+    uint64_t *changed_seq;   /* for each home, the journal frame of its last change */
+    size_t outgoing_bytes;
+
+    pthread_mutex_t lock; /* over the rest */
+    pthread_cond_t catalogue_changed;
+    struct replica *replicas;
+    struct loan *loans;
+    struct pool *spans;
+    struct buffer finished_joints; /* whose outcomes can be forgotten */
+    struct map routes;             /* the texts of other nodes' audit notes */
+};
+
+/* peers.c. `membership` is NULL on one machine. */
+struct peers *peers_new(const struct membership *membership);
+void peers_free(struct peers *peers);
+void peers_note_catalogue(struct store *store, uint64_t number);
+void peers_tell(struct store *store, const struct peer_call *call); /* and waits for no answer */
+
+/* Waits a little longer each time. False once the time is up, or the cluster is stopping. */
+struct backoff {
+    int64_t until_us, step_us;
+};
+
+struct backoff backoff_start(int64_t patience_us);
+bool backoff_wait(struct store *store, struct backoff *backoff);
+
+/* replica.c. A replica's own keys are TABLE_REPLICA | first home 4 | one of these. */
+enum replica_key {
+    KEY_STATE = 's',
+    KEY_LINEAGE = 'l',
+    KEY_INTENT = 'i',
+    KEY_OUTCOME = 'o', /* in the catalogue; then the joint job */
+    KEY_FENCE = 'f',
+};
+
+struct bytes key_of_replica(struct key *key, uint32_t home, enum replica_key kind);
+
+struct replica *replica_new(struct store *store, struct shard_name name);
+
+/* Reads the state of each replica that has none yet. */
+MUST_CHECK enum status replicas_load(struct store *store, struct error *err);
+
+/* Makes what the store holds the first copy of every shard. */
+MUST_CHECK enum status replicas_found(struct store *store, struct error *err);
+
+/* For the writer: makes `state` the replica's, and appends the changes that store it. */
+void replica_save(struct replica *replica, const struct replica_state *state,
+                  struct buffer *changes);
+size_t replica_save_room(const struct replica *replica);
+
+bool replica_is_owned(const struct replica *replica);
+
+/* replicate.c: the writer's one more step. */
+
+/* Whether the job may use that home, which then becomes its site. */
+bool replicate_admits(struct txn *txn, uint32_t home);
+
+/* After a job has decided. False if it must be run as a span instead. */
+bool replicate_can_commit(struct txn *txn);
+
+/* The journal space that the held changes will need, with this job's. */
+size_t replicate_room(const struct txn *txn);
+
+/* Keeps a job's changes back from the journal. False if they are this node's alone. */
+bool replicate_hold(struct txn *txn);
+
+/* Offers the held changes to their streams. Appends to `accepted` what the journal is to take, and
+ * to `states` what the memtables need as well. A shard that was refused is as it was. */
+void replicate_send(struct store *store, struct buffer *accepted, struct buffer *states);
+
+/* loans.c: views held for other nodes. */
+void loans_serve(struct store *store);
+void loans_free(struct store *store, int64_t unused_since_us);
+MUST_CHECK enum status loan_use(struct store *store, uint64_t id, peer_handler handler,
+                                void *context, struct peer_request *request, struct buffer *reply,
+                                struct error *err);
+
+/* The views that this node can give now. ST_ELSEWHERE, with none, if it should be asked again. */
+MUST_CHECK enum status view_open_owned(struct store *store, uint32_t home, struct view **view,
+                                       struct error *err);
+MUST_CHECK enum status snapshot_open_owned(struct store *store, struct snapshot *snapshot,
+                                           struct error *err);
+#endif

@@ -1,0 +1,128 @@
+/* peers.h: calling the other nodes of a cluster. README.md, beside this file, has the whole design.
+ *
+ * Views and jobs work on any node without these calls, wherever their shard is. Calls are for doing
+ * the work beside the data instead. On one machine every call comes back to this process.
+ *
+ * Before a handler runs, its node has every catalogue change that the caller had; and before the
+ * call returns, the caller has every one that the handler's node had. Messages are sealed.
+ * Threads: any that may wait. A call is used by one at a time.
+ */
+#ifndef STORE_PEERS_PEERS_H
+#define STORE_PEERS_PEERS_H
+#include "base/buffer.h"
+#include "store/view.h"
+
+enum { NODES_MAX = 128, NODE_NAME_SIZE = 64 };
+
+/* How long a shard without an owner is waited for, before it is ST_UNAVAILABLE. */
+enum { PEERS_PATIENCE_US = 6000000 };
+
+struct node_name {
+    char text[NODE_NAME_SIZE];
+};
+
+static inline bool node_name_equal(const struct node_name *a, const struct node_name *b)
+{
+    return !strcmp(a->text, b->text);
+}
+
+/* Cut to fit. */
+struct node_name node_name_of(struct bytes text);
+
+/* The numbers are part of what nodes say to each other. */
+enum procedure {
+    /* store/ */
+    CALL_OPEN_VIEWS,
+    CALL_READ_VIEW,
+    CALL_CLOSE_VIEWS,
+    CALL_PROPOSE,
+    CALL_RESOLVE,
+    CALL_INQUIRE,
+    /* index/ */
+
+    /* ingest/ */
+
+    /* query/ */
+
+    /* cluster/ */
+    CALL_GRANT,
+    CALL_CATCH_UP,
+    CALL_TRACE,
+    CALL_WIPE,
+    CALL_AWAIT_WIPE,
+    /* api/ */
+
+    PROCEDURE_COUNT,
+};
+
+/* What a handler is given. All of it is borrowed until the handler returns. */
+struct peer_request {
+    struct store *store;
+    const struct node_name *from;
+    uint32_t home; /* that it was sent to, or HOME_END */
+    struct bytes body;
+    const struct snapshot *snapshot; /* see snapshot_calls; otherwise NULL */
+};
+
+/* Runs on a thread of its own, and may wait and make calls. Its error is the caller's. One that
+ * returns ST_ELSEWHERE, having done nothing, is called again by a caller that named a home. */
+typedef enum status (*peer_handler)(void *context, const struct peer_request *request,
+                                    struct buffer *reply, struct error *err);
+
+/* Before the cluster is started. `context` must last until it is stopped. */
+void peers_serve(struct store *store, enum procedure procedure, peer_handler handler,
+                 void *context);
+
+/* Set the first group, and zero the rest. */
+struct peer_call {
+    enum procedure procedure;
+    struct node_name node; /* if empty, it goes to whichever owns `home` */
+    uint32_t home;
+    struct bytes body; /* borrowed until the call has finished; keep it to some megabytes */
+    /* The handler goes on with this thread's audit note, and what it gathers is entered there. */
+    bool with_note;
+    bool is_bare; /* neither side waits for the catalogue, so it works before a node is ready */
+
+    struct buffer reply; /* the caller frees it, whatever the result */
+    struct error result;
+
+    uint64_t loan;
+    const struct snapshot *own_snapshot;
+    struct flight *flight;
+};
+
+/* Makes the calls side by side, waits for all, and returns the first failure. A call has no time
+ * limit, but is ST_UNAVAILABLE once its node has been silent for some seconds; it may then have
+ * been carried out or not. */
+MUST_CHECK enum status peers_call(struct store *store, struct peer_call *calls, size_t count,
+                                  struct error *err);
+
+/* Copies `call` for each node that is up, this one included. Returns how many. */
+size_t peers_calls_to_all(struct store *store, const struct peer_call *call,
+                          struct peer_call calls[NODES_MAX]);
+
+/* Copies `call` for each node that holds patients' shards of the snapshot. Each handler is given
+ * its node's part, as a snapshot whose views need not cover every home. Returns how many. */
+size_t snapshot_calls(struct store *store, const struct snapshot *snapshot,
+                      const struct peer_call *call, struct peer_call calls[NODES_MAX]);
+
+bool store_is_clustered(const struct store *store);
+const struct node_name *peers_own_name(const struct store *store); /* "local" on one machine */
+
+/* Whether this node owns that home's shard, at this moment. It never waits. */
+bool peers_owns(struct store *store, uint32_t home);
+
+/* The leader is the catalogue's owner. It does the work that one node must do for all. */
+static inline bool peers_is_leader(struct store *store)
+{
+    return peers_owns(store, HOME_CATALOGUE);
+}
+
+/* Who owns a home, as last heard; false if no node that is up does. It never waits. */
+bool peers_find_owner(struct store *store, uint32_t home, struct node_name *owner);
+
+/* Whether this node has every catalogue change that has been acknowledged. Until it has, nothing
+ * may be answered from its tokens, hospitals or indexes. The first never waits. */
+bool peers_is_ready(const struct store *store);
+MUST_CHECK enum status peers_await_ready(struct store *store, struct error *err);
+#endif

@@ -1,0 +1,232 @@
+#include "store/peers/span.h"
+
+#include <stdlib.h>
+
+#include "base/pool.h"
+#include "store/audit/note.h"
+#include "store/peers/node.h"
+
+enum { CONTENTION_PATIENCE_US = 15000000 };
+
+/* What a job read and changed in one shard. */
+struct share {
+    struct view *view; /* NULL for the catalogue */
+    struct buffer homes, changes;
+};
+
+struct span {
+    struct store *store;
+    struct txn txn;
+    uint64_t catalogue_number; /* before it decided */
+    struct share catalogue;
+    struct share *shares; /* of the other shards, in order of home */
+    size_t share_count, share_capacity;
+};
+
+/* NULL for this node's own file. A view that is opened here may fail. */
+static struct share *share_of(struct span *span, uint32_t home)
+{
+    if (home == HOME_CATALOGUE || home == HOME_GLOBAL)
+        return home == HOME_CATALOGUE ? &span->catalogue : NULL;
+    struct view *view = txn_find_view(&span->txn, home);
+    size_t at = 0;
+    while (at < span->share_count && span->shares[at].view->first_home < view->first_home)
+        at++;
+    if (at == span->share_count || span->shares[at].view != view) {
+        span->shares =
+            mem_grow(span->shares, span->share_count, &span->share_capacity, sizeof(struct share));
+        memmove(span->shares + at + 1, span->shares + at,
+                (span->share_count++ - at) * sizeof(struct share));
+        span->shares[at] = (struct share){.view = view};
+    }
+    return &span->shares[at];
+}
+
+static enum status divide(struct span *span, struct error *err)
+{
+    struct decoder homes = decoder_of(buffer_bytes(&span->txn.homes_read));
+    while (homes.left) {
+        uint32_t home = (uint32_t)decode_be(&homes, 4);
+        struct share *share = share_of(span, home);
+        if (share)
+            buffer_add_be(&share->homes, home, 4);
+    }
+    struct decoder in = decoder_of(buffer_bytes(&span->txn.changes));
+    for (struct change change; change_decode(&in, &change);) {
+        struct share *share = share_of(span, key_home(change.key));
+        if (!share)
+            return error_set(err, ST_IO, "cannot change a node's own file and a shard at once");
+        change_encode(&change, &share->changes);
+        if (share->view && view_status(share->view, err) != ST_OK)
+            return err->status;
+    }
+    return ST_OK;
+}
+
+/* ST_STALE if the job must decide again. With `joint`, the changes become an intent. */
+static enum status propose(struct span *span, const struct share *share, uint64_t joint,
+                           struct error *err)
+{
+    struct view *view = share->view;
+    struct buffer body = {0};
+    buffer_add_varint(&body, view ? view_facts(view).id : 0);
+    buffer_add_varint(&body, view ? view->epoch : 0);
+    buffer_add_varint(&body, view ? view->seq : 0);
+    buffer_add_varint(&body, span->catalogue_number);
+    buffer_add_varint(&body, !view || span->catalogue.homes.len);
+    buffer_add_varint(&body, joint);
+    buffer_add_sized(&body, view ? buffer_bytes(&share->homes) : BYTES_NONE);
+    buffer_add(&body, buffer_bytes(&share->changes));
+    struct peer_call call = {.procedure = CALL_PROPOSE,
+                             .home = view ? view->first_home : HOME_CATALOGUE,
+                             .body = buffer_bytes(&body),
+                             .with_note = !joint};
+    enum status st = peers_call(span->store, &call, 1, err);
+    buffer_free(&call.reply);
+    buffer_free(&body);
+    return st;
+}
+
+/* False if a shard did not hear, and is left to inquire. */
+static bool resolve(struct span *span, size_t count, uint64_t joint, bool stands)
+{
+    uint8_t body[9] = {[8] = stands};
+    be_put(body, joint, 8);
+    struct peer_call *calls = mem_zeroed(count, sizeof *calls);
+    for (size_t i = 0; i < count; i++)
+        calls[i] = (struct peer_call){.procedure = CALL_RESOLVE,
+                                      .home = span->shares[i].view->first_home,
+                                      .body = KEY_BYTES(&body)};
+    bool all_heard = peers_call(span->store, calls, count, &(struct error){0}) == ST_OK;
+    for (size_t i = 0; i < count; i++)
+        buffer_free(&calls[i].reply);
+    free(calls);
+    return all_heard;
+}
+
+/* Adds the outcome, and removes those that no shard can ask for any more. */
+static void add_outcome(struct span *span, uint64_t joint, struct buffer *finished)
+{
+    struct peers *peers = span->store->peers;
+    struct key key;
+    pthread_mutex_lock(&peers->lock);
+    *finished = peers->finished_joints;
+    peers->finished_joints = (struct buffer){0};
+    pthread_mutex_unlock(&peers->lock);
+    change_encode(&(struct change){key_of_outcome(&key, joint), BYTES_NONE, 0},
+                  &span->catalogue.changes);
+    for (struct decoder in = decoder_of(buffer_bytes(finished)); in.left;)
+        change_encode(
+            &(struct change){key_of_outcome(&key, decode_be(&in, 8)), BYTES_NONE, CHANGE_DELETES},
+            &span->catalogue.changes);
+}
+
+static enum status commit_jointly(struct span *span, struct error *err)
+{
+    struct peers *peers = span->store->peers;
+    uint64_t joint = vault_random_id();
+    size_t locked = 0;
+    enum status st = ST_OK;
+    while (st == ST_OK && locked < span->share_count)
+        st = propose(span, &span->shares[locked++], joint, err);
+    if (st != ST_OK) {
+        resolve(span, locked - (st == ST_STALE), joint, false);
+        return st;
+    }
+
+    struct buffer finished;
+    add_outcome(span, joint, &finished);
+    st = propose(span, &span->catalogue, 0, err);
+    bool stands = st == ST_OK;
+    bool is_known = stands || st == ST_STALE ||
+                    joint_inquire(span->store, joint, &stands, &(struct error){0}) == ST_OK;
+    if (stands)
+        finished.len = 0;
+    /* A shard that does not hear stays locked, so no read can miss the job meanwhile. */
+    if (is_known && resolve(span, locked, joint, stands) && stands)
+        buffer_add_be(&finished, joint, 8);
+    pthread_mutex_lock(&peers->lock);
+    buffer_add(&peers->finished_joints, buffer_bytes(&finished));
+    pthread_mutex_unlock(&peers->lock);
+    buffer_free(&finished);
+    return stands ? ST_OK : st;
+}
+
+static enum status commit(struct span *span, struct error *err)
+{
+    if (divide(span, err) != ST_OK)
+        return err->status;
+    if (!span->share_count)
+        return propose(span, &span->catalogue, 0, err);
+    if (span->share_count == 1 && !span->catalogue.changes.len)
+        return propose(span, span->shares, 0, err);
+    return commit_jointly(span, err);
+}
+
+/* Sets `*again` if another job came between. */
+static enum status attempt(struct store *store, struct commit_job *job, bool *again)
+{
+    struct span span = {.store = store, .txn.store = store};
+    struct error *err = &job->result;
+    enum status st = peers_await_ready(store, err);
+    span.catalogue_number = peers_catalogue_number(store);
+    if (st == ST_OK)
+        st = txn_decide(&span.txn, job->decide, job->context, err);
+    *again = false;
+    if (st == ST_OK && span.txn.changes.len) {
+        st = commit(&span, err);
+        *again = st == ST_STALE;
+    }
+    if (st != ST_OK && job->note)
+        job->note->facts.count = 0; /* it stored none of them */
+    for (size_t i = 0; i <= span.share_count; i++) {
+        struct share *share = i ? &span.shares[i - 1] : &span.catalogue;
+        buffer_free(&share->homes);
+        buffer_free(&share->changes);
+    }
+    free(span.shares);
+    txn_free(&span.txn);
+    return st;
+}
+
+static void run(void *context)
+{
+    struct commit_job *job = context;
+    struct backoff backoff = backoff_start(CONTENTION_PATIENCE_US);
+    bool again = false;
+    audit_note_switch(job->note);
+    do
+        job->result.status = attempt(job->store, job, &again);
+    while (again && backoff_wait(job->store, &backoff));
+    audit_note_switch(NULL);
+    if (again) {
+        error_set(&job->result, ST_BUSY, "could not store it: other writes kept coming between");
+        error_hint(&job->result, "Send it again.");
+    }
+    job->done(job->context, job->result.status == ST_OK ? NULL : &job->result);
+}
+
+void span_submit(struct store *store, struct commit_job *job)
+{
+    struct peers *peers = store->peers;
+    struct error err;
+    job->store = store;
+    pthread_mutex_lock(&peers->lock);
+    enum status st = peers->spans ? pool_submit(peers->spans, run, job, &err)
+                                  : error_set(&err, ST_BUSY, "the server is stopping");
+    pthread_mutex_unlock(&peers->lock);
+    if (st != ST_OK) {
+        job->result = err;
+        job->done(job->context, &job->result);
+    }
+}
+
+void spans_stop(struct store *store)
+{
+    struct peers *peers = store->peers;
+    pthread_mutex_lock(&peers->lock);
+    struct pool *spans = peers->spans;
+    peers->spans = NULL;
+    pthread_mutex_unlock(&peers->lock);
+    pool_free(spans);
+}
