@@ -16,7 +16,7 @@
 #include "store/vault.h"
 #include "store/view.h"
 
-enum { TERM_BYTES = 5, LOOKALIKE_BYTES = 18 };
+enum { LOOKALIKE_BYTES = 18 };
 
 struct search_terms {
     struct bytes *items; /* each a term, or the start of one */

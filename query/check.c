@@ -200,6 +200,7 @@ static enum status check_shard(void *context, size_t shard, size_t worker, struc
 {
     (void)worker;
     struct shard_check *check = (struct shard_check *)context + shard;
+    view_insist_on_file(check->view);
     check->iter = iter_new(check->view);
     if (!crash_guard_run(walk_shard, check))
         view_damaged(check->view, "the page structure, which crashed its reader,");

@@ -8,6 +8,8 @@ enum { FROM_ONLY, FROM_FIRST, FROM_SECOND };
 /* With this few candidates left, opening them costs less than seeking another term. */
 enum { FEW_CANDIDATES = 1, MAX_TERMS_SOUGHT = 4 };
 
+enum { MAX_PATIENTS_EXPECTED = 16 }; /* a page may need no more of them */
+
 void gathering_free(struct gathering *gathering)
 {
     free(gathering->items);
@@ -120,12 +122,26 @@ bool gather_rows(struct gathering *rows, const struct plan *plan, struct loader 
     return true;
 }
 
+static struct bytes term_prefix(struct key *prefix, struct bytes term)
+{
+    key_start(prefix, TABLE_TERMS);
+    key_add(prefix, term);
+    return key_bytes(prefix);
+}
+
+void gather_expect_patients(const struct plan *plan, const struct view *view)
+{
+    struct key prefix;
+    if (plan->choice_count && !view_lacks(view, term_prefix(&prefix, plan->choices->items[0])))
+        view_expect(view, key_bytes(&prefix));
+}
+
 static void gather_term(struct gathering *patients, struct bytes term, uint32_t tag,
                         struct loader *loader, struct iter *iter)
 {
     struct key prefix;
-    key_start(&prefix, TABLE_TERMS);
-    key_add(&prefix, term);
+    if (view_lacks(iter->view, term_prefix(&prefix, term)))
+        return;
     for (iter_seek(iter, key_bytes(&prefix));
          iter_within(iter, key_bytes(&prefix)) && loader_step(loader); iter_next(iter)) {
         if (iter->key.len != 1 + TERM_BYTES + PATIENT_BYTES + SPELLING_BYTES) {
@@ -164,4 +180,8 @@ void gather_patients(struct gathering *patients, const struct plan *plan, struct
         add(patients, (struct sort_item){plan->patients[i].bytes, PATIENT_BYTES, FROM_ONLY, 0});
     retag(patients, 0, FROM_ONLY);
     intersect(patients, 0);
+    for (size_t i = 1; i < MIN(patients->count, MAX_PATIENTS_EXPECTED); i++) {
+        struct key key;
+        view_expect(iter->view, key_of_patient(&key, (const void *)patients->items[i].key));
+    }
 }

@@ -27,6 +27,9 @@ bool gather_rows(struct gathering *rows, const struct plan *plan, struct loader 
 /* The row that one of those items stands for, borrowed from the gatherings. */
 const struct found *gathered_row(const struct sort_item *item);
 
+/* A hint that the shard's patients will soon be gathered. */
+void gather_expect_patients(const struct plan *plan, const struct view *view);
+
 /* Collects one shard's patients, each once. */
 void gather_patients(struct gathering *patients, const struct plan *plan, struct loader *loader,
                      struct iter *iter);

@@ -2,8 +2,9 @@
 
 #include <stdlib.h>
 
-/* A run looks this far ahead for an entry that passes, while its iterator is there anyway. */
-enum { LOOK_AHEAD = 32 };
+/* A run looks ahead for an entry that passes, while its iterator is there anyway. That is wasted if
+ * the page ends first, so it looks far only if another run will take the iterator away. */
+enum { LOOK_AHEAD = 6, LOOK_FAR_AHEAD = 32 };
 
 enum { POSITION_MAX_BYTES = SCAN_MAX_SORT_COLUMNS * SORTABLE_BYTES + ROWKEY_BYTES };
 
@@ -27,6 +28,8 @@ struct runs {
     struct run **heap; /* the lowest position first */
     size_t count, capacity;
     struct iter **iters; /* on each shard, then on the global indexes' */
+    size_t look_ahead;
+    enum stage stage; /* that the last row was loaded to */
     bool top_is_spent, too_many;
     double wasted; /* the cost of what was in scope, and did not pass */
 };
@@ -102,6 +105,21 @@ static bool enter(const struct runs *runs, const struct run *run, struct key *ta
     return is_in_run(runs, run);
 }
 
+/* Other runs' rows are likely to come first, which gives memory the time to fetch this one's. */
+static void expect_patient(const struct runs *runs, const struct run *run)
+{
+    const struct bounds *bounds = &run->source->bounds;
+    const struct needs *needs = &bounds->selection->needs[runs->stage];
+    if (!needs->identity && needs_covered(needs, bounds->index))
+        return;
+    struct rowkey row = bounds_rowkey(bounds, run->key);
+    struct key key;
+    view_expect(bounds->index->table == TABLE_GLOBAL_INDEX
+                    ? runs->shards->views[shards_find(runs->shards, &row.patient)]
+                    : run->iter->view,
+                key_of_patient(&key, &row.patient));
+}
+
 /* Stays at the iterator's key, or goes some way on to one that may pass. False at the run's end. */
 __attribute__((flatten)) static bool look_ahead(struct runs *runs, struct run *run)
 {
@@ -112,7 +130,7 @@ __attribute__((flatten)) static bool look_ahead(struct runs *runs, struct run *r
     run->may_pass = true;
     for (size_t tried = 1; bounds->index && more; tried++) {
         run->may_pass = loader_try_entry(loader, bounds, run->iter);
-        if (run->may_pass || tried == LOOK_AHEAD)
+        if (run->may_pass || tried == runs->look_ahead)
             break;
         more = step(runs, run) && loader_step(loader);
     }
@@ -121,6 +139,8 @@ __attribute__((flatten)) static bool look_ahead(struct runs *runs, struct run *r
                         (runs->filter->oldest_first ? COST_SEEK : COST_ENTRY);
     if (more)
         remember(runs, run);
+    if (more && run->may_pass && bounds->index)
+        expect_patient(runs, run);
     return more;
 }
 
@@ -194,6 +214,8 @@ static void add_index(struct runs *runs, const struct ordered_source *source, st
     for (size_t i = global ? shards->count : 0; i < shards->count + global; i++) {
         if (!runs->iters[i])
             runs->iters[i] = iter_new(global ? shards_global(shards) : shards->views[i]);
+        if (i + 1 < shards->count)
+            view_expect(shards->views[i + 1], key_bytes(&source->bounds.start));
         iter_seek(runs->iters[i], key_bytes(&source->bounds.start));
         add_runs(runs, source, runs->iters[i], after);
     }
@@ -226,6 +248,8 @@ struct runs *runs_open(const struct plan *plan, struct shards *shards, struct lo
                           shards,
                           loader,
                           arena,
+                          .look_ahead = LOOK_AHEAD,
+                          .stage = TO_SHOW,
                           .position_bytes = filter->sort_count * SORTABLE_BYTES + ROWKEY_BYTES,
                           .iters = arena_zeroed(arena, shards->count + 1, sizeof(struct iter *))};
     /* Another item's column of the same name may be text, and then only sorting can compare them.
@@ -238,6 +262,8 @@ struct runs *runs_open(const struct plan *plan, struct shards *shards, struct lo
     }
     for (size_t i = 0; !filter->has_patient && i < plan->source_count; i++)
         add_index(runs, &plan->sources[i], after);
+    if (runs->count > shards->count)
+        runs->look_ahead = LOOK_FAR_AHEAD;
     for (size_t i = runs->count / 2; i--;)
         sift_down(runs, i);
     return runs;
@@ -273,6 +299,7 @@ static bool load(struct runs *runs, const struct run *run, enum stage stage)
 
 enum runs_result runs_next(struct runs *runs, enum stage stage, struct bytes *position)
 {
+    runs->stage = stage;
     for (;;) {
         /* The last row was borrowed from the iterator, so its run moves on only now. */
         if (runs->top_is_spent) {

@@ -301,6 +301,8 @@ static enum status pull_stored(struct scan *scan, enum stage stage, struct error
                                              : NULL;
             size_t resumed = after ? shards_find(&pull->shards, &after->patient) : 0;
             scan->shard = MAX(scan->shard, resumed);
+            if (scan->shard + 1 < pull->shards.count)
+                gather_expect_patients(&pull->plan, pull->shards.views[scan->shard + 1]);
             part_open(&scan->part, &pull->work, &scan->loader, pull->shards.views[scan->shard],
                       scan->shard == resumed ? after : NULL);
             scan->explanation.scanned |= scan->part.access == ACCESS_SCAN;

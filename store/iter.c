@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "store/block.h"
+#include "store/directory.h"
 #include "store/peers/borrowed.h"
 #include "store/state.h"
 
@@ -11,7 +12,9 @@
 struct walk {
     struct iter iter; /* first, so that one converts to the other */
     struct run *run;  /* for a borrowed view, in place of all that follows */
-    MDB_cursor *cursor;
+    struct directory *directory;
+    size_t position;         /* of `block` in that */
+    MDB_cursor *cursor;      /* serves where there is no directory */
     bool has_block, in_file; /* `block` is open; it is at an entry */
     struct block_reader block;
 
@@ -33,8 +36,8 @@ static bool succeeded(struct walk *walk, int result)
 
 struct iter *iter_new(struct view *view)
 {
-    struct walk *walk = mem_zeroed(1, sizeof *walk);
-    walk->iter.view = view;
+    struct walk *walk = mem_alloc(sizeof *walk);
+    *walk = (struct walk){.iter.view = view, .directory = view->file.directory};
     if (view->borrowed) {
         walk->run = run_new();
         walk->table_count = 1; /* which keeps iter_next off its short way */
@@ -45,8 +48,8 @@ struct iter *iter_new(struct view *view)
         if (tables[i])
             walk->tables[walk->table_count++] =
                 (struct memtable_cursor){.table = tables[i], .seq = view->seq};
-    if (is_sound(walk))
-        succeeded(walk, mdb_cursor_open(view->txn, view->shard->table, &walk->cursor));
+    if (is_sound(walk) && !walk->directory)
+        succeeded(walk, mdb_cursor_open(view->file.txn, view->shard->table, &walk->cursor));
     return &walk->iter;
 }
 
@@ -67,15 +70,36 @@ static bool require_sound(struct walk *walk, bool sound)
     return sound || view_damaged(walk->iter.view, "a block");
 }
 
-static bool load_block(struct walk *walk, struct bytes key, MDB_cursor_op move)
+/* Both give the block that should cover `key` or, with no key, the next one. */
+static bool find_listed(struct walk *walk, struct bytes key, struct bytes *upper,
+                        struct bytes *stored)
 {
-    MDB_val upper = val_of(key);
-    MDB_val stored = {0};
+    walk->position = key.len ? directory_find(walk->directory, key) : walk->position + 1;
+    return require_sound(walk, directory_block(walk->directory, walk->position, upper, stored));
+}
+
+static bool find_in_tree(struct walk *walk, struct bytes key, struct bytes *upper,
+                         struct bytes *stored)
+{
+    MDB_val found = val_of(key);
+    MDB_val value = {0};
+    int result = mdb_cursor_get(walk->cursor, &found, &value, key.len ? MDB_SET_RANGE : MDB_NEXT);
+    walk->iter.view->file.descents += key.len != 0;
+    *upper = bytes_of_val(found);
+    *stored = bytes_of_val(value);
+    return succeeded(walk, result);
+}
+
+static bool load_block(struct walk *walk, struct bytes key)
+{
+    struct view *view = walk->iter.view;
+    struct bytes upper;
+    struct bytes stored = BYTES_NONE;
     walk->has_block =
-        is_sound(walk) && succeeded(walk, mdb_cursor_get(walk->cursor, &upper, &stored, move)) &&
-        require_sound(walk, block_open(&walk->block, bytes_of_val(upper), bytes_of_val(stored),
-                                       walk->iter.view->shard->dictionary));
-    walk->iter.view->read_bytes += stored.mv_size;
+        is_sound(walk) &&
+        (walk->directory ? find_listed : find_in_tree)(walk, key, &upper, &stored) &&
+        require_sound(walk, block_open(&walk->block, upper, stored, view->shard->dictionary));
+    view->read_bytes += stored.len;
     return walk->has_block;
 }
 
@@ -83,8 +107,7 @@ static bool reach_block(struct walk *walk, struct bytes key)
 {
     if (walk->has_block && block_covers(&walk->block, key))
         return true;
-    return load_block(walk, key, MDB_SET_RANGE) &&
-           require_sound(walk, block_covers(&walk->block, key));
+    return load_block(walk, key) && require_sound(walk, block_covers(&walk->block, key));
 }
 
 /* Goes from the end of a block to the next entry in the file. */
@@ -93,7 +116,7 @@ static bool leave_block(struct walk *walk)
     do {
         struct bytes reached = walk->block.upper;
         if (!require_sound(walk, !walk->block.is_malformed) ||
-            bytes_equal(reached, BLOCK_LAST_UPPER) || !load_block(walk, BYTES_NONE, MDB_NEXT) ||
+            bytes_equal(reached, BLOCK_LAST_UPPER) || !load_block(walk, BYTES_NONE) ||
             !require_sound(walk, bytes_equal(walk->block.lower, reached)))
             return false;
     } while (!block_next(&walk->block));

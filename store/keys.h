@@ -17,6 +17,7 @@ enum {
     ROWKEY_BYTES = 31,
     SPELLING_BYTES = 2,
     VERSION_BYTES = 4,
+    TERM_BYTES = 5, /* index/search_terms.h */
     KEY_MAX_BYTES = 255,
 };
 

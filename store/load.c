@@ -8,7 +8,7 @@ struct shard_load view_load(struct view *view)
     for (size_t i = 0; i < SHARD_COUNTS; i++)
         load.counts[i] = view->shard->counts[i];
     MDB_stat tree;
-    if (view->txn && mdb_stat(view->txn, view->shard->table, &tree) == 0)
+    if (view->file.txn && mdb_stat(view->file.txn, view->shard->table, &tree) == 0)
         load.used_bytes =
             (tree.ms_branch_pages + tree.ms_leaf_pages + tree.ms_overflow_pages) * tree.ms_psize;
     return load;

@@ -205,17 +205,17 @@ static void switch_map(struct rewrite *rewrite, struct shard **shards)
 static enum status copy_old(struct rewrite *rewrite, struct error *err)
 {
     const struct rewrite_order *order = rewrite->order;
-    struct view *file = view_of_file(rewrite->old);
-    enum status st = view_status(file, err);
+    struct view *old = view_of_file(rewrite->old);
+    enum status st = view_status(old, err);
     if (st == ST_OK)
-        st = shard_read_mark(rewrite->old, file->txn, &rewrite->mark, err);
-    rewrite->view = order->replaces ? order->source : file;
+        st = shard_read_mark(rewrite->old, old->file.txn, &rewrite->mark, err);
+    rewrite->view = order->replaces ? order->source : old;
     if (st == ST_OK)
         st = make_heirs(rewrite, err);
     if (st == ST_OK && rewrite->view &&
         (uint64_t)rewrite->records_copied != view_facts(rewrite->view).records)
         st = shard_damaged(rewrite->old, "the count of records", err);
-    view_close(file);
+    view_close(old);
     return st;
 }
 

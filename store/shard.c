@@ -254,6 +254,7 @@ enum status shard_open(const struct store *store, struct shard_name name,
                              .path = path_of(folder, name, opening == SHARD_DRAFT ? DRAFT : ""),
                              .references = 1,
                              .file_lock = PTHREAD_MUTEX_INITIALIZER,
+                             .readers.lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP,
                              .active = memtable_new(name.first_home, name.last_home)};
     opened->name = opened->path + strlen(folder) + 1;
     bool create = opening != SHARD_STORED;
@@ -283,6 +284,7 @@ void shard_shed_memory(struct shard *shard)
     shard->swollen = false;
     dictionary_close(shard->dictionary);
     shard->dictionary = NULL;
+    readers_clear(&shard->readers);
     mdb_env_close(shard->env);
     struct error err;
     if (open_environment(shard, false, &err) != ST_OK || open_table(shard, false, &err) != ST_OK) {
@@ -386,6 +388,7 @@ void shard_release(struct shard *shard)
 {
     if (!shard || --shard->references)
         return;
+    readers_clear(&shard->readers);
     if (shard->env)
         mdb_env_close(shard->env);
     dictionary_close(shard->dictionary);

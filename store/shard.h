@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "store/load.h"
 #include "store/memtable.h"
+#include "store/readers.h"
 
 struct shard {
     uint32_t id, first_home, last_home;
@@ -15,13 +16,15 @@ struct shard {
     const char *name; /* the end of `path`, for messages */
     MDB_env *env;
     MDB_dbi table;
-    atomic_uint references;
     pthread_mutex_t file_lock;     /* held to write the file */
     atomic_bool rewriting;         /* so bulk jobs must go through the journal */
     atomic_bool swollen;           /* by a large commit: see shard_shed_memory */
     struct dictionary *dictionary; /* NULL if the file has none */
     struct replica *replica;       /* NULL unless a cluster copies it */
 
+    /* Every view changes these, so they are kept off the cache lines of what it only reads. */
+    struct readers readers;
+    atomic_uint references;
     _Atomic uint64_t counts[SHARD_COUNTS];
     uint64_t tallied_writes, tallied_bytes;
 

@@ -98,7 +98,7 @@ struct view {
     struct borrowed *borrowed; /* in place of the file and the memtables */
     uint64_t epoch;            /* of its owner, in a cluster */
     bool was_locked;
-    MDB_txn *txn;
+    struct file_reading file;
     struct memtable *active, *frozen; /* NULL where there is nothing to merge */
     int64_t active_records;
     uint64_t seq;

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
+#include "store/directory.h"
 #include "store/peers/borrowed.h"
 #include "store/peers/replica.h"
 #include "store/state.h"
@@ -34,7 +35,7 @@ struct view *view_of_nothing(struct store *store, uint32_t home)
 struct view *view_of_file(struct shard *shard)
 {
     struct view *view = blank_view(shard);
-    shard_error(shard, mdb_txn_begin(shard->env, NULL, MDB_RDONLY, &view->txn), &view->failure);
+    shard_error(shard, readers_begin(&shard->readers, shard->env, &view->file), &view->failure);
     return view;
 }
 
@@ -81,23 +82,28 @@ enum status view_open(struct store *store, uint32_t home, struct view **view, st
     return st;
 }
 
-void view_close(struct view *view)
+static void close_at(struct view *view, int64_t now_us)
 {
     if (!view)
         return;
     if (view->opened_us && view->read_bytes) {
         view->shard->counts[COUNT_READS]++;
         view->shard->counts[COUNT_READ_BYTES] += view->read_bytes;
-        int64_t elapsed_us = clock_steady_us() - view->opened_us;
+        int64_t elapsed_us = now_us - view->opened_us;
         view->shard->counts[COUNT_READ_US] += (uint64_t)elapsed_us;
         view->shard->counts[COUNT_READ_BUCKETS + latency_bucket(elapsed_us)]++;
     }
     borrowed_free(view->borrowed);
-    mdb_txn_abort(view->txn);
+    readers_end(&view->shard->readers, view->shard->table, &view->file);
     memtable_release(view->active);
     memtable_release(view->frozen);
     shard_release(view->shard);
     free(view);
+}
+
+void view_close(struct view *view)
+{
+    close_at(view, view && view->opened_us ? clock_steady_us() : 0);
 }
 
 enum status view_status(const struct view *view, struct error *err)
@@ -105,6 +111,33 @@ enum status view_status(const struct view *view, struct error *err)
     if (view->failure.status != ST_OK)
         *err = view->failure;
     return view->failure.status;
+}
+
+void view_expect(const struct view *view, struct bytes key)
+{
+    if (view->file.directory)
+        directory_find(view->file.directory, key);
+}
+
+static bool table_lacks(const struct view *view, const struct memtable *table, struct bytes prefix)
+{
+    if (!table)
+        return true;
+    struct memtable_cursor cursor = {.table = table, .seq = view->seq};
+    memtable_seek(&cursor, prefix);
+    return !cursor.node || !bytes_starts_with(cursor.change.key, prefix);
+}
+
+bool view_lacks(const struct view *view, struct bytes prefix)
+{
+    return view->file.directory &&
+           directory_lacks(view->file.directory, view->shard->dictionary, prefix) &&
+           table_lacks(view, view->active, prefix) && table_lacks(view, view->frozen, prefix);
+}
+
+void view_insist_on_file(struct view *view)
+{
+    view->file.directory = NULL;
 }
 
 bool view_damaged(struct view *view, const char *what)
@@ -122,7 +155,7 @@ struct shard_facts view_facts(struct view *view)
     struct shard_facts facts = {shard->id, shard->first_home, shard->last_home, 0, 0};
     struct shard_mark mark;
     if (view->failure.status != ST_OK ||
-        shard_read_mark(shard, view->txn, &mark, &view->failure) != ST_OK)
+        shard_read_mark(shard, view->file.txn, &mark, &view->failure) != ST_OK)
         return facts;
     if (view->frozen && mark.seq < view->frozen->frozen_seq)
         mark.records += view->frozen->records;
@@ -163,8 +196,11 @@ enum status snapshot_open(struct store *store, struct snapshot *snapshot, struct
 
 void snapshot_close(struct snapshot *snapshot)
 {
-    for (size_t i = 0; snapshot->views && i < snapshot->count + SPECIAL_SHARDS; i++)
-        view_close(snapshot->views[i]);
+    if (!snapshot->views)
+        return;
+    int64_t now_us = clock_steady_us();
+    for (size_t i = 0; i < snapshot->count + SPECIAL_SHARDS; i++)
+        close_at(snapshot->views[i], now_us);
     free(snapshot->views);
     gathered_free(snapshot->gathered);
     *snapshot = (struct snapshot){0};

@@ -26,6 +26,15 @@ MUST_CHECK enum status view_open(struct store *store, uint32_t home, struct view
 void view_close(struct view *view);
 MUST_CHECK enum status view_status(const struct view *view, struct error *err);
 
+/* A hint that `key` will soon be sought, so that memory can be fetched while other work is done. */
+void view_expect(const struct view *view, struct bytes key);
+
+/* True only if no key starts with `prefix`. False says nothing: it only spares some seeks. */
+bool view_lacks(const struct view *view, struct bytes prefix);
+
+/* For a check of the file: iterators made from now on use nothing that memory remembers of it. */
+void view_insist_on_file(struct view *view);
+
 /* For a caller that finds an entry malformed or missing. Fails the view; returns false. */
 bool view_damaged(struct view *view, const char *what);
 

@@ -312,7 +312,7 @@ static enum status read_held(struct store *store, size_t at, uint64_t *held, str
     struct shard_mark mark = {0};
     enum status st = view_status(view, err);
     if (st == ST_OK)
-        st = shard_read_mark(view->shard, view->txn, &mark, err);
+        st = shard_read_mark(view->shard, view->file.txn, &mark, err);
     view_close(view);
     *held = mark.seq;
     return st;
