@@ -100,10 +100,28 @@ static void fill_token(struct tokens *tokens, const json_t *document, struct tok
     token->interval_ns = rate ? NS_PER_S / rate : 0;
 }
 
-/* Nothing about a token changes but that it may be revoked, which is never undone. */
-static enum status remember(struct tokens *tokens, const json_t *document, struct error *err)
+/* No job deletes a token, but a node's catalogue may be replaced by one that lacks it. */
+static void forget(struct tokens *tokens, struct bytes name)
 {
+    pthread_rwlock_rdlock(&tokens->lock);
+    for (size_t i = 0; i < tokens->by_hash.count; i++) {
+        struct token *token = tokens->by_hash.entries[i].value;
+        if (bytes_equal(name, CATALOGUE_NUMBER(token->caller.author)))
+            token->revoked = true;
+    }
+    pthread_rwlock_unlock(&tokens->lock);
+}
+
+/* Nothing about a token changes but that it may be revoked, which is never undone. */
+static enum status remember(void *context, struct bytes name, const json_t *document,
+                            struct error *err)
+{
+    struct tokens *tokens = context;
     uint8_t hash[VAULT_HASH_BYTES];
+    if (!document) {
+        forget(tokens, name);
+        return ST_OK;
+    }
     if (!hex_decode(hash, sizeof hash, json_bytes(json_object_get(document, "hash"))))
         return error_set(err, ST_DAMAGED, "a stored token has no hash");
     bool added = false;
@@ -123,11 +141,7 @@ enum status tokens_open(struct store *store, struct tokens **opened, struct erro
     *tokens = (struct tokens){.store = store,
                               .lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
                               .by_hash.value_size = sizeof(struct token)};
-    json_t *documents = NULL;
-    enum status st = catalogue_list(store, TOKEN_KIND, &documents, err);
-    for (size_t i = 0; st == ST_OK && i < json_array_size(documents); i++)
-        st = remember(tokens, json_array_get(documents, i), err);
-    json_decref(documents);
+    enum status st = catalogue_watch(store, TOKEN_KIND, remember, tokens, err);
     if (st == ST_OK)
         *opened = tokens;
     else
@@ -139,6 +153,7 @@ void tokens_close(struct tokens *tokens)
 {
     if (!tokens)
         return;
+    catalogue_unwatch(tokens->store, tokens);
     map_free(&tokens->by_hash);
     arena_free(&tokens->texts);
     free(tokens);
@@ -212,9 +227,7 @@ enum status tokens_create(struct tokens *tokens, json_t *document, char secret[T
     hex_encode(digits, bytes_at(hash, sizeof hash));
     json_object_set_new(document, "hash", json_stringn(digits, sizeof digits));
     json_object_set_new(document, "created_ms", json_integer(clock_now_ms()));
-    if (commit_run(tokens->store, decide_creation, document, err) != ST_OK)
-        return err->status;
-    return remember(tokens, document, err);
+    return commit_run(tokens->store, decide_creation, document, err);
 }
 
 struct revocation {
@@ -226,6 +239,7 @@ static enum status decide_revocation(void *context, struct txn *txn, struct erro
 {
     struct revocation *revocation = context;
     struct bytes name = CATALOGUE_NUMBER(revocation->id);
+    json_decref(revocation->document);
     enum status st = catalogue_get_in(txn, TOKEN_KIND, name, &revocation->document, err);
     if (st == ST_NOT_FOUND)
         return error_set(err, st, "there is no such token");
@@ -245,8 +259,6 @@ enum status tokens_revoke(struct tokens *tokens, uint32_t id, json_t **document,
 {
     struct revocation revocation = {.id = id};
     enum status st = commit_run(tokens->store, decide_revocation, &revocation, err);
-    if (st == ST_OK)
-        st = remember(tokens, revocation.document, err);
     if (st == ST_OK)
         *document = revocation.document;
     else
