@@ -242,6 +242,17 @@ def test_a_whole_name_is_not_found_by_its_beginning_or_its_end(admin):
             id_number(m) for m, other in enumerate(names) if name in other)
 
 
+def test_a_name_that_was_often_sought_in_vain_is_found_once_stored(server, admin):
+    admin.create_all([visit(n, name="李娜") for n in range(40)])
+    for count in range(40, 43):
+        server.restart()  # which leaves everything in the shards' files
+        for _ in range(12):
+            assert len(found(admin, name="李娜")) == 40
+            assert found(admin, name=f"赵{count}") == []
+        admin.create(visit(count, name=f"赵{count}"))
+        assert found(admin, name=f"赵{count}") == [id_number(count)]
+
+
 def test_a_filter_on_an_id_number_reads_no_more_than_its_page(admin):
     admin.create_all([visit(time=date(2024, 1, 1) + timedelta(n)) for n in range(50)])
     page = admin.get("/v1/records", id_number=PATIENT, limit=2, explain="true").expect(200)

@@ -119,8 +119,9 @@ static void fill(struct filler *filler, const char *folder)
 static void test_rewrites_lose_no_write(void **state)
 {
     static const struct rewrite_order orders[] = {
-        {0x8000, true, NULL},          {0, false, NULL},     {0x1234, true, NULL},
-        {HOME_CATALOGUE, false, NULL}, {0xffff, true, NULL}, {0x9000, false, NULL},
+        {.home = 0x8000, .splits = true}, {.home = 0},
+        {.home = 0x1234, .splits = true}, {.home = HOME_CATALOGUE},
+        {.home = 0xffff, .splits = true}, {.home = 0x9000},
     };
     struct filler filler = {0};
     struct error err;
