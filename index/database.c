@@ -17,7 +17,7 @@ enum status database_open(const struct store_options *options, struct database *
     if (st == ST_OK)
         st = survivors_open(opened->store, &opened->survivors, err);
     if (st == ST_OK)
-        st = datasets_load(opened, err);
+        st = datasets_watch(opened, err);
     if (st == ST_OK)
         st = indexes_open(opened, err);
     if (st != ST_OK) {

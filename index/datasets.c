@@ -1,7 +1,5 @@
 #include "index/datasets.h"
 
-#include <pthread.h>
-
 #include "index/indexes.h"
 #include "schema/json.h"
 #include "store/catalogue.h"
@@ -11,15 +9,18 @@ enum { FIRST_USER_NUMBER = 100 };
 
 static const char kind[] = "dataset";
 
-enum status datasets_load(struct database *db, struct error *err)
+static enum status add_to_schema(void *schema, struct bytes item, const json_t *file,
+                                 struct error *err)
 {
-    json_t *files = NULL;
-    enum status st = catalogue_list(db->store, kind, &files, err);
-    for (size_t i = 0; st == ST_OK && i < json_array_size(files); i++)
-        if (schema_restore(db->schema, json_bytes(json_array_get(files, i)), err) != ST_OK)
-            st = error_prefix(err, "cannot use a dataset file that this store keeps");
-    json_decref(files);
-    return st;
+    (void)item;
+    if (file && schema_restore(schema, json_bytes(file), err) != ST_OK)
+        return error_prefix(err, "cannot use a dataset file that this store keeps");
+    return ST_OK;
+}
+
+enum status datasets_watch(struct database *db, struct error *err)
+{
+    return catalogue_watch(db->store, kind, add_to_schema, db->schema, err);
 }
 
 static enum status check_fields(struct database *db, const struct dataset *old,
@@ -71,20 +72,26 @@ enum status datasets_check(struct database *db, struct bytes item, struct bytes 
     return st;
 }
 
+struct saving {
+    struct database *db;
+    struct bytes item, file;
+};
+
+/* The check is part of the job, since two files that each suit the schema may not suit each other.
+ */
+static enum status decide_save(void *context, struct txn *txn, struct error *err)
+{
+    const struct saving *saving = context;
+    if (datasets_check(saving->db, saving->item, saving->file, err) != ST_OK)
+        return err->status;
+    json_t *text = json_of_bytes(saving->file);
+    catalogue_put(txn, kind, saving->item, text);
+    json_decref(text);
+    return ST_OK;
+}
+
 enum status datasets_save(struct database *db, struct bytes item, struct bytes file,
                           struct error *err)
 {
-    /* Two files that each suit the schema may not suit each other. */
-    static pthread_mutex_t saving = PTHREAD_MUTEX_INITIALIZER;
-    pthread_mutex_lock(&saving);
-    enum status st = datasets_check(db, item, file, err);
-    if (st == ST_OK) {
-        json_t *text = json_of_bytes(file);
-        st = catalogue_save(db->store, kind, item, text, err);
-        json_decref(text);
-    }
-    if (st == ST_OK)
-        st = schema_add(db->schema, file, NULL, err);
-    pthread_mutex_unlock(&saving);
-    return st;
+    return commit_run(db->store, decide_save, &(struct saving){db, item, file}, err);
 }

@@ -5,8 +5,8 @@
 #include "index/database.h"
 #include "schema/dataset.h"
 
-/* Adds them to the schema. Indexes are defined on them, so this comes first. */
-MUST_CHECK enum status datasets_load(struct database *db, struct error *err);
+/* Keeps the schema up with them. Indexes are defined on them, so this comes first. */
+MUST_CHECK enum status datasets_watch(struct database *db, struct error *err);
 
 /* Whether datasets_save would take `file` as that item's: as schema_check, and ST_CONFLICT if a
  * field has the name of an index's expression. */

@@ -86,6 +86,7 @@ static enum status decide_start(void *context, struct txn *txn, struct error *er
 {
     struct join *join = context;
     json_t *target = NULL;
+    json_decref(join->entry);
     if (find_entry(txn, join->joining->hospital, &join->entry, err) != ST_OK ||
         refuse_if_unfinished(txn, join->entry, err) != ST_OK)
         return err->status;
@@ -173,11 +174,11 @@ static enum status run(const struct joining *joining, bool undoing, json_t **rep
                           .context = &join,
                           .chooses = is_to_move,
                           .change = move_slot};
-    enum status st = hospitals_change(joining->db->store, decide_start, &join, err);
+    enum status st = commit_run(joining->db->store, decide_start, &join, err);
     if (st == ST_OK && (st = sweep_run(&sweep, &tally, err)) != ST_OK)
         error_hint(err, "Some records have moved. Run it again to finish.");
     if (st == ST_OK)
-        st = hospitals_change(joining->db->store, decide_finish, &join, err);
+        st = commit_run(joining->db->store, decide_finish, &join, err);
     if (st == ST_OK)
         *report = json_pack("{sososIsIsIso}", "hospital", json_of_bytes(text_of(join.entry)),
                             "into", json_of_bytes(join_member(join.entry, "into")), "moved",

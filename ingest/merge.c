@@ -18,6 +18,7 @@ static enum status open_job(struct job *job, struct txn *txn, const struct patie
                             const struct patient_key *to, struct error *err)
 {
     struct merge *merge = job->merge;
+    merge->moved = merge->folded = merge->conflicting = 0;
     chart_open(&job->from, merge->db, txn, &merge->options);
     chart_open(&job->to, merge->db, txn, &merge->options);
     chart_turn_to(&job->from, from);
@@ -115,10 +116,17 @@ static void enter_merge(const struct merge *merge, struct txn *txn)
     patient_put_state(txn, &merge->patient, PATIENT_MERGED);
 }
 
+struct merging {
+    struct merge *merge;
+    struct patient_key into; /* as it was given */
+};
+
 static enum status decide_merge(void *context, struct txn *txn, struct error *err)
 {
-    struct job job = {.merge = context};
-    struct merge *merge = job.merge;
+    const struct merging *merging = context;
+    struct merge *merge = merging->merge;
+    struct job job = {.merge = merge};
+    merge->into = merging->into;
     struct patient_key survivor = merge->patient;
     if (survivors_follow_in(txn, &survivor, NULL, err) != ST_OK ||
         survivors_follow_in(txn, &merge->into, NULL, err) != ST_OK)
@@ -200,14 +208,14 @@ enum status merge_patient(struct merge *merge, struct error *err)
 {
     struct survivors *survivors = merge->db->survivors;
     struct patient_key survivor = merge->patient;
+    struct merging merging = {merge, merge->into};
     survivors_resolve(survivors, &merge->into);
     if (survivors_resolve(survivors, &survivor) && patient_key_equal(&survivor, &merge->into))
         return ST_OK;
-    return survivors_change(survivors, &merge->patient, &merge->into, decide_merge, merge, err);
+    return commit_run(merge->db->store, decide_merge, &merging, err);
 }
 
 enum status unmerge_patient(struct merge *merge, struct error *err)
 {
-    return survivors_change(merge->db->survivors, &merge->patient, NULL, decide_unmerge, merge,
-                            err);
+    return commit_run(merge->db->store, decide_unmerge, merge, err);
 }

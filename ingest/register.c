@@ -157,7 +157,7 @@ static enum status decide_add(void *context, struct txn *txn, struct error *err)
 
 enum status register_add(struct store *store, const struct register_entry *entry, struct error *err)
 {
-    return hospitals_change(store, decide_add, (void *)entry, err);
+    return commit_run(store, decide_add, (void *)entry, err);
 }
 
 struct dropping {
@@ -196,5 +196,5 @@ static enum status decide_drop(void *context, struct txn *txn, struct error *err
 enum status register_drop_alias(struct store *store, struct bytes text, struct bytes alias,
                                 struct error *err)
 {
-    return hospitals_change(store, decide_drop, &(struct dropping){text, alias}, err);
+    return commit_run(store, decide_drop, &(struct dropping){text, alias}, err);
 }

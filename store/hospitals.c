@@ -1,6 +1,5 @@
 #include "store/hospitals.h"
 
-#include <stdatomic.h>
 #include <stdlib.h>
 
 #include "base/map.h"
@@ -9,23 +8,21 @@
 #include "store/state.h"
 
 struct known {
-    struct bytes text, same_as;
+    struct bytes text; /* nothing once the entry is gone */
+    struct bytes same_as;
     bool joined;
 };
 
-/* Filled from the catalogue on demand, so it holds only what is durable. */
+/* The catalogue's entries, as a watcher was told them. */
 struct hospitals {
-    pthread_mutex_t changing;
-    _Atomic uint64_t edition; /* odd while the register is being changed */
-    pthread_rwlock_t lock;    /* over these two */
-    struct map known;         /* hospital key -> struct known */
-    struct map texts;         /* every text ever lent, once each */
+    pthread_rwlock_t lock;
+    struct map known; /* hospital key -> struct known */
+    struct map texts; /* every text ever lent, once each */
 };
 
 struct hospitals *hospitals_new(void)
 {
     struct hospitals *hospitals = mem_zeroed(1, sizeof *hospitals);
-    pthread_mutex_init(&hospitals->changing, NULL);
     pthread_rwlock_init(&hospitals->lock, NULL);
     hospitals->known.value_size = sizeof(struct known);
     hospitals->texts.value_size = sizeof(struct bytes);
@@ -36,7 +33,6 @@ void hospitals_free(struct hospitals *hospitals)
 {
     if (!hospitals)
         return;
-    pthread_mutex_destroy(&hospitals->changing);
     pthread_rwlock_destroy(&hospitals->lock);
     map_free(&hospitals->known);
     map_free(&hospitals->texts);
@@ -57,32 +53,34 @@ static struct bytes lend(struct hospitals *hospitals, struct bytes text)
     return *kept;
 }
 
-static enum status look_up(struct store *store, const struct hospital_key *key, struct known *known,
-                           struct error *err)
+static enum status remember(void *context, struct bytes key, const json_t *entry, struct error *err)
+{
+    struct hospitals *hospitals = context;
+    struct known known = {.joined = json_object_get(entry, "join")};
+    (void)err;
+    pthread_rwlock_wrlock(&hospitals->lock);
+    if (entry)
+        known.text = lend(hospitals, member(entry, "text"));
+    if (member(entry, "same_as").len)
+        known.same_as = lend(hospitals, member(entry, "same_as"));
+    *(struct known *)map_add(&hospitals->known, key, NULL) = known;
+    pthread_rwlock_unlock(&hospitals->lock);
+    return ST_OK;
+}
+
+enum status hospitals_watch(struct store *store, struct error *err)
+{
+    return catalogue_watch(store, HOSPITAL_KIND, remember, store->hospitals, err);
+}
+
+static struct known look_up(struct store *store, const struct hospital_key *key)
 {
     struct hospitals *hospitals = store->hospitals;
-    uint64_t edition = hospitals->edition;
     pthread_rwlock_rdlock(&hospitals->lock);
     const struct known *found = map_find(&hospitals->known, KEY_BYTES(key));
-    *known = found ? *found : (struct known){0};
+    struct known known = found ? *found : (struct known){0};
     pthread_rwlock_unlock(&hospitals->lock);
-    if (found)
-        return ST_OK;
-
-    json_t *entry = NULL;
-    enum status st = catalogue_get(store, HOSPITAL_KIND, KEY_BYTES(key), &entry, err);
-    if (st != ST_OK)
-        return st;
-    pthread_rwlock_wrlock(&hospitals->lock);
-    known->text = lend(hospitals, member(entry, "text"));
-    if (member(entry, "same_as").len)
-        known->same_as = lend(hospitals, member(entry, "same_as"));
-    known->joined = json_object_get(entry, "join");
-    if (hospitals->edition == edition)
-        *(struct known *)map_add(&hospitals->known, KEY_BYTES(key), NULL) = *known;
-    pthread_rwlock_unlock(&hospitals->lock);
-    json_decref(entry);
-    return ST_OK;
+    return known;
 }
 
 static enum status refuse_collision(struct error *err)
@@ -99,16 +97,16 @@ void hospitals_key(struct store *store, struct bytes text, struct hospital_key *
 enum status hospitals_resolve(struct store *store, struct bytes text, struct hospital *hospital,
                               struct error *err)
 {
-    *hospital = (struct hospital){.edition = store->hospitals->edition};
+    *hospital = (struct hospital){0};
     for (struct known known = {.same_as = text}; known.same_as.len;) {
         struct bytes sought = hospital->text = known.same_as;
         hospitals_key(store, sought, &hospital->key);
         if (!be_get(hospital->key.bytes, HOSPITAL_BYTES))
             return refuse_collision(err);
-        enum status st = look_up(store, &hospital->key, &known, err);
-        hospital->is_new = st == ST_NOT_FOUND;
-        if (st != ST_OK)
-            return hospital->is_new ? ST_OK : st;
+        known = look_up(store, &hospital->key);
+        hospital->is_new = !known.text.len;
+        if (hospital->is_new)
+            return ST_OK;
         if (!bytes_equal(known.text, sought))
             return refuse_collision(err);
         hospital->text = known.text;
@@ -121,10 +119,20 @@ enum status hospitals_resolve(struct store *store, struct bytes text, struct hos
 enum status hospitals_text(struct store *store, const struct hospital_key *key, struct bytes *text,
                            struct error *err)
 {
-    struct known known;
-    enum status st = look_up(store, key, &known, err);
-    *text = known.text;
-    return st == ST_NOT_FOUND ? error_set(err, ST_DAMAGED, "a record's hospital is missing") : st;
+    *text = look_up(store, key).text;
+    if (text->len)
+        return ST_OK;
+    /* A new hospital's first record can be read a moment before the watcher is told. */
+    json_t *entry = NULL;
+    enum status st = catalogue_get(store, HOSPITAL_KIND, KEY_BYTES(key), &entry, err);
+    if (st != ST_OK)
+        return st == ST_NOT_FOUND ? error_set(err, ST_DAMAGED, "a record's hospital is missing")
+                                  : st;
+    pthread_rwlock_wrlock(&store->hospitals->lock);
+    *text = lend(store->hospitals, member(entry, "text"));
+    pthread_rwlock_unlock(&store->hospitals->lock);
+    json_decref(entry);
+    return ST_OK;
 }
 
 enum status hospitals_get_in(struct txn *txn, struct bytes text, json_t **entry, struct error *err)
@@ -166,34 +174,17 @@ void hospitals_delete(struct txn *txn, struct bytes text)
 
 enum status hospitals_enter(struct txn *txn, const struct hospital *hospital, struct error *err)
 {
-    uint64_t edition = txn_store(txn)->hospitals->edition;
-    if (!hospital->is_new && hospital->edition == edition && edition % 2 == 0)
-        return ST_OK;
-    json_t *entry = NULL;
-    enum status st = hospitals_get_in(txn, hospital->text, &entry, err);
-    if (st == ST_OK && member(entry, "same_as").len) {
-        error_set(err, ST_BUSY, "a hospital became part of another while this was on its way");
-        st = error_hint(err, "Send it again.");
-    } else if (st == ST_NOT_FOUND) {
-        entry = json_pack("{so}", "text", json_of_bytes(hospital->text));
+    struct known known = look_up(txn_store(txn), &hospital->key);
+    if (!known.text.len) {
+        json_t *entry = json_pack("{so}", "text", json_of_bytes(hospital->text));
         hospitals_put(txn, entry);
-        st = ST_OK;
+        json_decref(entry);
+        return ST_OK;
     }
-    json_decref(entry);
-    return st;
-}
-
-enum status hospitals_change(struct store *store, commit_decide decide, void *context,
-                             struct error *err)
-{
-    struct hospitals *hospitals = store->hospitals;
-    pthread_mutex_lock(&hospitals->changing);
-    hospitals->edition++;
-    enum status st = commit_run(store, decide, context, err);
-    pthread_rwlock_wrlock(&hospitals->lock);
-    map_free(&hospitals->known);
-    hospitals->edition++;
-    pthread_rwlock_unlock(&hospitals->lock);
-    pthread_mutex_unlock(&hospitals->changing);
-    return st;
+    if (!bytes_equal(known.text, hospital->text))
+        return refuse_collision(err);
+    if (!known.same_as.len)
+        return ST_OK;
+    error_set(err, ST_BUSY, "a hospital became part of another while this was on its way");
+    return error_hint(err, "Send it again.");
 }

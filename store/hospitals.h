@@ -23,7 +23,6 @@ struct hospital {
     struct bytes text;   /* as records show it; borrowed from the store or, if new, the caller */
     struct bytes issuer; /* for an alias, the text that it was given to; otherwise nothing */
     bool is_new;         /* not in the catalogue yet */
-    uint64_t edition;    /* of the register, when this was true */
 };
 
 /* `text` is a normalised FIELD_HOSPITAL. ST_CONFLICT if another hospital has the same key. */
@@ -39,9 +38,7 @@ MUST_CHECK enum status hospitals_text(struct store *store, const struct hospital
 MUST_CHECK enum status hospitals_enter(struct txn *txn, const struct hospital *hospital,
                                        struct error *err);
 
-/* Runs a job that changes the register, with the calls below. The caller owns each entry. */
-MUST_CHECK enum status hospitals_change(struct store *store, commit_decide decide, void *context,
-                                        struct error *err);
+/* For a job that changes the register. The caller owns each entry. */
 MUST_CHECK enum status hospitals_get_in(struct txn *txn, struct bytes text, json_t **entry,
                                         struct error *err);
 MUST_CHECK enum status hospitals_root_in(struct txn *txn, struct bytes text, json_t **root,
@@ -54,5 +51,6 @@ void hospitals_key(struct store *store, struct bytes text, struct hospital_key *
 
 /* The store's own: what it remembers of the catalogue's hospitals. */
 struct hospitals *hospitals_new(void);
+MUST_CHECK enum status hospitals_watch(struct store *store, struct error *err);
 void hospitals_free(struct hospitals *hospitals);
 #endif

@@ -67,6 +67,8 @@ enum status store_open_seeded(const struct store_options *options, const struct 
     if (st == ST_OK && options->membership)
         st = become_node(opened, options->membership, err);
     if (st == ST_OK)
+        st = hospitals_watch(opened, err);
+    if (st == ST_OK)
         st = audit_start(opened, err);
     if (st == ST_OK)
         *store = opened;

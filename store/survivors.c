@@ -9,49 +9,40 @@
 #include "store/patient.h"
 
 struct survivors {
-    struct store *store;
-    pthread_mutex_t changing; /* held across the write, which readers never wait for */
     pthread_rwlock_t lock;
     struct map into;  /* patient key -> patient key, which is its own once it has been parted */
     struct map hosts; /* the keys of those who were merged into */
     atomic_bool any;
 };
 
-static void remember(struct survivors *survivors, const struct patient_key *patient,
-                     const struct patient_key *into)
+static enum status remember(void *context, struct bytes name, const json_t *document,
+                            struct error *err)
 {
+    struct survivors *survivors = context;
+    struct patient_key into;
+    if (document && patient_read_handle(json_object_get(document, "into"), &into, err) != ST_OK)
+        return err->status;
     pthread_rwlock_wrlock(&survivors->lock);
-    *(struct patient_key *)map_add(&survivors->into, KEY_BYTES(patient), NULL) = *into;
-    map_add(&survivors->hosts, KEY_BYTES(into), NULL);
-    survivors->any = true;
+    if (document) {
+        *(struct patient_key *)map_add(&survivors->into, name, NULL) = into;
+        map_add(&survivors->hosts, KEY_BYTES(&into), NULL);
+        survivors->any = true;
+    } else {
+        struct patient_key *parted = map_find(&survivors->into, name);
+        if (parted)
+            bytes_put(parted->bytes, name);
+    }
     pthread_rwlock_unlock(&survivors->lock);
+    return ST_OK;
 }
 
 enum status survivors_open(struct store *store, struct survivors **survivors, struct error *err)
 {
-    json_t *documents = NULL;
-    enum status st = catalogue_list(store, MERGE_KIND, &documents, err);
     *survivors = mem_alloc(sizeof **survivors);
-    **survivors = (struct survivors){.store = store,
-                                     .changing = PTHREAD_MUTEX_INITIALIZER,
-                                     .lock = PTHREAD_RWLOCK_INITIALIZER,
+    **survivors = (struct survivors){.lock = PTHREAD_RWLOCK_INITIALIZER,
                                      .hosts.value_size = sizeof(bool),
                                      .into.value_size = sizeof(struct patient_key)};
-    for (size_t i = 0; st == ST_OK && i < json_array_size(documents); i++) {
-        struct patient_key patient;
-        struct patient_key into;
-        if ((st = patient_read_handle(json_object_get(json_array_get(documents, i), "patient"),
-                                      &patient, err)) == ST_OK &&
-            (st = patient_read_handle(json_object_get(json_array_get(documents, i), "into"), &into,
-                                      err)) == ST_OK)
-            remember(*survivors, &patient, &into);
-    }
-    json_decref(documents);
-    if (st != ST_OK) {
-        survivors_free(*survivors);
-        *survivors = NULL;
-    }
-    return st;
+    return catalogue_watch(store, MERGE_KIND, remember, *survivors, err);
 }
 
 void survivors_free(struct survivors *survivors)
@@ -77,14 +68,17 @@ bool survivors_resolve(struct survivors *survivors, struct patient_key *patient)
 {
     if (!survivors->any)
         return false;
-    bool merged = false;
+    size_t steps = 0;
     pthread_rwlock_rdlock(&survivors->lock);
-    for (const struct patient_key *into; (into = map_find(&survivors->into, KEY_BYTES(patient))) &&
-                                         !patient_key_equal(into, patient);
-         merged = true)
+    /* While a node is told of many changes, one by one, the old and the new may form a ring. */
+    for (; steps < survivors->into.count; steps++) {
+        const struct patient_key *into = map_find(&survivors->into, KEY_BYTES(patient));
+        if (!into || patient_key_equal(into, patient))
+            break;
         *patient = *into;
+    }
     pthread_rwlock_unlock(&survivors->lock);
-    return merged;
+    return steps;
 }
 
 enum status survivors_follow_in(struct txn *txn, struct patient_key *patient,
@@ -99,16 +93,4 @@ enum status survivors_follow_in(struct txn *txn, struct patient_key *patient,
         json_decref(document);
     }
     return st == ST_NOT_FOUND ? ST_OK : st;
-}
-
-enum status survivors_change(struct survivors *survivors, const struct patient_key *patient,
-                             const struct patient_key *into, commit_decide decide, void *context,
-                             struct error *err)
-{
-    pthread_mutex_lock(&survivors->changing);
-    enum status st = commit_run(survivors->store, decide, context, err);
-    if (st == ST_OK)
-        remember(survivors, patient, into ? into : patient);
-    pthread_mutex_unlock(&survivors->changing);
-    return st;
 }

@@ -12,7 +12,8 @@
 
 struct survivors;
 
-/* Every merge is held in memory, since each record written asks. */
+/* Every merge is held in memory, since each record written asks. Free them after the store is
+ * closed, even if this fails. */
 MUST_CHECK enum status survivors_open(struct store *store, struct survivors **survivors,
                                       struct error *err);
 void survivors_free(struct survivors *survivors);
@@ -27,11 +28,4 @@ bool survivors_may_include(struct survivors *survivors, const struct patient_key
  * until it comes to `stop`, which may be NULL. */
 MUST_CHECK enum status survivors_follow_in(struct txn *txn, struct patient_key *patient,
                                            const struct patient_key *stop, struct error *err);
-
-/* Runs a job that merges `patient` into `*into`, as that stands afterwards, or with NULL parts it.
- */
-MUST_CHECK enum status survivors_change(struct survivors *survivors,
-                                        const struct patient_key *patient,
-                                        const struct patient_key *into, commit_decide decide,
-                                        void *context, struct error *err);
 #endif

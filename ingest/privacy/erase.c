@@ -123,14 +123,10 @@ static enum status remove_all(struct erasure *erasure, const atomic_bool *give_u
 {
     struct database *db = erasure->db;
     const struct patient_key *patient = &erasure->traces.patient;
-    struct patient_key survivor = *patient;
     if (traces_find(db->store, &erasure->traces, give_up, err) != ST_OK ||
         attachments_release(db, patient, err) != ST_OK)
         return err->status;
-    enum status st =
-        survivors_resolve(db->survivors, &survivor)
-            ? survivors_change(db->survivors, patient, NULL, decide_removal, erasure, err)
-            : commit_run(db->store, decide_removal, erasure, err);
+    enum status st = commit_run(db->store, decide_removal, erasure, err);
     if (st == ST_OK)
         st = attachments_sweep(db, patient, err);
     return st == ST_OK ? statistics_update(db->statistics, db->store, err) : st;

@@ -19,7 +19,6 @@ static const struct rule {
 
 struct rulebook {
     struct store *store;
-    pthread_mutex_t replacing; /* held across the write, which readers never wait for */
     pthread_mutex_t lock;
     struct care_rules rules;
 };
@@ -68,23 +67,38 @@ static enum status amend_defaults(const json_t *changes, struct care_rules *rule
     return st;
 }
 
-enum status rulebook_open(struct store *store, struct rulebook **book, struct error *err)
+static enum status remember(void *context, struct bytes name, const json_t *changes,
+                            struct error *err)
 {
-    json_t *changes = NULL;
+    struct rulebook *book = context;
     struct care_rules rules = {0};
-    enum status st = catalogue_get(store, kind, DOCUMENT_NAME, &changes, err);
-    if (st == ST_OK || st == ST_NOT_FOUND)
-        st = amend_defaults(changes, &rules, err);
-    json_decref(changes);
-    if (st != ST_OK)
-        return st;
-    *book = mem_alloc(sizeof **book);
-    **book = (struct rulebook){store, PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER, rules};
+    (void)name;
+    if (amend_defaults(changes, &rules, err) != ST_OK)
+        return err->status;
+    pthread_mutex_lock(&book->lock);
+    book->rules = rules;
+    pthread_mutex_unlock(&book->lock);
     return ST_OK;
+}
+
+enum status rulebook_open(struct store *store, struct rulebook **opened, struct error *err)
+{
+    struct rulebook *book = mem_alloc(sizeof *book);
+    *book = (struct rulebook){.store = store, .lock = PTHREAD_MUTEX_INITIALIZER};
+    enum status st = amend_defaults(NULL, &book->rules, err);
+    if (st == ST_OK)
+        st = catalogue_watch(store, kind, remember, book, err);
+    if (st == ST_OK)
+        *opened = book;
+    else
+        rulebook_close(book);
+    return st;
 }
 
 void rulebook_close(struct rulebook *book)
 {
+    if (book)
+        catalogue_unwatch(book->store, book);
     free(book);
 }
 
@@ -101,13 +115,5 @@ enum status rulebook_replace(struct rulebook *book, const json_t *changes, struc
     struct care_rules rules = {0};
     if (amend_defaults(changes, &rules, err) != ST_OK)
         return err->status;
-    pthread_mutex_lock(&book->replacing);
-    enum status st = catalogue_save(book->store, kind, DOCUMENT_NAME, changes, err);
-    if (st == ST_OK) {
-        pthread_mutex_lock(&book->lock);
-        book->rules = rules;
-        pthread_mutex_unlock(&book->lock);
-    }
-    pthread_mutex_unlock(&book->replacing);
-    return st;
+    return catalogue_save(book->store, kind, DOCUMENT_NAME, changes, err);
 }

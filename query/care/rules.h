@@ -51,7 +51,7 @@ static inline bool care_is_critical(const struct care_rules *rules, int systolic
 /* The rules in force in a store. Threads: any. */
 struct rulebook;
 
-MUST_CHECK enum status rulebook_open(struct store *store, struct rulebook **book,
+MUST_CHECK enum status rulebook_open(struct store *store, struct rulebook **opened,
                                      struct error *err);
 void rulebook_close(struct rulebook *book);
 struct care_rules rulebook_read(struct rulebook *book);
