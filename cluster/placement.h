@@ -7,7 +7,6 @@
 
 #include "cluster/members.h"
 
-#define PLACEMENT_KIND "placement"
 #define PLACEMENT_NAME bytes_of("shards")
 
 enum { HOLDERS_MAX = 4 };

@@ -14,6 +14,8 @@ uint32_t key_home(struct bytes key)
     switch (key.len ? key.data[0] : 0) {
     case TABLE_RECORDS:
     case TABLE_VERSIONS:
+    case TABLE_DOUBTS:
+    case TABLE_FILES:
         return home_at(key, key.len - 1);
     case TABLE_INDEX:
         return home_at(key, PATIENT_BYTES + HOSPITAL_BYTES + 1);

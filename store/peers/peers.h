@@ -17,6 +17,9 @@ enum { NODES_MAX = 128, NODE_NAME_SIZE = 64 };
 /* How long a shard without an owner is waited for, before it is ST_UNAVAILABLE. */
 enum { PEERS_PATIENCE_US = 6000000 };
 
+/* The catalogue's kinds that start so are about the nodes, and are left out of a backup. */
+#define PLACEMENT_KIND "placement"
+
 struct node_name {
     char text[NODE_NAME_SIZE];
 };
@@ -38,9 +41,12 @@ enum procedure {
     CALL_PROPOSE,
     CALL_RESOLVE,
     CALL_INQUIRE,
+    CALL_READ_FILE,
     /* index/ */
 
     /* ingest/ */
+    CALL_FIND_TRACES,
+    CALL_DRAW_SAMPLE,
 
     /* query/ */
 
@@ -51,6 +57,8 @@ enum procedure {
     CALL_WIPE,
     CALL_AWAIT_WIPE,
     /* api/ */
+    CALL_FINISH_ERASURES,
+    CALL_RELEASE_IMPORTS,
 
     PROCEDURE_COUNT,
 };
