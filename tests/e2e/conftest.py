@@ -1,5 +1,9 @@
-"""Fixtures for tests of the real binary, which is $SUIFANG or else build/suifang."""
+"""Fixtures for tests of the real binary, which is $SUIFANG or else build/suifang.
+
+With $SUIFANG_CLUSTER set, each server is a cluster of three nodes that take requests in turn.
+"""
 import itertools
+import os
 from contextlib import ExitStack
 
 import pytest
@@ -7,6 +11,7 @@ import pytest
 pytest.register_assert_rewrite("support")
 
 from support import Program, Server  # noqa: E402
+from support.cluster import Cluster, ClusterAsServer  # noqa: E402
 from support.program import ROOT  # noqa: E402
 
 
@@ -16,8 +21,11 @@ def server_starter(tmp_path_factory):
     with ExitStack() as running:
         def start(*options, data=None, env=None):
             number = next(numbers)
-            server = Server(data or scratch / f"data{number}", scratch / f"{number}.log", options,
-                            env)
+            data = data or scratch / f"data{number}"
+            if os.environ.get("SUIFANG_CLUSTER"):
+                server = ClusterAsServer(data, scratch / f"cluster{number}", options, env)
+            else:
+                server = Server(data, scratch / f"{number}.log", options, env)
             running.callback(server.close)
             return server.start()
 
@@ -53,6 +61,25 @@ def suifang(data):
 @pytest.fixture
 def server(start_server, data):
     return start_server(data=data)
+
+
+@pytest.fixture
+def make_cluster(tmp_path):
+    """`make_cluster(nats=, options=)` gives a Cluster that is yet to be started."""
+    numbers = itertools.count()
+    with ExitStack() as made:
+        def make(**settings):
+            cluster = Cluster(tmp_path / f"cluster{next(numbers)}", **settings)
+            made.callback(cluster.close)
+            return cluster
+
+        yield make
+
+
+@pytest.fixture
+def cluster(make_cluster):
+    """Three running nodes with four shards, on one NATS server."""
+    return make_cluster(options=["--shards", "4"]).start(3)
 
 
 @pytest.fixture

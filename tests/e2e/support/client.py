@@ -29,11 +29,13 @@ class Response:
 
 
 class Client:
-    """Follows `server` across restarts: it reads `server.url` whenever it connects."""
+    """Follows `server` across restarts: it reads `server.url` for each request."""
 
     def __init__(self, server, token):
         self.server = server
         self.token = token
+        self.timeout = PATIENCE_SECONDS
+        self._address = None
         self._connection = None
 
     def close(self):
@@ -43,15 +45,16 @@ class Client:
 
     def _connect(self):
         # An idle connection that is readable has been closed by the server.
-        idle = self._connection and self._connection.sock
+        address = urlsplit(self.server.url).netloc
+        idle = self._connection and self._address == address and self._connection.sock
         if idle:
             poller = select.poll()
             poller.register(idle, select.POLLIN)
             if not poller.poll(0):
                 return self._connection
         self.close()
-        self._connection = http.client.HTTPConnection(urlsplit(self.server.url).netloc,
-                                                      timeout=PATIENCE_SECONDS)
+        self._connection = http.client.HTTPConnection(address, timeout=self.timeout)
+        self._address = address
         return self._connection
 
     def request(self, method, path, json=None, *, body=None, content_type=None, headers=None,

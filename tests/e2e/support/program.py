@@ -18,12 +18,12 @@ def assert_no_sanitizer_report(log):
     assert not found, log[found.start():][:8000]
 
 
-def spawn(arguments, env=None, **options):
+def spawn(arguments, env=None, launcher=(), **options):
     """Starts the binary. The developer's own SUIFANG_* settings do not reach it."""
     inherited = {name: value for name, value in os.environ.items()
                  if not name.startswith("SUIFANG_")}
-    return subprocess.Popen([BINARY, *map(str, arguments)], env={**inherited, **(env or {})},
-                            **options)
+    return subprocess.Popen([*launcher, BINARY, *map(str, arguments)],
+                            env={**inherited, **(env or {})}, **options)
 
 
 @dataclass

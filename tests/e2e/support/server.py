@@ -22,6 +22,7 @@ class Server:
         self.process = None
         self.url = None
         self._log_path = log_path
+        self._earlier_log = 0
         self._clients = []
         log_path.touch()
 
@@ -34,43 +35,54 @@ class Server:
     def admin_token(self):
         return (self.data / "admin.token").read_text().strip()
 
-    def start(self, **spawn_options):
+    def launch(self, launcher=(), **spawn_options):
+        """Starts it without waiting. `launcher` goes before the command."""
         assert self.process is None, "the server is already running"
-        earlier = len(self.log)
+        self._earlier_log = len(self.log)
+        listen = () if "--listen" in self.options else ("--listen", "127.0.0.1:0")
         with self._log_path.open("ab") as log:
             self.process = spawn(
-                ["serve", "--data", self.data, "--listen", "127.0.0.1:0", *self.options], self.env,
+                ["serve", "--data", self.data, *listen, *self.options], self.env, launcher,
                 stdin=subprocess.DEVNULL, stdout=log, stderr=log, **spawn_options)
+        return self
 
+    def await_listening(self):
         def ready():
             if self.process.poll() is not None:
                 self.process = None
-                raise AssertionError(f"the server did not start: {self.log[earlier:]}")
-            return READY.search(self.log, earlier)
+                raise AssertionError(f"the server did not start: {self.log[self._earlier_log:]}")
+            return READY.search(self.log, self._earlier_log)
 
         self.url = wait_until(ready, "the server to listen")[1]
         return self
 
+    def start(self, **launch_options):
+        return self.launch(**launch_options).await_listening()
+
     def stop(self):
         """Asks the server to stop, which it must do cleanly."""
-        self._end(signal.SIGTERM, 0)
+        self._end(signal.SIGTERM)
 
     def kill(self):
-        self._end(signal.SIGKILL, -signal.SIGKILL)
+        self._end(signal.SIGKILL)
 
     def restart(self):
         self.stop()
         return self.start()
 
-    def _end(self, signal_number, expected_status):
+    def _end(self, signal_number):
+        self.process.send_signal(signal_number)
+        self.await_end(signal_number)
+
+    def await_end(self, signal_number):
         process, self.process = self.process, None
-        process.send_signal(signal_number)
         try:
             status = process.wait(PATIENCE_SECONDS)
         finally:
             process.kill()
         assert_no_sanitizer_report(self.log)
-        assert status == expected_status, f"the server ended with {status}: {self.log[-4000:]}"
+        assert status == (-signal.SIGKILL if signal_number == signal.SIGKILL else 0), \
+            f"the server ended with {status}: {self.log[-4000:]}"
 
     def close(self):
         for client in self._clients:

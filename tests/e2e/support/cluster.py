@@ -1,0 +1,160 @@
+"""Nodes of a real cluster, and a cluster that stands in for a Server."""
+import itertools
+import signal
+
+from .nats import nats_servers
+from .program import Program
+from .server import Server
+from .waiting import wait_until
+
+
+class Node(Server):
+    def __init__(self, cluster, name, data, options, env, urls):
+        super().__init__(data, cluster.folder / f"{name}.log",
+                         ["--nats", urls, "--node", name, "--key-file", cluster.key_file, *options],
+                         env)
+        self.cluster = cluster
+        self.name = name
+
+    @property
+    def admin_token(self):
+        return self.cluster.admin_token
+
+    def pause(self):
+        self.process.send_signal(signal.SIGSTOP)
+
+    def resume(self):
+        self.process.send_signal(signal.SIGCONT)
+
+
+class Cluster:
+    """`Cluster(folder).start(3)` gives three `nodes`, each a Server, on one NATS server."""
+
+    def __init__(self, folder, nats=1, options=(), env=None, key_file=None):
+        self.folder = folder
+        self.options = options
+        self.env = env
+        self.nodes = []
+        folder.mkdir(parents=True, exist_ok=True)
+        self.nats = nats_servers(folder, nats) if isinstance(nats, int) else nats
+        self.key_file = key_file or folder / "cluster.key"
+        if not self.key_file.exists():
+            Program(None).run("key", "new", self.key_file)
+
+    @property
+    def admin_token(self):
+        paths = [node.data / "admin.token" for node in self.nodes]
+        return next(path for path in paths if path.exists()).read_text().strip()
+
+    @property
+    def running(self):
+        return [node for node in self.nodes if node.process]
+
+    def node(self, name):
+        return next(node for node in self.nodes if node.name == name)
+
+    def add_node(self, *options, data=None, urls=None):
+        """Not yet started."""
+        name = f"n{len(self.nodes) + 1}"
+        self.nodes.append(Node(self, name, data or self.folder / name, [*self.options, *options],
+                               self.env, urls or ",".join(server.url for server in self.nats)))
+        return self.nodes[-1]
+
+    def start(self, count=0):
+        """Adds that many nodes, starts whatever is not running all at once, and lets it settle."""
+        for server in self.nats:
+            if not server.process:
+                server.start()
+        for _ in range(count):
+            self.add_node()
+        for node in [node.launch() for node in self.nodes if not node.process]:
+            node.await_listening()
+        return self.settle()
+
+    def shards(self):
+        client = self.running[0].client()
+        try:
+            return client.get("/v1/shards")
+        finally:
+            client.close()
+
+    def settle(self):
+        """Waits until every running node serves, and the shards are where they should be."""
+        for node in self.running:
+            client = node.connect(None)
+            wait_until(lambda: client.get("/healthz").status == 200, f"{node.name} to be healthy")
+            client.close()
+
+        def is_settled():
+            reply = self.shards()
+            return reply.status == 200 and reply.json.get("settled", True)
+
+        wait_until(is_settled, "the shards to settle")
+        return self
+
+    def end_nodes(self, signal_number):
+        running = self.running
+        for node in running:
+            node.resume()
+            node.process.send_signal(signal_number)
+        try:
+            for node in running:
+                node.await_end(signal_number)
+        finally:
+            for node in self.running:
+                node.process.kill()
+
+    def close(self):
+        try:
+            self.end_nodes(signal.SIGTERM)
+            for node in self.nodes:
+                node.close()
+        finally:
+            for server in self.nats:
+                server.kill()
+
+
+class ClusterAsServer(Server):
+    """Three nodes, which take requests in turn. `data` is the founder's folder."""
+
+    def __init__(self, data, folder, options=(), env=None):
+        self.data = data
+        self._clients = []
+        self._turns = itertools.count()
+        if not (data / "store.json").exists():
+            shaping = [part for name, value in zip(options, options[1:]) if name == "--utc-offset"
+                       for part in (name, value)]
+            if "--shards" not in options:  # a store that is there founds without a pause
+                Program(data)("shards", *shaping)
+        own_key = data / "store.key"
+        self.cluster = Cluster(folder, options=options, env=env,
+                               key_file=own_key if own_key.exists() else None)
+        self.cluster.add_node(data=data)
+
+    @property
+    def url(self):
+        nodes = self.cluster.nodes
+        return nodes[next(self._turns) % len(nodes)].url
+
+    @property
+    def process(self):
+        return self.cluster.nodes[0].process
+
+    @property
+    def log(self):
+        return "".join(node.log for node in self.cluster.nodes)
+
+    def start(self):
+        if len(self.cluster.nodes) == 1:
+            self.cluster.nats[0].start().await_listening()
+            self.cluster.nodes[0].start()
+        self.cluster.start(3 - len(self.cluster.nodes))
+        return self
+
+    def _end(self, signal_number):
+        self.cluster.end_nodes(signal_number)
+
+    def close(self):
+        for client in self._clients:
+            client.close()
+        self.cluster.close()
