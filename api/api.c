@@ -12,6 +12,7 @@
 #include "cluster/balancer.h"
 #include "ingest/attachments/attachments.h"
 #include "ingest/import/imports.h"
+#include "ingest/owners.h"
 #include "query/care/rules.h"
 
 enum { WAITING_MAX = 256, TASKS_MAX = 8, UPLOADS_MAX = 32, STREAMS_WAITING_MAX = 1 << 16 };
@@ -50,6 +51,7 @@ enum status api_open(const struct store_options *options, struct api **opened, s
     /* Damage must not keep the store from being opened and checked. */
     if (attachments_sweep(api->db, NULL, err) != ST_OK)
         log_message(LOG_WARNING, "could not sweep the attachments: %s", err->message);
+    owners_serve(api->db);
     api->sign_in = sign_in_new(api->db->store);
     api->imports = imports_new(api->db, &api->stopping);
     if (erasure_resume(api, err) != ST_OK)

@@ -189,7 +189,7 @@ enum status amend_decide(void *context, struct txn *txn, struct error *err)
         st = replace_record(&job, txn, err);
     }
     if (st == ST_OK)
-        st = packer_enter_hospitals(&packer, txn, err);
+        st = packer_confirm(&packer, txn, err);
     if (st == ST_OK)
         st = slot_store(&job.slot, err);
 

@@ -3,6 +3,9 @@
 #include <stdlib.h>
 
 #include "ingest/decide.h"
+#include "ingest/owners.h"
+#include "store/audit/note.h"
+#include "store/peers/peers.h"
 
 struct batch {
     struct write_options options;
@@ -37,20 +40,68 @@ enum status batch_add(struct batch *batch, const struct record *record, uint64_t
     return st;
 }
 
-enum status batch_decide(void *context, struct txn *txn, struct error *err)
+/* The caller frees the items. */
+static struct sort_item *sort_entries(struct batch *batch)
 {
-    struct batch *batch = context;
     struct decoder in = decoder_of(buffer_bytes(&batch->entries));
     struct sort_item *items = mem_resize(NULL, batch->count, sizeof *items);
     for (uint32_t i = 0; i < batch->count && entry_next(&in, &items[i]); i++)
         items[i].tag = i;
     sort_items(items, batch->count);
     batch->outcomes = mem_resize(batch->outcomes, batch->count, sizeof *batch->outcomes);
-    enum status st = packer_enter_hospitals(&batch->packer, txn, err);
+    return items;
+}
+
+static enum status decide_hospitals(void *context, struct txn *txn, struct error *err)
+{
+    const struct batch *batch = context;
+    return packer_confirm(&batch->packer, txn, err);
+}
+
+enum status batch_decide(void *context, struct txn *txn, struct error *err)
+{
+    struct batch *batch = context;
+    struct sort_item *items = sort_entries(batch);
+    enum status st = packer_confirm(&batch->packer, txn, err);
     if (st == ST_OK)
         st = decide_entries(batch->packer.db, txn, &batch->options, items, batch->count,
                             batch->outcomes, err);
     free(items);
+    return st;
+}
+
+bool batch_is_local(const struct batch *batch)
+{
+    struct store *store = batch->packer.db->store;
+    return !store_is_clustered(store) ||
+           (batch->count == 1 && !packer_has_new_hospital(&batch->packer) &&
+            peers_owns(store, patient_home(entry_patient(buffer_bytes(&batch->entries)))));
+}
+
+static enum status enter_new_hospitals(struct batch *batch, struct error *err)
+{
+    if (!packer_has_new_hospital(&batch->packer))
+        return ST_OK;
+    struct audit_note *note = audit_note_switch(NULL); /* the records' entries tell of it */
+    enum status st = commit_run(batch->packer.db->store, decide_hospitals, batch, err);
+    audit_note_switch(note);
+    return st;
+}
+
+enum status batch_store(struct batch *batch, struct error *err)
+{
+    if (batch_is_local(batch))
+        return commit_run(batch->packer.db->store, batch_decide, batch, err);
+    if (enter_new_hospitals(batch, err) != ST_OK)
+        return err->status;
+    struct buffer premises = {0};
+    packer_write_premises(&batch->packer, &premises);
+    struct sort_item *items = sort_entries(batch);
+    struct consignment consignment = {&batch->options, buffer_bytes(&premises), items, batch->count,
+                                      false};
+    enum status st = owners_decide(batch->packer.db, &consignment, batch->outcomes, err);
+    free(items);
+    buffer_free(&premises);
     return st;
 }
 

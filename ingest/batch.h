@@ -1,6 +1,5 @@
 /* batch.h: records written together through the journal. Each stands or falls alone, with the
- * outcome it would have if they were sent one by one, in order; those that stand are stored
- * together or not at all. Threads: one at a time. */
+ * outcome it would have if they were sent one by one, in order. Threads: one at a time. */
 #ifndef INGEST_BATCH_H
 #define INGEST_BATCH_H
 #include "index/database.h"
@@ -16,8 +15,16 @@ void batch_free(struct batch *batch);
 MUST_CHECK enum status batch_add(struct batch *batch, const struct record *record, uint64_t place,
                                  struct error *err);
 
-/* A commit_decide whose context is the batch: run it with commit_submit, commit_run or
- * commit_rehearse, or call it from a larger job. */
+/* Stores the records that stand, and waits. In a cluster each shard's owner decides its own, so a
+ * failure may leave some shards' records stored. A repeat is harmless. */
+MUST_CHECK enum status batch_store(struct batch *batch, struct error *err);
+
+/* Whether batch_decide, as a job of this node's, is the quickest way to store it. It never waits.
+ */
+bool batch_is_local(const struct batch *batch);
+
+/* A repeatable commit_decide whose context is the batch, and which stores all that stand or none:
+ * run it with commit_submit, commit_run or commit_rehearse, or call it from a larger job. */
 MUST_CHECK enum status batch_decide(void *context, struct txn *txn, struct error *err);
 
 size_t batch_count(const struct batch *batch);

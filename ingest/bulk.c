@@ -5,13 +5,16 @@
 #include "base/thread.h"
 #include "index/upkeep.h"
 #include "ingest/decide.h"
+#include "ingest/owners.h"
 #include "ingest/piles.h"
+#include "store/peers/peers.h"
 
 /* What all the workers may have in hand at once. Each entry costs its own bytes twice, as itself
  * and as changes, and about this much beside. */
 #define WORKING_BYTES (420 * MIB)
 #define OVERHEAD_BYTES 380
-/* Shares that go through the journal are kept small, as it holds up other writes. */
+/* Shares that go through the journal are kept small, as it holds up other writes.
+ * So are those that are sent to another node. */
 #define JOURNAL_SHARE_BYTES (16 * MIB)
 
 enum {
@@ -35,7 +38,8 @@ struct bulk {
     /* Set by bulk_write. */
     bool dry_run, direct;
     size_t share_bytes;
-    uint32_t shard_ends[STORE_MAX_SHARDS]; /* the home after each one's last */
+    uint32_t range_ends[STORE_MAX_SHARDS]; /* the home after each one's last (divide_homes) */
+    struct buffer premises;                /* in a cluster */
     bulk_report report;
     void *report_context;
     pthread_mutex_t report_lock;
@@ -73,6 +77,7 @@ void bulk_free(struct bulk *bulk)
         buffer_free(&bulk->lanes[i].entry);
     }
     piles_free(bulk->piles);
+    buffer_free(&bulk->premises);
     free(bulk->new_hospitals);
     free(bulk);
 }
@@ -155,18 +160,29 @@ static enum status decide_share(void *context, struct txn *txn, struct error *er
                           share->outcomes, err);
 }
 
-/* `part` is within one shard. */
-static enum status commit_part(struct share *part, struct error *err)
+static enum status run_part(struct share *part, struct error *err)
 {
     struct bulk *bulk = part->bulk;
     struct store *store = bulk->db->store;
+    if (store_is_clustered(store)) {
+        struct consignment consignment = {&bulk->options, buffer_bytes(&bulk->premises),
+                                          part->items, part->count, bulk->dry_run};
+        return owners_decide(bulk->db, &consignment, part->outcomes, err);
+    }
+    if (bulk->dry_run)
+        return commit_rehearse(store, decide_share, part, err);
     uint32_t home = patient_home(entry_item_patient(part->items));
+    return bulk->direct ? commit_bulk_in(part->room, store, home, decide_share, part, err)
+                        : commit_run(store, decide_share, part, err);
+}
+
+/* `part` is within one range. */
+static enum status commit_part(struct share *part, struct error *err)
+{
+    struct bulk *bulk = part->bulk;
     for (uint32_t i = 0; i < part->count; i++)
         part->items[i].tag = i;
-    enum status st = bulk->dry_run ? commit_rehearse(store, decide_share, part, err)
-                     : bulk->direct
-                         ? commit_bulk_in(part->room, store, home, decide_share, part, err)
-                         : commit_run(store, decide_share, part, err);
+    enum status st = run_part(part, err);
     if (st != ST_OK)
         return st;
     pthread_mutex_lock(&bulk->report_lock);
@@ -181,16 +197,16 @@ static enum status write_share(struct share share, struct error *err)
     enum status st = gather(&share, &arena, err);
     share.outcomes = mem_resize(NULL, share.count, sizeof *share.outcomes);
 
-    /* A pile may straddle shards. */
-    const uint32_t *shard_end = share.bulk->shard_ends;
-    for (size_t done = 0; st == ST_OK && done < share.count; shard_end++) {
+    /* A pile may straddle ranges. */
+    const uint32_t *range_end = share.bulk->range_ends;
+    for (size_t done = 0; st == ST_OK && done < share.count; range_end++) {
         struct share part = share;
         part.items += done;
         part.count -= done;
-        while (part.count && patient_home(entry_item_patient(part.items)) < *shard_end &&
-               patient_home(entry_item_patient(&part.items[part.count - 1])) >= *shard_end)
+        while (part.count && patient_home(entry_item_patient(part.items)) < *range_end &&
+               patient_home(entry_item_patient(&part.items[part.count - 1])) >= *range_end)
             part.count--;
-        if (patient_home(entry_item_patient(part.items)) >= *shard_end)
+        if (patient_home(entry_item_patient(part.items)) >= *range_end)
             continue;
         st = commit_part(&part, err);
         done += part.count;
@@ -232,13 +248,13 @@ static size_t pile_bytes(const struct bulk *bulk, size_t pile)
     return bytes;
 }
 
-/* Writes the piles that start in one shard, as many at a time as fit. */
-static enum status write_shard(void *context, size_t shard, size_t worker, struct error *err)
+/* Writes the piles that start in one range, as many at a time as fit. */
+static enum status write_range(void *context, size_t range, size_t worker, struct error *err)
 {
     struct bulk *bulk = context;
     struct buffer *room = &bulk->lanes[worker].entry;
-    size_t pile = shard ? howmany(bulk->shard_ends[shard - 1], HOMES_A_PILE) : 0;
-    size_t end = howmany(bulk->shard_ends[shard], HOMES_A_PILE);
+    size_t pile = range ? howmany(bulk->range_ends[range - 1], HOMES_A_PILE) : 0;
+    size_t end = howmany(bulk->range_ends[range], HOMES_A_PILE);
     enum status st = ST_OK;
     while (pile < end && st == ST_OK) {
         size_t first = pile;
@@ -259,30 +275,48 @@ static enum status decide_hospitals(void *context, struct txn *txn, struct error
     const struct bulk *bulk = context;
     enum status st = ST_OK;
     for (size_t i = 0; i < COUNT_OF(bulk->lanes) && st == ST_OK; i++)
-        st = packer_enter_hospitals(&bulk->lanes[i].packer, txn, err);
+        st = packer_confirm(&bulk->lanes[i].packer, txn, err);
+    return st;
+}
+
+/* Each range of homes has one worker at a time. On one machine it is a shard. In a cluster
+ * owners_decide divides a share further, so the ranges are only as many as the workers. */
+static enum status divide_homes(struct bulk *bulk, size_t *count, struct error *err)
+{
+    if (store_is_clustered(bulk->db->store)) {
+        *count = thread_workers();
+        for (size_t i = 0; i < *count; i++)
+            bulk->range_ends[i] = (uint32_t)((i + 1) * PILE_COUNT / *count * HOMES_A_PILE);
+        return ST_OK;
+    }
+    struct snapshot snapshot;
+    enum status st = snapshot_open(bulk->db->store, &snapshot, err);
+    *count = snapshot.count;
+    for (size_t i = 0; i < *count; i++)
+        bulk->range_ends[i] = view_facts(snapshot.views[i]).last_home + 1;
+    snapshot_close(&snapshot);
     return st;
 }
 
 enum status bulk_write(struct bulk *bulk, bool dry_run, bulk_report report, void *context,
                        struct error *err)
 {
+    bool is_clustered = store_is_clustered(bulk->db->store);
     bulk->dry_run = dry_run;
-    bulk->direct = bulk_count(bulk) >= DIRECT_MIN_RECORDS && upkeep_is_local(bulk->db);
+    bulk->direct =
+        !is_clustered && bulk_count(bulk) >= DIRECT_MIN_RECORDS && upkeep_is_local(bulk->db);
     bulk->share_bytes = WORKING_BYTES / thread_workers();
-    if (!bulk->direct && !dry_run)
+    if (is_clustered || (!bulk->direct && !dry_run))
         bulk->share_bytes = MIN(bulk->share_bytes, JOURNAL_SHARE_BYTES);
+    for (size_t i = 0; is_clustered && !dry_run && i < COUNT_OF(bulk->lanes); i++)
+        packer_write_premises(&bulk->lanes[i].packer, &bulk->premises);
     bulk->report = report;
     bulk->report_context = context;
-    if (piles_finish(bulk->piles, err) != ST_OK)
-        return err->status;
-
-    struct snapshot snapshot;
-    enum status st = snapshot_open(bulk->db->store, &snapshot, err);
-    size_t shard_count = snapshot.count;
-    for (size_t i = 0; i < shard_count; i++)
-        bulk->shard_ends[i] = view_facts(snapshot.views[i]).last_home + 1;
-    snapshot_close(&snapshot);
+    size_t range_count = 0;
+    enum status st = piles_finish(bulk->piles, err);
+    if (st == ST_OK)
+        st = divide_homes(bulk, &range_count, err);
     if (st == ST_OK && !dry_run)
         st = commit_run(bulk->db->store, decide_hospitals, bulk, err);
-    return st == ST_OK ? thread_share(shard_count, write_shard, bulk, err) : st;
+    return st == ST_OK ? thread_share(range_count, write_range, bulk, err) : st;
 }

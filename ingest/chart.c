@@ -41,11 +41,11 @@ void chart_turn_to(struct chart *chart, const struct patient_key *patient)
 const char *chart_refusal(const struct chart *chart)
 {
     if (chart->patient.state & PATIENT_ERASED)
-        return "this patient was erased; an admin can lift the erasure";
+        return CHART_ERASED;
     if (chart->patient.state & PATIENT_RESTRICTED)
-        return "this patient's records are restricted; an admin can lift the restriction";
+        return CHART_RESTRICTED;
     if (chart->patient.state & PATIENT_MERGED)
-        return "this patient was merged into another meanwhile; send the record again";
+        return CHART_MERGED;
     return NULL;
 }
 

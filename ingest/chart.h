@@ -8,6 +8,9 @@
 #include "index/upkeep.h"
 #include "ingest/outcome.h"
 
+#define CHART_ERASED "this patient was erased; an admin can lift the erasure"
+#define CHART_RESTRICTED "this patient's records are restricted; an admin can lift the restriction"
+#define CHART_MERGED "this patient was merged into another meanwhile; send the record again"
 #define CHART_TOO_MANY_SPELLINGS \
     "a patient may have at most 4096 spellings of name, phone and address"
 

@@ -12,12 +12,6 @@ struct decision {
     struct outcome **bringers;
 };
 
-const char *outcome_name(enum outcome_kind kind)
-{
-    static const char *const names[] = {"created", "duplicate", "corrected", "conflict", "refused"};
-    return names[kind];
-}
-
 enum on_conflict decide_conflict_mode(const struct database *db,
                                       const struct write_options *options, unsigned item)
 {

@@ -5,6 +5,7 @@
 #include "store/survivors.h"
 
 enum { LENGTH_BYTES = 4, PLACE_BYTES = 8, ORDER_BYTES = SLOT_BYTES + PLACE_BYTES };
+enum { PREMISE_HOSPITAL, PREMISE_MERGE };
 
 void packer_free(struct packer *packer)
 {
@@ -104,6 +105,11 @@ enum status entry_pack(struct packer *packer, const struct record *record, uint6
     return ST_OK;
 }
 
+static enum status refuse_stale(const char *what, struct error *err)
+{
+    return error_set(err, ST_BUSY, "could not store the records: %s changed meanwhile", what);
+}
+
 static enum status confirm_merges(const struct packer *packer, struct txn *txn, struct error *err)
 {
     for (size_t i = 0; i < packer->survivors.count; i++) {
@@ -112,18 +118,73 @@ static enum status confirm_merges(const struct packer *packer, struct txn *txn, 
         if (survivors_follow_in(txn, &patient, NULL, err) != ST_OK)
             return err->status;
         if (!patient_key_equal(&patient, packer->survivors.entries[i].value))
-            return error_set(err, ST_BUSY,
-                             "could not store the records: a patient's merge changed meanwhile");
+            return refuse_stale("a patient's merge", err);
     }
     return ST_OK;
 }
 
-enum status packer_enter_hospitals(const struct packer *packer, struct txn *txn, struct error *err)
+enum status packer_confirm(const struct packer *packer, struct txn *txn, struct error *err)
 {
     enum status st = confirm_merges(packer, txn, err);
     for (size_t i = 0; i < packer->hospitals.count && st == ST_OK; i++)
         st = hospitals_enter(txn, packer->hospitals.entries[i].value, err);
     return st;
+}
+
+bool packer_has_new_hospital(const struct packer *packer)
+{
+    for (size_t i = 0; i < packer->hospitals.count; i++)
+        if (((const struct hospital *)packer->hospitals.entries[i].value)->is_new)
+            return true;
+    return false;
+}
+
+void packer_write_premises(const struct packer *packer, struct buffer *out)
+{
+    for (size_t i = 0; i < packer->hospitals.count; i++) {
+        const struct hospital *hospital = packer->hospitals.entries[i].value;
+        buffer_add_byte(out, PREMISE_HOSPITAL);
+        buffer_add_sized(out, hospital->text);
+    }
+    for (size_t i = 0; i < packer->survivors.count; i++) {
+        buffer_add_byte(out, PREMISE_MERGE);
+        buffer_add(out, packer->survivors.entries[i].key);
+        buffer_add(out, bytes_at(packer->survivors.entries[i].value, PATIENT_BYTES));
+    }
+}
+
+static enum status read_hospital(struct packer *packer, struct bytes text, struct error *err)
+{
+    bool added = false;
+    packer->hospitals.value_size = sizeof(struct hospital);
+    struct hospital *hospital = map_add(&packer->hospitals, text, &added);
+    if (added && hospitals_resolve(packer->db->store, text, hospital, err) != ST_OK)
+        return err->status;
+    return bytes_equal(hospital->text, text) ? ST_OK : refuse_stale("a hospital", err);
+}
+
+static enum status read_merge(struct packer *packer, struct decoder *in, struct error *err)
+{
+    struct patient_key sent;
+    struct patient_key survivor;
+    decode_into(in, &sent, sizeof sent);
+    decode_into(in, &survivor, sizeof survivor);
+    bool added = false;
+    packer->survivors.value_size = sizeof survivor;
+    struct patient_key *first = map_add(&packer->survivors, KEY_BYTES(&sent), &added);
+    if (added)
+        *first = survivor;
+    return patient_key_equal(first, &survivor) ? ST_OK : refuse_stale("a patient's merge", err);
+}
+
+enum status packer_read_premises(struct packer *packer, struct bytes premises, struct error *err)
+{
+    struct decoder in = decoder_of(premises);
+    enum status st = ST_OK;
+    while (in.left && st == ST_OK)
+        st = decode_be(&in, 1) == PREMISE_MERGE ? read_merge(packer, &in, err)
+                                                : read_hospital(packer, decode_sized(&in), err);
+    return in.failed ? error_set(err, ST_DAMAGED, "a message between nodes is malformed") : st;
 }
 
 bool entry_next(struct decoder *in, struct sort_item *item)
@@ -136,6 +197,12 @@ bool entry_next(struct decoder *in, struct sort_item *item)
 uint64_t entry_place(const struct sort_item *item)
 {
     return be_get(item->key + SLOT_BYTES, PLACE_BYTES);
+}
+
+struct bytes entry_bytes(const struct sort_item *item)
+{
+    const uint8_t *start = item->key - LENGTH_BYTES;
+    return bytes_at(start, LENGTH_BYTES + be_get(start, LENGTH_BYTES));
 }
 
 void entry_unpack(const struct sort_item *item, struct entry *entry)

@@ -37,14 +37,26 @@ void packer_free(struct packer *packer);
 MUST_CHECK enum status entry_pack(struct packer *packer, const struct record *record,
                                   uint64_t place, struct buffer *out, struct error *err);
 
-/* Enters the new hospitals of the entries packed so far. ST_BUSY if a join or a merge has made
- * one of their keys wrong since. */
-MUST_CHECK enum status packer_enter_hospitals(const struct packer *packer, struct txn *txn,
-                                              struct error *err);
+/* A job calls this before it stores the entries packed so far. ST_BUSY if a join or a merge has
+ * made one of their keys wrong since. Hospitals that are new are entered, as hospitals_enter does.
+ */
+MUST_CHECK enum status packer_confirm(const struct packer *packer, struct txn *txn,
+                                      struct error *err);
+bool packer_has_new_hospital(const struct packer *packer);
+
+/* What the keys rest on, so that another node can confirm it. Several packers' may be joined.
+ *
+ *     each:  0 | a hospital's text, sized    or    1 | merged identity 16 | survivor 16 */
+void packer_write_premises(const struct packer *packer, struct buffer *out);
+
+/* Into a new packer, which may borrow from `premises`. Fails as packer_confirm would. */
+MUST_CHECK enum status packer_read_premises(struct packer *packer, struct bytes premises,
+                                            struct error *err);
 
 /* Takes the next packed entry from `in`, as an item to sort. False at the end. */
 bool entry_next(struct decoder *in, struct sort_item *item);
 uint64_t entry_place(const struct sort_item *item);
+struct bytes entry_bytes(const struct sort_item *item); /* as it was packed */
 
 void entry_unpack(const struct sort_item *item, struct entry *entry);
 

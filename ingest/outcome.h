@@ -32,10 +32,21 @@ struct outcome {
     uint32_t version;           /* the current one */
     struct rowkey key;          /* of the record that it made or met; only the slot, if refused */
     bool name_differs;          /* from every name of that patient which the caller may read */
-    const char *refusal;        /* refused: why, in a static line */
+    const char *refusal;        /* refused: why, in a line that outcome.c lists */
     uint64_t other_place;       /* conflict: the other record's, if it came in the same write */
     struct field_set differing; /* conflict: the fields that differ */
 };
 
 const char *outcome_name(enum outcome_kind kind); /* "created", and so on */
+
+/* For messages between nodes. A reason that is read is borrowed from the message.
+ *
+ *     options  caller | on_conflict 1 | brings file 1 | source | reason, sized
+ *     outcome  kind 1 | tie 1 | name differs 1 | version | refusal 1? | other place, differing?
+ *
+ * An outcome travels without its place and slot, which the reader has. */
+void write_options_write(const struct write_options *options, struct buffer *out);
+void write_options_read(struct decoder *in, struct write_options *options);
+void outcome_write(const struct outcome *outcome, struct buffer *out);
+void outcome_read(struct decoder *in, struct outcome *outcome);
 #endif

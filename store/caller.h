@@ -2,6 +2,8 @@
  * forget to. */
 #ifndef STORE_CALLER_H
 #define STORE_CALLER_H
+#include "base/buffer.h"
+#include "base/decoder.h"
 #include "store/keys.h"
 
 /* A zeroed caller may do nothing. */
@@ -23,4 +25,8 @@ static inline bool caller_owns(const struct caller *caller, const struct hospita
     return caller->role == ROLE_ADMIN ||
            (caller->role == ROLE_CLINIC && !memcmp(&caller->hospital, hospital, sizeof *hospital));
 }
+
+/* For messages between nodes: role 1 | shared history 1 | author 4 | hospital 6 | patient 16 */
+void caller_write(const struct caller *caller, struct buffer *out);
+void caller_read(struct decoder *in, struct caller *caller);
 #endif

@@ -60,6 +60,12 @@ MUST_CHECK enum status commit_submit(struct store *store, struct commit_job *job
 MUST_CHECK enum status commit_run(struct store *store, commit_decide decide, void *context,
                                   struct error *err);
 
+/* Queues several jobs at once, so that they can share a sync, and waits for all. Each stands or
+ * falls alone, and the first failure is returned. Set only `decide`, `context` and `note`; no two
+ * may share a note. */
+MUST_CHECK enum status commit_run_each(struct store *store, const struct commit_job *jobs,
+                                       size_t count, struct error *err);
+
 /* As commit_run, for a job with very many changes, all expected in the shard that owns `home`.
  * It decides on this thread, beside bulk jobs on other shards, and goes straight to the shard's
  * file. Should a change belong elsewhere, `decide` is called again as an ordinary job, so it must

@@ -234,17 +234,21 @@ static void *run(void *argument)
     return NULL;
 }
 
+static void enqueue(struct writer *writer, struct commit_job *job)
+{
+    job->next = NULL;
+    *writer->end = job;
+    writer->end = &job->next;
+    writer->queued_bytes += job->bytes;
+}
+
 enum status commit_submit(struct store *store, struct commit_job *job, struct error *err)
 {
     struct writer *writer = store->writer;
     pthread_mutex_lock(&writer->lock);
     bool full = job->bytes && writer->queued_bytes >= QUEUE_MAX_BYTES;
-    if (!full) {
-        job->next = NULL;
-        *writer->end = job;
-        writer->end = &job->next;
-        writer->queued_bytes += job->bytes;
-    }
+    if (!full)
+        enqueue(writer, job);
     pthread_mutex_unlock(&writer->lock);
     if (full)
         return error_set(err, ST_BUSY, "could not take the write: the queue is full");
@@ -261,36 +265,55 @@ size_t writer_queued_bytes(struct store *store)
 }
 
 struct waited_job {
-    commit_decide decide;
-    void *context;
-    sem_t finished;
+    struct commit_job job;
+    const struct commit_job *given;
+    sem_t *finished;
 };
 
 static enum status decide_waited(void *context, struct txn *txn, struct error *err)
 {
-    struct waited_job *waited = context;
-    return waited->decide(waited->context, txn, err);
+    const struct waited_job *waited = context;
+    return waited->given->decide(waited->given->context, txn, err);
 }
 
 static void wake(void *context, const struct error *err)
 {
     (void)err;
-    sem_post(&((struct waited_job *)context)->finished);
+    sem_post(((struct waited_job *)context)->finished);
+}
+
+enum status commit_run_each(struct store *store, const struct commit_job *jobs, size_t count,
+                            struct error *err)
+{
+    struct writer *writer = store->writer;
+    struct waited_job *waited = mem_resize(NULL, count, sizeof *waited);
+    sem_t finished;
+    sem_init(&finished, 0, 0);
+    pthread_mutex_lock(&writer->lock);
+    for (size_t i = 0; i < count; i++) {
+        waited[i] = (struct waited_job){
+            {.decide = decide_waited, .done = wake, .context = &waited[i], .note = jobs[i].note},
+            &jobs[i],
+            &finished};
+        enqueue(writer, &waited[i].job);
+    }
+    pthread_mutex_unlock(&writer->lock);
+    pthread_cond_signal(&writer->queued);
+    for (size_t left = count; left;)
+        left -= sem_wait(&finished) == 0; /* a signal may interrupt it */
+    sem_destroy(&finished);
+    enum status st = ST_OK;
+    for (size_t i = 0; i < count && st == ST_OK; i++)
+        if ((st = waited[i].job.result.status) != ST_OK)
+            *err = waited[i].job.result;
+    free(waited);
+    return st;
 }
 
 enum status commit_run(struct store *store, commit_decide decide, void *context, struct error *err)
 {
-    struct waited_job waited = {.decide = decide, .context = context};
-    struct commit_job job = {
-        .decide = decide_waited, .done = wake, .context = &waited, .note = audit_note_current()};
-    sem_init(&waited.finished, 0, 0);
-    enum status st = commit_submit(store, &job, err);
-    while (st == ST_OK && sem_wait(&waited.finished) != 0)
-        continue; /* interrupted by a signal */
-    sem_destroy(&waited.finished);
-    if (st == ST_OK && (st = job.result.status) != ST_OK)
-        *err = job.result;
-    return st;
+    struct commit_job job = {.decide = decide, .context = context, .note = audit_note_current()};
+    return commit_run_each(store, &job, 1, err);
 }
 
 struct recovery {

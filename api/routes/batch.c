@@ -147,7 +147,7 @@ static enum status store_slices(struct posting *posting, struct error *err)
     posting->outcomes = mem_zeroed(posting->row_count + 1, sizeof(const struct outcome *));
     for (size_t i = 0; i < posting->slice_count; i++) {
         struct batch *slice = posting->slices[i];
-        if (commit_run(posting->db->store, batch_decide, slice, err) != ST_OK)
+        if (batch_store(slice, err) != ST_OK)
             return i ? error_hint(err, "Part of the batch is stored. Send it all again to finish.")
                      : err->status;
         const struct outcome *outcomes = batch_outcomes(slice);

@@ -101,7 +101,7 @@ static enum status store_readings(struct request *request, struct posting *posti
         struct batch *batch = posting->batches[i];
         if (!batch || !batch_count(batch))
             continue;
-        if (commit_run(request->db->store, batch_decide, batch, err) != ST_OK)
+        if (batch_store(batch, err) != ST_OK)
             return error_hint(err, "Send it all again: what is stored will be a duplicate.");
         const struct outcome *outcomes = batch_outcomes(batch);
         for (size_t n = 0; n < batch_count(batch); n++)

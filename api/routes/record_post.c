@@ -20,6 +20,12 @@ static enum status report(struct request *request, struct error *err)
     return respond_outcome(request, batch_outcomes(posting->batch), &posting->notes, err);
 }
 
+static enum status store_elsewhere(struct request *request, struct error *err)
+{
+    const struct posting *posting = request->state;
+    return batch_store(posting->batch, err) == ST_OK ? report(request, err) : err->status;
+}
+
 enum status records_post(struct request *request, struct error *err)
 {
     struct posting *posting = request->state = arena_alloc(&request->arena, sizeof *posting);
@@ -34,6 +40,8 @@ enum status records_post(struct request *request, struct error *err)
     request_on_end(request, release_batch, posting->batch);
     if (batch_add(posting->batch, &record, 0, err) != ST_OK)
         return err->status;
+    if (!batch_is_local(posting->batch))
+        return request_move(request, RUN_RELAY, store_elsewhere);
     return request_commit(request, batch_decide, posting->batch, batch_bytes(posting->batch),
                           report);
 }

@@ -45,6 +45,9 @@ enum procedure {
     /* index/ */
 
     /* ingest/ */
+    CALL_DECIDE,
+    CALL_SWEEP,
+    CALL_LIST_IMPORTS,
     CALL_FIND_TRACES,
     CALL_DRAW_SAMPLE,
 
