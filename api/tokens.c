@@ -112,7 +112,7 @@ static void forget(struct tokens *tokens, struct bytes name)
     pthread_rwlock_unlock(&tokens->lock);
 }
 
-/* Nothing about a token changes but that it may be revoked, which is never undone. */
+/* Nothing about a token changes but that it may be revoked. */
 static enum status remember(void *context, struct bytes name, const json_t *document,
                             struct error *err)
 {
@@ -129,8 +129,7 @@ static enum status remember(void *context, struct bytes name, const json_t *docu
     struct token *token = map_add(&tokens->by_hash, bytes_at(hash, sizeof hash), &added);
     if (added)
         fill_token(tokens, document, token);
-    if (json_object_get(document, "revoked_ms"))
-        token->revoked = true;
+    token->revoked = json_object_get(document, "revoked_ms") != NULL;
     pthread_rwlock_unlock(&tokens->lock);
     return ST_OK;
 }

@@ -36,7 +36,7 @@ static void end_chunk(struct chunk *chunk, struct iter *iter, struct bytes prefi
 
 /* Lists the entries of the patient that `iter` has reached, and counts the rows passed. */
 static enum status fill_patient(struct txn *txn, const struct index *index, struct iter *iter,
-                                struct entry *entry, struct arena *arena, size_t *rows,
+                                struct index_entry *entry, struct arena *arena, size_t *rows,
                                 struct error *err)
 {
     struct patient patient;
@@ -61,9 +61,9 @@ static enum status fill_chunk(void *context, struct txn *txn, struct error *err)
 {
     struct chunk *chunk = context;
     struct bytes table = bytes_at(chunk->from.data, 1);
-    struct entry entry = {.vault = store_vault(chunk->db->store),
-                          .dataset =
-                              schema_dataset(chunk->db->schema, chunk->index->dataset->number)};
+    struct index_entry entry = {
+        .vault = store_vault(chunk->db->store),
+        .dataset = schema_dataset(chunk->db->schema, chunk->index->dataset->number)};
     struct arena arena = {0};
     struct iter *iter = iter_new(txn_view(txn, chunk->home));
     iter_seek(iter, key_bytes(&chunk->from));

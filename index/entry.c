@@ -53,7 +53,7 @@ void entry_put_column(struct vault *vault, const struct index_column *column,
     }
 }
 
-static void put_from_record(struct entry *entry, const struct index_column *column,
+static void put_from_record(struct index_entry *entry, const struct index_column *column,
                             struct arena *arena, uint8_t *out)
 {
     union value value;
@@ -61,7 +61,7 @@ static void put_from_record(struct entry *entry, const struct index_column *colu
     entry_put_column(entry->vault, column, present ? &value : NULL, arena, out);
 }
 
-static enum status hash_identity(struct entry *entry, const struct index *index,
+static enum status hash_identity(struct index_entry *entry, const struct index *index,
                                  struct patient *patient, uint32_t spelling, struct arena *arena,
                                  struct error *err)
 {
@@ -83,7 +83,7 @@ static enum status hash_identity(struct entry *entry, const struct index *index,
     return ST_OK;
 }
 
-static void make_key(struct entry *entry, const struct index *index, const struct rowkey *key,
+static void make_key(struct index_entry *entry, const struct index *index, const struct rowkey *key,
                      struct arena *arena)
 {
     uint8_t *out = entry->key.data + entry_prefix(&entry->key, index).len;
@@ -105,7 +105,7 @@ static void make_key(struct entry *entry, const struct index *index, const struc
     entry->key.len = (size_t)(out - entry->key.data);
 }
 
-static void make_value(struct entry *entry, const struct index *index, const struct row *row)
+static void make_value(struct index_entry *entry, const struct index *index, const struct row *row)
 {
     const struct record *record = &entry->record;
     uint64_t present = 0;
@@ -129,9 +129,9 @@ static void make_value(struct entry *entry, const struct index *index, const str
     }
 }
 
-enum status entry_make(struct entry *entry, const struct index *index, struct patient *patient,
-                       struct arena *arena, const struct rowkey *key, const struct row *row,
-                       struct error *err)
+enum status entry_make(struct index_entry *entry, const struct index *index,
+                       struct patient *patient, struct arena *arena, const struct rowkey *key,
+                       const struct row *row, struct error *err)
 {
     record_start(&entry->record, entry->dataset);
     record_set_number(&entry->record, FIELD_TIME, key_get_time(key->time));

@@ -16,7 +16,7 @@
 enum { ENTRY_PREFIX_BYTES = 5, ENTRY_COLUMN_MAX_BYTES = 25 };
 
 /* Zero it, set the first two, use it for many rows, and free `value`. */
-struct entry {
+struct index_entry {
     struct vault *vault;
     const struct dataset *dataset; /* the rows' item as it is now, which may have gained fields */
     struct key key;
@@ -31,7 +31,7 @@ struct entry {
 };
 
 /* Makes the entry for a row that is not voided. Spellings may be opened into `arena`. */
-MUST_CHECK enum status entry_make(struct entry *entry, const struct index *index,
+MUST_CHECK enum status entry_make(struct index_entry *entry, const struct index *index,
                                   struct patient *patient, struct arena *arena,
                                   const struct rowkey *key, const struct row *row,
                                   struct error *err);

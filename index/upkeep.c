@@ -12,7 +12,7 @@ struct upkeep {
     struct txn *txn;
     const struct index_set *set;
     const struct index *built_in; /* of the last row's item */
-    struct entry entry;
+    struct index_entry entry;
     struct arena scratch;
     uint64_t rows;
 };
@@ -62,7 +62,7 @@ enum status upkeep_row(struct upkeep *upkeep, struct patient *patient, struct ar
         return error_set(err, ST_DAMAGED, "a record is of an unknown item");
 
     upkeep->rows++;
-    struct entry *entry = &upkeep->entry;
+    struct index_entry *entry = &upkeep->entry;
     for (size_t i = 0; i <= upkeep->set->count; i++) {
         const struct index *index = i ? upkeep->set->all[i - 1] : built_in;
         if (index->dataset->number != item)

@@ -34,7 +34,7 @@ struct shard_check {
 
     struct iter *iter;
     struct arena arena;
-    struct entry entry;
+    struct index_entry entry;
     struct hospital_key known_hospital;
 };
 
@@ -84,7 +84,7 @@ static const struct dataset *decode_version(struct shard_check *check, const str
 static bool note_entry(struct shard_check *check, size_t sum, const struct index *index,
                        struct patient *patient, const struct rowkey *key, const struct row *row)
 {
-    struct entry *entry = &check->entry;
+    struct index_entry *entry = &check->entry;
     struct error cause;
     if (index->dataset->number != rowkey_item(key))
         return true;

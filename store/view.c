@@ -167,6 +167,18 @@ struct shard_facts view_facts(struct view *view)
     return facts;
 }
 
+size_t store_list_shards(struct store *store, struct shard_name names[STORE_MAX_SHARDS])
+{
+    pthread_mutex_lock(&store->view_lock);
+    size_t count = store->shard_count - SPECIAL_SHARDS;
+    for (size_t i = 0; i < count; i++) {
+        const struct shard *shard = store->shards[i];
+        names[i] = (struct shard_name){shard->id, shard->first_home, shard->last_home};
+    }
+    pthread_mutex_unlock(&store->view_lock);
+    return count;
+}
+
 void snapshot_open_all(struct store *store, struct snapshot *snapshot)
 {
     int64_t now_us = clock_steady_us();

@@ -42,6 +42,9 @@ struct shard_name {
     uint32_t id, first_home, last_home;
 };
 
+/* The patients' shards in key order, as this node last heard. Returns how many. It never waits. */
+size_t store_list_shards(struct store *store, struct shard_name names[STORE_MAX_SHARDS]);
+
 struct shard_facts {
     uint32_t id;
     uint32_t first_home, last_home;

@@ -43,7 +43,8 @@ enum procedure {
     CALL_INQUIRE,
     CALL_READ_FILE,
     /* index/ */
-
+    CALL_INDEX_CHUNK,
+    CALL_INDEX_REPORT,
     /* ingest/ */
     CALL_DECIDE,
     CALL_SWEEP,
