@@ -78,7 +78,7 @@ static enum status identify(struct exchange *exchange, struct error *err)
     const char *secret = credentials + sizeof scheme - 1;
     secret += strspn(secret, " ");
     return tokens_admit(request->api->tokens, bytes_at(secret, strcspn(secret, " \t")),
-                        &request->token, &request->caller, err);
+                        exchange->hops, &request->token, &request->caller, err);
 }
 
 static enum status check_param_name(struct request *request, struct bytes name, struct error *err)
@@ -136,10 +136,10 @@ static enum status check_body(const struct request *request, struct error *err)
     return admission_check_size(request->route, (uint64_t)MAX(request->body_bytes, 0), err);
 }
 
-enum status admission_decide(struct exchange *exchange, struct bytes target, struct error *err)
+enum status admission_decide(struct exchange *exchange, struct error *err)
 {
     struct request *request = &exchange->request;
-    struct bytes query = target;
+    struct bytes query = exchange->target;
     struct bytes path = url_take_until(&query, '?');
     exchange->is_fhir = bytes_is(path, "/fhir") || bytes_starts_with(path, bytes_of("/fhir/"));
     const struct route *route = find_route(request->method, path, request->path_params);

@@ -5,9 +5,9 @@
 
 enum { REQUEST_MAX_PARAMS = 64 };
 
-/* Sets the request's route, caller and parameters. `target` is the path and query as sent. */
-MUST_CHECK enum status admission_decide(struct exchange *exchange, struct bytes target,
-                                        struct error *err);
+/* Sets the request's route, caller and parameters. ST_UNAVAILABLE, with no token
+ * judged, if this node is not ready. */
+MUST_CHECK enum status admission_decide(struct exchange *exchange, struct error *err);
 
 /* ST_TOO_LARGE if the route takes no body of that size. */
 MUST_CHECK enum status admission_check_size(const struct route *route, uint64_t body_bytes,

@@ -4,6 +4,7 @@
 
 #include "api/erasure.h"
 #include "api/monitor/monitor.h"
+#include "api/relay.h"
 #include "api/sign_in.h"
 #include "api/tokens.h"
 #include "base/log.h"
@@ -17,7 +18,7 @@
 
 enum { WAITING_MAX = 256, TASKS_MAX = 8, UPLOADS_MAX = 32, STREAMS_WAITING_MAX = 1 << 16 };
 
-enum { RELAYS_MAX = 256, RELAYS_WAITING_MAX = 8192 };
+enum { RELAYS_MAX = 256, RELAYS_WAITING_MAX = 8192, SPARES_MAX = 256 };
 
 static void make_pools(struct api *api)
 {
@@ -34,6 +35,15 @@ static void make_pools(struct api *api)
     api->pools[RUN_RELAY] = pool_new("relay", RELAYS_MAX, RELAYS_WAITING_MAX);
 }
 
+/* Workers that wait for an unreachable shard must not hold up the requests for other shards. */
+static enum status prepare_for_cluster(struct api *api, struct error *err)
+{
+    pool_allow_spares(api->pools[RUN_QUERY], SPARES_MAX);
+    pool_allow_spares(api->pools[RUN_WRITE], SPARES_MAX);
+    pool_allow_spares(api->pools[RUN_STREAM], SPARES_MAX);
+    return relay_open(api, &api->relay, err);
+}
+
 enum status api_open(const struct store_options *options, struct api **opened, struct error *err)
 {
     struct api *api = mem_zeroed(1, sizeof *api);
@@ -44,6 +54,8 @@ enum status api_open(const struct store_options *options, struct api **opened, s
         st = tokens_open(api->db->store, &api->tokens, err);
     if (st == ST_OK)
         st = rulebook_open(api->db->store, &api->rulebook, err);
+    if (st == ST_OK && store_is_clustered(api->db->store))
+        st = prepare_for_cluster(api, err);
     if (st != ST_OK) {
         api_close(api);
         return st;
@@ -67,6 +79,7 @@ void api_close(struct api *api)
     if (!api)
         return;
     api->stopping = true;
+    relay_close(api->relay);
     for (size_t run = 0; run < RUN_KINDS; run++)
         pool_free(api->pools[run]);
     imports_free(api->imports);

@@ -10,6 +10,7 @@
 struct api {
     struct database *db;
     struct cluster *cluster; /* NULL on one machine; set before any request comes */
+    struct relay *relay;     /* NULL on one machine */
     struct tokens *tokens;
     struct sign_in *sign_in;
     const char *address; /* as https://host:port, set before a server starts; otherwise NULL */

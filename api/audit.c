@@ -2,7 +2,6 @@
 
 #include "api/params.h"
 #include "api/routes.h"
-#include "base/text.h"
 #include "store/audit/trail.h"
 
 /* Any other route is a read, a write or an admin's act, by its method and roles. */
@@ -45,21 +44,6 @@ void audit_begin_request(struct exchange *exchange)
                        !param_text(request, "patient").data;
 }
 
-/* A request that was refused, or found nothing, was still about the patient in its path. */
-static void note_path(struct request *request)
-{
-    const char *pattern = request->route->pattern;
-    struct rowkey key;
-    struct error ignored;
-    if (!text_is_utf8(request->path_params[0]))
-        return;
-    if (strstr(pattern, "{patient}")
-            ? param_patient_key(request, request->path_params[0], &key.patient, &ignored) == ST_OK
-            : strstr(pattern, "{id}") &&
-                  param_record_id(request->path_params[0], &key, &ignored) == ST_OK)
-        audit_note_patient(&key.patient, 0);
-}
-
 void audit_end_request(struct exchange *exchange)
 {
     struct audit_note *note = &exchange->note;
@@ -80,9 +64,11 @@ void audit_end_request(struct exchange *exchange)
     /* The writer has entered whatever was stored, so these were read back for the reply. */
     if (note->facts.action == AUDIT_WRITE && note->facts.count)
         note->facts.action = AUDIT_READ;
-    if (!note->patient_count) {
+    /* A request that was refused, or found nothing, was still about the patient in its path. */
+    struct patient_key patient;
+    if (!note->patient_count && param_path_patient(&exchange->request, &patient)) {
         struct audit_note *outer = audit_note_switch(note);
-        note_path(&exchange->request);
+        audit_note_patient(&patient, 0);
         audit_note_switch(outer);
     }
     audit_record(exchange->request.db->store, note);

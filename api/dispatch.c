@@ -5,6 +5,7 @@
 #include "api/monitor/request_log.h"
 #include "api/monitor/traffic.h"
 #include "api/problem.h"
+#include "api/relay.h"
 #include "api/routes.h"
 #include "base/clock.h"
 #include "base/pool.h"
@@ -42,28 +43,60 @@ static bool charge(struct exchange *exchange, size_t bytes)
     return total <= BUFFERED_MAX_BYTES || !charged;
 }
 
-void dispatch_begin(struct exchange *exchange, struct bytes target)
+static enum status await_ready(struct request *request, struct error *err)
+{
+    return peers_await_ready(request->db->store, err);
+}
+
+static enum status start_at_site(struct request *request, struct error *err)
+{
+    uint32_t home = relay_home_of_route(request);
+    if (home != HOME_END && relay_is_needed(request, home))
+        return relay_to_home(request, home, err);
+    if (request->route->run == exchange_of(request)->step_run)
+        return request->route->handler(request, err);
+    return request_move(request, request->route->run, request->route->handler);
+}
+
+/* False if it is worth waiting for the node to be ready. */
+static bool admit(struct exchange *exchange)
+{
+    if (exchange->request.api->stopping)
+        dispatch_refuse(exchange, ST_BUSY, "the server is stopping");
+    if (exchange->status != ST_OK)
+        return true;
+    exchange->status = admission_decide(exchange, &exchange->error);
+    if (exchange->status != ST_UNAVAILABLE || exchange->was_held ||
+        exchange->request.api->is_starting)
+        return true;
+    exchange->was_held = true;
+    exchange->status = request_move(&exchange->request, RUN_RELAY, await_ready);
+    return false;
+}
+
+bool dispatch_begin(struct exchange *exchange)
 {
     struct request *request = &exchange->request;
-    traffic_begin(exchange);
+    if (!exchange->hops && !exchange->was_held)
+        traffic_begin(exchange);
     request->db = request->api->db;
     request->response.status = 200;
     request->response.content_type = "application/json";
-    if (request->api->stopping)
-        dispatch_refuse(exchange, ST_BUSY, "the server is stopping");
-    if (exchange->status == ST_OK)
-        exchange->status = admission_decide(exchange, target, &exchange->error);
+    if (!admit(exchange))
+        return false;
     audit_begin_request(exchange);
     if (exchange->status != ST_OK)
-        return;
+        return true;
     exchange->step = request->route->handler;
     exchange->step_run = request->route->run;
-    if (request->api->cluster && exchange->step_run == RUN_INLINE &&
-        request->route->roles != PUBLIC)
-        exchange->step_run = RUN_RELAY;
+    if (request->api->relay && request->route->site != AT_ANY_NODE) {
+        exchange->step = start_at_site;
+        exchange->step_run = dispatch_is_upload(exchange) ? RUN_UPLOAD : RUN_INLINE;
+    }
     if (!dispatch_is_upload(exchange) && request->body_bytes > (int64_t)SMALL_BODY_BYTES &&
         request->api->buffered + (size_t)request->body_bytes > BUFFERED_MAX_BYTES)
         refuse_for_memory(exchange);
+    return true;
 }
 
 bool dispatch_is_upload(const struct exchange *exchange)
@@ -106,6 +139,11 @@ enum status request_move(struct request *request, enum run run, route_handler *t
     return ST_OK;
 }
 
+bool request_is_inline(const struct request *request)
+{
+    return exchange_of(request)->step_run == RUN_INLINE;
+}
+
 static enum status decide_job(void *context, struct txn *txn, struct error *err)
 {
     struct exchange *exchange = context;
@@ -146,9 +184,43 @@ static void run_step(struct exchange *exchange)
     audit_note_switch(outer);
 }
 
+/* In a cluster, whether a step needs another node is found out by trying it. */
+static void run_step_inline(struct exchange *exchange)
+{
+    struct request *request = &exchange->request;
+    if (!request->api->relay) {
+        run_step(exchange);
+        return;
+    }
+    route_handler *step = exchange->step;
+    void *state = request->state;
+    struct audit_note note = exchange->note;
+    size_t header_count = request->response.header_count;
+    size_t body_bytes = request->response.body.len;
+    peers_forbid_waiting();
+    run_step(exchange);
+    if (!peers_allow_waiting())
+        return;
+    exchange->note.earlier.len = note.earlier.len;
+    note.earlier = exchange->note.earlier;
+    exchange->note = note;
+    exchange->decide = NULL;
+    exchange->blamed.len = request->problem_members.len = 0;
+    request->state = state;
+    request->response.header_count = header_count;
+    request->response.body.len = body_bytes;
+    exchange->status =
+        request_move(request, request->method == METHOD_GET ? RUN_QUERY : RUN_WRITE, step);
+}
+
 static bool has_deadline(const struct exchange *exchange)
 {
     return exchange->step_run == RUN_QUERY || exchange->step_run == RUN_ANALYSIS;
+}
+
+static bool is_overdue(const struct exchange *exchange)
+{
+    return clock_steady_us() > exchange->request.deadline_us;
 }
 
 static void run_step_on_worker(void *context)
@@ -156,8 +228,10 @@ static void run_step_on_worker(void *context)
     struct exchange *exchange = context;
     if (exchange->request.api->stopping && exchange->step_run != RUN_WRITE)
         dispatch_refuse(exchange, ST_BUSY, "the server is stopping");
-    else if (has_deadline(exchange) && clock_steady_us() > exchange->request.deadline_us)
+    else if (has_deadline(exchange) && is_overdue(exchange))
         dispatch_refuse(exchange, ST_BUSY, "the query waited too long for a worker");
+    else if (exchange->step_run == RUN_RELAY && is_overdue(exchange))
+        dispatch_refuse(exchange, ST_BUSY, "the request waited too long for another node");
     else
         run_step(exchange);
     exchange->carrier->wake(exchange);
@@ -171,10 +245,14 @@ void dispatch_launch(struct exchange *exchange)
     if (exchange->decide) {
         st = commit_submit(request->db->store, &exchange->job, &err);
     } else {
-        if (has_deadline(exchange))
+        struct pool *pool = request->api->pools[exchange->step_run];
+        if (has_deadline(exchange)) {
             request->deadline_us = clock_steady_us() + (int64_t)QUERY_DEADLINE_MS * 1000;
-        st = pool_submit(request->api->pools[exchange->step_run], run_step_on_worker, exchange,
-                         &err);
+        } else if (exchange->step_run == RUN_RELAY) {
+            request->deadline_us = clock_steady_us() + PEERS_PATIENCE_US;
+            pool = exchange->lane ? exchange->lane : pool;
+        }
+        st = pool_submit(pool, run_step_on_worker, exchange, &err);
     }
     if (st != ST_OK)
         finish_job(exchange, &err);
@@ -217,12 +295,13 @@ static void answer(struct exchange *exchange)
     if (!charge(exchange, request->body.len + request->response.body.len) &&
         request->method == METHOD_GET)
         refuse_for_memory(exchange);
-    if (exchange->status != ST_OK)
+    if (exchange->status != ST_OK && !exchange->hops)
         problem_respond(exchange);
     exchange->answered = true;
     exchange->answered_us = clock_steady_us();
     audit_end_request(exchange);
-    observe(exchange);
+    if (!exchange->hops)
+        observe(exchange);
 }
 
 bool dispatch_advance(struct exchange *exchange)
@@ -230,14 +309,15 @@ bool dispatch_advance(struct exchange *exchange)
     while (exchange->status == ST_OK && exchange->step) {
         if (exchange->decide || exchange->step_run != RUN_INLINE)
             return false;
-        run_step(exchange);
+        run_step_inline(exchange);
     }
     if (!exchange->answered) {
         answer(exchange);
     } else if (exchange->status != ST_OK) {
         exchange->request.response.body.len = 0;
-        request_log_cut_short(exchange);
-    } else {
+        if (!exchange->hops)
+            request_log_cut_short(exchange);
+    } else if (!exchange->hops) {
         traffic_count_piece(exchange);
     }
     return true;

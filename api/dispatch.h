@@ -2,9 +2,9 @@
  *
  * A carrier zeroes an exchange, fills its first group of members, and calls:
  *
- *     dispatch_begin                              policy
+ *     while (!dispatch_begin) dispatch_launch     policy; wait for `wake` between
  *     dispatch_receive                            for each piece of a body that is not an upload
- *     while (!dispatch_advance) dispatch_launch   the handler's steps; wait for `wake` between
+ *     while (!dispatch_advance) dispatch_launch   the handler's steps, likewise
  *     dispatch_pull, then the same loop           for each further piece of a stream
  *     dispatch_end
  *
@@ -30,9 +30,11 @@ struct carrier {
 struct exchange {
     struct request request; /* the carrier sets `api`, `method`, `body_bytes` and `body_fd` */
     const struct carrier *carrier;
-    bool from_owner; /* of the data folder, who needs no token */
+    bool from_owner;     /* of the data folder, who needs no token */
+    struct bytes target; /* the path and query as sent */
     const struct header *headers;
     size_t header_count;
+    unsigned hops; /* from node to node. One that has made any keeps the `id` that it came with */
 
     char id[17]; /* for the log, and the client */
     int64_t begun_us, answered_us;
@@ -40,10 +42,12 @@ struct exchange {
     struct error error;   /* meaningful once `status` is not ST_OK */
     struct buffer blamed; /* the problem's `errors`, each with a comma before it */
     bool is_fhir;         /* so that a problem is an OperationOutcome */
+    bool was_held;        /* for this node to be ready */
     bool answered;        /* the response's status is settled */
 
     route_handler *step; /* what runs next, and where; or after `job`, if that has a `decide` */
     enum run step_run;
+    struct pool *lane; /* for RUN_RELAY, if not the api's own pool */
     struct commit_job job;
     commit_decide decide;
     void *decide_context;
@@ -60,8 +64,8 @@ static inline struct exchange *exchange_of(const struct request *request)
     return (struct exchange *)request;
 }
 
-/* `target` is the path and query as sent. */
-void dispatch_begin(struct exchange *exchange, struct bytes target);
+/* False if the request must first wait for this node to be ready. */
+MUST_CHECK bool dispatch_begin(struct exchange *exchange);
 
 /* Fails the request for a reason of the carrier's, unless it has failed already. */
 void dispatch_refuse(struct exchange *exchange, enum status status, const char *message);

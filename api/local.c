@@ -1,21 +1,11 @@
 #include "api/local.h"
 
 #include <errno.h>
-#include <semaphore.h>
 #include <unistd.h>
-
-#include "api/dispatch.h"
 
 #define PIECE_BYTES (256 * KIB)
 
-struct local_exchange {
-    struct exchange exchange;
-    sem_t woken;
-    struct bytes unread; /* of a body in memory */
-    struct buffer piece; /* of a body in a file */
-};
-
-static void wake(struct exchange *exchange)
+void local_wake(struct exchange *exchange)
 {
     sem_post(&((struct local_exchange *)exchange)->woken);
 }
@@ -40,7 +30,7 @@ static void receive_body(struct exchange *exchange)
 {
     while (exchange->status == ST_OK) {
         struct bytes piece = BYTES_NONE;
-        exchange->status = read_piece(exchange, &piece, &exchange->error);
+        exchange->status = exchange->carrier->read(exchange, &piece, &exchange->error);
         if (!piece.len)
             break;
         dispatch_receive(exchange, piece);
@@ -48,12 +38,46 @@ static void receive_body(struct exchange *exchange)
     exchange->request.body_fd = -1;
 }
 
+static void await_step(struct local_exchange *local)
+{
+    dispatch_launch(&local->exchange);
+    TEMP_FAILURE_RETRY(sem_wait(&local->woken));
+}
+
 static void run_steps(struct local_exchange *local)
 {
-    while (!dispatch_advance(&local->exchange)) {
-        dispatch_launch(&local->exchange);
-        TEMP_FAILURE_RETRY(sem_wait(&local->woken));
-    }
+    while (!dispatch_advance(&local->exchange))
+        await_step(local);
+}
+
+void local_start(struct local_exchange *local, struct api *api)
+{
+    static const struct carrier carrier = {local_wake, read_piece};
+    *local = (struct local_exchange){
+        .exchange = {.request = {.api = api, .body_fd = -1}, .carrier = &carrier}};
+    sem_init(&local->woken, 0, 0);
+}
+
+void local_answer(struct local_exchange *local)
+{
+    while (!dispatch_begin(&local->exchange))
+        await_step(local);
+    if (!dispatch_is_upload(&local->exchange))
+        receive_body(&local->exchange);
+    run_steps(local);
+}
+
+void local_pull(struct local_exchange *local)
+{
+    dispatch_pull(&local->exchange);
+    run_steps(local);
+}
+
+void local_end(struct local_exchange *local)
+{
+    dispatch_end(&local->exchange);
+    buffer_free(&local->piece);
+    sem_destroy(&local->woken);
 }
 
 static enum status deliver(struct local_exchange *local, const struct local_call *call,
@@ -67,8 +91,7 @@ static enum status deliver(struct local_exchange *local, const struct local_call
             return err->status;
         if (!response->next_piece)
             break;
-        dispatch_pull(exchange);
-        run_steps(local);
+        local_pull(local);
         if (exchange->status != ST_OK) {
             *err = exchange->error;
             return error_prefix(err, "the output was cut short");
@@ -79,27 +102,19 @@ static enum status deliver(struct local_exchange *local, const struct local_call
 
 enum status local_send(struct api *api, const struct local_call *call, struct error *err)
 {
-    static const struct carrier carrier = {wake, read_piece};
-    struct local_exchange local = {
-        .exchange = {.request = {.api = api,
-                                 .method = call->method,
-                                 .body_bytes = call->body_fd < 0 ? (int64_t)call->body.len : -1,
-                                 .body_fd = call->body_fd},
-                     .carrier = &carrier,
-                     .from_owner = true,
-                     .headers = call->headers,
-                     .header_count = call->header_count},
-        .unread = call->body};
-    sem_init(&local.woken, 0, 0);
-
-    dispatch_begin(&local.exchange, call->target);
-    if (!dispatch_is_upload(&local.exchange))
-        receive_body(&local.exchange);
-    run_steps(&local);
+    struct local_exchange local;
+    struct exchange *exchange = &local.exchange;
+    local_start(&local, api);
+    local.unread = call->body;
+    exchange->from_owner = true;
+    exchange->target = call->target;
+    exchange->headers = call->headers;
+    exchange->header_count = call->header_count;
+    exchange->request.method = call->method;
+    exchange->request.body_bytes = call->body_fd < 0 ? (int64_t)call->body.len : -1;
+    exchange->request.body_fd = call->body_fd;
+    local_answer(&local);
     enum status st = deliver(&local, call, err);
-
-    dispatch_end(&local.exchange);
-    buffer_free(&local.piece);
-    sem_destroy(&local.woken);
+    local_end(&local);
     return st;
 }

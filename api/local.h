@@ -1,7 +1,9 @@
-/* local.h: a request made within this process, by the owner of the data folder. Threads: any. */
+/* local.h: a request carried by a thread that waits for it. Threads: any. */
 #ifndef API_LOCAL_H
 #define API_LOCAL_H
-#include "api/api.h"
+#include <semaphore.h>
+
+#include "api/dispatch.h"
 
 struct local_call {
     enum method method;
@@ -17,7 +19,23 @@ struct local_call {
     unsigned *status;
 };
 
-/* A problem in response is no error here; a stream that is cut short is. */
+/* As the owner of the data folder. A problem in response is no error here; a stream that is cut
+ * short is. */
 MUST_CHECK enum status local_send(struct api *api, const struct local_call *call,
                                   struct error *err);
+
+/* The same in steps, for a carrier that builds on this one. */
+struct local_exchange {
+    struct exchange exchange;
+    sem_t woken;
+    struct bytes unread; /* of a body in memory */
+    struct buffer piece; /* of any other */
+};
+
+/* Fill in the rest of the exchange after this. */
+void local_start(struct local_exchange *local, struct api *api);
+void local_answer(struct local_exchange *local);
+void local_pull(struct local_exchange *local);
+void local_end(struct local_exchange *local);
+void local_wake(struct exchange *exchange);
 #endif

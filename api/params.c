@@ -2,8 +2,10 @@
 
 #include <inttypes.h>
 
+#include "api/routes.h"
 #include "api/tokens.h"
 #include "base/clock.h"
+#include "base/text.h"
 #include "base/words.h"
 #include "query/page.h"
 #include "schema/json.h"
@@ -161,6 +163,20 @@ enum status param_record_id(struct bytes text, struct rowkey *key, struct error 
     if (hex_decode((uint8_t *)key, ROWKEY_BYTES, text))
         return ST_OK;
     return error_set(err, ST_NOT_FOUND, "there is no such record");
+}
+
+bool param_path_patient(struct request *request, struct patient_key *patient)
+{
+    const char *pattern = request->route->pattern;
+    struct bytes text = request->path_params[0];
+    struct rowkey key;
+    struct error ignored;
+    if (strstr(pattern, "{patient}"))
+        return text_is_utf8(text) && param_patient_key(request, text, patient, &ignored) == ST_OK;
+    if (!strstr(pattern, "{id}") || param_record_id(text, &key, &ignored) != ST_OK)
+        return false;
+    *patient = key.patient;
+    return true;
 }
 
 enum status param_number_of(const char *what, struct bytes text, uint32_t *number,

@@ -47,6 +47,9 @@ MUST_CHECK enum status param_patient(struct request *request, struct bytes text,
 MUST_CHECK enum status param_patient_key(struct request *request, struct bytes text,
                                          struct patient_key *patient, struct error *err);
 
+/* The patient that the path names, by a {patient} or by a record's {id}. It blames nothing. */
+MUST_CHECK bool param_path_patient(struct request *request, struct patient_key *patient);
+
 /* These are ST_NOT_FOUND for a `text` that could be no record's id, or no `what`'s number. */
 MUST_CHECK enum status param_record_id(struct bytes text, struct rowkey *key, struct error *err);
 MUST_CHECK enum status param_number_of(const char *what, struct bytes text, uint32_t *number,

@@ -61,6 +61,6 @@ void problem_respond(struct exchange *exchange)
 
     if (exchange->status == ST_UNAUTHORIZED)
         response_header(request, "WWW-Authenticate", "Bearer");
-    if (exchange->status == ST_BUSY || exchange->status == ST_RATE_LIMITED)
+    if (response->status == 503 || exchange->status == ST_RATE_LIMITED)
         response_header(request, "Retry-After", "1");
 }

@@ -20,7 +20,9 @@ enum { REQUEST_MAX_PATH_PARAMS = 3, RESPONSE_MAX_HEADERS = 8 };
 
 enum method { METHOD_GET, METHOD_POST, METHOD_PUT, METHOD_DELETE, METHOD_OTHER };
 
-/* Where a handler runs. Each kind of worker has threads of its own, so none holds up another. */
+/* Where a handler runs. Each kind of worker has threads of its own, so none holds up another. An
+ * inline step that finds it needs another node is begun again on a worker, so it must be
+ * repeatable up to that point. */
 enum run {
     RUN_INLINE,   /* on a connection's thread: it must never wait, so writes use request_commit */
     RUN_QUERY,    /* a read that may be slow, and stops at `deadline_us` */
@@ -29,7 +31,7 @@ enum run {
     RUN_TASK,     /* work that takes as long as it takes, such as a check or an index build */
     RUN_UPLOAD,   /* the same, but started before the body has come: see request_read */
     RUN_STREAM,   /* the pieces of a response_stream */
-    RUN_RELAY,    /* in a cluster, in place of RUN_INLINE: it may wait for another node */
+    RUN_RELAY,    /* in a cluster, a step that only waits for another node */
     RUN_KINDS,
 };
 
@@ -65,6 +67,7 @@ struct request {
     struct database *db;
     const struct route *route;
     enum method method;
+    bool is_over_tls;
     struct caller caller;
     const struct token *token; /* NULL for the data folder's owner, and on a public route */
 
@@ -106,6 +109,8 @@ MUST_CHECK enum status request_commit(struct request *request, commit_decide dec
 /* A handler that finds more work than it may do where it is ends with `return request_move(...)`,
  * and `then` runs on that kind of worker. */
 MUST_CHECK enum status request_move(struct request *request, enum run run, route_handler *then);
+
+bool request_is_inline(const struct request *request);
 
 /* Adds an entry to the `errors` of the problem that the handler is about to return. */
 void request_blame(struct request *request, struct bytes field, const char *code,

@@ -25,26 +25,29 @@
 #define PERIOD_PARAMS "year month hospital "
 #define WORK_PARAMS "format as_of hospital uncalled_days " PAGE_PARAMS
 
+#pragma GCC diagnostic ignored "-Wmissing-field-initializers" /* most rows name no site */
+
 /* Each row also has an operation in a file of openapi/. */
 const struct route routes[] = {
-    /* method, pattern, roles, body limit, query parameters, where it runs, handler */
+    /* method, pattern, roles, body limit, query parameters, where it runs, handler, site */
     {POST, "/v1/records", WRITERS, RECORD, WRITE_PARAMS, RUN_INLINE, records_post},
     {POST, "/v1/records/batch", WRITERS, BATCH, BATCH_PARAMS, RUN_WRITE, batch_post},
     {POST, "/v1/devices/readings", WRITERS, MIB, "", RUN_WRITE, readings_post},
 
-    {GET, "/v1/patients/{patient}/records", READERS, 0, "*", RUN_INLINE, history_get},
+    {GET, "/v1/patients/{patient}/records", READERS, 0, "*", RUN_INLINE, history_get, AT_PATIENT},
     {GET, "/v1/patients", READERS, 0, "*", RUN_INLINE, patients_get},
     {POST, "/v1/patients/search", EDITORS, DOCUMENT, "", RUN_QUERY, patient_search_post},
     {GET, "/v1/records", READERS, 0, "*", RUN_INLINE, records_get},
-    {GET, "/v1/records/{id}", READERS, 0, "fields labels", RUN_INLINE, record_get},
-    {GET, "/v1/records/{id}/versions", READERS, 0, "labels", RUN_QUERY, record_versions_get},
-    {PUT, "/v1/records/{id}", EDITORS, RECORD, WRITE_PARAMS, RUN_INLINE, record_put},
-    {DELETE, "/v1/records/{id}", EDITORS, 0, "reason", RUN_INLINE, record_delete},
+    {GET, "/v1/records/{id}", READERS, 0, "fields labels", RUN_INLINE, record_get, AT_PATIENT},
+    {GET, "/v1/records/{id}/versions", READERS, 0, "labels", RUN_QUERY, record_versions_get,
+     AT_PATIENT},
+    {PUT, "/v1/records/{id}", EDITORS, RECORD, WRITE_PARAMS, RUN_INLINE, record_put, AT_PATIENT},
+    {DELETE, "/v1/records/{id}", EDITORS, 0, "reason", RUN_INLINE, record_delete, AT_PATIENT},
     {GET, "/v1/stats", READERS, 0, "*", RUN_ANALYSIS, stats_get},
     {POST, "/v1/sql", READERS, 2 * MIB, "", RUN_ANALYSIS, sql_post},
     {GET, "/v1/export", READERS, 0, "*", RUN_QUERY, export_get},
 
-    {GET, "/v1/patients/{patient}", READERS, 0, "as_of labels", RUN_QUERY, patient_get},
+    {GET, "/v1/patients/{patient}", READERS, 0, "as_of labels", RUN_QUERY, patient_get, AT_PATIENT},
     {POST, "/v1/patients/{patient}/merge", ADMIN, DOCUMENT, "reason", RUN_WRITE, merge_post},
     {DELETE, "/v1/patients/{patient}/merge", ADMIN, 0, "reason", RUN_WRITE, merge_delete},
     {DELETE, "/v1/patients/{patient}", ADMIN, 0, "reason", RUN_TASK, patient_delete},

@@ -17,6 +17,13 @@ enum {
     PUBLIC = ANY_TOKEN | 1 << ROLE_NONE, /* a token is neither needed nor looked at */
 };
 
+/* Which node of a cluster handles it (relay.h). */
+enum site {
+    AT_ANY_NODE,
+    AT_PATIENT, /* the owner of the {patient}, or of the record's {id} */
+    AT_LEADER,
+};
+
 struct route {
     enum method method;
     const char *pattern; /* {name} stands for one segment; the first row that matches is taken */
@@ -25,6 +32,7 @@ struct route {
     const char *params; /* names with spaces between them; "*" leaves the names to the handler */
     enum run run;
     route_handler *handler;
+    enum site site;
 };
 
 extern const struct route routes[];

@@ -172,8 +172,8 @@ static bool within_rate(struct token *token)
     return true;
 }
 
-enum status tokens_admit(struct tokens *tokens, struct bytes secret, const struct token **admitted,
-                         struct caller *caller, struct error *err)
+enum status tokens_admit(struct tokens *tokens, struct bytes secret, bool is_counted,
+                         const struct token **admitted, struct caller *caller, struct error *err)
 {
     /* The hash is keyed, so the time that finding it takes tells a caller nothing. */
     uint8_t hash[VAULT_HASH_BYTES];
@@ -191,7 +191,7 @@ enum status tokens_admit(struct tokens *tokens, struct bytes secret, const struc
 
     *admitted = token;
     *caller = token->caller;
-    if (token->interval_ns && !within_rate(token))
+    if (token->interval_ns && !is_counted && !within_rate(token))
         return error_set(err, ST_RATE_LIMITED, "the token is over its limit of requests a second");
     if (!token->hospital.len)
         return ST_OK;

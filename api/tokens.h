@@ -59,8 +59,9 @@ const char *role_name(enum role role);
 MUST_CHECK enum status tokens_open(struct store *store, struct tokens **tokens, struct error *err);
 void tokens_close(struct tokens *tokens);
 
-/* Counts one request against a secret: ST_UNAUTHORIZED or ST_RATE_LIMITED if it may not be made. */
-MUST_CHECK enum status tokens_admit(struct tokens *tokens, struct bytes secret,
+/* ST_UNAUTHORIZED or ST_RATE_LIMITED if a request may not be made with that secret. It is counted
+ * against the token's rate, unless another node has done that. */
+MUST_CHECK enum status tokens_admit(struct tokens *tokens, struct bytes secret, bool is_counted,
                                     const struct token **token, struct caller *caller,
                                     struct error *err);
 

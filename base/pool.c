@@ -14,16 +14,19 @@ struct job {
 
 struct pool {
     const char *name;
-    size_t most_threads, most_waiting;
+    size_t most_threads, most_waiting, spares;
     pthread_t *threads;
 
     pthread_mutex_t lock;
     pthread_cond_t changed;
     size_t thread_count;
-    size_t unfinished; /* jobs waiting or running */
+    size_t unfinished;     /* jobs waiting or running */
+    size_t working, aside; /* of those that are running */
     struct job *first, **end;
     bool closing;
 };
+
+static _Thread_local struct pool *own_pool;
 
 struct pool *pool_new(const char *name, size_t most_threads, size_t most_waiting)
 {
@@ -36,6 +39,12 @@ struct pool *pool_new(const char *name, size_t most_threads, size_t most_waiting
                           .changed = PTHREAD_COND_INITIALIZER,
                           .end = &pool->first};
     return pool;
+}
+
+void pool_allow_spares(struct pool *pool, size_t spares)
+{
+    pool->spares = spares;
+    pool->threads = mem_resize(pool->threads, pool->most_threads + spares, sizeof(pthread_t));
 }
 
 void pool_free(struct pool *pool)
@@ -67,38 +76,77 @@ size_t pool_unfinished(struct pool *pool)
 
 static void *work(void *argument)
 {
-    struct pool *pool = argument;
+    struct pool *pool = own_pool = argument;
     pthread_mutex_lock(&pool->lock);
     while (pool->first || !pool->closing) {
         struct job *job = pool->first;
-        if (!job) {
+        if (!job || pool->working >= pool->most_threads) {
             pthread_cond_wait(&pool->changed, &pool->lock);
             continue;
         }
         pool->first = job->next;
         if (!pool->first)
             pool->end = &pool->first;
+        pool->working++;
         pthread_mutex_unlock(&pool->lock);
         job->run(job->context);
         free(job);
         pthread_mutex_lock(&pool->lock);
+        pool->working--;
         pool->unfinished--;
     }
+    pthread_cond_broadcast(&pool->changed);
     pthread_mutex_unlock(&pool->lock);
     return NULL;
+}
+
+static size_t threads_allowed(const struct pool *pool)
+{
+    return pool->most_threads + MIN(pool->aside, pool->spares);
+}
+
+static enum status provide_thread(struct pool *pool, size_t jobs, struct error *err)
+{
+    if (pool->thread_count >= MIN(jobs, threads_allowed(pool)))
+        return ST_OK;
+    enum status st = thread_start(&pool->threads[pool->thread_count], pool->name, work, pool, err);
+    pool->thread_count += st == ST_OK;
+    return st;
+}
+
+void pool_stand_aside(void)
+{
+    struct pool *pool = own_pool;
+    if (!pool || !pool->spares)
+        return;
+    pthread_mutex_lock(&pool->lock);
+    pool->working--;
+    pool->aside++;
+    if (pool->first && !pool->closing)
+        (void)provide_thread(pool, pool->unfinished, &(struct error){0}); /* or the job waits */
+    if (pool->first)
+        pthread_cond_signal(&pool->changed);
+    pthread_mutex_unlock(&pool->lock);
+}
+
+void pool_step_back(void)
+{
+    struct pool *pool = own_pool;
+    if (!pool || !pool->spares)
+        return;
+    pthread_mutex_lock(&pool->lock);
+    pool->working++;
+    pool->aside--;
+    pthread_mutex_unlock(&pool->lock);
 }
 
 static enum status make_room(struct pool *pool, struct error *err)
 {
     if (pool->closing)
         return error_set(err, ST_BUSY, "the server is stopping");
-    if (pool->unfinished >= pool->most_threads + pool->most_waiting)
+    if (pool->unfinished >= threads_allowed(pool) + pool->most_waiting)
         return error_set(err, ST_BUSY, "too many requests are waiting for a %s worker", pool->name);
-    if (pool->unfinished < pool->thread_count || pool->thread_count == pool->most_threads)
-        return ST_OK;
-    enum status st = thread_start(&pool->threads[pool->thread_count], pool->name, work, pool, err);
-    pool->thread_count += st == ST_OK;
-    return st;
+    return provide_thread(pool, pool->unfinished + 1, err);
 }
 
 enum status pool_submit(struct pool *pool, void (*run)(void *), void *context, struct error *err)

@@ -7,6 +7,14 @@
 /* `name` is static, and at most 15 bytes. */
 struct pool *pool_new(const char *name, size_t most_threads, size_t most_waiting);
 
+/* Before the first job. Lets up to `spares` more threads stand in for those that stand aside. */
+void pool_allow_spares(struct pool *pool, size_t spares);
+
+/* These go round a wait that uses nothing of this machine's. They do nothing on a thread that is
+ * not of a pool with spares, and the second never waits. */
+void pool_stand_aside(void);
+void pool_step_back(void);
+
 /* Waits for every job that was accepted. */
 void pool_free(struct pool *pool);
 

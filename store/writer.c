@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "base/pool.h"
 #include "base/thread.h"
 #include "store/audit/trail.h"
 #include "store/checkpoint.h"
@@ -299,8 +300,10 @@ enum status commit_run_each(struct store *store, const struct commit_job *jobs, 
     }
     pthread_mutex_unlock(&writer->lock);
     pthread_cond_signal(&writer->queued);
+    pool_stand_aside();
     for (size_t left = count; left;)
         left -= sem_wait(&finished) == 0; /* a signal may interrupt it */
+    pool_step_back();
     sem_destroy(&finished);
     enum status st = ST_OK;
     for (size_t i = 0; i < count && st == ST_OK; i++)

@@ -21,8 +21,8 @@ struct http_exchange {
     struct entrance *entrance;
     struct MHD_Connection *connection;
     struct watched *watched;
-    struct bytes target;
-    bool begun, is_http_1_0;
+    struct header *headers;
+    bool begun, is_http_1_0, is_framed, is_judged;
     uint64_t arrived_bytes;
     struct upload *upload;
     bool feeding;      /* the step that reads `upload` has been launched, and not yet collected */
@@ -104,14 +104,16 @@ void *connection_start_request(void *closure, const char *target, struct MHD_Con
     struct entrance *entrance = closure;
     struct http_exchange *http = mem_alloc(sizeof *http);
     *http = (struct http_exchange){
-        .exchange = {.request = {.api = entrance->api, .body_fd = -1},
+        .exchange = {.request = {.api = entrance->api,
+                                 .is_over_tls = entrance->api->serves_tls,
+                                 .body_fd = -1},
                      .carrier = &carrier,
                      .from_owner = entrance->for_owner},
         .entrance = entrance,
         .connection = connection,
         .watched = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)
                        ->socket_context};
-    http->target = arena_copy(&http->exchange.request.arena, bytes_of(target));
+    http->exchange.target = arena_copy(&http->exchange.request.arena, bytes_of(target));
     return http;
 }
 
@@ -128,14 +130,19 @@ void connection_end_request(void *entrance, struct MHD_Connection *connection,
         release(http);
 }
 
+static void suspend_for_step(struct http_exchange *http)
+{
+    set_deadline(http->watched, NO_DEADLINE);
+    MHD_suspend_connection(http->connection);
+    dispatch_launch(&http->exchange);
+}
+
 /* Returns true if the response, or a stream's piece, is ready; otherwise suspends. */
 static bool advance(struct http_exchange *http)
 {
     if (dispatch_advance(&http->exchange))
         return true;
-    set_deadline(http->watched, NO_DEADLINE);
-    MHD_suspend_connection(http->connection);
-    dispatch_launch(&http->exchange);
+    suspend_for_step(http);
     return false;
 }
 
@@ -253,8 +260,9 @@ static bool read_framing(struct exchange *exchange)
 }
 
 /* The worker may outlive the connection, and so needs headers of its own. */
-static void start_upload(struct http_exchange *http, struct header *headers)
+static void start_upload(struct http_exchange *http)
 {
+    struct header *headers = http->headers;
     struct arena *arena = &http->exchange.request.arena;
     for (size_t i = 0; i < http->exchange.header_count; i++)
         headers[i] = (struct header){arena_text(arena, bytes_of(headers[i].name)),
@@ -272,7 +280,7 @@ static enum MHD_Result refuse_early(struct http_exchange *http)
     return respond(http);
 }
 
-static enum MHD_Result begin(struct http_exchange *http, const char *method, const char *version)
+static void begin(struct http_exchange *http, const char *method, const char *version)
 {
     struct exchange *exchange = &http->exchange;
     struct request *request = &exchange->request;
@@ -280,23 +288,34 @@ static enum MHD_Result begin(struct http_exchange *http, const char *method, con
     http->entrance->busy++; /* before dispatch looks whether the server is stopping */
     http->is_http_1_0 = !strcmp(version, MHD_HTTP_VERSION_1_0);
     request->method = method_of(method);
-    struct header *headers = collect_headers(http);
-    bool framed = read_framing(exchange);
-    if (!framed)
+    http->headers = collect_headers(http);
+    http->is_framed = read_framing(exchange);
+    if (!http->is_framed)
         dispatch_refuse(exchange, ST_BAD_REQUEST, "the body needs one Content-Length, or chunks");
-    dispatch_begin(exchange, http->target);
+}
+
+/* The library makes its first call again if that one is suspended. */
+static enum MHD_Result judge(struct http_exchange *http)
+{
+    struct exchange *exchange = &http->exchange;
+    struct request *request = &exchange->request;
+    http->is_judged = dispatch_begin(exchange);
+    if (!http->is_judged) {
+        suspend_for_step(http);
+        return MHD_YES;
+    }
     if (request->body_bytes)
         set_deadline(http->watched, deadline_from_now(http->entrance, 0));
 
     if (dispatch_is_upload(exchange)) {
-        start_upload(http, headers);
+        start_upload(http);
         if (!upload_worker_left(http->upload))
             return MHD_YES;
         http->feeding = exchange->status == ST_OK;
     }
     if (exchange->status == ST_OK)
         return MHD_YES;
-    bool skippable = framed && (uint64_t)request->body_bytes <= SKIPPED_BODY_MAX_BYTES &&
+    bool skippable = http->is_framed && (uint64_t)request->body_bytes <= SKIPPED_BODY_MAX_BYTES &&
                      !request_header(request, "Expect") && !request->api->stopping;
     return skippable ? MHD_YES : refuse_early(http);
 }
@@ -324,7 +343,9 @@ enum MHD_Result connection_handle(void *entrance, struct MHD_Connection *connect
     (void)entrance, (void)connection, (void)path;
     struct http_exchange *http = *request_context;
     if (!http->begun)
-        return begin(http, method, version);
+        begin(http, method, version);
+    if (!http->is_judged)
+        return judge(http);
     if (!http->feeding && http->exchange.answered)
         return MHD_NO; /* a daemon that is being stopped drops the response, and asks again */
     if (*data_size) {

@@ -48,7 +48,7 @@ const char *fhir_base_url(struct request *request)
 {
     const char *host = request_header(request, "Host");
     const char *forwarded = request_header(request, "X-Forwarded-Proto");
-    bool secure = request->api->serves_tls || (forwarded && !strcasecmp(forwarded, "https"));
+    bool secure = request->is_over_tls || (forwarded && !strcasecmp(forwarded, "https"));
     if (!host || !*host || host[strspn(host, HOST_CHARACTERS)] || strlen(host) > HOST_MAX_BYTES)
         host = "localhost";
     return arena_printf(&request->arena, "%s://%s/fhir", secure ? "https" : "http", host);

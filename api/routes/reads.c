@@ -61,6 +61,10 @@ static enum status write_slow_page(struct request *request, struct error *err)
 static enum status respond_page(struct request *request, struct scan_query *query,
                                 const struct page_options *page, struct error *err)
 {
+    if (!request_is_inline(request)) {
+        query->deadline_us = request->deadline_us;
+        return write_page(request, query, page, err);
+    }
     if (page->offset + page->limit <= QUICK_ROWS) {
         query->deadline_us = clock_steady_us() + QUICK_US;
         enum status st = write_page(request, query, page, err);

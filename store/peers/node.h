@@ -34,7 +34,6 @@ struct peers {
 struct peers *peers_new(const struct membership *membership);
 void peers_free(struct peers *peers);
 void peers_note_catalogue(struct store *store, uint64_t number);
-void peers_tell(struct store *store, const struct peer_call *call); /* and waits for no answer */
 
 /* Waits a little longer each time. False once the time is up, or the cluster is stopping. */
 struct backoff {

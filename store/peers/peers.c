@@ -78,6 +78,27 @@ bool peers_find_owner(struct store *store, uint32_t home, struct node_name *owne
     return peers_owns(store, home) || transport->find_owner(transport->context, home, owner);
 }
 
+static _Thread_local enum { MAY_WAIT, MUST_NOT_WAIT, WOULD_HAVE_WAITED } leave;
+
+void peers_forbid_waiting(void)
+{
+    leave = MUST_NOT_WAIT;
+}
+
+bool peers_allow_waiting(void)
+{
+    bool would_have = leave == WOULD_HAVE_WAITED;
+    leave = MAY_WAIT;
+    return would_have;
+}
+
+static bool ask_to_wait(void)
+{
+    if (leave != MAY_WAIT)
+        leave = WOULD_HAVE_WAITED;
+    return leave == MAY_WAIT;
+}
+
 struct backoff backoff_start(int64_t patience_us)
 {
     return (struct backoff){clock_steady_us() + patience_us, FIRST_STEP_US};
@@ -87,10 +108,13 @@ bool backoff_wait(struct store *store, struct backoff *backoff)
 {
     const struct transport *transport = store->peers->transport;
     int64_t now_us = clock_steady_us();
-    if (!transport || now_us >= backoff->until_us || transport->is_stopping(transport->context))
+    if (!transport || now_us >= backoff->until_us || transport->is_stopping(transport->context) ||
+        !ask_to_wait())
         return false;
+    pool_stand_aside();
     /* The clock's last digits keep two rivals from staying in step. */
     usleep((useconds_t)(backoff->step_us / 2 + now_us % backoff->step_us));
+    pool_step_back();
     backoff->step_us = MIN(2 * backoff->step_us, LONGEST_STEP_US);
     return true;
 }
@@ -142,7 +166,7 @@ enum status peers_await_catalogue(struct store *store, uint64_t number, struct e
         return ST_OK;
     int64_t until_us = clock_steady_us() + PEERS_PATIENCE_US;
     pthread_mutex_lock(&peers->lock);
-    while (peers->catalogue_number < number && clock_steady_us() < until_us &&
+    while (peers->catalogue_number < number && clock_steady_us() < until_us && ask_to_wait() &&
            !peers->transport->is_stopping(peers->transport->context))
         thread_wait_ms(&peers->catalogue_changed, &peers->lock, STEP_MS);
     pthread_mutex_unlock(&peers->lock);
@@ -264,8 +288,12 @@ static void start(struct store *store, struct peer_call *call)
     call->reply.len = 0;
     if (!*node.text && !peers_find_owner(store, call->home, &node))
         error_set(&call->result, ST_ELSEWHERE, "it has no owner");
-    else if (store->is_clustered && !node_name_equal(&node, &store->peers->name))
+    else if (!store->is_clustered || node_name_equal(&node, &store->peers->name))
+        return;
+    else if (ask_to_wait())
         call->flight = send_to(store, &node, call);
+    else
+        error_set(&call->result, ST_ELSEWHERE, "this thread may not wait");
 }
 
 static enum status run_here(struct store *store, struct peer_call *call)
@@ -285,8 +313,11 @@ static enum status land(struct store *store, struct peer_call *call)
     struct flight *flight = call->flight;
     struct error *err = &call->result;
     call->flight = NULL;
-    if (store->peers->transport->receive(flight, &call->reply, err) != ST_OK)
-        return err->status;
+    pool_stand_aside();
+    enum status st = store->peers->transport->receive(flight, &call->reply, err);
+    pool_step_back();
+    if (st != ST_OK)
+        return st;
     struct decoder in = decoder_of(buffer_bytes(&call->reply));
     uint64_t status = decode_be(&in, 1);
     bool was_entered = decode_be(&in, 1);

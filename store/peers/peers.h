@@ -61,6 +61,10 @@ enum procedure {
     CALL_WIPE,
     CALL_AWAIT_WIPE,
     /* api/ */
+    CALL_RELAY,
+    CALL_RELAY_READ,
+    CALL_RELAY_PULL,
+    CALL_RELAY_DROP,
     CALL_FINISH_ERASURES,
     CALL_RELEASE_IMPORTS,
 
@@ -108,6 +112,14 @@ struct peer_call {
  * been carried out or not. */
 MUST_CHECK enum status peers_call(struct store *store, struct peer_call *calls, size_t count,
                                   struct error *err);
+
+/* Sends a call to the node that it names, and waits for no answer. */
+void peers_tell(struct store *store, const struct peer_call *call);
+
+/* Between these two, whatever would have this thread wait for another node fails at once, with
+ * nothing sent. The second returns whether anything did. */
+void peers_forbid_waiting(void);
+bool peers_allow_waiting(void);
 
 /* Copies `call` for each node that is up, this one included. Returns how many. */
 size_t peers_calls_to_all(struct store *store, const struct peer_call *call,
