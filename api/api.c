@@ -7,11 +7,9 @@
 #include "api/relay.h"
 #include "api/sign_in.h"
 #include "api/tokens.h"
-#include "base/log.h"
 #include "base/pool.h"
 #include "base/thread.h"
 #include "cluster/balancer.h"
-#include "ingest/attachments/attachments.h"
 #include "ingest/import/imports.h"
 #include "ingest/owners.h"
 #include "query/care/rules.h"
@@ -48,7 +46,6 @@ enum status api_open(const struct store_options *options, struct api **opened, s
 {
     struct api *api = mem_zeroed(1, sizeof *api);
     make_pools(api);
-    pthread_mutex_init(&api->erasing, NULL);
     enum status st = database_open(options, &api->db, err);
     if (st == ST_OK)
         st = tokens_open(api->db->store, &api->tokens, err);
@@ -60,14 +57,13 @@ enum status api_open(const struct store_options *options, struct api **opened, s
         api_close(api);
         return st;
     }
-    /* Damage must not keep the store from being opened and checked. */
-    if (attachments_sweep(api->db, NULL, err) != ST_OK)
-        log_message(LOG_WARNING, "could not sweep the attachments: %s", err->message);
     owners_serve(api->db);
     api->sign_in = sign_in_new(api->db->store);
     api->imports = imports_new(api->db, &api->stopping);
-    if (erasure_resume(api, err) != ST_OK)
-        log_message(LOG_WARNING, "could not finish erasing: %s", err->message);
+    if (erasures_open(api, &api->erasures, err) != ST_OK) {
+        api_close(api);
+        return err->status;
+    }
     api->balancer = balancer_new(api->db->store, &api->stopping);
     api->monitor = monitor_new(api->db->store, &api->stopping);
     *opened = api;
@@ -82,6 +78,7 @@ void api_close(struct api *api)
     relay_close(api->relay);
     for (size_t run = 0; run < RUN_KINDS; run++)
         pool_free(api->pools[run]);
+    erasures_free(api->erasures);
     imports_free(api->imports);
     rulebook_close(api->rulebook);
     monitor_free(api->monitor);

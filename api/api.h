@@ -2,7 +2,6 @@
  * Threads: any. */
 #ifndef API_API_H
 #define API_API_H
-#include <pthread.h>
 #include <stdatomic.h>
 
 #include "api/request.h"
@@ -18,7 +17,7 @@ struct api {
     struct monitor *monitor;
     struct rulebook *rulebook;
     struct imports *imports;
-    pthread_mutex_t erasing; /* held through an erasure */
+    struct erasures *erasures;
     struct pool *pools[RUN_KINDS];
     bool serves_tls;         /* set before any request comes */
     atomic_bool is_starting; /* a node that listens, and has yet to be ready for the first time */

@@ -11,23 +11,85 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/memory.h"
-#include "base/thread.h"
+#include "base/ticker.h"
+#include "ingest/attachments/attachments.h"
+#include "schema/json.h"
 #include "store/backup.h"
+#include "store/catalogue.h"
+#include "store/peers/peers.h"
 #include "store/vault.h"
 
 #define TIME_FORMAT "%Y%m%dT%H%M%SZ"
 
-enum { LOOK_EVERY_MS = 60000, RETRY_MS = 10 * 60000, TAG_BYTES = 4 };
+/* In a cluster: {node, held_ms} while one is being taken, and {made_ms} of the last. */
+#define TURN_KIND PLACEMENT_KIND "-backup"
+#define TURN_NAME bytes_of("turn")
+
+enum { LOOK_EVERY_MS = 60000, RETRY_MS = 10 * 60000, TURN_MS = 5 * 60000, TAG_BYTES = 4 };
 
 struct backup_schedule {
-    struct store *store;
+    struct database *db;
     struct backup_plan plan;
     char *prefix; /* has a tag of this store's, so that stores can share a folder */
-    pthread_t thread;
-    pthread_mutex_t lock;
-    pthread_cond_t wake;
+    struct ticker looker;
     atomic_bool stopping;
+    int64_t retry_us;
 };
+
+struct turn {
+    struct backup_schedule *schedule;
+    bool takes;      /* or else gives it up */
+    int64_t made_ms; /* of a backup to note */
+    bool is_had;
+};
+
+/* A time in the future was taken under a wrong clock. */
+static bool is_within(const json_t *document, const char *member, int64_t span_ms)
+{
+    return llabs(clock_now_ms() - json_integer_value(json_object_get(document, member))) < span_ms;
+}
+
+static enum status decide_turn(void *context, struct txn *txn, struct error *err)
+{
+    struct turn *turn = context;
+    const char *self = peers_own_name(txn_store(txn))->text;
+    json_t *document = NULL;
+    enum status st = catalogue_get_in(txn, TURN_KIND, TURN_NAME, &document, err);
+    if (st != ST_OK && st != ST_NOT_FOUND)
+        return st;
+    json_int_t made_ms = json_integer_value(json_object_get(document, "made_ms"));
+    turn->is_had = bytes_is(json_bytes(json_object_get(document, "node")), self) ||
+                   !(is_within(document, "held_ms", TURN_MS) ||
+                     is_within(document, "made_ms", turn->schedule->plan.every_ms));
+    json_decref(document);
+    if (!turn->is_had)
+        return ST_OK;
+    document = turn->takes ? json_pack("{sI ss sI}", "made_ms", made_ms, "node", self, "held_ms",
+                                       (json_int_t)clock_now_ms())
+                           : json_pack("{sI}", "made_ms", turn->made_ms ? turn->made_ms : made_ms);
+    catalogue_put(txn, TURN_KIND, TURN_NAME, document);
+    json_decref(document);
+    return ST_OK;
+}
+
+/* One machine writes nothing for it, as a store that cannot be written most needs a backup. */
+static bool change_turn(struct turn turn)
+{
+    struct store *store = turn.schedule->db->store;
+    struct error err;
+    if (!store_is_clustered(store))
+        return true;
+    if (commit_run(store, decide_turn, &turn, &err) == ST_OK)
+        return turn.is_had;
+    if (!turn.schedule->stopping)
+        log_message(LOG_WARNING, "could not agree which node takes the backup: %s", err.message);
+    return false;
+}
+
+static void hold_turn(void *context)
+{
+    change_turn((struct turn){context, .takes = true});
+}
 
 static enum status take(struct backup_schedule *schedule, struct error *err)
 {
@@ -40,7 +102,8 @@ static enum status take(struct backup_schedule *schedule, struct error *err)
     struct buffer piece = {0};
     enum status st = backup_draft_open(&draft, path, err);
     if (st == ST_OK)
-        st = backup_open(schedule->store, schedule->plan.passphrase, &backup, err);
+        st = backup_open(schedule->db->store, schedule->plan.passphrase, attachments_file_of,
+                         schedule->db, &backup, err);
     for (bool more = true; st == ST_OK && more; piece.len = 0) {
         st = schedule->stopping ? error_set(err, ST_BUSY, "the server is stopping")
                                 : backup_next(backup, &piece, err);
@@ -98,30 +161,34 @@ static enum status tidy(const struct backup_schedule *schedule, size_t keep, int
 }
 
 /* Old backups go only once a new one has been verified. */
-static enum status take_if_due(struct backup_schedule *schedule, struct error *err)
+static enum status take_if_due(struct backup_schedule *schedule, int64_t *newest_ms,
+                               struct error *err)
 {
-    int64_t newest_ms = 0;
-    enum status st = tidy(schedule, SIZE_MAX, &newest_ms, err);
-    if (st != ST_OK || clock_now_ms() - newest_ms < schedule->plan.every_ms)
+    enum status st = tidy(schedule, SIZE_MAX, newest_ms, err);
+    if (st != ST_OK || clock_now_ms() - *newest_ms < schedule->plan.every_ms)
         return st;
-    st = take(schedule, err);
-    return st == ST_OK ? tidy(schedule, schedule->plan.keep, &newest_ms, err) : st;
+    struct ticker holder = {0};
+    st = ticker_start(&holder, "backup turn", LOOK_EVERY_MS, hold_turn, schedule, err);
+    if (st == ST_OK)
+        st = take(schedule, err);
+    ticker_stop(&holder);
+    return st == ST_OK ? tidy(schedule, schedule->plan.keep, newest_ms, err) : st;
 }
 
-static void *run(void *argument)
+/* Nodes may share the folder, so only the one whose turn it is touches it. */
+static void look(void *context)
 {
-    struct backup_schedule *schedule = argument;
-    while (!schedule->stopping) {
-        struct error err;
-        bool failed = take_if_due(schedule, &err) != ST_OK;
-        if (failed && !schedule->stopping)
-            log_message(LOG_ERROR, "the scheduled backup failed: %s", err.message);
-        pthread_mutex_lock(&schedule->lock);
-        if (!schedule->stopping)
-            thread_wait_ms(&schedule->wake, &schedule->lock, failed ? RETRY_MS : LOOK_EVERY_MS);
-        pthread_mutex_unlock(&schedule->lock);
+    struct backup_schedule *schedule = context;
+    if (clock_steady_us() < schedule->retry_us ||
+        !change_turn((struct turn){schedule, .takes = true}))
+        return;
+    struct error err;
+    int64_t newest_ms = 0;
+    if (take_if_due(schedule, &newest_ms, &err) != ST_OK && !schedule->stopping) {
+        log_message(LOG_ERROR, "the scheduled backup failed: %s", err.message);
+        schedule->retry_us = clock_steady_us() + (int64_t)RETRY_MS * 1000;
     }
-    return NULL;
+    change_turn((struct turn){schedule, .made_ms = newest_ms});
 }
 
 static void schedule_free(struct backup_schedule *schedule)
@@ -130,21 +197,19 @@ static void schedule_free(struct backup_schedule *schedule)
     free(schedule);
 }
 
-enum status backup_schedule_start(struct store *store, const struct backup_plan *plan,
+enum status backup_schedule_start(struct database *db, const struct backup_plan *plan,
                                   struct backup_schedule **schedule, struct error *err)
 {
     uint8_t tag[TAG_BYTES];
-    vault_hash(store_vault(store), HASH_KEY_CHECK, bytes_of("backups"), tag, sizeof tag);
+    vault_hash(store_vault(db->store), HASH_KEY_CHECK, bytes_of("backups"), tag, sizeof tag);
     struct backup_schedule *started = mem_alloc(sizeof *started);
     *started = (struct backup_schedule){
-        .store = store,
+        .db = db,
         .plan = *plan,
-        .prefix = mem_printf("suifang-%08x-", (unsigned)be_get(tag, sizeof tag)),
-        .lock = PTHREAD_MUTEX_INITIALIZER,
-        .wake = PTHREAD_COND_INITIALIZER};
+        .prefix = mem_printf("suifang-%08x-", (unsigned)be_get(tag, sizeof tag))};
     enum status st = file_make_folder(plan->folder, err);
     if (st == ST_OK)
-        st = thread_start(&started->thread, "backups", run, started, err);
+        st = ticker_start(&started->looker, "backups", LOOK_EVERY_MS, look, started, err);
     if (st == ST_OK)
         *schedule = started;
     else
@@ -156,10 +221,7 @@ void backup_schedule_stop(struct backup_schedule *schedule)
 {
     if (!schedule)
         return;
-    pthread_mutex_lock(&schedule->lock);
     schedule->stopping = true;
-    pthread_cond_signal(&schedule->wake);
-    pthread_mutex_unlock(&schedule->lock);
-    pthread_join(schedule->thread, NULL);
+    ticker_stop(&schedule->looker);
     schedule_free(schedule);
 }

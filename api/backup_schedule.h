@@ -2,7 +2,7 @@
 #ifndef API_BACKUP_SCHEDULE_H
 #define API_BACKUP_SCHEDULE_H
 #include "base/bytes.h"
-#include "store/store.h"
+#include "index/database.h"
 
 /* Texts are borrowed until the schedule is stopped. */
 struct backup_plan {
@@ -14,8 +14,9 @@ struct backup_plan {
 
 struct backup_schedule;
 
-/* A backup is due once the folder has none of this store's that is younger than `every_ms`. */
-MUST_CHECK enum status backup_schedule_start(struct store *store, const struct backup_plan *plan,
+/* A backup is due once the folder has none of this store's that is younger than `every_ms`. Of
+ * a cluster's nodes that have a schedule, whichever finds it due first takes it for all. */
+MUST_CHECK enum status backup_schedule_start(struct database *db, const struct backup_plan *plan,
                                              struct backup_schedule **schedule, struct error *err);
 void backup_schedule_stop(struct backup_schedule *schedule); /* abandons one in progress */
 #endif

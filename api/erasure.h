@@ -1,14 +1,18 @@
 /* erasure.h: erasing a patient from the store, and from the tokens and imports that stand beside
- * it. Threads: any; erasures take turns. */
+ * it; and clearing up after uploads and erasures that were cut short.
+ * Threads: any; erasures take turns, in a cluster too. */
 #ifndef API_ERASURE_H
 #define API_ERASURE_H
 #include "api/api.h"
 #include "ingest/privacy/withheld.h"
 
+/* One machine clears up before this returns. In a cluster whichever node leads does, now and then.
+ * Free it even if this fails, once `api->stopping` is set. */
+MUST_CHECK enum status erasures_open(struct api *api, struct erasures **erasures,
+                                     struct error *err);
+void erasures_free(struct erasures *erasures);
+
 /* Returns once the bytes are gone. `merged` is as for erase_begin. */
 MUST_CHECK enum status erasure_run(struct api *api, struct withholding *withholding, json_t *merged,
                                    struct error *err);
-
-/* Finishes those that a crash or a failure cut short. */
-MUST_CHECK enum status erasure_resume(struct api *api, struct error *err);
 #endif

@@ -1,9 +1,9 @@
 /* backup.h: a whole store as one encrypted file, as it stood at one moment.
- * It holds every shard's entries, the attachments, and the store's secret. */
+ * It holds every shard's entries, the attachments, and the store's secret. A cluster's is the
+ * same as one machine's: it has nothing of nodes, and its attachments are files. */
 #ifndef STORE_BACKUP_H
 #define STORE_BACKUP_H
-#include "base/buffer.h"
-#include "store/store.h"
+#include "store/attachment_files.h"
 
 struct backup;
 
@@ -12,9 +12,14 @@ struct backup_summary {
     uint64_t records, files, bytes;
 };
 
+/* Whether the entry at `row`, which it does not move, is the record that a file belongs to. Damage
+ * fails the view. */
+typedef bool (*backup_file_finder)(void *context, struct iter *row, struct attachment_name *name);
+
 /* Fixes the moment. Until it has passed a shard, that shard's file cannot reuse its free pages.
  * Threads: one at a time. */
 MUST_CHECK enum status backup_open(struct store *store, struct bytes passphrase,
+                                   backup_file_finder find_file, void *context,
                                    struct backup **backup, struct error *err);
 void backup_close(struct backup *backup);
 

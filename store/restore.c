@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "store/attachment_files.h"
 #include "store/backup.h"
 #include "store/backup_file.h"
 #include "store/commit.h"
@@ -93,12 +92,10 @@ static enum status take_name(struct restore *restore, struct bytes name, struct 
 {
     if (!name.len || name.data[0] == '.' || memchr(name.data, '/', name.len) || restore->fd >= 0)
         return malformed(err);
-    bool is_doubt = attachment_names_doubt(name);
-    restore->summary->files += !is_doubt;
+    restore->summary->files++;
     if (!restore->store)
         return ST_OK;
-    char *folder = mem_printf("%s/" BACKUP_FILES_FOLDER "%s", restore->store->folder,
-                              is_doubt ? "/" ATTACHMENT_PENDING : "");
+    char *folder = mem_printf("%s/" BACKUP_FILES_FOLDER, restore->store->folder);
     free(restore->path);
     restore->path = mem_printf("%s/%.*s", folder, BYTES_ARGS(name));
     enum status st = file_make_folder(folder, err);

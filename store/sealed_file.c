@@ -4,7 +4,6 @@
 #include <errno.h>
 #include <pthread.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -26,7 +25,7 @@ enum {
 /* Every chunk but the last is full; the last never is, and may be empty. */
 struct sealed_file {
     struct vault *vault;
-    int fd;
+    struct file_source source;
     uint8_t header[HEADER_BYTES];
     struct buffer label;
     uint64_t size;
@@ -38,12 +37,13 @@ struct sealed_file {
     uint64_t plain_chunk;
 };
 
-static struct sealed_file *file_new(struct vault *vault, int fd, struct bytes label)
+static struct sealed_file *file_new(struct vault *vault, struct file_source source,
+                                    struct bytes label)
 {
     assert(label.len <= LABEL_MAX_BYTES);
     struct sealed_file *file = mem_zeroed(1, sizeof *file);
     file->vault = vault;
-    file->fd = fd;
+    file->source = source;
     buffer_add(&file->label, label);
     pthread_mutex_init(&file->lock, NULL);
     return file;
@@ -53,7 +53,7 @@ void sealed_file_close(struct sealed_file *file)
 {
     if (!file)
         return;
-    close(file->fd);
+    file_source_close(&file->source);
     pthread_mutex_destroy(&file->lock);
     buffer_free(&file->label);
     buffer_free(&file->stored);
@@ -74,6 +74,11 @@ uint64_t sealed_file_size(const struct sealed_file *file)
     return file->size;
 }
 
+struct file_source *sealed_file_source(struct sealed_file *file)
+{
+    return &file->source;
+}
+
 static struct bytes chunk_context(const struct sealed_file *file, uint64_t chunk, size_t plain_len,
                                   uint8_t out[CONTEXT_BYTES + LABEL_MAX_BYTES])
 {
@@ -92,7 +97,11 @@ static off_t chunk_offset(uint64_t chunk)
 enum status sealed_file_create(struct vault *vault, int fd, struct bytes label,
                                struct sealed_file **out, struct error *err)
 {
-    struct sealed_file *file = file_new(vault, fd, label);
+    struct file_source source;
+    *out = NULL;
+    if (file_source_of_fd(fd, &source, err) != ST_OK)
+        return err->status;
+    struct sealed_file *file = file_new(vault, source, label);
     *bytes_put(file->header, bytes_of(MAGIC)) = FORMAT;
     vault_random(file->header + MAGIC_BYTES + 1, SALT_BYTES);
     return hand_over(file_write_at(fd, bytes_at(file->header, HEADER_BYTES), 0, WHAT, err), file,
@@ -115,7 +124,9 @@ static enum status write_chunk(struct sealed_file *file, struct error *err)
     file->stored.len = 0;
     vault_seal(file->vault, chunk_context(file, chunk, plain.len, context), plain, &file->stored);
     file->plain.len = 0;
-    return file_write_at(file->fd, buffer_bytes(&file->stored), chunk_offset(chunk), WHAT, err);
+    file->source.size = (uint64_t)chunk_offset(chunk) + file->stored.len;
+    return file_write_at(file->source.fd, buffer_bytes(&file->stored), chunk_offset(chunk), WHAT,
+                         err);
 }
 
 enum status sealed_file_append(struct sealed_file *file, struct bytes plain, struct error *err)
@@ -137,7 +148,7 @@ enum status sealed_file_finish(struct sealed_file *file, bool durable, struct er
 {
     assert(!file->readable);
     enum status st = write_chunk(file, err);
-    if (st == ST_OK && durable && fdatasync(file->fd) != 0)
+    if (st == ST_OK && durable && fdatasync(file->source.fd) != 0)
         st = error_from_errno(err, errno, "could not sync " WHAT);
     buffer_free(&file->stored);
     file->plain_chunk = UINT64_MAX;
@@ -154,7 +165,8 @@ static enum status read_chunk(struct sealed_file *file, uint64_t chunk, uint8_t 
     size_t stored_len = plain_len + VAULT_SEAL_OVERHEAD;
     uint8_t *stored = mem_alloc(stored_len);
     struct bytes plain;
-    enum status st = file_read_at(file->fd, stored, stored_len, chunk_offset(chunk), WHAT, err);
+    enum status st =
+        file->source.read(&file->source, stored, stored_len, (uint64_t)chunk_offset(chunk), err);
     if (st == ST_OK)
         st = vault_unseal(file->vault, chunk_context(file, chunk, plain_len, context),
                           bytes_at(stored, stored_len), out, &plain, err);
@@ -197,10 +209,7 @@ enum status sealed_file_read(struct sealed_file *file, void *out, size_t size, u
 
 static enum status read_layout(struct sealed_file *file, struct error *err)
 {
-    struct stat facts;
-    if (fstat(file->fd, &facts) != 0)
-        return error_from_errno(err, errno, "could not examine " WHAT);
-    enum status st = file_read_at(file->fd, file->header, HEADER_BYTES, 0, WHAT, err);
+    enum status st = file->source.read(&file->source, file->header, HEADER_BYTES, 0, err);
     if (st != ST_OK)
         return st;
     if (memcmp(file->header, MAGIC, MAGIC_BYTES) != 0)
@@ -208,7 +217,7 @@ static enum status read_layout(struct sealed_file *file, struct error *err)
     if (file->header[MAGIC_BYTES] > FORMAT)
         return error_set(err, ST_NEWER_FORMAT, WHAT " has format %d, and this program reads %d",
                          file->header[MAGIC_BYTES], FORMAT);
-    uint64_t stored = (uint64_t)facts.st_size - HEADER_BYTES;
+    uint64_t stored = file->source.size - HEADER_BYTES;
     if (stored % STORED_CHUNK_BYTES < VAULT_SEAL_OVERHEAD)
         return error_set(err, ST_DAMAGED, WHAT " is cut short");
     file->size = stored - (stored / STORED_CHUNK_BYTES + 1) * VAULT_SEAL_OVERHEAD;
@@ -218,9 +227,9 @@ static enum status read_layout(struct sealed_file *file, struct error *err)
     return read_part(file, file->size, NULL, 0, err);
 }
 
-enum status sealed_file_open(struct vault *vault, int fd, struct bytes label,
+enum status sealed_file_open(struct vault *vault, struct file_source source, struct bytes label,
                              struct sealed_file **out, struct error *err)
 {
-    struct sealed_file *file = file_new(vault, fd, label);
+    struct sealed_file *file = file_new(vault, source, label);
     return hand_over(read_layout(file, err), file, out);
 }

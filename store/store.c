@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "store/attachment_files.h"
 #include "store/audit/trail.h"
 #include "store/catalogue.h"
 #include "store/checkpoint.h"
@@ -36,7 +37,7 @@ static enum status become_node(struct store *store, const struct membership *mem
         if (st != ST_OK)
             return st;
     }
-    return replicas_load(store, err);
+    return replicas_load(store, err) == ST_OK ? attachment_files_join(store, err) : err->status;
 }
 
 enum status store_open_seeded(const struct store_options *options, const struct store_seed *seed,

@@ -1,6 +1,7 @@
 #include "store/backup.h"
 #include "api/params.h"
 #include "api/routes.h"
+#include "ingest/attachments/attachments.h"
 
 static enum status next_piece(void *context, struct buffer *out, struct error *err)
 {
@@ -26,7 +27,8 @@ enum status backup_post(struct request *request, struct error *err)
         return request_refuse(request, err, ST_BAD_REQUEST, "passphrase",
                               "a backup needs a passphrase");
     struct backup *backup = NULL;
-    if (backup_open(request->db->store, bytes_of(passphrase), &backup, err) != ST_OK)
+    if (backup_open(request->db->store, bytes_of(passphrase), attachments_file_of, request->db,
+                    &backup, err) != ST_OK)
         return err->status;
     request_on_end(request, release, backup);
     request->response.content_type = "application/octet-stream";

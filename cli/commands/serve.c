@@ -205,7 +205,7 @@ static enum status start(struct invocation *invocation, const struct settings *s
     api->is_starting = false;
     if (!settings->backups.folder)
         return ST_OK;
-    return backup_schedule_start(api->db->store, &settings->backups, &service->schedule, err);
+    return backup_schedule_start(api->db, &settings->backups, &service->schedule, err);
 }
 
 static void stop(struct service *service)

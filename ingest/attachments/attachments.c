@@ -140,6 +140,8 @@ struct storing {
     struct record record;
     struct batch *batch;
     struct outcome *outcome;
+    struct attachment_draft *draft;
+    const struct patient_key *doubted; /* NULL until the draft is published */
 };
 
 /* Sending a voided attachment again revives nothing (invariant 3), but its bytes may come back
@@ -167,6 +169,7 @@ static enum status decide_upload(void *context, struct txn *txn, struct error *e
 {
     struct storing *storing = context;
     struct outcome *outcome = storing->outcome;
+    outcome->kind = OUTCOME_CREATED;
     if (batch_decide(storing->batch, txn, err) != ST_OK)
         return err->status;
     *outcome = *batch_outcomes(storing->batch);
@@ -181,27 +184,34 @@ static enum status decide_upload(void *context, struct txn *txn, struct error *e
     arena_free(&holdings.arena);
     if (st == ST_OK && outcome->kind != OUTCOME_CREATED)
         return error_set(err, ST_CONFLICT, "the attachment is not new");
-    return st;
+    if (st != ST_OK || !storing->doubted)
+        return st;
+    if (!patient_key_equal(patient, storing->doubted)) {
+        error_set(err, ST_BUSY, "could not store the attachment: its patient was merged meanwhile");
+        return error_hint(err, "Send it again.");
+    }
+    return attachment_draft_claim(storing->draft, txn, patient, err);
 }
 
 /* The rehearsal finds the patient, and spares a duplicate from ever having a name. */
-static enum status commit_upload(struct storing *storing, struct attachment_draft *draft,
-                                 struct error *err)
+static enum status commit_upload(struct storing *storing, struct error *err)
 {
     struct store *store = storing->db->store;
     if (commit_rehearse(store, decide_upload, storing, err) != ST_OK)
         return err->status;
     struct patient_key patient = storing->outcome->key.patient;
-    enum status st = attachment_draft_publish(draft, &patient, err);
+    enum status st = attachment_draft_publish(storing->draft, &patient, err);
     if (st == ST_OK) {
+        storing->doubted = &patient;
         st = commit_run(store, decide_upload, storing, err);
-        /* The journal may hold the record all the same, which only the next start can tell. */
-        if (st == ST_IO || st == ST_STORAGE_FULL)
+        storing->doubted = NULL;
+        /* The record may be stored all the same, which only a later sweep can tell. */
+        if (st == ST_IO || st == ST_STORAGE_FULL || st == ST_UNAVAILABLE)
             return st;
     }
     struct error fault;
-    if (attachment_file_settle(store, &draft->name, &patient, st == ST_OK, &fault) != ST_OK)
-        log_message(LOG_WARNING, "an attachment is left for the next start: %s", fault.message);
+    if (attachment_draft_settle(storing->draft, &patient, st == ST_OK, &fault) != ST_OK)
+        log_message(LOG_WARNING, "an attachment is left for the next sweep: %s", fault.message);
     return st;
 }
 
@@ -222,7 +232,7 @@ enum status attachments_store(struct database *db, const struct write_options *o
                               const struct record *record, struct attachment_draft *draft,
                               struct outcome *outcome, struct error *err)
 {
-    struct storing storing = {.db = db, .record = *record, .outcome = outcome};
+    struct storing storing = {.db = db, .record = *record, .outcome = outcome, .draft = draft};
     struct input input = input_of_callback(read_sealed, draft->file, sealed_file_size(draft->file));
     struct media media = media_measure(&input);
     char name[2 * sizeof draft->name];
@@ -246,7 +256,7 @@ enum status attachments_store(struct database *db, const struct write_options *o
     storing.batch = batch_new(db, &uploading);
     enum status st = batch_add(storing.batch, &storing.record, 0, err);
     if (st == ST_OK)
-        st = commit_upload(&storing, draft, err);
+        st = commit_upload(&storing, err);
     batch_free(storing.batch);
     return st == ST_CONFLICT && outcome->kind != OUTCOME_CREATED ? ST_OK : st;
 }
@@ -290,7 +300,10 @@ enum status attachments_verify(struct database *db, const struct patient_key *pa
         struct error fault;
         char id[2 * ROWKEY_BYTES + 1] = "";
         hex_encode(id, KEY_BYTES(&holding->key));
-        if (read_through(db, &holding->name, give_up, &fault) != ST_OK)
+        enum status found = read_through(db, &holding->name, give_up, &fault);
+        if (found == ST_UNAVAILABLE)
+            st = (*err = fault).status;
+        else if (found != ST_OK)
             json_array_append_new(problems, json_sprintf("attachment %s: %s", id, fault.message));
     }
     arena_free(&holdings.arena);
@@ -309,11 +322,28 @@ enum status attachments_release(struct database *db, const struct patient_key *p
     return st;
 }
 
-static enum status has_record(void *db, const struct attachment_name *name,
+bool attachments_file_of(void *db, struct iter *row, struct attachment_name *name)
+{
+    const struct rowkey *key = key_as_rowkey(row->key);
+    if (!key || rowkey_item(key) != DATASET_ATTACHMENT)
+        return false;
+    struct holdings holdings = {0};
+    struct iter *earlier = iter_new(row->view);
+    if (!add_versions(db, key, row->value, earlier, &holdings))
+        view_damaged(row->view, "an attachment's record");
+    bool has_file = holdings.count && !holdings.items->left;
+    if (has_file)
+        *name = holdings.items->name;
+    iter_free(earlier);
+    arena_free(&holdings.arena);
+    return has_file;
+}
+
+static enum status has_record(void *db, struct view *view, const struct attachment_name *name,
                               const struct patient_key *patient, bool *wanted, struct error *err)
 {
-    struct holdings holdings;
-    enum status st = read_holdings(db, patient, &holdings, err);
+    struct holdings holdings = {0};
+    enum status st = list_holdings(db, view, patient, &holdings, err);
     *wanted = false;
     for (size_t i = 0; i < holdings.count; i++)
         *wanted |= bytes_equal(KEY_BYTES(&holdings.items[i].name), KEY_BYTES(name));

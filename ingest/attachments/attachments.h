@@ -43,6 +43,9 @@ MUST_CHECK enum status attachments_store(struct database *db, const struct write
 MUST_CHECK enum status attachments_open(struct database *db, const struct record *record,
                                         struct sealed_file **file, struct error *err);
 
+/* A backup_file_finder (store/backup.h). */
+bool attachments_file_of(void *db, struct iter *row, struct attachment_name *name);
+
 /* Reads each of a patient's files to its end. Adds to `*count`, and a line for each that is missing
  * or damaged to `problems`. */
 MUST_CHECK enum status attachments_verify(struct database *db, const struct patient_key *patient,
@@ -54,7 +57,8 @@ MUST_CHECK enum status attachments_verify(struct database *db, const struct pati
 MUST_CHECK enum status attachments_release(struct database *db, const struct patient_key *patient,
                                            struct error *err);
 
-/* Removes the files in doubt that have no record: one patient's, or at start, with NULL, all. */
+/* Removes the files in doubt that have no record: one patient's, or with NULL all, on the terms
+ * of attachment_files_sweep. */
 MUST_CHECK enum status attachments_sweep(struct database *db, const struct patient_key *patient,
                                          struct error *err);
 #endif

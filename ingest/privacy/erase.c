@@ -1,6 +1,7 @@
 #include "ingest/privacy/erase.h"
 
-#include "index/statistics.h"
+#include <stdlib.h>
+
 #include "ingest/attachments/attachments.h"
 #include "ingest/privacy/traces.h"
 #include "schema/json.h"
@@ -11,6 +12,7 @@
 struct beginning {
     struct withholding *withholding;
     json_t *merged;
+    struct patient_key named;
 };
 
 static enum status begin_one(struct withholding *withholding, struct chart *chart,
@@ -36,6 +38,9 @@ static enum status decide_beginning(void *context, struct txn *txn, struct error
     const struct beginning *beginning = context;
     struct withholding *withholding = beginning->withholding;
     json_t *merges = NULL;
+    withholding->patient = beginning->named;
+    withholding->records = 0;
+    json_array_clear(beginning->merged);
     if (survivors_follow_in(txn, &withholding->patient, NULL, err) != ST_OK ||
         catalogue_list_in(txn, MERGE_KIND, &merges, err) != ST_OK)
         return err->status;
@@ -61,7 +66,7 @@ static enum status decide_beginning(void *context, struct txn *txn, struct error
 enum status erase_begin(struct withholding *withholding, json_t *merged, struct error *err)
 {
     return commit_run(withholding->db->store, decide_beginning,
-                      &(struct beginning){withholding, merged}, err);
+                      &(struct beginning){withholding, merged, withholding->patient}, err);
 }
 
 enum status erase_list_unfinished(struct store *store, struct buffer *patients, struct error *err)
@@ -80,10 +85,21 @@ enum status erase_list_unfinished(struct store *store, struct buffer *patients, 
     return st;
 }
 
+enum status erase_is_unfinished(struct store *store, const struct patient_key *patient,
+                                bool *is_unfinished, struct error *err)
+{
+    json_t *document = NULL;
+    enum status st = catalogue_get(store, WITHHELD_KIND, KEY_BYTES(patient), &document, err);
+    *is_unfinished = withheld_is(document, "erasing");
+    json_decref(document);
+    return st;
+}
+
 struct erasure {
     struct database *db;
     struct traces traces;
     json_t *document;
+    bool was_finished; /* by another */
 };
 
 static void delete_entries(struct txn *txn, enum key_table table, const struct patient_key *patient)
@@ -100,36 +116,61 @@ static void delete_entries(struct txn *txn, enum key_table table, const struct p
     iter_free(iter);
 }
 
+/* ST_CONFLICT if it has been finished meanwhile, and so perhaps lifted. */
+static enum status read_document(struct erasure *erasure, struct txn *txn, struct error *err)
+{
+    json_decref(erasure->document);
+    if (withheld_get(txn, &erasure->traces.patient, &erasure->document, err) != ST_OK)
+        return err->status;
+    erasure->was_finished = !withheld_is(erasure->document, "erasing");
+    return erasure->was_finished ? error_set(err, ST_CONFLICT, "the erasure is finished") : ST_OK;
+}
+
 static enum status decide_removal(void *context, struct txn *txn, struct error *err)
 {
     struct erasure *erasure = context;
     const struct patient_key *patient = &erasure->traces.patient;
-    if (withheld_get(txn, patient, &erasure->document, err) != ST_OK)
+    if (read_document(erasure, txn, err) != ST_OK)
         return err->status;
     if (!json_object_get(erasure->document, "homes"))
         json_object_set_new(erasure->document, "homes", json_array());
+    json_t *homes = json_object_get(erasure->document, "homes");
     delete_entries(txn, TABLE_RECORDS, patient);
     delete_entries(txn, TABLE_VERSIONS, patient);
     patient_put_state(txn, patient, PATIENT_ERASED);
     catalogue_delete(txn, MERGE_KIND, KEY_BYTES(patient));
-    enum status st = traces_remove(erasure->db, txn, &erasure->traces,
-                                   json_object_get(erasure->document, "homes"), err);
+    attachment_files_list_homes(txn, patient, homes);
+    enum status st = traces_remove(erasure->db, txn, &erasure->traces, homes, err);
     withheld_put(txn, patient, erasure->document, "erasing", NULL, NULL);
     return st;
 }
 
-static enum status remove_all(struct erasure *erasure, const atomic_bool *give_up,
-                              struct error *err)
+static enum status remove_all(struct erasure *erasure, struct error *err)
 {
     struct database *db = erasure->db;
     const struct patient_key *patient = &erasure->traces.patient;
-    if (traces_find(db->store, &erasure->traces, give_up, err) != ST_OK ||
-        attachments_release(db, patient, err) != ST_OK)
+    if (traces_find(db->store, &erasure->traces, err) != ST_OK ||
+        attachments_release(db, patient, err) != ST_OK ||
+        commit_run(db->store, decide_removal, erasure, err) != ST_OK)
         return err->status;
-    enum status st = commit_run(db->store, decide_removal, erasure, err);
-    if (st == ST_OK)
-        st = attachments_sweep(db, patient, err);
-    return st == ST_OK ? statistics_update(db->statistics, db->store, err) : st;
+    return attachments_sweep(db, patient, err);
+}
+
+/* Shards only ever split, so each home that shares this one's afterwards did so before. */
+static enum status rewrite_once(struct store *store, const struct rewrite_order *order,
+                                bool is_rewritten[HOME_END], struct error *err)
+{
+    struct view *view = NULL;
+    if (is_rewritten[order->home])
+        return ST_OK;
+    if (store_rewrite(store, order, err) != ST_OK ||
+        view_open(store, order->home, &view, err) != ST_OK)
+        return err->status;
+    struct shard_facts facts = view_facts(view);
+    for (uint32_t home = facts.first_home; home <= facts.last_home; home++)
+        is_rewritten[home] = true;
+    view_close(view);
+    return ST_OK;
 }
 
 static enum status rewrite_files(const struct erasure *erasure, const atomic_bool *give_up,
@@ -138,21 +179,24 @@ static enum status rewrite_files(const struct erasure *erasure, const atomic_boo
     const uint32_t always[] = {patient_home(&erasure->traces.patient), HOME_GLOBAL, HOME_CATALOGUE};
     const json_t *others = json_object_get(erasure->document, "homes");
     struct rewrite_order order = {.abandon = give_up};
+    bool *is_rewritten = mem_zeroed(HOME_END, sizeof *is_rewritten);
     enum status st = ST_OK;
     for (size_t i = 0; st == ST_OK && i < COUNT_OF(always) + json_array_size(others); i++) {
         order.home =
             i < COUNT_OF(always)
                 ? always[i]
                 : (uint16_t)json_integer_value(json_array_get(others, i - COUNT_OF(always)));
-        st = store_rewrite(erasure->db->store, &order, err);
+        st = rewrite_once(erasure->db->store, &order, is_rewritten, err);
     }
+    free(is_rewritten);
     return st;
 }
 
 static enum status decide_end(void *context, struct txn *txn, struct error *err)
 {
     struct erasure *erasure = context;
-    (void)err;
+    if (read_document(erasure, txn, err) != ST_OK)
+        return err->status;
     json_object_del(erasure->document, "homes");
     withheld_put(txn, &erasure->traces.patient, erasure->document, "erased", NULL, NULL);
     return ST_OK;
@@ -162,12 +206,12 @@ enum status erase_finish(struct database *db, const struct patient_key *patient,
                          const atomic_bool *give_up, struct error *err)
 {
     struct erasure erasure = {.db = db, .traces.patient = *patient};
-    enum status st = remove_all(&erasure, give_up, err);
+    enum status st = remove_all(&erasure, err);
     if (st == ST_OK)
         st = rewrite_files(&erasure, give_up, err);
     if (st == ST_OK)
         st = commit_run(db->store, decide_end, &erasure, err);
     traces_free(&erasure.traces);
     json_decref(erasure.document);
-    return st;
+    return erasure.was_finished ? ST_OK : st;
 }

@@ -1,5 +1,5 @@
 /* erase.h: erasing a patient, down to the bytes. README.md, beside this file, lists the steps.
- * Threads: one erasure at a time. */
+ * Threads: any. Two may finish the same erasure at once, as when a node is wrongly thought dead. */
 #ifndef INGEST_PRIVACY_ERASE_H
 #define INGEST_PRIVACY_ERASE_H
 #include <stdatomic.h>
@@ -14,6 +14,9 @@ MUST_CHECK enum status erase_begin(struct withholding *withholding, json_t *merg
 /* The keys of all who are erasing, one after another. */
 MUST_CHECK enum status erase_list_unfinished(struct store *store, struct buffer *patients,
                                              struct error *err);
+
+MUST_CHECK enum status erase_is_unfinished(struct store *store, const struct patient_key *patient,
+                                           bool *is_unfinished, struct error *err);
 
 /* Removes all that is stored of one of them, then rewrites each file that held any of it. */
 MUST_CHECK enum status erase_finish(struct database *db, const struct patient_key *patient,

@@ -4,11 +4,19 @@
 
 #include "base/map.h"
 #include "ingest/slot.h"
+#include "store/peers/peers.h"
 
 void traces_free(struct traces *traces)
 {
     buffer_free(&traces->keys);
     free(traces->links);
+}
+
+static void add_link(struct traces *traces, struct link link)
+{
+    traces->links =
+        mem_grow(traces->links, traces->link_count, &traces->link_capacity, sizeof link);
+    traces->links[traces->link_count++] = link;
 }
 
 static void note_link(struct traces *traces, struct iter *iter)
@@ -26,9 +34,7 @@ static void note_link(struct traces *traces, struct iter *iter)
     if (patient_key_equal(&from->patient, &traces->patient) ||
         !(left || patient_key_equal(&row.link.patient, &traces->patient)))
         return;
-    traces->links =
-        mem_grow(traces->links, traces->link_count, &traces->link_capacity, sizeof(struct link));
-    traces->links[traces->link_count++] = (struct link){*from, row.link, left, false};
+    add_link(traces, (struct link){*from, row.link, left, false});
 }
 
 static enum status search_shard(struct traces *traces, struct view *view, bool has_keys,
@@ -38,13 +44,75 @@ static enum status search_shard(struct traces *traces, struct view *view, bool h
     for (iter_seek(iter, BYTES_NONE); iter->valid && !*give_up; iter_next(iter)) {
         if (iter->key.data[0] <= TABLE_VERSIONS)
             note_link(traces, iter);
-        else if (!has_keys)
+        else if (!has_keys || iter->key.data[0] == TABLE_DOUBTS || iter->key.data[0] == TABLE_FILES)
             break;
         else if (memmem(iter->key.data, iter->key.len, &traces->patient, PATIENT_BYTES))
             buffer_add_sized(&traces->keys, iter->key);
     }
     iter_free(iter);
     return *give_up ? error_set(err, ST_BUSY, "the server is stopping") : view_status(view, err);
+}
+
+/* Joining hospitals leaves a link for each record. One within a patient can lead to another patient
+ * only by way of one that is not, so few need be sent. */
+static void write_links(const struct traces *traces, struct buffer *out)
+{
+    const struct link *links = traces->links;
+    struct map leavers = {.value_size = 1};
+    for (size_t i = 0; i < traces->link_count; i++)
+        if (!patient_key_equal(&links[i].from.patient, &links[i].to.patient))
+            map_add(&leavers, KEY_BYTES(&links[i].from.patient), NULL);
+    for (size_t i = 0; i < traces->link_count; i++) {
+        if (!map_find(&leavers, KEY_BYTES(&links[i].from.patient)))
+            continue;
+        buffer_add(out, KEY_BYTES(&links[i].from));
+        buffer_add(out, KEY_BYTES(&links[i].to));
+        buffer_add_byte(out, links[i].left);
+    }
+    map_free(&leavers);
+}
+
+/* CALL_FIND_TRACES: patient 16 -> keys, each sized, all sized | for each link: from, to, left 1 */
+static enum status search_own(void *give_up, const struct peer_request *request,
+                              struct buffer *reply, struct error *err)
+{
+    const struct snapshot *snapshot = request->snapshot;
+    struct traces traces = {0};
+    struct decoder in = decoder_of(request->body);
+    decode_into(&in, &traces.patient, sizeof traces.patient);
+    uint32_t home = patient_home(&traces.patient);
+    enum status st =
+        store_is_clustered(request->store) /* which has no global indexes */
+            ? ST_OK
+            : search_shard(&traces, snapshot_view(snapshot, HOME_GLOBAL), true, give_up, err);
+    for (size_t i = 0; st == ST_OK && i < snapshot->count; i++) {
+        struct shard_facts facts = view_facts(snapshot->views[i]);
+        st = search_shard(&traces, snapshot->views[i],
+                          facts.first_home <= home && home <= facts.last_home, give_up, err);
+    }
+    buffer_add_sized(reply, buffer_bytes(&traces.keys));
+    write_links(&traces, reply);
+    traces_free(&traces);
+    return st;
+}
+
+void traces_serve(struct store *store, atomic_bool *give_up)
+{
+    peers_serve(store, CALL_FIND_TRACES, search_own, give_up);
+}
+
+static bool read_found(struct bytes reply, struct traces *traces)
+{
+    struct decoder in = decoder_of(reply);
+    buffer_add(&traces->keys, decode_sized(&in));
+    while (in.left) {
+        struct link link = {0};
+        decode_into(&in, &link.from, sizeof link.from);
+        decode_into(&in, &link.to, sizeof link.to);
+        link.left = decode_be(&in, 1);
+        add_link(traces, link);
+    }
+    return !in.failed;
 }
 
 static int compare_links(const void *a, const void *b)
@@ -78,18 +146,22 @@ static void choose_links(struct traces *traces)
         qsort(traces->links, count, sizeof(struct link), compare_links);
 }
 
-enum status traces_find(struct store *store, struct traces *traces, const atomic_bool *give_up,
-                        struct error *err)
+enum status traces_find(struct store *store, struct traces *traces, struct error *err)
 {
     struct snapshot snapshot;
     if (snapshot_open(store, &snapshot, err) != ST_OK)
         return err->status;
-    struct view *own = snapshot_view(&snapshot, patient_home(&traces->patient));
-    enum status st =
-        search_shard(traces, snapshot_view(&snapshot, HOME_GLOBAL), true, give_up, err);
-    for (size_t i = 0; st == ST_OK && i < snapshot.count; i++)
-        st = search_shard(traces, snapshot.views[i], snapshot.views[i] == own, give_up, err);
+    struct peer_call *calls = mem_resize(NULL, NODES_MAX, sizeof *calls);
+    struct peer_call call = {.procedure = CALL_FIND_TRACES, .body = KEY_BYTES(&traces->patient)};
+    size_t count = snapshot_calls(store, &snapshot, &call, calls);
+    enum status st = peers_call(store, calls, count, err);
     snapshot_close(&snapshot);
+    for (size_t i = 0; i < count; i++) {
+        if (st == ST_OK && !read_found(buffer_bytes(&calls[i].reply), traces))
+            st = error_set(err, ST_DAMAGED, "a message between nodes is malformed");
+        buffer_free(&calls[i].reply);
+    }
+    free(calls);
     choose_links(traces);
     return st;
 }

@@ -28,10 +28,12 @@ struct traces {
 
 void traces_free(struct traces *traces);
 
-/* Reads the whole store, holding up no write. The patient must be restricted or erased, so that no
- * more can be made. */
-MUST_CHECK enum status traces_find(struct store *store, struct traces *traces,
-                                   const atomic_bool *give_up, struct error *err);
+/* Lets this node search its shards, until `give_up` is set. */
+void traces_serve(struct store *store, atomic_bool *give_up);
+
+/* Reads the whole store, each shard where it is, holding up no write. The patient must be
+ * restricted or erased, so that no more can be made. */
+MUST_CHECK enum status traces_find(struct store *store, struct traces *traces, struct error *err);
 
 /* Deletes the keys and cuts the links. Where a record went to the patient, the versions that it
  * left under another are the patient's too, and are blanked. Adds the homes of those others to

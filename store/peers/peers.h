@@ -50,7 +50,6 @@ enum procedure {
     CALL_SWEEP,
     CALL_LIST_IMPORTS,
     CALL_FIND_TRACES,
-    CALL_DRAW_SAMPLE,
 
     /* query/ */
 
@@ -66,7 +65,6 @@ enum procedure {
     CALL_RELAY_PULL,
     CALL_RELAY_DROP,
     CALL_FINISH_ERASURES,
-    CALL_RELEASE_IMPORTS,
 
     PROCEDURE_COUNT,
 };

@@ -33,6 +33,14 @@ static int write_file(struct vault *vault, const char *folder, size_t size)
     return fd;
 }
 
+static enum status open_file(struct vault *vault, int fd, const char *label,
+                             struct sealed_file **file, struct error *err)
+{
+    struct file_source source;
+    assert_ok(file_source_of_fd(fd, &source, err), err);
+    return sealed_file_open(vault, source, bytes_of(label), file, err);
+}
+
 static void test_any_range_reads_back(void **state)
 {
     static const size_t sizes[] = {0, 1, CHUNK - 1, CHUNK, CHUNK + 1, sizeof content};
@@ -41,7 +49,7 @@ static void test_any_range_reads_back(void **state)
         struct error err = {0};
         struct sealed_file *file = NULL;
         int fd = write_file(vault, *state, sizes[i]);
-        assert_ok(sealed_file_open(vault, fd, bytes_of("label"), &file, &err), &err);
+        assert_ok(open_file(vault, fd, "label", &file, &err), &err);
         assert_int_equal(sealed_file_size(file), sizes[i]);
         for (int round = 0; round < 30; round++) {
             size_t offset = round ? draw(sizes[i] + 1) : 0;
@@ -80,7 +88,7 @@ static void test_tampering_is_damage(void **state)
             assert_int_equal(pread(fd, out, STORED, cases[i].copy_from), STORED);
             assert_int_equal(pwrite(fd, out, STORED, cases[i].copy_to), STORED);
         }
-        enum status st = sealed_file_open(vault, fd, bytes_of(cases[i].label), &file, &err);
+        enum status st = open_file(vault, fd, cases[i].label, &file, &err);
         if (st == ST_OK)
             st = sealed_file_read(file, out, sealed_file_size(file), 0, &err);
         if (st != ST_DAMAGED)
