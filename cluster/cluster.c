@@ -264,6 +264,13 @@ void cluster_stop(struct cluster *cluster)
 {
     if (!cluster || !cluster->store)
         return;
+    /* What is left in its outbox would wait for this node's return. */
+    struct node_name owner;
+    if (peers_is_ready(cluster->store) && peers_find_owner(cluster->store, HOME_AUDIT, &owner)) {
+        struct peer_call call = {.procedure = CALL_COLLECT_AUDIT, .node = owner, .is_bare = true};
+        (void)!peers_call(cluster->store, &call, 1, &(struct error){0});
+        buffer_free(&call.reply);
+    }
     cluster->leaving = true;
     ticker_stop(&cluster->supervisor);
     copies_stop(cluster);

@@ -145,7 +145,7 @@ static enum status decide_chapter(void *context, struct txn *txn, struct error *
     return ST_OK;
 }
 
-enum status audit_chapter_write(struct store *store, uint64_t *start, struct error *err)
+static enum status write_chapter(struct store *store, uint64_t *start, struct error *err)
 {
     struct view *view = NULL;
     if (view_open(store, HOME_AUDIT, &view, err) != ST_OK)
@@ -159,6 +159,15 @@ enum status audit_chapter_write(struct store *store, uint64_t *start, struct err
     if (st == ST_OK && (st = commit_run(store, decide_chapter, built, err)) == ST_OK)
         *start = built->chapter.end;
     free(built);
+    return st;
+}
+
+enum status audit_chapters_catch_up(struct store *store, uint64_t *start, uint64_t end,
+                                    struct error *err)
+{
+    enum status st = ST_OK;
+    while (st == ST_OK && *start + AUDIT_CHAPTER_BYTES <= end)
+        st = write_chapter(store, start, err);
     return st;
 }
 

@@ -27,8 +27,10 @@ uint64_t audit_term_of_bulk(void);
 bool audit_chapter_before(struct iter *iter, uint64_t position, struct audit_chapter *chapter);
 bool audit_chapter_may_hold(struct iter *iter, const struct audit_chapter *chapter, uint64_t term);
 
-/* Stores the chapter that starts at `*start`, and moves that to its end. That much must follow. */
-MUST_CHECK enum status audit_chapter_write(struct store *store, uint64_t *start, struct error *err);
+/* Stores the chapters that fit between `*start` and `end`, and moves the first to the last's end.
+ */
+MUST_CHECK enum status audit_chapters_catch_up(struct store *store, uint64_t *start, uint64_t end,
+                                               struct error *err);
 
 /* Holds every chapter against its links, and fails the view if one differs. */
 void audit_chapters_verify(struct view *view);

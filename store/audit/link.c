@@ -33,32 +33,33 @@ struct audit_head audit_head_advance(struct vault *vault, const struct audit_hea
     return next;
 }
 
-static void add_route(struct audit_draft *draft, const struct audit_note *note)
+static void add_route(struct audit_draft *draft, struct audit_route route)
 {
     struct buffer *out = &draft->entries;
     for (size_t i = 0; i < draft->route_count; i++) {
-        if (draft->routes[i].route == note->route && draft->routes[i].method == note->method) {
+        const struct audit_route *known = &draft->routes[i];
+        if (known->pattern == route.pattern && known->method == route.method &&
+            bytes_equal(known->text, route.text)) {
             buffer_add_varint(out, i + 1);
             return;
         }
     }
-    if (draft->route_count < AUDIT_LINK_ROUTES) {
-        draft->routes[draft->route_count].method = note->method;
-        draft->routes[draft->route_count++].route = note->route;
-    }
+    if (draft->route_count < AUDIT_LINK_ROUTES)
+        draft->routes[draft->route_count++] = route;
     buffer_add_varint(out, 0);
-    buffer_add_varint(out, note->route ? strlen(note->method) + 1 + strlen(note->route) : 0);
-    if (!note->route)
+    if (!route.pattern) {
+        buffer_add_sized(out, route.text);
         return;
-    buffer_add_text(out, note->method);
+    }
+    buffer_add_varint(out, strlen(route.method) + 1 + strlen(route.pattern));
+    buffer_add_text(out, route.method);
     buffer_add_byte(out, ' ');
-    buffer_add_text(out, note->route);
+    buffer_add_text(out, route.pattern);
 }
 
-void audit_draft_add(struct audit_draft *draft, const struct audit_note *note,
-                     struct bytes patients, int64_t time_ms)
+static void add_entry(struct audit_draft *draft, const struct audit_facts *facts,
+                      struct audit_route route, struct bytes patients, int64_t time_ms)
 {
-    const struct audit_facts *facts = &note->facts;
     struct buffer *out = &draft->entries;
     buffer_add_varint(out, facts->action | (facts->bulk ? BULK : 0) | (facts->shared ? SHARED : 0) |
                                (facts->status ? FAILED : 0) | (facts->tally ? TALLY : 0) |
@@ -66,13 +67,26 @@ void audit_draft_add(struct audit_draft *draft, const struct audit_note *note,
     buffer_add_varint(out, zigzag(time_ms - draft->time_ms));
     draft->time_ms = time_ms;
     buffer_add_varint(out, (uint32_t)(facts->author + 1));
-    add_route(draft, note);
+    add_route(draft, route);
     buffer_add_varint(out, facts->count);
     if (facts->status)
         buffer_add_varint(out, facts->status);
     if (facts->import)
         buffer_add_varint(out, facts->import);
     buffer_add_sized(out, patients);
+}
+
+void audit_draft_add(struct audit_draft *draft, const struct audit_note *note,
+                     struct bytes patients, int64_t time_ms)
+{
+    add_entry(draft, &note->facts, (struct audit_route){note->method, note->route, {0}}, patients,
+              time_ms);
+}
+
+void audit_draft_copy(struct audit_draft *draft, const struct audit_entry *entry)
+{
+    add_entry(draft, &entry->facts, (struct audit_route){.text = entry->route}, entry->patients,
+              entry->time_ms);
 }
 
 void audit_draft_clear(struct audit_draft *draft)

@@ -37,8 +37,9 @@ struct audit_head audit_head_advance(struct vault *vault, const struct audit_hea
 struct audit_draft {
     struct buffer entries;
     int64_t time_ms;
-    struct {
-        const char *method, *route;
+    struct audit_route {
+        const char *method, *pattern; /* a note's, which are static */
+        struct bytes text;            /* or else a stored entry's */
     } routes[AUDIT_LINK_ROUTES];
     size_t route_count;
 };
@@ -60,6 +61,9 @@ struct audit_entry {
     struct bytes route;    /* as "GET /v1/records/{id}" */
     struct bytes patients; /* their keys, one after another */
 };
+
+/* Its route is borrowed until the draft is cleared. */
+void audit_draft_copy(struct audit_draft *draft, const struct audit_entry *entry);
 
 /* A stored link being read. Its bytes are borrowed from the iterator. */
 struct audit_link {

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "store/audit/anchor.h"
 #include "store/audit/chapter.h"
 #include "store/audit/trail.h"
 
@@ -97,8 +98,7 @@ enum status audit_search(struct store *store, const struct audit_query *query, a
                          void *context, struct error *err)
 {
     struct view *view = NULL;
-    audit_sync(store);
-    if (view_open(store, HOME_AUDIT, &view, err) != ST_OK)
+    if (audit_sync(store, err) != ST_OK || view_open(store, HOME_AUDIT, &view, err) != ST_OK)
         return err->status;
     struct search search = {query, visit, context, .iter = iter_new(view)};
     struct iter *chapters = iter_new(view);
@@ -134,7 +134,8 @@ static bool follow_chain(struct vault *vault, struct iter *iter, const struct au
     struct buffer scratch = {0};
     struct audit_link link;
     bool whole = true;
-    for (iter_seek(iter, BYTES_NONE); !*give_up; iter_next(iter)) {
+    struct key first;
+    for (iter_seek(iter, audit_link_key(&first, 0)); !*give_up; iter_next(iter)) {
         for (unsigned i = 0; i < 2; i++)
             *missed &= ~((unsigned)heads_equal(&passed[i], &proof->head) << i);
         if (!audit_link_at(iter, &link))
@@ -157,8 +158,7 @@ enum status audit_verify(struct store *store, const struct audit_head *known,
     struct audit_head passed[2] = {{0}, known ? *known : (struct audit_head){0}};
     struct view *view = NULL;
     *proof = (struct audit_proof){0};
-    audit_sync(store);
-    if (audit_read_anchor(store, &passed[0], err) != ST_OK ||
+    if (audit_sync(store, err) != ST_OK || audit_read_anchor(store, &passed[0], err) != ST_OK ||
         view_open(store, HOME_AUDIT, &view, err) != ST_OK)
         return err->status;
     struct iter *iter = iter_new(view);

@@ -5,15 +5,13 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/map.h"
-#include "base/thread.h"
-#include "schema/json.h"
+
+#include "base/ticker.h"
+#include "store/audit/anchor.h"
 #include "store/audit/chapter.h"
-#include "store/catalogue.h"
+#include "store/audit/outbox.h"
 #include "store/change.h"
 #include "store/state.h"
-
-#define ANCHOR_KIND "audit"
-#define ANCHOR_NAME bytes_of("head")
 
 #define HURRY_BYTES (128 * KIB) /* this much is stored at once, so that links stay small */
 #define WAITING_MAX_BYTES (64 * MIB)
@@ -36,11 +34,10 @@ struct failures {
 
 struct audit {
     pthread_mutex_t lock; /* over this group */
-    pthread_cond_t wake;
+
     struct audit_draft *waiting;
     struct map failures;
     uint64_t lost;
-    bool stopping;
 
     struct audit_draft *link; /* this group is the writer's */
     struct audit_head head, sealed;
@@ -48,8 +45,11 @@ struct audit {
     _Atomic uint64_t end;  /* the head's position */
     atomic_bool link_held; /* it has entries that the journal has not taken */
 
-    pthread_t thread; /* this group is that thread's */
-    bool has_thread, is_failing;
+    struct outbox *outbox; /* NULL on one machine */
+    struct ticker collector;
+
+    struct ticker ticker; /* this group is that thread's */
+    bool is_started, is_failing;
     uint64_t anchored, chaptered;
     int64_t window_started_us;
 
@@ -60,7 +60,7 @@ struct audit *audit_new(void)
 {
     struct audit *audit = mem_alloc(sizeof *audit);
     *audit = (struct audit){.lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP,
-                            .wake = PTHREAD_COND_INITIALIZER,
+
                             .waiting = &audit->drafts[0],
                             .link = &audit->drafts[1],
                             .failures.value_size = sizeof(struct failures),
@@ -70,6 +70,7 @@ struct audit *audit_new(void)
 
 void audit_free(struct audit *audit)
 {
+    outbox_free(audit->outbox);
     map_free(&audit->failures);
     buffer_free(&audit->drafts[0].entries);
     buffer_free(&audit->drafts[1].entries);
@@ -109,7 +110,7 @@ void audit_record(struct store *store, struct audit_note *note)
     bool hurry = before < HURRY_BYTES && audit->waiting->entries.len >= HURRY_BYTES;
     pthread_mutex_unlock(&audit->lock);
     if (hurry)
-        pthread_cond_signal(&audit->wake);
+        ticker_hurry(&audit->ticker);
     audit_note_mark_recorded(note);
 }
 
@@ -176,16 +177,19 @@ struct bytes audit_link_seal(struct store *store)
     struct buffer *entries = &audit->link->entries;
     if (!entries->len)
         return BYTES_NONE;
-    audit->sealed =
-        audit_head_advance(store->vault, &audit->head, buffer_bytes(entries), &audit->scratch);
     struct key key;
-    buffer_add(entries, KEY_BYTES(&audit->sealed.seal));
+    size_t entries_len = entries->len;
+    if (audit->outbox) {
+        outbox_key(audit->outbox, &key);
+    } else {
+        audit->sealed =
+            audit_head_advance(store->vault, &audit->head, buffer_bytes(entries), &audit->scratch);
+        buffer_add(entries, KEY_BYTES(&audit->sealed.seal));
+        audit_link_key(&key, audit->head.position);
+    }
     audit->change.len = 0;
-    audit_link_key(&key, audit->head.position);
-    if (store->is_clustered)
-        key.data[0] = TABLE_OUTBOX;
     change_encode(&(struct change){key_bytes(&key), buffer_bytes(entries), 0}, &audit->change);
-    entries->len -= AUDIT_SEAL_BYTES;
+    entries->len = entries_len;
     return buffer_bytes(&audit->change);
 }
 
@@ -205,16 +209,12 @@ static enum status decide_nothing(void *context, struct txn *txn, struct error *
     return ST_OK;
 }
 
-/* A note is stored with a job that changes something. This one only brings the anchor up. */
-static enum status decide_anchor(void *context, struct txn *txn, struct error *err)
+/* A note is stored with a job that changes something. No entry has this key. */
+static enum status decide_token_change(void *context, struct txn *txn, struct error *err)
 {
-    struct audit *audit = context;
+    (void)context;
     (void)err;
-    audit->scratch.len = 0;
-    audit_head_write(&audit->head, &audit->scratch);
-    json_t *document = json_pack("{ss}", "head", buffer_text(&audit->scratch));
-    catalogue_put(txn, ANCHOR_KIND, ANCHOR_NAME, document);
-    json_decref(document);
+    txn_delete(txn, bytes_at((const uint8_t[]){TABLE_OUTBOX}, 1));
     return ST_OK;
 }
 
@@ -223,10 +223,18 @@ enum status audit_announce_bulk(struct store *store, struct error *err)
     if (!audit_note_current())
         return ST_OK;
     audit_note_bulk();
-    return commit_run(store, decide_anchor, store->audit, err);
+    return commit_run(store, decide_token_change, NULL, err);
 }
 
-void audit_sync(struct store *store)
+static bool has_waiting(struct audit *audit)
+{
+    pthread_mutex_lock(&audit->lock);
+    bool has_any = audit->waiting->entries.len;
+    pthread_mutex_unlock(&audit->lock);
+    return has_any || audit->link_held;
+}
+
+static void store_waiting(struct store *store)
 {
     struct audit *audit = store->audit;
     pthread_mutex_lock(&audit->lock);
@@ -238,76 +246,76 @@ void audit_sync(struct store *store)
         (void)!commit_run(store, decide_nothing, NULL, &ignored);
 }
 
-enum status audit_read_anchor(struct store *store, struct audit_head *anchor, struct error *err)
+enum status audit_sync(struct store *store, struct error *err)
 {
-    json_t *document = NULL;
-    *anchor = (struct audit_head){0};
-    enum status st = catalogue_get(store, ANCHOR_KIND, ANCHOR_NAME, &document, err);
-    if (st == ST_OK && !audit_head_read(json_bytes(json_object_get(document, "head")), anchor))
-        st = error_set(err, ST_DAMAGED, "the audit trail's head is malformed");
-    json_decref(document);
-    return st == ST_NOT_FOUND ? ST_OK : st;
+    struct peer_call call = {.procedure = CALL_COLLECT_AUDIT, .home = HOME_AUDIT};
+    enum status st = store->is_clustered ? peers_call(store, &call, 1, err) : ST_OK;
+    if (!store->is_clustered)
+        store_waiting(store);
+    buffer_free(&call.reply);
+    return st;
 }
 
 /* An anchor is a link behind the job that stores it, so a quiet trail takes one more tick. */
-static void tick(struct store *store, bool has_waiting)
+static enum status extend_chain(struct store *store, struct error *err)
 {
     struct audit *audit = store->audit;
-    struct error err;
     uint64_t end = audit->end;
-    if (!has_waiting && !audit->link_held && audit->anchored == end)
-        return;
-    enum status st = commit_run(store, decide_anchor, audit, &err);
-    if (st == ST_OK)
-        audit->anchored = end;
-    while (st == ST_OK && end - audit->chaptered >= AUDIT_CHAPTER_BYTES && audit->chaptered < end)
-        st = audit_chapter_write(store, &audit->chaptered, &err);
+    if (!has_waiting(audit) && audit->anchored == end)
+        return ST_OK;
+    if (commit_run(store, audit_decide_anchor, &audit->head, err) != ST_OK)
+        return err->status;
+    audit->anchored = end;
+    return audit_chapters_catch_up(store, &audit->chaptered, end, err);
+}
+
+static void end_window(struct audit *audit)
+{
+    pthread_mutex_lock(&audit->lock);
+    tally_failures(audit);
+    map_free(&audit->failures);
+    pthread_mutex_unlock(&audit->lock);
+    audit->window_started_us = clock_steady_us();
+}
+
+static void tick(void *context)
+{
+    struct store *store = context;
+    struct audit *audit = store->audit;
+    struct error err;
+    if (clock_steady_us() - audit->window_started_us >= WINDOW_US)
+        end_window(audit);
+    enum status st = !audit->outbox       ? extend_chain(store, &err)
+                     : has_waiting(audit) ? commit_run(store, decide_nothing, NULL, &err)
+                                          : ST_OK;
     if (st != ST_OK && !audit->is_failing)
         log_message(LOG_WARNING, "the audit trail is behind: %s", err.message);
     audit->is_failing = st != ST_OK;
 }
 
-static void *run(void *argument)
+/* What it fails to collect stays in the outboxes, and a search would report the same failure. */
+static void collect(void *context)
 {
-    struct store *store = argument;
-    struct audit *audit = store->audit;
-    for (bool is_last = false; !is_last;) {
-        pthread_mutex_lock(&audit->lock);
-        if (!audit->stopping && (audit->is_failing || audit->waiting->entries.len < HURRY_BYTES))
-            thread_wait_ms(&audit->wake, &audit->lock, TICK_MS);
-        is_last = audit->stopping;
-        if (is_last || clock_steady_us() - audit->window_started_us >= WINDOW_US) {
-            tally_failures(audit);
-            map_free(&audit->failures);
-            audit->window_started_us = clock_steady_us();
-        }
-        bool has_waiting = audit->waiting->entries.len;
-        pthread_mutex_unlock(&audit->lock);
-        tick(store, has_waiting);
-    }
-    tick(store, false);
-    return NULL;
+    struct store *store = context;
+    if (peers_owns(store, HOME_AUDIT))
+        (void)!outbox_collect(store->audit->outbox, &(struct error){0});
 }
 
 static enum status find_head(struct store *store, struct error *err)
 {
     struct audit *audit = store->audit;
+    struct audit_head anchor;
     struct view *view = NULL;
-    if (audit_read_anchor(store, &audit->head, err) != ST_OK ||
+    if (audit_read_anchor(store, &anchor, err) != ST_OK ||
         view_open(store, HOME_AUDIT, &view, err) != ST_OK)
         return err->status;
-    audit->anchored = audit->head.position;
+    audit->anchored = anchor.position;
+    audit->head = audit_find_head(view, &anchor);
+    audit->end = audit->head.position;
     struct iter *iter = iter_new(view);
-    struct key key;
-    struct audit_link last;
     struct audit_chapter chapter;
-    iter_seek_before(iter, audit_link_key(&key, AUDIT_POSITION_MAX));
-    /* If links were cut off, going on from the anchor leaves their gap in the chain for good. */
-    if (audit_link_at(iter, &last) && last.head.position > audit->head.position)
-        audit->head = last.head;
     audit_chapter_before(iter, AUDIT_POSITION_MAX, &chapter);
     audit->chaptered = chapter.end;
-    audit->end = audit->head.position;
     iter_free(iter);
     enum status st = view_status(view, err);
     view_close(view);
@@ -318,24 +326,27 @@ enum status audit_start(struct store *store, struct error *err)
 {
     struct audit *audit = store->audit;
     if (store->is_clustered)
-        return ST_OK;
-    if (find_head(store, err) != ST_OK) {
+        audit->outbox = outbox_new();
+    if ((audit->outbox ? outbox_start(audit->outbox, store, store_waiting, err)
+                       : find_head(store, err)) != ST_OK) {
         store_stop(store, err); /* no write could have its entry, but reads go on */
         return ST_OK;
     }
-    enum status st = thread_start(&audit->thread, "audit", run, store, err);
-    audit->has_thread = st == ST_OK;
-    return st;
+    audit->is_started = true;
+    if (audit->outbox &&
+        ticker_start(&audit->collector, "collector", TICK_MS, collect, store, err) != ST_OK)
+        return err->status;
+    return ticker_start(&audit->ticker, "audit", TICK_MS, tick, store, err);
 }
 
 void audit_stop(struct store *store)
 {
     struct audit *audit = store->audit;
-    if (!audit->has_thread)
+    if (!audit->is_started)
         return;
-    pthread_mutex_lock(&audit->lock);
-    audit->stopping = true;
-    pthread_cond_signal(&audit->wake);
-    pthread_mutex_unlock(&audit->lock);
-    pthread_join(audit->thread, NULL);
+    ticker_stop(&audit->collector);
+    ticker_stop(&audit->ticker);
+    end_window(audit);
+    tick(store);
+    tick(store);
 }

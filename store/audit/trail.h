@@ -12,12 +12,9 @@ void audit_record(struct store *store, struct audit_note *note);
  * bulk one, and returns once its entry is durable. */
 MUST_CHECK enum status audit_announce_bulk(struct store *store, struct error *err);
 
-/* Stores the entries that are waiting, if the store can take them. */
-void audit_sync(struct store *store);
-
-/* The head as the catalogue last noted it, which is at most a second behind. */
-MUST_CHECK enum status audit_read_anchor(struct store *store, struct audit_head *anchor,
-                                         struct error *err);
+/* Stores the entries that are waiting, if the store can take them; in a cluster, those of every
+ * node that is up. It fails only if the trail's owner is out of reach. */
+MUST_CHECK enum status audit_sync(struct store *store, struct error *err);
 
 /* The store's own. Start once the writer runs; stop before it stops, and free after. */
 struct audit *audit_new(void);

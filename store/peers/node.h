@@ -50,6 +50,8 @@ enum replica_key {
     KEY_INTENT = 'i',
     KEY_OUTCOME = 'o', /* in the catalogue; then the joint job */
     KEY_FENCE = 'f',
+    KEY_COLLECTED = 'c', /* these two are the audit trail's (audit/outbox.h) */
+    KEY_RESTORED = 'r',
 };
 
 struct bytes key_of_replica(struct key *key, uint32_t home, enum replica_key kind);

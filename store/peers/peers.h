@@ -41,6 +41,8 @@ enum procedure {
     CALL_PROPOSE,
     CALL_RESOLVE,
     CALL_INQUIRE,
+    CALL_TAKE_OUTBOX,
+    CALL_COLLECT_AUDIT,
     CALL_READ_FILE,
     /* index/ */
     CALL_INDEX_CHUNK,

@@ -51,7 +51,7 @@ static struct store *filled_store(const char *folder, uint64_t entries)
         audit_note_switch(NULL);
         audit_record(store, &note);
         if (number % LINK_ENTRIES == 0)
-            audit_sync(store);
+            assert_int_equal(audit_sync(store, &(struct error){0}), ST_OK);
     }
     store_close(store);
     return open_store(folder);

@@ -1,0 +1,331 @@
+#include "store/audit/outbox.h"
+
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/sort.h"
+#include "store/audit/anchor.h"
+#include "store/audit/chapter.h"
+#include "store/peers/node.h"
+
+#define TAKEN_BYTES (2 * MIB) /* from one node in one round */
+#define LINK_BYTES (128 * KIB)
+
+/* The anchor is kept behind what a stream could lose in a power cut. */
+enum { COUNT_BYTES = 6, ANCHOR_LAG_US = 300000000 };
+
+struct outbox {
+    struct store *store;
+    void (*store_waiting)(struct store *store);
+    uint64_t count, random; /* the writer's */
+
+    pthread_mutex_t collecting; /* over the rest */
+    struct audit_head next_anchor;
+    int64_t next_anchor_us;
+};
+
+struct outbox *outbox_new(void)
+{
+    struct outbox *outbox = mem_alloc(sizeof *outbox);
+    *outbox = (struct outbox){.random = vault_random_id(), .collecting = PTHREAD_MUTEX_INITIALIZER};
+    return outbox;
+}
+
+void outbox_free(struct outbox *outbox)
+{
+    free(outbox);
+}
+
+struct bytes outbox_key(struct outbox *outbox, struct key *key)
+{
+    key_start(key, TABLE_OUTBOX);
+    key_add_be(key, ++outbox->count, COUNT_BYTES);
+    key_add_be(key, outbox->random, 8);
+    return key_bytes(key);
+}
+
+static const uint8_t outbox_table[] = {TABLE_OUTBOX};
+
+/* A key that is not there was dropped before, or is from an earlier folder of this name. */
+static enum status decide_dropping(void *context, struct txn *txn, struct error *err)
+{
+    const struct bytes *last = context;
+    struct iter *iter = iter_new(txn_view(txn, HOME_GLOBAL));
+    (void)err;
+    if (iter_find(iter, *last))
+        for (iter_seek(iter, KEY_BYTES(&outbox_table));
+             iter->valid && bytes_compare(iter->key, *last) <= 0; iter_next(iter))
+            txn_delete(txn, iter->key);
+    iter_free(iter);
+    return ST_OK;
+}
+
+static enum status take_outbox(void *context, const struct peer_request *request,
+                               struct buffer *reply, struct error *err)
+{
+    struct outbox *outbox = context;
+    struct bytes last = request->body;
+    struct view *view = NULL;
+    outbox->store_waiting(outbox->store);
+    if ((last.len && last.len <= KEY_MAX_BYTES &&
+         commit_run(outbox->store, decide_dropping, &last, err) != ST_OK) ||
+        view_open(outbox->store, HOME_GLOBAL, &view, err) != ST_OK)
+        return err->status;
+    struct iter *iter = iter_new(view);
+    for (iter_seek(iter, KEY_BYTES(&outbox_table));
+         iter_within(iter, KEY_BYTES(&outbox_table)) && reply->len < TAKEN_BYTES; iter_next(iter)) {
+        buffer_add_sized(reply, iter->key);
+        buffer_add_sized(reply, iter->value);
+    }
+    iter_free(iter);
+    enum status st = view_status(view, err);
+    view_close(view);
+    return st;
+}
+
+static struct bytes key_of_mark(struct key *key, enum replica_key kind, struct bytes name)
+{
+    key_of_replica(key, HOME_AUDIT, kind);
+    key_add(key, name);
+    return key_bytes(key);
+}
+
+/* A link's entries, and the head after them. */
+static void put_link(struct txn *txn, struct audit_head *head, struct bytes entries)
+{
+    struct buffer value = {0};
+    struct key key;
+    audit_link_key(&key, head->position);
+    *head = audit_head_advance(txn->store->vault, head, entries, &value);
+    value.len = 0;
+    buffer_add(&value, entries);
+    buffer_add(&value, KEY_BYTES(&head->seal));
+    txn_put(txn, key_bytes(&key), buffer_bytes(&value));
+    buffer_free(&value);
+}
+
+struct taken_entry {
+    uint8_t order[8]; /* its time */
+    struct audit_entry entry;
+};
+
+/* One round. */
+struct round {
+    struct peer_call *calls;
+    struct key *marks; /* for each call, the last key that has been collected, or is being */
+    size_t call_count;
+    struct sort_item *items; /* of taken entries */
+    size_t count, capacity;
+    struct arena arena;
+    struct audit_head anchor, head;
+};
+
+static void take_entries(struct round *round, struct bytes entries, struct view *blamed)
+{
+    struct audit_link link = {.view = blamed, .entries = entries, .in = decoder_of(entries)};
+    for (struct audit_entry entry; audit_link_next(&link, &entry);) {
+        struct taken_entry *taken = arena_alloc(&round->arena, sizeof *taken);
+        taken->entry = entry;
+        be_put(taken->order, (uint64_t)entry.time_ms, sizeof taken->order);
+        round->items = mem_grow(round->items, round->count, &round->capacity, sizeof *round->items);
+        round->items[round->count++] = (struct sort_item){taken->order, sizeof taken->order, 0, 0};
+    }
+}
+
+/* Whether any node has more. One that fails keeps its entries for a later round. */
+static bool take_outboxes(struct store *store, struct view *trail, struct round *round)
+{
+    struct iter *iter = iter_new(trail);
+    for (size_t i = 0; i < round->call_count; i++) {
+        struct key key;
+        if (iter_find(iter,
+                      key_of_mark(&key, KEY_COLLECTED, bytes_of(round->calls[i].node.text))) &&
+            iter->value.len <= KEY_MAX_BYTES)
+            key_add(&round->marks[i], iter->value);
+        round->calls[i].body = key_bytes(&round->marks[i]);
+    }
+    iter_free(iter);
+    (void)!peers_call(store, round->calls, round->call_count, &(struct error){0});
+    bool has_more = false;
+    for (size_t i = 0; i < round->call_count; i++) {
+        struct decoder in = decoder_of(buffer_bytes(&round->calls[i].reply));
+        has_more |= in.left >= TAKEN_BYTES;
+        while (round->calls[i].result.status == ST_OK && in.left) {
+            round->marks[i].len = 0;
+            key_add(&round->marks[i], decode_sized(&in));
+            take_entries(round, decode_sized(&in), trail);
+        }
+    }
+    sort_items(round->items, round->count);
+    return has_more;
+}
+
+static enum status decide_round(void *context, struct txn *txn, struct error *err)
+{
+    struct round *round = context;
+    struct audit_draft draft = {0};
+    (void)err;
+    round->head = audit_find_head(txn_view(txn, HOME_AUDIT), &round->anchor);
+    for (size_t i = 0; i < round->count; i++) {
+        audit_draft_copy(&draft, &((const struct taken_entry *)round->items[i].key)->entry);
+        if (draft.entries.len < LINK_BYTES && i + 1 < round->count)
+            continue;
+        put_link(txn, &round->head, buffer_bytes(&draft.entries));
+        audit_draft_clear(&draft);
+    }
+    buffer_free(&draft.entries);
+    for (size_t i = 0; i < round->call_count; i++) {
+        struct key key;
+        if (round->marks[i].len && round->calls[i].reply.len)
+            txn_put(txn, key_of_mark(&key, KEY_COLLECTED, bytes_of(round->calls[i].node.text)),
+                    key_bytes(&round->marks[i]));
+    }
+    return ST_OK;
+}
+
+static enum status keep_up(struct outbox *outbox, struct view *trail, const struct round *round,
+                           struct error *err)
+{
+    struct iter *iter = iter_new(trail);
+    struct audit_chapter last;
+    audit_chapter_before(iter, AUDIT_POSITION_MAX, &last);
+    iter_free(iter);
+    enum status st = view_status(trail, err);
+    if (st == ST_OK)
+        st = audit_chapters_catch_up(outbox->store, &last.end, round->head.position, err);
+    if (st != ST_OK || clock_steady_us() < outbox->next_anchor_us)
+        return st;
+    if (outbox->next_anchor.position > round->anchor.position)
+        st = commit_run(outbox->store, audit_decide_anchor, &outbox->next_anchor, err);
+    outbox->next_anchor = round->head;
+    outbox->next_anchor_us = clock_steady_us() + ANCHOR_LAG_US;
+    return st;
+}
+
+static enum status run_round(struct outbox *outbox, bool *has_more, struct error *err)
+{
+    struct store *store = outbox->store;
+    struct round round = {0};
+    struct view *trail = NULL;
+    if (audit_read_anchor(store, &round.anchor, err) != ST_OK ||
+        view_open_owned(store, HOME_AUDIT, &trail, err) != ST_OK)
+        return err->status;
+    round.calls = mem_resize(NULL, NODES_MAX, sizeof *round.calls);
+    round.call_count = peers_calls_to_all(
+        store, &(struct peer_call){.procedure = CALL_TAKE_OUTBOX, .is_bare = true}, round.calls);
+    round.marks = mem_zeroed(round.call_count, sizeof *round.marks);
+    *has_more = take_outboxes(store, trail, &round);
+    enum status st = view_status(trail, err);
+    if (st == ST_OK && round.count && (st = commit_run(store, decide_round, &round, err)) == ST_OK)
+        st = keep_up(outbox, trail, &round, err);
+    view_close(trail);
+    for (size_t i = 0; i < round.call_count; i++)
+        buffer_free(&round.calls[i].reply);
+    free(round.calls);
+    free(round.marks);
+    free(round.items);
+    arena_free(&round.arena);
+    return st;
+}
+
+enum status outbox_collect(struct outbox *outbox, struct error *err)
+{
+    enum status st = ST_OK;
+    pthread_mutex_lock(&outbox->collecting);
+    for (bool has_more = true; st == ST_OK && has_more;)
+        st = run_round(outbox, &has_more, err);
+    pthread_mutex_unlock(&outbox->collecting);
+    return st;
+}
+
+static enum status collect_now(void *context, const struct peer_request *request,
+                               struct buffer *reply, struct error *err)
+{
+    (void)request;
+    (void)reply;
+    return outbox_collect(context, err);
+}
+
+enum status outbox_start(struct outbox *outbox, struct store *store,
+                         void (*store_waiting)(struct store *store), struct error *err)
+{
+    struct view *view = NULL;
+    outbox->store = store;
+    outbox->store_waiting = store_waiting;
+    peers_serve(store, CALL_TAKE_OUTBOX, take_outbox, outbox);
+    peers_serve(store, CALL_COLLECT_AUDIT, collect_now, outbox);
+    if (view_open(store, HOME_GLOBAL, &view, err) != ST_OK)
+        return err->status;
+    struct iter *iter = iter_new(view);
+    iter_seek_before(iter, bytes_at((const uint8_t[]){TABLE_OUTBOX + 1}, 1));
+    if (iter_within(iter, KEY_BYTES(&outbox_table)) && iter->key.len > COUNT_BYTES)
+        outbox->count = be_get(iter->key.data + 1, COUNT_BYTES);
+    iter_free(iter);
+    enum status st = view_status(view, err);
+    view_close(view);
+    return st;
+}
+
+struct restoring {
+    const struct audit_link *link;
+    struct audit_head anchor;
+    bool was_missing;
+};
+
+/* A restored link has another place and seal, so its old seal is kept as a mark. */
+static enum status decide_restoring(void *context, struct txn *txn, struct error *err)
+{
+    struct restoring *restoring = context;
+    struct view *view = txn_view(txn, HOME_AUDIT);
+    struct iter *iter = iter_new(view);
+    struct key key;
+    (void)err;
+    key_of_mark(&key, KEY_RESTORED, KEY_BYTES(&restoring->link->head.seal));
+    restoring->was_missing = !iter_find(iter, key_bytes(&key));
+    iter_free(iter);
+    if (restoring->was_missing) {
+        struct audit_head head = audit_find_head(view, &restoring->anchor);
+        put_link(txn, &head, restoring->link->entries);
+        txn_put(txn, key_bytes(&key), BYTES_NONE);
+    }
+    return ST_OK;
+}
+
+/* Each seal vouches for all before it, so the two chains are one up to the last that they share. */
+static uint64_t find_fork(struct view *stray, struct view *trail)
+{
+    struct iter *ours = iter_new(stray);
+    struct iter *theirs = iter_new(trail);
+    struct key key;
+    struct audit_link link;
+    uint64_t fork = AUDIT_POSITION_MAX;
+    while (iter_seek_before(ours, audit_link_key(&key, fork)) && audit_link_at(ours, &link) &&
+           !(iter_find(theirs, ours->key) && bytes_equal(theirs->value, ours->value)))
+        fork = link.position;
+    iter_free(theirs);
+    iter_free(ours);
+    return fork;
+}
+
+enum status audit_reconcile(struct store *store, struct view *stray, uint64_t *restored,
+                            struct error *err)
+{
+    struct audit_link link;
+    struct restoring restoring = {.link = &link};
+    struct view *trail = NULL;
+    if (audit_read_anchor(store, &restoring.anchor, err) != ST_OK ||
+        view_open(store, HOME_AUDIT, &trail, err) != ST_OK)
+        return err->status;
+    struct key key;
+    audit_link_key(&key, find_fork(stray, trail));
+    enum status st = view_status(trail, err);
+    view_close(trail);
+    struct iter *iter = iter_new(stray);
+    for (iter_seek(iter, key_bytes(&key)); st == ST_OK && audit_link_at(iter, &link);
+         iter_next(iter)) {
+        st = commit_run(store, decide_restoring, &restoring, err);
+        *restored += st == ST_OK && restoring.was_missing;
+    }
+    iter_free(iter);
+    return st == ST_OK ? view_status(stray, err) : st;
+}
