@@ -418,6 +418,15 @@ static void drop_excluded(struct filter *filter, const bool *excluded)
     filter->is_empty |= !kept;
 }
 
+static bool needs_identities(const struct filter *filter)
+{
+    bool needed = filter->identity_count || filter->order == SCAN_PATIENTS;
+    for (size_t i = 0; i < filter->selection_count; i++)
+        for (size_t stage = 0; stage < STAGE_COUNT; stage++)
+            needed |= filter->selections[i].needs[stage].identity;
+    return needed;
+}
+
 enum status filter_make(struct database *db, const struct scan_query *query, struct arena *arena,
                         struct filter *filter, struct error *err)
 {
@@ -451,6 +460,7 @@ enum status filter_make(struct database *db, const struct scan_query *query, str
     if (st == ST_OK)
         narrow_to_resident(&making);
     drop_excluded(filter, excluded);
+    filter->reads_identities = needs_identities(filter);
     return st;
 }
 

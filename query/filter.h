@@ -46,6 +46,7 @@ struct filter {
 
     struct criterion *on_identity;
     size_t identity_count;
+    bool reads_identities;        /* if not, a scan only counts each patient's spellings */
     struct selection *selections; /* in the order of their items */
     size_t selection_count;
     uint8_t selection_of[DATASET_LIMIT]; /* one more than an item's position there, or 0 */

@@ -221,7 +221,7 @@ bool loader_take_patient(struct loader *loader, struct view *view)
     loader->patient_passes = !loader->patient.state && loader->patient.spelling_count;
     loader->has_document = false;
     loader->document_passes = 0;
-    if (loader->patient_passes && loader->patient.spellings && loader->patient.spelling_count > 1 &&
+    if (loader->patient_passes && filter->reads_identities && loader->patient.spelling_count > 1 &&
         survivors_may_include(filter->db->survivors, &loader->patient.key))
         read_documents(loader);
     if (loader->patient_passes && filter->identity_count)

@@ -13,15 +13,6 @@ static size_t after_bytes(const struct part *part)
     return lists_patients(part) ? PATIENT_BYTES : ROWKEY_BYTES;
 }
 
-static bool needs_identities(const struct filter *filter)
-{
-    bool needed = filter->identity_count || filter->order == SCAN_PATIENTS;
-    for (size_t i = 0; i < filter->selection_count; i++)
-        for (size_t stage = 0; stage < STAGE_COUNT; stage++)
-            needed |= filter->selections[i].needs[stage].identity;
-    return needed;
-}
-
 void part_open(struct part *part, const struct work *work, struct loader *loader, struct view *view,
                const struct rowkey *after)
 {
@@ -29,7 +20,6 @@ void part_open(struct part *part, const struct work *work, struct loader *loader
                           .loader = loader,
                           .access = work->plan->access,
                           .iter = iter_new(view),
-                          .reads_identities = needs_identities(loader->filter),
                           .has_after = after};
     if (after)
         part->after = *after;
@@ -63,7 +53,7 @@ static bool enter_patient(struct part *part)
 {
     struct loader *loader = part->loader;
     if (part->access == ACCESS_SCAN) {
-        struct arena *arena = part->reads_identities ? &loader->patient_arena : NULL;
+        struct arena *arena = loader->filter->reads_identities ? &loader->patient_arena : NULL;
         if (arena)
             arena_reset(arena);
         if (!walk_patient(part->iter, arena, &loader->patient))

@@ -22,7 +22,7 @@ struct part {
     bool has_after;
     struct rowkey after;
     const struct selection *selection; /* of the row reached; NULL once its patient is done with */
-    bool in_patient, is_whole, reads_identities;
+    bool in_patient, is_whole;
     bool owes_card, at_card; /* the card is tried last, if no row of the patient has passed */
     struct rowkey card;
     bool moved_on; /* the iterator has already left the row reached */

@@ -78,6 +78,8 @@ static enum status void_some(void *context, struct txn *txn, struct error *err)
                 continue;
             if (upkeep_row(upkeep, &patient, &arena, key, &row, NULL, err) != ST_OK)
                 st = err->status;
+            struct key earlier;
+            txn_put(txn, key_of_version(&earlier, key, row.version), iter->value);
             value.len = 0;
             row_encode(&(struct row){.flags = ROW_VOIDED, .version = row.version + 1}, &value);
             txn_put(txn, iter->key, buffer_bytes(&value));
