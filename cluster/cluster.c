@@ -66,19 +66,39 @@ static bool keep_waiting(struct cluster *cluster, int64_t *reminded_us, useconds
     return true;
 }
 
-static enum status read_key(struct cluster *cluster, const char *path, struct error *err)
+/* Before any charter is written, since one sealed under the wrong key would use up the name. */
+static enum status check_key_fits(struct vault *vault, const struct store_options *store,
+                                  struct error *err)
+{
+    struct manifest manifest = {0};
+    uint8_t key_check[KEY_CHECK_BYTES];
+    enum status st = manifest_read(store->folder, &manifest, err);
+    free(manifest.key_file);
+    vault_hash(vault, HASH_KEY_CHECK, BYTES_NONE, key_check, sizeof key_check);
+    if (st != ST_OK || !memcmp(key_check, manifest.key_check, sizeof key_check))
+        return st == ST_NOT_FOUND ? ST_OK : st;
+    error_set(err, ST_FORBIDDEN, "%s holds the wrong key for the store in %s", store->key_file,
+              store->folder);
+    return error_hint(err, "A store keeps its key for life. Name the file that it was made or "
+                           "restored with: by default, store.key in its folder.");
+}
+
+static enum status read_key(struct cluster *cluster, const struct store_options *store,
+                            struct error *err)
 {
     uint8_t secret[VAULT_SECRET_BYTES];
-    enum status st = keyfile_read(path, secret, err);
+    enum status st = keyfile_read(store->key_file, secret, err);
     if (st == ST_NOT_FOUND)
-        return error_hint(err, "Make one with suifang key new, and copy it to every node.");
+        return error_hint(err, "Copy it from another node, or from the store that founds the "
+                               "cluster. For an empty cluster, make one with suifang key new.");
     if (st != ST_OK)
         return st;
     struct vault *own = vault_new(secret);
     cluster->vault = vault_derive(own, HASH_NODES_KEY, BYTES_NONE);
+    st = check_key_fits(own, store, err);
     vault_free(own);
     explicit_bzero(secret, sizeof secret);
-    return ST_OK;
+    return st;
 }
 
 /* Whatever it makes of an empty call, a node of that name answers it. */
@@ -105,7 +125,7 @@ enum status cluster_join(const struct cluster_options *options, struct store_opt
     cluster->membership.transport =
         (struct transport){cluster,     send_call,   bus_receive,   bus_forget,      find_owner,
                            list_others, is_stopping, tenure_append, spread_catalogue};
-    if (read_key(cluster, store->key_file, err) != ST_OK)
+    if (read_key(cluster, store, err) != ST_OK)
         return err->status;
     int64_t reminded_us = clock_steady_us() - REMINDER_US + RENEWAL_US;
     enum status st = ST_OK;

@@ -171,15 +171,20 @@ static enum status check_membership(struct store *store, const struct membership
         if (!membership || membership->founds)
             return ST_OK;
         error_set(err, ST_CONFLICT, "cannot join the cluster: %s holds a store of its own", folder);
-        return error_hint(err, "Only the first node may bring one. Name a new folder with --data.");
+        return error_hint(err, "Only the node that founds a cluster may bring one. To found a new "
+                               "cluster with it, give that a new name with --cluster and start "
+                               "this node first. To join this one, name a new folder with --data.");
     }
     if (!membership) {
         error_set(err, ST_CONFLICT, "%s belongs to node %s of a cluster, which is not running",
                   folder, manifest->node.text);
         return error_hint(err, "Start it with suifang serve --nats, or use --url.");
     }
-    if (memcmp(membership->cluster, manifest->cluster, CLUSTER_ID_BYTES) != 0)
-        return error_set(err, ST_CONFLICT, "%s belongs to another cluster", folder);
+    if (memcmp(membership->cluster, manifest->cluster, CLUSTER_ID_BYTES) != 0) {
+        error_set(err, ST_CONFLICT, "%s belongs to another cluster", folder);
+        return error_hint(
+            err, "Check --cluster and --nats. To join this one, name a new folder with --data.");
+    }
     if (!node_name_equal(&membership->node, &manifest->node))
         return error_set(err, ST_CONFLICT, "%s belongs to node %s", folder, manifest->node.text);
     store->membership = membership;
@@ -261,8 +266,11 @@ static enum status plant(struct store *store, const struct store_options *option
     }
     enum status st = open_vault(store, options->key_file, seed->secret, err);
     if (st == ST_OK &&
-        memcmp(vault_secret(store->vault).data, seed->secret, VAULT_SECRET_BYTES) != 0)
-        st = error_set(err, ST_CONFLICT, "cannot restore: the key file holds another store's key");
+        memcmp(vault_secret(store->vault).data, seed->secret, VAULT_SECRET_BYTES) != 0) {
+        error_set(err, ST_CONFLICT, "cannot restore: the key file holds another store's key");
+        st = error_hint(err, "A backup brings its own key. Give --key-file a path that does not "
+                             "exist yet, and the key is written there.");
+    }
     if (st == ST_OK)
         st = set_marker(store, restoring, true, err);
     if (st != ST_OK)

@@ -70,6 +70,7 @@ static enum status decide(void *context, struct txn *txn, struct error *err)
 {
     const struct job *job = context;
     struct withholding *withholding = job->withholding;
+    withholding->records = 0;
     json_t *document = NULL;
     if (survivors_follow_in(txn, &withholding->patient, NULL, err) != ST_OK ||
         withheld_get(txn, &withholding->patient, &document, err) != ST_OK)

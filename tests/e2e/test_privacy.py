@@ -6,20 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from support import HOSPITAL, PATIENT, Program, csv_of, id_number, reading, visit, visits
-from support.disk import UNLIMITED, Disk, lasting_files, sample
+from support.disk import UNLIMITED, Disk, sample
 from support.importing import amend, exported, finished, import_rows
 from support.manual import run_manual
 from support.records import OTHER_HOSPITAL
+from support.traces import CATALOGUE, DRUG, holders, journalled, own_visits, traces_of
 
 PATH = f"/v1/patients/{PATIENT}"
-DRUG = "Qzxjvwkplmfbgythdrncs"  # stored in the clear, and nobody else's
-RECORDS, VERSIONS, CATALOGUE = 0x10, 0x11, 0x20
-
-
-def own_visits(count, patient=PATIENT):
-    return [visit(patient, f"{2000 + n // 12}-{n % 12 + 1:02}-01", name="欧阳明珠",
-                  phone="19900001234", symptoms_other=f"note {n}", medications=[{"name": DRUG}])
-            for n in range(count)]
 
 
 def assert_sound(admin):
@@ -30,33 +23,6 @@ def add_indexes(suifang):
     suifang("sql", "CREATE INDEX by_pressure ON hypertension_followup (systolic)")
     suifang("sql", "CREATE GLOBAL INDEX by_day ON hypertension_followup (diastolic) "
                    "INCLUDE (medications)")
-
-
-def journalled(data):
-    """Yields each key and value in the journal."""
-    for segment in (data / "journal").iterdir():
-        content, at = segment.read_bytes(), 32
-        while length := int.from_bytes(content[at + 16:at + 20], "big"):
-            at, end = at + 20, at + 20 + length
-            while at < end:
-                key = content[at + 2:at + 2 + content[at + 1]]
-                at, size, shift = at + 2 + len(key), 0, 0
-                while not shift or content[at - 1] & 0x80:
-                    size, shift, at = size | (content[at] & 0x7f) << shift, shift + 7, at + 1
-                yield key, content[at:at + size]
-                at += size
-
-
-def traces_of(data, handle):
-    """The end of each sealed value of the patient's, which is its tag, and a field in the clear."""
-    key = bytes.fromhex(handle)
-    return {DRUG.encode()} | {value[-12:] for stored, value in journalled(data) if len(value) > 28
-                              and stored[0] in (RECORDS, VERSIONS) and stored[1:17] == key}
-
-
-def holders(data, traces):
-    return {path for path, content in lasting_files(data).items()
-            if any(trace in content for trace in traces)}
 
 
 def answers(admin):
