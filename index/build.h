@@ -1,23 +1,30 @@
 /* build.h: filling an index from the records, and emptying one, while writes go on.
  *
  * Each chunk is a job that reads rows and stores their entries, so no write falls between the two.
- * Upkeep has started before the first, so there is nothing to catch up with afterwards. Both can
- * be run again from the start after a crash.
+ * It runs on the shard's owner. Upkeep has started before the first, so there is nothing to catch
+ * up with afterwards. Both can be run again from the start, after a crash or a failover.
  */
 #ifndef INDEX_BUILD_H
 #define INDEX_BUILD_H
-#include <stdatomic.h>
+#include "base/thread.h"
+#include "index/kept.h"
 
-#include "index/database.h"
-#include "index/definition.h"
-
-struct build_progress {
-    atomic_uint homes_done; /* of PATIENT_HOMES */
-    atomic_bool cancelled;  /* ends the work at the next chunk, with ST_BUSY */
+/* What one node needs in order to drive chunks, or to run those that it is sent. */
+struct build_site {
+    struct database *db;
+    atomic_bool is_stopping;
+    pthread_mutex_t lock;
+    struct buffer rooms[THREAD_WORKERS_MAX]; /* spare ones, for a chunk to list its entries in */
+    size_t room_count;
 };
 
-MUST_CHECK enum status build_fill(struct database *db, const struct index *index,
-                                  struct build_progress *progress, struct error *err);
-MUST_CHECK enum status build_empty(struct database *db, const struct index *index,
-                                   struct build_progress *progress, struct error *err);
+void build_site_open(struct build_site *site, struct database *db);
+void build_site_shed(struct build_site *site); /* frees the spare rooms */
+
+/* Whether this node is the one to drive chunks. */
+bool build_may_go_on(struct build_site *site);
+
+/* They end early, with ST_BUSY, once it is not, or the index has left the state that they serve. */
+MUST_CHECK enum status build_fill(struct build_site *site, struct kept *kept, struct error *err);
+MUST_CHECK enum status build_empty(struct build_site *site, struct kept *kept, struct error *err);
 #endif

@@ -1,7 +1,8 @@
 /* indexes.h: the indexes of a database, and their lives: defined, built, ready, dropped.
  *
  * An index is kept up from the moment that it is defined, and used only once it is built
- * (invariant 5). Builds and removals run in the background, and go on after a restart.
+ * (invariant 5). Builds and removals run in the background, and go on after a restart or
+ * a failover.
  * Threads: any. Whatever is returned by pointer, but for JSON, lasts as long as the database.
  */
 #ifndef INDEX_INDEXES_H
@@ -28,7 +29,8 @@ const struct index *indexes_built_in(struct database *db, const struct dataset *
 MUST_CHECK enum status indexes_snapshot(struct database *db, struct snapshot *snapshot,
                                         const struct index_set **set, struct error *err);
 
-/* False only if no view opened so far holds a record of that item. Upkeep notes each that may. */
+/* False only if no view opened so far holds a record of that item. Upkeep notes each that may.
+ * A node does not see all upkeep, so in a cluster it is always true. */
 bool indexes_item_in_use(struct database *db, unsigned item);
 void indexes_note_item(struct database *db, unsigned item);
 
@@ -46,11 +48,13 @@ MUST_CHECK enum status indexes_create(struct database *db, const json_t *spec, s
 MUST_CHECK enum status indexes_rebuild(struct database *db, struct bytes name, struct error *err);
 MUST_CHECK enum status indexes_drop(struct database *db, struct bytes name, struct error *err);
 
-/* Waits until the index is ready or its build has failed. ST_BUSY once `*give_up` is set. */
+/* Waits until the index is ready on every node, or its build has failed. ST_BUSY once `*give_up` is
+ * set. */
 MUST_CHECK enum status indexes_wait(struct database *db, struct bytes name,
                                     const atomic_bool *give_up, struct error *err);
 
-/* Each index's spec with its `state` and `progress`. The caller owns the array, or the object. */
+/* Each index's spec with its `state` and `progress`. The caller owns the array, or the object.
+ * Of one that is being built they ask the leader, so they may wait. */
 json_t *indexes_list(struct database *db);
 MUST_CHECK enum status indexes_describe(struct database *db, struct bytes name,
                                         json_t **description, struct error *err);
