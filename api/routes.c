@@ -122,6 +122,9 @@ const struct route routes[] = {
     {POST, "/v1/shards/compact", ADMIN, 0, "", RUN_TASK, shards_compact_post},
     {POST, "/v1/shards/{id}/split", ADMIN, 0, "", RUN_TASK, shard_split_post},
     {POST, "/v1/shards/{id}/compact", ADMIN, 0, "", RUN_TASK, shard_compact_post},
+    {POST, "/v1/shards/{id}/move", ADMIN, 0, "node", RUN_TASK, shard_move_post},
+    {POST, "/v1/nodes/{name}/drain", ADMIN, 0, "wait", RUN_TASK, node_drain_post},
+    {DELETE, "/v1/nodes/{name}/drain", ADMIN, 0, "", RUN_TASK, node_drain_delete},
     {GET, "/v1/compression", ADMIN, 0, "", RUN_INLINE, compression_get},
     {PUT, "/v1/compression/{item}", ADMIN, DOCUMENT, "", RUN_TASK, compression_put},
 

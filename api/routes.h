@@ -43,7 +43,7 @@ route_handler health_get;
 route_handler datasets_get, dataset_get, dataset_file_get, dataset_put;
 route_handler readings_post;
 route_handler shards_get, shard_split_post, shard_compact_post, shards_compact_post,
-    compression_get, compression_put;
+    shard_move_post, node_drain_post, node_drain_delete, compression_get, compression_put;
 route_handler operator_alerts_get, metrics_get;
 route_handler openapi_get;
 route_handler console_get, console_file_get, sign_in_post, sign_in_link_post;

@@ -21,7 +21,7 @@ extern const struct command sql_command;
 extern const struct command index_create_command, index_list_command, index_rebuild_command,
     index_drop_command;
 extern const struct command shards_command, shards_split_command, shards_compact_command,
-    shards_compression_command;
+    shards_compression_command, shards_move_command, shards_drain_command, drain_command;
 extern const struct command alerts_command;
 extern const struct command check_command;
 extern const struct command backup_command, restore_command;

@@ -14,7 +14,10 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* Loads are in reads and writes a second. */
+/* Loads are in reads and writes a second. These two are what a server's policy has. */
+#define BALANCE_IDLE_LOAD 100.0
+#define BALANCE_TOLERANCE 0.1
+
 struct balance_shard {
     size_t node;
     double forecast;

@@ -7,26 +7,123 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/thread.h"
-#include "store/peers/peers.h"
+#include "base/ticker.h"
+#include "cluster/capacity.h"
+#include "cluster/orders.h"
+#include "cluster/roster.h"
 #include "store/rewrite.h"
 
 #define FLOOR_BYTES (8 * MIB)
-#define IDLE_LOAD 100.0
-#define TOLERANCE 0.1
+
+/* A shard that is changing hands has no owner for a moment. */
+enum { HANDOVER_US = 500000 };
+
+/* In periods: before the next action after a move, and before the same shard's next move. */
+enum { PAUSE_PERIODS = 2, REST_PERIODS = 10 };
+
+/* A shard at the end of the last period. */
+struct history {
+    struct shard_facts facts;
+    struct node_name owner;
+    uint64_t operations;
+    struct forecast forecast;
+    unsigned rest_periods;
+};
 
 struct balancer {
     struct store *store;
     const atomic_bool *stopping;
-    bool started;
-    pthread_t thread;
+    struct cluster *cluster;
+    struct ticker ticker;
+    unsigned pause_periods; /* this group is the ticker's */
+    struct capacity trials;
+    _Atomic uint64_t capacity;
 
     pthread_mutex_t lock; /* over the rest */
-    pthread_cond_t wake;
     struct balancer_options options;
-    struct survey *last; /* as sampled at the end of the last period */
-    int64_t last_us;
-    uint32_t home_loads[PATIENT_HOMES]; /* in that period */
+    struct history past[STORE_MAX_SHARDS];
+    size_t past_count;
+    int64_t past_us;
+    uint32_t home_loads[PATIENT_HOMES]; /* on this node, in that period */
 };
+
+/* The shard that this one was in the last period: itself, or one that has since been split. One
+ * that is new has a zeroed history. The caller holds the lock. */
+static struct history history_of(const struct balancer *balancer, const struct shard_facts *facts)
+{
+    for (size_t i = 0; i < balancer->past_count; i++) {
+        struct history past = balancer->past[i];
+        if (past.facts.first_home > facts->first_home || past.facts.last_home < facts->last_home)
+            continue;
+        past.forecast = forecast_share(past.forecast, past.facts.id == facts->id ? 1 : 0.5);
+        return past;
+    }
+    return (struct history){0};
+}
+
+struct forecast balancer_forecast(struct balancer *balancer, const struct shard_facts *facts)
+{
+    pthread_mutex_lock(&balancer->lock);
+    struct forecast forecast = history_of(balancer, facts).forecast;
+    pthread_mutex_unlock(&balancer->lock);
+    return forecast;
+}
+
+uint64_t balancer_capacity(struct balancer *balancer)
+{
+    return balancer->capacity;
+}
+
+static uint32_t middle_home(const struct shard_facts *facts)
+{
+    return facts->first_home + (facts->last_home - facts->first_home + 1) / 2;
+}
+
+/* Where in the shard the last period's load fell. */
+static void locate_load(struct balancer *balancer, struct shard_survey *shard)
+{
+    const struct shard_facts *facts = &shard->facts;
+    uint64_t total = 0;
+    uint32_t hottest = 0;
+    pthread_mutex_lock(&balancer->lock);
+    for (uint32_t home = facts->first_home; home <= facts->last_home; home++) {
+        total += balancer->home_loads[home];
+        hottest = MAX(hottest, balancer->home_loads[home]);
+    }
+    uint32_t median = facts->first_home;
+    for (uint64_t passed = 0; 2 * passed < total && median < facts->last_home;)
+        passed += balancer->home_loads[median++];
+    pthread_mutex_unlock(&balancer->lock);
+    shard->hottest_share = hottest / (double)MAX(total, 1);
+    shard->median_home = total ? median : middle_home(facts);
+}
+
+static enum status answer_survey(void *context, const struct peer_request *request,
+                                 struct buffer *reply, struct error *err)
+{
+    struct balancer *balancer = context;
+    struct statvfs disk;
+    struct node_survey node = {.capacity = balancer->capacity, .free_bytes = UINT64_MAX};
+    if (statvfs(store_folder(request->store), &disk) == 0)
+        node.free_bytes = (uint64_t)disk.f_bavail * disk.f_frsize;
+    survey_write_node(&node, reply);
+
+    struct shard_load *loads = NULL;
+    size_t count = 0;
+    enum status st = store_loads(request->store, &loads, &count, err);
+    for (const struct shard_load *load = loads; load < loads + count; load++) {
+        struct shard_survey shard = {.facts = load->facts,
+                                     .used_bytes = load->used_bytes,
+                                     .operations =
+                                         load->counts[COUNT_READS] + load->counts[COUNT_WRITES],
+                                     .forecast = balancer_forecast(balancer, &load->facts)};
+        if (shard.facts.first_home < PATIENT_HOMES)
+            locate_load(balancer, &shard);
+        survey_write_shard(&shard, reply);
+    }
+    free(loads);
+    return st;
+}
 
 struct balancer *balancer_new(struct store *store, const atomic_bool *stopping)
 {
@@ -35,135 +132,116 @@ struct balancer *balancer_new(struct store *store, const atomic_bool *stopping)
     balancer->stopping = stopping;
     balancer->options.limit_bytes = BALANCER_LIMIT_MIB * MIB;
     pthread_mutex_init(&balancer->lock, NULL);
-    pthread_cond_init(&balancer->wake, NULL);
+    peers_serve(store, CALL_SURVEY, answer_survey, balancer);
     return balancer;
 }
 
 void balancer_free(struct balancer *balancer)
 {
-    if (!balancer)
-        return;
-    pthread_mutex_lock(&balancer->lock);
-    pthread_cond_signal(&balancer->wake);
-    pthread_mutex_unlock(&balancer->lock);
-    if (balancer->started)
-        pthread_join(balancer->thread, NULL);
-    survey_free(balancer->last);
+    if (balancer)
+        ticker_stop(&balancer->ticker);
     free(balancer);
 }
 
-void survey_free(struct survey *survey)
-{
-    if (survey)
-        balance_plan_free(&survey->plan);
-    free(survey);
-}
-
-/* The shard that this one was in the last period: itself, or one that has since been split. */
-static const struct shard_survey *forebear(const struct balancer *balancer,
-                                           const struct shard_facts *facts)
-{
-    for (size_t i = 0; balancer->last && i < balancer->last->count; i++)
-        if (balancer->last->shards[i].facts.last_home >= facts->last_home)
-            return &balancer->last->shards[i];
-    return NULL;
-}
-
-static uint64_t load_of_homes(const struct balancer *balancer, const struct shard_facts *facts,
-                              uint32_t *hottest)
-{
-    uint64_t total = 0;
-    *hottest = 0;
-    for (uint32_t home = facts->first_home; home <= facts->last_home; home++) {
-        total += balancer->home_loads[home];
-        *hottest = MAX(*hottest, balancer->home_loads[home]);
-    }
-    return total;
-}
-
-/* The caller holds the lock. */
-static enum status look(struct balancer *balancer, struct survey **survey, struct error *err)
-{
-    struct snapshot snapshot;
-    enum status st = snapshot_open(balancer->store, &snapshot, err);
-    struct survey *seen = mem_zeroed(1, sizeof *seen);
-    for (; st == ST_OK && seen->count < snapshot.count; seen->count++) {
-        struct view *view = snapshot.views[seen->count];
-        struct shard_survey *shard = &seen->shards[seen->count];
-        shard->facts = view_facts(view);
-        shard->load = view_load(view);
-        const struct shard_survey *before = forebear(balancer, &shard->facts);
-        if (before)
-            shard->forecast =
-                forecast_share(before->forecast, before->facts.id == shard->facts.id ? 1 : 0.5);
-        st = view_status(view, err);
-    }
-    snapshot_close(&snapshot);
-    if (st != ST_OK)
-        survey_free(seen);
-    *survey = st == ST_OK ? seen : NULL;
-    return st;
-}
-
+/* An owner that has only just joined knows less of a shard's past than this node may. */
 enum status balancer_survey(struct balancer *balancer, struct survey **survey, struct error *err)
 {
+    if (survey_gather(balancer->store, HANDOVER_US, survey, err) != ST_OK)
+        return err->status;
+    for (size_t i = 0; i < (*survey)->count; i++) {
+        struct shard_survey *shard = &(*survey)->shards[i];
+        struct forecast forecast = balancer_forecast(balancer, &shard->facts);
+        if (forecast.started)
+            shard->forecast = forecast;
+    }
+    return ST_OK;
+}
+
+/* Returns how many nodes may be given shards. */
+static size_t weigh_nodes(struct balancer *balancer, const struct survey *survey,
+                          double capacities[NODES_MAX])
+{
+    struct roster *roster = balancer->cluster ? roster_take(balancer->cluster) : NULL;
+    size_t usable = 0;
+    for (size_t i = 0; i < survey->node_count; i++) {
+        const struct roster_node *node =
+            roster ? roster_node(roster, &survey->nodes[i].name) : NULL;
+        bool is_usable = !roster || (node && !node->is_draining);
+        capacities[i] = is_usable ? survey_strength(survey, &survey->nodes[i]) : 0;
+        usable += is_usable;
+    }
+    free(roster);
+    return usable;
+}
+
+struct balance_plan balancer_plan(struct balancer *balancer, const struct survey *survey)
+{
     struct balance_shard shards[STORE_MAX_SHARDS];
+    double capacities[NODES_MAX];
+    size_t usable = weigh_nodes(balancer, survey, capacities);
+    if (!usable || !survey->is_whole)
+        return (struct balance_plan){0};
     pthread_mutex_lock(&balancer->lock);
-    enum status st = look(balancer, survey, err);
-    for (size_t i = 0; st == ST_OK && i < (*survey)->count; i++) {
-        const struct shard_survey *shard = &(*survey)->shards[i];
-        uint32_t hottest = 0;
-        uint64_t total = load_of_homes(balancer, &shard->facts, &hottest);
-        shards[i] = (struct balance_shard){
-            .forecast = shard->forecast.next,
-            .hottest = shard->forecast.next * hottest / (double)MAX(total, 1),
-            .used_bytes = shard->load.used_bytes,
-            .file_bytes = shard->facts.bytes,
-            .homes = shard->facts.last_home - shard->facts.first_home + 1};
+    for (size_t i = 0; i < survey->count; i++) {
+        const struct shard_survey *shard = &survey->shards[i];
+        shards[i] =
+            (struct balance_shard){.node = shard->node,
+                                   .forecast = shard->forecast.next,
+                                   .hottest = shard->forecast.next * shard->hottest_share,
+                                   .used_bytes = shard->used_bytes,
+                                   .file_bytes = shard->facts.bytes,
+                                   .homes = shard->facts.last_home - shard->facts.first_home + 1,
+                                   .resting = history_of(balancer, &shard->facts).rest_periods};
     }
     /* One machine has one writer however many shards it has, so a split helps with load only while
-     * scans have fewer shards than cores. Past that, the benchmark shows no gain. */
-    struct balance_policy policy = {IDLE_LOAD,
-                                    TOLERANCE,
+     * scans have fewer shards than cores. Past that, the benchmark shows no gain. Several machines
+     * can share the halves, and leave room for the splits that size will call for. */
+    struct balance_policy policy = {BALANCE_IDLE_LOAD,
+                                    BALANCE_TOLERANCE,
                                     MIN(FLOOR_BYTES, balancer->options.limit_bytes / 4),
                                     balancer->options.limit_bytes,
                                     STORE_MAX_SHARDS,
-                                    thread_workers()};
+                                    usable > 1 ? STORE_MAX_SHARDS / 2 : thread_workers()};
     pthread_mutex_unlock(&balancer->lock);
-    if (st == ST_OK)
-        (*survey)->plan = balance_plan(shards, (*survey)->count, &(double){1}, 1, &policy);
-    return st;
+    return balance_plan(shards, survey->count, capacities, survey->node_count, &policy);
 }
 
-static uint64_t operations(const struct shard_survey *shard)
+/* A new half, or a new owner, has counted for only part of the period, so the forecast stands. */
+static struct history observe(const struct balancer *balancer, const struct shard_survey *shard,
+                              const struct node_name *owner, int64_t now_us)
 {
-    return shard->load.counts[COUNT_READS] + shard->load.counts[COUNT_WRITES];
+    struct history past = history_of(balancer, &shard->facts);
+    struct history now = {shard->facts, *owner, shard->operations, past.forecast,
+                          past.rest_periods - MIN(past.rest_periods, 1)};
+    if (past.facts.id != now.facts.id)
+        return now;
+    if (!node_name_equal(&past.owner, owner))
+        now.rest_periods = REST_PERIODS;
+    else if (now.operations >= past.operations)
+        forecast_observe(&now.forecast, 1e6 * (double)(now.operations - past.operations) /
+                                            (double)(now_us - balancer->past_us));
+    return now;
 }
 
 static enum status sample(struct balancer *balancer, struct error *err)
 {
-    struct survey *now = NULL;
-    pthread_mutex_lock(&balancer->lock);
-    enum status st = look(balancer, &now, err);
+    struct survey *survey = NULL;
+    if (survey_gather(balancer->store, balancer->past_us ? HANDOVER_US : 0, &survey, err) != ST_OK)
+        return err->status;
+    struct history *now = mem_zeroed(STORE_MAX_SHARDS, sizeof *now);
     int64_t now_us = clock_steady_us();
-    for (size_t i = 0; now && i < now->count; i++) {
-        const struct shard_survey *before = forebear(balancer, &now->shards[i].facts);
-        /* A new half has been counted for only part of the period, so it keeps its share. */
-        if (before && before->facts.id == now->shards[i].facts.id)
-            forecast_observe(&now->shards[i].forecast,
-                             1e6 *
-                                 (double)(operations(&now->shards[i]) -
-                                          MIN(operations(before), operations(&now->shards[i]))) /
-                                 (double)(now_us - balancer->last_us));
-    }
-    if (now) {
-        store_take_home_loads(balancer->store, balancer->home_loads);
-        survey_free(balancer->last);
-        balancer->last = now;
-        balancer->last_us = now_us;
-    }
+    pthread_mutex_lock(&balancer->lock);
+    for (size_t i = 0; i < survey->count; i++)
+        now[i] = observe(balancer, &survey->shards[i], &survey->nodes[survey->shards[i].node].name,
+                         now_us);
+    memcpy(balancer->past, now, sizeof balancer->past);
+    balancer->past_count = survey->count;
+    balancer->past_us = now_us;
+    store_take_home_loads(balancer->store, balancer->home_loads);
     pthread_mutex_unlock(&balancer->lock);
-    return st;
+    free(now);
+    free(survey);
+    return ST_OK;
 }
 
 void balance_explain(const struct balance_action *action, struct buffer *out)
@@ -179,35 +257,26 @@ void balance_explain(const struct balance_action *action, struct buffer *out)
                   clause[2]);
 }
 
-static uint32_t middle_home(const struct shard_facts *facts)
+/* Neither a rewrite nor a move may be what fills a disk. */
+static enum status carry_out(struct balancer *balancer, const struct survey *survey,
+                             const struct balance_action *action, struct error *err)
 {
-    return facts->first_home + (facts->last_home - facts->first_home + 1) / 2;
-}
-
-/* The home that has half of the last period's load before it. */
-static uint32_t median_home(struct balancer *balancer, const struct shard_facts *facts)
-{
-    uint32_t hottest = 0;
-    pthread_mutex_lock(&balancer->lock);
-    uint64_t total = load_of_homes(balancer, facts, &hottest);
-    uint32_t home = facts->first_home;
-    for (uint64_t passed = 0; 2 * passed < total && home < facts->last_home;)
-        passed += balancer->home_loads[home++];
-    pthread_mutex_unlock(&balancer->lock);
-    return total ? home : middle_home(facts);
-}
-
-/* A rewrite must never be what fills the disk. */
-static enum status rewrite(struct balancer *balancer, const struct shard_survey *shard,
-                           enum balance_act act, uint32_t cut, struct error *err)
-{
-    struct statvfs disk;
-    if (statvfs(store_folder(balancer->store), &disk) == 0 &&
-        (uint64_t)disk.f_bavail * disk.f_frsize < 2 * shard->load.used_bytes)
-        return error_set(err, ST_STORAGE_FULL, "could not rewrite shard %u: storage full",
-                         shard->facts.id);
+    const struct shard_survey *shard = &survey->shards[action->shard];
+    const struct node_survey *node =
+        &survey->nodes[action->act == BALANCE_MOVE ? action->node : shard->node];
+    uint32_t id = shard->facts.id;
+    uint32_t cut = action->reason == BECAUSE_LOAD || action->reason == BECAUSE_UNFAIR
+                       ? shard->median_home
+                       : middle_home(&shard->facts);
+    if (node->free_bytes < 2 * shard->used_bytes)
+        return error_set(err, ST_STORAGE_FULL, "could not %s shard %u: storage full",
+                         action->act == BALANCE_MOVE ? "move" : "rewrite", id);
+    if (action->act == BALANCE_MOVE)
+        return order_move(balancer->cluster, id, &node->name, balancer->stopping, err);
+    if (action->act == BALANCE_SPLIT && balancer->cluster)
+        return order_split(balancer->cluster, id, cut, balancer->stopping, err);
     struct rewrite_order order = {
-        .home = cut, .splits = act == BALANCE_SPLIT, .abandon = balancer->stopping};
+        .home = cut, .splits = action->act == BALANCE_SPLIT, .abandon = balancer->stopping};
     return store_rewrite(balancer->store, &order, err);
 }
 
@@ -215,68 +284,87 @@ enum status balancer_rewrite(struct balancer *balancer, uint32_t id, enum balanc
                              struct error *err)
 {
     struct survey *survey = NULL;
-    if (balancer_survey(balancer, &survey, err) != ST_OK)
+    if (survey_gather(balancer->store, PEERS_PATIENCE_US, &survey, err) != ST_OK)
         return err->status;
-    enum status st = error_set(err, ST_NOT_FOUND, "there is no such shard");
-    for (size_t i = 0; i < survey->count; i++)
-        if (survey->shards[i].facts.id == id)
-            st = rewrite(balancer, &survey->shards[i], act, middle_home(&survey->shards[i].facts),
-                         err);
-    survey_free(survey);
+    const struct shard_survey *shard = survey_shard(survey, id);
+    enum status st = ST_OK;
+    if (shard)
+        st = carry_out(balancer, survey,
+                       &(struct balance_action){.act = act,
+                                                .reason = BECAUSE_SIZE,
+                                                .shard = (size_t)(shard - survey->shards)},
+                       err);
+    else if (survey->is_whole)
+        st = error_set(err, ST_NOT_FOUND, "there is no such shard");
+    else
+        st = error_set(err, ST_UNAVAILABLE, "could not find the shard: some have no owner");
+    free(survey);
     return st;
+}
+
+static void log_action(const struct survey *survey, const struct balance_action *action)
+{
+    static const char *const deeds[] = {"split", "moved", "compacted"};
+    bool is_move = action->act == BALANCE_MOVE;
+    struct buffer why = {0};
+    balance_explain(action, &why);
+    log_message(LOG_INFO, "%s shard %u%s%s: %s", deeds[action->act],
+                survey->shards[action->shard].facts.id, is_move ? " to node " : "",
+                is_move ? survey->nodes[action->node].name.text : "", buffer_text(&why));
+    buffer_free(&why);
 }
 
 /* One action a period: each pauses checkpoints, and changes what the next should be. */
 static enum status act_once(struct balancer *balancer, struct error *err)
 {
     struct survey *survey = NULL;
-    enum status st = balancer_survey(balancer, &survey, err);
-    if (st == ST_OK && survey->plan.action_count) {
-        const struct balance_action *action = survey->plan.actions;
-        const struct shard_survey *shard = &survey->shards[action->shard];
-        uint32_t cut = action->reason == BECAUSE_LOAD ? median_home(balancer, &shard->facts)
-                                                      : middle_home(&shard->facts);
-        struct buffer why = {0};
-        balance_explain(action, &why);
-        st = rewrite(balancer, shard, action->act, cut, err);
-        if (st == ST_OK)
-            log_message(LOG_INFO, "%s shard %u: %s",
-                        action->act == BALANCE_SPLIT ? "split" : "compacted", shard->facts.id,
-                        buffer_text(&why));
-        buffer_free(&why);
+    if (balancer_survey(balancer, &survey, err) != ST_OK)
+        return err->status;
+    struct balance_plan plan = balancer_plan(balancer, survey);
+    enum status st = plan.action_count ? carry_out(balancer, survey, plan.actions, err) : ST_OK;
+    if (plan.action_count && st == ST_OK) {
+        log_action(survey, plan.actions);
+        balancer->pause_periods = plan.actions->act == BALANCE_MOVE ? PAUSE_PERIODS : 0;
     }
-    survey_free(survey);
+    balance_plan_free(&plan);
+    free(survey);
     return st;
 }
 
-static void *run(void *argument)
+/* It keeps out of the steward's way (P2). */
+static bool may_act(struct balancer *balancer)
 {
-    struct balancer *balancer = argument;
-    for (;;) {
-        pthread_mutex_lock(&balancer->lock);
-        if (!*balancer->stopping)
-            thread_wait_ms(&balancer->wake, &balancer->lock, balancer->options.period_ms);
-        pthread_mutex_unlock(&balancer->lock);
-        if (*balancer->stopping)
-            return NULL;
-        struct error err;
-        enum status st = sample(balancer, &err);
-        if (st == ST_OK && !balancer->options.only_watch)
-            st = act_once(balancer, &err);
-        if (st != ST_OK && !*balancer->stopping)
-            log_message(LOG_WARNING, "the balancer: %s", err.message);
-    }
+    if (balancer->options.only_watch || !peers_is_leader(balancer->store))
+        return false;
+    struct roster *roster = balancer->cluster ? roster_take(balancer->cluster) : NULL;
+    bool is_settled = !roster || roster->is_settled;
+    free(roster);
+    return is_settled;
 }
 
-enum status balancer_start(struct balancer *balancer, const struct balancer_options *options,
-                           struct error *err)
+static void tick(void *context)
 {
+    struct balancer *balancer = context;
+    bool is_first = !balancer->past_us;
+    struct error err;
+    enum status st = sample(balancer, &err);
+    if (balancer->pause_periods)
+        balancer->pause_periods--;
+    else if (st == ST_OK && !is_first && may_act(balancer))
+        st = act_once(balancer, &err);
+    if (st == ST_OK && !is_first && balancer->cluster)
+        st = capacity_measure(&balancer->trials, balancer->store, &err);
+    balancer->capacity = capacity_rows(&balancer->trials);
+    if (st != ST_OK && !*balancer->stopping)
+        log_message(LOG_WARNING, "the balancer: %s", err.message);
+}
+
+enum status balancer_start(struct balancer *balancer, struct cluster *cluster,
+                           const struct balancer_options *options, struct error *err)
+{
+    pthread_mutex_lock(&balancer->lock);
     balancer->options = *options;
-    if (store_is_clustered(balancer->store))
-        return ST_OK;
-    enum status st = sample(balancer, err);
-    if (st == ST_OK)
-        st = thread_start(&balancer->thread, "balancer", run, balancer, err);
-    balancer->started = st == ST_OK;
-    return st;
+    balancer->cluster = cluster;
+    pthread_mutex_unlock(&balancer->lock);
+    return ticker_start(&balancer->ticker, "balancer", options->period_ms, tick, balancer, err);
 }

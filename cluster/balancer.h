@@ -1,13 +1,16 @@
 /* balancer.h: the job that samples each shard's load, forecasts it, and carries out the plan.
- * Threads: any. */
+ *
+ * In a cluster every node keeps every shard's forecast, so that neither a move nor a new leader
+ * loses it, but only the leader acts. Threads: any.
+ */
 #ifndef CLUSTER_BALANCER_H
 #define CLUSTER_BALANCER_H
 #include <stdatomic.h>
 
 #include "base/buffer.h"
 #include "cluster/balance.h"
-#include "cluster/forecast.h"
-#include "store/load.h"
+#include "cluster/cluster.h"
+#include "cluster/survey.h"
 
 enum { BALANCER_PERIOD_S = 60, BALANCER_LIMIT_MIB = 256 };
 
@@ -21,26 +24,21 @@ struct balancer_options {
 struct balancer *balancer_new(struct store *store, const atomic_bool *stopping);
 void balancer_free(struct balancer *balancer);
 
-/* Until this is called, every load is zero. */
-MUST_CHECK enum status balancer_start(struct balancer *balancer,
+/* Until this is called, every load is zero. `cluster` is NULL on one machine. */
+MUST_CHECK enum status balancer_start(struct balancer *balancer, struct cluster *cluster,
                                       const struct balancer_options *options, struct error *err);
 
-struct shard_survey {
-    struct shard_facts facts;
-    struct shard_load load;
-    struct forecast forecast; /* of reads and writes a second, as of the last period */
-};
-
-struct survey {
-    struct shard_survey shards[STORE_MAX_SHARDS]; /* the patients', in key order */
-    size_t count;
-    struct balance_plan plan; /* positions from `count` on are halves that do not exist yet */
-};
-
-/* The shards as they are now, and what would be done with them. */
+/* The shards as they are now, wherever they are. The caller frees it. */
 MUST_CHECK enum status balancer_survey(struct balancer *balancer, struct survey **survey,
                                        struct error *err);
-void survey_free(struct survey *survey);
+
+/* What would be done with them: nothing, unless the survey is whole. Positions are the survey's,
+ * and from its `count` on are halves that do not exist yet. */
+struct balance_plan balancer_plan(struct balancer *balancer, const struct survey *survey);
+
+/* These two ask no other node. */
+struct forecast balancer_forecast(struct balancer *balancer, const struct shard_facts *facts);
+uint64_t balancer_capacity(struct balancer *balancer);
 
 /* Appends why, as a clause. */
 void balance_explain(const struct balance_action *action, struct buffer *out);

@@ -13,10 +13,14 @@ struct members {
     size_t count, capacity;
 };
 
+bool member_was_up(const struct member *member, int64_t at_us)
+{
+    return member->heard_us && !member->has_left && at_us - member->heard_us < MEMBER_SILENCE_US;
+}
+
 bool member_is_up(const struct member *member)
 {
-    return member->heard_us && !member->has_left &&
-           clock_steady_us() - member->heard_us < MEMBER_SILENCE_US;
+    return member_was_up(member, clock_steady_us());
 }
 
 struct copy_report member_copy(const struct member *member, struct shard_name shard)

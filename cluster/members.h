@@ -40,6 +40,7 @@ static inline bool shard_name_equal(struct shard_name a, struct shard_name b)
 }
 
 bool member_is_up(const struct member *member);
+bool member_was_up(const struct member *member, int64_t at_us);
 
 /* What it said of that shard; COPY_NONE if nothing. */
 struct copy_report member_copy(const struct member *member, struct shard_name shard);

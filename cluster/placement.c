@@ -19,13 +19,18 @@ json_t *placement_write(const struct placement *placement)
     const struct split *split = &placement->split;
     json_t *nodes = json_array();
     json_t *shards = json_array();
-    for (size_t i = 0; i < placement->node_count; i++)
-        json_array_append_new(nodes, json_pack("{ss sb}", "name", placement->nodes[i].name.text,
-                                               "draining", placement->nodes[i].is_draining));
+    json_t *spent = json_array();
+    for (const struct placed_node *node = placement->nodes;
+         node < placement->nodes + placement->node_count; node++)
+        json_array_append_new(nodes, json_pack("{ss sb sb}", "name", node->name.text, "draining",
+                                               node->is_draining, "away", node->is_away));
     for (size_t i = 0; i < placement->shard_count; i++)
         json_array_append_new(shards, shard_json(&placement->shards[i]));
-    return json_pack("{so so s[iiii]}", "nodes", nodes, "shards", shards, "split", split->shard,
-                     split->cut, split->ids[0], split->ids[1]);
+    for (size_t i = 0; i < placement->spent_count; i++)
+        json_array_append_new(spent, json_integer(placement->spent[i]));
+    return json_pack("{so so s[iiii] so sb}", "nodes", nodes, "shards", shards, "split",
+                     split->shard, split->cut, split->ids[0], split->ids[1], "spent", spent,
+                     "uneven", placement->is_uneven);
 }
 
 static bool read_shard(json_t *document, struct placed_shard *shard)
@@ -52,13 +57,28 @@ bool placement_read(const json_t *document, struct placement *placement)
         const json_t *node = json_array_get(nodes, i);
         placement->nodes[i] =
             (struct placed_node){node_name_of(json_bytes(json_object_get(node, "name"))),
-                                 json_is_true(json_object_get(node, "draining"))};
+                                 json_is_true(json_object_get(node, "draining")),
+                                 json_is_true(json_object_get(node, "away"))};
     }
+    const json_t *spent = json_object_get(document, "spent");
+    placement->spent_count = MIN(json_array_size(spent), STORE_MAX_SHARDS);
+    for (size_t i = 0; i < placement->spent_count; i++)
+        placement->spent[i] = (uint32_t)json_integer_value(json_array_get(spent, i));
+    placement->is_uneven = json_is_true(json_object_get(document, "uneven"));
     for (size_t i = 0; i < placement->shard_count; i++)
         if (!read_shard(json_array_get(shards, i), &placement->shards[i]))
             return false;
     return json_unpack(json_object_get(document, "split"), "[iiii]", &split->shard, &split->cut,
                        &split->ids[0], &split->ids[1]) == 0;
+}
+
+size_t placement_shard_at(const struct placement *placement, uint32_t id)
+{
+    for (size_t at = 0; at < placement->shard_count; at++)
+        if (placement->shards[at].name.id == id &&
+            placement->shards[at].name.first_home < PATIENT_HOMES)
+            return at;
+    return placement->shard_count;
 }
 
 size_t placement_node_at(const struct placement *placement, const struct node_name *node)

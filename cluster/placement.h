@@ -14,6 +14,7 @@ enum { HOLDERS_MAX = 4 };
 struct placed_node {
     struct node_name name;
     bool is_draining;
+    bool is_away; /* it has gone down, or is new, and has not been ready since */
 };
 
 /* The first holder should own it, and the owner hands it over once that one is a standby. Every
@@ -38,12 +39,18 @@ struct placement {
     struct placed_shard shards[REPLICAS_MAX]; /* in order of home */
     size_t shard_count;
     struct split split;
+    uint32_t
+        spent[STORE_MAX_SHARDS]; /* shards that were split, and whose streams are still there */
+    size_t spent_count;
+    bool is_uneven; /* the nodes or the shards have changed, and are yet to be evened out */
 };
 
 json_t *placement_write(const struct placement *placement);
 MUST_CHECK bool placement_read(const json_t *document, struct placement *placement);
 
-/* The position among the nodes or the holders; their count if it is not one. */
+/* The position among the shards, the nodes or the holders; their count if it is not one. Only a
+ * shard of patients is found by its id. */
+size_t placement_shard_at(const struct placement *placement, uint32_t id);
 size_t placement_node_at(const struct placement *placement, const struct node_name *node);
 size_t placed_holder_at(const struct placed_shard *shard, const struct node_name *node);
 

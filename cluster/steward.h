@@ -1,7 +1,8 @@
-/* steward.h: the leader's keeping of the placement. It runs on every node, and acts on the one that
- * leads. Threads: any. */
+/* steward.h: the leader's keeping of the placement, by the rules of arrange.h. It runs on every
+ * node, and acts on the one that leads. Threads: any. */
 #ifndef CLUSTER_STEWARD_H
 #define CLUSTER_STEWARD_H
+#include "cluster/arrange.h"
 #include "cluster/state.h"
 
 struct steward *steward_new(struct cluster *cluster);
@@ -9,4 +10,20 @@ MUST_CHECK enum status steward_start(struct steward *steward, struct error *err)
 void steward_hurry(struct steward *steward); /* a node has said something; it never waits */
 void steward_stop(struct steward *steward);
 void steward_free(struct steward *steward);
+
+/* The placement and the nodes as this node last heard, with a copy of the former to change. */
+struct draft {
+    struct placement before, after;
+    struct situation situation; /* without weights or capacities */
+    struct member *members;
+};
+
+/* It never waits. */
+struct draft *draft_new(struct cluster *cluster);
+void draft_free(struct draft *draft);
+bool draft_is_changed(const struct draft *draft);
+
+/* From any node. ST_STALE, writing nothing, if the placement is no longer `before`. */
+MUST_CHECK enum status draft_save(struct cluster *cluster, const struct draft *draft,
+                                  struct error *err);
 #endif

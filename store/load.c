@@ -1,10 +1,11 @@
 #include "store/load.h"
 
+#include "store/peers/node.h"
 #include "store/writer.h"
 
-struct shard_load view_load(struct view *view)
+static struct shard_load view_load(struct view *view)
 {
-    struct shard_load load = {0};
+    struct shard_load load = {.facts = view_facts(view)};
     for (size_t i = 0; i < SHARD_COUNTS; i++)
         load.counts[i] = view->shard->counts[i];
     MDB_stat tree;
@@ -12,6 +13,25 @@ struct shard_load view_load(struct view *view)
         load.used_bytes =
             (tree.ms_branch_pages + tree.ms_leaf_pages + tree.ms_overflow_pages) * tree.ms_psize;
     return load;
+}
+
+enum status store_loads(struct store *store, struct shard_load **loads, size_t *count,
+                        struct error *err)
+{
+    struct snapshot snapshot;
+    snapshot_open_all(store, &snapshot);
+    *loads = mem_zeroed(snapshot.count + SPECIAL_SHARDS, sizeof **loads);
+    *count = 0;
+    enum status st = ST_OK;
+    for (size_t i = 0; i < snapshot.count + SPECIAL_SHARDS && st == ST_OK; i++) {
+        struct view *view = snapshot.views[i];
+        if (view->shard->replica && !replica_is_owned(view->shard->replica))
+            continue;
+        (*loads)[(*count)++] = view_load(view);
+        st = view_status(view, err);
+    }
+    snapshot_close(&snapshot);
+    return st;
 }
 
 struct store_backlog store_backlog(struct store *store)

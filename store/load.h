@@ -19,11 +19,15 @@ enum shard_count {
 };
 
 struct shard_load {
+    struct shard_facts facts;
     uint64_t counts[SHARD_COUNTS];
     uint64_t used_bytes; /* in pages that hold blocks; a rewrite frees the rest of the file */
 };
 
-struct shard_load view_load(struct view *view);
+/* Of the shards that this node owns, in order of home, so with the special ones last. It asks no
+ * other node. The caller frees the array, whatever the result. */
+MUST_CHECK enum status store_loads(struct store *store, struct shard_load **loads, size_t *count,
+                                   struct error *err);
 
 /* Reads of one patient and writes, by patient home, since the last call, which starts them again
  * from zero. They show where a shard's load divides, and whether it can be divided at all. */

@@ -1,5 +1,6 @@
 /* /v1/alerts, and /metrics in Prometheus's text format. No label holds anything that was sent. */
 #include <inttypes.h>
+#include <stdlib.h>
 
 #include "api/monitor/monitor.h"
 #include "api/monitor/traffic.h"
@@ -117,7 +118,8 @@ static void put_routes(struct page *page)
     put_table(page, columns, rows, count);
 }
 
-static void put_shards(struct page *page, const struct survey *survey)
+static void put_shards(struct page *page, struct balancer *balancer,
+                       const struct shard_load *shards, size_t count)
 {
     static const struct column columns[] = {
         {"suifang_shard_reads_total", "Reads of the shard.", COUNT_READS, 0},
@@ -130,22 +132,23 @@ static void put_shards(struct page *page, const struct survey *survey)
          COUNT_COMMIT_US, COUNT_COMMIT_BUCKETS},
         {0},
     };
-    const struct shard_survey *shards = survey->shards;
-    struct row *rows = arena_zeroed(page->arena, survey->count, sizeof *rows);
-    for (size_t i = 0; i < survey->count; i++)
+    while (count && shards[count - 1].facts.first_home >= PATIENT_HOMES)
+        count--;
+    struct row *rows = arena_zeroed(page->arena, count, sizeof *rows);
+    for (size_t i = 0; i < count; i++)
         rows[i] = (struct row){arena_printf(page->arena, "shard=\"%u\"", shards[i].facts.id),
-                               shards[i].load.counts};
-    put_table(page, columns, rows, survey->count);
+                               shards[i].counts};
+    put_table(page, columns, rows, count);
 
     begin(page, "suifang_shard_records", "gauge", "Records that are not voided.");
-    for (size_t i = 0; i < survey->count; i++)
+    for (size_t i = 0; i < count; i++)
         put(page, rows[i].labels, (double)shards[i].facts.records);
     begin(page, "suifang_shard_file_bytes", "gauge", "The size of the shard's file.");
-    for (size_t i = 0; i < survey->count; i++)
+    for (size_t i = 0; i < count; i++)
         put(page, rows[i].labels, (double)shards[i].facts.bytes);
     begin(page, "suifang_shard_load_forecast", "gauge", "Reads and writes a second, next period.");
-    for (size_t i = 0; i < survey->count; i++)
-        put(page, rows[i].labels, shards[i].forecast.next);
+    for (size_t i = 0; i < count; i++)
+        put(page, rows[i].labels, balancer_forecast(balancer, &shards[i].facts).next);
 }
 
 static void put_backlog(struct page *page, struct api *api)
@@ -213,11 +216,12 @@ enum status metrics_get(struct request *request, struct error *err)
     put_routes(&page);
 
     /* A damaged shard must not hide the rest, which is then needed most. */
-    struct survey *survey = NULL;
-    bool readable = balancer_survey(request->api->balancer, &survey, err) == ST_OK;
+    struct shard_load *loads = NULL;
+    size_t count = 0;
+    bool readable = store_loads(request->db->store, &loads, &count, err) == ST_OK;
     put_single(&page, "suifang_shards_readable", "0 if their metrics are missing.", readable);
     if (readable)
-        put_shards(&page, survey);
-    survey_free(survey);
+        put_shards(&page, request->api->balancer, loads, count);
+    free(loads);
     return ST_OK;
 }

@@ -195,7 +195,7 @@ static enum status start(struct invocation *invocation, const struct settings *s
         return st;
     }
     api->is_starting = api->cluster;
-    if (balancer_start(api->balancer, &settings->balancing, err) != ST_OK ||
+    if (balancer_start(api->balancer, api->cluster, &settings->balancing, err) != ST_OK ||
         monitor_start(api->monitor, &settings->monitoring, err) != ST_OK ||
         server_start(api, &settings->server, &service->server, err) != ST_OK ||
         (api->cluster && cluster_await_ready(api->cluster, err) != ST_OK) ||

@@ -61,6 +61,7 @@ enum procedure {
     CALL_TRACE,
     CALL_WIPE,
     CALL_AWAIT_WIPE,
+    CALL_SURVEY,
     /* api/ */
     CALL_RELAY,
     CALL_RELAY_READ,
