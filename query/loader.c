@@ -1,5 +1,7 @@
 #include "query/loader.h"
 
+#include <assert.h>
+
 #include "base/calendar.h"
 #include "base/clock.h"
 #include "index/walk.h"
@@ -55,6 +57,7 @@ bool loader_check_deadline(struct loader *loader)
 
 static bool sees_spelling(const struct loader *loader, size_t spelling)
 {
+    assert(loader->patient.spellings); /* they are left unread only where no identity is needed */
     return spelling_is_visible(&loader->patient.spellings[spelling], &loader->filter->caller);
 }
 
