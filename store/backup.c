@@ -70,11 +70,11 @@ enum status backup_open(struct store *store, struct bytes passphrase, backup_fil
     struct backup *opened = mem_alloc(sizeof *opened);
     *opened = (struct backup){.store = store, .find_file = find_file, .context = context};
     backup_file_start(&opened->file, passphrase, &opened->start);
-    audit_sync(store);
+    enum status st = audit_sync(store, err);
     opened->made_ms = clock_now_ms();
     opened->reminded_us = clock_steady_us();
     /* A cluster's snapshot may lack the audit trail, which is better said before the first byte. */
-    if (snapshot_open(store, &opened->snapshot, err) != ST_OK ||
+    if (st != ST_OK || snapshot_open(store, &opened->snapshot, err) != ST_OK ||
         view_status(snapshot_view(&opened->snapshot, HOME_AUDIT), err) != ST_OK) {
         backup_close(opened);
         return err->status;

@@ -89,8 +89,6 @@ static enum status open_shards(struct store *store, const struct manifest *manif
                                enum shard_opening opening, struct error *err)
 {
     store->utc_offset_minutes = manifest->utc_offset_minutes;
-    for (size_t item = 0; item < STORE_MAX_ITEMS; item++)
-        store->compression[item] = manifest->compression[item];
     size_t count = manifest->shard_count;
     store->shard_count = count + SPECIAL_SHARDS;
     store->shards = mem_zeroed(store->shard_count, sizeof(struct shard *));
@@ -119,8 +117,6 @@ enum status store_save_manifest(struct store *store, struct shard *const *shards
         manifest.node = store->membership->node;
         memcpy(manifest.cluster, store->membership->cluster, CLUSTER_ID_BYTES);
     }
-    for (size_t item = 0; item < STORE_MAX_ITEMS; item++)
-        manifest.compression[item] = store->compression[item];
     for (size_t i = 0; i < manifest.shard_count; i++) {
         manifest.shards[i].id = shards[i]->id;
         manifest.shards[i].first_home = shards[i]->first_home;

@@ -29,8 +29,6 @@ bool manifest_is_sound(const struct manifest *manifest)
     for (size_t i = 1; i < manifest->shard_count; i++)
         sound &= manifest->shards[i - 1].first_home < manifest->shards[i].first_home &&
                  manifest->shards[i].first_home < PATIENT_HOMES;
-    for (size_t item = 0; item < STORE_MAX_ITEMS; item++)
-        sound &= manifest->compression[item] < COMPRESSION_COUNT;
     return sound;
 }
 
@@ -64,20 +62,6 @@ static bool read_shards(const json_t *shards, struct manifest *manifest)
     return true;
 }
 
-/* Pairs of an item's number and a codec's. */
-static bool read_compression(const json_t *pairs, struct manifest *manifest)
-{
-    for (size_t i = 0; i < json_array_size(pairs); i++) {
-        unsigned item = 0;
-        unsigned codec = 0;
-        if (json_unpack(json_array_get(pairs, i), "[ii]", &item, &codec) != 0 ||
-            item >= STORE_MAX_ITEMS)
-            return false;
-        manifest->compression[item] = (uint8_t)codec;
-    }
-    return true;
-}
-
 static bool read_document(json_t *document, struct manifest *manifest)
 {
     json_int_t checksum = json_integer_value(json_object_get(document, "checksum"));
@@ -89,7 +73,6 @@ static bool read_document(json_t *document, struct manifest *manifest)
                     "key_check", &key_check, "key_file", &key_file, "shards", &shards) != 0 ||
         !hex_decode(manifest->key_check, KEY_CHECK_BYTES, bytes_of(key_check)) ||
         !read_shards(shards, manifest) || !read_membership(document, manifest) ||
-        !read_compression(json_object_get(document, "compression"), manifest) ||
         !manifest_is_sound(manifest))
         return false;
     manifest->key_file = key_file ? mem_printf("%s", key_file) : NULL;
@@ -122,16 +105,11 @@ enum status manifest_write(const char *folder, const struct manifest *manifest, 
     for (size_t i = 0; i < manifest->shard_count; i++)
         json_array_append_new(shards, json_pack("{sisi}", "id", (int)manifest->shards[i].id, "from",
                                                 (int)manifest->shards[i].first_home));
-    json_t *compression = json_array();
-    for (int item = 0; item < STORE_MAX_ITEMS; item++)
-        if (manifest->compression[item])
-            json_array_append_new(compression,
-                                  json_pack("[ii]", item, manifest->compression[item]));
     char key_check[2 * KEY_CHECK_BYTES + 1] = "";
     hex_encode(key_check, bytes_at(manifest->key_check, KEY_CHECK_BYTES));
-    json_t *document = json_pack("{sisissss*soso}", "format", STORE_FORMAT, "utc_offset_minutes",
+    json_t *document = json_pack("{sisissss*so}", "format", STORE_FORMAT, "utc_offset_minutes",
                                  manifest->utc_offset_minutes, "key_check", key_check, "key_file",
-                                 manifest->key_file, "compression", compression, "shards", shards);
+                                 manifest->key_file, "shards", shards);
     if (!document)
         return error_set(err, ST_BAD_REQUEST, "cannot use a key file whose path is not UTF-8");
     if (*manifest->node.text) {

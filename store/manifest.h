@@ -13,14 +13,13 @@ struct manifest {
     uint8_t key_check[KEY_CHECK_BYTES]; /* tells the right key from a wrong one */
     struct node_name node;              /* empty unless the store is a node of a cluster */
     uint8_t cluster[CLUSTER_ID_BYTES];
-    uint8_t compression[STORE_MAX_ITEMS];
     size_t shard_count;
     struct {
         uint32_t id, first_home; /* each ends where the next starts */
     } shards[STORE_MAX_SHARDS];
 };
 
-/* Whether its shards cover every home once, and its codecs are known. */
+/* Whether its shards cover every home once. */
 bool manifest_is_sound(const struct manifest *manifest);
 
 /* Gives it the offset and the shards of a new store. */

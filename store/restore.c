@@ -34,7 +34,9 @@ static enum status take_store(struct restore *restore, struct bytes content,
     struct manifest *manifest = &seed.manifest;
     restore->summary->made_ms = (int64_t)decode_be(&in, 8);
     manifest->utc_offset_minutes = (int16_t)decode_be(&in, 2);
-    decode_into(&in, manifest->compression, sizeof manifest->compression);
+    decode_into(&in, seed.compression, sizeof seed.compression);
+    for (size_t item = 0; item < STORE_MAX_ITEMS; item++)
+        in.failed |= seed.compression[item] >= COMPRESSION_COUNT;
     for (; in.left && manifest->shard_count < STORE_MAX_SHARDS; manifest->shard_count++) {
         manifest->shards[manifest->shard_count].id = (uint32_t)decode_be(&in, 4);
         manifest->shards[manifest->shard_count].first_home = (uint32_t)decode_be(&in, 4);

@@ -56,7 +56,8 @@ struct store {
 /* What a backup says of the store that it was taken from. */
 struct store_seed {
     const uint8_t *secret;
-    struct manifest manifest; /* but for its key file and key check */
+    struct manifest manifest;             /* but for its key file and key check */
+    uint8_t compression[STORE_MAX_ITEMS]; /* for the shards, which come before the catalogue */
 };
 
 /* Makes an empty store in that likeness, which store_open refuses until it has been kept.
@@ -65,6 +66,10 @@ MUST_CHECK enum status store_open_seeded(const struct store_options *options,
                                          const struct store_seed *seed, struct store **store,
                                          struct error *err);
 MUST_CHECK enum status store_keep_seeded(struct store *store, struct error *err);
+
+/* `seed` may be NULL. */
+MUST_CHECK enum status store_watch_compression(struct store *store, const struct store_seed *seed,
+                                               struct error *err);
 
 /* For a shard that is new to this process. */
 void store_give_replica(struct store *store, struct shard *shard);

@@ -62,6 +62,8 @@ enum status store_open_seeded(const struct store_options *options, const struct 
     if (st == ST_OK)
         st = writer_start(opened, err);
     if (st == ST_OK)
+        st = store_watch_compression(opened, seed, err);
+    if (st == ST_OK)
         st = shard_remove_strays(opened->folder, opened->shards, opened->shard_count, err);
     if (st == ST_OK)
         st = checkpointer_start(opened, err);
@@ -118,26 +120,6 @@ int store_utc_offset_minutes(const struct store *store)
 struct vault *store_vault(const struct store *store)
 {
     return store->vault;
-}
-
-enum compression store_compression(const struct store *store, unsigned item)
-{
-    return item < STORE_MAX_ITEMS ? store->compression[item] : COMPRESSION_NONE;
-}
-
-enum status store_set_compression(struct store *store, unsigned item, enum compression codec,
-                                  struct error *err)
-{
-    assert(item < STORE_MAX_ITEMS);
-    pthread_mutex_lock(&store->checkpoint_lock);
-    uint8_t before = atomic_exchange(&store->compression[item], (uint8_t)codec);
-    enum status st = store_health(store, err);
-    if (st == ST_OK)
-        st = store_save_manifest(store, store->shards, store->shard_count, err);
-    if (st != ST_OK)
-        store->compression[item] = before;
-    pthread_mutex_unlock(&store->checkpoint_lock);
-    return st;
 }
 
 size_t store_shard_at(const struct store *store, uint32_t home)

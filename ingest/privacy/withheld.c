@@ -62,6 +62,7 @@ enum status withheld_hide(struct chart *chart, bool hidden, uint64_t *records, s
 
 struct job {
     struct withholding *withholding;
+    struct patient_key given; /* which may be merged, or parted, between two decisions */
     enum status (*change)(struct withholding *withholding, struct chart *chart, json_t *document,
                           struct error *err);
 };
@@ -71,6 +72,7 @@ static enum status decide(void *context, struct txn *txn, struct error *err)
     const struct job *job = context;
     struct withholding *withholding = job->withholding;
     withholding->records = 0;
+    withholding->patient = job->given;
     json_t *document = NULL;
     if (survivors_follow_in(txn, &withholding->patient, NULL, err) != ST_OK ||
         withheld_get(txn, &withholding->patient, &document, err) != ST_OK)
@@ -119,20 +121,23 @@ static enum status unerase_chart(struct withholding *withholding, struct chart *
     return ST_OK;
 }
 
+static enum status run(struct job job, struct error *err)
+{
+    job.given = job.withholding->patient;
+    return commit_run(job.withholding->db->store, decide, &job, err);
+}
+
 enum status restrict_patient(struct withholding *withholding, struct error *err)
 {
-    return commit_run(withholding->db->store, decide, &(struct job){withholding, restrict_chart},
-                      err);
+    return run((struct job){withholding, .change = restrict_chart}, err);
 }
 
 enum status lift_restriction(struct withholding *withholding, struct error *err)
 {
-    return commit_run(withholding->db->store, decide, &(struct job){withholding, unrestrict_chart},
-                      err);
+    return run((struct job){withholding, .change = unrestrict_chart}, err);
 }
 
 enum status lift_erasure(struct withholding *withholding, struct error *err)
 {
-    return commit_run(withholding->db->store, decide, &(struct job){withholding, unerase_chart},
-                      err);
+    return run((struct job){withholding, .change = unerase_chart}, err);
 }
