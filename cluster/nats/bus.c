@@ -10,6 +10,8 @@
 /* A server that has gone silent is given up after some four seconds. */
 enum { PING_MS = 1000, PINGS_UNANSWERED = 3, RECONNECT_MS = 100, TIMEOUT_MS = 2000 };
 
+enum { DRAIN_MS = 500 };
+
 enum status bus_error(natsStatus status, const char *doing, struct error *err)
 {
     return error_set(err, ST_UNAVAILABLE, "could not %s: %s", doing, natsStatus_GetText(status));
@@ -162,6 +164,9 @@ void bus_close(struct bus *bus)
     if (!bus)
         return;
     bus_stop(bus);
+    /* So that a call on its way here is refused, and its caller is not left waiting. */
+    if (bus->calls && !natsSubscription_DrainTimeout(bus->calls, DRAIN_MS))
+        natsSubscription_WaitForDrainCompletion(bus->calls, DRAIN_MS);
     natsSubscription_Destroy(bus->news);
     natsSubscription_Destroy(bus->calls);
     natsSubscription_Destroy(bus->replies);

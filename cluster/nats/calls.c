@@ -15,7 +15,7 @@
 #include "base/thread.h"
 #include "cluster/nats/connection.h"
 
-enum part_kind { PART_MORE, PART_LAST, PART_WORKING };
+enum part_kind { PART_MORE, PART_LAST, PART_WORKING, PART_REFUSED };
 enum { SILENCE_US = 4000000, ANSWERERS_MAX = 1024, WAIT_STEP_MS = 200 };
 
 /* A call that is arriving, or being answered. */
@@ -78,7 +78,7 @@ static int take_part(natsMsg *message, struct buffer *sealed, uint32_t *parts)
     struct decoder in = decoder_of(bytes_of_message(message));
     int kind = (int)decode_be(&in, 1);
     uint64_t before = decode_be(&in, 4);
-    if (kind == PART_WORKING)
+    if (kind == PART_WORKING || kind == PART_REFUSED)
         return kind;
     if (in.failed || before != (*parts)++)
         return -1;
@@ -96,9 +96,10 @@ static void take_reply(struct flight *flight, natsMsg *message)
         flight->state = FLIGHT_ANSWERED;
     } else {
         int kind = take_part(message, &flight->reply, &flight->parts);
-        flight->state = kind < 0            ? FLIGHT_BROKEN
-                        : kind == PART_LAST ? FLIGHT_ANSWERED
-                                            : FLIGHT_WAITING;
+        flight->state = kind < 0               ? FLIGHT_BROKEN
+                        : kind == PART_LAST    ? FLIGHT_ANSWERED
+                        : kind == PART_REFUSED ? FLIGHT_UNDELIVERED
+                                               : FLIGHT_WAITING;
     }
     if (flight->state != FLIGHT_WAITING)
         pthread_cond_signal(&flight->changed);
@@ -245,14 +246,14 @@ static void run_answer(void *context)
     pthread_mutex_unlock(&bus->lock);
 }
 
-/* Needs the lock. */
-static void take_call(struct bus *bus, const char *inbox, natsMsg *message)
+/* Needs the lock. False if the call will not be answered. */
+static bool take_call(struct bus *bus, const char *inbox, natsMsg *message)
 {
     struct answer *answer = bus->answers;
     while (answer && strcmp(answer->inbox, inbox) != 0)
         answer = answer->next;
     if (answer && answer->has_arrived)
-        return;
+        return true;
     if (!answer) {
         answer = mem_zeroed(1, sizeof *answer);
         answer->bus = bus;
@@ -263,9 +264,12 @@ static void take_call(struct bus *bus, const char *inbox, natsMsg *message)
     answer->heard_us = clock_steady_us();
     int kind = take_part(message, &answer->sealed, &answer->parts);
     answer->has_arrived = kind == PART_LAST;
-    if (kind < 0 || (answer->has_arrived &&
-                     pool_submit(bus->answerers, run_answer, answer, &(struct error){0}) != ST_OK))
+    bool is_refused =
+        kind < 0 || (answer->has_arrived &&
+                     pool_submit(bus->answerers, run_answer, answer, &(struct error){0}) != ST_OK);
+    if (is_refused)
         answer_free(answer);
+    return !is_refused;
 }
 
 static void on_call(natsConnection *connection, natsSubscription *subscription, natsMsg *message,
@@ -274,10 +278,12 @@ static void on_call(natsConnection *connection, natsSubscription *subscription, 
     struct bus *bus = context;
     (void)connection;
     (void)subscription;
+    const char *inbox = natsMsg_GetReply(message);
     pthread_mutex_lock(&bus->lock);
-    if (bus->answerers && natsMsg_GetReply(message))
-        take_call(bus, natsMsg_GetReply(message), message);
+    bool is_refused = inbox && !(bus->answerers && take_call(bus, inbox, message));
     pthread_mutex_unlock(&bus->lock);
+    if (is_refused)
+        send_part(bus, inbox, NULL, PART_REFUSED, 0, BYTES_NONE);
     natsMsg_Destroy(message);
 }
 
@@ -340,8 +346,7 @@ void bus_reassure(struct bus *bus)
 
 void answers_stop(struct bus *bus)
 {
-    if (bus->calls)
-        natsSubscription_Unsubscribe(bus->calls);
+
     pthread_mutex_lock(&bus->lock);
     struct pool *answerers = bus->answerers;
     bus->answerers = NULL;

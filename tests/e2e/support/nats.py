@@ -1,8 +1,11 @@
 """Real nats-server processes with JetStream, each on a loopback address of its own."""
+import json
 import random
 import shutil
 import socket
 import subprocess
+import time
+from http.client import HTTPConnection
 
 from .waiting import wait_until
 
@@ -50,6 +53,22 @@ class NatsServer:
                 return probe.connect_ex((self.host, CLIENT_PORT)) == 0
 
         wait_until(listens, "NATS to listen")
+        return self
+
+    def await_current(self):
+        """Waits until it has caught up with every stream, so that another server may be lost."""
+        def is_current():
+            time.sleep(0.1)
+            connection = HTTPConnection(self.host, MONITOR_PORT)
+            try:
+                connection.request("GET", "/healthz")
+                return json.load(connection.getresponse())["status"] == "ok"
+            except OSError:
+                return False
+            finally:
+                connection.close()
+
+        wait_until(is_current, "NATS to catch up")
         return self
 
     def kill(self):

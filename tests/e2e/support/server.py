@@ -15,6 +15,9 @@ ROLE_BINDINGS = {"clinic": {"hospital": HOSPITAL},
 
 
 class Server:
+    launcher = ()  # goes before the command
+    client_class = Client
+
     def __init__(self, data, log_path, options=(), env=None):
         self.data = Path(data)
         self.options = options
@@ -35,15 +38,15 @@ class Server:
     def admin_token(self):
         return (self.data / "admin.token").read_text().strip()
 
-    def launch(self, launcher=(), **spawn_options):
-        """Starts it without waiting. `launcher` goes before the command."""
+    def launch(self, **spawn_options):
+        """Starts it without waiting."""
         assert self.process is None, "the server is already running"
         self._earlier_log = len(self.log)
         listen = () if "--listen" in self.options else ("--listen", "127.0.0.1:0")
         with self._log_path.open("ab") as log:
             self.process = spawn(
-                ["serve", "--data", self.data, *listen, *self.options], self.env, launcher,
-                stdin=subprocess.DEVNULL, stdout=log, stderr=log, **spawn_options)
+                ["serve", "--data", self.data, *listen, *self.options], self.env,
+                self.launcher, stdin=subprocess.DEVNULL, stdout=log, stderr=log, **spawn_options)
         return self
 
     def await_listening(self):
@@ -92,7 +95,7 @@ class Server:
 
     def connect(self, token):
         """A new client that sends `token`, or no token if that is None."""
-        self._clients.append(Client(self, token))
+        self._clients.append(self.client_class(self, token))
         return self._clients[-1]
 
     def client(self, role="admin", **binding):

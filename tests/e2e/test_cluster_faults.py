@@ -1,0 +1,236 @@
+"""Faults in a cluster of three nodes on three NATS servers, under writes and reads."""
+import shutil
+import signal
+import time
+from contextlib import closing
+
+import pytest
+
+from support import id_number, reading, visit, wait_until
+from support.history import Workload, moment
+from support.nats import NatsServer
+from support.network import FolderClient, Network, namespaces_work
+
+pytestmark = pytest.mark.outages
+
+LEASE_SECONDS = 5
+SHARDS = ["--shards", "6"]
+
+
+@pytest.fixture
+def cluster(make_cluster):
+    return make_cluster(nats=3, options=SHARDS).start(3)
+
+
+def placement(cluster):
+    return cluster.shards().expect(200)
+
+
+def leader(cluster):
+    return cluster.node(next(node["name"] for node in placement(cluster)["nodes"] if node["leader"]))
+
+
+def owners(cluster):
+    return {shard["node"] for shard in placement(cluster)["shards"]}
+
+
+def cut_power(cluster):
+    cluster.end_nodes(signal.SIGKILL)
+    for server in cluster.nats:
+        server.kill()
+
+
+def save_streams(cluster):
+    """What the NATS servers hold now stands for what they will have synced."""
+    for server in cluster.nats:
+        server.process.send_signal(signal.SIGSTOP)
+    for server in cluster.nats:
+        shutil.copytree(server.storage, server.folder / "synced")
+    for server in cluster.nats:
+        server.process.send_signal(signal.SIGCONT)
+
+
+def lose_unsynced(cluster):
+    for server in cluster.nats:
+        shutil.rmtree(server.storage)
+        (server.folder / "synced").rename(server.storage)
+
+
+@pytest.mark.parametrize("victim", ["the leader", "another owner"])
+def test_an_owner_is_killed_and_returns(cluster, victim):
+    first = leader(cluster)
+    node = first if victim == "the leader" else next(n for n in cluster.nodes if n is not first)
+    assert node.name in owners(cluster)
+    with Workload(cluster) as workload:
+        node.kill()
+        workload.progress()
+        assert node.name not in owners(cluster)
+        cluster.start()
+        assert node.name in owners(cluster)
+        workload.progress()
+    workload.check()
+
+
+def test_nats_servers_are_killed_in_turn(cluster):
+    with Workload(cluster) as workload:
+        for server in cluster.nats[:2]:
+            server.kill()
+            workload.progress()
+            server.start().await_current()
+            workload.progress()
+    workload.check()
+
+
+def test_everything_is_killed_at_once(cluster):
+    with Workload(cluster) as workload:
+        cut_power(cluster)
+        cluster.start()
+        workload.progress()
+    workload.check()
+
+
+def test_an_owner_is_paused_past_its_lease(cluster):
+    node = leader(cluster)
+    patients = range(2000, 2012)
+    other = next(n for n in cluster.nodes if n is not node).client()
+    sleeper = node.client()
+    sleeper.create_all([visit(patient) for patient in patients])
+    doomed = other.post("/v1/tokens", {"role": "analyst"}).expect(201)
+    with Workload(cluster) as workload:
+        node.pause()
+        time.sleep(LEASE_SECONDS)
+        workload.progress()
+        other.post("/v1/records/batch", [visit(patient, systolic=160) for patient in patients],
+                   on_conflict="correct", reason="retaken").expect(200)
+        other.delete(f"/v1/tokens/{doomed['id']}").expect(200, 204)
+        node.resume()
+        assert node.connect(doomed["token"]).get("/v1/stats").status in (401, 503)
+        for patient in patients:
+            reply = sleeper.get(f"/v1/patients/{id_number(patient)}/records")
+            assert reply.status == 503 or reply.json["records"][0]["systolic"] == 160
+        cluster.settle()
+        workload.progress()
+    assert "no longer owns" in node.log
+    workload.check()
+
+
+@pytest.mark.skipif(not namespaces_work(), reason="network namespaces need root")
+def test_a_host_is_cut_off_with_its_node_and_its_nats_server(make_cluster, tmp_path):
+    with closing(Network(3)) as network:
+        cluster = make_cluster(options=SHARDS, nats=[
+            NatsServer(tmp_path / f"nats{number}", address, network.addresses, host.launcher)
+            for number, (address, host) in enumerate(zip(network.addresses, network.hosts))])
+        for server, host in zip(cluster.nats, network.hosts):
+            node = cluster.add_node(urls=server.url)
+            node.launcher, node.client_class = host.launcher, FolderClient
+        cluster.start()
+        alone = leader(cluster)
+        number = cluster.nodes.index(alone)
+        with Workload(cluster) as workload:
+            network.cut(number)
+            time.sleep(LEASE_SECONDS)
+            workload.progress()
+            assert alone.client().get("/healthz").status == 503
+            network.mend(number)
+            cluster.settle()
+            workload.progress()
+        assert alone.name in owners(cluster)
+        workload.check()
+
+
+def test_the_streams_lose_their_unsynced_tails(cluster):
+    with Workload(cluster) as workload:
+        save_streams(cluster)
+        token = cluster.nodes[0].client("analyst").token
+        workload.progress()
+        cut_power(cluster)
+        lose_unsynced(cluster)
+        cluster.start()
+        workload.progress()
+    assert any("had lost entries" in node.log for node in cluster.nodes)
+    workload.check()
+    for node in cluster.nodes:
+        node.connect(token).get("/v1/stats").expect(200)
+
+
+def test_writes_that_only_a_late_owner_has_are_reconciled(cluster):
+    """The standby misses them, the streams lose them, and the standby takes over and goes on."""
+    shard = placement(cluster)["shards"][0]
+    late, standby = cluster.node(shard["node"]), cluster.node(shard["standbys"][0]["node"])
+    client = late.client()
+    stored = client.create_all([visit(patient) for patient in range(60)])
+    patients = [patient for patient in range(60) if int(stored[patient]["patient"][:4], 16) < 10000]
+    corrected, voided, contested = patients[:3]
+    cluster.settle()
+    save_streams(cluster)
+    standby.stop()
+    wait_until(lambda: client.get("/healthz").status == 200)
+    client.create_all([reading(patient, moment(1)) for patient in patients])
+    client.post("/v1/records", visit(corrected, systolic=161), on_conflict="correct").expect(200)
+    client.delete(f"/v1/records/{stored[voided]['id']}", reason="wrong patient",
+                  headers={"If-Match": '"1"'}).expect(200, 204)
+    client.create(visit(contested, "2024-06-01", systolic=170))
+    cut_power(cluster)
+    lose_unsynced(cluster)
+
+    for server in cluster.nats:
+        server.start()
+    for node in [node.launch() for node in cluster.nodes if node is not late]:
+        node.await_listening()
+    client = standby.client()
+    wait_until(lambda: client.post("/v1/records", visit(contested, "2024-06-01")).status == 201)
+    client.create_all([reading(patient, moment(2)) for patient in patients])
+    cluster.start()
+
+    def pressures(patient, **filters):
+        return sorted(row["systolic"] for row in client.history(id_number(patient), **filters))
+
+    assert "reconciled shard" in late.log
+    assert all(pressures(patient, item="bp_reading") == [138, 138] for patient in patients)
+    assert pressures(corrected, item="hypertension_followup") == [161]
+    assert pressures(voided, item="hypertension_followup") == []
+    assert pressures(contested, item="hypertension_followup") == [150, 150, 170]
+    assert client.post("/v1/check").expect(200)["ok"]
+
+
+def test_a_node_that_returns_to_a_trimmed_stream_takes_a_copy(cluster):
+    shard = placement(cluster)["shards"][0]
+    owner, standby = cluster.node(shard["node"]), cluster.node(shard["standbys"][0]["node"])
+    with Workload(cluster) as workload:
+        standby.stop()
+        workload.progress()
+        owner.client().post(f"/v1/shards/{shard['id']}/compact").expect(200)  # which trims
+        earlier = len(standby.log)
+        cluster.start()
+        assert f"copied shard {shard['id']} from its owner" in standby.log[earlier:]
+        owner.kill()
+        workload.progress()
+        cluster.start()
+    workload.check()
+
+
+def test_shards_are_moved_and_split(cluster):
+    client = cluster.nodes[0].client()
+    with Workload(cluster) as workload:
+        for shard in placement(cluster)["shards"][:3]:
+            holders = {shard["node"], *(standby["node"] for standby in shard["standbys"])}
+            stranger = next(node.name for node in cluster.nodes if node.name not in holders)
+            client.post(f"/v1/shards/{shard['id']}/move", node=stranger).expect(200)
+            workload.progress(10)
+            client.post(f"/v1/shards/{shard['id']}/split").expect(200)
+            workload.progress(10)
+    assert len(placement(cluster)["shards"]) == 9
+    workload.check()
+
+
+def test_three_nodes_grow_to_five_and_one_is_drained(cluster):
+    with Workload(cluster) as workload:
+        cluster.start(2)
+        assert len(owners(cluster)) == 5
+        workload.progress()
+        first = leader(cluster)
+        cluster.nodes[4].client().post(f"/v1/nodes/{first.name}/drain", wait=True).expect(200)
+        assert first.name not in owners(cluster)
+        first.stop()
+        workload.progress()
+    workload.check()

@@ -1,0 +1,132 @@
+"""Founding and joining a cluster, and the nodes that are refused."""
+import signal
+import subprocess
+
+import pytest
+
+from support import PATIENT, Program, visit, wait_until
+from support.nats import NatsServer, loopback_hosts
+
+FEW_SHARDS = ["--shards", "2"]
+
+
+def refusal(cluster, data, *options, name="late", key_file=None, urls=None):
+    return Program(data)("serve", "--listen", "127.0.0.1:0", "--node", name,
+                         "--nats", urls or cluster.nats[0].url,
+                         "--key-file", key_file or cluster.key_file, *options, status=1).stderr
+
+
+def assert_serves(cluster):
+    cluster.nodes[0].client().create(visit())
+    assert [len(node.client().history(PATIENT)) for node in cluster.nodes] == [1] * len(cluster.nodes)
+
+
+def test_nodes_that_start_together_before_nats_found_one_cluster(make_cluster):
+    cluster = make_cluster(nats=3, options=FEW_SHARDS)
+    nodes = [cluster.add_node().launch() for _ in range(3)]
+    wait_until(lambda: all("could not connect to NATS" in node.log for node in nodes))
+    for server in cluster.nats:
+        server.start()
+    for node in nodes:
+        node.await_listening()
+    assert_serves(cluster.settle())
+    assert sum((node.data / "admin.token").exists() for node in nodes) == 1
+
+
+def test_a_node_that_waits_for_nats_stops_when_told(make_cluster):
+    node = make_cluster().add_node().launch()
+    wait_until(lambda: "could not connect to NATS" in node.log)
+    node.stop()
+    assert not (node.data / "store.json").exists()
+
+
+def test_nodes_that_do_not_belong_are_refused(make_cluster, tmp_path):
+    cluster = make_cluster(options=FEW_SHARDS).start(2)
+    other_key = tmp_path / "other.key"
+    Program(None).run("key", "new", other_key)
+    assert "holds the wrong key" in refusal(cluster, tmp_path / "a", key_file=other_key)
+    assert "suifang key new" in refusal(cluster, tmp_path / "a", key_file=tmp_path / "none")
+    assert "a node named n1 is running" in refusal(cluster, tmp_path / "a", name="n1")
+    assert "UTC offset" in refusal(cluster, tmp_path / "a", "--utc-offset", "+06:00")
+    assert not (tmp_path / "a/store.json").exists()
+
+    Program(tmp_path / "own")("shards", "--key-file", cluster.key_file)
+    assert "holds a store of its own" in refusal(cluster, tmp_path / "own")
+
+    folder = cluster.nodes[1].data
+    cluster.nodes[1].stop()
+    assert "belongs to node n2" in refusal(cluster, folder, name="n3")
+    assert "another cluster" in refusal(cluster, folder, "--cluster", "other", name="n2")
+    assert "belongs to node n2" in Program(folder)("history", PATIENT, status=1).stderr
+    assert_serves(cluster.start())
+
+
+@pytest.mark.parametrize("options, complaint", [
+    (["--node", "a"], "--node needs --nats"),
+    (["--nats", "nats://127.0.0.1:1"], "--nats needs --node and --key-file"),
+    (["--nats", "nats://127.0.0.1:1", "--node", "a b", "--key-file", "k"], "--node takes"),
+    (["--nats", "nats://127.0.0.1:1", "--node", "a", "--key-file", "k", "--cluster", "a.b"],
+     "--cluster takes"),
+])
+def test_wrong_usage(suifang, options, complaint):
+    assert complaint in suifang("serve", *options, status=2).stderr
+
+
+def test_a_key_is_never_replaced(tmp_path):
+    Program(None).run("key", "new", tmp_path / "key")
+    made = (tmp_path / "key").read_bytes()
+    assert "exists" in Program(None).run("key", "new", tmp_path / "key", status=1).stderr
+    assert (tmp_path / "key").read_bytes() == made
+    assert (tmp_path / "key").stat().st_mode & 0o777 == 0o600
+
+
+def test_the_cluster_outlives_the_loss_of_all_that_nats_held(make_cluster):
+    cluster = make_cluster(options=FEW_SHARDS).start(2)
+    cluster.nodes[0].client().create(visit())
+    cluster.end_nodes(signal.SIGKILL)
+    cluster.nats[0].kill()
+    cluster.nats[0].storage.rename(cluster.nats[0].folder / "lost")
+    cluster.start(1)
+    assert [len(node.client().history(PATIENT)) for node in cluster.nodes] == [1, 1, 1]
+
+
+def make_certificate(folder, name, *extras):
+    subprocess.run(["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256",
+                    "-nodes", "-subj", f"/CN={name}", "-keyout", folder / f"{name}.key",
+                    "-out", folder / f"{name}.pem", *extras], check=True, capture_output=True)
+    return folder / f"{name}.pem", folder / f"{name}.key"
+
+
+def test_nats_with_tls_and_a_password(make_cluster, tmp_path):
+    host, elsewhere = loopback_hosts(2)
+    authority, authority_key = make_certificate(tmp_path, "authority")
+    signed = ["-CA", authority, "-CAkey", authority_key]
+    certificate, key = make_certificate(tmp_path, "nats", *signed,
+                                        "-addext", f"subjectAltName=IP:{host}")
+    mistaken = make_certificate(tmp_path, "mistaken", *signed,
+                                "-addext", f"subjectAltName=IP:{elsewhere}")
+    own = make_certificate(tmp_path, "node", *signed)
+    stranger, _ = make_certificate(tmp_path, "stranger")
+    server = NatsServer(tmp_path / "nats", host, settings=f'''
+        authorization {{user: county, password: s3cret-word}}
+        tls {{cert_file: "{certificate}", key_file: "{key}", ca_file: "{authority}", verify: true}}
+        ''')
+    shown = ["--nats-cert", own[0], "--nats-key", own[1]]
+    cluster = make_cluster(nats=[server], options=[*FEW_SHARDS, "--nats-ca", authority, *shown])
+    url = f"tls://county:s3cret-word@{host}:4222"
+    for _ in range(2):
+        cluster.add_node(urls=url)
+    assert_serves(cluster.start())
+    assert all("s3cret" not in node.log for node in cluster.nodes)
+
+    data = tmp_path / "late"
+    wrong = refusal(cluster, data, "--nats-ca", authority, *shown, urls=url.replace("word", "typo"))
+    assert "password" in wrong and "s3cret" not in wrong
+    assert "--nats-ca" in refusal(cluster, data, "--nats-ca", stranger, *shown, urls=url)
+
+    cluster.end_nodes(signal.SIGTERM)
+    server.kill()
+    for made, path in zip(mistaken, (certificate, key)):
+        made.replace(path)
+    server.start().await_listening()
+    assert "--nats-ca" in refusal(cluster, data, "--nats-ca", authority, *shown, urls=url)
