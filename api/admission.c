@@ -136,12 +136,17 @@ static enum status check_body(const struct request *request, struct error *err)
     return admission_check_size(request->route, (uint64_t)MAX(request->body_bytes, 0), err);
 }
 
+bool admission_is_fhir(struct bytes path)
+{
+    return bytes_is(path, "/fhir") || bytes_starts_with(path, bytes_of("/fhir/"));
+}
+
 enum status admission_decide(struct exchange *exchange, struct error *err)
 {
     struct request *request = &exchange->request;
     struct bytes query = exchange->target;
     struct bytes path = url_take_until(&query, '?');
-    exchange->is_fhir = bytes_is(path, "/fhir") || bytes_starts_with(path, bytes_of("/fhir/"));
+    exchange->is_fhir = admission_is_fhir(path);
     const struct route *route = find_route(request->method, path, request->path_params);
     if (!route)
         return refuse_path(request, path, err);

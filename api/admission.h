@@ -9,6 +9,9 @@ enum { REQUEST_MAX_PARAMS = 64 };
  * judged, if this node is not ready. */
 MUST_CHECK enum status admission_decide(struct exchange *exchange, struct error *err);
 
+/* Whether errors at that path are OperationOutcomes. */
+bool admission_is_fhir(struct bytes path);
+
 /* ST_TOO_LARGE if the route takes no body of that size. */
 MUST_CHECK enum status admission_check_size(const struct route *route, uint64_t body_bytes,
                                             struct error *err);

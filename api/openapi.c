@@ -3,6 +3,7 @@
 #include <assert.h>
 #include <pthread.h>
 
+#include "api/admission.h"
 #include "api/tokens.h"
 #include "base/embedded.h"
 #include "schema/json.h"
@@ -42,6 +43,15 @@ static void add_path_parameters(json_t *operation, const char *pattern)
     }
 }
 
+static void add_errors(json_t *responses, const struct route *route)
+{
+    const char *prefix = admission_is_fhir(bytes_of(route->pattern)) ? "#/components/responses/Fhir"
+                                                                     : "#/components/responses/";
+    json_object_set_new(responses, "default", json_pack("{ss+}", "$ref", prefix, "Problem"));
+    if (!json_object_get(responses, "503"))
+        json_object_set_new(responses, "503", json_pack("{ss+}", "$ref", prefix, "Unavailable"));
+}
+
 static void add_policy(json_t *operation, const struct route *route)
 {
     json_t *roles = json_array();
@@ -54,8 +64,7 @@ static void add_policy(json_t *operation, const struct route *route)
     if (route->body_limit && route->body_limit <= INT64_MAX)
         json_object_set_new(operation, "x-body-limit", json_integer((json_int_t)route->body_limit));
     add_path_parameters(operation, route->pattern);
-    json_object_set_new(json_object_get(operation, "responses"), "default",
-                        json_pack("{ss}", "$ref", "#/components/responses/Problem"));
+    add_errors(json_object_get(operation, "responses"), route);
 }
 
 json_t *openapi_build(void)

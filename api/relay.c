@@ -136,6 +136,14 @@ static struct pool *lane_to(struct relay *relay, const struct node_name *node)
     return *lane;
 }
 
+enum status relay_await_owner(struct request *request, uint32_t home, route_handler *then)
+{
+    struct node_name owner;
+    if (peers_find_owner(request->db->store, home, &owner))
+        exchange_of(request)->lane = lane_to(request->api->relay, &owner);
+    return request_move(request, RUN_RELAY, then);
+}
+
 static enum status set_out(struct request *request, const struct node_name *node, uint32_t home,
                            struct error *err)
 {
@@ -144,9 +152,9 @@ static enum status set_out(struct request *request, const struct node_name *node
     /* An upload's body lasts only as long as its first step. */
     if (request->route->run == RUN_UPLOAD)
         return travel(request, err);
-    struct node_name likely = *node;
-    if (*node->text || peers_find_owner(request->db->store, home, &likely))
-        exchange_of(request)->lane = lane_to(request->api->relay, &likely);
+    if (!*node->text)
+        return relay_await_owner(request, home, travel);
+    exchange_of(request)->lane = lane_to(request->api->relay, node);
     return request_move(request, RUN_RELAY, travel);
 }
 

@@ -28,6 +28,10 @@ MUST_CHECK enum status relay_to_home(struct request *request, uint32_t home, str
 MUST_CHECK enum status relay_to_node(struct request *request, const struct node_name *node,
                                      struct error *err);
 
+/* As request_move, for a step that stays on this node but waits for the owner of `home`. */
+MUST_CHECK enum status relay_await_owner(struct request *request, uint32_t home,
+                                         route_handler *then);
+
 /* The rest is for api.c and dispatch.c. */
 struct relay;
 

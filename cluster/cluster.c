@@ -282,7 +282,7 @@ enum status cluster_health(struct cluster *cluster, struct error *err)
 
 void cluster_stop(struct cluster *cluster)
 {
-    if (!cluster || !cluster->store)
+    if (!cluster || !cluster->store || cluster->leaving)
         return;
     /* What is left in its outbox would wait for this node's return. */
     struct node_name owner;

@@ -75,7 +75,7 @@ bool batch_is_local(const struct batch *batch)
     struct store *store = batch->packer.db->store;
     return !store_is_clustered(store) ||
            (batch->count == 1 && !packer_has_new_hospital(&batch->packer) &&
-            peers_owns(store, patient_home(entry_patient(buffer_bytes(&batch->entries)))));
+            peers_owns(store, batch_first_home(batch)));
 }
 
 static enum status enter_new_hospitals(struct batch *batch, struct error *err)
@@ -103,6 +103,11 @@ enum status batch_store(struct batch *batch, struct error *err)
     free(items);
     buffer_free(&premises);
     return st;
+}
+
+uint32_t batch_first_home(const struct batch *batch)
+{
+    return patient_home(entry_patient(buffer_bytes(&batch->entries)));
 }
 
 size_t batch_count(const struct batch *batch)

@@ -27,6 +27,7 @@ bool batch_is_local(const struct batch *batch);
  * run it with commit_submit, commit_run or commit_rehearse, or call it from a larger job. */
 MUST_CHECK enum status batch_decide(void *context, struct txn *txn, struct error *err);
 
+uint32_t batch_first_home(const struct batch *batch); /* of one that is not empty */
 size_t batch_count(const struct batch *batch);
 size_t batch_bytes(const struct batch *batch); /* for commit_job.bytes */
 

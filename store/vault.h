@@ -19,6 +19,7 @@ enum hash_purpose {
     HASH_STREAM_KEY,
     HASH_NEXT_STREAM_KEY,
     HASH_NODES_KEY,
+    HASH_SIGN_IN,
 };
 
 struct vault *vault_new(const uint8_t secret[VAULT_SECRET_BYTES]);

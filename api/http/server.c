@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/thread.h"
+#include "cluster/cluster.h"
 
 enum { GRACE_US = 5000000, STOP_POLL_US = 2000, OWNER_CONNECTIONS = 64 };
 enum { FILES_BESIDE_CONNECTIONS = 900 }; /* shards, journals, scratch files and the like */
@@ -135,8 +136,10 @@ static void wait_for_requests(struct server *server)
 {
     int64_t cut_at_us = clock_steady_us() + GRACE_US;
     while (server->network.busy || server->owner.busy) {
-        if (clock_steady_us() > cut_at_us)
+        if (clock_steady_us() > cut_at_us) {
             watch_cut_all(server->watch);
+            cluster_stop(server->api->cluster); /* or a request could wait on for another node */
+        }
         usleep(STOP_POLL_US);
     }
 }

@@ -73,7 +73,8 @@ enum status sign_in_link_post(struct request *request, struct error *err)
         return error_hint(err, "Start one with suifang serve --link.");
     }
     char code[SIGN_IN_CODE_SIZE];
-    sign_in_issue(request->api->sign_in, code);
+    if (sign_in_issue(request->api->sign_in, code, err) != ST_OK)
+        return err->status;
     request->response.status = 201;
     return response_json(request,
                          json_pack("{ss ss++ si}", "code", code, "link", request->api->address,
@@ -82,6 +83,8 @@ enum status sign_in_link_post(struct request *request, struct error *err)
 
 static enum status grant_token(struct request *request, struct error *err)
 {
+    if (sign_in_redeem(request->api->sign_in, bytes_of(request->state), err) != ST_OK)
+        return err->status;
     json_t *document =
         json_pack("{ss ss sI}", "role", role_name(ROLE_ADMIN), "name", "console link", "expires_ms",
                   (json_int_t)clock_now_ms() + LINK_TOKEN_MS);
@@ -91,17 +94,15 @@ static enum status grant_token(struct request *request, struct error *err)
     return st == ST_OK ? response_json(request, json_pack("{ss}", "token", secret)) : st;
 }
 
-/* The code is judged inline, so that a caller without one never takes a worker. */
+/* The code is screened inline, so that a caller without one never takes a worker. */
 enum status sign_in_post(struct request *request, struct error *err)
 {
     json_t *body = NULL;
     const char *code = NULL;
     if (body_object(request, "code", &body, err) != ST_OK ||
-        member_text(request, body, "code", &code, err) != ST_OK)
+        member_text(request, body, "code", &code, err) != ST_OK ||
+        sign_in_screen(request->api->sign_in, bytes_of(code), err) != ST_OK)
         return err->status;
-    if (!sign_in_redeem(request->api->sign_in, bytes_of(code))) {
-        error_set(err, ST_UNAUTHORIZED, "the link has been used, or has expired");
-        return error_hint(err, "suifang console prints a new one.");
-    }
+    request->state = arena_text(&request->arena, bytes_of(code));
     return request_move(request, RUN_WRITE, grant_token);
 }

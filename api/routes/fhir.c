@@ -93,6 +93,8 @@ const char *fhir_issue_code(enum status status)
     case ST_RATE_LIMITED:
         return "throttled";
     case ST_BUSY:
+    case ST_UNAVAILABLE:
+    case ST_ELSEWHERE:
         return "transient";
     case ST_DEADLINE:
         return "timeout";

@@ -1,10 +1,10 @@
 #include "api/routes/fhir_posting.h"
 
-#include <pthread.h>
-
 #include "api/api.h"
 #include "api/params.h"
 #include "api/records.h"
+#include "api/relay.h"
+#include "api/routes/fhir_turn.h"
 #include "base/clock.h"
 #include "base/url.h"
 #include "base/words.h"
@@ -15,10 +15,6 @@ enum {
     ISSUES_MAX_BYTES = 64 * KIB, /* of a transaction that fails */
     CONDITIONS_DEADLINE_US = 10 * 1000 * 1000,
 };
-
-/* Held from a condition's search until its write is durable, so that of two equal conditional
- * creates the second finds the first. Other writes depend on no search, and need not wait. */
-static pthread_mutex_t conditions = PTHREAD_MUTEX_INITIALIZER;
 
 /* The element that a finding's field came from; the reader's own findings already name one. */
 static const char *element_of(enum fhir_type type, const char *field)
@@ -239,6 +235,11 @@ static enum status read_entries(struct fhir_posting *posting, struct error *err)
             if (posting->entries[i].type == type &&
                 take_entry(posting, &posting->entries[i], err) != ST_OK)
                 return err->status;
+    for (struct fhir_entry *entry = posting->entries; entry < posting->entries + posting->count;
+         entry++) {
+        entry->status_as_read = entry->status;
+        entry->issue_bytes_as_read = entry->issues.len;
+    }
     return check_whole(posting, err);
 }
 
@@ -261,15 +262,52 @@ static void note_outcome(struct fhir_posting *posting, const struct outcome *out
     entry->version = outcome->version;
 }
 
-static enum status decide(void *context, struct txn *txn, struct error *err)
+static enum status note_outcomes(struct fhir_posting *posting, struct error *err)
 {
-    struct fhir_posting *posting = context;
-    if (fhir_write_decide(&posting->write, txn, err) != ST_OK)
-        return err->status;
     const struct outcome *outcomes = batch_outcomes(posting->write.batch);
+    for (size_t i = 0; i < posting->count; i++) {
+        posting->entries[i].status = posting->entries[i].status_as_read;
+        posting->entries[i].issues.len = posting->entries[i].issue_bytes_as_read;
+    }
     for (size_t i = 0; i < batch_count(posting->write.batch); i++)
         note_outcome(posting, &outcomes[i]);
     return check_whole(posting, err);
+}
+
+static enum status decide(void *context, struct txn *txn, struct error *err)
+{
+    struct fhir_posting *posting = context;
+    posting->request->problem_members.len = 0;
+    if (fhir_write_decide(&posting->write, txn, err) != ST_OK)
+        return err->status;
+    return note_outcomes(posting, err);
+}
+
+static enum status decide_in_turn(void *posting, struct txn *txn, struct error *err)
+{
+    return fhir_turn_confirm(txn, err) == ST_OK ? decide(posting, txn, err) : err->status;
+}
+
+static enum status store_conditionally(struct fhir_posting *posting, struct error *err)
+{
+    struct request *request = posting->request;
+    enum status st = fhir_turn_begin(request->db->store, err);
+    request->deadline_us = clock_steady_us() + CONDITIONS_DEADLINE_US;
+    if (st == ST_OK)
+        st = read_entries(posting, err);
+    if (st == ST_OK)
+        st = commit_run(request->db->store, decide_in_turn, posting, err);
+    fhir_turn_end();
+    request->deadline_us = 0;
+    return st;
+}
+
+/* In a cluster, one job on several shards locks them all, so only a transaction is worth one. */
+static bool is_one_job(const struct fhir_posting *posting)
+{
+    const struct fhir_write *write = &posting->write;
+    return batch_is_local(write->batch) ||
+           (posting->is_atomic && batch_count(write->batch) + write->naming_count > 1);
 }
 
 static void release_posting(void *context)
@@ -301,17 +339,15 @@ enum status fhir_posting_run(struct fhir_posting *posting, route_handler *respon
             fhir_is(fhir_resource(entry->raw), "Patient") ? FHIR_PATIENT : FHIR_OBSERVATION;
         is_conditional |= entry->condition.len > 0;
     }
-    if (!is_conditional) {
-        if (read_entries(posting, err) != ST_OK)
-            return err->status;
+    if (is_conditional && relay_is_needed(request, HOME_CATALOGUE))
+        return relay_to_home(request, HOME_CATALOGUE, err);
+    if (is_conditional)
+        return store_conditionally(posting, err) == ST_OK ? respond(request, err) : err->status;
+    if (read_entries(posting, err) != ST_OK)
+        return err->status;
+    if (is_one_job(posting))
         return request_commit(request, decide, posting, batch_bytes(posting->write.batch), respond);
-    }
-    pthread_mutex_lock(&conditions);
-    request->deadline_us = clock_steady_us() + CONDITIONS_DEADLINE_US;
-    enum status st = read_entries(posting, err);
-    if (st == ST_OK)
-        st = commit_run(request->db->store, decide, posting, err);
-    pthread_mutex_unlock(&conditions);
-    request->deadline_us = 0;
-    return st == ST_OK ? respond(request, err) : st;
+    if (fhir_write_store(&posting->write, err) != ST_OK || note_outcomes(posting, err) != ST_OK)
+        return err->status;
+    return respond(request, err);
 }

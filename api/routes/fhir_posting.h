@@ -19,6 +19,9 @@ struct fhir_entry {
     struct rowkey key; /* of a Patient, only the patient */
     uint32_t version;
     struct buffer issues; /* as fhir_add_issue leaves them */
+
+    enum status status_as_read; /* to go back to, since a job may decide more than once */
+    size_t issue_bytes_as_read;
 };
 
 /* Start with the first group set, and the rest zeroed. */

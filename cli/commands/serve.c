@@ -141,11 +141,14 @@ static enum status open_listener(struct invocation *invocation, struct listener 
 static void announce(struct invocation *invocation, struct api *api)
 {
     printf("listening on %s\n", api->address);
+    char code[SIGN_IN_CODE_SIZE];
+    struct error err;
     if (option_text(invocation, "link")) {
-        char code[SIGN_IN_CODE_SIZE];
-        sign_in_issue(api->sign_in, code);
-        printf("the console opens once, within %d minutes, at %s" SIGN_IN_FRAGMENT "%s\n",
-               SIGN_IN_CODE_SECONDS / 60, api->address, code);
+        if (sign_in_issue(api->sign_in, code, &err) == ST_OK)
+            printf("the console opens once, within %d minutes, at %s" SIGN_IN_FRAGMENT "%s\n",
+                   SIGN_IN_CODE_SECONDS / 60, api->address, code);
+        else
+            log_message(LOG_WARNING, "could not make a link to the console: %s", err.message);
     }
     fflush(stdout);
 }

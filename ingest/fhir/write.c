@@ -2,7 +2,9 @@
 
 #include "ingest/fhir/resource.h"
 #include "schema/json.h"
+#include "store/audit/note.h"
 #include "store/catalogue.h"
+#include "store/peers/peers.h"
 
 enum { CARDS_PER_JOB = 1024 };
 
@@ -55,11 +57,11 @@ static void add_patient(struct named *named, const struct patient_key *patient)
     named->changed = true;
 }
 
-enum status fhir_write_decide(void *context, struct txn *txn, struct error *err)
+static enum status decide_names(void *context, struct txn *txn, struct error *err)
 {
     struct fhir_write *write = context;
     struct map names = {.value_size = sizeof(struct named)};
-    enum status st = batch_decide(write->batch, txn, err);
+    enum status st = ST_OK;
     for (size_t i = 0; st == ST_OK && i < write->naming_count; i++) {
         const struct outcome *outcome = &batch_outcomes(write->batch)[write->namings[i].position];
         struct bytes key = bytes_at(write->namings[i].key, FHIR_NAME_KEY_BYTES);
@@ -81,6 +83,26 @@ enum status fhir_write_decide(void *context, struct txn *txn, struct error *err)
         json_decref(named->document);
     }
     map_free(&names);
+    return st;
+}
+
+enum status fhir_write_decide(void *context, struct txn *txn, struct error *err)
+{
+    struct fhir_write *write = context;
+    return batch_decide(write->batch, txn, err) == ST_OK ? decide_names(write, txn, err)
+                                                         : err->status;
+}
+
+enum status fhir_write_store(struct fhir_write *write, struct error *err)
+{
+    struct store *store = write->sender->db->store;
+    if (!store_is_clustered(store) || !batch_count(write->batch))
+        return commit_run(store, fhir_write_decide, write, err);
+    enum status st = batch_store(write->batch, err);
+    struct audit_note *note = audit_note_switch(NULL); /* the cards' entries tell of it */
+    if (st == ST_OK && write->naming_count)
+        st = commit_run(store, decide_names, write, err);
+    audit_note_switch(note);
     return st;
 }
 
@@ -110,7 +132,7 @@ enum status fhir_roll_store(const struct fhir_roll *roll, const struct write_opt
             st = st == ST_FORBIDDEN ? ST_OK : st;
         }
         if (st == ST_OK)
-            st = commit_run(roll->sender.db->store, fhir_write_decide, &write, err);
+            st = fhir_write_store(&write, err);
         fhir_write_free(&write);
     }
     return st;

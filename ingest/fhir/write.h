@@ -1,4 +1,4 @@
-/* write.h: patients' cards, the sender's names for them, and records, stored in one job.
+/* write.h: patients' cards, the sender's names for them, and records, stored together.
  * Threads: one at a time. */
 #ifndef INGEST_FHIR_WRITE_H
 #define INGEST_FHIR_WRITE_H
@@ -20,8 +20,12 @@ void fhir_write_free(struct fhir_write *write); /* the batch too */
 MUST_CHECK enum status fhir_write_card(struct fhir_write *write, const struct fhir_card *card,
                                        uint64_t place, struct error *err);
 
-/* A commit_decide whose context is the write. */
+/* A repeatable commit_decide whose context is the write, and which stores all of it or none. */
 MUST_CHECK enum status fhir_write_decide(void *context, struct txn *txn, struct error *err);
+
+/* Stores it and waits. In a cluster that is batch_store and then a job for the names, so a failure
+ * may leave a part stored. A repeat is harmless. */
+MUST_CHECK enum status fhir_write_store(struct fhir_write *write, struct error *err);
 
 /* The Patients of an import's files, which are all read before any Observation is. */
 struct fhir_roll {

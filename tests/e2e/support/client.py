@@ -1,4 +1,4 @@
-"""An HTTP client on one kept-alive connection. Use one client for each thread."""
+"""An HTTP client on kept-alive connections. Use one client for each thread."""
 import http.client
 import json as json_module
 import select
@@ -29,33 +29,30 @@ class Response:
 
 
 class Client:
-    """Follows `server` across restarts: it reads `server.url` for each request."""
+    """Follows `server` across restarts: it asks `server.next_url()` for each request."""
 
     def __init__(self, server, token):
         self.server = server
         self.token = token
         self.timeout = PATIENCE_SECONDS
-        self._address = None
-        self._connection = None
+        self._connections = {}
 
     def close(self):
-        if self._connection:
-            self._connection.close()
-        self._connection = None
+        while self._connections:
+            self._connections.popitem()[1].close()
 
     def _connect(self):
-        # An idle connection that is readable has been closed by the server.
-        address = urlsplit(self.server.url).netloc
-        idle = self._connection and self._address == address and self._connection.sock
-        if idle:
+        address = urlsplit(self.server.next_url()).netloc
+        connection = self._connections.get(address)
+        if connection and connection.sock:
+            # An idle connection that is readable has been closed by the server.
             poller = select.poll()
-            poller.register(idle, select.POLLIN)
+            poller.register(connection.sock, select.POLLIN)
             if not poller.poll(0):
-                return self._connection
-        self.close()
-        self._connection = http.client.HTTPConnection(address, timeout=self.timeout)
-        self._address = address
-        return self._connection
+                return connection
+            connection.close()
+        self._connections[address] = http.client.HTTPConnection(address, timeout=self.timeout)
+        return self._connections[address]
 
     def request(self, method, path, json=None, *, body=None, content_type=None, headers=None,
                 params=None, **more_params):
@@ -67,7 +64,8 @@ class Client:
         if json is not None:
             body = json_module.dumps(json, ensure_ascii=False)
             content_type = content_type or "application/json"
-        sent = {"Authorization": self.token and f"Bearer {self.token}",
+        sent = {"Host": urlsplit(self.server.url).netloc,
+                "Authorization": self.token and f"Bearer {self.token}",
                 "Content-Type": content_type, **(headers or {})}
         connection = self._connect()
         try:

@@ -115,7 +115,10 @@ class Cluster:
 
 
 class ClusterAsServer(Server):
-    """Three nodes, which take requests in turn. `data` is the founder's folder."""
+    """Three nodes, which take a client's requests in turn, as behind a proxy.
+
+    `data`, `url` and `process` are the founder's.
+    """
 
     def __init__(self, data, folder, options=(), env=None):
         self.data = data
@@ -133,6 +136,9 @@ class ClusterAsServer(Server):
 
     @property
     def url(self):
+        return self.cluster.nodes[0].url
+
+    def next_url(self):
         nodes = self.cluster.nodes
         return nodes[next(self._turns) % len(nodes)].url
 

@@ -38,6 +38,9 @@ class Server:
     def admin_token(self):
         return (self.data / "admin.token").read_text().strip()
 
+    def next_url(self):
+        return self.url
+
     def launch(self, **spawn_options):
         """Starts it without waiting."""
         assert self.process is None, "the server is already running"
