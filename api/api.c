@@ -13,6 +13,7 @@
 #include "ingest/import/imports.h"
 #include "ingest/owners.h"
 #include "query/care/rules.h"
+#include "query/scatter/serve.h"
 
 enum { WAITING_MAX = 256, TASKS_MAX = 8, UPLOADS_MAX = 32, STREAMS_WAITING_MAX = 1 << 16 };
 
@@ -39,6 +40,9 @@ static enum status prepare_for_cluster(struct api *api, struct error *err)
     pool_allow_spares(api->pools[RUN_QUERY], SPARES_MAX);
     pool_allow_spares(api->pools[RUN_WRITE], SPARES_MAX);
     pool_allow_spares(api->pools[RUN_STREAM], SPARES_MAX);
+    api->checker = (struct checker){api->db, &api->stopping};
+    checker_serve(&api->checker);
+    queries_serve(api->db);
     return relay_open(api, &api->relay, err);
 }
 

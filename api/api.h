@@ -5,6 +5,7 @@
 #include <stdatomic.h>
 
 #include "api/request.h"
+#include "query/scatter/check_nodes.h"
 
 struct api {
     struct database *db;
@@ -18,6 +19,7 @@ struct api {
     struct rulebook *rulebook;
     struct imports *imports;
     struct erasures *erasures;
+    struct checker checker;
     struct pool *pools[RUN_KINDS];
     bool serves_tls;         /* set before any request comes */
     atomic_bool is_starting; /* a node that listens, and has yet to be ready for the first time */

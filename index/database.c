@@ -14,8 +14,10 @@ enum status database_open(const struct store_options *options, struct database *
     opened->schema = schema_open();
     opened->statistics = statistics_new();
     enum status st = store_open(options, &opened->store, err);
-    if (st == ST_OK)
+    if (st == ST_OK) {
+        statistics_serve(opened->statistics, opened->store);
         st = survivors_open(opened->store, &opened->survivors, err);
+    }
     if (st == ST_OK)
         st = datasets_watch(opened, err);
     if (st == ST_OK)

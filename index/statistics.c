@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "store/peers/peers.h"
 #include "store/row.h"
 
 enum {
@@ -114,17 +115,39 @@ void statistics_note_changes(struct statistics *statistics, uint64_t rows)
     statistics->changes += rows;
 }
 
+static void forget(struct statistics *statistics)
+{
+    pthread_rwlock_wrlock(&statistics->lock);
+    statistics->drawn_us = 0;
+    arena_free(&statistics->arena);
+    pthread_rwlock_unlock(&statistics->lock);
+}
+
+/* CALL_FORGET_SAMPLE has no bytes, and nor has its reply. */
+static enum status serve_forget(void *statistics, const struct peer_request *request,
+                                struct buffer *reply, struct error *err)
+{
+    (void)request;
+    (void)reply;
+    (void)err;
+    forget(statistics);
+    return ST_OK;
+}
+
+void statistics_serve(struct statistics *statistics, struct store *store)
+{
+    peers_serve(store, CALL_FORGET_SAMPLE, serve_forget, statistics);
+}
+
 enum status statistics_update(struct statistics *statistics, struct store *store, struct error *err)
 {
-    struct snapshot snapshot;
-    enum status st = snapshot_open(store, &snapshot, err);
-    if (st != ST_OK)
-        return st;
-    pthread_rwlock_wrlock(&statistics->lock);
-    draw(statistics, &snapshot);
-    pthread_rwlock_unlock(&statistics->lock);
-    for (size_t i = 0; st == ST_OK && i < snapshot.count; i++)
-        st = view_status(snapshot.views[i], err);
-    snapshot_close(&snapshot);
+    struct peer_call *calls = mem_resize(NULL, NODES_MAX, sizeof *calls);
+    struct peer_call call = {.procedure = CALL_FORGET_SAMPLE};
+    size_t others = peers_calls_to_all(store, &call, calls) - 1;
+    forget(statistics);
+    enum status st = others ? peers_call(store, calls, others, err) : ST_OK;
+    for (size_t i = 0; i < others; i++)
+        buffer_free(&calls[i].reply);
+    free(calls);
     return st;
 }

@@ -8,7 +8,9 @@
 #include "index/search_terms.h"
 #include "index/walk.h"
 #include "ingest/attachments/attachments.h"
+#include "query/scatter/check_nodes.h"
 #include "store/hospitals.h"
+#include "store/peers/peers.h"
 
 enum { SPECIAL_HOMES = HOME_END - PATIENT_HOMES };
 
@@ -26,6 +28,7 @@ struct shard_check {
     const struct index_set *set;
     const atomic_bool *give_up;
     struct view *view;
+    bool is_copy;
     struct shard_facts facts;
     uint64_t patients, records, versions, entries;
     struct balance balances[SUM_COUNT];
@@ -101,7 +104,7 @@ static bool check_row(struct shard_check *check, struct patient *patient, const 
     if (!dataset || row.spelling >= patient->spelling_count)
         return view_damaged(check->view, "a record");
     struct bytes text;
-    if (memcmp(&check->known_hospital, &key->hospital, HOSPITAL_BYTES) != 0 &&
+    if (!check->is_copy && memcmp(&check->known_hospital, &key->hospital, HOSPITAL_BYTES) != 0 &&
         hospitals_text(check->db->store, &key->hospital, &text, &check->problem) != ST_OK)
         return false;
     check->known_hospital = key->hospital;
@@ -112,7 +115,7 @@ static bool check_row(struct shard_check *check, struct patient *patient, const 
              BYTES_NONE);
     }
     check->versions++;
-    if (dataset->number == DATASET_ATTACHMENT)
+    if (dataset->number == DATASET_ATTACHMENT && !check->is_copy)
         map_add(&check->with_files, KEY_BYTES(&patient->key), NULL);
     check->records += !(row.flags & ROW_VOIDED);
     if (row.flags & ROW_VOIDED || patient->state & PATIENT_RESTRICTED)
@@ -171,6 +174,8 @@ static bool check_next(struct shard_check *check)
     struct iter *iter = check->iter;
     uint32_t home = key_home(iter->key);
     arena_reset(&check->arena);
+    if (iter->key.data[0] == TABLE_REPLICA)
+        return iter_next(iter);
     if (home < check->facts.first_home || home > check->facts.last_home)
         return view_damaged(check->view, "a key, which belongs elsewhere,");
     if (iter->key.data[0] == TABLE_RECORDS)
@@ -232,10 +237,12 @@ static void report_balance(const struct index_set *set, size_t sum, struct balan
 static json_t *make_report(const struct shard_check *checks, size_t count)
 {
     struct shard_check all = {0};
+    json_int_t shards = 0;
     json_t *problems = json_array();
     for (const struct shard_check *check = checks; check < checks + count; check++) {
         if (check->problem.status != ST_OK)
             json_array_append_new(problems, json_string(check->problem.message));
+        shards += check->facts.first_home < PATIENT_HOMES;
         all.patients += check->patients;
         all.records += check->records;
         all.versions += check->versions;
@@ -249,10 +256,10 @@ static json_t *make_report(const struct shard_check *checks, size_t count)
     bool walked = !json_array_size(problems);
     for (size_t sum = 0; walked && sum < SUM_COUNT; sum++)
         report_balance(checks->set, sum, all.balances[sum], problems);
-    return json_pack("{s:I, s:I, s:I, s:I, s:I, s:o}", "shards",
-                     (json_int_t)(count - SPECIAL_HOMES), "patients", (json_int_t)all.patients,
-                     "records", (json_int_t)all.records, "versions", (json_int_t)all.versions,
-                     "index_entries", (json_int_t)all.entries, "problems", problems);
+    return json_pack("{s:I, s:I, s:I, s:I, s:I, s:o}", "shards", shards, "patients",
+                     (json_int_t)all.patients, "records", (json_int_t)all.records, "versions",
+                     (json_int_t)all.versions, "index_entries", (json_int_t)all.entries, "problems",
+                     problems);
 }
 
 static enum status check_files(const struct shard_check *checks, size_t count, json_t *report,
@@ -271,35 +278,54 @@ static enum status check_files(const struct shard_check *checks, size_t count, j
     return ST_OK;
 }
 
-enum status check_database(struct database *db, const atomic_bool *give_up, json_t **report,
-                           struct error *err)
+static struct shard_check *start_checks(const struct check_request *request)
 {
-    struct snapshot snapshot;
-    const struct index_set *set;
-    if (indexes_snapshot(db, &snapshot, &set, err) != ST_OK)
-        return err->status;
-    size_t count = snapshot.count + SPECIAL_HOMES;
-    struct shard_check *checks = mem_zeroed(count, sizeof *checks);
-    for (size_t i = 0; i < count; i++) {
-        struct view *view =
-            i < snapshot.count
-                ? snapshot.views[i]
-                : snapshot_view(&snapshot, PATIENT_HOMES + (uint32_t)(i - snapshot.count));
-        checks[i] = (struct shard_check){db,
-                                         set,
-                                         give_up,
-                                         view,
+    struct shard_check *checks = mem_zeroed(request->count, sizeof *checks);
+    for (size_t i = 0; i < request->count; i++)
+        checks[i] = (struct shard_check){request->db,
+                                         request->set,
+                                         request->give_up,
+                                         request->views[i],
+                                         request->are_copies,
                                          .with_files.value_size = 1,
-                                         .entry.vault = store_vault(db->store)};
-    }
+                                         .entry.vault = store_vault(request->db->store)};
+    return checks;
+}
+
+/* Reading the attachments needs no views, so `snapshot`, if there is one, is closed first. */
+static enum status check_and_close(const struct check_request *request, struct snapshot *snapshot,
+                                   json_t **report, struct error *err)
+{
+    size_t count = request->count;
+    struct shard_check *checks = start_checks(request);
     enum status st = thread_share(count, check_shard, checks, err);
     if (st == ST_OK)
         *report = make_report(checks, count);
-    snapshot_close(&snapshot);
+    if (snapshot)
+        snapshot_close(snapshot);
     if (st == ST_OK && (st = check_files(checks, count, *report, err)) != ST_OK)
         json_decref(*report);
     for (size_t i = 0; i < count; i++)
         map_free(&checks[i].with_files);
     free(checks);
     return st;
+}
+
+enum status check_views(const struct check_request *request, json_t **report, struct error *err)
+{
+    return check_and_close(request, NULL, report, err);
+}
+
+enum status check_database(struct database *db, const atomic_bool *give_up, json_t **report,
+                           struct error *err)
+{
+    if (store_is_clustered(db->store))
+        return check_nodes(db, report, err);
+    struct snapshot snapshot;
+    struct check_request request = {.db = db, .give_up = give_up};
+    if (indexes_snapshot(db, &snapshot, &request.set, err) != ST_OK)
+        return err->status;
+    request.views = snapshot.views;
+    request.count = snapshot.count + SPECIAL_HOMES;
+    return check_and_close(&request, &snapshot, report, err);
 }

@@ -8,9 +8,22 @@
 #define QUERY_CHECK_H
 #include "index/indexes.h"
 
-/* `report` is {"shards", "patients", "records", "versions", "index_entries", "problems": [...]},
- * and the caller's to release. Damage is a problem, not a failure. ST_BUSY once `*give_up` is set.
- */
+/* `report` is {"shards", "patients", "records", "versions", "index_entries", "attachments",
+ * "problems": [...]}, and the caller's to release. Damage is a problem, not a failure. ST_BUSY once
+ * `*give_up` is set. In a cluster each node checks its own files (scatter/check_nodes.h). */
 MUST_CHECK enum status check_database(struct database *db, const atomic_bool *give_up,
                                       json_t **report, struct error *err);
+
+/* Some shards that are on this node. */
+struct check_request {
+    struct database *db;
+    const atomic_bool *give_up;
+    const struct index_set *set; /* whose ready indexes are complete in the views */
+    struct view **views;
+    size_t count;
+    bool are_copies; /* which may be ahead of the catalogue, or behind the attachments */
+};
+
+MUST_CHECK enum status check_views(const struct check_request *request, json_t **report,
+                                   struct error *err);
 #endif

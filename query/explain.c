@@ -2,12 +2,18 @@
 
 #include <inttypes.h>
 
-static void note_index(struct explanation *explanation, const char *name)
+static bool has_index(const struct explanation *explanation, struct bytes name)
 {
     for (size_t i = 0; i < explanation->index_count; i++)
-        if (!strcmp(explanation->indexes[i], name))
-            return;
-    if (explanation->index_count < COUNT_OF(explanation->indexes))
+        if (bytes_is(name, explanation->indexes[i]))
+            return true;
+    return false;
+}
+
+static void note_index(struct explanation *explanation, const char *name)
+{
+    if (explanation->index_count < COUNT_OF(explanation->indexes) &&
+        !has_index(explanation, bytes_of(name)))
         explanation->indexes[explanation->index_count++] = name;
 }
 
@@ -44,6 +50,44 @@ void explain_tally(struct explanation *explanation, const struct tally *tally)
     explanation->tally.entries += tally->entries;
     explanation->tally.records += tally->records;
     explanation->tally.shared |= tally->shared;
+}
+
+#define WAYS(e)                                                                         \
+    {                                                                                   \
+        &(e)->ranged, &(e)->searched, &(e)->merged, &(e)->looked_up, &(e)->intersected, \
+            &(e)->scanned, &(e)->sorted                                                 \
+    }
+
+void explain_encode(const struct explanation *explanation, struct buffer *out)
+{
+    const bool *ways[] = WAYS(explanation);
+    uint64_t taken = 0;
+    for (size_t i = 0; i < COUNT_OF(ways); i++)
+        taken |= (uint64_t)*ways[i] << i;
+    buffer_add_varint(out, taken);
+    buffer_add_varint(out, explanation->tally.shared);
+    buffer_add_varint(out, explanation->tally.entries);
+    buffer_add_varint(out, explanation->tally.records);
+    for (size_t i = 0; i < explanation->index_count; i++)
+        buffer_add_sized(out, bytes_of(explanation->indexes[i]));
+}
+
+bool explain_merge(struct explanation *explanation, struct decoder *in, struct arena *arena)
+{
+    bool *ways[] = WAYS(explanation);
+    uint64_t taken = decode_varint(in);
+    for (size_t i = 0; i < COUNT_OF(ways); i++)
+        *ways[i] |= taken >> i & 1;
+    struct tally tally = {.shared = decode_varint(in)};
+    tally.entries = decode_varint(in);
+    tally.records = decode_varint(in);
+    explain_tally(explanation, &tally);
+    while (in->left) {
+        struct bytes name = decode_sized(in);
+        if (!has_index(explanation, name))
+            note_index(explanation, arena_text(arena, name));
+    }
+    return tally.shared;
 }
 
 void explain_write(const struct explanation *explanation, struct buffer *out)

@@ -1,6 +1,7 @@
 /* explain.h: what a scan has done, noted as it does it. */
 #ifndef QUERY_EXPLAIN_H
 #define QUERY_EXPLAIN_H
+#include "base/decoder.h"
 #include "query/loader.h"
 #include "query/plan.h"
 
@@ -16,4 +17,10 @@ void explain_order(struct explanation *explanation, const struct plan *plan);
 void explain_parts(struct explanation *explanation, const struct plan *plan);
 void explain_tally(struct explanation *explanation, const struct tally *tally);
 void explain_write(const struct explanation *explanation, struct buffer *out);
+
+/* For another node:  a bit for each way taken | shared | entries | records | each index, sized */
+void explain_encode(const struct explanation *explanation, struct buffer *out);
+
+/* Adds an encoded one, keeping its names in `arena`. Returns its `shared`. */
+bool explain_merge(struct explanation *explanation, struct decoder *in, struct arena *arena);
 #endif

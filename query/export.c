@@ -7,6 +7,7 @@
 #include "base/json_text.h"
 #include "base/thread.h"
 #include "query/csv_text.h"
+#include "query/fold.h"
 #include "query/spreadsheet.h"
 #include "schema/guard.h"
 #include "schema/render.h"
@@ -139,11 +140,34 @@ static enum status note_item(void *seen, size_t worker, const struct scan_row *r
     return ST_OK;
 }
 
+/* A part is the number of each item that was seen, as a varint. */
+static enum status find_items(struct fold_job *job, struct error *err)
+{
+    bool seen[THREAD_WORKERS_MAX][DATASET_LIMIT] = {0};
+    if (scan_visit(job->scan, &(struct scan_visitor){.row = note_item, .context = seen}, err) !=
+        ST_OK)
+        return err->status;
+    for (size_t worker = 0; worker < THREAD_WORKERS_MAX; worker++)
+        for (size_t item = 0; item < DATASET_LIMIT; item++)
+            if (seen[worker][item])
+                buffer_add_varint(&job->part, item);
+    return fold_hand_in(job, err);
+}
+
+static enum status merge_items(void *present, struct bytes part, struct error *err)
+{
+    struct decoder in = decoder_of(part);
+    while (in.left)
+        ((bool *)present)[decode_varint(&in) % DATASET_LIMIT] = true;
+    return fold_check_read(&in, err);
+}
+
+const struct fold fold_items = {"items", find_items, merge_items};
+
 /* Finds which items the records are of, so that the table has no column for any other. */
 static enum status survey_items(struct exporter *exporter, bool present[DATASET_LIMIT],
                                 struct error *err)
 {
-    bool seen[THREAD_WORKERS_MAX][DATASET_LIMIT] = {0};
     struct scan_query survey = exporter->query;
     survey.fields = bytes_of("item");
     survey.order = SCAN_STORED;
@@ -151,11 +175,8 @@ static enum status survey_items(struct exporter *exporter, bool present[DATASET_
     struct scan *scan = NULL;
     enum status st = scan_open(exporter->db, &survey, &scan, err);
     if (st == ST_OK)
-        st = scan_visit(scan, &(struct scan_visitor){.row = note_item, .context = seen}, err);
+        st = scan_fold(scan, &fold_items, BYTES_NONE, present, err);
     scan_close(scan);
-    for (size_t worker = 0; worker < THREAD_WORKERS_MAX; worker++)
-        for (size_t item = 0; item < DATASET_LIMIT; item++)
-            present[item] |= seen[worker][item];
     return st;
 }
 

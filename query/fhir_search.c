@@ -4,6 +4,7 @@
 #include "base/url.h"
 #include "base/words.h"
 #include "query/criterion.h"
+#include "query/fold.h"
 
 #define PATIENT_FIELDS "id_type,id_issuer,id_number,name,phone,address,record_number,sex,birth_date"
 #define OBSERVATION_FIELDS "hospital,systolic,diastolic,heart_rate"
@@ -354,6 +355,24 @@ static enum status count_row(void *context, size_t worker, const struct scan_row
     return ST_OK;
 }
 
+/* The question:  views | identifier */
+static enum status count_here(struct fold_job *job, struct error *err)
+{
+    struct fhir_search search = {.type = FHIR_OBSERVATION,
+                                 .views = (unsigned)decode_varint(&job->question)};
+    search.identifier = decode_rest(&job->question);
+    struct counting counting = {.search = &search};
+    struct scan_visitor visitor = {.row = count_row, .context = &counting};
+    if (scan_visit(job->scan, &visitor, err) != ST_OK)
+        return err->status;
+    uint64_t count = 0;
+    for (size_t i = 0; i < THREAD_WORKERS_MAX; i++)
+        count += counting.workers[i].count;
+    return fold_hand_in_sum(job, count, err);
+}
+
+const struct fold fold_observations = {"observations", count_here, fold_merge_sum};
+
 enum status fhir_search_count(struct fhir_search *search, uint64_t *count, struct error *err)
 {
     *count = 0;
@@ -362,10 +381,10 @@ enum status fhir_search_count(struct fhir_search *search, uint64_t *count, struc
         return st;
     if (search->type == FHIR_PATIENT)
         return scan_count(search->scan, count, err);
-    struct counting counting = {.search = search};
-    st = scan_visit(search->scan, &(struct scan_visitor){.row = count_row, .context = &counting},
-                    err);
-    for (size_t i = 0; i < THREAD_WORKERS_MAX; i++)
-        *count += counting.workers[i].count;
+    struct buffer question = {0};
+    buffer_add_varint(&question, search->views);
+    buffer_add(&question, search->identifier);
+    st = scan_fold(search->scan, &fold_observations, buffer_bytes(&question), count, err);
+    buffer_free(&question);
     return st;
 }

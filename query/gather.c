@@ -101,23 +101,14 @@ bool gather_global(struct gathering *global, const struct plan *plan, struct loa
     return fits;
 }
 
-static bool shard_owns(const struct shard_facts *shard, const uint8_t *patient)
-{
-    uint32_t home = patient_home((const struct patient_key *)patient);
-    return shard->first_home <= home && home <= shard->last_home;
-}
-
 bool gather_rows(struct gathering *rows, const struct plan *plan, struct loader *loader,
                  struct iter *iter, const struct gathering *global, size_t limit)
 {
     if (!gather_lookups(rows, plan, false, loader, iter, limit))
         return false;
-    if (global->count) {
-        struct shard_facts shard = view_facts(iter->view);
-        for (size_t i = 0; i < global->count; i++)
-            if (shard_owns(&shard, global->items[i].key))
-                add(rows, global->items[i]);
-    }
+    for (size_t i = 0; i < global->count; i++)
+        if (view_has_home(iter->view, patient_home(&gathered_row(&global->items[i])->key.patient)))
+            add(rows, global->items[i]);
     intersect(rows, 0);
     return true;
 }

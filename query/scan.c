@@ -5,10 +5,11 @@
 
 #include "base/thread.h"
 #include "query/best.h"
-#include "query/explain.h"
 #include "query/part.h"
 #include "query/record_json.h"
 #include "query/runs.h"
+#include "query/scan_inside.h"
+#include "query/scatter/remote.h"
 #include "store/audit/note.h"
 
 enum {
@@ -35,6 +36,7 @@ struct scan {
     uint64_t rows_wanted;
     struct explanation explanation;
     struct buffer position;
+    struct remote *remote; /* if other nodes do the reading */
 
     struct reading pull; /* open once it has views */
     bool was_paused, has_ended;
@@ -59,12 +61,15 @@ enum status scan_open(struct database *db, const struct scan_query *query, struc
     opened->rows_wanted = query->rows_wanted;
     loader_start(&opened->loader, &opened->filter);
     enum status st = filter_make(db, query, &opened->arena, &opened->filter, err);
-    if (st != ST_OK)
-        scan_close(opened);
-    else if (opened->filter.has_patient)
-        audit_note_patient(&opened->filter.id.patient, 0);
     *scan = st == ST_OK ? opened : NULL;
-    return st;
+    if (st != ST_OK) {
+        scan_close(opened);
+        return st;
+    }
+    if (opened->filter.has_patient)
+        audit_note_patient(&opened->filter.id.patient, 0);
+    opened->remote = remote_new(query, &opened->filter, &opened->explanation, &opened->arena);
+    return ST_OK;
 }
 
 static enum status reading_open(struct scan *scan, struct reading *reading,
@@ -167,13 +172,29 @@ static enum status visit_part(void *context, size_t worker, struct part *part, s
     return part_visit(part, context, worker, err);
 }
 
+/* Figures over those of one name or number are about people, though it cannot say whom. */
+static void note_figures(const struct scan *scan)
+{
+    if (scan->filter.identity_count && !scan->filter.has_patient)
+        audit_note_bulk();
+}
+
 enum status scan_visit(struct scan *scan, const struct scan_visitor *visitor, struct error *err)
 {
     struct scan_visitor copy = *visitor;
-    /* Figures over those of one name or number are about people, though it cannot say whom. */
-    if (scan->filter.identity_count && !scan->filter.has_patient)
-        audit_note_bulk();
+    note_figures(scan);
     return read_all(scan, TO_SHOW, visit_part, &copy, err);
+}
+
+enum status scan_fold(struct scan *scan, const struct fold *fold, struct bytes question,
+                      void *context, struct error *err)
+{
+    if (fold != &fold_count) /* which comes with a page of the rows */
+        note_figures(scan);
+    if (scan->remote)
+        return remote_fold(scan->remote, fold, question, context, err);
+    struct fold_job job = {scan->filter.db, scan, decoder_of(question), {0}, fold->merge, context};
+    return fold_run(fold, &job, err);
 }
 
 static enum status count_part(void *context, size_t worker, struct part *part, struct error *err)
@@ -187,12 +208,19 @@ static enum status count_part(void *context, size_t worker, struct part *part, s
     return ST_OK;
 }
 
-enum status scan_count(struct scan *scan, uint64_t *count, struct error *err)
+static enum status count_here(struct fold_job *job, struct error *err)
 {
     _Atomic uint64_t total = 0;
-    enum status st = read_all(scan, TO_CHOOSE, count_part, (void *)&total, err);
-    *count = total;
-    return st;
+    enum status st = read_all(job->scan, TO_CHOOSE, count_part, (void *)&total, err);
+    return st == ST_OK ? fold_hand_in_sum(job, total, err) : st;
+}
+
+const struct fold fold_count = {"count", count_here, fold_merge_sum};
+
+enum status scan_count(struct scan *scan, uint64_t *count, struct error *err)
+{
+    *count = 0;
+    return scan_fold(scan, &fold_count, BYTES_NONE, count, err);
 }
 
 struct sorting {
@@ -301,6 +329,8 @@ static enum status pull_stored(struct scan *scan, enum stage stage, struct error
                                              : NULL;
             size_t resumed = after ? shards_find(&pull->shards, &after->patient) : 0;
             scan->shard = MAX(scan->shard, resumed);
+            if (scan->shard == pull->shards.count)
+                break;
             if (scan->shard + 1 < pull->shards.count)
                 gather_expect_patients(&pull->plan, pull->shards.views[scan->shard + 1]);
             part_open(&scan->part, &pull->work, &scan->loader, pull->shards.views[scan->shard],
@@ -346,28 +376,50 @@ static enum status advance(struct scan *scan, enum stage stage, struct error *er
     return st == ST_OK ? loader_status(&scan->loader, err) : st;
 }
 
-enum status scan_next(struct scan *scan, const struct scan_row **row, struct error *err)
+static enum status advance_remote(struct scan *scan, enum row_form form, struct error *err)
 {
-    enum status st = advance(scan, TO_SHOW, err);
+    bool found = false;
+    enum status st = scan->has_ended ? ST_OK
+                                     : remote_next(scan->remote, form, &scan->position,
+                                                   &scan->loader.row, &found, err);
+    scan->has_ended = st == ST_OK && !found;
+    scan->loader.tally.shared = remote_has_shared(scan->remote);
+    return st;
+}
+
+static enum status next_row(struct scan *scan, enum row_form form, const struct scan_row **row,
+                            struct error *err)
+{
+    enum status st = scan->remote ? advance_remote(scan, form, err) : advance(scan, TO_SHOW, err);
     *row = st == ST_OK && !scan->has_ended ? &scan->loader.row : NULL;
     if (*row)
         audit_note_patient(&(*row)->key.patient, 1);
     if (scan->loader.tally.shared)
         audit_note_shared();
+    if (*row && form == FORM_IMPORTABLE && !scan->remote)
+        loader_follow_document(&scan->loader);
     return st;
+}
+
+enum status scan_next(struct scan *scan, const struct scan_row **row, struct error *err)
+{
+    return next_row(scan, FORM_SHOWN, row, err);
 }
 
 enum status scan_next_importable(struct scan *scan, const struct scan_row **row, struct error *err)
 {
-    enum status st = scan_next(scan, row, err);
-    if (*row)
-        loader_follow_document(&scan->loader);
-    return st;
+    return next_row(scan, FORM_IMPORTABLE, row, err);
 }
 
 enum status scan_skip(struct scan *scan, uint64_t count, struct error *err)
 {
     enum status st = ST_OK;
+    if (scan->remote && !scan->has_ended) {
+        bool found = false;
+        st = remote_skip(scan->remote, count, &scan->position, &scan->loader.row, &found, err);
+        scan->has_ended = st == ST_OK && !found;
+        return st;
+    }
     for (; count && st == ST_OK && !scan->has_ended; count--)
         st = advance(scan, TO_CHOOSE, err);
     return st;
@@ -383,6 +435,8 @@ void scan_pause(struct scan *scan)
     struct error failure;
     if (scan->part.iter && part_close(&scan->part, &failure) != ST_OK)
         scan->loader.failure = failure; /* for the next call to report */
+    if (scan->remote)
+        remote_pause(scan->remote);
     runs_close(scan->runs);
     reading_close(&scan->pull);
     scan->runs = NULL;
@@ -398,6 +452,7 @@ void scan_close(struct scan *scan)
     scan_pause(scan);
     if (scan->explanation.tally.shared)
         audit_note_shared();
+    remote_free(scan->remote);
     best_free(&scan->best);
     loader_finish(&scan->loader);
     buffer_free(&scan->position);
@@ -420,6 +475,18 @@ void scan_resume(struct scan *scan, struct bytes position)
     scan->position = copy;
     scan->next_best = 0;
     scan->was_paused = scan->has_ended = scan->sorts = scan->best_is_last = false;
+    if (scan->remote)
+        remote_restart(scan->remote);
+}
+
+void scan_confine(struct scan *scan, struct bytes position, const struct rowkey *key)
+{
+    uint32_t home = patient_home(&key->patient);
+    scan->sorts = scan->best_is_stale = scan->best_is_last = true;
+    scan->best.limit = PLAN_MAX_BEST;
+    if (view_has_home(snapshot_view(&scan->filter.snapshot->shards, home), home) &&
+        filter_key(&scan->filter, key) && bytes_compare(position, scan_position(scan)) > 0)
+        best_offer(&scan->best, position, &(struct found){.key = *key});
 }
 
 void scan_render(const struct scan *scan, enum labels labels, struct buffer *out)
@@ -442,9 +509,30 @@ void scan_render(const struct scan *scan, enum labels labels, struct buffer *out
     buffer_add_byte(out, '}');
 }
 
-void scan_explain(const struct scan *scan, struct buffer *out)
+struct explanation scan_explanation(const struct scan *scan)
 {
     struct explanation explanation = scan->explanation;
     explain_tally(&explanation, &scan->loader.tally);
+    return explanation;
+}
+
+void scan_explain(const struct scan *scan, struct buffer *out)
+{
+    struct explanation explanation = scan_explanation(scan);
     explain_write(&explanation, out);
+}
+
+const struct filter *scan_filter(const struct scan *scan)
+{
+    return &scan->filter;
+}
+
+const struct rowkey *scan_last_key(const struct scan *scan)
+{
+    return &scan->loader.row.key;
+}
+
+bool scan_has_shared(const struct scan *scan)
+{
+    return scan->loader.tally.shared || scan->explanation.tally.shared;
 }

@@ -9,7 +9,8 @@
  *
  * What is out of scope is as if it were not stored: it is in no row, count, figure or error.
  * The patient that a query names, and every row pulled, go into the audit note
- * (store/audit/note.h). Threads: use a scan from one thread at a time, which may change.
+ * (store/audit/note.h). In a cluster each node reads its own shards (scatter/README.md).
+ * Threads: use a scan from one thread at a time, which may change.
  */
 #ifndef QUERY_SCAN_H
 #define QUERY_SCAN_H
@@ -52,6 +53,7 @@ struct scan_snapshot {
     struct snapshot shards;
     const struct index_set *indexes;
     bool lacks_lookalikes; /* is known to (index/search_terms.h), so a join on ID numbers seeks */
+    bool is_part;          /* only this node's shards, which it reads for the node that asked */
 };
 
 MUST_CHECK enum status scan_snapshot_open(struct database *db, struct scan_snapshot *snapshot,
@@ -176,7 +178,8 @@ struct scan_visitor {
     void *context;
 };
 
-/* These take in every row, shards in parallel, wherever the pull has got to. */
+/* These take in every row, shards in parallel, wherever the pull has got to. Visit only within a
+ * fold (fold.h), or in a cluster the entries of other nodes' shards are all brought here. */
 MUST_CHECK enum status scan_visit(struct scan *scan, const struct scan_visitor *visitor,
                                   struct error *err);
 MUST_CHECK enum status scan_count(struct scan *scan, uint64_t *count, struct error *err);

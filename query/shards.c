@@ -3,17 +3,30 @@
 #include <stdlib.h>
 
 #include "index/search_terms.h"
+#include "query/scatter/remote.h"
+#include "store/peers/peers.h"
+
+enum status shards_lack_lookalikes(const struct snapshot *snapshot, bool *lacks, struct error *err)
+{
+    *lacks = true;
+    for (size_t i = 0; i < snapshot->count; i++) {
+        *lacks &= !search_terms_have_lookalikes(snapshot->views[i]);
+        if (view_status(snapshot->views[i], err) != ST_OK)
+            return err->status;
+    }
+    return ST_OK;
+}
 
 enum status scan_snapshot_open(struct database *db, struct scan_snapshot *snapshot,
                                struct error *err)
 {
-    enum status st = indexes_snapshot(db, &snapshot->shards, &snapshot->indexes, err);
-    snapshot->lacks_lookalikes = true;
-    for (size_t i = 0; st == ST_OK && i < snapshot->shards.count; i++) {
-        struct view *view = snapshot->shards.views[i];
-        snapshot->lacks_lookalikes &= !search_terms_have_lookalikes(view);
-        st = view_status(view, err);
-    }
+    *snapshot = (struct scan_snapshot){0};
+    struct snapshot *shards = &snapshot->shards;
+    enum status st = indexes_snapshot(db, shards, &snapshot->indexes, err);
+    if (st == ST_OK)
+        st = store_is_clustered(db->store)
+                 ? remote_lacks_lookalikes(db->store, shards, &snapshot->lacks_lookalikes, err)
+                 : shards_lack_lookalikes(shards, &snapshot->lacks_lookalikes, err);
     if (st != ST_OK)
         scan_snapshot_close(snapshot);
     return st;

@@ -21,8 +21,13 @@ void shards_close(struct shards *shards);
 /* The first failure of any view, which an end or an absence may have hidden (invariant 9). */
 MUST_CHECK enum status shards_status(const struct shards *shards, struct error *err);
 
-/* The position of the patient's shard among the views. */
+/* The position of the patient's shard among the views. Where those are only one node's, it may be
+ * that of the next shard after the patient, or `count`. */
 size_t shards_find(const struct shards *shards, const struct patient_key *patient);
+
+/* Whether no shard has any (index/search_terms.h). It reads them all, so they should be here. */
+MUST_CHECK enum status shards_lack_lookalikes(const struct snapshot *snapshot, bool *lacks,
+                                              struct error *err);
 
 /* Where the global indexes are. */
 static inline struct view *shards_global(const struct shards *shards)

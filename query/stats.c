@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/thread.h"
+#include "query/fold.h"
 #include "query/stats_json.h"
 #include "store/audit/note.h"
 
@@ -11,6 +12,7 @@ enum { CACHE_LINE_BYTES = 64 };
 struct stats {
     struct stats_plan plan;
     struct stats_part total;
+    struct buffer question; /* item + 1, or 0 | labels | group_by and measures, sized | shape 8 */
 };
 
 struct worker {
@@ -27,14 +29,33 @@ static const struct dataset *only_item(struct database *db, const struct scan_qu
     return query->item;
 }
 
+/* A part's words are ranks of codes and scaled numbers, which a change of dataset could move. */
+static uint64_t shape_of(const struct stats_plan *plan)
+{
+    uint64_t shape = 0;
+    for (const struct stats_input *input = plan->inputs; input < plan->inputs + plan->input_count;
+         input++) {
+        shape = bytes_hash(bytes_of(input->field->name), shape + input->decimals);
+        for (size_t i = 0; i < input->codes.count; i++)
+            shape = bytes_hash(input->codes.entries[i].key, shape);
+    }
+    return shape;
+}
+
 enum status stats_open(struct database *db, const struct stats_question *question,
                        struct scan_query *query, struct stats **stats, struct error *err)
 {
     struct stats *made = mem_zeroed(1, sizeof *made);
-    if (stats_plan_make(&made->plan, db, only_item(db, query), question, err) != ST_OK) {
+    const struct dataset *item = only_item(db, query);
+    if (stats_plan_make(&made->plan, db, item, question, err) != ST_OK) {
         stats_close(made);
         return err->status;
     }
+    buffer_add_varint(&made->question, item ? item->number + 1U : 0);
+    buffer_add_varint(&made->question, question->labels);
+    buffer_add_sized(&made->question, question->group_by);
+    buffer_add_sized(&made->question, question->measures);
+    buffer_add_be(&made->question, shape_of(&made->plan), 8);
     stats_part_start(&made->total, &made->plan);
     /* With nothing to group by there is one row, even of no records. */
     if (!made->plan.grouping_count)
@@ -51,6 +72,7 @@ void stats_close(struct stats *stats)
         return;
     stats_part_free(&stats->total);
     stats_plan_free(&stats->plan);
+    buffer_free(&stats->question);
     free(stats);
 }
 
@@ -85,28 +107,64 @@ static bool names_people(const struct stats_plan *plan)
     return false;
 }
 
-enum status stats_gather(struct stats *stats, struct scan *scan, struct error *err)
+static enum status read_plan(struct fold_job *job, struct stats_plan *plan, struct error *err)
+{
+    struct decoder *in = &job->question;
+    unsigned item = (unsigned)decode_varint(in);
+    struct stats_question question = {.labels = (enum labels)decode_varint(in)};
+    question.group_by = decode_sized(in);
+    question.measures = decode_sized(in);
+    uint64_t shape = decode_be(in, 8);
+    if (fold_check_read(in, err) != ST_OK ||
+        stats_plan_make(plan, job->db, item ? schema_dataset(job->db->schema, item - 1) : NULL,
+                        &question, err) != ST_OK)
+        return err->status;
+    if (shape != shape_of(plan))
+        return error_set(err, ST_BUSY, "could not aggregate while a dataset was being changed");
+    return ST_OK;
+}
+
+static enum status gather_parts(struct fold_job *job, const struct stats_plan *plan,
+                                struct error *err)
 {
     struct worker workers[THREAD_WORKERS_MAX];
     size_t count = thread_workers();
     for (size_t i = 0; i < count; i++)
-        stats_part_start(&workers[i].part, &stats->plan);
-    if (names_people(&stats->plan))
-        audit_note_bulk();
+        stats_part_start(&workers[i].part, plan);
     struct scan_visitor visitor = {.row = take_row, .patient_end = end_patient, .context = workers};
-    enum status st = scan_visit(scan, &visitor, err);
-
-    struct buffer written = {0};
+    enum status st = scan_visit(job->scan, &visitor, err);
     for (size_t i = 0; i < count; i++) {
         if (st == ST_OK) {
-            written.len = 0;
-            stats_part_write(&workers[i].part, &written);
-            st = stats_part_merge(&stats->total, buffer_bytes(&written), err);
+            stats_part_write(&workers[i].part, &job->part);
+            st = fold_hand_in(job, err);
         }
         stats_part_free(&workers[i].part);
     }
-    buffer_free(&written);
     return st;
+}
+
+static enum status gather_here(struct fold_job *job, struct error *err)
+{
+    struct stats_plan plan = {0};
+    enum status st = read_plan(job, &plan, err);
+    if (st == ST_OK)
+        st = gather_parts(job, &plan, err);
+    stats_plan_free(&plan);
+    return st;
+}
+
+static enum status merge_part(void *total, struct bytes part, struct error *err)
+{
+    return stats_part_merge(total, part, err);
+}
+
+const struct fold fold_stats = {"stats", gather_here, merge_part};
+
+enum status stats_gather(struct stats *stats, struct scan *scan, struct error *err)
+{
+    if (names_people(&stats->plan))
+        audit_note_bulk();
+    return scan_fold(scan, &fold_stats, buffer_bytes(&stats->question), &stats->total, err);
 }
 
 enum status stats_render(const struct stats *stats, struct buffer *out, struct error *err)

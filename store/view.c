@@ -113,6 +113,16 @@ enum status view_status(const struct view *view, struct error *err)
     return view->failure.status;
 }
 
+bool view_has_home(const struct view *view, uint32_t home)
+{
+    return view->first_home <= home && home <= view->last_home;
+}
+
+bool view_is_borrowed(const struct view *view)
+{
+    return view->borrowed;
+}
+
 void view_expect(const struct view *view, struct bytes key)
 {
     if (view->file.directory)

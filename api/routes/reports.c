@@ -92,11 +92,9 @@ static enum status read_report(struct request *request, const struct report_kind
 
 static const struct report_kind *find_report(const struct request *request, struct error *err)
 {
-    static const struct report_kind *const kinds[] = {&report_national, &report_hearts,
-                                                      &report_quality};
-    for (size_t i = 0; i < COUNT_OF(kinds); i++)
-        if (bytes_is(request->path_params[0], kinds[i]->name))
-            return kinds[i];
+    const struct report_kind *kind = report_kind_named(request->path_params[0]);
+    if (kind)
+        return kind;
     error_set(err, ST_NOT_FOUND, "there is no such report");
     error_hint(err, "The reports are national, hearts and quality.");
     return NULL;

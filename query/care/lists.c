@@ -98,25 +98,85 @@ static void offer_patient(void *context, size_t worker, const struct timeline *t
         shortlist_offer(&listing->workers[worker].part, rank, &timeline->patient);
 }
 
-static enum status rank_all(struct listing *listing, struct error *err)
+static struct reach reach_of(const struct listing *listing)
+{
+    enum list_kind kind = listing->query->kind;
+    if (kind == LIST_BEHIND)
+        return report_reach(&listing->query->report, 0);
+    return (struct reach){listing->day + 1, listing->day, kinds[kind].days_before,
+                          kinds[kind].fields};
+}
+
+/* report query | kind | number | uncalled days | rule | day | wanted | the placing to follow? */
+static void write_question(const struct listing *listing, struct buffer *out)
 {
     const struct list_query *query = listing->query;
-    struct reach reach = {listing->day + 1, listing->day, kinds[query->kind].days_before,
-                          kinds[query->kind].fields};
-    if (query->kind == LIST_BEHIND)
-        reach = report_reach(&query->report, 0);
-    for (size_t i = 0; i < thread_workers(); i++)
-        listing->workers[i].part = listing->page;
+    const uint64_t numbers[] = {query->kind, query->number,        (uint64_t)query->uncalled_days,
+                                query->rule, zigzag(listing->day), listing->page.wanted};
+    report_query_write(&query->report, out);
+    for (size_t i = 0; i < COUNT_OF(numbers); i++)
+        buffer_add_varint(out, numbers[i]);
+    if (listing->page.after)
+        buffer_add(out, KEY_BYTES(listing->page.after));
+}
 
-    enum status st = timelines_visit(&listing->care->asker, &reach, offer_patient, listing, err);
-    for (size_t i = 0; i < thread_workers(); i++) {
-        struct buffer part = {0};
-        shortlist_encode(&listing->workers[i].part, &part);
-        if (st == ST_OK && !shortlist_merge(&listing->page, buffer_bytes(&part)))
-            st = error_set(err, ST_DAMAGED, "a part of the list is malformed");
-        buffer_free(&part);
-        shortlist_free(&listing->workers[i].part);
+static enum status read_question(struct decoder *in, struct list_query *query,
+                                 struct listing *listing, struct error *err)
+{
+    *listing = (struct listing){.query = query, .care = &query->report.care};
+    report_query_read(in, &query->report);
+    query->kind = (enum list_kind)(decode_varint(in) % COUNT_OF(kinds));
+    query->number = (unsigned)decode_varint(in);
+    query->uncalled_days = (int)decode_varint(in);
+    query->rule = (enum alert_rule)decode_varint(in);
+    listing->day = (int32_t)unzigzag(decode_varint(in));
+    listing->page.wanted = decode_varint(in);
+    if (in->left) {
+        decode_into(in, &listing->after, sizeof listing->after);
+        listing->page.after = &listing->after;
     }
+    in->failed |= query->kind == LIST_BEHIND && !query->report.kind;
+    if (!in->failed && query->kind == LIST_BEHIND)
+        listing->period = report_period(&query->report, 0);
+    return fold_check_read(in, err);
+}
+
+static enum status rank_here(struct fold_job *job, struct error *err)
+{
+    struct list_query query = {0};
+    struct listing listing;
+    if (read_question(&job->question, &query, &listing, err) != ST_OK)
+        return err->status;
+    for (size_t i = 0; i < thread_workers(); i++)
+        listing.workers[i].part = listing.page;
+
+    struct reach reach = reach_of(&listing);
+    enum status st = timelines_visit(job, &reach, offer_patient, &listing, err);
+    for (size_t i = 0; i < thread_workers(); i++) {
+        shortlist_encode(&listing.workers[i].part, &job->part);
+        if (st == ST_OK)
+            st = fold_hand_in(job, err);
+        shortlist_free(&listing.workers[i].part);
+    }
+    return st;
+}
+
+static enum status merge_part(void *page, struct bytes part, struct error *err)
+{
+    if (!shortlist_merge(page, part))
+        return error_set(err, ST_DAMAGED, "a part of the list is malformed");
+    return ST_OK;
+}
+
+const struct fold fold_list = {"list", rank_here, merge_part};
+
+static enum status rank_all(struct listing *listing, struct error *err)
+{
+    struct buffer question = {0};
+    write_question(listing, &question);
+    enum status st = timelines_fold(&listing->care->asker, reach_of(listing).fields, &fold_list,
+                                    buffer_bytes(&question), &listing->page, err);
+    buffer_free(&question);
     shortlist_trim(&listing->page);
     return st;
 }

@@ -24,6 +24,44 @@ struct counting {
     struct worker workers[THREAD_WORKERS_MAX];
 };
 
+const struct report_kind *report_kind_named(struct bytes name)
+{
+    static const struct report_kind *const kinds[] = {&report_national, &report_hearts,
+                                                      &report_quality};
+    for (size_t i = 0; i < COUNT_OF(kinds); i++)
+        if (bytes_is(name, kinds[i]->name))
+            return kinds[i];
+    return NULL;
+}
+
+#define WRITE_RULE(name, least, most) buffer_add_varint(out, (uint64_t)care->rules.name);
+#define READ_RULE(name, least, most) care->rules.name = (int)decode_varint(in);
+
+void report_query_write(const struct report_query *query, struct buffer *out)
+{
+    const struct care_query *care = &query->care;
+    buffer_add_sized(out, query->kind ? bytes_of(query->kind->name) : BYTES_NONE);
+    buffer_add_varint(out, zigzag(query->month_day));
+    buffer_add_varint(out, query->months);
+    buffer_add_varint(out, zigzag(care->today));
+    buffer_add_varint(out, care->has_hospital);
+    buffer_add(out, KEY_BYTES(&care->hospital));
+    CARE_RULES(WRITE_RULE)
+}
+
+void report_query_read(struct decoder *in, struct report_query *query)
+{
+    struct care_query *care = &query->care;
+    *query = (struct report_query){.kind = report_kind_named(decode_sized(in))};
+    query->month_day = (int32_t)unzigzag(decode_varint(in));
+    query->months = decode_varint(in);
+    in->failed |= query->months > REPORT_MAX_MONTHS;
+    care->today = (int32_t)unzigzag(decode_varint(in));
+    care->has_hospital = decode_varint(in);
+    decode_into(in, &care->hospital, sizeof care->hospital);
+    CARE_RULES(READ_RULE)
+}
+
 struct period report_period(const struct report_query *query, size_t months_back)
 {
     return query->kind->period(&query->care.rules,
@@ -59,25 +97,54 @@ static void count_patient(void *context, size_t number, const struct timeline *t
                            &worker->counter);
 }
 
-static enum status count_all(const struct report_query *query, size_t period_count,
-                             struct hospital_counts *tally, struct error *err)
+static size_t periods_of(const struct report_query *query)
 {
-    struct counting counting = {.query = query, .period_count = period_count};
-    for (size_t i = 0; i < period_count; i++)
-        counting.periods[i] = report_period(query, i);
-    for (size_t i = 0; i < thread_workers(); i++)
-        counting.workers[i] = (struct worker){{add_to_tally}, counts_of_width(tally->width), 0};
+    return MAX(query->months, 1);
+}
 
-    struct reach reach = report_reach(query, period_count - 1);
-    enum status st = timelines_visit(&query->care.asker, &reach, count_patient, &counting, err);
+static enum status count_here(struct fold_job *job, struct error *err)
+{
+    struct report_query query;
+    report_query_read(&job->question, &query);
+    job->question.failed |= !query.kind;
+    if (fold_check_read(&job->question, err) != ST_OK)
+        return err->status;
+    size_t period_count = periods_of(&query);
+    struct counting counting = {.query = &query, .period_count = period_count};
+    for (size_t i = 0; i < period_count; i++)
+        counting.periods[i] = report_period(&query, i);
+    for (size_t i = 0; i < thread_workers(); i++)
+        counting.workers[i] =
+            (struct worker){{add_to_tally}, counts_of_width(period_count * REPORT_MAX_NUMBERS), 0};
+
+    struct reach reach = report_reach(&query, period_count - 1);
+    enum status st = timelines_visit(job, &reach, count_patient, &counting, err);
     for (size_t i = 0; i < thread_workers(); i++) {
-        struct buffer part = {0};
-        counts_encode(&counting.workers[i].tally, &part);
-        if (st == ST_OK && !counts_merge(tally, buffer_bytes(&part)))
-            st = error_set(err, ST_DAMAGED, "a part of the report is malformed");
-        buffer_free(&part);
+        counts_encode(&counting.workers[i].tally, &job->part);
+        if (st == ST_OK)
+            st = fold_hand_in(job, err);
         counts_free(&counting.workers[i].tally);
     }
+    return st;
+}
+
+static enum status merge_part(void *tally, struct bytes part, struct error *err)
+{
+    if (!counts_merge(tally, part))
+        return error_set(err, ST_DAMAGED, "a part of the report is malformed");
+    return ST_OK;
+}
+
+const struct fold fold_report = {"report", count_here, merge_part};
+
+static enum status count_all(const struct report_query *query, struct hospital_counts *tally,
+                             struct error *err)
+{
+    struct buffer question = {0};
+    report_query_write(query, &question);
+    enum status st = timelines_fold(&query->care.asker, query->kind->reach.fields, &fold_report,
+                                    buffer_bytes(&question), tally, err);
+    buffer_free(&question);
     return st;
 }
 
@@ -224,10 +291,9 @@ static json_t *report_json(const struct report_query *query, const struct named_
 
 enum status report_run(const struct report_query *query, json_t **report, struct error *err)
 {
-    size_t period_count = MAX(query->months, 1);
-    struct hospital_counts tally = counts_of_width(period_count * REPORT_MAX_NUMBERS);
+    struct hospital_counts tally = counts_of_width(periods_of(query) * REPORT_MAX_NUMBERS);
     struct named_rows rows = {0};
-    enum status st = count_all(query, period_count, &tally, err);
+    enum status st = count_all(query, &tally, err);
     struct map expected = {.value_size = sizeof(bool)};
     /* To have sent nothing is itself a reason for a flag. */
     if (st == ST_OK && query->kind->flags)

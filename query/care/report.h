@@ -30,6 +30,14 @@ struct report_query {
     size_t months;     /* of the series; 0 for none */
 };
 
+/* NULL if there is none of that name. */
+const struct report_kind *report_kind_named(struct bytes name);
+
+/* For a fold's question. The asker is left out, and is the scan's. `kind` may be NULL.
+ *     kind's name, sized | month | months | today | has a hospital | hospital 6 | each rule */
+void report_query_write(const struct report_query *query, struct buffer *out);
+void report_query_read(struct decoder *in, struct report_query *query);
+
 /* The period that ends so many months before the last, and what is needed from then on. */
 struct period report_period(const struct report_query *query, size_t months_back);
 struct reach report_reach(const struct report_query *query, size_t months_back);

@@ -328,24 +328,31 @@ static enum status end_patient(void *context, size_t worker, struct error *err)
     return ST_OK;
 }
 
-enum status timelines_visit(const struct care_asker *asker, const struct reach *reach,
-                            timeline_taker *take, void *context, struct error *err)
+enum status timelines_fold(const struct care_asker *asker, const char *fields,
+                           const struct fold *fold, struct bytes question, void *context,
+                           struct error *err)
 {
     struct scan_query query;
     struct scan *scan = NULL;
-    timeline_query(asker, reach->fields, &query);
+    timeline_query(asker, fields, &query);
     if (timeline_query_no_readings(&query, err) != ST_OK ||
         scan_open(asker->db, &query, &scan, err) != ST_OK)
         return err->status;
+    enum status st = scan_fold(scan, fold, question, context, err);
+    scan_close(scan);
+    return st;
+}
 
+enum status timelines_visit(const struct fold_job *job, const struct reach *reach,
+                            timeline_taker *take, void *context, struct error *err)
+{
     struct visiting visiting = {.take = take, .context = context};
     for (size_t i = 0; i < thread_workers(); i++)
-        timeline_open(&visiting.workers[i].timeline, asker->db, reach);
+        timeline_open(&visiting.workers[i].timeline, job->db, reach);
     struct scan_visitor visitor = {
         .series = take_series, .patient_end = end_patient, .context = &visiting};
-    enum status st = scan_visit(scan, &visitor, err);
+    enum status st = scan_visit(job->scan, &visitor, err);
     for (size_t i = 0; i < thread_workers(); i++)
         timeline_close(&visiting.workers[i].timeline);
-    scan_close(scan);
     return st;
 }

@@ -6,7 +6,7 @@
  */
 #ifndef QUERY_CARE_TIMELINE_H
 #define QUERY_CARE_TIMELINE_H
-#include "query/scan.h"
+#include "query/fold.h"
 
 #define DAY_NEVER INT32_MAX
 
@@ -104,8 +104,14 @@ void timeline_query(const struct care_asker *asker, const char *fields, struct s
 /* Narrows it to follow-ups and care events. */
 MUST_CHECK enum status timeline_query_no_readings(struct scan_query *query, struct error *err);
 
-/* Calls `take` with each patient's finished timeline, on the terms of scan_visitor. */
+/* Runs a fold over the follow-ups and care events in the asker's scope. */
+MUST_CHECK enum status timelines_fold(const struct care_asker *asker, const char *fields,
+                                      const struct fold *fold, struct bytes question, void *context,
+                                      struct error *err);
+
+/* Within that fold: calls `take` with each patient's finished timeline, on the terms of
+ * scan_visitor. */
 typedef void timeline_taker(void *context, size_t worker, const struct timeline *timeline);
-MUST_CHECK enum status timelines_visit(const struct care_asker *asker, const struct reach *reach,
+MUST_CHECK enum status timelines_visit(const struct fold_job *job, const struct reach *reach,
                                        timeline_taker *take, void *context, struct error *err);
 #endif

@@ -244,6 +244,12 @@ size_t snapshot_calls(struct store *store, const struct snapshot *snapshot,
     return count;
 }
 
+void view_address_call(const struct view *borrowed, struct peer_call *call)
+{
+    call->node = borrowed->borrowed->lender->node;
+    call->loan = borrowed->borrowed->lender->loan;
+}
+
 struct run {
     struct buffer entries; /* all that there are from `first` on, as far as they go */
     struct key first;

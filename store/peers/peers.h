@@ -47,6 +47,7 @@ enum procedure {
     /* index/ */
     CALL_INDEX_CHUNK,
     CALL_INDEX_REPORT,
+    CALL_FORGET_SAMPLE,
     /* ingest/ */
     CALL_DECIDE,
     CALL_SWEEP,
@@ -54,6 +55,11 @@ enum procedure {
     CALL_FIND_TRACES,
 
     /* query/ */
+    CALL_PULL,
+    CALL_FOLD,
+    CALL_LOOKALIKES,
+    CALL_CHECK,
+    CALL_CHECK_COPIES,
 
     /* cluster/ */
     CALL_GRANT,
@@ -132,6 +138,9 @@ size_t peers_calls_to_all(struct store *store, const struct peer_call *call,
  * its node's part, as a snapshot whose views need not cover every home. Returns how many. */
 size_t snapshot_calls(struct store *store, const struct snapshot *snapshot,
                       const struct peer_call *call, struct peer_call calls[NODES_MAX]);
+
+/* Addresses `call` as that does, but only to the node that lent one of a snapshot's views. */
+void view_address_call(const struct view *borrowed, struct peer_call *call);
 
 bool store_is_clustered(const struct store *store);
 const struct node_name *peers_own_name(const struct store *store); /* "local" on one machine */

@@ -1,0 +1,138 @@
+#include "query/scatter/merge.h"
+
+#include <stdlib.h>
+
+#include "query/fold.h"
+
+enum {
+    FIRST_RUN_ROWS = 512,
+    RUN_GROWTH = 4,
+    SPARE_ROWS = 8, /* since few rows are not shared out evenly */
+};
+
+/* One node's run. */
+struct source {
+    struct decoder rest; /* of its rows, after `place` */
+    struct place place;
+    uint64_t rows_asked;
+    bool has_place, is_last, shared;
+};
+
+void merge_close(struct merge *merge)
+{
+    free(merge->sources);
+    merge->sources = NULL;
+}
+
+static uint64_t rows_to_ask(const struct merge *merge, const struct source *source)
+{
+    const struct filter *filter = merge->origin->filter;
+    bool is_sorted = filter->order == SCAN_SORTED;
+    if (merge->rows_pulled >= merge->rows_expected) {
+        /* A further run would cost a history its one moment, and a sort another pass. */
+        if (filter->has_patient || (is_sorted && !merge->rows_expected))
+            return PLAN_MAX_BEST;
+        return MAX(FIRST_RUN_ROWS, RUN_GROWTH * source->rows_asked);
+    }
+    uint64_t left = MIN(merge->rows_expected - merge->rows_pulled, PLAN_MAX_BEST);
+    if (is_sorted)
+        return MIN(left, 3 * left / (2 * merge->targets->count) + SPARE_ROWS);
+    /* In stored order the next rows are mostly one node's. One row from each shows which. */
+    return merge->was_paused && !source->rows_asked ? 1 : left;
+}
+
+static void step(struct source *source)
+{
+    source->has_place = source->rest.left;
+    if (source->has_place)
+        source->place = place_read(&source->rest);
+}
+
+static enum status take_run(const struct origin *origin, struct bytes reply, struct source *source,
+                            struct error *err)
+{
+    struct decoder in = decoder_of(reply);
+    struct decoder explained = decoder_of(decode_sized(&in));
+    /* Rows that were fetched and never pulled have been shown to nobody. */
+    bool shared = origin->explanation->tally.shared;
+    source->shared = explain_merge(origin->explanation, &explained, origin->arena);
+    origin->explanation->tally.shared = shared;
+    source->rest = decoder_of(decode_bytes(&in, in.left - 1));
+    source->is_last = decode_be(&in, 1);
+    step(source);
+    in.failed |= explained.failed || source->rest.failed || !(source->has_place || source->is_last);
+    return fold_check_read(&in, err);
+}
+
+/* Asks `count` sources, side by side, for their runs after `position`. */
+static enum status ask(struct merge *merge, size_t first, size_t count, struct bytes position,
+                       struct error *err)
+{
+    const struct origin *origin = merge->origin;
+    struct peer_call *calls = merge->targets->calls + first;
+    struct source *sources = merge->sources + first;
+    struct run_request request = {merge->form, MIN(rows_to_ask(merge, sources), PLAN_MAX_BEST),
+                                  merge->was_paused, position, merge->among};
+    struct buffer body = {0};
+    errand_write(buffer_bytes(&origin->query), origin->filter, merge->targets->indexes, &body);
+    run_request_write(&request, &body);
+    for (size_t i = 0; i < count; i++) {
+        calls[i].body = buffer_bytes(&body);
+        sources[i].rows_asked = request.most_rows;
+    }
+    enum status st = peers_call(origin->filter->db->store, calls, count, err);
+    buffer_free(&body);
+    for (size_t i = 0; st == ST_OK && i < count; i++)
+        st = take_run(origin, buffer_bytes(&calls[i].reply), &sources[i], err);
+    return st;
+}
+
+/* Leaves `*first` NULL if every source has ended. */
+static enum status find_first(struct merge *merge, struct bytes position, struct source **first,
+                              struct error *err)
+{
+    size_t count = merge->targets->count;
+    if (!merge->sources) {
+        merge->sources = mem_zeroed(count, sizeof *merge->sources);
+        if (ask(merge, 0, count, position, err) != ST_OK)
+            return err->status;
+    }
+    *first = NULL;
+    for (size_t i = 0; i < count; i++) {
+        struct source *source = &merge->sources[i];
+        if (!source->has_place && !source->is_last && ask(merge, i, 1, position, err) != ST_OK)
+            return err->status;
+        if (source->has_place &&
+            (!*first || bytes_compare(source->place.position, (*first)->place.position) < 0))
+            *first = source;
+    }
+    return ST_OK;
+}
+
+enum status merge_next(struct merge *merge, struct buffer *position, struct scan_row *row,
+                       bool *found, struct error *err)
+{
+    const struct filter *filter = merge->origin->filter;
+    struct source *source = NULL;
+    *found = false;
+    while (!*found) {
+        if (find_first(merge, buffer_bytes(position), &source, err) != ST_OK)
+            return err->status;
+        if (!source)
+            break;
+        position->len = 0;
+        buffer_add(position, source->place.position);
+        row->key = source->place.key;
+        if (merge->form != FORM_PLACE)
+            merge->shared |= row_read(filter->db->schema, &source->rest, row);
+        step(source);
+        if (source->rest.failed)
+            return fold_check_read(&source->rest, err);
+        /* A node may know of an item that was defined after this scan was opened. */
+        *found = merge->form == FORM_PLACE || filter->selection_of[row->record.dataset->number];
+        merge->rows_pulled++;
+    }
+    for (size_t i = 0; !*found && i < merge->targets->count; i++)
+        merge->shared |= merge->sources[i].shared;
+    return ST_OK;
+}

@@ -1,0 +1,61 @@
+#include "query/scatter/targets.h"
+
+#include <stdlib.h>
+
+bool targets_are_needed(const struct filter *filter)
+{
+    struct store *store = filter->db->store;
+    const struct scan_snapshot *snapshot = filter->snapshot;
+    if (!store_is_clustered(store) || filter->is_empty || (snapshot && snapshot->is_part))
+        return false;
+    if (!filter->has_patient)
+        return true;
+    uint32_t home = patient_home(&filter->id.patient);
+    return snapshot ? view_is_borrowed(snapshot_view(&snapshot->shards, home))
+                    : !peers_owns(store, home);
+}
+
+void targets_of_snapshot(struct targets *targets, struct store *store,
+                         const struct snapshot *snapshot, const struct peer_call *call)
+{
+    targets->calls = mem_resize(NULL, NODES_MAX, sizeof *call);
+    targets->count = snapshot_calls(store, snapshot, call, targets->calls);
+}
+
+enum status targets_open(struct targets *targets, const struct filter *filter,
+                         enum procedure procedure, struct error *err)
+{
+    const struct scan_snapshot *given = filter->snapshot;
+    struct peer_call call = {.procedure = procedure};
+    if (filter->has_patient) {
+        call.home = patient_home(&filter->id.patient);
+        if (given)
+            view_address_call(snapshot_view(&given->shards, call.home), &call);
+        targets->calls = mem_alloc(sizeof call);
+        targets->calls[targets->count++] = call;
+        return ST_OK;
+    }
+    if (given)
+        targets->indexes = given->indexes;
+    else if (indexes_snapshot(filter->db, &targets->own, &targets->indexes, err) != ST_OK)
+        return err->status;
+    targets_of_snapshot(targets, filter->db->store, given ? &given->shards : &targets->own, &call);
+    return ST_OK;
+}
+
+enum status targets_call(struct targets *targets, struct store *store, struct bytes body,
+                         struct error *err)
+{
+    for (size_t i = 0; i < targets->count; i++)
+        targets->calls[i].body = body;
+    return peers_call(store, targets->calls, targets->count, err);
+}
+
+void targets_close(struct targets *targets)
+{
+    for (size_t i = 0; i < targets->count; i++)
+        buffer_free(&targets->calls[i].reply);
+    free(targets->calls);
+    snapshot_close(&targets->own);
+    *targets = (struct targets){0};
+}
