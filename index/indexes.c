@@ -43,12 +43,36 @@ enum status indexes_snapshot(struct database *db, struct snapshot *snapshot,
 
 bool indexes_item_in_use(struct database *db, unsigned item)
 {
-    return db->indexes->in_use[item] || store_is_clustered(db->store);
+    return db->indexes->in_use[item];
 }
 
 void indexes_note_item(struct database *db, unsigned item)
 {
     db->indexes->in_use[item] = true;
+}
+
+/* The built-in index starts with the item, so each costs one seek. */
+static void note_items(struct database *db, struct view *view)
+{
+    struct iter *iter = iter_new(view);
+    struct key table;
+    key_start(&table, TABLE_HOSPITAL_INDEX);
+    iter_seek(iter, key_bytes(&table));
+    while (iter_within(iter, key_bytes(&table)) && iter->key.len > ENTRY_PREFIX_BYTES) {
+        indexes_note_item(db, be_get(iter->key.data + 1, ENTRY_PREFIX_BYTES - 1) % DATASET_LIMIT);
+        iter_seek_past(iter, bytes_at(iter->key.data, ENTRY_PREFIX_BYTES));
+    }
+    iter_free(iter);
+    /* Damage must not keep the store from opening, and may hide any item. */
+    struct error ignored;
+    for (unsigned item = 0; item < DATASET_LIMIT && view_status(view, &ignored) != ST_OK; item++)
+        indexes_note_item(db, item);
+}
+
+void indexes_note_items(struct database *db, const struct snapshot *snapshot)
+{
+    for (size_t i = 0; i < snapshot->count; i++)
+        note_items(db, snapshot->views[i]);
 }
 
 static const struct column *find_expression(const struct index_set *set, unsigned item,
@@ -219,24 +243,6 @@ static enum status remember(void *context, struct bytes name, const json_t *docu
     return ST_OK;
 }
 
-/* The built-in index starts with the item, so each costs one seek. */
-static void note_items(struct database *db, struct view *view)
-{
-    struct iter *iter = iter_new(view);
-    struct key table;
-    key_start(&table, TABLE_HOSPITAL_INDEX);
-    iter_seek(iter, key_bytes(&table));
-    while (iter_within(iter, key_bytes(&table)) && iter->key.len > ENTRY_PREFIX_BYTES) {
-        indexes_note_item(db, be_get(iter->key.data + 1, ENTRY_PREFIX_BYTES - 1) % DATASET_LIMIT);
-        iter_seek_past(iter, bytes_at(iter->key.data, ENTRY_PREFIX_BYTES));
-    }
-    iter_free(iter);
-    /* Damage must not keep the store from opening, and may hide any item. */
-    struct error ignored;
-    for (unsigned item = 0; item < DATASET_LIMIT && view_status(view, &ignored) != ST_OK; item++)
-        indexes_note_item(db, item);
-}
-
 /* A cluster's backup has nothing of HOME_GLOBAL, and a founding that was cut short may have emptied
  * it. An index there that lacks any entry, though its item has records, has lost them all. */
 static bool has_lost_entries(struct database *db, const struct kept *kept, struct view *apart)
@@ -259,8 +265,7 @@ static enum status survey(struct database *db, struct error *err)
     struct snapshot snapshot;
     if (snapshot_open(db->store, &snapshot, err) != ST_OK)
         return err->status;
-    for (size_t i = 0; i < snapshot.count; i++)
-        note_items(db, snapshot.views[i]);
+    indexes_note_items(db, &snapshot);
     enum status st = ST_OK;
     for (const struct kept *kept = db->indexes->first; kept && st == ST_OK; kept = kept->next)
         if (has_lost_entries(db, kept, snapshot_view(&snapshot, HOME_GLOBAL)))

@@ -30,9 +30,10 @@ MUST_CHECK enum status indexes_snapshot(struct database *db, struct snapshot *sn
                                         const struct index_set **set, struct error *err);
 
 /* False only if no view opened so far holds a record of that item. Upkeep notes each that may.
- * A node does not see all upkeep, so in a cluster it is always true. */
+ * In a cluster that may be another node's upkeep, so note a snapshot's items before asking. */
 bool indexes_item_in_use(struct database *db, unsigned item);
 void indexes_note_item(struct database *db, unsigned item);
+void indexes_note_items(struct database *db, const struct snapshot *snapshot);
 
 /* A field of the dataset, `age`, or an expression that one of its indexes names. */
 MUST_CHECK bool indexes_find_column(struct database *db, const struct dataset *dataset,

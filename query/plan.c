@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "query/estimate.h"
+#include "store/peers/peers.h"
 
 enum {
     COST_ROW = 30,         /* passed in a scan */
@@ -94,12 +95,24 @@ static void add_option(struct planner *planner, struct item_plan *item, const st
     item->has_covering |= option->is_narrowed && option->covers;
 }
 
+static void note_items(const struct planner *planner)
+{
+    const struct filter *filter = planner->filter;
+    bool all_known = true;
+    for (size_t i = 0; i < filter->selection_count; i++)
+        all_known &= indexes_item_in_use(filter->db, filter->selections[i].dataset->number);
+    if (!all_known)
+        indexes_note_items(filter->db, &planner->request->snapshot->shards);
+}
+
 static void study_items(struct planner *planner)
 {
     const struct filter *filter = planner->filter;
     const struct index_set *set = planner->request->snapshot->indexes;
     struct database *db = filter->db;
     planner->items = arena_zeroed(planner->arena, filter->selection_count, sizeof *planner->items);
+    if (store_is_clustered(db->store))
+        note_items(planner);
     const struct sample *sample =
         statistics_borrow(db->statistics, &planner->request->snapshot->shards);
     planner->records = (double)sample->records;

@@ -13,6 +13,7 @@
 #include "query/scan.h"
 #include "schema/json.h"
 #include "schema/normalise.h"
+#include "store/rewrite.h"
 
 enum { PATIENTS = 60, VISITS = 25, ROWS = PATIENTS * VISITS };
 
@@ -331,6 +332,24 @@ static void test_check_holds_each_index_against_the_records(void **state)
     }
 }
 
+/* As in a cluster's backup, or after a founding that was cut short. */
+static void test_a_global_index_whose_file_was_emptied_is_rebuilt(void **state)
+{
+    struct error err;
+    struct fixture *fixture = *state;
+    const char *create = "CREATE GLOBAL INDEX IF NOT EXISTS s ON hypertension_followup(systolic)";
+    assert_int_equal(run(fixture->db, create), ST_OK);
+    struct rewrite_order emptying = {.home = HOME_GLOBAL, .replaces = true};
+    assert_ok(store_rewrite(fixture->db->store, &emptying, &err), &err);
+    assert_problem(fixture->db, "s has too few");
+    database_close(fixture->db);
+    assert_ok(database_open(&(struct store_options){.folder = fixture->folder}, &fixture->db, &err),
+              &err);
+    assert_every_way_gives(fixture->db, PATIENTS, ROWS, ROWS / 5);
+    assert_int_equal(run(fixture->db, create), ST_OK);
+    assert_problem(fixture->db, NULL);
+}
+
 static void test_statements(void **state)
 {
     static const struct {
@@ -377,6 +396,7 @@ int main(void)
         ON_FIXTURE(test_a_visit_goes_patient_by_patient),
         ON_FIXTURE(test_a_deadline_is_an_error),
         ON_FIXTURE(test_a_restricted_patient_is_in_no_answer),
+        ON_FIXTURE(test_a_global_index_whose_file_was_emptied_is_rebuilt),
         ON_FIXTURE(test_statements),
         cmocka_unit_test(test_check_holds_each_index_against_the_records),
     };
