@@ -186,7 +186,8 @@ static void look(void *context)
     int64_t newest_ms = 0;
     if (take_if_due(schedule, &newest_ms, &err) != ST_OK && !schedule->stopping) {
         log_message(LOG_ERROR, "the scheduled backup failed: %s", err.message);
-        schedule->retry_us = clock_steady_us() + (int64_t)RETRY_MS * 1000;
+        if (err.status != ST_UNAVAILABLE)
+            schedule->retry_us = clock_steady_us() + (int64_t)RETRY_MS * 1000;
     }
     change_turn((struct turn){schedule, .made_ms = newest_ms});
 }

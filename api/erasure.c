@@ -6,7 +6,6 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/ticker.h"
-#include "index/statistics.h"
 #include "ingest/attachments/attachments.h"
 #include "ingest/import/imports.h"
 #include "ingest/privacy/erase.h"
@@ -61,10 +60,6 @@ static enum status take_part(void *context, const struct peer_request *request,
     imports_release_all(api->imports);
     enum status st = pass_on(api, request->body, err);
     imports_resume(api->imports);
-    /* The planner's sample may hold the patient's rows. */
-    struct error fault;
-    if (statistics_update(api->db->statistics, request->store, &fault) != ST_OK && st == ST_OK)
-        st = (*err = fault).status;
     return st;
 }
 

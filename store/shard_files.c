@@ -9,6 +9,7 @@
 
 enum {
     SIZE_BYTES = 8,
+    NUMBER_BYTES = 4,
     PIECE_BYTES = 64 * 1024 - 128, /* so that its block is a whole number of pages, or just under */
     JOB_PIECES = 16,
     HOME_PIECES = 256,
@@ -33,7 +34,7 @@ static struct bytes key_of_piece(struct key *key, const struct attachment_name *
     key_start(key, TABLE_FILES);
     key_add_be(key, home_of(name, piece), 2);
     key_add(key, KEY_BYTES(name));
-    key_add_be(key, piece, 4);
+    key_add_be(key, piece, NUMBER_BYTES);
     return key_bytes(key);
 }
 
@@ -83,7 +84,7 @@ static enum status change_one(const struct shard_file *file, struct change chang
     return st;
 }
 
-/* With no source it removes them. */
+/* With no source it removes them, and leaves a mark in each home. */
 static enum status change_pieces(const struct shard_file *file, struct file_source *source,
                                  struct error *err)
 {
@@ -100,6 +101,9 @@ static enum status change_pieces(const struct shard_file *file, struct file_sour
             change = (struct change){change.key, bytes_at(value, SIZE_BYTES + size), 0};
         }
         change_encode(&change, &job.changes);
+        if (!source && piece % HOME_PIECES == 0)
+            change_encode(&(struct change){.key = bytes_at(key.data, key.len - NUMBER_BYTES)},
+                          &job.changes);
         piece++;
         if (st == ST_OK &&
             (piece % (source ? JOB_PIECES : HOME_PIECES) == 0 || piece == piece_count(file))) {

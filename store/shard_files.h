@@ -2,6 +2,7 @@
  * in the shards, so it is copied, moved and split with them.
  *
  *     TABLE_FILES   home 2 | name 16 | piece 4  ->  the file's size 8 | bytes of the sealed file
+ *                   home 2 | name 16            ->  nothing: it was removed, and stays so
  *     TABLE_DOUBTS  patient 16 | name 16        ->  the file's size 8 | raised_ms 8 | doomed 1
  *
  * The home comes from the name, and changes every 16 MiB, so that no file outgrows a shard.

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "index/statistics.h"
 #include "ingest/attachments/attachments.h"
 #include "ingest/privacy/traces.h"
 #include "schema/json.h"
@@ -151,9 +152,10 @@ static enum status remove_all(struct erasure *erasure, struct error *err)
     const struct patient_key *patient = &erasure->traces.patient;
     if (traces_find(db->store, &erasure->traces, err) != ST_OK ||
         attachments_release(db, patient, err) != ST_OK ||
-        commit_run(db->store, decide_removal, erasure, err) != ST_OK)
+        commit_run(db->store, decide_removal, erasure, err) != ST_OK ||
+        attachments_sweep(db, patient, err) != ST_OK)
         return err->status;
-    return attachments_sweep(db, patient, err);
+    return statistics_update(db->statistics, db->store, err);
 }
 
 /* Shards only ever split, so each home that shares this one's afterwards did so before. */
