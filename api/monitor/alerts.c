@@ -73,6 +73,36 @@ static bool disk_nearly_full(struct trial *trial)
     return percent >= (double)trial->alerts->limits.disk_percent - (trial->raised ? 2 : 0);
 }
 
+static bool nats_unreachable(struct trial *trial)
+{
+    say(trial, "this node cannot reach any NATS server");
+    return trial->now->cluster.is_cut_off;
+}
+
+static bool shard_without_owner(struct trial *trial)
+{
+    say(trial, "shards that have no owner, and cannot be used: %zu",
+        trial->now->cluster.unowned_shards);
+    return trial->now->cluster.unowned_shards;
+}
+
+static bool shard_without_standby(struct trial *trial)
+{
+    say(trial, "shards that have no standby to take over: %zu", trial->now->cluster.lone_shards);
+    return trial->now->cluster.lone_shards;
+}
+
+static bool node_down(struct trial *trial)
+{
+    const struct cluster_sample *cluster = &trial->now->cluster;
+    if (cluster->down_nodes > 1)
+        say(trial, "%zu nodes are down, %s among them", cluster->down_nodes,
+            cluster->down_node.text);
+    else
+        say(trial, "node %s is down", cluster->down_node.text);
+    return cluster->down_nodes;
+}
+
 static bool disk_filling(struct trial *trial)
 {
     double free_bytes = (double)trial->now->machine.disk_free_bytes;
@@ -123,6 +153,10 @@ static bool overload_forecast(struct trial *trial)
 
 static bool backup_overdue(struct trial *trial)
 {
+    if (trial->now->is_unready) {
+        say(trial, "%s", trial->alerts->each[ALERT_BACKUP_OVERDUE].message);
+        return trial->raised;
+    }
     int64_t limit_hours = trial->alerts->limits.backup_hours;
     int64_t hours = (trial->now->now_ms - trial->now->backup_ms) / 1000 / HOUR_S;
     if (trial->now->backup_ms)
@@ -146,6 +180,14 @@ static const struct rule {
         {"requests_failing", "critical", "See the log. If it reports damage, run suifang check."}},
     [ALERT_DISK_NEARLY_FULL] = {disk_nearly_full, 1, 3,
         {"disk_nearly_full", "critical", "Free some space, or enlarge the disk."}},
+    [ALERT_NATS_UNREACHABLE] = {nats_unreachable, 2, 1,
+        {"nats_unreachable", "critical", "Check the NATS servers, and the network to them."}},
+    [ALERT_SHARD_WITHOUT_OWNER] = {shard_without_owner, 2, 1,
+        {"shard_without_owner", "critical", "Start a node that suifang shards says holds them."}},
+    [ALERT_SHARD_WITHOUT_STANDBY] = {shard_without_standby, 3, 1,
+        {"shard_without_standby", "warning", "Start the node that is down, or add another."}},
+    [ALERT_NODE_DOWN] = {node_down, 2, 1,
+        {"node_down", "warning", "Start it or, if it is gone for good, run suifang drain NODE."}},
     [ALERT_DISK_FILLING] = {disk_filling, BLOCK_SAMPLES, BLOCK_SAMPLES,
         {"disk_filling", "warning", "Find what is growing, or enlarge the disk."}},
     [ALERT_MEMORY_LOW] = {memory_low, 3, BLOCK_SAMPLES,

@@ -8,12 +8,17 @@
 #include "api/monitor/machine.h"
 #include "base/error.h"
 #include "cluster/forecast.h"
+#include "store/peers/peers.h"
 
 enum alert_kind {
     ALERT_WRITES_STOPPED,
     ALERT_CHECKPOINTS_FAILING,
     ALERT_REQUESTS_FAILING,
     ALERT_DISK_NEARLY_FULL,
+    ALERT_NATS_UNREACHABLE,
+    ALERT_SHARD_WITHOUT_OWNER,
+    ALERT_SHARD_WITHOUT_STANDBY,
+    ALERT_NODE_DOWN,
     ALERT_DISK_FILLING,
     ALERT_MEMORY_LOW,
     ALERT_OVERLOAD,
@@ -30,6 +35,13 @@ struct alert_limits {
     int64_t backup_hours; /* 0 if backups are someone else's care */
 };
 
+/* Zeroed on one machine. The audit trail counts as a shard. */
+struct cluster_sample {
+    bool is_cut_off; /* from NATS */
+    size_t unowned_shards, lone_shards, down_nodes;
+    struct node_name down_node; /* one of them */
+};
+
 struct alert_sample {
     int64_t now_ms, steady_us;
     struct machine machine;
@@ -38,6 +50,8 @@ struct alert_sample {
     enum status checkpoint_status;
     bool has_records;
     int64_t backup_ms; /* 0 if there has been none */
+    bool is_unready;   /* this node, so that nothing is known of backups */
+    struct cluster_sample cluster;
 };
 
 struct alert {

@@ -9,27 +9,28 @@
 #include "base/calendar.h"
 #include "base/clock.h"
 #include "base/log.h"
-#include "base/thread.h"
+#include "base/ticker.h"
+#include "cluster/roster.h"
 #include "schema/json.h"
 #include "store/backup.h"
 #include "store/load.h"
-#include "store/peers/peers.h"
 
 enum { FIRST_RETRY_MS = 1000, LONGEST_RETRY_MS = 300000 };
 
 struct monitor {
     struct store *store;
     const atomic_bool *stopping;
+    struct cluster *cluster;
     struct monitor_options options;
     int64_t opened_ms;
-    bool sampling, sending;
-    pthread_t sampler, sender;
+    struct ticker sampler, sender;
+    bool has_ticked;               /* the sampler's */
+    int64_t retry_ms, retry_at_us; /* these three are the sender's */
+    bool told[ALERT_KINDS];        /* whether the webhook last heard that it is raised */
+    _Atomic uint64_t webhook_failures;
 
-    pthread_mutex_t lock; /* over the rest */
-    pthread_cond_t stopped, changed;
+    pthread_mutex_t lock; /* over the alerts */
     struct alerts alerts;
-    bool told[ALERT_KINDS]; /* whether the webhook last heard that it is raised */
-    uint64_t webhook_failures;
 };
 
 struct monitor *monitor_new(struct store *store, const atomic_bool *stopping)
@@ -40,8 +41,6 @@ struct monitor *monitor_new(struct store *store, const atomic_bool *stopping)
         .stopping = stopping,
         .opened_ms = clock_now_ms(),
         .lock = PTHREAD_MUTEX_INITIALIZER,
-        .stopped = PTHREAD_COND_INITIALIZER,
-        .changed = PTHREAD_COND_INITIALIZER,
         .alerts.limits = {ALERT_DISK_PERCENT, ALERT_CPU_PERCENT, ALERT_BACKUP_HOURS}};
     return monitor;
 }
@@ -50,33 +49,48 @@ void monitor_free(struct monitor *monitor)
 {
     if (!monitor)
         return;
-    pthread_mutex_lock(&monitor->lock);
-    pthread_cond_broadcast(&monitor->stopped);
-    pthread_cond_broadcast(&monitor->changed);
-    pthread_mutex_unlock(&monitor->lock);
-    if (monitor->sampling)
-        pthread_join(monitor->sampler, NULL);
-    if (monitor->sending)
-        pthread_join(monitor->sender, NULL);
+    ticker_stop(&monitor->sampler);
+    ticker_stop(&monitor->sender);
     free(monitor);
 }
 
-/* A store that cannot be read is taken to hold some. */
+/* In this node's shards. A store that cannot be read is taken to hold some. */
 static bool has_records(struct store *store)
 {
-    struct snapshot snapshot;
-    struct error err;
-    if (store_is_clustered(store))
-        return true;
-    bool found = snapshot_open(store, &snapshot, &err) != ST_OK;
-    for (size_t i = 0; !found && i < snapshot.count; i++)
-        found = view_facts(snapshot.views[i]).records;
-    snapshot_close(&snapshot);
+    struct shard_load *loads = NULL;
+    size_t count = 0;
+    bool found = store_loads(store, &loads, &count, &(struct error){0}) != ST_OK;
+    for (size_t i = 0; i < count; i++)
+        found |= loads[i].facts.first_home < PATIENT_HOMES && loads[i].facts.records;
+    free(loads);
     return found;
 }
 
-static struct alert_sample take_sample(struct store *store)
+/* A node that is cut off cannot tell how the others are. One that is alone needs no standbys. */
+static struct cluster_sample sample_cluster(struct cluster *cluster)
 {
+    struct roster *roster = roster_take(cluster);
+    struct cluster_sample sample = {.is_cut_off = !roster->traffic.is_connected};
+    size_t staying = 0;
+    for (size_t i = 0; !sample.is_cut_off && i < roster->node_count; i++) {
+        const struct roster_node *node = &roster->nodes[i];
+        staying += !node->is_draining;
+        if (!node->is_up && !(node->is_draining && node->is_empty) && !sample.down_nodes++)
+            sample.down_node = node->name;
+    }
+    for (size_t i = 0; !sample.is_cut_off && i < roster->shard_count; i++) {
+        const struct roster_shard *shard = &roster->shards[i];
+        sample.unowned_shards += !shard->owner;
+        sample.lone_shards += shard->owner && !shard->has_standby && staying > 1;
+    }
+    free(roster);
+    return sample;
+}
+
+/* It asks no other node. The catalogue of one that is not ready may lack the last backup. */
+static struct alert_sample take_sample(const struct monitor *monitor)
+{
+    struct store *store = monitor->store;
     struct error err;
     struct alert_sample sample = {.now_ms = clock_now_ms(),
                                   .steady_us = clock_steady_us(),
@@ -84,7 +98,10 @@ static struct alert_sample take_sample(struct store *store)
                                   .writes_stopped = store_health(store, &err) != ST_OK,
                                   .checkpoint_status = store_backlog(store).checkpoint_status,
                                   .has_records = has_records(store)};
-    if (backup_last_ms(store, &sample.backup_ms, &err) != ST_OK)
+    sample.is_unready = !peers_is_ready(store);
+    if (monitor->cluster)
+        sample.cluster = sample_cluster(monitor->cluster);
+    if (!sample.is_unready && backup_last_ms(store, &sample.backup_ms, &err) != ST_OK)
         log_message(LOG_WARNING, "could not read the time of the last backup: %s", err.message);
     for (size_t row = 0; row <= route_count; row++) {
         struct traffic traffic = traffic_of_row(row);
@@ -108,29 +125,27 @@ static void log_change(enum alert_kind kind, const struct alert *alert)
 
 static void sample_once(struct monitor *monitor)
 {
-    struct alert_sample sample = take_sample(monitor->store);
+    struct alert_sample sample = take_sample(monitor);
     struct alert before[ALERT_KINDS];
     pthread_mutex_lock(&monitor->lock);
     memcpy(before, monitor->alerts.each, sizeof before);
+    if (sample.is_unready)
+        sample.backup_ms = monitor->alerts.last.backup_ms;
     alerts_observe(&monitor->alerts, &sample);
     for (enum alert_kind kind = 0; monitor->options.period_ms && kind < ALERT_KINDS; kind++)
         if (monitor->alerts.each[kind].raised != before[kind].raised)
             log_change(kind, &monitor->alerts.each[kind]);
-    pthread_cond_signal(&monitor->changed);
     pthread_mutex_unlock(&monitor->lock);
+    ticker_hurry(&monitor->sender);
 }
 
-static void *keep_sampling(void *argument)
+/* The first sample is taken before the ticker starts, so that there is always one to look at. */
+static void keep_sampling(void *context)
 {
-    struct monitor *monitor = argument;
-    for (;; sample_once(monitor)) {
-        pthread_mutex_lock(&monitor->lock);
-        if (!*monitor->stopping)
-            thread_wait_ms(&monitor->stopped, &monitor->lock, monitor->options.period_ms);
-        pthread_mutex_unlock(&monitor->lock);
-        if (*monitor->stopping)
-            return NULL;
-    }
+    struct monitor *monitor = context;
+    if (monitor->has_ticked && !*monitor->stopping)
+        sample_once(monitor);
+    monitor->has_ticked = true;
 }
 
 static json_t *time_of(const struct monitor *monitor, int64_t time_ms)
@@ -178,66 +193,49 @@ static bool tell(const struct monitor *monitor, enum alert_kind kind, const stru
     return taken;
 }
 
-/* Tries once for each alert that is not as the webhook last heard. The caller holds the lock, which
- * is let go meanwhile. Returns how many there were. */
-static size_t tell_changes(struct monitor *monitor)
+/* Tries once for each alert that is not as the webhook last heard. Nothing is queued, so a webhook
+ * may be down for any time, and then hears how things stand. */
+static void tell_changes(void *context)
 {
-    size_t tried = 0;
+    struct monitor *monitor = context;
+    if (clock_steady_us() < monitor->retry_at_us)
+        return;
+    bool has_failed = false;
     for (enum alert_kind kind = 0; kind < ALERT_KINDS && !*monitor->stopping; kind++) {
-        struct alert alert = monitor->alerts.each[kind];
-        if (alert.raised == monitor->told[kind])
-            continue;
-        pthread_mutex_unlock(&monitor->lock);
-        bool taken = tell(monitor, kind, &alert);
         pthread_mutex_lock(&monitor->lock);
-        if (taken)
+        struct alert alert = monitor->alerts.each[kind];
+        pthread_mutex_unlock(&monitor->lock);
+        if (alert.raised == monitor->told[kind] || tell(monitor, kind, &alert)) {
             monitor->told[kind] = alert.raised;
-        monitor->webhook_failures += !taken;
-        tried++;
+        } else {
+            monitor->webhook_failures++;
+            has_failed = true;
+        }
     }
-    return tried;
+    monitor->retry_ms =
+        has_failed ? MIN(MAX(2 * monitor->retry_ms, FIRST_RETRY_MS), LONGEST_RETRY_MS) : 0;
+    monitor->retry_at_us = clock_steady_us() + 1000 * monitor->retry_ms;
 }
 
-/* Nothing is queued, so a webhook may be down for any time, and then hears how things stand. */
-static void *keep_sending(void *argument)
+enum status monitor_start(struct monitor *monitor, struct cluster *cluster,
+                          const struct monitor_options *options, struct error *err)
 {
-    struct monitor *monitor = argument;
-    int64_t retry_ms = FIRST_RETRY_MS;
-    pthread_mutex_lock(&monitor->lock);
-    while (!*monitor->stopping) {
-        uint64_t failures = monitor->webhook_failures;
-        size_t tried = tell_changes(monitor);
-        bool failed = monitor->webhook_failures > failures;
-        if (*monitor->stopping)
-            break;
-        if (failed)
-            thread_wait_ms(&monitor->stopped, &monitor->lock, retry_ms);
-        else if (!tried)
-            pthread_cond_wait(&monitor->changed, &monitor->lock);
-        retry_ms = failed ? MIN(2 * retry_ms, LONGEST_RETRY_MS) : FIRST_RETRY_MS;
-    }
-    pthread_mutex_unlock(&monitor->lock);
-    return NULL;
-}
-
-enum status monitor_start(struct monitor *monitor, const struct monitor_options *options,
-                          struct error *err)
-{
+    monitor->cluster = cluster;
     monitor->options = *options;
     monitor->alerts.limits = options->limits;
     sample_once(monitor);
-    enum status st = thread_start(&monitor->sampler, "monitor", keep_sampling, monitor, err);
-    monitor->sampling = st == ST_OK;
-    if (st == ST_OK && options->webhook) {
-        st = thread_start(&monitor->sender, "webhook", keep_sending, monitor, err);
-        monitor->sending = st == ST_OK;
-    }
+    enum status st = ST_OK;
+    if (options->webhook)
+        st = ticker_start(&monitor->sender, "webhook", FIRST_RETRY_MS, tell_changes, monitor, err);
+    if (st == ST_OK)
+        st = ticker_start(&monitor->sampler, "monitor", options->period_ms, keep_sampling, monitor,
+                          err);
     return st;
 }
 
 struct monitor_state monitor_look(struct monitor *monitor)
 {
-    if (!monitor->sampling)
+    if (!monitor->options.period_ms)
         sample_once(monitor);
     pthread_mutex_lock(&monitor->lock);
     struct monitor_state state = {.opened_ms = monitor->opened_ms,

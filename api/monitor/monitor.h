@@ -23,15 +23,17 @@ struct monitor_options {
     webhook_sender send;
 };
 
+struct cluster;
 struct monitor;
 
 /* `*stopping` must be set before monitor_free. */
 struct monitor *monitor_new(struct store *store, const atomic_bool *stopping);
 void monitor_free(struct monitor *monitor);
 
-/* Call it before any request, or not at all: each look then takes a sample of its own. */
-MUST_CHECK enum status monitor_start(struct monitor *monitor, const struct monitor_options *options,
-                                     struct error *err);
+/* Call it before any request, or not at all: each look then takes a sample of its own.
+ * `cluster` is NULL on one machine. */
+MUST_CHECK enum status monitor_start(struct monitor *monitor, struct cluster *cluster,
+                                     const struct monitor_options *options, struct error *err);
 
 struct monitor_state {
     struct alert alerts[ALERT_KINDS];

@@ -7,6 +7,7 @@
 #include "api/routes.h"
 #include "base/pool.h"
 #include "cluster/balancer.h"
+#include "cluster/roster.h"
 
 enum status operator_alerts_get(struct request *request, struct error *err)
 {
@@ -151,6 +152,55 @@ static void put_shards(struct page *page, struct balancer *balancer,
         put(page, rows[i].labels, balancer_forecast(balancer, &shards[i].facts).next);
 }
 
+static void put_copies(struct page *page, const struct roster *roster,
+                       const struct roster_node *self)
+{
+    begin(page, "suifang_standby_lag_entries", "gauge", "How far this node's copy is behind.");
+    for (const struct roster_shard *shard = roster->shards;
+         shard < roster->shards + roster->shard_count; shard++) {
+        const char *labels = shard->name.first_home == HOME_AUDIT
+                                 ? "shard=\"audit\""
+                                 : arena_printf(page->arena, "shard=\"%u\"", shard->name.id);
+        for (size_t i = 0; shard->owner && i < shard->copy_count; i++)
+            if (&roster->nodes[shard->copies[i].node] == self)
+                put(page, labels, (double)shard->copies[i].lag);
+    }
+}
+
+static void put_node(struct page *page, struct api *api)
+{
+    struct store *store = api->db->store;
+    struct roster *roster = roster_take(api->cluster);
+    const struct roster_node *self = roster_node(roster, peers_own_name(store));
+    const struct bus_traffic *nats = &roster->traffic;
+    size_t up = 0;
+    for (size_t i = 0; i < roster->node_count; i++)
+        up += roster->nodes[i].is_up;
+    const struct {
+        const char *name, *help;
+        uint64_t value;
+    } figures[] = {
+        {"suifang_node_ready", "1 while it takes requests.", peers_is_ready(store)},
+        {"suifang_node_leader", "1 while it leads.", peers_is_leader(store)},
+        {"suifang_node_owned_shards", "Of patients.", self ? self->owned : 0},
+        {"suifang_node_held_shards", "With those that it owns.", self ? self->held : 0},
+        {"suifang_node_capacity_rows", "0 until measured.", balancer_capacity(api->balancer)},
+        {"suifang_cluster_nodes", "With those that are down.", roster->node_count},
+        {"suifang_cluster_nodes_up", "That this node hears.", up},
+        {"suifang_cluster_settled", "1 while every shard is in place.", roster->is_settled},
+        {"suifang_nats_connected", "1 while it is.", nats->is_connected},
+        {"suifang_nats_reconnections_total", "After losing a server.", nats->reconnections},
+        {"suifang_nats_sent_messages_total", "Calls and streams.", nats->sent_messages},
+        {"suifang_nats_sent_bytes_total", "In those.", nats->sent_bytes},
+        {"suifang_nats_received_messages_total", "Calls and streams.", nats->received_messages},
+        {"suifang_nats_received_bytes_total", "In those.", nats->received_bytes},
+    };
+    for (size_t i = 0; i < COUNT_OF(figures); i++)
+        put_single(page, figures[i].name, figures[i].help, (double)figures[i].value);
+    put_copies(page, roster, self);
+    free(roster);
+}
+
 static void put_backlog(struct page *page, struct api *api)
 {
     struct store_backlog backlog = store_backlog(api->db->store);
@@ -214,6 +264,8 @@ enum status metrics_get(struct request *request, struct error *err)
     put_machine(&page, &machine);
     put_backlog(&page, request->api);
     put_routes(&page);
+    if (request->api->cluster)
+        put_node(&page, request->api);
 
     /* A damaged shard must not hide the rest, which is then needed most. */
     struct shard_load *loads = NULL;

@@ -199,7 +199,7 @@ static enum status start(struct invocation *invocation, const struct settings *s
     }
     api->is_starting = api->cluster;
     if (balancer_start(api->balancer, api->cluster, &settings->balancing, err) != ST_OK ||
-        monitor_start(api->monitor, &settings->monitoring, err) != ST_OK ||
+        monitor_start(api->monitor, api->cluster, &settings->monitoring, err) != ST_OK ||
         server_start(api, &settings->server, &service->server, err) != ST_OK ||
         (api->cluster && cluster_await_ready(api->cluster, err) != ST_OK) ||
         (api->cluster && cluster_was_founded_here(api->cluster) &&

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <jansson.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -15,6 +16,7 @@ struct stream {
     struct bus *bus;
     char name[SUBJECT_SIZE], subject[SUBJECT_SIZE], republished[SUBJECT_SIZE];
     natsSubscription *following;
+    atomic_bool is_made; /* as far as asking for a message goes */
 };
 
 struct stream *stream_new(struct bus *bus, const char *name)
@@ -86,17 +88,37 @@ static void take(natsMsg *from, uint64_t seq, struct stream_message *message)
     natsMsg_Destroy(from);
 }
 
+/* A lone server of version 2.9 crashes if it is asked for a message of a stream that it is still
+ * making. Only a message shows that it has finished, and until then the stream is empty. */
+static enum status make_sure(struct stream *stream, struct error *err)
+{
+    jsStreamInfo *info = NULL;
+    jsErrCode code = 0;
+    natsStatus status = js_GetStreamInfo(&info, stream->bus->jetstream, stream->name, NULL, &code);
+    if (code == JSStreamNotFoundErr) {
+        if (create(stream, err) != ST_OK)
+            return err->status;
+        status = js_GetStreamInfo(&info, stream->bus->jetstream, stream->name, NULL, &code);
+    }
+    if (status)
+        return stream_error(stream, status, code, err);
+    stream->is_made = info->State.LastSeq || info->Config->Replicas > 1;
+    jsStreamInfo_Destroy(info);
+    return ST_OK;
+}
+
 enum status stream_last(struct stream *stream, struct stream_message *message, struct error *err)
 {
     natsMsg *last = NULL;
     jsErrCode code = 0;
     jsCtx *jetstream = stream->bus->jetstream;
-    natsStatus status = js_GetLastMsg(&last, jetstream, stream->name, stream->subject, NULL, &code);
-    if (code == JSStreamNotFoundErr) {
-        if (create(stream, err) != ST_OK)
-            return err->status;
-        status = js_GetLastMsg(&last, jetstream, stream->name, stream->subject, NULL, &code);
-    }
+    if (!stream->is_made && make_sure(stream, err) != ST_OK)
+        return err->status;
+    natsStatus status = stream->is_made ? js_GetLastMsg(&last, jetstream, stream->name,
+                                                        stream->subject, NULL, &code)
+                                        : NATS_OK;
+    if (status) /* the server may have come back without it */
+        stream->is_made = false;
     if (status && code != JSNoMessageFoundErr)
         return stream_error(stream, status, code, err);
     take(last, last ? natsMsg_GetSequence(last) : 0, message);

@@ -6,6 +6,9 @@ from contextlib import contextmanager
 from support import id_number, visit, visits
 from support.program import Program
 from support.waiting import wait_until
+from test_monitoring import raised, total
+
+CLUSTER_ALERTS = {"node_down", "shard_without_owner", "shard_without_standby"}
 
 
 def placement(cluster):
@@ -43,7 +46,7 @@ def writes_going_on(node):
         while not stop.wait(0.005):
             reply = client.post("/v1/records", visit(id_number(1000 + len(expected))))
             if reply.status < 300:
-                expected.append(reply["id"])
+                expected.append(reply.json["id"])
             else:
                 refusals.append(reply.json)
 
@@ -105,7 +108,7 @@ def test_a_stopped_node_is_shown_and_draining_it_replaces_its_copies(cluster):
     with writes_going_on(kept):
         gone.stop()
         wait_until(lambda: not nodes_of(cluster)["n1"]["up"])
-        reply = admin.get("/v1/shards").expect(200).json
+        reply = admin.get("/v1/shards").expect(200)
         assert not reply["settled"]
         assert "no_standby" in [shard["state"] for shard in reply["shards"]]
         admin.post("/v1/shards/1/move?node=n1").expect(409)
@@ -120,7 +123,7 @@ def test_the_balancer_moves_a_skewed_load(make_cluster):
     cluster = make_cluster(options=["--shards", "4", "--balance-seconds", "1"]).start(2)
     admin = cluster.nodes[0].client()
     before = placement(cluster)
-    ranges = [(shard["first"], shard["last"]) for shard in cluster.shards()["shards"]
+    ranges = [(shard["first"], shard["last"]) for shard in cluster.shards().json["shards"]
               if shard["node"] == "n1"]
     admin.create_all(visits(40, patients=40))
     patients = [row["patient"] for row in admin.rows("/v1/records")]
@@ -137,3 +140,31 @@ def test_the_balancer_moves_a_skewed_load(make_cluster):
     assert [(before[shard][0], after[shard][0]) for shard in before
             if before[shard] != after[shard]] == [("n1", "n2")]
     wait_until(lambda: all(node["capacity"] for node in nodes_of(cluster).values()))
+
+
+def test_metrics_and_alerts_show_what_is_lost(make_cluster):
+    cluster = make_cluster(options=["--shards", "6", "--alert-seconds", "1"]).start(3)
+    holders = placement(cluster)
+    last = cluster.node(leader_of(cluster))
+    admin = last.client()
+    pages = [node.client().get("/metrics").text for node in cluster.nodes]
+    assert [total(page, "suifang_node_owned_shards") for page in pages] == [2, 2, 2]
+    assert sum(total(page, "suifang_node_leader") for page in pages) == 1
+    assert sum(page.count("\nsuifang_shard_records{") for page in pages) == 6
+    assert sum(page.count("\nsuifang_standby_lag_entries{") for page in pages) == 7
+    assert all(total(page, "suifang_nats_sent_bytes_total") for page in pages)
+    assert not raised(admin) & CLUSTER_ALERTS
+
+    for node in cluster.nodes:
+        if node is not last:
+            node.stop()
+    wait_until(lambda: raised(admin) >= CLUSTER_ALERTS)
+    shards = admin.get("/v1/shards").expect(200)["shards"]
+    lost = [shard for shard in shards if last.name not in holders[shard["id"]]]
+    assert {(shard["state"], shard["node"], shard["records"]) for shard in lost} == {
+        ("no_owner", None, None)}
+    cluster.start()
+    assert owned(cluster) == [2, 2, 2]
+    wait_until(lambda: not raised(admin) & CLUSTER_ALERTS)
+    cluster.nats[0].kill()
+    wait_until(lambda: "nats_unreachable" in last.log)
