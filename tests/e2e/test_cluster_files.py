@@ -40,8 +40,7 @@ def test_a_large_file_outlives_the_node_that_took_it(make_cluster):
     film = random.Random(2).randbytes(17_500_000)  # past 16 MiB, so it has two homes
     stored = attach(first.client(), film)
     admin = second.client()
-    assert admin.post("/v1/attachments", body=film[:10], patient=PATIENT, hospital=HOSPITAL
-                      ).status == 201
+    attach(admin, film[:10])
     assert not list(first.data.glob("attachments/*"))
     first.kill()
     wait_until(lambda: admin.post("/v1/check").status == 200, "every shard to have an owner")
@@ -59,7 +58,7 @@ def store_patient(cluster):
     amend(admin, misfiled, own_visits(1)[0]).expect(200)
     handle = admin.create_all(own_visits(10)[1:])[0]["patient"]
     for number in range(3):
-        attach(admin, SCAN[number:])
+        attach(admin, SCAN[number:100_000])  # too little for the journal to be trimmed
 
     def found():
         each = [traces_of(node.data, handle, files=True) for node in cluster.nodes]
@@ -83,7 +82,7 @@ def test_an_erased_patient_is_on_no_node_and_never_was_in_nats(make_cluster):
     held = [admin.post("/v1/imports", body=csv_of([visit()]), hold=True).expect(201)
             for admin in admins]
     streams = lasting_files(cluster.nats[0].storage).values()
-    assert sum(map(len, streams)) > 3 * len(SCAN)
+    assert sum(map(len, streams)) > 300_000
     assert not any(secret in content for content in streams
                    for secret in {NAME.encode(), PATIENT.encode(), DRUG.encode(), *traces})
 
