@@ -27,7 +27,11 @@ void chart_close(struct chart *chart)
 
 void chart_turn_to(struct chart *chart, const struct patient_key *patient)
 {
-    struct view *view = txn_view(chart->txn, patient_home(patient));
+    chart_turn_in(chart, txn_view(chart->txn, patient_home(patient)), patient);
+}
+
+void chart_turn_in(struct chart *chart, struct view *view, const struct patient_key *patient)
+{
     if (!chart->iter || chart->iter->view != view) {
         iter_free(chart->iter);
         chart->iter = iter_new(view);
@@ -143,6 +147,16 @@ enum status chart_document(struct chart *chart, size_t spelling, struct bytes *d
     *document = arena_copy(&chart->arena, buffer_bytes(&encoded));
     buffer_free(&encoded);
     return ST_OK;
+}
+
+enum status chart_forget_spelling(struct chart *chart, uint32_t spelling, struct error *err)
+{
+    struct bytes document = BYTES_NONE;
+    if (chart_document(chart, 0, &document, err) != ST_OK ||
+        upkeep_spelling(chart->upkeep, &chart->patient, spelling, false, err) != ST_OK)
+        return err->status;
+    patient_put_spelling(chart->txn, &chart->patient, spelling, document);
+    return upkeep_spelling(chart->upkeep, &chart->patient, spelling, true, err);
 }
 
 enum status chart_standing_spelling(struct chart *chart, const struct row *row, uint32_t *spelling,

@@ -37,6 +37,9 @@ void chart_close(struct chart *chart);
 /* Reads a patient's state and spellings. Rising order is quickest. */
 void chart_turn_to(struct chart *chart, const struct patient_key *patient);
 
+/* The same from a view that is not the job's, for a chart that is only read. */
+void chart_turn_in(struct chart *chart, struct view *view, const struct patient_key *patient);
+
 /* Why this patient's records may not be written, in a static line; NULL if they may. */
 const char *chart_refusal(const struct chart *chart);
 
@@ -54,6 +57,10 @@ MUST_CHECK enum status chart_spelling_from(struct chart *chart, const struct hos
 /* Takes an import from the sources of the patient's spellings. */
 MUST_CHECK enum status chart_withdraw_spellings(struct chart *chart, uint64_t import,
                                                 struct error *err);
+
+/* Replaces an open spelling, which is another person's, with the patient's own document. */
+MUST_CHECK enum status chart_forget_spelling(struct chart *chart, uint32_t spelling,
+                                             struct error *err);
 
 /* The spelling that a version which still stands goes on with. If its own is withdrawn, that is its
  * hospital's latest, or else its document alone. */

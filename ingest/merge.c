@@ -164,20 +164,12 @@ static enum status find_leaving_spellings(struct job *job, struct txn *txn, stru
 }
 
 /* Left as they are, they would give the survivor another person's name and phone. */
-static enum status forget_leaving_spellings(struct job *job, struct txn *txn, struct error *err)
+static enum status forget_leaving_spellings(struct job *job, struct error *err)
 {
-    struct chart *chart = &job->from;
-    struct bytes document = BYTES_NONE;
-    enum status st = own_document(chart, &document, err);
-    for (uint32_t i = 0; st == ST_OK && i < chart->patient.spelling_count; i++) {
-        if (!job->leaving[i])
-            continue;
-        if (upkeep_spelling(chart->upkeep, &chart->patient, i, false, err) != ST_OK)
+    for (uint32_t i = 0; i < job->from.patient.spelling_count; i++)
+        if (job->leaving[i] && chart_forget_spelling(&job->from, i, err) != ST_OK)
             return err->status;
-        patient_put_spelling(txn, &chart->patient, i, document);
-        st = upkeep_spelling(chart->upkeep, &chart->patient, i, true, err);
-    }
-    return st;
+    return ST_OK;
 }
 
 static enum status decide_unmerge(void *context, struct txn *txn, struct error *err)
@@ -197,7 +189,7 @@ static enum status decide_unmerge(void *context, struct txn *txn, struct error *
     if (st == ST_OK)
         st = move_slots(&job, err);
     if (st == ST_OK)
-        st = forget_leaving_spellings(&job, txn, err);
+        st = forget_leaving_spellings(&job, err);
     catalogue_delete(txn, MERGE_KIND, KEY_BYTES(&merge->patient));
     patient_put_state(txn, &merge->patient, 0);
     close_job(&job);

@@ -19,7 +19,7 @@ const struct rowkey *move_destination(const struct rowkey *key, const struct row
     return left ? &current->link : NULL;
 }
 
-static bool is_folded(const struct slot *slot, const struct tie *tie)
+bool tie_is_folded(const struct slot *slot, const struct tie *tie)
 {
     const struct row *current = tie_current(tie);
     return current->flags & ROW_MOVED && !move_destination(&slot->key, current);
@@ -38,6 +38,23 @@ static void leave_for(struct slot *slot, struct tie *tie, struct rowkey destinat
     struct row *row = append_void(slot, tie);
     row->flags |= ROW_MOVED | ROW_LINKED | flags;
     row->link = destination;
+}
+
+void tie_depart(struct slot *slot, struct tie *tie, struct rowkey destination, uint32_t flags)
+{
+    for (struct version *version = tie->versions; version < tie->versions + tie->count; version++) {
+        if (!stands(&version->row))
+            continue;
+        version->row.sources = BYTES_NONE;
+        version->row.flags |= ROW_WITHDRAWN;
+        version->changed = true;
+    }
+    leave_for(slot, tie, destination, flags);
+}
+
+void tie_fold(struct slot *slot, struct tie *tie, const struct tie *twin)
+{
+    leave_for(slot, tie, slot_rowkey(slot, twin), 0);
 }
 
 enum status tie_restore(struct slot *slot, struct tie *tie, uint32_t flags, struct error *err)
@@ -67,7 +84,7 @@ static enum status find_twin(struct slot *slot, const struct entry *entry, bool 
 {
     *twin = NULL;
     for (struct tie *tie = slot->ties; !*twin && tie < slot->ties + slot->count; tie++) {
-        if (is_folded(slot, tie) || (stored_only && tie->count != tie->stored_count))
+        if (tie_is_folded(slot, tie) || (stored_only && tie->count != tie->stored_count))
             continue;
         for (size_t i = 0; !*twin && i < tie->count; i++) {
             const struct row *row = &tie->versions[i].row;
@@ -91,7 +108,7 @@ enum status slot_unfold(struct slot *slot, uint32_t flags, struct error *err)
 {
     for (size_t i = 0; i < slot->count; i++) {
         struct tie *tie = &slot->ties[i];
-        const struct row *row = is_folded(slot, tie) ? standing_values(tie) : NULL;
+        const struct row *row = tie_is_folded(slot, tie) ? standing_values(tie) : NULL;
         struct entry entry;
         struct tie *twin = NULL;
         if (row && (slot_entry_of(slot, tie, row, &entry, err) != ST_OK ||
@@ -122,38 +139,31 @@ static bool gives_way(const struct move *move, const struct tie *tie)
     const struct tie *room = former_room(move, tie);
     if (room && !(tie_current(room)->flags & ROW_BY_UNDO))
         return room->versions[room->count - 2].row.flags & ROW_MOVED;
-    return is_folded(move->from, tie);
+    return tie_is_folded(move->from, tie);
 }
 
-/* Sealed parts are bound to their key, and a spelling to its hospital, so both are made anew. */
+/* A spelling is bound to its hospital, so it is made anew. */
 static enum status copy_version(struct move *move, const struct rowkey *old_key,
                                 const struct row *row, struct tie *room, struct error *err)
 {
     struct chart *old_chart = move->from->chart;
-    struct row_secrets secrets;
+    struct row *copy = NULL;
     struct bytes identity = move->identity;
     uint32_t spelling = 0;
     uint32_t old_spelling = 0;
-    if (row_unseal(old_chart->vault, old_key, row, &move->to->arena, &secrets, err) != ST_OK ||
-        chart_standing_spelling(old_chart, row, &old_spelling, err) != ST_OK ||
+    if (chart_standing_spelling(old_chart, row, &old_spelling, err) != ST_OK ||
         (!identity.len && patient_identity(old_chart->vault, &old_chart->patient, old_spelling,
                                            &old_chart->arena, &identity, err) != ST_OK) ||
         chart_spelling_from(move->to->chart, &move->to->key.hospital, identity,
                             old_chart->patient.spellings[old_spelling].sources, &spelling,
-                            err) != ST_OK)
+                            err) != ST_OK ||
+        slot_append_copy(move->to, room, old_key, row, spelling, &copy, err) != ST_OK)
         return err->status;
-    struct entry entry = {
-        .place = PLACE_NONE,
-        .parts = {
-            [PART_BODY] = row->body, [PART_NOTES] = secrets.notes, [PART_EXTRA] = secrets.extra}};
-    struct row *copy = slot_append(move->to, room, &entry, spelling, secrets.reason);
     /* A void's link says where the record went, and any other's where it came from. */
-    bool voided = row->flags & ROW_VOIDED;
-    copy->flags = voided ? row->flags : row->flags | ROW_LINKED;
-    copy->link = voided ? row->link : *old_key;
-    copy->author = row->author;
-    copy->written_s = row->written_s;
-    copy->sources = row->sources;
+    if (!(row->flags & ROW_VOIDED)) {
+        copy->flags |= ROW_LINKED;
+        copy->link = *old_key;
+    }
     return ST_OK;
 }
 
@@ -174,17 +184,13 @@ static enum status move_record(struct move *move, struct tie *tie, struct error 
         room = slot_add_tie(move->to);
 
     for (struct version *version = tie->versions; version < tie->versions + tie->count; version++) {
-        if (!stands(&version->row))
-            continue;
-        if (copy_version(move, &old_key, &version->row, room, err) != ST_OK)
+        if (stands(&version->row) &&
+            copy_version(move, &old_key, &version->row, room, err) != ST_OK)
             return err->status;
-        version->row.sources = BYTES_NONE;
-        version->row.flags |= ROW_WITHDRAWN;
-        version->changed = true;
     }
     if (twin)
         leave_for(move->to, room, twin_key, 0);
-    leave_for(move->from, tie, slot_rowkey(move->to, room), move->flags);
+    tie_depart(move->from, tie, slot_rowkey(move->to, room), move->flags);
     move->folded += twin != NULL;
     move->moved += values && !twin;
     return ST_OK;

@@ -38,6 +38,12 @@ const struct row *tie_standing(const struct tie *tie);
 MUST_CHECK enum status tie_restore(struct slot *slot, struct tie *tie, uint32_t flags,
                                    struct error *err);
 
+/* Leaves the void of a record whose versions have been copied to `destination`. */
+void tie_depart(struct slot *slot, struct tie *tie, struct rowkey destination, uint32_t flags);
+
+bool tie_is_folded(const struct slot *slot, const struct tie *tie);
+void tie_fold(struct slot *slot, struct tie *tie, const struct tie *twin);
+
 /* Brings back each folded record whose values no other record in the slot has any more. */
 MUST_CHECK enum status slot_unfold(struct slot *slot, uint32_t flags, struct error *err);
 #endif

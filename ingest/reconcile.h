@@ -1,7 +1,7 @@
 /* reconcile.h: giving a shard's owner what only a stray copy of it holds.
  *
  * After a shared power cut a stream may lack writes that a node synced and acknowledged, and
- * another node may have taken more writes without them.
+ * another node may have taken more writes without them. stray/README.md has the rules.
  */
 #ifndef INGEST_RECONCILE_H
 #define INGEST_RECONCILE_H

@@ -164,6 +164,27 @@ struct row *slot_append(struct slot *slot, struct tie *tie, const struct entry *
     return &version->row;
 }
 
+/* Sealed parts are bound to their key, so they are made anew. */
+enum status slot_append_copy(struct slot *slot, struct tie *tie, const struct rowkey *key,
+                             const struct row *row, uint32_t spelling, struct row **copy,
+                             struct error *err)
+{
+    struct row_secrets secrets;
+    if (row_unseal(slot->chart->vault, key, row, &slot->arena, &secrets, err) != ST_OK)
+        return err->status;
+    struct entry entry = {
+        .place = PLACE_NONE,
+        .parts = {
+            [PART_BODY] = row->body, [PART_NOTES] = secrets.notes, [PART_EXTRA] = secrets.extra}};
+    *copy = slot_append(slot, tie, &entry, spelling, secrets.reason);
+    (*copy)->flags = row->flags;
+    (*copy)->link = row->link;
+    (*copy)->author = row->author;
+    (*copy)->written_s = row->written_s;
+    (*copy)->sources = row->sources;
+    return ST_OK;
+}
+
 enum status slot_entry_of(struct slot *slot, const struct tie *tie, const struct row *row,
                           struct entry *entry, struct error *err)
 {

@@ -56,6 +56,11 @@ struct tie *slot_add_tie(struct slot *slot);
 struct row *slot_append(struct slot *slot, struct tie *tie, const struct entry *entry,
                         uint32_t spelling, struct bytes reason);
 
+/* Appends a version that is stored under `key`, with its own author, time, sources and link. */
+MUST_CHECK enum status slot_append_copy(struct slot *slot, struct tie *tie,
+                                        const struct rowkey *key, const struct row *row,
+                                        uint32_t spelling, struct row **copy, struct error *err);
+
 /* A stored version as an entry without its identity, to append again here or in another slot. */
 MUST_CHECK enum status slot_entry_of(struct slot *slot, const struct tie *tie,
                                      const struct row *row, struct entry *entry, struct error *err);

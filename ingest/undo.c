@@ -76,11 +76,9 @@ static enum status undo_record(struct slot *slot, struct tie *tie, uint32_t impo
     return ST_OK;
 }
 
-static enum status undo_slot(const void *context, struct slot *slot, struct slot *spare,
-                             struct sweep_tally *tally, struct error *err)
+enum status undo_in_slot(struct slot *slot, uint32_t import, struct sweep_tally *tally,
+                         struct error *err)
 {
-    uint32_t import = *(const uint32_t *)context;
-    (void)spare;
     if (chart_withdraw_spellings(slot->chart, import, err) != ST_OK)
         return err->status;
     for (struct tie *tie = slot->ties; tie < slot->ties + slot->count; tie++)
@@ -89,6 +87,13 @@ static enum status undo_slot(const void *context, struct slot *slot, struct slot
              tie_restore(slot, tie, ROW_BY_UNDO, err) != ST_OK))
             return err->status;
     return slot_unfold(slot, ROW_BY_UNDO, err);
+}
+
+static enum status undo_slot(const void *import, struct slot *slot, struct slot *spare,
+                             struct sweep_tally *tally, struct error *err)
+{
+    (void)spare;
+    return undo_in_slot(slot, *(const uint32_t *)import, tally, err);
 }
 
 enum status undo_import(struct database *db, const struct caller *caller, uint32_t import,

@@ -20,6 +20,7 @@
 #include "ingest/import/upload.h"
 #include "ingest/outcome.h"
 #include "schema/normalise.h"
+#include "store/commit.h"
 
 /* How to run an import. Everything that it points at is in its arena or its mapping. */
 struct import_settings {
@@ -77,6 +78,10 @@ MUST_CHECK enum status imports_list(struct imports *imports, const struct caller
 MUST_CHECK enum status imports_rejects(struct imports *imports, const struct caller *caller,
                                        uint32_t number, struct rejects **rejects,
                                        struct error *err);
+
+/* For a job: whether an undo of that import has been asked for, finished or not. */
+MUST_CHECK enum status import_is_undone(struct txn *txn, uint32_t number, bool *is_undone,
+                                        struct error *err);
 
 /* Between these, no import runs and none is undone. The first waits for one that is. */
 void imports_pause(struct imports *imports);

@@ -132,6 +132,15 @@ static void undo(struct database *db, struct job *job, json_t *summary)
         set_error(summary, &err);
 }
 
+enum status import_is_undone(struct txn *txn, uint32_t number, bool *is_undone, struct error *err)
+{
+    json_t *summary = NULL;
+    enum status st = catalogue_get_in(txn, IMPORT_KIND, CATALOGUE_NUMBER(number), &summary, err);
+    *is_undone = json_object_get(summary, "undo");
+    json_decref(summary);
+    return st == ST_NOT_FOUND ? ST_OK : st;
+}
+
 struct recording {
     uint32_t number;
     const struct job_state *state;

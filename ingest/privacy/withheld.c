@@ -93,7 +93,7 @@ static enum status restrict_chart(struct withholding *withholding, struct chart 
 {
     if (!chart->patient.spelling_count)
         return error_set(err, ST_NOT_FOUND, "there is no such patient");
-    if (chart->patient.state & PATIENT_RESTRICTED)
+    if (chart->patient.state & PATIENT_RESTRICTED && withheld_is(document, "restricted"))
         return ST_OK;
     withheld_put(chart->txn, &withholding->patient, document, "restricted", "restrict",
                  &withholding->options);
