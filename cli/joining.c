@@ -26,6 +26,7 @@ enum status joining_read(struct invocation *invocation, struct cluster_options *
             return command_misused(invocation, err, "--%s needs --nats", need_nats[i]);
     if (!options->bus.urls)
         return ST_OK;
+    vault_skip_exit_cleanup();
     if (!options->node || !invocation->store.key_file)
         return command_misused(invocation, err, "--nats needs --node and --key-file");
     if (!cluster_name_is_sound(options->node, true))

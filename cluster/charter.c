@@ -60,8 +60,15 @@ static enum status offer(struct cluster *cluster, const struct store_options *st
     } else if (st != ST_OK) {
         return st;
     }
-    if (!*manifest.node.text)
+    /* A cluster's id starts with a hash of its name, so that a mistyped name cannot fork it. */
+    uint64_t name = bytes_hash(bytes_of(cluster->options.bus.cluster), 0);
+    if (!*manifest.node.text) {
         vault_random(manifest.cluster, CLUSTER_ID_BYTES);
+        be_put(manifest.cluster, name, 8);
+    } else if (be_get(manifest.cluster, 8) != name) {
+        error_set(err, ST_CONFLICT, "%s belongs to another cluster", store->folder);
+        return error_hint(err, "Check --cluster.");
+    }
     if (read_founder(store->folder, !*manifest.node.text, founder, err) != ST_OK)
         return err->status;
     struct buffer charter = {0};

@@ -230,3 +230,8 @@ struct vault *vault_derive(struct vault *parent, enum hash_purpose purpose, stru
     explicit_bzero(secret, sizeof secret);
     return vault;
 }
+
+void vault_skip_exit_cleanup(void)
+{
+    require(OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL) == 1);
+}

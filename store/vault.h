@@ -22,6 +22,10 @@ enum hash_purpose {
     HASH_SIGN_IN,
 };
 
+/* Call it before anything else uses OpenSSL, which then frees nothing at exit. The NATS client
+ * frees one of its tables there too, and whichever came second would crash. */
+void vault_skip_exit_cleanup(void);
+
 struct vault *vault_new(const uint8_t secret[VAULT_SECRET_BYTES]);
 /* Its secret comes from scrypt, with N = 2 to the power `cost`. */
 struct vault *vault_of_passphrase(struct bytes passphrase, struct bytes salt, unsigned cost);
