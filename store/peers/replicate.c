@@ -59,7 +59,7 @@ static void roll_back(struct store *store, struct shard *shard)
     struct memtable *spoilt = shard->active;
     struct memtable *table = memtable_new(shard->first_home, shard->last_home);
     memtable_copy(spoilt, 0, store->synced_seq, shard->first_home, shard->last_home, table);
-    table->synced_records = table->records;
+    table->records = table->synced_records = spoilt->synced_records;
     pthread_mutex_lock(&store->view_lock);
     shard->active = table;
     pthread_mutex_unlock(&store->view_lock);
