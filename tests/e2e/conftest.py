@@ -1,6 +1,7 @@
 """Fixtures for tests of the real binary, which is $SUIFANG or else build/suifang.
 
-With $SUIFANG_CLUSTER set, each server is a cluster of three nodes that take requests in turn.
+With $SUIFANG_CLUSTER set, each server is a cluster of three nodes that take requests in turn, and
+only the tests that start a server are run, less those of ONE_PROCESS_ONLY.
 """
 import itertools
 import os
@@ -14,6 +15,34 @@ from support import Program, Server  # noqa: E402
 from support.cluster import Cluster, ClusterAsServer  # noqa: E402
 from support.program import ROOT  # noqa: E402
 
+IN_CLUSTER = bool(os.environ.get("SUIFANG_CLUSTER"))
+
+# Why a file, or a test in it, is about one process or its files, and so says nothing of a cluster.
+ONE_PROCESS_ONLY = {
+    "damages a stopped store's files": ["test_damage.py"],
+    "injects faults into one process's system calls": [
+        "test_faults.py", "test_power_loss.py",
+        "test_audit.py::test_entries_outlast_a_power_cut_and_wait_out_a_full_disk"],
+    "counts against an allowance that each node has for itself": [
+        "test_audit.py::test_a_flood_of_refusals_is_counted_and_hides_no_other"],
+    "is about the account that one folder and its key belong to": [
+        "test_config.py::test_root_leaves_nothing_of_its_own_in_the_folder"],
+}
+
+
+def pytest_collection_modifyitems(config, items):
+    if not IN_CLUSTER:
+        return
+    reasons = {name: reason for reason, names in ONE_PROCESS_ONLY.items() for name in names}
+    same_either_way = [item for item in items if item.path.name.startswith("test_cluster_")
+                       or not {"start_server", "start_module_server"} & set(item.fixturenames)]
+    config.hook.pytest_deselected(items=same_either_way)
+    items[:] = [item for item in items if item not in same_either_way]
+    for item in items:
+        file = item.path.name
+        if reason := reasons.get(file) or reasons.get(f"{file}::{item.originalname}"):
+            item.add_marker(pytest.mark.skip(reason=f"not for a cluster: it {reason}"))
+
 
 def server_starter(tmp_path_factory):
     numbers = itertools.count()
@@ -22,7 +51,9 @@ def server_starter(tmp_path_factory):
         def start(*options, data=None, env=None):
             number = next(numbers)
             data = data or scratch / f"data{number}"
-            if os.environ.get("SUIFANG_CLUSTER"):
+            if data in Program.stopped_clusters:
+                return Program.stopped_clusters[data].reconfigure(options, env).start()
+            if IN_CLUSTER:
                 server = ClusterAsServer(data, scratch / f"cluster{number}", options, env)
             else:
                 server = Server(data, scratch / f"{number}.log", options, env)

@@ -2,6 +2,7 @@
 import http.client
 import json as json_module
 import select
+import ssl
 from dataclasses import dataclass
 from urllib.parse import urlencode, urlsplit
 
@@ -42,7 +43,7 @@ class Client:
             self._connections.popitem()[1].close()
 
     def _connect(self):
-        address = urlsplit(self.server.next_url()).netloc
+        scheme, address, *_ = urlsplit(self.server.next_url())
         connection = self._connections.get(address)
         if connection and connection.sock:
             # An idle connection that is readable has been closed by the server.
@@ -51,8 +52,13 @@ class Client:
             if not poller.poll(0):
                 return connection
             connection.close()
-        self._connections[address] = http.client.HTTPConnection(address, timeout=self.timeout)
-        return self._connections[address]
+        if scheme == "https":
+            trust = ssl.create_default_context(cafile=self.server.option("--tls-cert"))
+            connection = http.client.HTTPSConnection(address, timeout=self.timeout, context=trust)
+        else:
+            connection = http.client.HTTPConnection(address, timeout=self.timeout)
+        self._connections[address] = connection
+        return connection
 
     def request(self, method, path, json=None, *, body=None, content_type=None, headers=None,
                 params=None, **more_params):

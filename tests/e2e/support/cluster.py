@@ -1,6 +1,7 @@
 """Nodes of a real cluster, and a cluster that stands in for a Server."""
 import itertools
 import signal
+from contextlib import contextmanager
 
 from .nats import nats_servers
 from .program import Program
@@ -10,9 +11,8 @@ from .waiting import wait_until
 
 class Node(Server):
     def __init__(self, cluster, name, data, options, env, urls):
-        super().__init__(data, cluster.folder / f"{name}.log",
-                         ["--nats", urls, "--node", name, "--key-file", cluster.key_file, *options],
-                         env)
+        self.membership = ["--nats", urls, "--node", name, "--key-file", cluster.key_file]
+        super().__init__(data, cluster.folder / f"{name}.log", [*self.membership, *options], env)
         self.cluster = cluster
         self.name = name
 
@@ -117,18 +117,18 @@ class Cluster:
 class ClusterAsServer(Server):
     """Three nodes, which take a client's requests in turn, as behind a proxy.
 
-    `data`, `url` and `process` are the founder's.
+    `data`, `url` and `process` are the founder's. While it is stopped, a command on `data` starts
+    it for as long as the command takes.
     """
 
     def __init__(self, data, folder, options=(), env=None):
         self.data = data
+        self.options = options
         self._clients = []
         self._turns = itertools.count()
-        if not (data / "store.json").exists():
-            shaping = [part for name, value in zip(options, options[1:]) if name == "--utc-offset"
-                       for part in (name, value)]
-            if "--shards" not in options:  # a store that is there founds without a pause
-                Program(data)("shards", *shaping)
+        if not ((data / "store.json").exists() or {"--shards", "--config"} & set(options)):
+            offset = self.option("--utc-offset")  # a store that is there founds without a pause
+            Program(data)("shards", *(["--utc-offset", offset] if offset else []))
         own_key = data / "store.key"
         self.cluster = Cluster(folder, options=options, env=env,
                                key_file=own_key if own_key.exists() else None)
@@ -155,12 +155,30 @@ class ClusterAsServer(Server):
             self.cluster.nats[0].start().await_listening()
             self.cluster.nodes[0].start()
         self.cluster.start(3 - len(self.cluster.nodes))
+        Program.stopped_clusters.pop(self.data, None)
         return self
 
+    def reconfigure(self, options, env):
+        self.options = options
+        for node in self.cluster.nodes:
+            node.options = [*node.membership, *options]
+            node.env = env or {}
+        return self
+
+    @contextmanager
+    def awake(self):
+        self.start()
+        try:
+            yield
+        finally:
+            self.stop()
+
     def _end(self, signal_number):
+        Program.stopped_clusters[self.data] = self
         self.cluster.end_nodes(signal_number)
 
     def close(self):
         for client in self._clients:
             client.close()
+        Program.stopped_clusters.pop(self.data, None)
         self.cluster.close()

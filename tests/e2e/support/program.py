@@ -3,6 +3,7 @@ import json
 import os
 import re
 import subprocess
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -48,11 +49,15 @@ class Result:
 class Program:
     """Runs commands on one data folder: `suifang("import", path, "--json").json`."""
 
+    stopped_clusters = {}  # by data folder. A node's cannot be opened alone, so these are woken
+
     def __init__(self, data):
         self.data = data
 
     def __call__(self, *arguments, **options):
-        return self.run(*arguments, "--data", self.data, **options)
+        cluster = self.stopped_clusters.get(self.data)
+        with cluster.awake() if cluster else nullcontext():
+            return self.run(*arguments, "--data", self.data, **options)
 
     def run(self, *arguments, status=0, stdin=b"", env=None, **options):
         """Runs exactly `arguments`, and asserts the exit status unless `status` is None."""

@@ -38,6 +38,10 @@ class Server:
     def admin_token(self):
         return (self.data / "admin.token").read_text().strip()
 
+    def option(self, name):
+        """The value that it is started with, or None."""
+        return dict(zip(self.options, self.options[1:])).get(name)
+
     def next_url(self):
         return self.url
 
