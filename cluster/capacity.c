@@ -8,7 +8,7 @@
 #include "store/vault.h"
 
 enum { DEADLINE_US = 50000, ROW_BYTES = 256, FIRST_ROWS = 256, MOST_ROWS = 1 << 17 };
-enum { FIRST_TRIALS = 3, TRIAL_GAP_US = 600000000 };
+enum { CHANCES = 3, FIRST_TRIALS = 3, TRIAL_GAP_US = 600000000 };
 
 static enum status write_batch(struct store *store, int fd, uint64_t rows, struct error *err)
 {
@@ -23,18 +23,24 @@ static enum status write_batch(struct store *store, int fd, uint64_t rows, struc
     return st;
 }
 
-/* Batches double until one takes over half of the deadline, and that one is scaled to fill it. */
+/* Batches double until one takes over half of the deadline, and that one is scaled to fill it. One
+ * that is late may only have met another's sync, so it has some more chances. */
 static enum status make_trial(struct store *store, int fd, uint64_t *most, struct error *err)
 {
-    for (uint64_t rows = FIRST_ROWS;; rows *= 2) {
+    for (uint64_t rows = FIRST_ROWS, late = 0; late < CHANCES && rows <= MOST_ROWS;) {
         int64_t began_us = clock_steady_us();
         if (write_batch(store, fd, rows, err) != ST_OK)
             return err->status;
         uint64_t took_us = (uint64_t)(clock_steady_us() - began_us) + 1;
-        *most = 1 + rows * DEADLINE_US / took_us;
-        if (2 * took_us > DEADLINE_US || rows == MOST_ROWS)
-            return ST_OK;
+        *most = MAX(*most, 1 + rows * DEADLINE_US / MAX(took_us, DEADLINE_US / 2));
+        if (took_us > DEADLINE_US)
+            late++;
+        else if (took_us > DEADLINE_US / 2)
+            break;
+        else
+            rows *= 2;
     }
+    return ST_OK;
 }
 
 enum status capacity_measure(struct capacity *capacity, struct store *store, struct error *err)
@@ -59,5 +65,5 @@ uint64_t capacity_rows(const struct capacity *capacity)
     uint64_t best = 0;
     for (size_t i = 0; i < COUNT_OF(capacity->trials); i++)
         best = MAX(best, capacity->trials[i]);
-    return best;
+    return capacity->trial_count < FIRST_TRIALS ? 0 : best;
 }

@@ -15,6 +15,7 @@ struct capacity {
 MUST_CHECK enum status capacity_measure(struct capacity *capacity, struct store *store,
                                         struct error *err);
 
-/* The best of the latest trials, since work at the same time only ever slows one. 0 if none. */
+/* The best of the latest trials, since work at the same time only ever slows one. It is 0
+ * until there have been a few. */
 uint64_t capacity_rows(const struct capacity *capacity);
 #endif

@@ -90,26 +90,19 @@ static void found(struct cluster *cluster, struct placement *placement)
             (struct placed_shard){replicas[i]->name, {cluster->membership.node}, 1};
 }
 
-/* Sizes matter only while shards are to be copied, which always leaves the placement uneven. */
+/* A shard that was changing hands, and so is missing, is still about as large as it was. */
 static void refresh_survey(struct steward *steward)
 {
-    if (steward->survey && clock_steady_us() - steward->surveyed_us < SURVEY_US)
-        return;
-    struct draft *draft = draft_new(steward->cluster);
-    arrange(&draft->after, &draft->situation);
     struct survey *survey = NULL;
-    if ((draft->before.is_uneven || draft_is_changed(draft)) &&
-        survey_gather(steward->cluster->store, 0, &survey, &(struct error){0}) == ST_OK) {
-        /* A shard that was changing hands is still about as large as it was. */
-        for (size_t i = 0; steward->survey && i < steward->survey->count; i++)
-            if (!survey->is_whole && survey->count < STORE_MAX_SHARDS &&
-                !survey_shard(survey, steward->survey->shards[i].facts.id))
-                survey->shards[survey->count++] = steward->survey->shards[i];
-        free(steward->survey);
-        steward->survey = survey;
-        steward->surveyed_us = clock_steady_us();
-    }
-    draft_free(draft);
+    if (survey_gather(steward->cluster->store, 0, &survey, &(struct error){0}) != ST_OK)
+        return;
+    for (size_t i = 0; steward->survey && i < steward->survey->count; i++)
+        if (!survey->is_whole && survey->count < STORE_MAX_SHARDS &&
+            !survey_shard(survey, steward->survey->shards[i].facts.id))
+            survey->shards[survey->count++] = steward->survey->shards[i];
+    free(steward->survey);
+    steward->survey = survey;
+    steward->surveyed_us = clock_steady_us();
 }
 
 /* The halves of a shard that was split since the survey each get their part of it. */
@@ -177,17 +170,28 @@ static void log_nodes(const struct placement *before, const struct placement *af
             log_message(LOG_INFO, "forgot node %s, which was drained", before->nodes[i].name.text);
 }
 
+static struct draft *draw_up(struct steward *steward)
+{
+    struct draft *draft = draft_new(steward->cluster);
+    if (!draft->before.shard_count)
+        found(steward->cluster, &draft->after);
+    if (steward->survey)
+        weigh(steward->survey, draft);
+    arrange(&draft->after, &draft->situation);
+    return draft;
+}
+
+/* Sizes and loads matter only when something is to change, so only then are the nodes asked. */
 static void lead(struct steward *steward)
 {
     struct cluster *cluster = steward->cluster;
-    refresh_survey(steward);
-    struct draft *draft = draft_new(cluster);
-    if (!draft->before.shard_count)
-        found(cluster, &draft->after);
-    if (steward->survey)
-        weigh(steward->survey, draft);
+    struct draft *draft = draw_up(steward);
+    if (clock_steady_us() - steward->surveyed_us > SURVEY_US && draft_is_changed(draft)) {
+        refresh_survey(steward);
+        draft_free(draft);
+        draft = draw_up(steward);
+    }
     delete_spent_streams(steward, &draft->after);
-    arrange(&draft->after, &draft->situation);
 
     /* One that was paused meanwhile would take all the others for dead. */
     struct error err;

@@ -158,8 +158,10 @@ function shardTable(shards, audit, reload) {
 
 /** @param {() => void} reload */
 export async function shardsView(reload) {
-  /** @type {{shards: Row[], plan: Row[], nodes?: Row[], audit?: Row, settled?: boolean}} */
-  const {shards, plan, nodes, audit, settled} = await get('/v1/shards');
+  const reply = await get('/v1/shards');
+  /** @type {Record<string, Row[]>} */
+  const {shards, plan, nodes} = reply;
+  const {audit, settled} = reply;
   const unowned = shards.filter(({node}) => !node).length;
   const partly = unowned ? t('不含无主节点的分片', 'Without the shards that have no owner') : null;
   /** @param {string} member */
@@ -180,7 +182,11 @@ export async function shardsView(reload) {
         h('p', '', t('有节点离线，或分片正在迁移。', 'A node is away, or shards are moving.')),
       ),
     plan.map(({action, shard, node, reason}) =>
-      notice('info', `${say(STEPS, action)} ${shard}${node ? ` → ${node}` : ''}`, h('p', '', reason)),
+      notice(
+        'info',
+        `${say(STEPS, action)} ${shard}${node ? ` → ${node}` : ''}`,
+        h('p', '', reason),
+      ),
     ),
     nodes && card(t('节点', 'Nodes'), nodeTable(nodes, reload)),
     card(
