@@ -218,20 +218,15 @@ static bool has_deadline(const struct exchange *exchange)
     return exchange->step_run == RUN_QUERY || exchange->step_run == RUN_ANALYSIS;
 }
 
-static bool is_overdue(const struct exchange *exchange)
-{
-    return clock_steady_us() > exchange->request.deadline_us;
-}
-
 static void run_step_on_worker(void *context)
 {
     struct exchange *exchange = context;
     if (exchange->request.api->stopping && exchange->step_run != RUN_WRITE)
         dispatch_refuse(exchange, ST_BUSY, "the server is stopping");
-    else if (has_deadline(exchange) && is_overdue(exchange))
+    else if (has_deadline(exchange) && clock_steady_us() > exchange->request.deadline_us)
         dispatch_refuse(exchange, ST_BUSY, "the query waited too long for a worker");
-    else if (exchange->step_run == RUN_RELAY && is_overdue(exchange))
-        dispatch_refuse(exchange, ST_BUSY, "the request waited too long for another node");
+    else if (exchange->step_run == RUN_RELAY && clock_steady_us() > exchange->queued_until_us)
+        dispatch_refuse(exchange, ST_UNAVAILABLE, "the request waited too long for another node");
     else
         run_step(exchange);
     exchange->carrier->wake(exchange);
@@ -249,7 +244,7 @@ void dispatch_launch(struct exchange *exchange)
         if (has_deadline(exchange)) {
             request->deadline_us = clock_steady_us() + (int64_t)QUERY_DEADLINE_MS * 1000;
         } else if (exchange->step_run == RUN_RELAY) {
-            request->deadline_us = clock_steady_us() + PEERS_PATIENCE_US;
+            exchange->queued_until_us = clock_steady_us() + PEERS_PATIENCE_US;
             pool = exchange->lane ? exchange->lane : pool;
         }
         st = pool_submit(pool, run_step_on_worker, exchange, &err);

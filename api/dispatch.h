@@ -47,7 +47,8 @@ struct exchange {
 
     route_handler *step; /* what runs next, and where; or after `job`, if that has a `decide` */
     enum run step_run;
-    struct pool *lane; /* for RUN_RELAY, if not the api's own pool */
+    struct pool *lane;       /* for RUN_RELAY, if not the api's own pool */
+    int64_t queued_until_us; /* at the latest, under RUN_RELAY */
     struct commit_job job;
     commit_decide decide;
     void *decide_context;

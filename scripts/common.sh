@@ -38,6 +38,19 @@ install_packages() {
         -o DPkg::Lock::Timeout=300 --no-install-recommends "${missing[@]}" >&2
 }
 
+# provide_program NAME: puts it on the PATH. Installing its package, which scripts/packages.txt
+# names, would start a server on every interface, so that is only unpacked.
+provide_program() {
+    local package
+    PATH+=:/usr/sbin:$PWD/build-tools/usr/bin:$PWD/build-tools/usr/sbin
+    command -v "$1" >/dev/null && return
+    package=$(awk -v name="$1" '$1 == name { print $2 }' scripts/packages.txt)
+    step "Unpacking $package into build-tools"
+    mkdir -p build-tools
+    (cd build-tools && as_root apt-get update -qq && apt-get download -qq "$package" &&
+        dpkg-deb --extract "$package"_*.deb . && rm "$package"_*.deb) >&2
+}
+
 # The console's linters and browser driver. Any Node.js from 18 on will do.
 install_node_modules() {
     command -v npm >/dev/null || install_packages node

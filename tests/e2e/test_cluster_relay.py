@@ -99,10 +99,10 @@ def test_a_node_that_was_away_judges_a_token_only_once_it_has_caught_up(cluster)
     admin.delete(f"/v1/tokens/{token}").expect(200)
     newer = leader.client("clinic")
     with ThreadPoolExecutor() as pool:
-        replies = [pool.submit(away.connect(client.token).get, "/v1/tokens/self")
+        replies = [pool.submit(away.connect(client.token).post, "/v1/records", visit())
                    for client in (revoked, newer)]
         away.resume()
-    assert [reply.result().status for reply in replies] == [401, 200]
+    assert [reply.result().status for reply in replies] == [401, 201]
 
 
 def test_a_link_from_one_node_signs_in_once_on_any(cluster):
