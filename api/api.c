@@ -12,6 +12,7 @@
 #include "cluster/balancer.h"
 #include "ingest/import/imports.h"
 #include "ingest/owners.h"
+#include "ingest/sweep.h"
 #include "query/care/rules.h"
 #include "query/scatter/serve.h"
 
@@ -62,6 +63,7 @@ enum status api_open(const struct store_options *options, struct api **opened, s
         return st;
     }
     owners_serve(api->db);
+    sweeps_serve(api->db);
     api->sign_in = sign_in_new(api->db->store);
     api->imports = imports_new(api->db, &api->stopping);
     if (erasures_open(api, &api->erasures, err) != ST_OK) {

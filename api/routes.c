@@ -99,8 +99,10 @@ const struct route routes[] = {
     {GET, "/v1/hospitals/{hospital}", READERS, 0, "", RUN_QUERY, hospital_get},
     {DELETE, "/v1/hospitals/{hospital}/aliases/{alias}", ADMIN, 0, "", RUN_WRITE,
      hospital_alias_delete},
-    {POST, "/v1/hospitals/{hospital}/join", ADMIN, DOCUMENT, "", RUN_TASK, hospital_join_post},
-    {DELETE, "/v1/hospitals/{hospital}/join", ADMIN, 0, "", RUN_TASK, hospital_join_delete},
+    {POST, "/v1/hospitals/{hospital}/join", ADMIN, DOCUMENT, "", RUN_TASK, hospital_join_post,
+     AT_LEADER},
+    {DELETE, "/v1/hospitals/{hospital}/join", ADMIN, 0, "", RUN_TASK, hospital_join_delete,
+     AT_LEADER},
 
     {GET, "/v1/indexes", ADMIN, 0, "", RUN_QUERY, indexes_get},
     {POST, "/v1/indexes", ADMIN, DOCUMENT, "wait", RUN_TASK, indexes_post},

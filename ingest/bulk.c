@@ -281,21 +281,19 @@ static enum status decide_hospitals(void *context, struct txn *txn, struct error
 
 /* Each range of homes has one worker at a time. On one machine it is a shard. In a cluster
  * owners_decide divides a share further, so the ranges are only as many as the workers. */
-static enum status divide_homes(struct bulk *bulk, size_t *count, struct error *err)
+static size_t divide_homes(struct bulk *bulk)
 {
     if (store_is_clustered(bulk->db->store)) {
-        *count = thread_workers();
-        for (size_t i = 0; i < *count; i++)
-            bulk->range_ends[i] = (uint32_t)((i + 1) * PILE_COUNT / *count * HOMES_A_PILE);
-        return ST_OK;
+        for (size_t i = 0; i < thread_workers(); i++)
+            bulk->range_ends[i] =
+                (uint32_t)((i + 1) * PILE_COUNT / thread_workers() * HOMES_A_PILE);
+        return thread_workers();
     }
-    struct snapshot snapshot;
-    enum status st = snapshot_open(bulk->db->store, &snapshot, err);
-    *count = snapshot.count;
-    for (size_t i = 0; i < *count; i++)
-        bulk->range_ends[i] = view_facts(snapshot.views[i]).last_home + 1;
-    snapshot_close(&snapshot);
-    return st;
+    struct shard_name shards[STORE_MAX_SHARDS];
+    size_t count = store_list_shards(bulk->db->store, shards);
+    for (size_t i = 0; i < count; i++)
+        bulk->range_ends[i] = shards[i].last_home + 1;
+    return count;
 }
 
 enum status bulk_write(struct bulk *bulk, bool dry_run, bulk_report report, void *context,
@@ -312,11 +310,8 @@ enum status bulk_write(struct bulk *bulk, bool dry_run, bulk_report report, void
         packer_write_premises(&bulk->lanes[i].packer, &bulk->premises);
     bulk->report = report;
     bulk->report_context = context;
-    size_t range_count = 0;
     enum status st = piles_finish(bulk->piles, err);
-    if (st == ST_OK)
-        st = divide_homes(bulk, &range_count, err);
     if (st == ST_OK && !dry_run)
         st = commit_run(bulk->db->store, decide_hospitals, bulk, err);
-    return st == ST_OK ? thread_share(range_count, write_range, bulk, err) : st;
+    return st == ST_OK ? thread_share(divide_homes(bulk), write_range, bulk, err) : st;
 }

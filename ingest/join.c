@@ -8,11 +8,16 @@
 
 enum { COUNT_MOVED, COUNT_FOLDED, COUNT_CONFLICTING };
 
+struct terms {
+    struct hospital_key from, into;
+    uint8_t undoing;
+};
+_Static_assert(sizeof(struct terms) == 2 * HOSPITAL_BYTES + 1, "the terms are only bytes");
+
 struct join {
     const struct joining *joining;
-    bool undoing;
     json_t *entry; /* of the hospital that is given up */
-    struct hospital_key from, into;
+    struct terms terms;
 };
 
 static struct bytes join_member(const json_t *entry, const char *name)
@@ -90,15 +95,16 @@ static enum status decide_start(void *context, struct txn *txn, struct error *er
     if (find_entry(txn, join->joining->hospital, &join->entry, err) != ST_OK ||
         refuse_if_unfinished(txn, join->entry, err) != ST_OK)
         return err->status;
-    struct bytes into = join->undoing ? join_member(join->entry, "into") : join->joining->into;
+    struct bytes into =
+        join->terms.undoing ? join_member(join->entry, "into") : join->joining->into;
     if (!into.len)
         return error_set(err, ST_CONFLICT, "that hospital is not joined to another");
     if (hospitals_root_in(txn, into, &target, err) != ST_OK)
         return err->status;
-    enum status st =
-        join->undoing ? start_undo(join->entry, target, err) : start_join(join->entry, target, err);
-    hospitals_key(txn_store(txn), text_of(join->entry), &join->from);
-    hospitals_key(txn_store(txn), text_of(target), &join->into);
+    enum status st = join->terms.undoing ? start_undo(join->entry, target, err)
+                                         : start_join(join->entry, target, err);
+    hospitals_key(txn_store(txn), text_of(join->entry), &join->terms.from);
+    hospitals_key(txn_store(txn), text_of(target), &join->terms.into);
     hospitals_put(txn, join->entry);
     json_decref(target);
     return st;
@@ -110,7 +116,7 @@ static enum status decide_finish(void *context, struct txn *txn, struct error *e
     json_t *entry = NULL;
     if (hospitals_get_in(txn, text_of(join->entry), &entry, err) != ST_OK)
         return err->status;
-    if (join->undoing)
+    if (join->terms.undoing)
         json_object_del(entry, "join");
     else
         json_object_set_new(json_object_get(entry, "join"), "state", json_string("joined"));
@@ -123,7 +129,7 @@ static enum status decide_finish(void *context, struct txn *txn, struct error *e
  * earlier join, the other way round, sent home. */
 static bool is_to_move(const void *context, const struct rowkey *key, const struct row *row)
 {
-    const struct join *join = context;
+    const struct terms *join = context;
     if (!bytes_equal(KEY_BYTES(&key->hospital), KEY_BYTES(&join->from)))
         return false;
     const struct rowkey *went = move_destination(key, row);
@@ -136,7 +142,7 @@ static bool is_to_move(const void *context, const struct rowkey *key, const stru
 static enum status move_slot(const void *context, struct slot *slot, struct slot *other,
                              struct sweep_tally *tally, struct error *err)
 {
-    const struct join *join = context;
+    const struct terms *join = context;
     struct rowkey other_key = slot->key;
     other_key.hospital = join->into;
     if (slot_load(other, slot->chart, &other_key, err) != ST_OK)
@@ -162,18 +168,20 @@ static enum status move_slot(const void *context, struct slot *slot, struct slot
     return slot_store(other, err);
 }
 
+const struct sweep_kind join_sweep = {
+    .terms_bytes = sizeof(struct terms), .chooses = is_to_move, .change = move_slot};
+
 static enum status run(const struct joining *joining, bool undoing, json_t **report,
                        struct error *err)
 {
-    struct join join = {.joining = joining, .undoing = undoing};
+    struct join join = {.joining = joining, .terms.undoing = undoing};
     struct sweep_tally tally = {0};
     const char *reason = undoing ? "a join of hospitals was undone" : "two hospitals were joined";
     struct sweep sweep = {.db = joining->db,
                           .options = {.caller = joining->caller, .reason = bytes_of(reason)},
                           .progress = joining->progress,
-                          .context = &join,
-                          .chooses = is_to_move,
-                          .change = move_slot};
+                          .kind = &join_sweep,
+                          .terms = &join.terms};
     enum status st = commit_run(joining->db->store, decide_start, &join, err);
     if (st == ST_OK && (st = sweep_run(&sweep, &tally, err)) != ST_OK)
         error_hint(err, "Some records have moved. Run it again to finish.");

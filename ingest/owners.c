@@ -3,9 +3,11 @@
 #include <stdlib.h>
 
 #include "ingest/decide.h"
+#include "ingest/import/imports.h"
 #include "store/audit/note.h"
 #include "store/peers/peers.h"
 #include "store/peers/replica.h"
+#include "store/row.h"
 
 /* What one owner has been sent. */
 struct delivery {
@@ -62,11 +64,22 @@ static bool read_delivery(struct decoder *in, struct delivery *delivery, struct 
     return !in->failed;
 }
 
+/* An importing node that was cut off may go on after another has undone its import. */
+static enum status refuse_if_undone(struct txn *txn, uint32_t source, struct error *err)
+{
+    bool is_undone = false;
+    if (source != SOURCE_DIRECT && import_is_undone(txn, source, &is_undone, err) != ST_OK)
+        return err->status;
+    return is_undone ? error_set(err, ST_CONFLICT, "import %u has been undone", source) : ST_OK;
+}
+
 static enum status decide_parcel(void *context, struct txn *txn, struct error *err)
 {
     const struct parcel *parcel = context;
     const struct delivery *delivery = parcel->delivery;
-    enum status st = packer_confirm(&delivery->packer, txn, err);
+    enum status st = refuse_if_undone(txn, (uint32_t)delivery->options.source, err);
+    if (st == ST_OK)
+        st = packer_confirm(&delivery->packer, txn, err);
     return st == ST_OK ? decide_entries(delivery->packer.db, txn, &delivery->options, parcel->items,
                                         parcel->count, delivery->outcomes, err)
                        : st;

@@ -1,6 +1,5 @@
 #include "ingest/piles.h"
 
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -10,6 +9,7 @@
 #include "store/vault.h"
 
 #define SHEAF_BYTES (32 * KIB)
+#define SLAB_BYTES (8 * MIB)
 #define MEMORY_BYTES (512 * MIB)
 
 static const char what[] = "the import's scratch file";
@@ -26,29 +26,50 @@ struct pile {
 
 struct piles {
     struct store *store;
-    uint8_t *memory; /* reserved whole, but taken from the system only as it is touched */
-    atomic_size_t memory_used;
     struct lane *lanes;
 
     pthread_mutex_t lock; /* over the rest */
     struct pile piles[PILE_COUNT];
+    uint8_t *slabs[MEMORY_BYTES / SLAB_BYTES];
+    size_t memory_used;
     int scratch_fd;
     uint64_t scratch_bytes;
 };
+
+/* Room for one sheaf; NULL once the memory is used up. */
+static uint8_t *take_room(struct piles *piles)
+{
+    uint8_t *room = NULL;
+    pthread_mutex_lock(&piles->lock);
+    if (piles->memory_used < MEMORY_BYTES) {
+        uint8_t **slab = &piles->slabs[piles->memory_used / SLAB_BYTES];
+        if (!*slab)
+            *slab = mem_alloc_large(SLAB_BYTES);
+        room = *slab + piles->memory_used % SLAB_BYTES;
+        piles->memory_used += SHEAF_BYTES;
+    }
+    pthread_mutex_unlock(&piles->lock);
+    return room;
+}
+
+static void free_slabs(struct piles *piles)
+{
+    for (size_t i = 0; i < COUNT_OF(piles->slabs); i++) {
+        free(piles->slabs[i]);
+        piles->slabs[i] = NULL;
+    }
+}
 
 struct piles *piles_new(struct store *store)
 {
     struct piles *piles = mem_zeroed(1, sizeof *piles);
     piles->store = store;
-    piles->memory = mem_alloc_large(MEMORY_BYTES);
-    /* Each lane's first sheaves have fixed places, so that none can find the memory gone. */
-    piles->memory_used = thread_workers() * PILE_COUNT * SHEAF_BYTES;
-    piles->lanes = mem_zeroed(thread_workers(), sizeof *piles->lanes);
-    for (size_t i = 0; i < thread_workers() * PILE_COUNT; i++)
-        piles->lanes[i / PILE_COUNT].open[i % PILE_COUNT].data = piles->memory + i * SHEAF_BYTES;
-
     pthread_mutex_init(&piles->lock, NULL);
     piles->scratch_fd = -1;
+    piles->lanes = mem_zeroed(thread_workers(), sizeof *piles->lanes);
+    /* Each lane's first sheaves are taken now, so that none can find the memory gone. */
+    for (size_t i = 0; i < thread_workers() * PILE_COUNT; i++)
+        piles->lanes[i / PILE_COUNT].open[i % PILE_COUNT].data = take_room(piles);
     return piles;
 }
 
@@ -64,7 +85,7 @@ void piles_free(struct piles *piles)
         close(piles->scratch_fd);
     pthread_mutex_destroy(&piles->lock);
     free(piles->lanes);
-    free(piles->memory);
+    free_slabs(piles);
     free(piles);
 }
 
@@ -111,10 +132,9 @@ static enum status file_spilled(struct piles *piles, struct lane *lane, size_t p
 static enum status renew(struct piles *piles, struct lane *lane, size_t pile, struct error *err)
 {
     struct sheaf full = lane->open[pile];
-    size_t start = atomic_fetch_add(&piles->memory_used, SHEAF_BYTES);
-    bool has_memory = start + SHEAF_BYTES <= MEMORY_BYTES;
-    lane->open[pile] = (struct sheaf){.data = has_memory ? piles->memory + start : full.data};
-    if (!has_memory)
+    const uint8_t *room = take_room(piles);
+    lane->open[pile] = (struct sheaf){.data = room ? room : full.data};
+    if (!room)
         return file_spilled(piles, lane, pile, full, err);
     file_sheaf(piles, pile, &full);
     return ST_OK;
@@ -172,8 +192,7 @@ enum status piles_finish(struct piles *piles, struct error *err)
     if (piles->scratch_bytes < MEMORY_BYTES / 2)
         return ST_OK;
     enum status st = thread_share(PILE_COUNT, spill_pile, piles, err);
-    free(piles->memory);
-    piles->memory = NULL;
+    free_slabs(piles);
     return st;
 }
 

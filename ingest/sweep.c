@@ -4,6 +4,7 @@
 
 #include "base/thread.h"
 #include "store/audit/trail.h"
+#include "store/peers/peers.h"
 
 enum {
     PARTS = 16,          /* of the patients' homes, swept side by side */
@@ -11,6 +12,9 @@ enum {
     BULK_SLOTS = 100000, /* in a bulk job */
     LOOK_ROWS = 1000000, /* under one view */
 };
+
+/* Between nodes, a kind is its position here. */
+static const struct sweep_kind *const kinds[] = {&undo_sweep, &join_sweep};
 
 struct sweeping {
     const struct sweep *sweep;
@@ -23,6 +27,7 @@ struct walk {
     const struct sweep *sweep;
     struct key next; /* the first key not yet looked at */
     uint32_t home, end_home;
+    size_t most_slots;     /* in one stretch */
     struct rowkey *chosen; /* one for each slot, in order, all in one shard */
     size_t count, capacity;
     size_t first, last; /* those of the present job */
@@ -72,12 +77,12 @@ static bool is_chosen(struct walk *walk, const struct rowkey *rowkey, struct byt
     struct row row;
     if (!row_decode(value, &row))
         return view_damaged(versions->view, "a record");
-    if (sweep->chooses_by_patient &&
-        sweep->chooses_by_patient(sweep->context, patient_of(walk, rowkey, versions), &row))
+    if (sweep->kind->chooses_by_patient &&
+        sweep->kind->chooses_by_patient(sweep->terms, patient_of(walk, rowkey, versions), &row))
         return true;
-    for (uint32_t number = row.version; !sweep->chooses(sweep->context, rowkey, &row);) {
+    for (uint32_t number = row.version; !sweep->kind->chooses(sweep->terms, rowkey, &row);) {
         struct key key;
-        if (!sweep->earlier_versions || !--number)
+        if (!sweep->kind->earlier_versions || !--number)
             return false;
         if (!iter_find(versions, key_of_version(&key, rowkey, number)) ||
             !row_decode(versions->value, &row))
@@ -101,11 +106,11 @@ static void offer_patient(struct walk *walk, struct bytes entry, uint32_t end_ho
 {
     const struct sweep *sweep = walk->sweep;
     struct rowkey own = {0};
-    if (!sweep->chooses_patient || entry.len <= PATIENT_BYTES)
+    if (!sweep->kind->chooses_patient || entry.len <= PATIENT_BYTES)
         return;
     memcpy(&own.patient, entry.data + 1, PATIENT_BYTES);
     if (patient_home(&own.patient) < end_home &&
-        sweep->chooses_patient(sweep->context, patient_of(walk, &own, spare)))
+        sweep->kind->chooses_patient(sweep->terms, patient_of(walk, &own, spare)))
         add_chosen(walk, &own);
 }
 
@@ -122,7 +127,7 @@ static void look_through(struct walk *walk, struct iter *iter, struct iter *vers
             continue;
         if (patient_home(&key->patient) >= end_home)
             break;
-        if (key->tie == 0 && (walk->count >= BULK_SLOTS || looked >= LOOK_ROWS)) {
+        if (key->tie == 0 && (walk->count >= walk->most_slots || looked >= LOOK_ROWS)) {
             walk->home = patient_home(&key->patient);
             key_of_row(&walk->next, key);
             return;
@@ -166,7 +171,7 @@ static enum status decide_changes(void *context, struct txn *txn, struct error *
             chart_turn_to(&chart, &key->patient);
         st = slot_load(&slot, &chart, key, err);
         if (st == ST_OK)
-            st = sweep->change(sweep->context, &slot, &spare, &walk->tally, err);
+            st = sweep->kind->change(sweep->terms, &slot, &spare, &walk->tally, err);
         if (st == ST_OK)
             st = slot_store(&slot, err);
     }
@@ -189,7 +194,7 @@ static void add_tally(struct sweeping *sweeping, const struct sweep_tally *part)
 static enum status change_chosen(struct sweeping *sweeping, struct walk *walk, struct error *err)
 {
     struct database *db = walk->sweep->db;
-    bool in_bulk = walk->count > JOB_SLOTS && upkeep_is_local(db);
+    bool in_bulk = walk->most_slots > JOB_SLOTS && walk->count > JOB_SLOTS && upkeep_is_local(db);
     for (walk->first = 0; walk->first < walk->count; walk->first = walk->last) {
         walk->last = in_bulk ? walk->count : MIN(walk->first + JOB_SLOTS, walk->count);
         uint32_t home = patient_home(&walk->chosen[walk->first].patient);
@@ -209,7 +214,9 @@ static enum status sweep_part(void *context, size_t part, size_t worker, struct 
 {
     enum { PART_HOMES = PATIENT_HOMES / PARTS };
     struct sweeping *sweeping = context;
-    struct walk walk = {.sweep = sweeping->sweep, .end_home = (uint32_t)(part + 1) * PART_HOMES};
+    struct walk walk = {.sweep = sweeping->sweep,
+                        .end_home = (uint32_t)(part + 1) * PART_HOMES,
+                        .most_slots = BULK_SLOTS};
     (void)worker;
     go_to_home(&walk, (uint32_t)part * PART_HOMES);
     enum status st = ST_OK;
@@ -227,6 +234,137 @@ static enum status sweep_part(void *context, size_t part, size_t worker, struct 
     return st;
 }
 
+static void read_next(struct decoder *in, struct walk *walk)
+{
+    struct bytes next = decode_sized(in);
+    in->failed |= next.len > KEY_MAX_BYTES;
+    walk->next.len = 0;
+    key_add(&walk->next, in->failed ? BYTES_NONE : next);
+}
+
+static void write_stretch(const struct walk *walk, const struct sweep_tally *tally,
+                          struct buffer *out)
+{
+    buffer_add_varint(out, walk->home);
+    buffer_add_sized(out, key_bytes(&walk->next));
+    buffer_add_varint(out, walk->count);
+    for (size_t i = 0; i < SWEEP_COUNTS; i++)
+        buffer_add_varint(out, tally->counts[i]);
+    for (size_t i = 0; i < tally->named_count; i++)
+        buffer_add(out, KEY_BYTES(&tally->named[i]));
+}
+
+static enum status read_stretch(struct sweeping *sweeping, struct walk *walk, struct bytes reply,
+                                struct error *err)
+{
+    struct decoder in = decoder_of(reply);
+    struct sweep_tally tally = {0};
+    uint32_t home = walk->home;
+    walk->home = (uint32_t)decode_varint(&in);
+    read_next(&in, walk);
+    sweeping->sweep->progress->rows += decode_varint(&in);
+    for (size_t i = 0; i < SWEEP_COUNTS; i++)
+        tally.counts[i] = decode_varint(&in);
+    while (in.left && tally.named_count < SWEEP_NAMED_LIMIT)
+        decode_into(&in, &tally.named[tally.named_count++], ROWKEY_BYTES);
+    if (in.failed)
+        return error_set(err, ST_DAMAGED, "a message between nodes is malformed");
+    sweeping->sweep->progress->done += walk->home - home;
+    add_tally(sweeping, &tally);
+    return ST_OK;
+}
+
+/* A stretch is one job's worth, so it is the sender that stops a sweep, and that counts it. */
+static enum status sweep_stretch(void *db, const struct peer_request *request, struct buffer *reply,
+                                 struct error *err)
+{
+    static const atomic_bool never;
+    struct progress progress = {.stopping = &never};
+    struct sweep sweep = {.db = db, .progress = &progress};
+    struct walk walk = {.sweep = &sweep, .home = request->home, .most_slots = JOB_SLOTS};
+    struct decoder in = decoder_of(request->body);
+    size_t kind = decode_be(&in, 1);
+    sweep.kind = kinds[kind % COUNT_OF(kinds)];
+    sweep.terms = decode_bytes(&in, sweep.kind->terms_bytes).data;
+    write_options_read(&in, &sweep.options);
+    walk.end_home = (uint32_t)decode_varint(&in);
+    read_next(&in, &walk);
+    if (in.failed || kind >= COUNT_OF(kinds))
+        return error_set(err, ST_DAMAGED, "a message between nodes is malformed");
+
+    struct sweep_tally tally = {0};
+    struct sweeping sweeping = {&sweep, PTHREAD_MUTEX_INITIALIZER, &tally};
+    enum status st = choose(&walk, err);
+    if (st == ST_OK)
+        st = change_chosen(&sweeping, &walk, err);
+    write_stretch(&walk, &tally, reply);
+    free(walk.chosen);
+    arena_free(&walk.patient_arena);
+    return st;
+}
+
+void sweeps_serve(struct database *db)
+{
+    peers_serve(db->store, CALL_SWEEP, sweep_stretch, db);
+}
+
+static struct peer_call call_for_stretch(const struct walk *walk, struct buffer *body)
+{
+    const struct sweep *sweep = walk->sweep;
+    uint8_t kind = 0;
+    while (kinds[kind] != sweep->kind)
+        kind++;
+    buffer_add_byte(body, kind);
+    buffer_add(body, bytes_at(sweep->terms, sweep->kind->terms_bytes));
+    write_options_write(&sweep->options, body);
+    buffer_add_varint(body, walk->end_home);
+    buffer_add_sized(body, key_bytes(&walk->next));
+    return (struct peer_call){
+        .procedure = CALL_SWEEP, .home = walk->home, .body = buffer_bytes(body)};
+}
+
+/* Leaves only the walks that have further to go. */
+static enum status sweep_round(struct sweeping *sweeping, struct walk *walks, size_t *count,
+                               struct error *err)
+{
+    struct peer_call *calls = mem_resize(NULL, *count, sizeof *calls);
+    struct buffer *bodies = mem_zeroed(*count, sizeof *bodies);
+    for (size_t i = 0; i < *count; i++)
+        calls[i] = call_for_stretch(&walks[i], &bodies[i]);
+    enum status st = peers_call(sweeping->sweep->db->store, calls, *count, err);
+    size_t left = 0;
+    for (size_t i = 0; i < *count; i++) {
+        if (calls[i].result.status == ST_OK &&
+            read_stretch(sweeping, &walks[i], buffer_bytes(&calls[i].reply), err) != ST_OK)
+            st = err->status;
+        if (walks[i].home < walks[i].end_home)
+            walks[left++] = walks[i];
+        buffer_free(&calls[i].reply);
+        buffer_free(&bodies[i]);
+    }
+    *count = left;
+    free(bodies);
+    free(calls);
+    return st;
+}
+
+static enum status sweep_at_owners(struct sweeping *sweeping, struct error *err)
+{
+    const struct sweep *sweep = sweeping->sweep;
+    struct shard_name shards[STORE_MAX_SHARDS];
+    size_t count = store_list_shards(sweep->db->store, shards);
+    struct walk *walks = mem_resize(NULL, count, sizeof *walks);
+    for (size_t i = 0; i < count; i++) {
+        walks[i] = (struct walk){.sweep = sweep, .end_home = shards[i].last_home + 1};
+        go_to_home(&walks[i], shards[i].first_home);
+    }
+    enum status st = ST_OK;
+    while (count && st == ST_OK && (st = progress_check(sweep->progress, err)) == ST_OK)
+        st = sweep_round(sweeping, walks, &count, err);
+    free(walks);
+    return st;
+}
+
 enum status sweep_run(const struct sweep *sweep, struct sweep_tally *tally, struct error *err)
 {
     struct sweeping sweeping = {sweep, PTHREAD_MUTEX_INITIALIZER, tally};
@@ -235,7 +373,9 @@ enum status sweep_run(const struct sweep *sweep, struct sweep_tally *tally, stru
         return err->status;
     struct audit_note *note =
         audit_note_switch(NULL); /* it would hear of this thread's share alone */
-    enum status st = thread_share(PARTS, sweep_part, &sweeping, err);
+    enum status st = store_is_clustered(sweep->db->store)
+                         ? sweep_at_owners(&sweeping, err)
+                         : thread_share(PARTS, sweep_part, &sweeping, err);
     audit_note_switch(note);
     return st;
 }

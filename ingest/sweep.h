@@ -3,6 +3,11 @@
  * Records are chosen from a view, so that looking holds up no write, and each is read again in the
  * job that changes it. A crash leaves whole jobs. Make a change that is no longer chosen, or no
  * longer does anything, once it is done: then sweeping again resumes.
+ *
+ * In a cluster the sweep goes in rounds, in each of which every shard's owner does one stretch.
+ *
+ *     CALL_SWEEP  kind 1 | terms | write options | end home | next key, sized
+ *             ->  home reached | next key, sized | slots changed | counts | rowkeys named
  */
 #ifndef INGEST_SWEEP_H
 #define INGEST_SWEEP_H
@@ -22,27 +27,37 @@ struct sweep_tally {
 void sweep_name(struct sweep_tally *tally, const struct rowkey *key);
 json_t *sweep_named_ids(const struct sweep_tally *tally);
 
-/* The calls come from several threads at once. */
+/* What a sweep chooses and does. `terms` say which import, or which hospitals, in `terms_bytes`
+ * bytes that mean the same on any node. The calls come from several threads at once. */
+struct sweep_kind {
+    size_t terms_bytes;
+    bool earlier_versions; /* are offered to `chooses` too */
+    bool (*chooses)(const void *terms, const struct rowkey *key, const struct row *row);
+    /* May be NULL. Chooses more records, by their current version and who their patient is. */
+    bool (*chooses_by_patient)(const void *terms, const struct patient *patient,
+                               const struct row *row);
+    /* May be NULL. Chooses a patient: if none of its records is chosen, `change` gets an empty
+     * slot. */
+    bool (*chooses_patient)(const void *terms, const struct patient *patient);
+    /* Changes a loaded slot in which something was chosen; the sweep stores it. `spare` is for any
+     * other slot of that patient's that is never chosen, and the callee loads and stores that. */
+    enum status (*change)(const void *terms, struct slot *slot, struct slot *spare,
+                          struct sweep_tally *tally, struct error *err);
+};
+
+extern const struct sweep_kind undo_sweep, join_sweep;
+
 struct sweep {
     struct database *db;
     struct write_options options;
     struct progress *progress;
-    const void *context;
-    bool earlier_versions; /* are offered to `chooses` too */
-    bool (*chooses)(const void *context, const struct rowkey *key, const struct row *row);
-    /* May be NULL. Chooses more records, by their current version and who their patient is. */
-    bool (*chooses_by_patient)(const void *context, const struct patient *patient,
-                               const struct row *row);
-    /* May be NULL. Chooses a patient: if none of its records is chosen, `change` gets an empty
-     * slot. */
-    bool (*chooses_patient)(const void *context, const struct patient *patient);
-    /* Changes a loaded slot in which something was chosen; the sweep stores it. `spare` is for any
-     * other slot of that patient's that is never chosen, and the callee loads and stores that. */
-    enum status (*change)(const void *context, struct slot *slot, struct slot *spare,
-                          struct sweep_tally *tally, struct error *err);
+    const struct sweep_kind *kind;
+    const void *terms;
 };
 
 /* Adds to `tally` what was stored, even on failure. */
 MUST_CHECK enum status sweep_run(const struct sweep *sweep, struct sweep_tally *tally,
                                  struct error *err);
+
+void sweeps_serve(struct database *db);
 #endif

@@ -4,17 +4,23 @@
 
 #include "ingest/move.h"
 
-static bool was_sent(const void *import, const struct rowkey *key, const struct row *row)
+enum { TERMS_BYTES = 4 };
+
+static uint32_t import_of(const void *terms)
+{
+    return (uint32_t)be_get(terms, TERMS_BYTES);
+}
+
+static bool was_sent(const void *terms, const struct rowkey *key, const struct row *row)
 {
     (void)key;
-    return row_has_source(row, *(const uint32_t *)import);
+    return row_has_source(row, import_of(terms));
 }
 
 /* A record that others sent may still show a spelling that only the import sent. */
-static bool loses_spelling(const void *context, const struct patient *patient,
-                           const struct row *row)
+static bool loses_spelling(const void *terms, const struct patient *patient, const struct row *row)
 {
-    uint32_t import = *(const uint32_t *)context;
+    uint32_t import = import_of(terms);
     if (row->flags & ROW_VOIDED || row->spelling >= patient->spelling_count)
         return false;
     for (struct decoder in = decoder_of(patient->spellings[row->spelling].sources); in.left;)
@@ -25,10 +31,10 @@ static bool loses_spelling(const void *context, const struct patient *patient,
 
 /* A card comes with no record. And a merged identity, whose records have left, keeps its spellings
  * for when the merge is undone. */
-static bool has_spelling(const void *context, const struct patient *patient)
+static bool has_spelling(const void *terms, const struct patient *patient)
 {
     for (size_t i = 0; i < patient->spelling_count; i++)
-        if (sources_hold(patient->spellings[i].sources, *(const uint32_t *)context))
+        if (sources_hold(patient->spellings[i].sources, import_of(terms)))
             return true;
     return false;
 }
@@ -89,26 +95,31 @@ enum status undo_in_slot(struct slot *slot, uint32_t import, struct sweep_tally 
     return slot_unfold(slot, ROW_BY_UNDO, err);
 }
 
-static enum status undo_slot(const void *import, struct slot *slot, struct slot *spare,
+static enum status undo_slot(const void *terms, struct slot *slot, struct slot *spare,
                              struct sweep_tally *tally, struct error *err)
 {
     (void)spare;
-    return undo_in_slot(slot, *(const uint32_t *)import, tally, err);
+    return undo_in_slot(slot, import_of(terms), tally, err);
 }
+
+const struct sweep_kind undo_sweep = {.terms_bytes = TERMS_BYTES,
+                                      .earlier_versions = true,
+                                      .chooses = was_sent,
+                                      .chooses_by_patient = loses_spelling,
+                                      .chooses_patient = has_spelling,
+                                      .change = undo_slot};
 
 enum status undo_import(struct database *db, const struct caller *caller, uint32_t import,
                         struct progress *progress, struct sweep_tally *tally, struct error *err)
 {
     char reason[40];
     snprintf(reason, sizeof reason, "import %u was undone", import);
+    uint8_t terms[TERMS_BYTES];
+    be_put(terms, import, sizeof terms);
     struct sweep sweep = {.db = db,
                           .options = {.caller = *caller, .reason = bytes_of(reason)},
                           .progress = progress,
-                          .context = &import,
-                          .earlier_versions = true,
-                          .chooses = was_sent,
-                          .chooses_by_patient = loses_spelling,
-                          .chooses_patient = has_spelling,
-                          .change = undo_slot};
+                          .kind = &undo_sweep,
+                          .terms = terms};
     return sweep_run(&sweep, tally, err);
 }

@@ -5,6 +5,7 @@
 #include "api/filters.h"
 #include "api/params.h"
 #include "api/routes.h"
+#include "api/routes/imports.h"
 #include "ingest/import/imports.h"
 #include "ingest/import/rejects.h"
 #include "query/csv_text.h"
@@ -170,13 +171,11 @@ static enum status send_rejects_as_workbook(struct request *request, struct reje
     return st == ST_OK ? send_spreadsheet(request, spreadsheet, "rejects", err) : st;
 }
 
-enum status import_rejects_get(struct request *request, struct error *err)
+static enum status send_rejects(struct request *request, uint32_t number, struct error *err)
 {
     struct rejects_reader *reader = arena_zeroed(&request->arena, 1, sizeof *reader);
-    uint32_t number = 0;
-    if (param_number_of("import", request->path_params[0], &number, err) != ST_OK ||
-        imports_rejects(request->api->imports, &request->caller, number, &reader->rejects, err) !=
-            ST_OK)
+    if (imports_rejects(request->api->imports, &request->caller, number, &reader->rejects, err) !=
+        ST_OK)
         return err->status;
     request_on_end(request, release_reader, reader);
     int64_t part = 1;
@@ -196,4 +195,9 @@ enum status import_rejects_get(struct request *request, struct error *err)
     name_file(request, "rejects", format);
     response_stream(request, rejects_piece, reader, -1);
     return ST_OK;
+}
+
+enum status import_rejects_get(struct request *request, struct error *err)
+{
+    return import_at_holder(request, send_rejects, err);
 }

@@ -1,11 +1,13 @@
 /* /v1/imports: uploading files, running them as a job, following it, and undoing it. */
-#include "ingest/import/imports.h"
+#include "api/routes/imports.h"
 
 #include "api/api.h"
 #include "api/authors.h"
 #include "api/params.h"
+#include "api/relay.h"
 #include "api/routes.h"
 #include "api/tokens.h"
+#include "ingest/import/imports.h"
 
 enum { FILE_NAME_MAX_BYTES = 255 };
 
@@ -15,9 +17,26 @@ static struct importer importer_of(struct request *request)
                              request->token ? request->token->hospital : BYTES_NONE};
 }
 
-static enum status read_number(struct request *request, uint32_t *number, struct error *err)
+/* With `prefers_leader`, only an import that has not been run goes to its holder. */
+static enum status route(struct request *request, import_handler *handle, bool prefers_leader,
+                         struct error *err)
 {
-    return param_number_of("import", request->path_params[0], number, err);
+    uint32_t number = 0;
+    struct node_name holder;
+    bool is_listed = false;
+    if (param_number_of("import", request->path_params[0], &number, err) != ST_OK ||
+        imports_find_node(request->db->store, number, &holder, &is_listed, err) != ST_OK)
+        return err->status;
+    if (prefers_leader && is_listed)
+        return relay_is_needed(request, HOME_CATALOGUE)
+                   ? relay_to_home(request, HOME_CATALOGUE, err)
+                   : handle(request, number, err);
+    return *holder.text ? relay_to_node(request, &holder, err) : handle(request, number, err);
+}
+
+enum status import_at_holder(struct request *request, import_handler *handle, struct error *err)
+{
+    return route(request, handle, false, err);
 }
 
 static enum status respond(struct request *request, uint32_t number, unsigned status,
@@ -129,63 +148,80 @@ enum status imports_post(struct request *request, struct error *err)
     return err->status;
 }
 
-enum status import_files_post(struct request *request, struct error *err)
+static enum status take_file(struct request *request, uint32_t number, struct error *err)
 {
-    uint32_t number = 0;
-    if (read_number(request, &number, err) != ST_OK || add_file(request, &number, err) != ST_OK)
-        return err->status;
-    return respond(request, number, 200, err);
+    return add_file(request, &number, err) == ST_OK ? respond(request, number, 200, err)
+                                                    : err->status;
 }
 
-enum status import_run_post(struct request *request, struct error *err)
+enum status import_files_post(struct request *request, struct error *err)
 {
-    uint32_t number = 0;
+    return import_at_holder(request, take_file, err);
+}
+
+static enum status run_held(struct request *request, uint32_t number, struct error *err)
+{
     struct import_settings *settings = NULL;
-    if (read_number(request, &number, err) != ST_OK ||
-        read_settings(request, buffer_bytes(&request->body), &settings, err) != ST_OK)
+    if (read_settings(request, buffer_bytes(&request->body), &settings, err) != ST_OK)
         return err->status;
     return run(request, number, settings, err);
 }
 
-enum status import_undo_post(struct request *request, struct error *err)
+enum status import_run_post(struct request *request, struct error *err)
 {
-    uint32_t number = 0;
+    return import_at_holder(request, run_held, err);
+}
+
+static enum status undo(struct request *request, uint32_t number, struct error *err)
+{
     struct importer importer = importer_of(request);
-    if (read_number(request, &number, err) != ST_OK ||
-        imports_undo(request->api->imports, &importer, number, err) != ST_OK)
+    if (imports_undo(request->api->imports, &importer, number, err) != ST_OK)
         return err->status;
     return respond(request, number, 202, err);
+}
+
+enum status import_undo_post(struct request *request, struct error *err)
+{
+    return route(request, undo, true, err);
+}
+
+static enum status describe(struct request *request, uint32_t number, struct error *err)
+{
+    return respond(request, number, 200, err);
 }
 
 enum status import_get(struct request *request, struct error *err)
 {
-    uint32_t number = 0;
-    return read_number(request, &number, err) == ST_OK ? respond(request, number, 200, err)
-                                                       : err->status;
+    return import_at_holder(request, describe, err);
+}
+
+static enum status release(struct request *request, uint32_t number, struct error *err)
+{
+    request->response.status = 204;
+    return imports_release(request->api->imports, &request->caller, number, err);
 }
 
 enum status import_files_delete(struct request *request, struct error *err)
 {
-    uint32_t number = 0;
-    request->response.status = 204;
-    return read_number(request, &number, err) == ST_OK
-               ? imports_release(request->api->imports, &request->caller, number, err)
-               : err->status;
+    return import_at_holder(request, release, err);
+}
+
+static enum status stop(struct request *request, uint32_t number, struct error *err)
+{
+    if (imports_stop(request->api->imports, &request->caller, number, err) != ST_OK)
+        return err->status;
+    return respond(request, number, 202, err);
 }
 
 enum status import_stop_post(struct request *request, struct error *err)
 {
-    uint32_t number = 0;
-    if (read_number(request, &number, err) != ST_OK ||
-        imports_stop(request->api->imports, &request->caller, number, err) != ST_OK)
-        return err->status;
-    return respond(request, number, 202, err);
+    return import_at_holder(request, stop, err);
 }
 
 enum status imports_get(struct request *request, struct error *err)
 {
     json_t *list = NULL;
-    if (imports_list(request->api->imports, &request->caller, &list, err) != ST_OK)
+    if (imports_list(request->db->store, &request->caller, &list, err) != ST_OK)
         return err->status;
     return response_json(request, json_pack("{so}", "imports", list));
 }

@@ -5,12 +5,12 @@
 
 #include "base/clock.h"
 #include "base/thread.h"
+#include "ingest/import/holders.h"
 #include "ingest/import/job.h"
 #include "ingest/import/rejects.h"
 #include "schema/json.h"
 #include "store/audit/note.h"
 #include "store/catalogue.h"
-#include "store/hospitals.h"
 
 #define HELD_US (INT64_C(24) * 3600 * 1000000)
 
@@ -32,6 +32,23 @@ struct imports {
     pthread_t worker;
 };
 
+static enum status list_working(void *context, const struct peer_request *request,
+                                struct buffer *reply, struct error *err)
+{
+    struct imports *imports = context;
+    json_t *working = json_object();
+    (void)request;
+    (void)err;
+    pthread_mutex_lock(&imports->lock);
+    for (const struct job *job = imports->jobs; job; job = job->next)
+        if (job->ticket && summary_was_run(job->state.summary))
+            working_add(working, job->number, job_progress_json(job));
+    pthread_mutex_unlock(&imports->lock);
+    json_write(reply, working);
+    json_decref(working);
+    return ST_OK;
+}
+
 struct imports *imports_new(struct database *db, const atomic_bool *stopping)
 {
     struct imports *imports = mem_alloc(sizeof *imports);
@@ -40,6 +57,7 @@ struct imports *imports_new(struct database *db, const atomic_bool *stopping)
                                 .turn = PTHREAD_MUTEX_INITIALIZER,
                                 .lock = PTHREAD_MUTEX_INITIALIZER,
                                 .changed = PTHREAD_COND_INITIALIZER};
+    peers_serve(db->store, CALL_LIST_IMPORTS, list_working, imports);
     return imports;
 }
 
@@ -177,48 +195,30 @@ static struct job *held_job(const struct imports *imports, uint32_t number)
     return job;
 }
 
-static enum status check_visible(const struct imports *imports, const struct caller *caller,
-                                 const json_t *summary, struct error *err)
-{
-    struct bytes owner = json_bytes(json_object_get(summary, "hospital"));
-    struct hospital hospital;
-    if (caller->role == ROLE_ADMIN)
-        return ST_OK;
-    if (owner.len && hospitals_resolve(imports->db->store, owner, &hospital, err) != ST_OK)
-        return err->status;
-    return owner.len && caller_owns(caller, &hospital.key)
-               ? ST_OK
-               : error_set(err, ST_NOT_FOUND, "there is no such " IMPORT_KIND);
-}
-
-static void mark_if_interrupted(json_t *summary)
-{
-    if (summary_is(summary, "running"))
-        summary_set_state(summary, "interrupted");
-    else if (summary_is(summary, "undoing"))
-        summary_set_state(summary, "undo_interrupted");
-}
-
 /* `*job` is NULL if the import is only in the catalogue. The caller owns `*summary`. */
 static enum status find(struct imports *imports, const struct caller *caller, uint32_t number,
                         struct job **job, json_t **summary, struct error *err)
 {
+    struct node_name other;
+    if (holder_find_other(imports->db->store, number, &other, err) != ST_OK)
+        return err->status;
     *job = held_job(imports, number);
+    if (*job && *other.text && !(*job)->ticket) { /* that node has undone it since */
+        forget(imports, *job);
+        *job = NULL;
+    }
     *summary = *job ? json_deep_copy((*job)->state.summary) : NULL;
     if (!*job && catalogue_get(imports->db->store, IMPORT_KIND, CATALOGUE_NUMBER(number), summary,
                                err) != ST_OK)
         return err->status;
     if (!*job)
-        mark_if_interrupted(*summary);
-    return check_visible(imports, caller, *summary, err);
+        summary_mark_if_interrupted(*summary);
+    return summary_check_visible(imports->db->store, caller, *summary, err);
 }
 
 static enum status refuse_while_working(const struct job *job, struct error *err)
 {
-    if (!job || !job->ticket)
-        return ST_OK;
-    error_set(err, ST_CONFLICT, "import %u is still being worked on", job->number);
-    return error_hint(err, "Wait for it to end.");
+    return job && job->ticket ? import_refuse_as_working(job->number, err) : ST_OK;
 }
 
 static enum status find_runnable(struct imports *imports, const struct caller *caller,
@@ -244,7 +244,10 @@ static json_t *new_summary(const struct importer *importer, uint32_t number, con
 
 static enum status decide_number(void *number, struct txn *txn, struct error *err)
 {
-    return catalogue_take_number(txn, IMPORT_KIND, number, err);
+    enum status st = catalogue_take_number(txn, IMPORT_KIND, number, err);
+    if (st == ST_OK)
+        holder_claim(txn, *(uint32_t *)number);
+    return st;
 }
 
 enum status imports_add_file(struct imports *imports, const struct importer *importer,
@@ -276,17 +279,17 @@ enum status imports_add_file(struct imports *imports, const struct importer *imp
     return st;
 }
 
-/* Takes over `summary`. With `lasting`, it is first saved, so that a crash leaves a mark. */
+/* Takes over the summary. With `lasting`, it is first saved, so that a crash leaves a mark. */
 static enum status queue(struct imports *imports, struct job *job, const struct caller *caller,
-                         json_t *summary, bool lasting, struct error *err)
+                         struct job_start start, bool lasting, struct error *err)
 {
+    json_t *summary = start.summary;
     struct audit_note *note = audit_note_current();
     if (lasting && note) {
         note->facts.import = job->number;
         audit_note_bulk();
     }
-    if (lasting && catalogue_save(imports->db->store, IMPORT_KIND, CATALOGUE_NUMBER(job->number),
-                                  summary, err) != ST_OK) {
+    if (lasting && commit_run(imports->db->store, job_decide_start, &start, err) != ST_OK) {
         json_decref(summary);
         return err->status;
     }
@@ -311,7 +314,8 @@ enum status imports_run(struct imports *imports, const struct importer *importer
         json_object_set(summary, "files", json_object_get(job->state.summary, "files"));
         json_object_set_new(summary, "dry_run", json_boolean(settings->dry_run));
         summary_set_time(imports->db->store, summary, "started");
-        st = queue(imports, job, &importer->caller, summary, !settings->dry_run, err);
+        st = queue(imports, job, &importer->caller, (struct job_start){number, summary, NULL},
+                   !settings->dry_run, err);
     }
     if (st == ST_OK)
         job->settings = settings;
@@ -321,17 +325,16 @@ enum status imports_run(struct imports *imports, const struct importer *importer
     return st;
 }
 
-static bool was_run(const json_t *summary)
-{
-    return json_is_false(json_object_get(summary, "dry_run"));
-}
-
 static enum status queue_undo(struct imports *imports, const struct importer *importer,
-                              uint32_t number, struct job *job, json_t *summary, struct error *err)
+                              const json_t *seen, struct job *job, json_t *summary,
+                              struct error *err)
 {
+    uint32_t number = summary_number(summary);
     if (refuse_while_working(job, err) != ST_OK)
         return err->status;
-    if (!was_run(summary))
+    if (json_object_get(seen, "progress"))
+        return import_refuse_as_working(number, err);
+    if (!summary_was_run(summary))
         return error_set(err, ST_CONFLICT, "import %u has stored nothing", number);
     if (summary_is(summary, "undone"))
         return ST_OK;
@@ -342,7 +345,24 @@ static enum status queue_undo(struct imports *imports, const struct importer *im
         json_object_set_new(summary, "undo", json_pack("{ss}", "author", importer->author));
     json_object_del(summary, "error");
     summary_set_state(summary, "undoing");
-    return queue(imports, job, &importer->caller, json_incref(summary), true, err);
+    return queue(imports, job, &importer->caller,
+                 (struct job_start){number, json_incref(summary), seen}, true, err);
+}
+
+/* `*seen` is the catalogue's summary if another node holds it, and otherwise NULL. It is read
+ * before that node is asked, and is given its progress if there is any. */
+static enum status look_at_holder(struct store *store, uint32_t number, json_t **seen,
+                                  struct error *err)
+{
+    struct node_name other;
+    json_t *working = NULL;
+    enum status st = holder_find_other(store, number, &other, err);
+    if (st == ST_OK && *other.text &&
+        (st = catalogue_get(store, IMPORT_KIND, CATALOGUE_NUMBER(number), seen, err)) == ST_OK &&
+        summary_is_unfinished(*seen) && (st = holders_list_working(store, &working, err)) == ST_OK)
+        json_object_set(*seen, "progress", working_progress(working, number));
+    json_decref(working);
+    return st;
 }
 
 enum status imports_undo(struct imports *imports, const struct importer *importer, uint32_t number,
@@ -350,12 +370,16 @@ enum status imports_undo(struct imports *imports, const struct importer *importe
 {
     struct job *job = NULL;
     json_t *summary = NULL;
+    json_t *seen = NULL;
+    enum status st = look_at_holder(imports->db->store, number, &seen, err);
     pthread_mutex_lock(&imports->lock);
-    enum status st = find(imports, &importer->caller, number, &job, &summary, err);
     if (st == ST_OK)
-        st = queue_undo(imports, importer, number, job, summary, err);
-    json_decref(summary);
+        st = find(imports, &importer->caller, number, &job, &summary, err);
+    if (st == ST_OK)
+        st = queue_undo(imports, importer, seen, job, summary, err);
     pthread_mutex_unlock(&imports->lock);
+    json_decref(summary);
+    json_decref(seen);
     return st;
 }
 
@@ -415,7 +439,7 @@ enum status imports_describe(struct imports *imports, const struct caller *calle
         json_object_set_new(*description, "rejects", rejects_describe(job->state.rejects));
     pthread_mutex_unlock(&imports->lock);
 
-    if (st == ST_OK && !working && !details && was_run(*description)) {
+    if (st == ST_OK && !working && !details && summary_was_run(*description)) {
         st = catalogue_get(imports->db->store, IMPORT_DETAILS_KIND, CATALOGUE_NUMBER(number),
                            &details, err);
         st = st == ST_NOT_FOUND ? ST_OK : st;
@@ -424,33 +448,6 @@ enum status imports_describe(struct imports *imports, const struct caller *calle
         json_object_update_new(*description, details);
     if (st != ST_OK)
         json_decref(*description);
-    return st;
-}
-
-enum status imports_list(struct imports *imports, const struct caller *caller,
-                         json_t **descriptions, struct error *err)
-{
-    json_t *stored = NULL;
-    *descriptions = json_array();
-    pthread_mutex_lock(&imports->lock);
-    enum status st = catalogue_list(imports->db->store, IMPORT_KIND, &stored, err);
-    for (size_t i = json_array_size(stored); st == ST_OK && i--;) {
-        json_t *summary = json_array_get(stored, i);
-        const struct job *job =
-            held_job(imports, (uint32_t)json_integer_value(json_object_get(summary, "import")));
-        if (job && job->ticket && was_run(job->state.summary))
-            json_object_set_new(summary, "progress", job_progress_json(job));
-        else
-            mark_if_interrupted(summary);
-        st = check_visible(imports, caller, summary, err);
-        if (st == ST_OK)
-            json_array_append(*descriptions, summary);
-        st = st == ST_NOT_FOUND ? ST_OK : st;
-    }
-    pthread_mutex_unlock(&imports->lock);
-    json_decref(stored);
-    if (st != ST_OK)
-        json_decref(*descriptions);
     return st;
 }
 

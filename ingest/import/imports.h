@@ -8,6 +8,9 @@
  * rejects are in files that have no name, and last a day at most. One that the catalogue has as
  * running or undoing, and that no thread is working on, was interrupted.
  *
+ * In a cluster one node holds each import (holders.h), and calls about it belong there, but for the
+ * list, and for an undo. That belongs to the leader, where it takes turns with joins.
+ *
  * An import that the caller may not see is ST_NOT_FOUND. Threads: any.
  */
 #ifndef INGEST_IMPORT_IMPORTS_H
@@ -21,6 +24,7 @@
 #include "ingest/outcome.h"
 #include "schema/normalise.h"
 #include "store/commit.h"
+#include "store/peers/peers.h"
 
 /* How to run an import. Everything that it points at is in its arena or its mapping. */
 struct import_settings {
@@ -44,6 +48,12 @@ struct importer {
 /* `stopping` interrupts whatever is running. */
 struct imports *imports_new(struct database *db, const atomic_bool *stopping);
 void imports_free(struct imports *imports);
+
+/* `*node` is empty unless another holds the import and is up. `*is_listed` says whether a cluster's
+ * catalogue has it. It never waits. */
+MUST_CHECK enum status imports_find_node(struct store *store, uint32_t number,
+                                         struct node_name *node, bool *is_listed,
+                                         struct error *err);
 
 /* Starts an import with its first file, or with a number adds another. Takes over `upload`, even
  * on failure. */
@@ -73,7 +83,7 @@ void imports_release_all(struct imports *imports);
 /* The caller owns what these three give. The list is newest first, and without details. */
 MUST_CHECK enum status imports_describe(struct imports *imports, const struct caller *caller,
                                         uint32_t number, json_t **description, struct error *err);
-MUST_CHECK enum status imports_list(struct imports *imports, const struct caller *caller,
+MUST_CHECK enum status imports_list(struct store *store, const struct caller *caller,
                                     json_t **descriptions, struct error *err);
 MUST_CHECK enum status imports_rejects(struct imports *imports, const struct caller *caller,
                                        uint32_t number, struct rejects **rejects,

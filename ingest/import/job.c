@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "ingest/import/holders.h"
 #include "ingest/import/rejects.h"
 #include "ingest/undo.h"
 #include "schema/json.h"
@@ -141,6 +142,32 @@ enum status import_is_undone(struct txn *txn, uint32_t number, bool *is_undone, 
     return st == ST_NOT_FOUND ? ST_OK : st;
 }
 
+enum status import_refuse_as_working(uint32_t number, struct error *err)
+{
+    error_set(err, ST_CONFLICT, "import %u is still being worked on", number);
+    return error_hint(err, "Wait for it to end.");
+}
+
+static enum status confirm_unchanged(struct txn *txn, const struct job_start *start,
+                                     struct error *err)
+{
+    json_t *stored = NULL;
+    if (catalogue_get_in(txn, IMPORT_KIND, CATALOGUE_NUMBER(start->number), &stored, err) != ST_OK)
+        return err->status;
+    bool is_as_seen = json_equal(stored, start->seen);
+    json_decref(stored);
+    return is_as_seen ? ST_OK : import_refuse_as_working(start->number, err);
+}
+
+enum status job_decide_start(void *context, struct txn *txn, struct error *err)
+{
+    const struct job_start *start = context;
+    holder_claim(txn, start->number);
+    catalogue_put(txn, IMPORT_KIND, CATALOGUE_NUMBER(start->number), start->summary);
+    return start->seen ? confirm_unchanged(txn, start, err)
+                       : holder_confirm(txn, start->number, err);
+}
+
 struct recording {
     uint32_t number;
     const struct job_state *state;
@@ -149,7 +176,8 @@ struct recording {
 static enum status decide_record(void *context, struct txn *txn, struct error *err)
 {
     const struct recording *recording = context;
-    (void)err;
+    if (holder_confirm(txn, recording->number, err) != ST_OK)
+        return err->status;
     catalogue_put(txn, IMPORT_KIND, CATALOGUE_NUMBER(recording->number), recording->state->summary);
     if (recording->state->details)
         catalogue_put(txn, IMPORT_DETAILS_KIND, CATALOGUE_NUMBER(recording->number),
@@ -178,7 +206,7 @@ static void record_end(struct database *db, const struct job *job, const struct 
     audit_note_switch(&note);
     if (commit_run(db->store, decide_record, &(struct recording){job->number, state}, &err) !=
         ST_OK)
-        log_message(LOG_WARNING, "import %u will be listed as interrupted: %s", job->number,
+        log_message(LOG_WARNING, "could not record the end of import %u: %s", job->number,
                     err.message);
     audit_note_switch(NULL);
 }

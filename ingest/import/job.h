@@ -38,6 +38,25 @@ bool summary_is(const json_t *summary, const char *state);
 void summary_set_state(json_t *summary, const char *state);
 void summary_set_time(const struct store *store, json_t *object, const char *name);
 
+/* listing.c */
+uint32_t summary_number(const json_t *summary);
+bool summary_was_run(const json_t *summary);
+bool summary_is_unfinished(const json_t *summary); /* running or undoing */
+void summary_mark_if_interrupted(json_t *summary); /* given that nobody is working on it */
+MUST_CHECK enum status summary_check_visible(struct store *store, const struct caller *caller,
+                                             const json_t *summary, struct error *err);
+
+enum status import_refuse_as_working(uint32_t number, struct error *err);
+
+struct job_start {
+    uint32_t number;
+    json_t *summary;
+    const json_t *seen; /* to take it over from another node: the summary that it replaces */
+};
+
+/* A commit_decide for a job_start, which saves its summary and makes this node its holder. */
+MUST_CHECK enum status job_decide_start(void *context, struct txn *txn, struct error *err);
+
 /* Runs or undoes the import, and records how that ended. `state` starts with a copy of the job's
  * summary, and ends with all that is to replace the job's. False if it may be run again. */
 bool job_work(struct database *db, struct job *job, struct job_state *state);
