@@ -262,16 +262,34 @@ static enum status decide_wiped(void *context, struct txn *txn, struct error *er
     return ST_OK;
 }
 
+/* Were the key kept by one half, an erasure in the other would leave its old messages readable. */
+static struct replica_state state_of_half(struct replica *replica, uint8_t half)
+{
+    struct replica_state state = replica->state;
+    uint8_t seed[sizeof state.stream_key + 1];
+    *bytes_put(seed, KEY_BYTES(&state.stream_key)) = half;
+    vault_hash(replica->store->vault, HASH_NEXT_STREAM_KEY, KEY_BYTES(&seed), state.stream_key,
+               sizeof state.stream_key);
+    state.stream_seq = 0;
+    return state;
+}
+
 static enum status decide_halves(void *context, struct txn *txn, struct error *err)
 {
     struct copying *copying = context;
     struct replica *replica = copying->replica;
+    struct key key;
     (void)err;
     txn_pin(txn, replica, TXN_COPIED);
-    struct replica_state state = replica->state;
-    state.stream_seq = 0;
-    replica_save(replica, &state, &txn->changes);
-    add_state(copying->cut, &state, &txn->changes);
+    struct iter *iter = iter_new(txn_view(txn, copying->cut));
+    bool was_done = iter_find(iter, key_of_replica(&key, copying->cut, KEY_STATE));
+    iter_free(iter);
+    if (was_done) /* before a crash; the keys must move on only once */
+        return ST_OK;
+    struct replica_state lower = state_of_half(replica, 0);
+    struct replica_state upper = state_of_half(replica, 1);
+    replica_save(replica, &lower, &txn->changes);
+    add_state(copying->cut, &upper, &txn->changes);
     add_put(copying->cut, KEY_LINEAGE, buffer_bytes(&replica->lineage), &txn->changes);
     return ST_OK;
 }

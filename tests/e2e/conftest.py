@@ -22,7 +22,15 @@ ONE_PROCESS_ONLY = {
     "damages a stopped store's files": ["test_damage.py"],
     "injects faults into one process's system calls": [
         "test_faults.py", "test_power_loss.py",
+        "test_attachments.py::test_a_power_cut_at_each_sync_of_an_upload",
+        "test_privacy.py::test_an_erasure_that_is_cut_short_is_finished",
         "test_audit.py::test_entries_outlast_a_power_cut_and_wait_out_a_full_disk"],
+    "reads or plants files in one folder, which test_cluster_files.py does for nodes": [
+        "test_attachments.py::test_a_crash_leaves_no_orphan_and_loses_no_file",
+        "test_attachments.py::test_backup_restores_files_and_check_finds_their_damage",
+        "test_attachments.py::test_a_backup_during_an_upload_restores_no_orphan",
+        "test_backup.py::test_the_schedule_keeps_the_newest",
+        "test_privacy.py::test_erased_bytes_are_in_no_file"],
     "counts against an allowance that each node has for itself": [
         "test_audit.py::test_a_flood_of_refusals_is_counted_and_hides_no_other"],
     "is about the account that one folder and its key belong to": [

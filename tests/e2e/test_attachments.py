@@ -11,7 +11,8 @@ from urllib.parse import urlsplit
 
 import pytest
 from support import HOSPITAL, PATIENT, Program, id_number, visit
-from support.disk import Disk
+from support.cluster import ClusterAsServer
+from support.disk import Disk, lasting_files
 from support.manual import run_manual
 from support.records import OTHER_HOSPITAL
 from support.waiting import wait_until
@@ -33,6 +34,13 @@ def files(server, folder="attachments"):
     return sorted(path for path in (server.data / folder).glob("*") if path.is_file())
 
 
+def assert_files(server, count):
+    """A cluster keeps them in its shards, and none in a folder."""
+    assert server.client().post("/v1/check").expect(200)["attachments"] == count
+    assert len(files(server)) == (0 if isinstance(server, ClusterAsServer) else count)
+    assert not files(server, "attachments/.pending")
+
+
 def change(client, method, record, body=None):
     return client.request(method, f"/v1/records/{record['id']}", body, reason="mistaken",
                           headers={"If-Match": f'"{record["version"]}"'})
@@ -44,7 +52,7 @@ def test_a_file_comes_back_whole_or_in_ranges_and_never_as_a_page(server, clinic
     assert (record["media_type"], record["bytes"]) == ("text/html", len(CONTENT))
     assert record["sha256"] == hashlib.sha256(CONTENT).hexdigest()
     assert clinic.rows("/v1/attachments", uploader=record["uploader"]) == [record]
-    assert CONTENT[:32] not in files(server)[0].read_bytes()
+    assert not any(CONTENT[:32] in content for content in lasting_files(server.data).values())
 
     reply = fetch(clinic, stored)
     assert reply.body == CONTENT and reply.headers["Content-Type"] == "application/octet-stream"
@@ -80,7 +88,7 @@ def test_scope_and_bad_uploads(server, admin, clinic, analyst):
         send(clinic, b"x", **fields).expect(422)
     clinic.post("/v1/attachments", body=b"x", patient=PATIENT,
                 headers={"Content-Length": str(2 ** 31 + 1)}).expect(413)
-    assert len(files(server)) == 1 and not files(server, "attachments/.pending")
+    assert_files(server, 1)
 
     local = clinic.create(visit("0001", id_type="99"))
     assert clinic.post("/v1/attachments", body=b"x", patient=local["patient"]).expect(201)[
@@ -93,10 +101,12 @@ def test_the_same_bytes_are_stored_once(server, admin):
         replies = list(pool.map(lambda client: send(client).expect(200, 201),
                                 [server.client("admin") for _ in range(4)]))
     assert sorted(reply["status"] for reply in replies) == ["created"] + ["duplicate"] * 3
-    assert len({reply["id"] for reply in replies}) == len(files(server)) == 1
+    assert len({reply["id"] for reply in replies}) == 1
+    assert_files(server, 1)
     change(admin, "DELETE", replies[0]).expect(200)
     fetch(admin, replies[0]).expect(404)
-    assert send(admin).expect(200)["status"] == "duplicate" and len(files(server)) == 1
+    assert send(admin).expect(200)["status"] == "duplicate"
+    assert_files(server, 1)
     assert fetch(admin, send(admin, title="after all").expect(201)).body == CONTENT
 
 
@@ -123,7 +133,7 @@ def test_the_bytes_follow_the_record(server, admin, suifang):
     def held_by(patient):
         [record] = admin.history(patient, item="attachment")
         assert fetch(admin, record).body == b"scan"
-        assert suifang("check", "--json").json["attachments"] == len(files(server)) == 1
+        assert_files(server, 1)
         return record
 
     first = send(admin, b"scan").expect(201)
@@ -194,6 +204,9 @@ def test_backup_restores_files_and_check_finds_their_damage(server, admin, suifa
     fetch(admin, stored, Range="bytes=399000-401000").expect(500)
     path.unlink()
     assert "missing" in suifang("check", status=1).stdout
+    assert suifang("backup", tmp_path / "later", "--json", env=secret).json["attachments"] == 0
+    assert "was damaged" in Program(tmp_path / "lesser")("restore", tmp_path / "later", env=secret,
+                                                         status=1).stderr
 
 
 def test_a_backup_during_an_upload_restores_no_orphan(server, suifang, tmp_path, start_server):

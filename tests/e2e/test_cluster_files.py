@@ -1,11 +1,11 @@
 """Attachments, erasure, backup and restore in a cluster."""
+import os
 import random
-import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from support import HOSPITAL, PATIENT, Program, csv_of, id_number, visit, visits
-from support.disk import lasting_files
+from support.disk import Disk, lasting_files
 from support.importing import amend, exported
 from support.traces import DRUG, NAME, holders, own_visits, traces_of
 from support.waiting import wait_until
@@ -34,7 +34,7 @@ def once_served(ask):
     return wait_until(lambda: [reply for reply in [ask()] if reply.status != 503], "service")[0]
 
 
-def test_a_large_file_outlives_the_node_that_took_it(make_cluster):
+def test_a_large_file_outlives_splits_and_the_node_that_took_it(make_cluster):
     cluster = make_cluster(options=SHARDS).start(3)
     first, second, _ = cluster.nodes
     film = random.Random(2).randbytes(17_500_000)  # past 16 MiB, so it has two homes
@@ -42,6 +42,9 @@ def test_a_large_file_outlives_the_node_that_took_it(make_cluster):
     admin = second.client()
     attach(admin, film[:10])
     assert not list(first.data.glob("attachments/*"))
+    for shard in range(1, 5):
+        admin.post(f"/v1/shards/{shard}/split").expect(200)
+    cluster.settle()
     first.kill()
     wait_until(lambda: admin.post("/v1/check").status == 200, "every shard to have an owner")
     assert download(admin, stored).body == film
@@ -60,11 +63,11 @@ def store_patient(cluster):
     for number in range(3):
         attach(admin, SCAN[number:100_000])  # too little for the journal to be trimmed
 
-    def found():
+    def copied():
         each = [traces_of(node.data, handle, files=True) for node in cluster.nodes]
         return sum(len(traces) > 10 for traces in each) >= 2 and set().union(*each)
 
-    return wait_until(found, "a standby to have the patient")
+    return wait_until(copied, "a standby to have the patient")
 
 
 def assert_erased(cluster, traces):
@@ -105,24 +108,70 @@ def test_a_node_that_missed_an_erasure_makes_it_on_return(make_cluster):
     assert_erased(cluster, traces)
 
 
-def test_the_leader_finishes_an_erasure_that_a_crash_cut_short(make_cluster):
-    cluster = make_cluster(options=SHARDS).start(3)
-    traces = store_patient(cluster)
-    asked, watcher = cluster.nodes[0], cluster.nodes[1].client()
+def found(make_cluster, data):
+    cluster = make_cluster(key_file=data / "store.key")
+    cluster.add_node(data=data)
+    return cluster
 
-    def states():
-        reply = watcher.get("/v1/withheld")
-        return reply.status == 200 and [row["state"] for row in reply.json["patients"]]
+
+def test_the_leader_finishes_an_erasure_that_was_cut_short(make_cluster, start_server, tmp_path):
+    disk = Disk(tmp_path / "disk")
+    alone = start_server("--shards", 1, data=disk.data, env=disk.env)
+    admin = alone.client()
+    traces = traces_of(disk.data, admin.create_all(own_visits(10))[0]["patient"])
+    disk.control.room_bytes = 0
+    admin.delete(f"/v1/patients/{PATIENT}", reason="asked").expect(507)
+    alone.kill()
+    assert holders(disk.data, traces)
+
+    [node] = found(make_cluster, disk.data).start().nodes
+    wait_until(lambda: node.client().get("/v1/withheld", state="erased").json["patients"])
+    assert holders(disk.data, traces) == set()
+
+
+def test_founding_takes_in_files_and_doubts_and_can_be_repeated(make_cluster, server):
+    stored = [attach(server.client(), SCAN[number:]) for number in range(3)]
+    server.stop()
+    folder, orphan = server.data / "attachments", b"named, and never given a record"
+    (folder / ("a" * 32)).write_bytes(orphan)
+    for path in folder.glob("[0-9a-f]*"):
+        (folder / ".pending" / f"{path.name}-{stored[0]['patient']}").touch()
+    unreadable = folder / ("b" * 32)
+    unreadable.mkdir()
+    cluster = found(make_cluster, server.data)
+    with pytest.raises(AssertionError, match="did not start"):
+        cluster.start()
+    assert holders(server.data, {orphan})
+
+    unreadable.rmdir()
+    admin = cluster.start().nodes[0].client()
+    assert not folder.exists()
+    wait_until(lambda: admin.post("/v1/shards/compact").expect(200) and
+               not holders(server.data, {orphan}), "the orphan to be swept")
+    assert [download(admin, record).body for record in stored] == [SCAN[n:] for n in range(3)]
+
+
+def test_uploads_that_race_an_erasure_leave_nothing(make_cluster):
+    cluster = make_cluster(options=SHARDS).start(3)
+    admin = cluster.nodes[0].client()
+    attach(admin, b"first")
+
+    def upload_until_refused(node):
+        client = node.client()
+        while client.post("/v1/attachments", body=os.urandom(70_000), patient=PATIENT,
+                          hospital=HOSPITAL).status != 422:
+            pass
 
     with ThreadPoolExecutor() as pool:
-        pool.submit(asked.client().delete, f"/v1/patients/{PATIENT}", reason="asked")
-        while not states():
-            pass
-        cluster.end_nodes(signal.SIGKILL)
-    cluster.start()
-    wait_until(lambda: states() == ["erased"], "the erasure to be finished")
-    wait_until(lambda: not any(holders(node.data, traces) for node in cluster.nodes))
-    assert_erased(cluster, traces)
+        uploads = pool.map(upload_until_refused, cluster.nodes)
+        wait_until(lambda: len(admin.rows("/v1/attachments")) > 6)
+        admin.delete(f"/v1/patients/{PATIENT}", reason="asked").expect(200)
+        list(uploads)
+    assert_sound(admin, 0)
+    admin.post("/v1/shards/compact").expect(200)
+    sizes = [path.stat().st_size for node in cluster.nodes
+             for path in node.data.glob("shards/*.mdb")]
+    assert sizes and max(sizes) < 70_000
 
 
 def fill(server):
