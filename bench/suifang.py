@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Iterable, Iterator, Optional
 from urllib.parse import urlencode
 
-from .data import Stamps, Visits
+from .data import Visits
 from .measure import Load, Throughput, seconds_of
 from .programs import Failure, expect_equal, remove, run, run_watching_memory, start
 
@@ -48,11 +48,12 @@ def sql(statement: str) -> Request:
 
 
 class Server:
-    def __init__(self, replay: Path, data: Path, port: int) -> None:
+    def __init__(self, replay: Path, data: Path, port: int, token_file: Optional[Path] = None,
+                 first_stamp: int = 0) -> None:
         self._replay, self.data, self._port = replay, data, port
-        self._token = (data / "admin.token").read_text().strip()
-        self._requests = data.with_name("requests")
-        self._stamps = Stamps()
+        self._token = (token_file or data / "admin.token").read_text().strip()
+        self._requests = data.with_name(f"requests-{data.name}")
+        self._first_stamp = self._next_stamp = first_stamp
 
     def _exchange(self, connection: http.client.HTTPConnection, request: Request) -> bytes:
         connection.request(request.method, request.path, request.body and request.body.encode(),
@@ -67,9 +68,12 @@ class Server:
     def _connect(self) -> "closing[http.client.HTTPConnection]":
         return closing(http.client.HTTPConnection("127.0.0.1", self._port, timeout=600))
 
-    def ask(self, request: Request) -> Any:
+    def fetch(self, request: Request) -> bytes:
         with self._connect() as connection:
-            return json.loads(self._exchange(connection, request))
+            return self._exchange(connection, request)
+
+    def ask(self, request: Request) -> Any:
+        return json.loads(self.fetch(request))
 
     def timings(self, request: Request, count: int) -> list[float]:
         with self._connect() as connection:
@@ -87,9 +91,9 @@ class Server:
         def load(clients: int, seconds: float) -> Throughput:
             nonlocal position
             result = json.loads(run([self._replay, self._requests, self._port, clients,
-                                     int(seconds * 1000), position, self._stamps.next]))
+                                     int(seconds * 1000), position, self._next_stamp]))
             position += result["requests"]
-            self._stamps.next = result["next_stamp"]
+            self._next_stamp = result["next_stamp"]
             return Throughput(result["requests"], result["seconds"], result["p99_ms"],
                               result["longest_ms"])
 
@@ -97,7 +101,7 @@ class Server:
 
     @property
     def records_sent(self) -> int:
-        return self._stamps.next
+        return self._next_stamp - self._first_stamp
 
 
 class Suifang:

@@ -36,7 +36,7 @@ static void resign(struct copy *copy)
 {
     replica_set_lease(copy->replica, 0);
     vault_free(copy->tenure.vault);
-    explicit_bzero(&copy->tenure, sizeof copy->tenure);
+    copy->tenure = (struct tenure){0};
     copy_set_role(copy, COPY_BEHIND);
 }
 
@@ -123,7 +123,7 @@ enum status tenure_begin(struct copy *copy, bool serves, struct error *err)
             replica_set_lease(copy->replica, copy->tenure.until_us);
         copy_set_role(copy, COPY_OWNER);
     } else {
-        explicit_bzero(&copy->tenure, sizeof copy->tenure);
+        copy->tenure = (struct tenure){0};
         *err = claim.result;
     }
     pthread_mutex_unlock(&copy->lock);

@@ -3,7 +3,7 @@ from typing import Callable, Iterator
 
 from ..lab import Lab
 from ..results import Row
-from . import analysis, imports, indexes, reads, shards, writes
+from . import analysis, cluster, imports, indexes, reads, shards, writes
 
 WORKLOADS: dict[str, Callable[[Lab], Iterator[Row]]] = {
     "import": imports.clean_csv,
@@ -28,4 +28,5 @@ WORKLOADS: dict[str, Callable[[Lab], Iterator[Row]]] = {
     "skew": shards.skew,
     "aged-size": shards.aged_size,
     "codecs": shards.codecs,
+    "cluster": cluster.sizes,
 }

@@ -10,7 +10,7 @@ from datetime import datetime, timedelta, timezone
 from .records import HOSPITAL, id_number, reading, visit
 from .waiting import wait_until
 
-OUTAGE_SECONDS = 15
+OUTAGE_SECONDS, TAKEOVER_SECONDS = 15, 7
 WRITERS, PATIENTS_EACH, READERS = 4, 8, 2
 PAUSE_SECONDS = 0.03
 PAIRED_PATIENTS = range(1000, 1016)
@@ -149,12 +149,23 @@ class Workload:
 
         wait_until(lambda: time.sleep(0.1) or has_progressed(), "writes and reads to go on")
 
-    def longest_outage(self):
-        """Of any one write, or between reads of every shard."""
+    def outages(self):
+        """From and until when any one write waited, or no read of every shard succeeded."""
         whole = sorted(read.ended for read in self.reads if read.patient is None)
-        return max([later - earlier for earlier, later in zip(whole, whole[1:])] +
-                   [write.acknowledged - write.sent for write in self.writes
-                    if write.acknowledged < float("inf")])
+        return [*zip(whole, whole[1:]), *((write.sent, write.acknowledged) for write in self.writes
+                                          if write.acknowledged < float("inf"))]
+
+    def check_outages(self):
+        """NATS 2.9 may need several rounds to elect a stream's leader, and nothing can hurry it.
+        So an outage may be longer only if it ends within a takeover of such an election."""
+        offset = time.time() - time.monotonic()
+        elections = [elected - offset for server in self.cluster.nats
+                     for elected in server.elections()]
+        print(f"{len(self.writes)} writes, {len(self.reads)} reads, longest outage "
+              f"{max(until - since for since, until in self.outages()):.1f} s")
+        for since, until in self.outages():
+            assert until - since < OUTAGE_SECONDS or any(
+                until - TAKEOVER_SECONDS < elected < until for elected in elections), until - since
 
     def check_read(self, read):
         writes = [write for write in self.writes if read.patient in (None, write.patient)]
@@ -178,7 +189,7 @@ class Workload:
         allowed = [[number] for number in of("correction", possible) if number >= latest]
         assert read.seen["correction"] in allowed + [[]] * (latest < 0), f"a stale read: {read}"
 
-    def check(self, outage_seconds=OUTAGE_SECONDS):
+    def check(self):
         """For a workload that has ended, on a cluster that is whole again."""
         assert not self.faults, self.faults
         for write in self.writes:
@@ -198,6 +209,4 @@ class Workload:
                 assert set(read.seen["reading"]) <= set(last[read.patient]["reading"]), \
                     f"a record was read, and then lost: {read}"
         assert client.post("/v1/check").expect(200)["ok"]
-        print(f"{len(self.writes)} writes, {len(self.reads)} reads, "
-              f"longest outage {self.longest_outage():.1f} s")
-        assert self.longest_outage() < outage_seconds
+        self.check_outages()

@@ -5,11 +5,13 @@ import shutil
 import socket
 import subprocess
 import time
+from datetime import datetime
 from http.client import HTTPConnection
 
 from .waiting import wait_until
 
 CLIENT_PORT, ROUTE_PORT, MONITOR_PORT = 4222, 6222, 8222
+LOG_TIME = "%Y/%m/%d %H:%M:%S.%f"
 
 
 def loopback_hosts(count):
@@ -36,6 +38,7 @@ class NatsServer:
         (folder / "nats.conf").write_text(
             f'server_name: "{folder.name}"\nlisten: "{host}:{CLIENT_PORT}"\n'
             f'http: "{host}:{MONITOR_PORT}"\njetstream {{store_dir: "{self.storage}"}}\n'
+            'ping_interval: 2s\nwrite_deadline: 2s\n'
             f'{clustering if routes else ""}\n{settings}\n')
 
     def start(self):
@@ -70,6 +73,12 @@ class NatsServer:
 
         wait_until(is_current, "NATS to catch up")
         return self
+
+    def elections(self):
+        """When it has logged winning a stream's leadership, in seconds since 1970."""
+        return [datetime.strptime(line.split(maxsplit=1)[1][:26], LOG_TIME).timestamp()
+                for line in (self.folder / "log").read_text(errors="replace").splitlines()
+                if "new stream leader" in line]
 
     def kill(self):
         if self.process:
