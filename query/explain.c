@@ -1,6 +1,7 @@
 #include "query/explain.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 static bool has_index(const struct explanation *explanation, struct bytes name)
 {
@@ -72,6 +73,11 @@ void explain_encode(const struct explanation *explanation, struct buffer *out)
         buffer_add_sized(out, bytes_of(explanation->indexes[i]));
 }
 
+static int compare_names(const void *a, const void *b)
+{
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
 bool explain_merge(struct explanation *explanation, struct decoder *in, struct arena *arena)
 {
     bool *ways[] = WAYS(explanation);
@@ -87,6 +93,8 @@ bool explain_merge(struct explanation *explanation, struct decoder *in, struct a
         if (!has_index(explanation, name))
             note_index(explanation, arena_text(arena, name));
     }
+    /* Their order must not tell which node took which plan, since rows out of scope sway that. */
+    qsort(explanation->indexes, explanation->index_count, sizeof(char *), compare_names);
     return tally.shared;
 }
 

@@ -19,7 +19,7 @@ IN_CLUSTER = bool(os.environ.get("SUIFANG_CLUSTER"))
 
 # Why a file, or a test in it, is about one process or its files, and so says nothing of a cluster.
 ONE_PROCESS_ONLY = {
-    "damages a stopped store's files": ["test_damage.py"],
+    "damages a stopped store's files": ["test_check.py", "test_damage.py"],
     "injects faults into one process's system calls": [
         "test_faults.py", "test_power_loss.py",
         "test_attachments.py::test_a_power_cut_at_each_sync_of_an_upload",

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta, timezone
 
 import pytest
 
+from conftest import IN_CLUSTER
 from support import HOSPITAL, PATIENT, id_number, reading, visit, visits
 from support.records import OTHER_HOSPITAL
 
@@ -76,7 +77,8 @@ def test_explain_says_what_was_read(admin):
     assert (step["pushed_down"], step["indexes"]) == ("systolic > ?", "high")
     assert (step["covered"], step["records_read"]) == (True, 0)
     [step] = table_steps(admin, f"SELECT weight FROM {VISITS} ORDER BY time DESC LIMIT 3")
-    assert (step["pushed_down"], step["records_read"]) == ("sort=-time", 3)
+    assert step["pushed_down"] == "sort=-time"
+    assert step["records_read"] in ((3, 6, 9) if IN_CLUSTER else (3,))  # each node reads its first
     for column in ["patient", "id_number"]:
         _, inner = table_steps(
             admin, f"SELECT weight FROM patients CROSS JOIN {VISITS} USING ({column})")
