@@ -92,12 +92,13 @@ static enum status finish_all(struct api *api, struct error *err)
 static bool clear_up(struct api *api)
 {
     struct error err;
-    bool swept = attachments_sweep(api->db, NULL, &err) == ST_OK;
-    if (!swept && !api->stopping)
-        log_message(LOG_WARNING, "could not sweep the attachments: %s", err.message);
     bool finished = finish_all(api, &err) == ST_OK;
     if (!finished && !api->stopping)
         log_message(LOG_WARNING, "could not finish erasing: %s", err.message);
+    /* Afterwards, since an erasure learns from its doubts which shards to rewrite. */
+    bool swept = attachments_sweep(api->db, NULL, &err) == ST_OK;
+    if (!swept && !api->stopping)
+        log_message(LOG_WARNING, "could not sweep the attachments: %s", err.message);
     return swept && finished;
 }
 
