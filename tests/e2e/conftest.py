@@ -33,6 +33,11 @@ ONE_PROCESS_ONLY = {
         "test_privacy.py::test_erased_bytes_are_in_no_file"],
     "counts against an allowance that each node has for itself": [
         "test_audit.py::test_a_flood_of_refusals_is_counted_and_hides_no_other"],
+    "reads the metrics, log or alerts that each node has for itself": [
+        "test_monitoring.py::test_metrics_count_what_happened",
+        "test_monitoring.py::test_slow_requests_and_every_request",
+        "test_monitoring.py::test_a_log_that_nobody_reads_does_not_stall_the_server",
+        "test_monitoring.py::test_an_alert_is_raised_retried_and_cleared"],
     "is about the account that one folder and its key belong to": [
         "test_config.py::test_root_leaves_nothing_of_its_own_in_the_folder"],
 }

@@ -101,6 +101,13 @@ def test_shards_are_moved_and_split_from_any_node(cluster):
     admin.post("/v1/shards/1/move?node=n9").expect(404)
     admin.post("/v1/shards/1/move").expect(400)
 
+    def shards_with_streams():
+        folders = (cluster.nats[0].storage / "jetstream/$G/streams").glob("suifang-shard-*")
+        return {int(folder.name.split("-")[-1]) for folder in folders}
+
+    cluster.node(leader_of(cluster)).stop()
+    wait_until(lambda: shards_with_streams() == {1, 2, 3, 5, 8, 9, 10}, "spent streams to go")
+
 
 def test_a_stopped_node_is_shown_and_draining_it_replaces_its_copies(cluster):
     gone, kept, last = cluster.nodes
