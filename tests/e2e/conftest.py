@@ -19,10 +19,16 @@ IN_CLUSTER = bool(os.environ.get("SUIFANG_CLUSTER"))
 
 # Why a file, or a test in it, is about one process or its files, and so says nothing of a cluster.
 ONE_PROCESS_ONLY = {
-    "damages a stopped store's files": ["test_check.py", "test_damage.py"],
+    "damages a stopped store's files": [
+        "test_damage.py",
+        "test_check.py::test_a_flipped_bit_is_an_error_and_never_an_answer",
+        "test_check.py::test_broken_pages_are_damage_and_no_crash",
+        "test_crash.py::test_a_torn_journal_tail_is_dropped",
+        "test_crash.py::test_damage_in_the_middle_of_the_journal_is_an_error"],
     "injects faults into one process's system calls": [
         "test_faults.py", "test_power_loss.py",
         "test_attachments.py::test_a_power_cut_at_each_sync_of_an_upload",
+        "test_monitoring.py::test_failing_writes_raise_an_alert",
         "test_privacy.py::test_an_erasure_that_is_cut_short_is_finished",
         "test_audit.py::test_entries_outlast_a_power_cut_and_wait_out_a_full_disk"],
     "reads or plants files in one folder, which test_cluster_files.py does for nodes": [
