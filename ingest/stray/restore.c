@@ -70,10 +70,12 @@ static enum status each_slot(struct job *job, const struct chart *leading,
     return st;
 }
 
+/* The first version with values that stands. A record without one has nothing to give or to move.
+ */
 static const struct row *first_standing(const struct tie *tie)
 {
     for (size_t i = 0; i < tie->count; i++)
-        if (tie->versions[i].row.sources.len)
+        if (tie->versions[i].row.sources.len && !(tie->versions[i].row.flags & ROW_VOIDED))
             return &tie->versions[i].row;
     return NULL;
 }
@@ -219,17 +221,21 @@ static enum status bring_spellings(struct job *job, const struct patient_key *su
     return ST_OK;
 }
 
-/* Does to the cluster's spellings what a lost undo, or a lost parting, would have. */
-static enum status sift_spellings(struct job *job, bool is_merged, struct error *err)
+/* Does to the cluster's spellings what a lost undo, or a lost parting, would have. Forgetting one
+ * needs the first to be the patient's own, which a merged identity's never is. */
+static enum status sift_spellings(struct job *job, struct error *err)
 {
     struct chart *chart = &job->chart;
+    bool may_forget = false;
     for (uint32_t i = 0; i < chart->patient.spelling_count; i++) {
         struct patient_key owner;
         if (rulings_patient(chart, i, &owner, err) != ST_OK ||
             rulings_sift(&job->rulings, chart->patient.spellings[i].sources, &chart->arena,
-                         &(struct bytes){0}, &job->undone, err) != ST_OK ||
-            (i && !is_merged && !patient_key_equal(&owner, &chart->patient.key) &&
-             chart_forget_spelling(chart, i, err) != ST_OK))
+                         &(struct bytes){0}, &job->undone, err) != ST_OK)
+            return err->status;
+        bool is_own = patient_key_equal(&owner, &chart->patient.key);
+        may_forget |= is_own && !i;
+        if (may_forget && !is_own && chart_forget_spelling(chart, i, err) != ST_OK)
             return err->status;
     }
     for (struct decoder in = decoder_of(job->undone); in.left;)
@@ -308,11 +314,11 @@ static enum status graft_slot(struct job *job, struct error *err)
 static enum status graft_patient(struct job *job, struct error *err)
 {
     struct patient_key survivor = job->chart.patient.key;
-    bool is_merged = survivors_resolve(job->chart.db->survivors, &survivor);
+    survivors_resolve(job->chart.db->survivors, &survivor);
     if (job->erased_until_s == INT64_MAX)
         return ST_OK;
     if ((job->erased_until_s < 0 && bring_spellings(job, &survivor, err) != ST_OK) ||
-        sift_spellings(job, is_merged, err) != ST_OK)
+        sift_spellings(job, err) != ST_OK)
         return err->status;
     return each_slot(job, &job->stray, graft_slot, err);
 }

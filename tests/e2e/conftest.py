@@ -37,6 +37,8 @@ ONE_PROCESS_ONLY = {
         "test_attachments.py::test_a_backup_during_an_upload_restores_no_orphan",
         "test_backup.py::test_the_schedule_keeps_the_newest",
         "test_privacy.py::test_erased_bytes_are_in_no_file"],
+    "looks at the files that one process has open": [
+        "test_import.py::test_nothing_that_waits_is_in_the_clear"],
     "counts against an allowance that each node has for itself": [
         "test_audit.py::test_a_flood_of_refusals_is_counted_and_hides_no_other"],
     "reads the metrics, log or alerts that each node has for itself": [

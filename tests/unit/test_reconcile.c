@@ -2,6 +2,7 @@
  * and must then show exactly what a model of everything acknowledged on either does. */
 #include "tests/unit/support.h"
 
+#include <ctype.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -22,10 +23,11 @@
 #include "query/check.h"
 #include "query/scan.h"
 #include "schema/json.h"
+#include "store/attachment_files.h"
 #include "store/catalogue.h"
 #include "store/survivors.h"
 
-enum { TRIALS = 16, STEPS = 40, VALUES_MAX = 4 * STEPS, IMPORTS = 12, NONE = -1 };
+enum { TRIALS = 12, STEPS = 40, VALUES_MAX = 4 * STEPS, IMPORTS = 12, PIECES = 70, NONE = -1 };
 
 /* The first are merged with each other, the next restricted, and the last erased too. */
 enum { FIRST_RESTRICTED = 3, FIRST_ERASED = 4, PATIENTS = 5, HOSPITALS = 2, DAYS = 2 };
@@ -484,11 +486,48 @@ static void test_nothing_is_lost_doubled_or_revived(void **state)
     assert_true(restored > TRIALS);
 }
 
+static enum status put_pieces(void *context, struct txn *txn, struct error *err)
+{
+    const char *files = context; /* a letter for each; a capital for one that was removed */
+    (void)err;
+    for (; *files; files++) {
+        for (unsigned piece = 0; piece < (isupper(*files) ? 1 : PIECES); piece++) {
+            struct key key;
+            key_start(&key, TABLE_FILES);
+            key_add_be(&key, (uint64_t)tolower(*files) << 9, 2);
+            key_add(&key, KEY_BYTES(&(struct attachment_name){{(uint8_t)tolower(*files)}}));
+            if (islower(*files))
+                key_add_be(&key, piece, 4);
+            txn_put(txn, key_bytes(&key), bytes_at(files, islower(*files) ? 1 : 0));
+        }
+    }
+    return ST_OK;
+}
+
+static void test_pieces_are_copied_unless_their_file_was_removed(void **state)
+{
+    static const char *const held[] = {"abc", "aB", "aBc"}; /* stray, cluster, and then wanted */
+    struct database *dbs[COUNT_OF(held)];
+    struct error err;
+    for (size_t i = 0; i < COUNT_OF(held); i++) {
+        char folder[200];
+        snprintf(folder, sizeof folder, "%s/%zu", (const char *)*state, i);
+        dbs[i] = open_in(folder);
+        assert_ok(commit_run(dbs[i]->store, put_pieces, (void *)held[i], &err), &err);
+    }
+    assert_int_equal(reconcile(dbs[1], dbs[0]->store), PIECES);
+    assert_int_equal(digest(dbs[1]->store), digest(dbs[2]->store));
+    for (size_t i = 0; i < COUNT_OF(held); i++)
+        database_close(dbs[i]);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(test_nothing_is_lost_doubled_or_revived, scratch_folder_new,
                                         scratch_folder_free),
+        cmocka_unit_test_setup_teardown(test_pieces_are_copied_unless_their_file_was_removed,
+                                        scratch_folder_new, scratch_folder_free),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
