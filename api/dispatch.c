@@ -201,9 +201,7 @@ static void run_step_inline(struct exchange *exchange)
     run_step(exchange);
     if (!peers_allow_waiting())
         return;
-    exchange->note.earlier.len = note.earlier.len;
-    note.earlier = exchange->note.earlier;
-    exchange->note = note;
+    audit_note_rewind(&exchange->note, &note);
     exchange->decide = NULL;
     exchange->blamed.len = request->problem_members.len = 0;
     request->state = state;

@@ -6,6 +6,7 @@
 #include "api/routes.h"
 #include "base/clock.h"
 #include "query/page.h"
+#include "store/audit/note.h"
 #include "store/survivors.h"
 
 #define PAGE_PARAMS "limit offset cursor total explain labels"
@@ -66,11 +67,13 @@ static enum status respond_page(struct request *request, struct scan_query *quer
         return write_page(request, query, page, err);
     }
     if (page->offset + page->limit <= QUICK_ROWS) {
+        struct audit_note note = *audit_note_current();
         query->deadline_us = clock_steady_us() + QUICK_US;
         enum status st = write_page(request, query, page, err);
         if (st != ST_DEADLINE)
             return st;
         request->response.body.len = 0;
+        audit_note_rewind(audit_note_current(), &note);
     }
     struct slow_page *slow = request->state = arena_alloc(&request->arena, sizeof *slow);
     *slow = (struct slow_page){*query, *page};

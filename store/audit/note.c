@@ -52,6 +52,14 @@ void audit_note_bulk(void)
     }
 }
 
+void audit_note_rewind(struct audit_note *note, const struct audit_note *before)
+{
+    struct buffer earlier = note->earlier; /* which may have moved */
+    earlier.len = before->earlier.len;
+    *note = *before;
+    note->earlier = earlier;
+}
+
 static int compare_patients(const void *a, const void *b)
 {
     return memcmp(a, b, PATIENT_BYTES);

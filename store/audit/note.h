@@ -66,6 +66,9 @@ void audit_note_patient(const struct patient_key *patient, uint64_t records);
 void audit_note_shared(void);
 void audit_note_bulk(void);
 
+/* For work that is thrown away, to be done again. `before` is a plain copy made at its start. */
+void audit_note_rewind(struct audit_note *note, const struct audit_note *before);
+
 /* For another node to go on with. `texts` keeps the method and the route that are read. */
 void audit_note_write(struct audit_note *note, struct buffer *out);
 void audit_note_read(struct decoder *in, struct map *texts, struct audit_note *note);

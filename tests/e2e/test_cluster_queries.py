@@ -116,7 +116,8 @@ def test_answers_and_the_audit_trail_are_those_of_one_machine(grown):
     assert all(expected["sharing", path].count(b"\n") > 900 for path in EXPORTS[:4])
     assert any('"shared_history": true' in entry for entry in expected["sharing", "trail"])
     told = answers(cluster.nodes[1], tokens)
-    assert [key for key in expected if told[key] != expected[key]] == []
+    for key in expected:
+        assert told[key] == expected[key], key
 
 
 def test_figures_move_few_bytes_between_nodes(grown):
