@@ -63,7 +63,9 @@ static bool is_silent_for(const struct situation *situation, const struct node_n
                           int64_t span_us)
 {
     const struct member *member = situation_member(situation, node);
-    int64_t since_us = MAX(member ? member->heard_us : 0, situation->watched_since_us);
+    /* One that cannot become ready, as with a full disk, is no more use than one that is down. */
+    int64_t heard_us = !member ? 0 : member->unready_us ? member->unready_us : member->heard_us;
+    int64_t since_us = MAX(heard_us, situation->watched_since_us);
     return situation->now_us - since_us >= span_us;
 }
 
@@ -415,7 +417,7 @@ static void forget_drained(struct placement *placement, const struct situation *
         struct placed_node *node = &placement->nodes[at];
         const struct member *member = situation_member(situation, &node->name);
         bool is_needed =
-            !node->is_draining ||
+            !node->is_draining || is_up(situation, &node->name) ||
             !((member && member->has_left) || is_silent_for(situation, &node->name, TAKEOVER_US));
         for (size_t i = 0; !is_needed && i < placement->shard_count; i++)
             is_needed = holds(&placement->shards[i], &node->name);

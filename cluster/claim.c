@@ -47,7 +47,7 @@ static bool holders_are_heard(struct copy *copy, const struct shard_orders *orde
 static bool has_majority(struct cluster *cluster)
 {
     struct node_name others[NODES_MAX];
-    size_t count = members_others(cluster->members, &cluster->membership.node, others);
+    size_t count = members_others(cluster->members, &cluster->membership.node, false, others);
     size_t present = 1;
     pthread_mutex_lock(&cluster->lock);
     size_t listed = cluster->placement.node_count;
@@ -69,7 +69,9 @@ static bool should_give_way(struct copy *copy, const struct shard_orders *orders
     if (now_us - follower->contact_us < ROLL_CALL_US && !holders_are_heard(copy, orders))
         return true;
     if (!copy_is_catalogue(copy))
-        return !peers_is_ready(cluster->store); /* so it would not know of a split */
+        /* Only a node that is ready knows of every split, and it may have just become so. */
+        return !peers_is_ready(cluster->store) ||
+               cluster_orders(cluster, copy->replica->name).split.shard != orders->split.shard;
     return !grants_was_ready_since(cluster->grants, now_us - LATELY_READY_US) &&
            !has_majority(cluster) && waited_us < MINORITY_US;
 }

@@ -34,10 +34,10 @@ static bool find_owner(void *context, uint32_t home, struct node_name *owner)
     return members_find_owner(cluster->members, &cluster->membership.node, home, owner);
 }
 
-static size_t list_others(void *context, struct node_name nodes[NODES_MAX])
+static size_t list_others(void *context, bool only_owners, struct node_name nodes[NODES_MAX])
 {
     struct cluster *cluster = context;
-    return members_others(cluster->members, &cluster->membership.node, nodes);
+    return members_others(cluster->members, &cluster->membership.node, only_owners, nodes);
 }
 
 static bool is_stopping(void *context)
@@ -181,7 +181,8 @@ static void announce(struct cluster *cluster, bool has_left)
     *self = (struct member){.name = cluster->membership.node,
                             .process = cluster->process,
                             .started_ms = cluster->started_ms,
-                            .is_ready = peers_is_ready(cluster->store) && !cluster->leaving,
+                            .is_ready = peers_is_ready(cluster->store) &&
+                                        !peers_is_full(cluster->store) && !cluster->leaving,
                             .has_left = has_left};
     for (struct copy *copy = cluster_copies(cluster); copy && self->copy_count < REPLICAS_MAX;
          copy = copy->next)
@@ -190,7 +191,8 @@ static void announce(struct cluster *cluster, bool has_left)
                                                                     copy->number, copy->needed_seq};
     struct buffer news = {0};
     member_write(self, &news);
-    members_note(cluster->members, self);
+    if (members_note(cluster->members, self))
+        steward_hurry(cluster->steward);
     bus_announce(cluster->bus, buffer_bytes(&news));
     buffer_free(&news);
     free(self);
@@ -200,9 +202,9 @@ static void beat(void *context)
 {
     struct cluster *cluster = context;
     announce(cluster, false);
-    bus_reassure(cluster->bus);
+    if (!peers_is_stuck(cluster->store))
+        bus_reassure(cluster->bus);
     peers_tidy(cluster->store);
-    steward_hurry(cluster->steward);
 }
 
 static void hear(void *context, struct bytes news)
@@ -214,9 +216,11 @@ static void hear(void *context, struct bytes news)
         return;
     }
     if (!cluster_is_self(cluster, &member->name)) {
-        if (members_note(cluster->members, member))
-            ticker_hurry(&cluster->heart);
-        steward_hurry(cluster->steward);
+        if (members_note(cluster->members, member)) {
+            steward_hurry(cluster->steward);
+            if (!member->is_ready) /* it may have just started, and know nobody */
+                ticker_hurry(&cluster->heart);
+        }
     } else if (member->started_ms < cluster->started_ms && !member->has_left) {
         log_message(LOG_ERROR, "another node is named %s too; stopping", member->name.text);
         _Exit(EXIT_FAILURE);

@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/thread.h"
+#include "cluster/grants.h"
 
 #define TRIM_BYTES (64 * MIB)
 
@@ -67,10 +68,12 @@ static bool could_take_over(struct copy *copy, const struct node_name *node)
     return could;
 }
 
-/* Keeps what any holder may still need, even one that is down. */
+/* A server of version 2.9 that restarts may repeat a trim as one of all that the stream then held.
+ * So it is made only while every holder is level, and is about to have all that. */
 static void trim_if_due(struct copy *copy, const struct shard_orders *orders)
 {
-    pthread_mutex_lock(&copy->lock);
+    pthread_mutex_lock(&copy->lock); /* so that no entry is half sent */
+    uint64_t seq = copy->needed_seq;
     bool is_due =
         copy->tenure.untrimmed_bytes > TRIM_BYTES || clock_steady_us() - copy->trimmed_us > TRIM_US;
     if (is_due)
@@ -79,40 +82,52 @@ static void trim_if_due(struct copy *copy, const struct shard_orders *orders)
     if (!is_due)
         return;
     copy->trimmed_us = clock_steady_us();
+    replica_state(copy->replica); /* which waits until those entries are synced here */
     struct member *members = NULL;
     size_t count = members_list(copy->cluster->members, &members);
-    size_t holders_heard = 0;
-    uint64_t seq = copy->needed_seq;
+    size_t level_holders = 0;
     for (const struct member *member = members; member < members + count; member++) {
-        bool holds = placed_holder_at(&orders->placed, &member->name) < orders->placed.holder_count;
-        holders_heard += holds;
-        if (holds || (copy_is_catalogue(copy) && member_is_up(member)))
-            seq = MIN(seq, member_copy(member, copy->replica->name).stream_seq);
+        struct copy_report report = member_copy(member, copy->replica->name);
+        if (!member_is_up(member) || report.role < COPY_STANDBY)
+            continue;
+        level_holders +=
+            placed_holder_at(&orders->placed, &member->name) < orders->placed.holder_count;
+        seq = MIN(seq, report.stream_seq);
     }
     free(members);
     struct error err;
-    if (holders_heard == orders->placed.holder_count &&
+    if (level_holders == orders->placed.holder_count &&
+        store_health(copy->cluster->store, &err) == ST_OK &&
         stream_trim(copy->stream, seq, &err) != ST_OK)
         copy_complain(copy, &err);
 }
 
-static void hand_over(struct copy *copy, const struct shard_orders *orders)
+/* The first holder that could take over, or nobody. */
+static const struct node_name *find_heir(struct copy *copy, const struct shard_orders *orders)
 {
     const struct placed_shard *placed = &orders->placed;
-    size_t at = 0;
-    while (at < placed->holder_count && !could_take_over(copy, &placed->holders[at]))
-        at++;
-    tenure_end(copy, MESSAGE_RELEASE, at < placed->holder_count ? &placed->holders[at] : &nobody);
+    for (size_t at = 0; at < placed->holder_count; at++)
+        if (could_take_over(copy, &placed->holders[at]))
+            return &placed->holders[at];
+    return &nobody;
+}
+
+/* With a full disk it can store nothing, and soon cannot keep its catalogue current either. */
+static bool is_ailing(struct cluster *cluster)
+{
+    return peers_is_full(cluster->store) ||
+           !grants_was_ready_since(cluster->grants, clock_steady_us() - LEASE_US);
 }
 
 static void own(struct copy *copy, const struct shard_orders *orders)
 {
     const struct node_name *wanted = orders->placed.holders;
+    bool is_ousted = orders->is_placed && !cluster_is_self(copy->cluster, wanted) &&
+                     !orders->split.shard && could_take_over(copy, wanted);
     struct error err;
-    if (store_health(copy->cluster->store, &err) != ST_OK ||
-        (orders->is_placed && !cluster_is_self(copy->cluster, wanted) && !orders->split.shard &&
-         could_take_over(copy, wanted)))
-        hand_over(copy, orders);
+    if (is_ousted || store_health(copy->cluster->store, &err) != ST_OK ||
+        (is_ailing(copy->cluster) && find_heir(copy, orders) != &nobody))
+        tenure_end(copy, MESSAGE_RELEASE, find_heir(copy, orders));
     else if (orders->split.shard)
         tenure_end(copy, MESSAGE_SEAL, &nobody);
     else
@@ -164,6 +179,8 @@ static enum status follow(struct copy *copy, const struct shard_orders *orders, 
         follower->knows_last && follower->last.kind != MESSAGE_SEAL &&
         (!has_copy || !wanted || (!is_level && node_name_equal(&owner, &follower->last.node))))
         return copy_mend(copy, wanted, err);
+    if (has_copy)
+        follower_retrace(follower);
     claim_if_due(copy, orders);
     return ST_OK;
 }
@@ -176,7 +193,7 @@ static void *keep(void *argument)
         struct shard_orders orders = cluster_orders(cluster, copy->replica->name);
         struct error err;
         if (cluster->leaving) {
-            hand_over(copy, &orders);
+            tenure_end(copy, MESSAGE_RELEASE, find_heir(copy, &orders));
             break;
         }
         if (copy->role == COPY_OWNER)

@@ -86,6 +86,10 @@ void follower_stop(struct copy *copy);
 MUST_CHECK enum status follower_step(struct copy *copy, struct error *err);
 bool follower_is_level(const struct follower *follower);
 
+/* For a copy that is behind a silent stream: has the next step read it all again, since what it
+ * lacks may be there after all. */
+void follower_retrace(struct follower *follower);
+
 /* claim.c: claims the shard if it is this node's turn (C2). */
 void claim_if_due(struct copy *copy, const struct shard_orders *orders);
 

@@ -45,8 +45,10 @@ void follower_restart(struct copy *copy)
 
 bool follower_is_level(const struct follower *follower)
 {
-    return follower->knows_last && follower->last.seq &&
-           position_equal(head_after(&follower->last), follower->state.position);
+    const struct head *last = &follower->last;
+    return follower->knows_last && last->seq &&
+           position_equal(head_after(last), follower->state.position) &&
+           (last->wipes || last->key_check == stream_key_check(&follower->state));
 }
 
 static enum status apply_entries(struct copy *copy, struct error *err)
@@ -99,7 +101,8 @@ static enum status take(struct copy *copy, const struct stream_message *message,
         return error_set(err, ST_DAMAGED, "the stream %s holds a message that no node sent",
                          stream_name(copy->stream));
     if (head.seq != message->seq) /* it got past the fence, and its sender knows that it failed */
-        head = (struct head){.seq = message->seq, .before = head.before};
+        head =
+            (struct head){.seq = message->seq, .before = head.before, .key_check = head.key_check};
     if (follower->knows_last && is_same(&head, &follower->last))
         return ST_OK;
     follower->seen_seq = message->seq;
@@ -123,12 +126,23 @@ static enum status take(struct copy *copy, const struct stream_message *message,
     return follower->entry_bytes < APPLY_BYTES ? ST_OK : apply_entries(copy, err);
 }
 
+/* Whether all that lies between can only be leases, which an idle shard has many of. */
+static bool follows_on(struct copy *copy, const struct stream_message *message)
+{
+    struct head head;
+    struct bytes part;
+    return message_read(copy->cluster->vault, stream_name(copy->stream),
+                        buffer_bytes(&message->body), &head, &part) &&
+           !head.part && position_equal(head.before, copy->follower.state.position);
+}
+
 /* Fetches those that were missed before it, for as long as they are of use. */
 static enum status take_in_turn(struct copy *copy, const struct stream_message *message,
                                 struct error *err)
 {
     struct follower *follower = &copy->follower;
-    bool is_useful = follower->state.position.number;
+    bool is_useful = follower->state.position.number && follower->seen_seq + 1 < message->seq &&
+                     !follows_on(copy, message);
     while (is_useful && follower->seen_seq + 1 < message->seq) {
         if (copy->cluster->leaving)
             return error_set(err, ST_BUSY, "the server is stopping");
@@ -158,6 +172,15 @@ static enum status ask_for_last(struct copy *copy, struct error *err)
     if (!follower->contact_us)
         follower->contact_us = follower->asked_us;
     return take_in_turn(copy, &follower->heard, err);
+}
+
+void follower_retrace(struct follower *follower)
+{
+    if (follower->knows_last && clock_steady_us() - follower->heard_us > 2 * (int64_t)RENEWAL_US &&
+        head_after(&follower->last).number > follower->state.position.number) {
+        follower->seen_seq = 0;
+        follower->knows_last = false;
+    }
 }
 
 enum status follower_step(struct copy *copy, struct error *err)

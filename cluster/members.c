@@ -92,17 +92,29 @@ static struct member *find(struct members *members, const struct node_name *name
     return NULL;
 }
 
+static bool says_the_same(const struct member *a, const struct member *b)
+{
+    bool is_same = a->process == b->process && a->is_ready == b->is_ready &&
+                   a->has_left == b->has_left && a->copy_count == b->copy_count;
+    for (size_t i = 0; is_same && i < a->copy_count; i++)
+        is_same = a->copies[i].role == b->copies[i].role &&
+                  shard_name_equal(a->copies[i].shard, b->copies[i].shard);
+    return is_same;
+}
+
 bool members_note(struct members *members, const struct member *member)
 {
     pthread_mutex_lock(&members->lock);
     struct member *known = find(members, &member->name);
-    bool is_new = !known || known->process != member->process;
+    bool is_new = !known || !member_is_up(known) || !says_the_same(known, member);
+    int64_t unready_us = known && known->process == member->process ? known->unready_us : 0;
     if (!known) {
         members->all = mem_grow(members->all, members->count, &members->capacity, sizeof *known);
         known = &members->all[members->count++];
     }
     *known = *member;
     known->heard_us = clock_steady_us();
+    known->unready_us = member->is_ready ? 0 : unready_us ? unready_us : known->heard_us;
     pthread_mutex_unlock(&members->lock);
     return is_new;
 }
@@ -158,13 +170,21 @@ bool members_find_owner(struct members *members, const struct node_name *self, u
     return latest;
 }
 
-size_t members_others(struct members *members, const struct node_name *self,
+static bool owns_any(const struct member *member)
+{
+    for (size_t i = 0; i < member->copy_count; i++)
+        if (member->copies[i].role == COPY_OWNER)
+            return true;
+    return false;
+}
+
+size_t members_others(struct members *members, const struct node_name *self, bool only_owners,
                       struct node_name nodes[NODES_MAX])
 {
     size_t count = 0;
     pthread_mutex_lock(&members->lock);
     for (size_t i = 0; i < members->count && count + 1 < NODES_MAX; i++)
-        if (is_other(&members->all[i], self))
+        if (is_other(&members->all[i], self) && (!only_owners || owns_any(&members->all[i])))
             nodes[count++] = members->all[i].name;
     pthread_mutex_unlock(&members->lock);
     return count;

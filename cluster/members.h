@@ -31,7 +31,8 @@ struct member {
     size_t copy_count;
     struct copy_report copies[REPLICAS_MAX];
 
-    int64_t heard_us; /* by this node's clock */
+    int64_t heard_us;   /* these two are by this node's clock */
+    int64_t unready_us; /* since when it has said that it is not ready; or 0 */
 };
 
 static inline bool shard_name_equal(struct shard_name a, struct shard_name b)
@@ -51,7 +52,7 @@ MUST_CHECK bool member_read(struct bytes news, struct member *member);
 struct members *members_new(void);
 void members_free(struct members *members);
 
-/* Returns whether that process is new to it. */
+/* Returns whether it says anything new, but for how far its copies have got. */
 bool members_note(struct members *members, const struct member *member);
 
 /* Every node heard since this one started, itself included. The caller frees the array. */
@@ -63,7 +64,7 @@ bool members_find(struct members *members, const struct node_name *name, struct 
 /* These leave out the nodes that are not up, and `self`. */
 bool members_find_owner(struct members *members, const struct node_name *self, uint32_t home,
                         struct node_name *owner);
-size_t members_others(struct members *members, const struct node_name *self,
+size_t members_others(struct members *members, const struct node_name *self, bool only_owners,
                       struct node_name nodes[NODES_MAX]);
 uint64_t members_furthest(struct members *members, const struct node_name *self,
                           struct shard_name shard); /* the highest number of any copy */

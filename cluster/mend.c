@@ -47,10 +47,14 @@ static enum status trace(struct copy *copy, bool *is_passed, struct error *err)
 static enum status reconcile(struct copy *copy, struct error *err)
 {
     log_message(LOG_WARNING, "this copy of %s holds entries that its stream has lost", copy->title);
-    /* A change to it is acknowledged only once every node has it, and a leader is chosen from a
-     * majority of them. So these were never acknowledged. */
-    if (copy_is_catalogue(copy))
+    /* A change to it is acknowledged once every ready node has it. So these were not, unless the
+     * present leader was down then and came back without any node that was up. */
+    if (copy_is_catalogue(copy)) {
+        log_message(LOG_ERROR,
+                    "the catalogue's last changes before a power cut are given up; check "
+                    "recent changes to tokens, hospitals, merges, indexes and rules");
         return ST_OK;
+    }
     struct view *view = replica_view(copy->replica);
     uint64_t restored = 0;
     enum status st =

@@ -12,6 +12,7 @@ void message_write(struct vault *vault, const char *stream, const struct head *h
     buffer_add_byte(&plain, head->wipes);
     buffer_add_varint(&plain, head->seq);
     buffer_add_varint(&plain, head->part);
+    buffer_add_be(&plain, head->key_check, 4);
     buffer_add_be(&plain, head->epoch, 8);
     buffer_add_be(&plain, head->before.epoch, 8);
     buffer_add_varint(&plain, head->before.number);
@@ -41,6 +42,7 @@ bool message_read(struct vault *vault, const char *stream, struct bytes message,
     head->wipes = decode_be(&in, 1);
     head->seq = decode_varint(&in);
     head->part = (uint32_t)decode_varint(&in);
+    head->key_check = (uint32_t)decode_be(&in, 4);
     head->epoch = decode_be(&in, 8);
     head->before.epoch = decode_be(&in, 8);
     head->before.number = decode_varint(&in);

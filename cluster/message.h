@@ -26,7 +26,8 @@ struct head {
     uint64_t seq, epoch;
     struct node_name node, heir;
     struct position before;
-    uint32_t part; /* how many of its entry came before it */
+    uint32_t key_check; /* of the stream key before it */
+    uint32_t part;      /* how many of its entry came before it */
     bool wipes;
 };
 
@@ -34,6 +35,12 @@ static inline struct position head_after(const struct head *head)
 {
     return head->kind == MESSAGE_ENTRY ? (struct position){head->epoch, head->before.number + 1}
                                        : head->before;
+}
+
+/* Two copies at one position have different keys if they made several splits in another order. */
+static inline uint32_t stream_key_check(const struct replica_state *state)
+{
+    return (uint32_t)bytes_hash(KEY_BYTES(&state->stream_key), 0);
 }
 
 /* `stream` is its name. `*part` is borrowed from `message`. */

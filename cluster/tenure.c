@@ -66,6 +66,7 @@ static void offer(struct sending *sending)
                         .node = copy->cluster->membership.node,
                         .heir = sending->heir,
                         .before = tenure->state.position,
+                        .key_check = stream_key_check(&tenure->state),
                         .part = sending->part++,
                         .wipes = sending->wipes};
     struct buffer message = {0};
@@ -189,11 +190,12 @@ void tenures_renew(void *cluster)
     struct sending *sendings = NULL;
     size_t count = 0;
     size_t capacity = 0;
+    bool is_stuck = peers_is_stuck(((struct cluster *)cluster)->store); /* so let the leases end */
     for (struct copy *copy = cluster_copies(cluster); copy; copy = copy->next) {
         /* One that is locked is sending a message, which renews it. */
         if (copy->role != COPY_OWNER || pthread_mutex_trylock(&copy->lock) != 0)
             continue;
-        if (!is_in_tenure(copy) ||
+        if (!is_in_tenure(copy) || is_stuck ||
             clock_steady_us() < copy->tenure.until_us - LEASE_US + RENEWAL_US) {
             pthread_mutex_unlock(&copy->lock);
             continue;

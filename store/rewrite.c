@@ -172,12 +172,12 @@ static enum status switch_files(struct rewrite *rewrite, struct shard **shards, 
     return st;
 }
 
-static void hand_over(const struct rewrite *rewrite, uint64_t after_seq, uint64_t last_seq)
+static void hand_over(const struct rewrite *rewrite, const struct memtable *table,
+                      uint64_t after_seq, uint64_t last_seq)
 {
     for (size_t i = 0; i < rewrite->heir_count; i++) {
         struct shard *heir = rewrite->heirs[i];
-        memtable_copy(rewrite->old->active, after_seq, last_seq, heir->first_home, heir->last_home,
-                      heir->active);
+        memtable_copy(table, after_seq, last_seq, heir->first_home, heir->last_home, heir->active);
         heir->active->synced_records = heir->active->records;
     }
 }
@@ -187,13 +187,19 @@ static void switch_map(struct rewrite *rewrite, struct shard **shards)
     struct store *store = rewrite->store;
     pthread_mutex_lock(&store->view_lock);
     uint64_t copied_seq = store->synced_seq;
+    struct memtable *table = memtable_hold(rewrite->old->active); /* a rollback may replace it */
     pthread_mutex_unlock(&store->view_lock);
-    hand_over(rewrite, 0, copied_seq);
+    hand_over(rewrite, table, 0, copied_seq);
+    memtable_release(table);
 
     pthread_rwlock_wrlock(&store->gate);
-    hand_over(rewrite, copied_seq, store->synced_seq);
-    if (!rewrite->order->splits)
-        shard_copy_counts(rewrite->old, rewrite->heirs[0]);
+    table = rewrite->old->active;
+    hand_over(rewrite, table, copied_seq, store->synced_seq);
+    if (!rewrite->order->splits) {
+        struct shard *heir = rewrite->heirs[0];
+        heir->active->records = heir->active->synced_records = table->synced_records;
+        shard_copy_counts(rewrite->old, heir);
+    }
     pthread_mutex_lock(&store->view_lock);
     free(store->shards);
     store->shards = shards;

@@ -20,6 +20,7 @@ void txn_pin(struct txn *txn, struct replica *site, enum txn_role role)
 static struct view *keep(struct txn *txn, struct view *view)
 {
     txn->views = mem_grow(txn->views, txn->view_count, &txn->view_capacity, sizeof(struct view *));
+    txn->views_opened++;
     return txn->views[txn->view_count++] = view;
 }
 

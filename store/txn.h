@@ -24,6 +24,7 @@ struct txn {
     enum txn_role role;
     struct replica *site;     /* the writer's: the shard that the job depends on */
     bool wipes;               /* the writer's: see replica_entry */
+    size_t views_opened;      /* a span's */
     struct buffer homes_read; /* a span's, 4 bytes each */
 };
 

@@ -16,6 +16,8 @@
 #define QUEUE_MAX_BYTES (256 * MIB)
 #define GROUP_BYTES (4 * MIB) /* past this, a group's first jobs have waited long enough */
 
+enum { FULL_US = 60000000 };
+
 struct writer {
     pthread_t thread;
     pthread_mutex_t lock;
@@ -87,8 +89,10 @@ static enum status run_job(struct txn *txn, struct commit_job *job)
     if (st != ST_OK || job->spans || !txn->changes.len)
         return job->spans ? ST_ELSEWHERE : st;
     size_t room = txn->changes.len + audit_link_room(store->audit, job->note) + replicate_room(txn);
-    if (journal_claim(store->journal, room, &job->result) != ST_OK)
+    if (journal_claim(store->journal, room, &job->result) != ST_OK) {
+        store->peers->full_until_us = clock_steady_us() + FULL_US;
         return store_note_failure(store, &job->result);
+    }
     audit_link_add(store->audit, job->note);
     if (!replicate_hold(txn))
         return add_changes(store, buffer_bytes(&txn->changes), &job->result);
@@ -172,6 +176,7 @@ static struct commit_job *run_group(struct txn *txn, struct commit_job *first)
     enum status st = checkpoint_make_room(store, &failure);
     pthread_rwlock_wrlock(&store->gate);
     int64_t started_us = clock_steady_us();
+    store->peers->group_since_us = started_us;
     audit_link_begin(store->audit);
     struct commit_job *after = first;
     for (; after && (after == first || group_is_open(txn)); after = after->next) {
@@ -197,6 +202,7 @@ static struct commit_job *run_group(struct txn *txn, struct commit_job *first)
         else if (job->site && job->site->was_refused)
             refuse_job(job);
     }
+    store->peers->group_since_us = 0;
     pthread_rwlock_unlock(&store->gate);
     return after;
 }

@@ -130,6 +130,7 @@ enum status bus_open(const struct bus_options *options, struct vault *vault, str
 {
     struct bus *opened = mem_alloc(sizeof *opened);
     *opened = (struct bus){.cluster = options->cluster,
+                           .names_several = strchr(options->urls, ','),
                            .vault = vault,
                            .id = vault_random_id(),
                            .lock = PTHREAD_MUTEX_INITIALIZER};

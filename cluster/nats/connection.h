@@ -27,6 +27,7 @@ struct bus {
     natsConnection *connection;
     jsCtx *jetstream;
     const char *cluster;
+    bool names_several; /* its URLs are of more than one server */
     struct vault *vault;
     uint64_t id;
     natsSubscription *replies, *calls, *news;

@@ -72,6 +72,12 @@ static enum status create(struct stream *stream, struct error *err)
     waiting.Wait = CREATE_MS;
     jsErrCode code = 0;
     natsStatus status = js_AddStream(NULL, stream->bus->jetstream, &config, &waiting, &code);
+    if (code == JSStreamReplicasNotSupportedErr && stream->bus->names_several) {
+        /* Each would get a cluster of its own. */
+        error_set(err, ST_BAD_REQUEST,
+                  "--nats names several servers, but they are not one cluster");
+        return error_hint(err, "Give each server a cluster block with routes to the others.");
+    }
     if (code == JSStreamReplicasNotSupportedErr) {
         config.Replicas = 1;
         status = js_AddStream(NULL, stream->bus->jetstream, &config, &waiting, &code);

@@ -118,6 +118,7 @@ struct round {
     size_t count, capacity;
     struct arena arena;
     struct audit_head anchor, head;
+    uint64_t epoch;
 };
 
 static void take_entries(struct round *round, struct bytes entries, struct view *blamed)
@@ -164,8 +165,10 @@ static enum status decide_round(void *context, struct txn *txn, struct error *er
 {
     struct round *round = context;
     struct audit_draft draft = {0};
-    (void)err;
-    round->head = audit_find_head(txn_view(txn, HOME_AUDIT), &round->anchor);
+    struct view *trail = txn_view(txn, HOME_AUDIT);
+    if (trail->epoch != round->epoch) /* another owner may have collected the same */
+        return error_set(err, ST_BUSY, "the audit trail changed hands meanwhile");
+    round->head = audit_find_head(trail, &round->anchor);
     for (size_t i = 0; i < round->count; i++) {
         audit_draft_copy(&draft, &((const struct taken_entry *)round->items[i].key)->entry);
         if (draft.entries.len < LINK_BYTES && i + 1 < round->count)
@@ -210,6 +213,7 @@ static enum status run_round(struct outbox *outbox, bool *has_more, struct error
     if (audit_read_anchor(store, &round.anchor, err) != ST_OK ||
         view_open_owned(store, HOME_AUDIT, &trail, err) != ST_OK)
         return err->status;
+    round.epoch = trail->epoch;
     round.calls = mem_resize(NULL, NODES_MAX, sizeof *round.calls);
     round.call_count = peers_calls_to_all(
         store, &(struct peer_call){.procedure = CALL_TAKE_OUTBOX, .is_bare = true}, round.calls);

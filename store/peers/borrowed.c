@@ -191,8 +191,8 @@ static enum status gather_once(struct store *store, struct snapshot *snapshot, s
     struct peer_call *calls = mem_resize(NULL, NODES_MAX, sizeof *calls);
     uint8_t body = BORROW_TO_READ;
     struct peer_call call = {.procedure = CALL_OPEN_VIEWS, .body = KEY_BYTES(&body)};
-    size_t count = peers_calls_to_all(store, &call, calls) - 1;
-    (void)!peers_call(store, calls, count, err); /* a node that fails may own nothing */
+    size_t count = peers_calls_to_others(store, &call, true, calls);
+    (void)!peers_call(store, calls, count, err); /* one that fails may own nothing by now */
     assemble(store, gathered, calls, count, snapshot);
     enum status st = check_cover(store, snapshot, err);
     for (size_t i = 0; i < count; i++) {

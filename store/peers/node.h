@@ -16,6 +16,8 @@ struct peers {
     _Atomic int64_t ready_until_us;
     _Atomic int64_t hush_until_us; /* until then no shard may be locked, so that readers get in */
     _Atomic uint64_t catalogue_number;
+    _Atomic int64_t group_since_us; /* 0 unless the writer has one in hand */
+    _Atomic int64_t full_until_us;  /* the disk is taken to be full until then */
 
     uint64_t watched_number; /* this group is under the gate: when a watched kind last changed */
     uint64_t *changed_seq;   /* for each home, the journal frame of its last change */
@@ -25,7 +27,7 @@ struct peers {
     pthread_cond_t catalogue_changed;
     struct replica *replicas;
     struct loan *loans;
-    struct pool *spans;
+    struct pool *spans, *settlers; /* apart, since spans wait for what settlers do */
     struct buffer finished_joints; /* whose outcomes can be forgotten */
     struct map routes;             /* the texts of other nodes' audit notes */
 };
@@ -34,6 +36,8 @@ struct peers {
 struct peers *peers_new(const struct membership *membership);
 void peers_free(struct peers *peers);
 void peers_note_catalogue(struct store *store, uint64_t number);
+size_t peers_calls_to_others(struct store *store, const struct peer_call *call, bool only_owners,
+                             struct peer_call calls[NODES_MAX]);
 
 /* Waits a little longer each time. False once the time is up, or the cluster is stopping. */
 struct backoff {

@@ -31,6 +31,7 @@ struct peers *peers_new(const struct membership *membership)
         peers->name = membership->node;
         peers->changed_seq = mem_zeroed(HOME_END, sizeof *peers->changed_seq);
         peers->spans = pool_new("span", SPAN_THREADS, SPANS_WAITING);
+        peers->settlers = pool_new("settler", REPLICAS_MAX, 0);
     }
     return peers;
 }
@@ -127,6 +128,18 @@ bool peers_is_ready(const struct store *store)
 void peers_set_ready(struct store *store, int64_t until_us)
 {
     store->peers->ready_until_us = until_us;
+}
+
+bool peers_is_full(const struct store *store)
+{
+    return clock_steady_us() < store->peers->full_until_us;
+}
+
+bool peers_is_stuck(const struct store *store)
+{
+    enum { STUCK_US = 20000000 };
+    int64_t since_us = store->peers->group_since_us;
+    return since_us && clock_steady_us() - since_us > STUCK_US;
 }
 
 static enum status out_of_touch(struct store *store, struct error *err)
@@ -397,16 +410,24 @@ enum status peers_call(struct store *store, struct peer_call *calls, size_t coun
     return st;
 }
 
-size_t peers_calls_to_all(struct store *store, const struct peer_call *call,
-                          struct peer_call calls[NODES_MAX])
+size_t peers_calls_to_others(struct store *store, const struct peer_call *call, bool only_owners,
+                             struct peer_call calls[NODES_MAX])
 {
     const struct transport *transport = store->peers->transport;
     struct node_name nodes[NODES_MAX];
-    size_t count = transport ? transport->list_others(transport->context, nodes) : 0;
-    nodes[count++] = store->peers->name;
+    size_t count = transport ? transport->list_others(transport->context, only_owners, nodes) : 0;
     for (size_t i = 0; i < count; i++) {
         calls[i] = *call;
         calls[i].node = nodes[i];
     }
     return count;
+}
+
+size_t peers_calls_to_all(struct store *store, const struct peer_call *call,
+                          struct peer_call calls[NODES_MAX])
+{
+    size_t count = peers_calls_to_others(store, call, false, calls);
+    calls[count] = *call;
+    calls[count].node = store->peers->name;
+    return count + 1;
 }

@@ -215,11 +215,11 @@ void peers_tidy(struct store *store)
     loans_free(store, now_us - LOAN_PATIENCE_US);
     pthread_mutex_lock(&peers->lock);
     for (struct replica *replica = peers->replicas; replica; replica = replica->next) {
-        if (!peers->spans || !replica->joint || !replica_is_owned(replica) ||
+        if (!peers->settlers || !replica->joint || !replica_is_owned(replica) ||
             (replica->locked_us && now_us - replica->locked_us < INTENT_PATIENCE_US))
             continue;
         replica->locked_us = now_us;
-        (void)!pool_submit(peers->spans, settle_intent, replica, &(struct error){0});
+        (void)!pool_submit(peers->settlers, settle_intent, replica, &(struct error){0});
     }
     pthread_mutex_unlock(&peers->lock);
 }

@@ -63,33 +63,49 @@ static enum status divide(struct span *span, struct error *err)
     return ST_OK;
 }
 
-/* ST_STALE if the job must decide again. With `joint`, the changes become an intent. */
-static enum status propose(struct span *span, const struct share *share, uint64_t joint,
-                           struct error *err)
+static void write_proposal(const struct span *span, const struct share *share, uint64_t joint,
+                           struct buffer *body)
 {
     struct view *view = share->view;
-    struct buffer body = {0};
-    buffer_add_varint(&body, view ? view_facts(view).id : 0);
-    buffer_add_varint(&body, view ? view->epoch : 0);
-    buffer_add_varint(&body, view ? view->seq : 0);
-    buffer_add_varint(&body, span->catalogue_number);
-    buffer_add_varint(&body, !view || span->catalogue.homes.len);
-    buffer_add_varint(&body, joint);
-    buffer_add_sized(&body, view ? buffer_bytes(&share->homes) : BYTES_NONE);
-    buffer_add(&body, buffer_bytes(&share->changes));
-    struct peer_call call = {.procedure = CALL_PROPOSE,
-                             .home = view ? view->first_home : HOME_CATALOGUE,
-                             .body = buffer_bytes(&body),
-                             .with_note = !joint};
-    enum status st = peers_call(span->store, &call, 1, err);
-    buffer_free(&call.reply);
-    buffer_free(&body);
+    buffer_add_varint(body, view ? view_facts(view).id : 0);
+    buffer_add_varint(body, view ? view->epoch : 0);
+    buffer_add_varint(body, view ? view->seq : 0);
+    buffer_add_varint(body, span->catalogue_number);
+    buffer_add_varint(body, !view || span->catalogue.homes.len);
+    buffer_add_varint(body, joint);
+    buffer_add_sized(body, view ? buffer_bytes(&share->homes) : BYTES_NONE);
+    buffer_add(body, buffer_bytes(&share->changes));
+}
+
+/* ST_STALE if the job must decide again. With `joint`, the changes become intents. No owner waits
+ * for a lock, so they can all be asked at once. */
+static enum status propose(struct span *span, const struct share *shares, size_t count,
+                           uint64_t joint, struct error *err)
+{
+    struct buffer *bodies = mem_zeroed(count, sizeof *bodies);
+    struct peer_call *calls = mem_zeroed(count, sizeof *calls);
+    for (size_t i = 0; i < count; i++) {
+        write_proposal(span, &shares[i], joint, &bodies[i]);
+        calls[i] =
+            (struct peer_call){.procedure = CALL_PROPOSE,
+                               .home = shares[i].view ? shares[i].view->first_home : HOME_CATALOGUE,
+                               .body = buffer_bytes(&bodies[i]),
+                               .with_note = !joint};
+    }
+    enum status st = peers_call(span->store, calls, count, err);
+    for (size_t i = 0; i < count; i++) {
+        buffer_free(&calls[i].reply);
+        buffer_free(&bodies[i]);
+    }
+    free(calls);
+    free(bodies);
     return st;
 }
 
-/* False if a shard did not hear, and is left to inquire. */
-static bool resolve(struct span *span, size_t count, uint64_t joint, bool stands)
+/* A shard that does not hear stays locked, and is left to inquire. */
+static enum status resolve(struct span *span, uint64_t joint, bool stands, struct error *err)
 {
+    size_t count = span->share_count;
     uint8_t body[9] = {[8] = stands};
     be_put(body, joint, 8);
     struct peer_call *calls = mem_zeroed(count, sizeof *calls);
@@ -97,11 +113,11 @@ static bool resolve(struct span *span, size_t count, uint64_t joint, bool stands
         calls[i] = (struct peer_call){.procedure = CALL_RESOLVE,
                                       .home = span->shares[i].view->first_home,
                                       .body = KEY_BYTES(&body)};
-    bool all_heard = peers_call(span->store, calls, count, &(struct error){0}) == ST_OK;
+    enum status st = peers_call(span->store, calls, count, err);
     for (size_t i = 0; i < count; i++)
         buffer_free(&calls[i].reply);
     free(calls);
-    return all_heard;
+    return st;
 }
 
 /* Adds the outcome, and removes those that no shard can ask for any more. */
@@ -121,35 +137,37 @@ static void add_outcome(struct span *span, uint64_t joint, struct buffer *finish
             &span->catalogue.changes);
 }
 
+/* It succeeds only once every owner has the changes on its own disk. */
 static enum status commit_jointly(struct span *span, struct error *err)
 {
     struct peers *peers = span->store->peers;
+    struct error ignored;
     uint64_t joint = vault_random_id();
-    size_t locked = 0;
-    enum status st = ST_OK;
-    while (st == ST_OK && locked < span->share_count)
-        st = propose(span, &span->shares[locked++], joint, err);
-    if (st != ST_OK) {
-        resolve(span, locked - (st == ST_STALE), joint, false);
-        return st;
+    if (propose(span, span->shares, span->share_count, joint, err) != ST_OK) {
+        resolve(span, joint, false, &ignored);
+        return err->status;
     }
 
     struct buffer finished;
     add_outcome(span, joint, &finished);
-    st = propose(span, &span->catalogue, 0, err);
+    enum status st = propose(span, &span->catalogue, 1, 0, err);
     bool stands = st == ST_OK;
-    bool is_known = stands || st == ST_STALE ||
-                    joint_inquire(span->store, joint, &stands, &(struct error){0}) == ST_OK;
-    if (stands)
+    bool is_known =
+        stands || st == ST_STALE || joint_inquire(span->store, joint, &stands, &ignored) == ST_OK;
+    if (stands) {
         finished.len = 0;
-    /* A shard that does not hear stays locked, so no read can miss the job meanwhile. */
-    if (is_known && resolve(span, locked, joint, stands) && stands)
-        buffer_add_be(&finished, joint, 8);
+        if ((st = resolve(span, joint, true, err)) == ST_OK)
+            buffer_add_be(&finished, joint, 8);
+        else
+            st = err->status = ST_UNAVAILABLE; /* since it will be stored all the same */
+    } else if (is_known) {
+        resolve(span, joint, false, &ignored);
+    }
     pthread_mutex_lock(&peers->lock);
     buffer_add(&peers->finished_joints, buffer_bytes(&finished));
     pthread_mutex_unlock(&peers->lock);
     buffer_free(&finished);
-    return stands ? ST_OK : st;
+    return st;
 }
 
 static enum status commit(struct span *span, struct error *err)
@@ -157,10 +175,17 @@ static enum status commit(struct span *span, struct error *err)
     if (divide(span, err) != ST_OK)
         return err->status;
     if (!span->share_count)
-        return propose(span, &span->catalogue, 0, err);
+        return propose(span, &span->catalogue, 1, 0, err);
     if (span->share_count == 1 && !span->catalogue.changes.len)
-        return propose(span, span->shares, 0, err);
+        return propose(span, span->shares, 1, 0, err);
     return commit_jointly(span, err);
+}
+
+/* No owner checks a job that changes nothing, and it may have seen half of a joint one. */
+static bool may_be_torn(const struct span *span)
+{
+    return span->txn.views_opened > 1 &&
+           span->catalogue_number != peers_catalogue_number(span->store);
 }
 
 /* Sets `*again` if another job came between. */
@@ -172,7 +197,7 @@ static enum status attempt(struct store *store, struct commit_job *job, bool *ag
     span.catalogue_number = peers_catalogue_number(store);
     if (st == ST_OK)
         st = txn_decide(&span.txn, job->decide, job->context, err);
-    *again = false;
+    *again = st != ST_UNAVAILABLE && may_be_torn(&span);
     if (st == ST_OK && span.txn.changes.len) {
         st = commit(&span, err);
         *again = st == ST_STALE;
@@ -226,7 +251,9 @@ void spans_stop(struct store *store)
     struct peers *peers = store->peers;
     pthread_mutex_lock(&peers->lock);
     struct pool *spans = peers->spans;
-    peers->spans = NULL;
+    struct pool *settlers = peers->settlers;
+    peers->spans = peers->settlers = NULL;
     pthread_mutex_unlock(&peers->lock);
     pool_free(spans);
+    pool_free(settlers);
 }

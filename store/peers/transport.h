@@ -25,7 +25,8 @@ struct transport {
     void (*forget)(struct flight *flight);
 
     bool (*find_owner)(void *context, uint32_t home, struct node_name *owner);
-    size_t (*list_others)(void *context, struct node_name nodes[NODES_MAX]); /* that are up */
+    /* Those that are up; or only those of them that own a shard. */
+    size_t (*list_others)(void *context, bool only_owners, struct node_name nodes[NODES_MAX]);
     bool (*is_stopping)(void *context);
 
     /* For the writer: adds each to its shard's stream, behind the fence. */
@@ -52,6 +53,10 @@ uint64_t peers_catalogue_number(const struct store *store);
 MUST_CHECK enum status peers_await_catalogue(struct store *store, uint64_t number,
                                              struct error *err);
 void peers_set_ready(struct store *store, int64_t until_us);
+
+/* Whether the disk has lately been too full for a write; and whether it has stopped answering. */
+bool peers_is_full(const struct store *store);
+bool peers_is_stuck(const struct store *store);
 
 /* Call it every second or so: frees what other nodes have abandoned here. */
 void peers_tidy(struct store *store);

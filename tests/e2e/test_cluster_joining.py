@@ -72,6 +72,13 @@ def test_wrong_usage(suifang, options, complaint):
     assert complaint in suifang("serve", *options, status=2).stderr
 
 
+def test_nats_servers_that_are_not_one_cluster_are_refused(make_cluster, tmp_path):
+    cluster = make_cluster(nats=[NatsServer(tmp_path / host, host).start().await_listening()
+                                 for host in loopback_hosts(2)])
+    urls = ",".join(server.url for server in cluster.nats)
+    assert "not one cluster" in refusal(cluster, tmp_path / "data", urls=urls)
+
+
 def test_a_key_is_never_replaced(tmp_path):
     Program(None).run("key", "new", tmp_path / "key")
     made = (tmp_path / "key").read_bytes()
