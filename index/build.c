@@ -4,13 +4,10 @@
 
 #include <stdlib.h>
 
-#include "index/entry.h"
-#include "index/walk.h"
+#include "index/lister.h"
 #include "store/peers/peers.h"
 
-/* Other writes wait for a chunk, which at these sizes takes about a tenth of a second. In a cluster
- * it goes through the journal and the shard's stream. */
-enum { CHUNK_ROWS = 300000, REPLICATED_CHUNK_ROWS = 20000, USUAL_ENTRY_BYTES = 64 };
+enum { USUAL_ENTRY_BYTES = 64 };
 
 /* A job may be decided twice, so it reads `from` and writes only what follows. */
 struct chunk {
@@ -24,7 +21,7 @@ struct chunk {
     uint32_t next_home;
 };
 
-static enum status stopped(struct error *err)
+enum status build_stopped(struct error *err)
 {
     return error_set(err, ST_BUSY, "the work on the index was stopped");
 }
@@ -39,53 +36,41 @@ static void end_chunk(struct chunk *chunk, struct iter *iter, struct bytes prefi
     }
 }
 
-/* Lists the entries of the patient that `iter` has reached, and counts the rows passed. */
-static enum status fill_patient(struct txn *txn, const struct index *index, struct iter *iter,
-                                struct index_entry *entry, struct arena *arena, size_t *rows,
-                                struct error *err)
+static void put_entry(void *txn, struct bytes key, struct bytes value)
 {
-    struct patient patient;
-    if (!walk_patient(iter, arena, &patient))
-        return view_status(iter->view, err);
-    for (const struct rowkey *key; (key = walk_row(iter, &patient)); iter_next(iter), ++*rows) {
-        struct row row;
-        if (rowkey_item(key) != index->dataset->number || patient.state & PATIENT_RESTRICTED)
-            continue;
-        if (!row_decode(iter->value, &row))
-            return error_set(err, ST_DAMAGED, "a record is malformed");
-        if (row.flags & ROW_VOIDED)
-            continue;
-        if (entry_make(entry, index, &patient, arena, key, &row, err) != ST_OK)
-            return err->status;
-        txn_put(txn, key_bytes(&entry->key), buffer_bytes(&entry->value));
-    }
-    return ST_OK;
+    txn_put(txn, key, value);
+}
+
+/* The first from `home` on that presorting has left undone. */
+static uint32_t next_to_fill(const struct index *index, uint32_t home)
+{
+    while (index->changed_homes && home < PATIENT_HOMES && !index->changed_homes[home])
+        home++;
+    return home;
 }
 
 static enum status fill_chunk(void *context, struct txn *txn, struct error *err)
 {
     struct chunk *chunk = context;
-    const struct index *index = &chunk->kept->index;
     if (chunk->kept->state != INDEX_BUILDING) /* its removal may have passed already */
-        return stopped(err);
-    struct bytes table = bytes_at(chunk->from.data, 1);
-    struct index_entry entry = {.vault = store_vault(chunk->db->store),
-                                .dataset =
-                                    schema_dataset(chunk->db->schema, index->dataset->number)};
-    struct arena arena = {0};
-    struct iter *iter = iter_new(txn_view(txn, chunk->home));
-    iter_seek(iter, key_bytes(&chunk->from));
+        return build_stopped(err);
+    struct lister lister = {.index = &chunk->kept->index, .put = put_entry, .context = txn};
+    lister_open(&lister, chunk->db, txn_view(txn, chunk->home));
+    iter_seek(lister.iter, key_bytes(&chunk->from));
     enum status st = ST_OK;
-    for (size_t rows = 0; st == ST_OK && rows < chunk->most_rows && iter_within(iter, table);) {
-        arena_reset(&arena);
-        st = fill_patient(txn, index, iter, &entry, &arena, &rows, err);
+    uint32_t home = 0;
+    while (st == ST_OK && (home = lister_home(&lister)) < PATIENT_HOMES &&
+           lister.rows < chunk->most_rows) {
+        uint32_t wanted = next_to_fill(lister.index, home);
+        if (wanted == home)
+            st = lister_step(&lister, err);
+        else
+            lister_seek(&lister, wanted);
     }
-    end_chunk(chunk, iter, table);
+    end_chunk(chunk, lister.iter, bytes_at(chunk->from.data, 1));
     if (chunk->next.len)
-        chunk->next_home = key_home(key_bytes(&chunk->next));
-    iter_free(iter);
-    arena_free(&arena);
-    buffer_free(&entry.value);
+        chunk->next_home = home;
+    lister_close(&lister);
     return st;
 }
 
@@ -153,15 +138,16 @@ static enum status run_chunk(void *context, const struct peer_request *request,
     struct decoder in = decoder_of(request->body);
     struct chunk chunk = {.db = site->db,
                           .kept = kept_numbered(site->db->indexes, (uint32_t)decode_varint(&in)),
-                          .most_rows = store_is_clustered(request->store) ? REPLICATED_CHUNK_ROWS
-                                                                          : CHUNK_ROWS,
+                          .most_rows = store_is_clustered(request->store)
+                                           ? BUILD_REPLICATED_CHUNK_ROWS
+                                           : BUILD_CHUNK_ROWS,
                           .home = request->home};
     bool fills = decode_varint(&in) == INDEX_BUILDING;
     struct bytes from = decode_rest(&in);
     if (in.failed || from.len > KEY_MAX_BYTES || chunk.home == HOME_END)
         return error_set(err, ST_DAMAGED, "a message between nodes is malformed");
     if (!chunk.kept)
-        return stopped(err);
+        return build_stopped(err);
     start_chunk(&chunk, fills, from);
 
     bool goes_apart = fills && chunk.kept->index.table == TABLE_GLOBAL_INDEX;
@@ -262,7 +248,8 @@ static void move_on(struct build *build, struct stretch *stretch, struct bytes r
     struct decoder in = decoder_of(reply);
     uint64_t next_home = decode_varint(&in);
     uint32_t home = (uint32_t)MIN(next_home, stretch->end);
-    build->kept->homes_done += home - stretch->home;
+    if (!build->kept->index.changed_homes)
+        build->kept->homes_done += home - stretch->home;
     aim(build, stretch, home, decode_rest(&in));
 }
 
@@ -276,7 +263,7 @@ static enum status run_rounds(void *context, size_t task, size_t worker, struct 
     while (st == ST_OK && start_round(build, round)) {
         st = build_may_go_on(build->site)
                  ? peers_call(build->site->db->store, round->calls, round->count, err)
-                 : stopped(err);
+                 : build_stopped(err);
         for (size_t i = 0; i < round->count; i++) {
             if (st == ST_OK)
                 move_on(build, round->stretches[i], buffer_bytes(&round->calls[i].reply));
@@ -301,7 +288,6 @@ static enum status run_build(struct build_site *site, struct kept *kept, enum in
     /* It may have entries in the shards too, from a time in a cluster. */
     if (state == INDEX_DROPPING && kept->index.table == TABLE_GLOBAL_INDEX)
         add_stretch(&build, HOME_GLOBAL, HOME_GLOBAL);
-    kept->homes_done = 0;
     enum status st = thread_share(workers, run_rounds, &build, err);
     for (size_t i = 0; i < build.count; i++)
         buffer_free(&build.stretches[i].body);
@@ -310,6 +296,9 @@ static enum status run_build(struct build_site *site, struct kept *kept, enum in
 
 enum status build_fill(struct build_site *site, struct kept *kept, struct error *err)
 {
+    kept->homes_done = 0;
+    if (kept->index.changed_homes && build_presorted(site, kept, err) != ST_OK)
+        return err->status;
     return run_build(site, kept, INDEX_BUILDING, thread_workers(), err);
 }
 

@@ -9,6 +9,10 @@
 #include "base/thread.h"
 #include "index/kept.h"
 
+/* Other writes wait for a chunk, which at these sizes takes about a tenth of a second. In a cluster
+ * it goes through the journal and the shard's stream. */
+enum { BUILD_CHUNK_ROWS = 300000, BUILD_REPLICATED_CHUNK_ROWS = 20000 };
+
 /* What one node needs in order to drive chunks, or to run those that it is sent. */
 struct build_site {
     struct database *db;
@@ -27,4 +31,9 @@ bool build_may_go_on(struct build_site *site);
 /* They end early, with ST_BUSY, once it is not, or the index has left the state that they serve. */
 MUST_CHECK enum status build_fill(struct build_site *site, struct kept *kept, struct error *err);
 MUST_CHECK enum status build_empty(struct build_site *site, struct kept *kept, struct error *err);
+
+/* For build.c and presort.c. */
+MUST_CHECK enum status build_presorted(struct build_site *site, struct kept *kept,
+                                       struct error *err);
+enum status build_stopped(struct error *err);
 #endif

@@ -51,6 +51,12 @@ static inline bool entry_column_is_exact(const struct index_column *column)
 void entry_put_column(struct vault *vault, const struct index_column *column,
                       const union value *value, struct arena *arena, uint8_t *out);
 
+/* The home of the patient whose entry it is, for a key of any but the built-in index. */
+static inline uint32_t entry_home(struct bytes key)
+{
+    return (uint32_t)be_get(key.data + key.len - (PATIENT_BYTES + HOSPITAL_BYTES + 1), 2);
+}
+
 /* `key` must have the length of the index's keys. */
 struct rowkey entry_rowkey(const struct index *index, struct bytes key);
 

@@ -67,6 +67,8 @@ enum status upkeep_row(struct upkeep *upkeep, struct patient *patient, struct ar
         const struct index *index = i ? upkeep->set->all[i - 1] : built_in;
         if (index->dataset->number != item)
             continue;
+        if (index->changed_homes && !index->changed_homes[patient_home(&key->patient)])
+            index->changed_homes[patient_home(&key->patient)] = true;
         /* If the key stays the same, the later change stands. */
         if (before) {
             if (entry_make(entry, index, patient, arena, key, before, err) != ST_OK)

@@ -1,6 +1,7 @@
 """Indexes: their lives, the plans that use them, and that they never change an answer."""
 import random
 import sqlite3
+from concurrent.futures import ThreadPoolExecutor
 from datetime import date, timedelta
 
 import pytest
@@ -190,6 +191,22 @@ def test_a_build_goes_on_after_a_crash(start_server, kind):
     page = admin.get("/v1/records", systolic=170, total=True, explain=True).json
     assert (page["total"], page["plan"]["indexes"]) == (99, ["by_systolic"])
     assert admin.post("/v1/check").json["problems"] == []
+
+
+@pytest.mark.threads
+def test_a_global_build_keeps_no_entry_that_was_corrected_meanwhile(server, admin):
+    records = visits(6000, 600)
+    admin.create_all(records)
+    create(admin, "by_systolic", ["systolic"], kind="global")
+    builder = server.client()
+    with ThreadPoolExecutor(1) as pool:
+        for _ in range(3):
+            building = pool.submit(builder.post, "/v1/indexes/by_systolic/rebuild")
+            while records and not building.done():
+                admin.post("/v1/records", {**records.pop(), "systolic": 201}, on_conflict="correct",
+                           reason="measured again").expect(200)
+            building.result().expect(200)
+            assert admin.post("/v1/check").json["problems"] == []
 
 
 @pytest.fixture(scope="module")
