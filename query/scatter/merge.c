@@ -64,6 +64,23 @@ static enum status take_run(const struct origin *origin, struct bytes reply, str
     return fold_check_read(&in, err);
 }
 
+/* A node gets the places of its own rows, and always the first, since none would mean any. */
+static void write_body(const struct merge *merge, const struct peer_call *call,
+                       struct run_request request, struct buffer *body)
+{
+    const struct origin *origin = merge->origin;
+    struct buffer among = {0};
+    for (struct decoder in = decoder_of(merge->among); in.left;) {
+        struct place place = place_read(&in);
+        if (!among.len || targets_hold(merge->targets, call, &place.key.patient))
+            place_write(place.position, &place.key, &among);
+    }
+    request.among = buffer_bytes(&among);
+    errand_write(buffer_bytes(&origin->query), origin->filter, merge->targets->indexes, body);
+    run_request_write(&request, body);
+    buffer_free(&among);
+}
+
 /* Asks `count` sources, side by side, for their runs after `position`. */
 static enum status ask(struct merge *merge, size_t first, size_t count, struct bytes position,
                        struct error *err)
@@ -71,19 +88,21 @@ static enum status ask(struct merge *merge, size_t first, size_t count, struct b
     const struct origin *origin = merge->origin;
     struct peer_call *calls = merge->targets->calls + first;
     struct source *sources = merge->sources + first;
-    struct run_request request = {merge->form, MIN(rows_to_ask(merge, sources), PLAN_MAX_BEST),
-                                  merge->was_paused, position, merge->among};
-    struct buffer body = {0};
-    errand_write(buffer_bytes(&origin->query), origin->filter, merge->targets->indexes, &body);
-    run_request_write(&request, &body);
+    struct buffer *bodies = mem_zeroed(count, sizeof *bodies);
     for (size_t i = 0; i < count; i++) {
-        calls[i].body = buffer_bytes(&body);
-        sources[i].rows_asked = request.most_rows;
+        sources[i].rows_asked = MIN(rows_to_ask(merge, &sources[i]), PLAN_MAX_BEST);
+        struct run_request request = {merge->form, sources[i].rows_asked, merge->was_paused,
+                                      position, BYTES_NONE};
+        write_body(merge, &calls[i], request, &bodies[i]);
+        calls[i].body = buffer_bytes(&bodies[i]);
     }
     enum status st = peers_call(origin->filter->db->store, calls, count, err);
-    buffer_free(&body);
-    for (size_t i = 0; st == ST_OK && i < count; i++)
-        st = take_run(origin, buffer_bytes(&calls[i].reply), &sources[i], err);
+    for (size_t i = 0; i < count; i++) {
+        buffer_free(&bodies[i]);
+        if (st == ST_OK)
+            st = take_run(origin, buffer_bytes(&calls[i].reply), &sources[i], err);
+    }
+    free(bodies);
     return st;
 }
 

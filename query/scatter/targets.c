@@ -18,6 +18,7 @@ bool targets_are_needed(const struct filter *filter)
 void targets_of_snapshot(struct targets *targets, struct store *store,
                          const struct snapshot *snapshot, const struct peer_call *call)
 {
+    targets->snapshot = snapshot;
     targets->calls = mem_resize(NULL, NODES_MAX, sizeof *call);
     targets->count = snapshot_calls(store, snapshot, call, targets->calls);
 }
@@ -41,6 +42,19 @@ enum status targets_open(struct targets *targets, const struct filter *filter,
         return err->status;
     targets_of_snapshot(targets, filter->db->store, given ? &given->shards : &targets->own, &call);
     return ST_OK;
+}
+
+bool targets_hold(const struct targets *targets, const struct peer_call *call,
+                  const struct patient_key *patient)
+{
+    if (!targets->snapshot)
+        return true;
+    const struct view *view = snapshot_view(targets->snapshot, patient_home(patient));
+    if (!view_is_borrowed(view))
+        return call->own_snapshot;
+    struct peer_call owner;
+    view_address_call(view, &owner);
+    return node_name_equal(&owner.node, &call->node);
 }
 
 enum status targets_call(struct targets *targets, struct store *store, struct bytes body,

@@ -9,7 +9,8 @@
 struct targets {
     struct peer_call *calls; /* one for each, which lacks only its body */
     size_t count;
-    const struct index_set *indexes; /* of the snapshot; NULL if the filter has a patient */
+    const struct snapshot *snapshot; /* these two are NULL if the filter has a patient */
+    const struct index_set *indexes;
     struct snapshot own;
 };
 
@@ -19,6 +20,10 @@ bool targets_are_needed(const struct filter *filter);
 MUST_CHECK enum status targets_open(struct targets *targets, const struct filter *filter,
                                     enum procedure procedure, struct error *err);
 void targets_close(struct targets *targets);
+
+/* Whether that one of its calls goes to the node that has the patient. */
+bool targets_hold(const struct targets *targets, const struct peer_call *call,
+                  const struct patient_key *patient);
 
 /* Sends each the same body, side by side. */
 MUST_CHECK enum status targets_call(struct targets *targets, struct store *store, struct bytes body,
