@@ -19,9 +19,6 @@ IN_CLUSTER = bool(os.environ.get("SUIFANG_CLUSTER"))
 
 # Why a file, or a test in it, is about one process or its files, and so says nothing of a cluster.
 ONE_PROCESS_ONLY = {
-    "counts what one plan reads, where each node makes its own": [
-        "test_indexes.py::test_a_plan_reads_no_more_than_it_must",
-        "test_indexes.py::test_a_wrong_guess_changes_the_plan_within_a_page"],
     "damages a stopped store's files": [
         "test_damage.py",
         "test_check.py::test_a_flipped_bit_is_an_error_and_never_an_answer",
