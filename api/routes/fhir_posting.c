@@ -245,7 +245,8 @@ static enum status read_entries(struct fhir_posting *posting, struct error *err)
 
 static void note_outcome(struct fhir_posting *posting, const struct outcome *outcome)
 {
-    struct fhir_entry *entry = &posting->entries[outcome->place % posting->count];
+    size_t skipped = outcome->place < posting->count ? 0 : posting->count; /* see add_content */
+    struct fhir_entry *entry = &posting->entries[outcome->place - skipped];
     bool is_death = entry->type == FHIR_PATIENT && rowkey_item(&outcome->key);
     if (outcome->kind == OUTCOME_REFUSED)
         refuse(posting, entry, ST_INVALID, "", outcome->refusal);

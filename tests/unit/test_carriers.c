@@ -84,8 +84,8 @@ static enum status move_to_stream(struct request *request, struct error *err)
 }
 
 const struct route routes[] = {
-    {METHOD_POST, "/upload", ADMIN, 16 * MIB, "room", RUN_UPLOAD, count_upload},
-    {METHOD_GET, "/stream", ADMIN, 0, "pieces fail", RUN_INLINE, move_to_stream},
+    {METHOD_POST, "/upload", ADMIN, 16 * MIB, "room", RUN_UPLOAD, count_upload, AT_ANY_NODE},
+    {METHOD_GET, "/stream", ADMIN, 0, "pieces fail", RUN_INLINE, move_to_stream, AT_ANY_NODE},
 };
 const size_t route_count = COUNT_OF(routes);
 

@@ -127,12 +127,19 @@ class ClusterAsServer(Server):
         self._clients = []
         self._turns = itertools.count()
         if not ((data / "store.json").exists() or {"--shards", "--config"} & set(options)):
-            offset = self.option("--utc-offset")  # a store that is there founds without a pause
-            Program(data)("shards", *(["--utc-offset", offset] if offset else []))
+            self._make_store(folder)
         own_key = data / "store.key"
         self.cluster = Cluster(folder, options=options, env=env,
                                key_file=own_key if own_key.exists() else None)
         self.cluster.add_node(data=data)
+
+    def _make_store(self, folder):
+        """A store that is there founds without a pause, and few shards are placed sooner."""
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / "shape.conf").write_text("shards = 4\n")
+        offset = self.option("--utc-offset")
+        Program(self.data)("shards", "--config", folder / "shape.conf",
+                           *(["--utc-offset", offset] if offset else []))
 
     @property
     def url(self):
