@@ -312,7 +312,7 @@ static struct peer_call call_for_stretch(const struct walk *walk, struct buffer 
 {
     const struct sweep *sweep = walk->sweep;
     uint8_t kind = 0;
-    while (kinds[kind] != sweep->kind)
+    while (kind + 1U < COUNT_OF(kinds) && kinds[kind] != sweep->kind)
         kind++;
     buffer_add_byte(body, kind);
     buffer_add(body, bytes_at(sweep->terms, sweep->kind->terms_bytes));

@@ -383,15 +383,37 @@ static enum status run_step(struct step step, struct error *err)
     }
 }
 
+static enum status settle(struct restoring *restoring, struct error *err)
+{
+    return run_step((struct step){restoring, settle_state, move_misplaced, NULL, 0}, err);
+}
+
+/* A merge may have taken misplaced records to a patient of whom the stray copy knows nothing. */
+static enum status settle_destinations(struct restoring *restoring, struct error *err)
+{
+    enum status st = ST_OK;
+    for (size_t i = 0; i < restoring->errand_count && st == ST_OK; i++) {
+        const struct patient_key *patient = &restoring->errands[i].to.patient;
+        if (i && patient_key_equal(patient, &restoring->errands[i - 1].to.patient))
+            continue;
+        struct restoring other = {restoring->db, restoring->view, patient, 1, .errands = NULL};
+        st = settle(&other, err);
+        restoring->restored += other.restored;
+        free(other.errands);
+    }
+    return st;
+}
+
 enum status restore_patients(struct database *db, struct view *stray,
                              const struct patient_key *patients, size_t count, uint64_t *restored,
                              struct error *err)
 {
     struct restoring restoring = {db, stray, patients, count, .errands = NULL};
-    enum status st =
-        run_step((struct step){&restoring, settle_state, move_misplaced, NULL, 0}, err);
+    enum status st = settle(&restoring, err);
     if (st == ST_OK)
         st = run_step((struct step){&restoring, graft_patient, graft_elsewhere, NULL, 0}, err);
+    if (st == ST_OK)
+        st = settle_destinations(&restoring, err);
     *restored += restoring.restored;
     free(restoring.errands);
     return st;
