@@ -91,6 +91,12 @@ void audit_note_mark_recorded(struct audit_note *note)
     note->facts.count = note->patient_count = note->earlier.len = 0;
 }
 
+/* Work that no request began, such as an import's end, has no route. */
+static struct bytes with_nul(const char *text)
+{
+    return text ? bytes_at(text, strlen(text) + 1) : BYTES_NONE;
+}
+
 void audit_note_write(struct audit_note *note, struct buffer *out)
 {
     struct bytes patients = audit_note_patients(note, MOST_PATIENTS);
@@ -99,18 +105,17 @@ void audit_note_write(struct audit_note *note, struct buffer *out)
                                 facts->bulk,   facts->shared, note->is_recorded};
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
         buffer_add_varint(out, numbers[i]);
-    buffer_add_sized(out, bytes_at(note->method, strlen(note->method) + 1));
-    buffer_add_sized(out, bytes_at(note->route, strlen(note->route) + 1));
+    buffer_add_sized(out, with_nul(note->method));
+    buffer_add_sized(out, with_nul(note->route));
     buffer_add_sized(out, patients);
 }
 
 static const char *keep_text(struct decoder *in, struct map *texts)
 {
     struct bytes text = decode_sized(in);
-    if (!text.len || text.data[text.len - 1]) {
-        in->failed = true;
+    in->failed |= text.len && text.data[text.len - 1];
+    if (!text.len || in->failed)
         return NULL;
-    }
     bool added = false;
     texts->value_size = sizeof(const char *);
     const char **kept = map_add(texts, text, &added);

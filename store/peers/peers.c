@@ -229,10 +229,10 @@ static enum status answer(struct store *store, struct decoder *in, struct audit_
     if (!(flags & CALL_IS_BARE) && (peers_await_ready(store, err) != ST_OK ||
                                     peers_await_catalogue(store, number, err) != ST_OK))
         return err->status;
-    audit_note_switch(note->route ? note : NULL);
+    audit_note_switch(flags & CALL_HAS_NOTE ? note : NULL);
     enum status st = run_handler(procedure, loan, &request, reply, err);
     audit_note_switch(NULL);
-    if (st == ST_OK && note->route && !note->is_recorded)
+    if (st == ST_OK && flags & CALL_HAS_NOTE && !note->is_recorded)
         audit_record(store, note);
     return st;
 }
@@ -264,16 +264,15 @@ static struct flight *send_to(struct store *store, const struct node_name *node,
 {
     const struct transport *transport = store->peers->transport;
     struct audit_note *note = call->with_note ? audit_note_current() : NULL;
-    bool has_note = note && note->route;
     struct buffer message = {0};
     buffer_add_byte(&message, STORE_FORMAT);
     buffer_add_byte(&message, (uint8_t)call->procedure);
-    buffer_add_byte(&message, (call->is_bare ? CALL_IS_BARE : 0) | (has_note ? CALL_HAS_NOTE : 0));
+    buffer_add_byte(&message, (call->is_bare ? CALL_IS_BARE : 0) | (note ? CALL_HAS_NOTE : 0));
     buffer_add_varint(&message, vouched_number(store));
     buffer_add_varint(&message, home_of(call));
     buffer_add_varint(&message, call->loan);
     buffer_add_sized(&message, bytes_of(store->peers->name.text));
-    if (has_note)
+    if (note)
         audit_note_write(note, &message);
     buffer_add(&message, call->body);
     struct flight *flight = transport->send(transport->context, node, buffer_bytes(&message));
