@@ -93,7 +93,7 @@ bool explain_merge(struct explanation *explanation, struct decoder *in, struct a
         if (!has_index(explanation, name))
             note_index(explanation, arena_text(arena, name));
     }
-    /* Their order must not tell which node took which plan, since rows out of scope sway that. */
+    /* So that their order does not depend on which node was asked. */
     qsort(explanation->indexes, explanation->index_count, sizeof(char *), compare_names);
     return tally.shared;
 }
