@@ -70,7 +70,7 @@ static enum status each_slot(struct job *job, const struct chart *leading,
     return st;
 }
 
-/* The first version with values that stands. A record without one has nothing to give or to move.
+/* The first version with values that stands. A record without one need not move.
  */
 static const struct row *first_standing(const struct tie *tie)
 {
@@ -80,12 +80,18 @@ static const struct row *first_standing(const struct tie *tie)
     return NULL;
 }
 
+/* The version that says where a record belongs, even one whose imports are all undone. */
+static const struct row *founding_version(const struct tie *tie)
+{
+    return first_standing(tie) ? first_standing(tie) : &tie->versions->row;
+}
+
 /* Gives `key` the patient that the record came under, as a merge or its undoing would, and follows
  * the joins from its hospital. */
 static enum status find_place(struct slot *slot, const struct tie *tie, struct rowkey *key,
                               struct error *err)
 {
-    if (rulings_patient(slot->chart, first_standing(tie)->spelling, &key->patient, err) != ST_OK)
+    if (rulings_patient(slot->chart, founding_version(tie)->spelling, &key->patient, err) != ST_OK)
         return err->status;
     return rulings_hospital(slot->chart->db->store, &key->hospital, err);
 }
@@ -246,7 +252,7 @@ static enum status sift_spellings(struct job *job, struct error *err)
 
 static enum status store_graft(struct job *job, struct graft *graft, struct error *err)
 {
-    if (graft_records(graft, err) != ST_OK)
+    if (finish_undos(job, err) != ST_OK || graft_records(graft, err) != ST_OK)
         return err->status;
     for (const struct tie *tie = job->slot.ties; tie < job->slot.ties + job->slot.count; tie++) {
         bool changed = false;
@@ -280,7 +286,7 @@ static struct hospital_key first_hospital(const struct job *job, size_t position
 {
     const struct tie *kin = graft_kin(&job->stray_slot, position, &job->slot);
     const struct rowkey *went = kin ? move_destination(&job->slot.key, tie_current(kin)) : NULL;
-    const struct row *first = first_standing(&job->stray_slot.ties[position]);
+    const struct row *first = founding_version(&job->stray_slot.ties[position]);
     if (went)
         return went->hospital;
     return !kin && came_by_join(job, first) ? first->link.hospital : job->slot.key.hospital;
@@ -297,7 +303,7 @@ static enum status graft_slot(struct job *job, struct error *err)
     struct graft graft = {&job->rulings, stray, &job->slot, {false}};
     for (size_t i = 0; i < stray->count; i++) {
         const struct tie *tie = &stray->ties[i];
-        if (!first_standing(tie) || is_erased(job, tie))
+        if (move_destination(&stray->key, tie_current(tie)) || is_erased(job, tie))
             continue;
         struct errand errand = {slot_rowkey(stray, tie), stray->key, 0};
         errand.to.hospital = first_hospital(job, i);
@@ -307,7 +313,7 @@ static enum status graft_slot(struct job *job, struct error *err)
         if (!graft.chosen[i])
             add_errand(job->restoring, errand);
     }
-    return finish_undos(job, err) == ST_OK ? store_graft(job, &graft, err) : err->status;
+    return store_graft(job, &graft, err);
 }
 
 /* A spelling has no time, so after an erasure it comes back only with a later record. */
