@@ -182,12 +182,13 @@ static struct commit_job *run_group(struct txn *txn, struct commit_job *first)
     for (; after && (after == first || group_is_open(txn)); after = after->next) {
         after->spans = false;
         after->site = NULL;
+        uint64_t noted = after->note ? after->note->facts.count : 0;
         if (st == ST_OK)
             st = store_health(store, &failure);
         if (st == ST_OK)
             after->result.status = run_job(txn, after);
         if (st == ST_OK && after->result.status != ST_OK && after->note)
-            after->note->facts.count = 0; /* it stored none of them */
+            after->note->facts.count = after->spans ? noted : 0; /* it stored none of them */
     }
     txn_close_views(txn);
     if (st == ST_OK)

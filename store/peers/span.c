@@ -193,6 +193,7 @@ static enum status attempt(struct store *store, struct commit_job *job, bool *ag
 {
     struct span span = {.store = store, .txn.store = store};
     struct error *err = &job->result;
+    uint64_t noted = job->note ? job->note->facts.count : 0;
     enum status st = peers_await_ready(store, err);
     span.catalogue_number = peers_catalogue_number(store);
     if (st == ST_OK)
@@ -203,7 +204,7 @@ static enum status attempt(struct store *store, struct commit_job *job, bool *ag
         *again = st == ST_STALE;
     }
     if (st != ST_OK && job->note)
-        job->note->facts.count = 0; /* it stored none of them */
+        job->note->facts.count = *again ? noted : 0; /* it stored none of them */
     for (size_t i = 0; i <= span.share_count; i++) {
         struct share *share = i ? &span.shares[i - 1] : &span.catalogue;
         buffer_free(&share->homes);
