@@ -124,10 +124,11 @@ static enum status store_some(void *context, struct txn *txn, struct error *err)
             __builtin_prefetch(item[LOOK_AHEAD].key);
             __builtin_prefetch(item[LOOK_AHEAD].key + item[LOOK_AHEAD].len);
         }
+        if (presort->kept->index.changed_homes[entry_home(bytes_at(item->key, item->len))])
+            continue;
         struct decoder in = decoder_of(bytes_at(item->key - CHANGE_KEY_OFFSET, item->tag));
         struct change change;
-        if (change_decode(&in, &change) &&
-            !presort->kept->index.changed_homes[entry_home(change.key)])
+        if (change_decode(&in, &change))
             txn_put(txn, change.key, change.value);
     }
     return ST_OK;

@@ -43,6 +43,11 @@ def test_a_flipped_bit_is_an_error_and_never_an_answer(sound, data, suifang, sta
     replies = [admin.get(f"/v1/patients/{id_number(n)}/records") for n in range(200)]
     assert {reply.status for reply in replies} == {200, 500}
     assert all(len(reply.json["records"]) == 10 for reply in replies if reply.status == 200)
+    for kind in ("local", "global"):
+        admin.post("/v1/indexes", {"name": kind, "kind": kind, "columns": ["bmi"]}).expect(500)
+        index = admin.get(f"/v1/indexes/{kind}").expect(200)
+        assert index["state"] == "failed" and "damaged" in index["error"]
+        admin.delete(f"/v1/indexes/{kind}").expect(200)
     assert not suifang("check", "--json", status=1).json["ok"]
 
 
