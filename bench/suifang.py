@@ -5,7 +5,7 @@ import subprocess
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Iterable, Iterator, Optional
+from typing import Any, ContextManager, Iterable, Iterator, Optional
 from urllib.parse import urlencode
 
 from .data import Visits
@@ -19,13 +19,17 @@ class Request:
     body: Optional[str] = None
     content_type: str = "application/json"
     status: int = 200
+    verb: Optional[str] = None  # unless it is GET, or POST with a body
+    if_match: Optional[str] = None
 
     @property
     def method(self) -> str:
-        return "GET" if self.body is None else "POST"
+        return self.verb or ("GET" if self.body is None else "POST")
 
     def headers(self, token: str) -> dict[str, str]:
         headers = {"Host": "127.0.0.1", "Authorization": f"Bearer {token}"}
+        if self.if_match:
+            headers["If-Match"] = self.if_match
         if self.body is not None:
             # A batch then lists only its failures, as COPY does.
             headers.update({"Content-Type": self.content_type, "Prefer": "return=minimal",
@@ -48,6 +52,8 @@ def sql(statement: str) -> Request:
 
 
 class Server:
+    process_id = 0  # if it was started here
+
     def __init__(self, replay: Path, data: Path, port: int, token_file: Optional[Path] = None,
                  first_stamp: int = 0) -> None:
         self._replay, self.data, self._port = replay, data, port
@@ -148,10 +154,13 @@ class Suifang:
         run(["cp", "-a", source, self._scratch])
         return self._scratch
 
-    @contextmanager
-    def serving(self, *options: str) -> Iterator[Server]:
+    def serving(self, *options: str) -> ContextManager[Server]:
         """Serves a copy of the loaded store."""
-        data, log = self.copy(), self.visits.folder / "serve.log"
+        return self.serving_folder(self.copy(), *options)
+
+    @contextmanager
+    def serving_folder(self, data: Path, *options: str, exit_status: int = 0) -> Iterator[Server]:
+        log = self.visits.folder / "serve.log"
         with log.open("w") as errors, start(
                 [self.program, "serve", "--data", data, "--listen", "127.0.0.1:0", *options],
                 stdout=subprocess.PIPE, stderr=errors) as process:
@@ -159,7 +168,10 @@ class Suifang:
                 ready = next((line for line in process.stdout or () if "listening on" in line), "")
                 if not ready:
                     raise Failure(f"the server did not start: {log.read_text()[-1000:]}")
-                yield Server(self.program.with_name("replay"), data, int(ready.split(":")[-1]))
+                server = Server(self.program.with_name("replay"), data, int(ready.split(":")[-1]))
+                server.process_id = process.pid
+                yield server
             finally:
                 process.terminate()
-        expect_equal(f"the server's exit status (see {log}) and success", process.returncode, 0)
+        expect_equal(f"the server's exit status (see {log}) and the one expected",
+                     process.returncode, exit_status)

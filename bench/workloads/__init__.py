@@ -3,7 +3,7 @@ from typing import Callable, Iterator
 
 from ..lab import Lab
 from ..results import Row
-from . import analysis, cluster, imports, indexes, reads, shards, writes
+from . import analysis, cluster, imports, indexes, reads, routes, shards, writes
 
 WORKLOADS: dict[str, Callable[[Lab], Iterator[Row]]] = {
     "import": imports.clean_csv,
@@ -28,5 +28,8 @@ WORKLOADS: dict[str, Callable[[Lab], Iterator[Row]]] = {
     "skew": shards.skew,
     "aged-size": shards.aged_size,
     "codecs": shards.codecs,
+    "sizes": routes.by_size,
+    "shapes": routes.by_shape,
+    "recovery": routes.recovery,
     "cluster": cluster.sizes,
 }

@@ -57,7 +57,8 @@ def measure_report(lab: Lab, cluster: Cluster, size: str) -> Iterator[Row]:
     pairs = list(zip(before, cluster.node_usage()))
     yield Row(f"{size}, control rate", "ms", Figure([1000 * each for each in seconds]))
     yield Row(f"{size}, control rate: a node's CPU", "ms",
-              spread([1000 * (late.cpu_seconds - early.cpu_seconds) / runs for early, late in pairs]))
+              spread([1000 * (late.cpu_seconds - early.cpu_seconds) / runs
+                      for early, late in pairs]))
     yield Row(f"{size}, control rate: a node's bytes", "a report",
               spread([(late.message_bytes - early.message_bytes) / runs for early, late in pairs]))
 

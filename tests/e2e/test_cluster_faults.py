@@ -6,7 +6,8 @@ from contextlib import closing
 
 import pytest
 
-from support import id_number, reading, visit, wait_until
+from support import id_number, reading, visit, visits, wait_until
+from support.disk import UNLIMITED, Disk
 from support.history import Workload, moment
 from support.nats import NatsServer
 from support.network import FolderClient, Network, namespaces_work
@@ -27,7 +28,8 @@ def placement(cluster):
 
 
 def leader(cluster):
-    return cluster.node(next(node["name"] for node in placement(cluster)["nodes"] if node["leader"]))
+    nodes = placement(cluster)["nodes"]
+    return cluster.node(next(node["name"] for node in nodes if node["leader"]))
 
 
 def owners(cluster):
@@ -136,6 +138,22 @@ def test_a_host_is_cut_off_with_its_node_and_its_nats_server(make_cluster, tmp_p
             workload.progress()
         assert alone.name in owners(cluster)
         workload.check()
+
+
+def test_an_owner_with_a_full_disk_gives_its_shards_up(make_cluster, tmp_path):
+    disk = Disk(tmp_path / "disk")
+    cluster = make_cluster(options=SHARDS).start(2)
+    node = cluster.add_node(data=disk.data)
+    node.env = disk.env
+    client = cluster.start().nodes[0].client()
+    assert node.name in owners(cluster)
+    disk.control.room_bytes = 0
+    records = visits(6000, 300)  # more than the room that its journal has in hand
+    wait_until(lambda: client.post("/v1/records/batch", records).status == 200)
+    client.post("/v1/tokens", {"role": "analyst"}).expect(201)
+    assert client.get("/v1/stats").expect(200)["rows"][0]["count"] == len(records)
+    assert node.name not in owners(cluster)
+    disk.control.room_bytes = UNLIMITED
 
 
 def test_the_streams_lose_their_unsynced_tails(cluster):

@@ -18,7 +18,7 @@ def refusal(cluster, data, *options, name="late", key_file=None, urls=None):
 
 def assert_serves(cluster):
     cluster.nodes[0].client().create(visit())
-    assert [len(node.client().history(PATIENT)) for node in cluster.nodes] == [1] * len(cluster.nodes)
+    assert all(len(node.client().history(PATIENT)) == 1 for node in cluster.nodes)
 
 
 def test_nodes_that_start_together_before_nats_found_one_cluster(make_cluster):
@@ -98,8 +98,8 @@ def test_the_cluster_outlives_the_loss_of_all_that_nats_held(make_cluster):
 
 
 def make_certificate(folder, name, *extras):
-    subprocess.run(["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256",
-                    "-nodes", "-subj", f"/CN={name}", "-keyout", folder / f"{name}.key",
+    subprocess.run(["openssl", "req", "-x509", "-newkey", "ec", "-nodes", "-subj", f"/CN={name}",
+                    "-pkeyopt", "ec_paramgen_curve:P-256", "-keyout", folder / f"{name}.key",
                     "-out", folder / f"{name}.pem", *extras], check=True, capture_output=True)
     return folder / f"{name}.pem", folder / f"{name}.key"
 

@@ -102,7 +102,8 @@ class Workload:
 
     def write(self, send, writer, chance):
         patient = writer * PATIENTS_EACH + chance.randrange(PATIENTS_EACH)
-        write = Write(chance.choice(["reading", "reading", "correction"]), patient, next(self.numbers))
+        kind = chance.choice(["reading", "reading", "correction"])
+        write = Write(kind, patient, next(self.numbers))
         if write.kind == "reading":
             record, mode = reading(patient, moment(write.number)), "keep"
         else:
@@ -122,7 +123,7 @@ class Workload:
     def seen_in(records):
         return {"reading": [record["time"] for record in records if record["item"] == "bp_reading"],
                 "correction": [int(record["other_signs"]) for record in records
-                           if "other_signs" in record]}
+                               if "other_signs" in record]}
 
     def read(self, send, _, chance):
         patient = chance.randrange(WRITERS * PATIENTS_EACH) if chance.random() < 0.7 else None
