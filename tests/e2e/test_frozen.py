@@ -1,0 +1,99 @@
+"""A store and a backup that version 1.0.0 made, which every later one must open whole."""
+import json
+import tarfile
+
+import pytest
+from freeze import (CORRECTED, ERASED, FHIR, JOINED, JOURNALLED, MERGED, MONITORED, RESTRICTED,
+                    UNDONE, VOIDED)
+from support import HOSPITAL, PATIENT, Server, reading, visit
+from support.frozen import ARCHIVE, MACHINE, PASSPHRASE, ask, audit_trail
+
+
+def narrowed(found, expected):
+    """`found`, less the members that a later version has added to its objects."""
+    if isinstance(found, dict) and isinstance(expected, dict):
+        return {name: narrowed(found[name], expected[name]) for name in found if name in expected}
+    if isinstance(found, list) and isinstance(expected, list) and len(found) == len(expected):
+        return list(map(narrowed, found, expected))
+    return found
+
+
+@pytest.fixture
+def expected(tmp_path):
+    with tarfile.open(ARCHIVE) as archive:
+        archive.extractall(tmp_path)
+    return json.loads((tmp_path / "expected.json").read_text())
+
+
+@pytest.fixture(params=["store", "backup"])
+def thawed(request, expected, suifang, tmp_path):
+    if request.param == "backup":
+        suifang("restore", tmp_path / "backup", env=PASSPHRASE)
+        # Or the server would make a token, which the answers do not list.
+        (suifang.data / "admin.token").write_text(expected["tokens"]["admin"])
+    elif expected["machine"] == MACHINE:
+        (tmp_path / "store").rename(suifang.data)
+    else:
+        pytest.skip(f"its LMDB files are for another machine: {expected['machine']}")
+    server = Server(suifang.data, tmp_path / "log").start()
+    yield server
+    server.close()
+
+
+def assert_same_answers(clients, expected):
+    for asked in expected["answers"]:
+        answer = ask(clients[asked["token"]], asked["path"], asked["body"])
+        assert narrowed(answer, asked["answer"]) == asked["answer"], asked["path"]
+    trail = audit_trail(clients["admin"])[:len(expected["audit"])]
+    assert narrowed(trail, expected["audit"]) == expected["audit"]
+
+
+def assert_as_it_was_sent(admin):
+    """These do not rest on what the program answered when it was frozen."""
+    def pressures(patient):
+        return [row["systolic"] for row in admin.history(patient)]
+
+    assert [pressures(patient) for patient in (CORRECTED, VOIDED, UNDONE, ERASED, RESTRICTED)] \
+        == [[160], [], [], [], []]
+    assert pressures(MONITORED) == [110 + n % 61 for n in reversed(range(3000))]
+    assert [row.get("weight") for row in admin.history(JOURNALLED)] == [None, 84.1]
+    assert [row["hospital"] for row in admin.history(JOINED)] == [HOSPITAL]
+    assert {row["id_number"] for row in admin.history(MERGED)} == {PATIENT}
+    assert len({row["item"] for row in admin.rows("/v1/records", fields="item")}) == 6
+
+
+def assert_takes_writes(clients, suifang):
+    admin = clients["admin"]
+    assert admin.post("/v1/records", visit(VOIDED)).expect(200)["status"] == "duplicate"
+    for patient in (ERASED, RESTRICTED):
+        assert admin.post("/v1/records", visit(patient)).status == 422
+    admin.create(visit(UNDONE, weight=99))
+    admin.create(reading(MONITORED))
+    clients["device"].post("/v1/devices/readings", {
+        "systolic": 131, "diastolic": 81, "time": "2024-07-01T07:00:00", "user": 1}).expect(201)
+    admin.post("/fhir/Observation", {
+        "resourceType": "Observation", "status": "final", "effectiveDateTime": "2024-07-01",
+        "subject": {"reference": "Patient/theirs-1"},
+        "valueQuantity": {"value": 70, "code": "/min"},
+        "code": {"coding": [{"system": "http://loinc.org", "code": "8867-4"}]}},
+        hospital=HOSPITAL).expect(201)
+    suifang("merge", "undo", MERGED, "--reason", "they are twins")
+    suifang("hospital", "unjoin", "城关医院")
+    suifang("restrict", "lift", RESTRICTED, "--reason", "request withdrawn")
+    suifang("imports", "undo", 1)
+
+
+def test_it_opens_whole_and_goes_on(thawed, expected, suifang):
+    clients = {name: thawed.connect(secret) for name, secret in expected["tokens"].items()}
+    admin = clients["admin"]
+    assert_same_answers(clients, expected)
+    assert_as_it_was_sent(admin)
+    suifang("check", "--audit-head", expected["audit_head"])
+
+    assert_takes_writes(clients, suifang)
+    thawed.restart()
+    suifang("check", "--audit-head", expected["audit_head"])
+    for patient in (UNDONE, MERGED, RESTRICTED, FHIR):
+        assert len(admin.history(patient)) == 1
+    assert [row["hospital"] for row in admin.history(JOINED)] == ["城关医院"]
+    assert admin.rows("/v1/records", item="hypertension_followup", to="2023") == []
