@@ -9,6 +9,7 @@ struct backup;
 
 struct backup_summary {
     int64_t made_ms;
+    int utc_offset_minutes;
     uint64_t records, files, bytes;
 };
 

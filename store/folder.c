@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/log.h"
 #include "store/backup_file.h"
 #include "store/journal.h"
 #include "store/keyfile.h"
@@ -155,7 +156,11 @@ static enum status create(struct store *store, const struct store_options *optio
     if (st == ST_OK)
         st = open_vault(store, options->key_file, secret, err);
     explicit_bzero(secret, sizeof secret);
-    return st == ST_OK ? make_files(store, &manifest, err) : st;
+    if (st != ST_OK || make_files(store, &manifest, err) != ST_OK)
+        return err->status;
+    /* Or a mistyped folder would look like a store that had lost its records. */
+    log_message(LOG_INFO, "made a new store in %s", store->folder);
+    return ST_OK;
 }
 
 /* A node's folder holds only some of the shards, so alone it would give short answers. */

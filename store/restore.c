@@ -34,6 +34,7 @@ static enum status take_store(struct restore *restore, struct bytes content,
     struct manifest *manifest = &seed.manifest;
     restore->summary->made_ms = (int64_t)decode_be(&in, 8);
     manifest->utc_offset_minutes = (int16_t)decode_be(&in, 2);
+    restore->summary->utc_offset_minutes = manifest->utc_offset_minutes;
     decode_into(&in, seed.compression, sizeof seed.compression);
     for (size_t item = 0; item < STORE_MAX_ITEMS; item++)
         in.failed |= seed.compression[item] >= COMPRESSION_COUNT;

@@ -8,6 +8,7 @@
 #include "base/words.h"
 #include "schema/json.h"
 #include "store/catalogue.h"
+#include "store/hospitals.h"
 #include "store/patient.h"
 
 enum { NAME_MAX_BYTES = 200 };
@@ -123,7 +124,7 @@ static enum status blame_member(struct request *request, const char *member, str
 }
 
 static enum status set_hospital(struct request *request, const char *text, json_t *document,
-                                struct error *err)
+                                bool *is_new, struct error *err)
 {
     struct rules rules = request_rules(request);
     const struct field *field =
@@ -133,6 +134,10 @@ static enum status set_hospital(struct request *request, const char *text, json_
         return blame_member(request, "hospital", err);
     if (!value.text.len)
         return request_refuse(request, err, ST_INVALID, "hospital", "hospital is empty");
+    struct hospital hospital;
+    if (hospitals_resolve(request->db->store, value.text, &hospital, err) != ST_OK)
+        return err->status;
+    *is_new = hospital.is_new;
     json_object_set_new(document, "hospital", json_of_bytes(value.text));
     return ST_OK;
 }
@@ -251,7 +256,9 @@ enum status tokens_post(struct request *request, struct error *err)
             json_integer(wanted.rate_limit ? wanted.rate_limit : TOKEN_DEFAULT_RATE));
 
     char secret[TOKEN_SECRET_SIZE];
-    if ((wanted.hospital && set_hospital(request, wanted.hospital, document, err) != ST_OK) ||
+    bool is_new_hospital = false;
+    if ((wanted.hospital &&
+         set_hospital(request, wanted.hospital, document, &is_new_hospital, err) != ST_OK) ||
         (wanted.patient && set_patient(request, wanted.patient, document, err) != ST_OK) ||
         (wanted.users && set_users(request, wanted.users, document, err) != ST_OK) ||
         (wanted.expires && set_expiry(request, wanted.expires, document, err) != ST_OK) ||
@@ -259,6 +266,8 @@ enum status tokens_post(struct request *request, struct error *err)
         return err->status;
     json_t *description = describe(request, document);
     json_object_set_new(description, "token", json_string(secret));
+    if (is_new_hospital)
+        json_object_set_new(description, "new_hospital", json_true());
     request->response.status = 201;
     return response_json(request, description);
 }

@@ -16,7 +16,7 @@ static void show(const struct invocation *invocation, const char *done,
                  const struct backup_summary *summary)
 {
     struct buffer made = {0};
-    calendar_write_time(&made, summary->made_ms / 1000 * 1000, 0);
+    calendar_write_time(&made, summary->made_ms / 1000 * 1000, summary->utc_offset_minutes);
     unsigned long long records = summary->records;
     unsigned long long files = summary->files;
     unsigned long long bytes = summary->bytes;

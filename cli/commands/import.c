@@ -185,9 +185,12 @@ static enum status report(struct invocation *invocation, const struct call *call
     const char *rejects = option_text(invocation, "rejects");
     if (st == ST_OK && rejects)
         st = save_rejects(invocation, import, rejects, err);
-    if (st == ST_OK && json_integer_value(json_object_get(import, "rejected")))
-        invocation->exit_status = EXIT_REJECTED;
-    return st;
+    if (st != ST_OK || !json_integer_value(json_object_get(import, "rejected")))
+        return st;
+    if (!rejects && !invocation->json)
+        output_line(stderr, "To save the rejected rows for mending, run it with --rejects FILE.");
+    invocation->exit_status = EXIT_REJECTED;
+    return ST_OK;
 }
 
 /* A server would let go of them itself within a day, so a failure here is of no account. */

@@ -44,9 +44,11 @@ static void show_report(const json_t *reply)
         add_total(rows, reply, "hospital", "total");
     }
     struct buffer columns = {0};
-    json_t *first = json_array_get(rows, 0);
-    for (void *at = json_object_iter(first); at; at = json_object_iter_next(first, at))
-        buffer_printf(&columns, "%s%s", columns.len ? " " : "", json_object_iter_key(at));
+    buffer_add_text(&columns, series ? "month" : "hospital hospital_name");
+    json_t *total = json_object_get(reply, "total");
+    for (void *at = json_object_iter(total); at; at = json_object_iter_next(total, at))
+        buffer_printf(&columns, " %s", json_object_iter_key(at));
+    buffer_add_text(&columns, " flags");
     output_rows(rows, buffer_text(&columns));
     buffer_free(&columns);
     json_decref(rows);
@@ -99,6 +101,8 @@ static enum status run_report(struct invocation *invocation, struct error *err)
     bool behind = option_text(invocation, "patients");
     if (behind && shows[position] != show_report)
         return command_misused(invocation, err, "--patients is for national, hearts and quality");
+    if (path_ends_with(path, ".csv"))
+        return command_misused(invocation, err, "--output saves a workbook, so name it .xlsx");
     void (*show)(const json_t *) = behind ? show_behind : shows[position];
 
     struct call call = {0};

@@ -9,6 +9,9 @@ static void show_created(const json_t *token)
 {
     output_line(stderr, "Token %" JSON_INTEGER_FORMAT " is made. It will not be shown again.",
                 json_integer_value(json_object_get(token, "id")));
+    if (json_object_get(token, "new_hospital"))
+        output_line(stderr, "Its hospital is a new one. If that is a slip, revoke the token; "
+                            "'suifang hospital list' shows those that are known.");
     const char *secret = json_string_value(json_object_get(token, "token"));
     output_line(stdout, "%s", secret ? secret : "");
 }

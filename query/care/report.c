@@ -150,6 +150,7 @@ static enum status count_all(const struct report_query *query, struct hospital_c
 
 struct named_row {
     struct bytes hospital;
+    json_t *entry; /* the hospital's, in the catalogue; owned */
     const uint64_t *counts;
     bool is_expected; /* it has a row even with nothing to count */
 };
@@ -198,7 +199,9 @@ static enum status name_rows(const struct care_query *query, const struct hospit
         struct named_row *row = &rows->items[rows->count++];
         row->counts = tally->rows.entries[i].value;
         row->is_expected = map_find(expected, KEY_BYTES(key));
-        if (hospitals_text(query->asker.db->store, key, &row->hospital, err) != ST_OK)
+        struct store *store = query->asker.db->store;
+        if (hospitals_text(store, key, &row->hospital, err) != ST_OK ||
+            catalogue_get(store, HOSPITAL_KIND, KEY_BYTES(key), &row->entry, err) != ST_OK)
             return err->status;
     }
     qsort(rows->items, rows->count, sizeof *rows->items, compare_rows);
@@ -248,7 +251,8 @@ static json_t *period_json(const struct report_query *query, const struct named_
         }
         if (!any && !row->is_expected)
             continue;
-        json_t *object = json_pack("{so}", "hospital", json_of_bytes(row->hospital));
+        json_t *object = json_pack("{so sO*}", "hospital", json_of_bytes(row->hospital),
+                                   "hospital_name", json_object_get(row->entry, "name"));
         json_array_append_new(listed, with_numbers(object, kind, counts));
         if (kind->flags)
             json_object_set_new(object, "flags", kind->flags(&query->care.rules, counts));
@@ -302,6 +306,8 @@ enum status report_run(const struct report_query *query, json_t **report, struct
         st = name_rows(&query->care, &tally, &expected, &rows, err);
     if (st == ST_OK)
         *report = report_json(query, &rows);
+    for (size_t i = 0; i < rows.count; i++)
+        json_decref(rows.items[i].entry);
     free(rows.items);
     map_free(&expected);
     counts_free(&tally);

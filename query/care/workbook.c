@@ -3,7 +3,7 @@
 #include "query/care/wording.h"
 #include "schema/json.h"
 
-enum { MAX_COLUMNS = 2 * REPORT_MAX_NUMBERS + 3 };
+enum { MAX_COLUMNS = 2 * REPORT_MAX_NUMBERS + 4 };
 
 struct figures {
     struct spreadsheet_table *table;
@@ -44,6 +44,8 @@ static void add_row(struct figures *figures, const json_t *period, const json_t 
                           label(figures->labels, json_string_value(json_array_get(value, n))));
         if (json_array_size(value))
             cells[i] = text_cell(buffer_text(&flags));
+        else if (json_is_string(value))
+            cells[i] = text_cell(json_string_value(value));
         else if (json_is_number(value))
             cells[i] = (struct cell){.kind = CELL_NUMBER, .number = json_number_value(value)};
     }
@@ -63,6 +65,7 @@ static void add_figures(struct figures *figures, const json_t *report, struct sp
 {
     add_column(figures, "month", CELL_TEXT);
     add_column(figures, "hospital", CELL_TEXT);
+    add_column(figures, "hospital_name", CELL_TEXT);
     json_t *total = json_object_get(report, "total");
     for (void *at = json_object_iter(total); at; at = json_object_iter_next(total, at))
         add_column(figures, json_object_iter_key(at), CELL_NUMBER);

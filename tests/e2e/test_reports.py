@@ -221,3 +221,15 @@ def test_a_whole_list_of_patients_is_a_workbook(admin, analyst):
             sheet = zipfile.ZipFile(io.BytesIO(reply.body)).read("xl/worksheets/sheet1.xml")
             assert (sheet.count(b"<row "), sheet.count(b">138000000")) == (31, phones)
     admin.get("/v1/reports/overdue", format="xlsx", limit=5).expect(400)
+
+
+def test_a_row_has_its_hospitals_registered_name(admin, suifang, tmp_path):
+    admin.create_all([visit(1), visit(2, hospital=OTHER_HOSPITAL)])
+    suifang("hospital", "add", OTHER_HOSPITAL, "河东卫生院")
+    rows = admin.get("/v1/reports/national", year=2024).expect(200)["rows"]
+    assert [row.get("hospital_name") for row in rows] == [None, "河东卫生院"]
+    assert "河东卫生院" in suifang("report", "national", "--year", 2024).stdout
+    suifang("report", "national", "--year", 2024, "--output", tmp_path / "2024.xlsx")
+    book = zipfile.ZipFile(tmp_path / "2024.xlsx")
+    assert any("河东卫生院" in book.read(name).decode() for name in book.namelist())
+    assert ".xlsx" in suifang("report", "overdue", "--output", tmp_path / "a.csv", status=2).stderr
