@@ -48,6 +48,8 @@ struct iter *iter_new(struct view *view)
         if (tables[i])
             walk->tables[walk->table_count++] =
                 (struct memtable_cursor){.table = tables[i], .seq = view->seq};
+    if (is_sound(walk) && view->shard->pages != PAGES_SOUND)
+        pages_verify(view->shard, PAGES_TO_READ, &view->failure);
     if (is_sound(walk) && !walk->directory)
         succeeded(walk, mdb_cursor_open(view->file.txn, view->shard->table, &walk->cursor));
     return &walk->iter;

@@ -225,6 +225,8 @@ static void merge_piece(struct merge *merge)
 enum status merge_into_shard(const struct store *store, struct shard *shard,
                              const struct merge_order *order, struct error *err)
 {
+    if (pages_verify(shard, PAGES_TO_WRITE, err) != ST_OK)
+        return err->status;
     struct merge merge = {
         .store = store, .shard = shard, .order = order, .err = err, .plain_limit = BLOCK_BYTES};
     next_change(&merge);

@@ -258,6 +258,7 @@ enum status shard_open(const struct store *store, struct shard_name name,
                              .active = memtable_new(name.first_home, name.last_home)};
     opened->name = opened->path + strlen(folder) + 1;
     bool create = opening != SHARD_STORED;
+    opened->pages = create ? PAGES_SOUND : PAGES_UNSEEN;
     /* An attempt that was cut short may have left them. */
     enum status st = create ? shard_remove_files(opened, err) : ST_OK;
     if (st == ST_OK)

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "store/load.h"
 #include "store/memtable.h"
+#include "store/pages.h"
 #include "store/readers.h"
 
 struct shard {
@@ -16,9 +17,10 @@ struct shard {
     const char *name; /* the end of `path`, for messages */
     MDB_env *env;
     MDB_dbi table;
-    pthread_mutex_t file_lock;     /* held to write the file */
-    atomic_bool rewriting;         /* so bulk jobs must go through the journal */
-    atomic_bool swollen;           /* by a large commit: see shard_shed_memory */
+    pthread_mutex_t file_lock; /* held to write the file */
+    atomic_bool rewriting;     /* so bulk jobs must go through the journal */
+    atomic_bool swollen;       /* by a large commit: see shard_shed_memory */
+    _Atomic enum page_verdict pages;
     struct dictionary *dictionary; /* NULL if the file has none */
     struct replica *replica;       /* NULL unless a cluster copies it */
 

@@ -148,6 +148,8 @@ bool view_lacks(const struct view *view, struct bytes prefix)
 void view_insist_on_file(struct view *view)
 {
     view->file.directory = NULL;
+    if (view->file.txn && view->failure.status == ST_OK)
+        pages_verify(view->shard, PAGES_TO_CHECK, &view->failure);
 }
 
 bool view_damaged(struct view *view, const char *what)

@@ -35,7 +35,8 @@ void view_expect(const struct view *view, struct bytes key);
 /* True only if no key starts with `prefix`. False says nothing: it only spares some seeks. */
 bool view_lacks(const struct view *view, struct bytes prefix);
 
-/* For a check of the file: iterators made from now on use nothing that memory remembers of it. */
+/* For a check of the file: fails the view unless LMDB's own pages are sound, and iterators made
+ * from now on use nothing that memory remembers of them. */
 void view_insist_on_file(struct view *view);
 
 /* For a caller that finds an entry malformed or missing. Fails the view; returns false. */

@@ -9,7 +9,7 @@ import subprocess
 
 import pytest
 
-from support import Program, csv_of
+from support import HOSPITAL, Program, csv_of
 from support.disk import copy_store, lasting_files, sample
 from support.workload import records
 
@@ -59,15 +59,20 @@ def assert_refused(suifang, complaint):
 
 
 def assert_right_or_an_error(suifang, truth):
-    """LMDB's own pages may crash a reader or a checkpoint. `check` finds whatever stops a read."""
+    """LMDB's own pages may crash the opening of a store. `check` finds whatever stops a read, and
+    a store that it passes can be written."""
     env = {"ASAN_OPTIONS": "detect_leaks=0"}
     untouched = Program(copy_store(suifang.data, suifang.data.with_name("untouched")))
     with suifang.start("export", env=env, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as export:
         output, _ = export.communicate()
+    checked = untouched("check", status=None, env=env)
     if output != truth:
-        assert export.returncode and truth.startswith(output)
-        checked = untouched("check", status=1, env=env)
+        assert export.returncode and truth.startswith(output) and checked.status
+    if checked.status:
         assert re.search("damaged|cut short|missing or empty|another", checked.stderr)
+    else:
+        untouched("import", "-", stdin=csv_of(records(300, 100)))
+        untouched("check")
 
 
 def bits_of_pages(content, is_wanted):
@@ -75,10 +80,11 @@ def bits_of_pages(content, is_wanted):
             if is_wanted(content[at - at % PAGE + 10], at % PAGE)]
 
 
-BRANCH, LEAF, META = 1, 2, 8
+BRANCH, LEAF, OVERFLOW, META = 1, 2, 4, 8
 PLACES = {
     "blocks": lambda kind, at: kind not in (BRANCH, LEAF, META),
     "tree": lambda kind, at: kind in (BRANCH, LEAF) and (at < 32 or at >= PAGE - 200),
+    "headers": lambda kind, at: kind == OVERFLOW and at < 16,
     "roots": lambda kind, at: kind == META and at < 152,
 }
 
@@ -90,6 +96,53 @@ def test_a_flipped_bit_in_a_shard(stores, truth, suifang, data, place):
         print(f"bit {bit % 8} of byte {bit // 8 % PAGE} of page {bit // 8 // PAGE}")
         flip(copy_store(stores[0], data) / FIRST, bit)
         assert_right_or_an_error(suifang, truth)
+
+
+FREE_LIST_ROOT, BLOCKS_ROOT, VERSION = 80, 128, 144  # in a meta page
+
+
+def root_of(content, tree):
+    """Where its page starts. In so small a file that is a leaf."""
+    _, root = max([struct.unpack_from("=Q", content, meta + at)[0] for at in (VERSION, tree)]
+                  for meta in (0, PAGE))
+    return root * PAGE
+
+
+def pointers(content):
+    """Where each block's size, key and page number are kept, by its key."""
+    leaf, found = root_of(content, BLOCKS_ROOT), {}
+    for slot in range(16, struct.unpack_from("=H", content, leaf + 12)[0], 2):
+        node = leaf + struct.unpack_from("=H", content, leaf + slot)[0]
+        overflows, key_bytes = struct.unpack_from("=HH", content, node + 4)
+        end = node + 8 + key_bytes
+        if overflows:
+            found[content[node + 8:end]] = slice(node, end + 8)
+    return found
+
+
+def test_a_pointer_to_an_old_copy_of_a_block_is_not_followed(suifang, data):
+    """The copy's checksum holds, and most often it joins the blocks on both sides too."""
+    suifang("import", "-", stdin=csv_of(records(300, 1500)))
+    before = (data / FIRST).read_bytes()
+    suifang("import", "-", "--on-conflict", "correct", stdin=csv_of(
+        [{**record, "systolic": record["systolic"] + 1} for record in records(880, 30)]))
+    after = (data / FIRST).read_bytes()
+    old, new = pointers(before), pointers(after)
+    *_, moved = (key for key in old if key in new and before[old[key]][-8:] != after[new[key]][-8:])
+    content = bytearray(after)
+    content[new[moved]] = before[old[moved]]
+    (data / FIRST).write_bytes(content)
+    refusal = suifang("sql", "SELECT sum(systolic) FROM hypertension_followup "
+                      f"WHERE hospital = '{HOSPITAL}' AND time LIKE '1990-01-23%'", status=1)
+    assert "the page structure is damaged in " + FIRST in refusal.stderr and not refusal.output
+
+
+def test_a_damaged_list_of_free_pages_stops_only_writes_to_the_file(suifang, data, truth):
+    flip(data / FIRST, 8 * (root_of((data / FIRST).read_bytes(), FREE_LIST_ROOT) + 17) + 7)
+    damaged = (data / FIRST).read_bytes()
+    assert "the list of free pages is damaged in " + FIRST in suifang("check", status=1).stdout
+    assert suifang("export").output == truth
+    assert (data / FIRST).read_bytes() == damaged
 
 
 @pytest.mark.parametrize("byte, bit", [

@@ -1,0 +1,30 @@
+/* pages.h: verifying the pages that LMDB keeps for itself, which have no checksums (invariant 8).
+ *
+ * LMDB trusts them, so damage there can crash it, or lead it to an old copy of a block, whose
+ * checksum still holds. An old copy lies in a free page, so this walks the tree and the list of
+ * free pages, and requires that each is well formed and that no page is claimed twice. Threads:
+ * any, while the file is being written.
+ */
+#ifndef STORE_PAGES_H
+#define STORE_PAGES_H
+#include "base/error.h"
+
+struct shard;
+
+enum page_verdict {
+    PAGES_UNSEEN,
+    PAGES_SOUND,
+    PAGES_UNWRITABLE, /* only the list of free pages is at fault */
+    PAGES_UNREADABLE,
+};
+
+enum page_use {
+    PAGES_TO_READ,
+    PAGES_TO_WRITE,
+    PAGES_TO_CHECK, /* looks again, and at the header of every block's page too */
+};
+
+/* ST_DAMAGED unless the file is fit for that use. The first call on an open shard reads about a
+ * fiftieth of it, and the verdict is kept. */
+enum status pages_verify(struct shard *shard, enum page_use use, struct error *err);
+#endif
