@@ -104,6 +104,12 @@ static enum status read_record(struct intake_lane *lane, const struct sheet_row 
                             "columns; put quotes around a cell that holds the separator",
                       err);
     }
+    /* It is not passed over, since people type a visit over an example and leave its mark. */
+    if (layout_shows_example(layout, row, &lane->arena))
+        return refuse(lane, row, "example",
+                      "the row is marked as an example; delete it or, if it is a real record, "
+                      "delete the mark",
+                      err);
     struct sheet_row cells = lane->sheet->counts_from_1904 ? with_usual_serials(lane, row) : *row;
     bool accepted =
         table_normalise(layout->table, cells.cells, cells.cell_count, &lane->tally.evidence,

@@ -9,6 +9,7 @@
 enum {
     HEAD_PIECE_BYTES = 16 * KIB,
     INSTRUCTION_ROWS = 3, /* how far below the header a template says how to fill it in */
+    EXAMPLE_ROWS = 8,     /* and how far it may show that */
 };
 
 static enum status read_head(struct reader *reader, size_t sheet, char separator,
@@ -68,7 +69,8 @@ static uint64_t hash_row(const struct sheet_row *row)
 static void note_columns(struct layout *layout)
 {
     const struct table *table = layout->table;
-    layout->id_column = layout->time_column = layout->margin_column = SIZE_MAX;
+    layout->id_column = layout->name_column = layout->time_column = layout->margin_column =
+        SIZE_MAX;
     for (size_t i = 0; i < table->column_count; i++) {
         const struct table_column *column = &table->columns[i];
         if (column->use == COLUMN_UNNAMED)
@@ -77,6 +79,8 @@ static void note_columns(struct layout *layout)
         layout->named_width = i + 1;
         if (column->use == COLUMN_FIELD && !strcmp(column->field, "id_number"))
             layout->id_column = i;
+        if (column->use == COLUMN_FIELD && !strcmp(column->field, "name"))
+            layout->name_column = i;
         if (column->use == COLUMN_FIELD && !strcmp(column->field, "time"))
             layout->time_column = MIN(layout->time_column, i);
     }
@@ -201,7 +205,7 @@ static enum row_role role_below_header(const struct layout *layout, const struct
 {
     if (repeats_head(layout, row) && !row_shape_is_record(shape))
         return ROLE_HEADER_AGAIN;
-    if (remarks_is_total(row, shape, scratch))
+    if (remarks_is_total(row, shape, layout->name_column, scratch))
         return ROLE_TOTAL;
     if (row->number <= layout->header_last + INSTRUCTION_ROWS &&
         !(shape->has_long_number && holds_number(row, layout->id_column)) &&
@@ -236,6 +240,12 @@ enum row_role layout_role(const struct layout *layout, const struct sheet_row *r
     if (layout->table && row->number >= layout->header_first)
         return ROLE_HEADER;
     return row_shape_is_record(&shape) ? ROLE_STRAY_RECORD : ROLE_TITLE;
+}
+
+bool layout_shows_example(const struct layout *layout, const struct sheet_row *row,
+                          struct arena *scratch)
+{
+    return row->number <= layout->header_last + EXAMPLE_ROWS && remarks_is_example(row, scratch);
 }
 
 bool layout_fits(const struct layout *layout, size_t cell_count)

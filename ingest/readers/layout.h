@@ -19,12 +19,12 @@ struct layout {
 
     const struct rules *rules;
     const struct table_column *bound; /* the table's columns before any verdict was noted in them */
-    size_t id_column, time_column;    /* SIZE_MAX if there is none */
-    size_t margin_column;             /* the first with a heading, where remarks are written */
-    size_t named_width;               /* up to the last heading */
-    size_t usual_width;               /* of the first records, if they agree; else the header's */
-    bool ragged;                      /* the writer leaves out the empty cells that end a row */
-    uint64_t *head_hashes;            /* of the header's rows and those above it */
+    size_t id_column, name_column, time_column; /* SIZE_MAX if there is none */
+    size_t margin_column;  /* the first with a heading, where remarks are written */
+    size_t named_width;    /* up to the last heading */
+    size_t usual_width;    /* of the first records, if they agree; else the header's */
+    bool ragged;           /* the writer leaves out the empty cells that end a row */
+    uint64_t *head_hashes; /* of the header's rows and those above it */
     size_t head_count;
 };
 
@@ -46,6 +46,10 @@ MUST_CHECK enum status layout_find(struct reader *reader, size_t sheet, const st
 
 /* In doubt a row is a ROLE_RECORD, which the normaliser will refuse with its reasons. */
 enum row_role layout_role(const struct layout *layout, const struct sheet_row *row,
+                          struct arena *scratch);
+
+/* Whether a row below the header is marked as a template's example, and is where one would be. */
+bool layout_shows_example(const struct layout *layout, const struct sheet_row *row,
                           struct arena *scratch);
 
 /* False if the count of cells shows that one was added or lost, so that others may have moved. */

@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 
-enum { LABEL_LIMIT_BYTES = 256, MIDDLE_DOT = 0xB7 };
+enum { LABEL_LIMIT_BYTES = 256, MIDDLE_DOT = 0xB7, LONGEST_NAME_CHARACTERS = 4 };
 
 /* As text_search_key gives them: in lower case, with no spaces. */
 static const char *const total_words[] = {
@@ -23,6 +23,25 @@ static const char *const instruction_words[] = {
     "单选", "多选", "18位", "yyyy", "required", "optional", "format", NULL,
 };
 
+/* A mark of an example is a whole cell, the start of one, or any part of one. */
+static const char *const example_labels[] = {"例", "例如", "举例", "example", "e.g.", NULL};
+static const char *const example_openings[] = {"示例", "样例", "范例:", "例:", "example:", NULL};
+static const char *const example_marks[] = {"(示例",  "(样例",  "(范例",    "(例)", "(example)",
+                                            "为示例", "是示例", "填写示例", NULL};
+
+static bool holds(struct bytes key, struct bytes word)
+{
+    return key.len >= word.len && memmem(key.data, key.len, word.data, word.len);
+}
+
+static bool any_word(struct bytes key, bool (*fits)(struct bytes key, struct bytes word),
+                     const char *const *words)
+{
+    while (*words && !fits(key, bytes_of(*words)))
+        words++;
+    return *words;
+}
+
 static struct bytes key_of(const struct sheet_row *row, size_t column, struct arena *scratch)
 {
     struct bytes text = row_cell_text(row, column);
@@ -33,7 +52,7 @@ static struct bytes key_of(const struct sheet_row *row, size_t column, struct ar
 }
 
 bool remarks_is_total(const struct sheet_row *row, const struct row_shape *shape,
-                      struct arena *scratch)
+                      size_t name_column, struct arena *scratch)
 {
     if (shape->has_date)
         return false;
@@ -47,7 +66,9 @@ bool remarks_is_total(const struct sheet_row *row, const struct row_shape *shape
         /* The sum of a column of ID numbers is as long as one, so only a bare word outweighs it. */
         if (bytes_equal(key, word) && (column == shape->first || !shape->has_long_number))
             return true;
-        if (key.len <= word.len || shape->has_long_number)
+        bool may_be_name = column == name_column && bytes_is(word, "平均") &&
+                           text_length(key) <= LONGEST_NAME_CHARACTERS;
+        if (key.len <= word.len || shape->has_long_number || may_be_name)
             continue;
         bool latin = isalpha(word.data[0]);
         if ((bytes_starts_with(key, word) && !(latin && isalpha(key.data[word.len]))) ||
@@ -60,14 +81,21 @@ bool remarks_is_total(const struct sheet_row *row, const struct row_shape *shape
 bool remarks_is_instruction(const struct sheet_row *row, struct arena *scratch)
 {
     size_t cells = 0;
+    for (size_t column = 0; column < row->cell_count; column++)
+        cells += any_word(key_of(row, column, scratch), holds, instruction_words);
+    return cells >= 2;
+}
+
+bool remarks_is_example(const struct sheet_row *row, struct arena *scratch)
+{
     for (size_t column = 0; column < row->cell_count; column++) {
         struct bytes key = key_of(row, column, scratch);
-        const char *const *word = instruction_words;
-        while (*word && !memmem(key.data, key.len, *word, strlen(*word)))
-            word++;
-        cells += *word != NULL;
+        if (any_word(key, bytes_equal, example_labels) ||
+            any_word(key, bytes_starts_with, example_openings) ||
+            any_word(key, holds, example_marks))
+            return true;
     }
-    return cells >= 2;
+    return false;
 }
 
 /* Words and then a colon, as in 填表人：; a time of day is not one. */
@@ -105,9 +133,8 @@ bool remarks_is_note(const struct sheet_row *row, const struct row_shape *shape,
     if (shape->numeric > 2)
         return false;
     struct bytes key = key_of(row, shape->first, scratch);
-    for (const char *const *opening = note_openings; *opening; opening++)
-        if (bytes_starts_with(key, bytes_of(*opening)))
-            return true;
+    if (any_word(key, bytes_starts_with, note_openings))
+        return true;
     if (in_field && !in_margin)
         return false;
     if (is_labelled(key))

@@ -6,10 +6,13 @@
 
 /* The row must have a filled cell. */
 bool remarks_is_total(const struct sheet_row *row, const struct row_shape *shape,
-                      struct arena *scratch);
+                      size_t name_column, struct arena *scratch);
 
 /* Whether several cells say how to fill in their columns. */
 bool remarks_is_instruction(const struct sheet_row *row, struct arena *scratch);
+
+/* Whether a cell marks the row as a template's example, as 示例 and 张三（例） do. */
+bool remarks_is_example(const struct sheet_row *row, struct arena *scratch);
 
 /* The last two flags say whether the first filled cell is at the table's left edge, and whether it
  * is in a field's column. */
