@@ -144,6 +144,7 @@ void import_text_print(const json_t *import)
     print_preview(json_object_get(import, "preview"));
     print_passed_over(json_object_get(import, "passed_over"));
     print_list("Unknown columns, kept under extra", json_object_get(import, "unknown_columns"));
+    print_list("Mapped columns that no table has", json_object_get(import, "absent_columns"));
     print_list("New hospitals", json_object_get(import, "new_hospitals"));
     print_problems("Warnings", json_object_get(import, "warnings"));
     print_problems("Rejected", json_object_get(import, "problems"));

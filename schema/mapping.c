@@ -9,7 +9,7 @@
 enum { MAPPING_FILE_LIMIT_BYTES = 1 << 20, CONSTANT_LIMIT = FIELD_LIMIT };
 
 struct mapping {
-    struct map columns; /* heading_key -> struct bytes */
+    struct map columns; /* heading_key -> struct mapped_column */
     struct map codes;   /* field name -> struct map, from text_search_key to struct bytes */
     struct raw *constants;
     size_t constant_count, constant_capacity;
@@ -19,7 +19,7 @@ struct mapping {
 struct mapping *mapping_new(void)
 {
     struct mapping *mapping = mem_zeroed(1, sizeof *mapping);
-    mapping->columns.value_size = sizeof(struct bytes);
+    mapping->columns.value_size = sizeof(struct mapped_column);
     mapping->codes.value_size = sizeof(struct map);
     return mapping;
 }
@@ -43,8 +43,12 @@ static enum status add_column(struct mapping *mapping, struct bytes column, stru
     struct bytes key = heading_key(column, &mapping->arena);
     if (!key.len || !text_trim(field).len)
         return error_set(err, ST_BAD_REQUEST, "a column is mapped as COLUMN=FIELD");
-    *(struct bytes *)map_add(&mapping->columns, key, NULL) =
-        arena_copy(&mapping->arena, text_trim(field));
+    bool added = false;
+    struct mapped_column *mapped = map_add(&mapping->columns, key, &added);
+    if (added)
+        mapped->position = mapping->columns.count - 1;
+    mapped->heading = arena_copy(&mapping->arena, text_trim(column));
+    mapped->field = arena_copy(&mapping->arena, text_trim(field));
     return ST_OK;
 }
 
@@ -156,8 +160,8 @@ enum status mapping_check(const struct mapping *mapping, const struct schema *sc
                           struct error *err)
 {
     enum status st = ST_OK;
-    for (size_t i = 0; mapping && st == ST_OK && i < mapping->columns.count; i++)
-        st = check_name(schema, *(struct bytes *)mapping->columns.entries[i].value, true, err);
+    for (size_t i = 0; st == ST_OK && i < mapping_column_count(mapping); i++)
+        st = check_name(schema, mapping_column_at(mapping, i)->field, true, err);
     for (size_t i = 0; mapping && st == ST_OK && i < mapping->codes.count; i++)
         st = check_name(schema, mapping->codes.entries[i].key, false, err);
     for (size_t i = 0; mapping && st == ST_OK && i < mapping->constant_count; i++) {
@@ -169,10 +173,19 @@ enum status mapping_check(const struct mapping *mapping, const struct schema *sc
     return st;
 }
 
-struct bytes mapping_column(const struct mapping *mapping, struct bytes key)
+size_t mapping_column_count(const struct mapping *mapping)
 {
-    const struct bytes *field = mapping ? map_find(&mapping->columns, key) : NULL;
-    return field ? *field : BYTES_NONE;
+    return mapping ? mapping->columns.count : 0;
+}
+
+const struct mapped_column *mapping_column_at(const struct mapping *mapping, size_t position)
+{
+    return mapping->columns.entries[position].value;
+}
+
+const struct mapped_column *mapping_column(const struct mapping *mapping, struct bytes key)
+{
+    return mapping ? map_find(&mapping->columns, key) : NULL;
 }
 
 const struct map *mapping_codes(const struct mapping *mapping, const char *field)

@@ -7,6 +7,11 @@
 
 struct mapping;
 
+struct mapped_column {
+    struct bytes heading, field; /* as they were typed */
+    size_t position;             /* among the mapping's columns */
+};
+
 NEVER_NULL struct mapping *mapping_new(void);
 void mapping_free(struct mapping *mapping);
 
@@ -26,8 +31,11 @@ void mapping_add_constant(struct mapping *mapping, struct bytes field, struct by
 MUST_CHECK enum status mapping_check(const struct mapping *mapping, const struct schema *schema,
                                      struct error *err);
 
-/* For the normaliser. `mapping` may be NULL; keys are heading_key's; nothing means no entry. */
-struct bytes mapping_column(const struct mapping *mapping, struct bytes key);
+size_t mapping_column_count(const struct mapping *mapping); /* which may be NULL */
+const struct mapped_column *mapping_column_at(const struct mapping *mapping, size_t position);
+
+/* For the normaliser. `mapping` may be NULL; keys are heading_key's; NULL means no entry. */
+const struct mapped_column *mapping_column(const struct mapping *mapping, struct bytes key);
 const struct map *mapping_codes(const struct mapping *mapping, const char *field); /* of bytes */
 struct raw mapping_constants(const struct mapping *mapping);                       /* an object */
 #endif

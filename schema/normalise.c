@@ -58,8 +58,7 @@ static void take_member(struct reading *reading, const struct raw *member)
     enum heading_kind kind = source.heading.kind;
     if (kind && kind != HEADING_AMBIGUOUS && source.heading.rank < HEADING_RANK_PARTIAL) {
         reading_take(reading, &source, member, &reading->unwatched);
-    } else if (bytes_is(mapping_column(rules->mapping, heading_key(member->name, reading->arena)),
-                        "extra")) {
+    } else if (source.mapped && bytes_is(source.mapped->field, "extra")) {
         reading_keep_extra(reading, member->name, member);
     } else if (!reading_name_is_exported(member->name) && !reading_name_is_rejected(member->name)) {
         reading_refuse(reading, arena_text(reading->arena, reading_shown_name(member->name)),

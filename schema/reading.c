@@ -56,14 +56,14 @@ const struct dataset *reading_default_item(const struct rules *rules)
 struct source reading_source(const struct rules *rules, const struct dataset *dataset,
                              struct bytes upper, struct bytes name, struct arena *arena)
 {
-    struct bytes mapped = BYTES_NONE;
+    struct source source = {.heading = {.kind = HEADING_VALUE}};
     if (rules->mapping) {
         const char *both = arena_printf(arena, "%.*s %.*s", BYTES_ARGS(upper), BYTES_ARGS(name));
-        mapped = mapping_column(rules->mapping, heading_key(bytes_of(both), arena));
-        if (!mapped.len && name.len)
-            mapped = mapping_column(rules->mapping, heading_key(name, arena));
+        source.mapped = mapping_column(rules->mapping, heading_key(bytes_of(both), arena));
+        if (!source.mapped && name.len)
+            source.mapped = mapping_column(rules->mapping, heading_key(name, arena));
     }
-    struct source source = {.heading = {.kind = HEADING_VALUE}};
+    struct bytes mapped = source.mapped ? source.mapped->field : BYTES_NONE;
     source.heading.field = upper.len || mapped.len ? NULL : dataset_field(dataset, name);
     if (mapped.len)
         source.heading = heading_find(dataset, BYTES_NONE, mapped, arena);

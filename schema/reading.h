@@ -21,8 +21,9 @@ enum {
 /* Where a value comes from: a column, a JSON member or a default. */
 struct source {
     struct heading heading;
-    const struct map *codes; /* the mapping's for the field, or NULL */
-    uint16_t verdict;        /* what the whole column showed; 0 until it is judged */
+    const struct mapped_column *mapped; /* or NULL */
+    const struct map *codes;            /* the mapping's for the field, or NULL */
+    uint16_t verdict;                   /* what the whole column showed; 0 until it is judged */
 };
 
 /* One entry of a group that is spread over several columns. */

@@ -35,6 +35,7 @@ struct table_column {
     enum column_use use;
     const char *field; /* for COLUMN_FIELD, as "systolic" or "medications[2].dose" */
     const char *note;  /* NULL, or what a summary should say: a doubt, a unit, a verdict */
+    const struct mapped_column *mapped; /* NULL unless the rules' mapping names it */
 };
 
 /* Whether a summary should name the column as one whose values go under `extra`. */

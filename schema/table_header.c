@@ -154,6 +154,7 @@ static void describe_column(struct table *table, size_t index, bool is_export)
 {
     const struct table_plan *plan = table->plan;
     struct table_column *column = &table->columns[index];
+    column->mapped = plan->bindings[0].sources[index].mapped;
     const struct heading *heading = &plan->bindings[0].sources[index].heading;
     for (size_t i = 1; !is_read(heading) && i < plan->binding_count; i++)
         if (is_read(&plan->bindings[i].sources[index].heading))

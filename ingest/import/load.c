@@ -173,6 +173,53 @@ static enum status open_files(struct load *load, struct error *err)
     return ST_OK;
 }
 
+/* Notes which of the mapping's columns it has. True if it has one that nothing accounts for. */
+static bool match_columns(const struct table *table, bool *is_present)
+{
+    bool has_unknown = false;
+    for (size_t i = 0; table && i < table->column_count; i++) {
+        const struct table_column *column = &table->columns[i];
+        if (column->mapped)
+            is_present[column->mapped->position] = true;
+        else
+            has_unknown |= table_column_is_unknown(column);
+    }
+    return has_unknown;
+}
+
+/* One mapping serves files that lack some of its columns. But beside an unknown column the absent
+ * one may be that, misspelt, and its values would be stored under `extra`. */
+static enum status check_mapped_columns(struct tally *tally, struct error *err)
+{
+    const struct mapping *mapping = tally->order->reading.rules->mapping;
+    size_t count = mapping_column_count(mapping);
+    bool *is_present = mem_zeroed(count + 1, sizeof *is_present);
+    bool has_unknown = false;
+    bool has_objects = false; /* whose members may be mapped too, and are refused if unknown */
+    for (size_t file = 0; file < tally->order->file_count; file++) {
+        for (size_t i = 0; i < intake_table_count(tally->intakes[file]); i++) {
+            const struct intake_table *table = intake_table(tally->intakes[file], i);
+            has_unknown |= match_columns(table->columns, is_present);
+            has_objects |= !table->columns && !table->skipped;
+        }
+    }
+    const struct mapped_column *doubted = NULL;
+    for (size_t i = 0; i < count && !has_objects; i++) {
+        const struct mapped_column *mapped = mapping_column_at(mapping, i);
+        if (is_present[i])
+            continue;
+        json_array_append_new(tally->absent_columns, json_of_bytes(mapped->heading));
+        doubted = doubted || !has_unknown ? doubted : mapped;
+    }
+    free(is_present);
+    if (!doubted)
+        return ST_OK;
+    error_set(err, ST_BAD_REQUEST, "no table has the mapped column %.*s",
+              BYTES_ARGS(doubted->heading));
+    return error_hint(err, "It may be one of the unknown columns. Spell it as the header does, "
+                           "leave it out, or map each unknown column to extra.");
+}
+
 static enum status read_files(struct load *load, struct error *err)
 {
     const struct load_order *order = load->tally.order;
@@ -259,6 +306,8 @@ static enum status run(struct load *load, struct load_result *result, struct err
     const struct load_order *order = load->tally.order;
     enum status st = open_files(load, err);
     if (st == ST_OK)
+        st = check_mapped_columns(&load->tally, err);
+    if (st == ST_OK)
         st = read_files(load, err);
     if (st == ST_OK && !load->bulk)
         st = read_files(load, err);
@@ -286,8 +335,9 @@ static enum status run(struct load *load, struct load_result *result, struct err
 
 enum status load_run(const struct load_order *order, struct load_result *result, struct error *err)
 {
-    struct load load = {.tally = {.order = order, .new_hospitals = json_array()},
-                        .lock = PTHREAD_MUTEX_INITIALIZER};
+    struct load load = {
+        .tally = {.order = order, .new_hospitals = json_array(), .absent_columns = json_array()},
+        .lock = PTHREAD_MUTEX_INITIALIZER};
     *result = (struct load_result){0};
     fhir_sender_open(&load.patients.sender, order->db, &order->writing.caller,
                      order->reading.rules);
@@ -299,6 +349,7 @@ enum status load_run(const struct load_order *order, struct load_result *result,
     for (size_t i = 0; i < order->file_count; i++)
         intake_close(load.tally.intakes[i]);
     json_decref(load.tally.new_hospitals);
+    json_decref(load.tally.absent_columns);
     fhir_sender_close(&load.patients.sender);
     buffer_free(&load.text);
     return st;

@@ -130,6 +130,7 @@ json_t *report_details(const struct tally *tally)
     json_t *details =
         json_pack("{sososO}", "problems", problems_json(tally, &tally->errors), "warnings",
                   problems_json(tally, &tally->warnings), "new_hospitals", tally->new_hospitals);
+    json_object_set(details, "absent_columns", tally->absent_columns);
     add_tables(tally, details);
     if (!tally->order->dry_run)
         return details;

@@ -38,6 +38,7 @@ struct tally {
     uint64_t outcomes[OUTCOME_REFUSED + 1]; /* refusals include the normaliser's */
     struct problems errors, warnings;
     json_t *new_hospitals;
+    json_t *absent_columns;                   /* that the mapping names, and no table has */
     struct preview_row preview[PREVIEW_ROWS]; /* the first records, in order */
     size_t preview_count;
 

@@ -94,6 +94,15 @@ def test_a_dry_run_gives_the_real_counts_and_stores_nothing(suifang, save):
     assert counts(suifang("import", path, "--json", status=3).json) == counts(dry) == (5, 3, 0, 2)
 
 
+def test_a_mapped_column_that_the_file_lacks(suifang, save):
+    path = save(f"id_number,hospital,time,甲\n{PATIENT},{HOSPITAL},2024-03-05,150\n")
+    refusal = suifang("import", path, "--map", "申=systolic", status=1)
+    assert "no table has the mapped column 申" in refusal.stderr
+    assert suifang("export").ndjson == []
+    done = suifang("import", path, "--map", "甲=systolic", "--map", "乙=diastolic")
+    assert "Mapped columns that no table has: 乙\n" in done.stdout
+
+
 def test_options_and_a_mapping_file(suifang, save):
     path = save("编号,日期,甲,乙,方式\n0001,05/03/2024,150,95,9\n")
     mapping = save(json.dumps({"columns": {"编号": "id_number", "日期": "time", "甲": "heart_rate",
