@@ -263,9 +263,11 @@ static bool reaches_the_day(struct bytes time)
 
 static void refuse_modifiers(struct fhir_values *values, const struct raw *element)
 {
+    static const char fault[] = "changes the meaning in a way that is not understood";
     if (fhir_element(element, "modifierExtension")->item_count)
-        fhir_values_refuse(values, "modifierExtension",
-                           "changes the meaning in a way that is not understood");
+        fhir_values_refuse(values, "modifierExtension", fault);
+    if (fhir_text(element, "implicitRules").len)
+        fhir_values_refuse(values, "implicitRules", fault);
 }
 
 void fhir_read_patient(struct fhir_values *values, const struct raw *patient)
@@ -381,6 +383,8 @@ static void read_measure(struct fhir_values *values, const struct measure *measu
 void fhir_read_observation(struct fhir_values *values, const struct raw *observation)
 {
     refuse_modifiers(values, observation);
+    if (fhir_element(observation, "focus")->item_count)
+        fhir_values_refuse(values, "focus", "says that what was measured is not the patient");
     if (!words_find("final amended corrected preliminary registered unknown",
                     fhir_text(observation, "status"), NULL))
         fhir_values_refuse(values, "status", "must be an observation's status, such as final");

@@ -123,6 +123,7 @@ def test_what_is_refused_and_what_is_converted(clinic):
             observation(status="cancelled"), observation(status="entered-in-error"),
             observation(status=None), observation(effectiveDateTime="2024"),
             observation(modifierExtension=[{"url": "urn:x", "valueBoolean": True}]),
+            observation(implicitRules="urn:x"), observation(focus=[{"display": "the fetus"}]),
             observation(subject=None), observation("Patient/nobody"),
             observation(by_identifier(PATIENT[:-1] + "7")), patient(identifier=[])):
         outcome = create(clinic, faulty, 422)
