@@ -23,7 +23,7 @@ enum { SECRET_RANDOM_BYTES = (TOKEN_SECRET_SIZE - sizeof SECRET_PREFIX) / 2 };
 struct tokens {
     struct store *store;
     pthread_rwlock_t lock;
-    struct map by_hash; /* -> struct token */
+    struct map by_hash; /* -> struct token *, which `texts` holds */
     struct arena texts;
 };
 
@@ -82,6 +82,12 @@ static void fill_users(struct tokens *tokens, const json_t *document, struct tok
     }
 }
 
+static size_t count_bindings(const json_t *document)
+{
+    return json_object_size(json_object_get(document, "users")) +
+           (json_object_get(document, "patient") != NULL);
+}
+
 static void fill_token(struct tokens *tokens, const json_t *document, struct token *token)
 {
     unsigned role = 0;
@@ -91,6 +97,7 @@ static void fill_token(struct tokens *tokens, const json_t *document, struct tok
     token->caller.shared_history = json_is_true(json_object_get(document, "shared_history"));
     token->has_patient = read_patient(document, &token->caller.patient);
     fill_users(tokens, document, token);
+    token->binding_count = count_bindings(document);
     token->default_count =
         keep_defaults(tokens, json_object_get(document, "hospital"), document, token->defaults);
     token->hospital = token->defaults[0].text;
@@ -105,14 +112,14 @@ static void forget(struct tokens *tokens, struct bytes name)
 {
     pthread_rwlock_rdlock(&tokens->lock);
     for (size_t i = 0; i < tokens->by_hash.count; i++) {
-        struct token *token = tokens->by_hash.entries[i].value;
+        struct token *token = *(struct token **)tokens->by_hash.entries[i].value;
         if (bytes_equal(name, CATALOGUE_NUMBER(token->caller.author)))
             token->revoked = true;
     }
     pthread_rwlock_unlock(&tokens->lock);
 }
 
-/* Nothing about a token changes but that it may be revoked. */
+/* A token may be revoked, or lose a patient. Requests may be using it, so then it is made anew. */
 static enum status remember(void *context, struct bytes name, const json_t *document,
                             struct error *err)
 {
@@ -124,12 +131,13 @@ static enum status remember(void *context, struct bytes name, const json_t *docu
     }
     if (!hex_decode(hash, sizeof hash, json_bytes(json_object_get(document, "hash"))))
         return error_set(err, ST_DAMAGED, "a stored token has no hash");
-    bool added = false;
     pthread_rwlock_wrlock(&tokens->lock);
-    struct token *token = map_add(&tokens->by_hash, bytes_at(hash, sizeof hash), &added);
-    if (added)
-        fill_token(tokens, document, token);
-    token->revoked = json_object_get(document, "revoked_ms") != NULL;
+    struct token **token = map_add(&tokens->by_hash, bytes_at(hash, sizeof hash), NULL);
+    if (!*token || (*token)->binding_count != count_bindings(document)) {
+        *token = arena_zeroed(&tokens->texts, 1, sizeof **token);
+        fill_token(tokens, document, *token);
+    }
+    (*token)->revoked = json_object_get(document, "revoked_ms") != NULL;
     pthread_rwlock_unlock(&tokens->lock);
     return ST_OK;
 }
@@ -139,7 +147,7 @@ enum status tokens_open(struct store *store, struct tokens **opened, struct erro
     struct tokens *tokens = mem_alloc(sizeof *tokens);
     *tokens = (struct tokens){.store = store,
                               .lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
-                              .by_hash.value_size = sizeof(struct token)};
+                              .by_hash.value_size = sizeof(struct token *)};
     enum status st = catalogue_watch(store, TOKEN_KIND, remember, tokens, err);
     if (st == ST_OK)
         *opened = tokens;
@@ -179,7 +187,8 @@ enum status tokens_admit(struct tokens *tokens, struct bytes secret, bool is_cou
     uint8_t hash[VAULT_HASH_BYTES];
     vault_hash(store_vault(tokens->store), HASH_TOKEN, secret, hash, sizeof hash);
     pthread_rwlock_rdlock(&tokens->lock);
-    struct token *token = map_find(&tokens->by_hash, bytes_at(hash, sizeof hash));
+    struct token **found = map_find(&tokens->by_hash, bytes_at(hash, sizeof hash));
+    struct token *token = found ? *found : NULL;
     pthread_rwlock_unlock(&tokens->lock);
     if (!token)
         return error_set(err, ST_UNAUTHORIZED, "the token is not known");
@@ -265,24 +274,50 @@ enum status tokens_revoke(struct tokens *tokens, uint32_t id, json_t **document,
     return st;
 }
 
-static bool mentions(const json_t *document, const json_t *handle)
+static bool is_bound_to(const json_t *binding, const json_t *handle)
 {
-    struct buffer text = {0};
-    json_write(&text, document);
-    bool found = strstr(buffer_text(&text), json_string_value(handle));
-    buffer_free(&text);
-    return found;
+    return json_equal(json_object_get(binding, "patient"), handle);
 }
 
-static enum status revoke_and_unname(struct tokens *tokens, uint32_t id, struct error *err)
+/* Returns whether the token was bound to the patient. */
+static bool unbind(json_t *document, const json_t *handle)
 {
+    size_t before = count_bindings(document);
+    if (is_bound_to(document, handle)) {
+        json_object_del(document, "patient");
+        json_object_del(document, "defaults");
+    }
+    json_t *users = json_object_get(document, "users");
+    const char *slot = NULL;
+    json_t *binding = NULL;
+    void *next = NULL;
+    json_object_foreach_safe(users, next, slot, binding)
+    {
+        if (is_bound_to(binding, handle))
+            json_object_del(users, slot);
+    }
+    return count_bindings(document) < before;
+}
+
+struct unbinding {
+    uint32_t id;
+    const json_t *handle;
+};
+
+static enum status decide_unbinding(void *context, struct txn *txn, struct error *err)
+{
+    const struct unbinding *unbinding = context;
+    struct bytes name = CATALOGUE_NUMBER(unbinding->id);
     json_t *document = NULL;
-    if (tokens_revoke(tokens, id, &document, err) != ST_OK)
+    if (catalogue_get_in(txn, TOKEN_KIND, name, &document, err) != ST_OK)
         return err->status;
+    unbind(document, unbinding->handle);
     json_object_del(document, "name");
-    enum status st = catalogue_save(tokens->store, TOKEN_KIND, CATALOGUE_NUMBER(id), document, err);
+    if (!count_bindings(document) && !json_object_get(document, "revoked_ms"))
+        json_object_set_new(document, "revoked_ms", json_integer(clock_now_ms()));
+    catalogue_put(txn, TOKEN_KIND, name, document);
     json_decref(document);
-    return st;
+    return ST_OK;
 }
 
 enum status tokens_forget_patient(struct tokens *tokens, const struct patient_key *patient,
@@ -292,10 +327,11 @@ enum status tokens_forget_patient(struct tokens *tokens, const struct patient_ke
     json_t *handle = patient_handle(patient);
     enum status st = catalogue_list(tokens->store, TOKEN_KIND, &documents, err);
     for (size_t i = 0; st == ST_OK && i < json_array_size(documents); i++) {
-        const json_t *document = json_array_get(documents, i);
-        if (mentions(document, handle))
-            st = revoke_and_unname(
-                tokens, (uint32_t)json_integer_value(json_object_get(document, "id")), err);
+        json_t *document = json_array_get(documents, i);
+        struct unbinding unbinding = {(uint32_t)json_integer_value(json_object_get(document, "id")),
+                                      handle};
+        if (unbind(document, handle))
+            st = commit_run(tokens->store, decide_unbinding, &unbinding, err);
     }
     json_decref(handle);
     json_decref(documents);

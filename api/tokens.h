@@ -46,6 +46,7 @@ struct token {
     size_t default_count;
     bool has_patient; /* a device may have only `users` */
     const struct token_user *users;
+    size_t binding_count; /* of those, and the patient */
     int64_t expires_ms;
     int64_t interval_ns;           /* between requests at its rate; 0 for no limit */
     _Atomic int64_t paid_until_ns; /* when its requests so far would have ended, at that rate */
@@ -73,7 +74,8 @@ MUST_CHECK enum status tokens_create(struct tokens *tokens, json_t *document,
 MUST_CHECK enum status tokens_revoke(struct tokens *tokens, uint32_t id, json_t **document,
                                      struct error *err);
 
-/* Revokes every token whose document holds the patient's handle, and drops its name. */
+/* Takes the patient out of every device's token, with its name, and revokes those left with none.
+ */
 MUST_CHECK enum status tokens_forget_patient(struct tokens *tokens,
                                              const struct patient_key *patient, struct error *err);
 

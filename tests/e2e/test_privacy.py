@@ -125,7 +125,10 @@ def test_an_erased_patient_is_refused_until_that_is_lifted(server, admin, clinic
     suifang("erase", PATIENT, status=2)
     assert suifang("erase", PATIENT, "--reason", "asked", "--json").json["records"] == 1
     assert admin.delete(PATH, reason="again").expect(200)["records"] == 0
-    cuff.get("/v1/tokens/self").expect(401)
+    assert list(cuff.get("/v1/tokens/self").expect(200)["users"]) == ["1"]
+    measured = {"systolic": 138, "diastolic": 88}
+    cuff.post("/v1/devices/readings", {**measured, "user": 1}).expect(201)
+    assert "unbound_user" in cuff.post("/v1/devices/readings", {**measured, "user": 2}).text
     admin.get(f"/v1/imports/{rejecting['import']}/rejects").expect(404)
     admin.post(f"/v1/imports/{held['import']}/run").expect(404)
 
