@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "api/http/listener.h"
@@ -66,18 +67,37 @@ void call_add_options(struct call *call, const struct invocation *invocation)
     }
 }
 
-/* The server's store is open already, so nothing else would notice a zone that it does not have. */
-static enum status check_zone(const struct store_options *store, struct error *err)
+/* The key's volume may have been removed since the server started; then neither is found. */
+static bool is_same_file(const char *named, const char *used)
+{
+    struct stat first;
+    struct stat second;
+    if (stat(used, &second) != 0)
+        return access(named, F_OK) != 0;
+    return stat(named, &first) == 0 && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
+}
+
+/* The server's store is open already, so nothing else would notice a zone that it does not have, or
+ * a key file that it is not using. */
+static enum status check_settings(const struct store_options *store, struct error *err)
 {
     struct manifest manifest = {0};
-    if (!store->has_utc_offset)
+    if (!store->has_utc_offset && !store->key_file)
         return ST_OK;
     if (manifest_read(store->folder, &manifest, err) != ST_OK)
         return err->status;
-    free(manifest.key_file);
-    if (manifest.utc_offset_minutes != store->utc_offset_minutes)
-        return error_set(err, ST_BAD_REQUEST, "cannot change the UTC offset of an existing store");
-    return ST_OK;
+    char *key_file =
+        manifest.key_file ? manifest.key_file : mem_printf("%s/" MANIFEST_OWN_KEY, store->folder);
+    enum status st = ST_OK;
+    if (store->has_utc_offset && manifest.utc_offset_minutes != store->utc_offset_minutes) {
+        st = error_set(err, ST_BAD_REQUEST, "cannot change the UTC offset of an existing store");
+    } else if (store->key_file && !is_same_file(store->key_file, key_file)) {
+        error_set(err, ST_CONFLICT, "the running server has its key from %s", key_file);
+        st = error_hint(err, "Leave out --key-file or, to move the key, stop the server first.");
+    }
+    free(key_file);
+    return st;
 }
 
 /* Whoever holds the folder is a server, which answers on its socket once it has started, or another
@@ -103,7 +123,7 @@ static enum status reach_folder(struct client *client, const struct store_option
     }
     client->remote =
         (struct remote){.url = "http://localhost", .socket_path = client->socket.address.sun_path};
-    return check_zone(store, err);
+    return check_settings(store, err);
 }
 
 static enum status reach_url(struct client *client, struct invocation *invocation,

@@ -18,8 +18,6 @@
 static const char creating[] = "creating";
 static const char restoring[] = "restoring";
 
-static const char own_key[] = "store.key";
-
 static char *path_of(const struct store *store, const char *name)
 {
     return mem_printf("%s/%s", store->folder, name);
@@ -59,7 +57,7 @@ static enum status lock(struct store *store, struct error *err)
 static enum status open_vault(struct store *store, const char *key_file, const uint8_t *fresh,
                               struct error *err)
 {
-    char *path = key_file ? mem_printf("%s", key_file) : path_of(store, own_key);
+    char *path = key_file ? mem_printf("%s", key_file) : path_of(store, MANIFEST_OWN_KEY);
     uint8_t secret[VAULT_SECRET_BYTES];
     enum status st = keyfile_read(path, secret, err);
     if (st == ST_NOT_FOUND && fresh) {

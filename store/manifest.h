@@ -5,6 +5,8 @@
 #include "base/error.h"
 #include "store/peers/peers.h"
 
+#define MANIFEST_OWN_KEY "store.key" /* in the folder */
+
 enum { KEY_CHECK_BYTES = 16, CLUSTER_ID_BYTES = 16 };
 
 struct manifest {

@@ -61,6 +61,8 @@ def test_in_process_over_the_socket_and_by_url(start_server, tmp_path):
     assert suifang("token", "revoke", "99", status=1).stderr == refusal
     suifang("token", "list", "--utc-offset", "+08:00")
     assert "UTC offset" in suifang("token", "list", "--utc-offset", "+06:00", status=1).stderr
+    assert "stop the server first" in suifang("token", "list", "--key-file", __file__,
+                                              status=1).stderr
     tokens.append(suifang(*CLINIC_TOKEN, "--json").json["token"])
 
     remote = ("--url", server.url + "/")
