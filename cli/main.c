@@ -1,5 +1,6 @@
 #include <errno.h>
 #include <signal.h>
+#include <sys/resource.h>
 
 #include "base/words.h"
 #include "cli/client.h"
@@ -108,6 +109,8 @@ int main(int argc, char **argv)
     static char help_option[] = "--help";
     /* Past a limit on file size, a write should fail as it does on a full disk. */
     signal(SIGXFSZ, SIG_IGN);
+    /* A core file would hold the key and identities (invariant 7). */
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0});
     if (argc > 1 && !strcmp(argv[1], "help"))
         argv[1] = help_option;
 
