@@ -196,7 +196,7 @@ enum status patient_get(struct request *request, struct error *err)
     struct care_query care;
     if (read_care(request, &care, err) != ST_OK)
         return err->status;
-    struct summary_query query = {.care = &care, .day = care.today, .whole = true};
+    struct summary_query query = {.care = &care, .day = care.today, .whole = true, .shares = true};
     if (read_day(request, "as_of", false, &query.day, err) != ST_OK ||
         param_patient(request, request->path_params[0], &query.patient, err) != ST_OK)
         return err->status;

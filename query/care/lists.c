@@ -108,9 +108,9 @@ static struct reach reach_of(const struct listing *listing)
 }
 
 /* report query | kind | number | uncalled days | rule | day | wanted | the placing to follow? */
-static void write_question(const struct listing *listing, struct buffer *out)
+static void write_question(const struct listing *listing, const struct list_query *query,
+                           struct buffer *out)
 {
-    const struct list_query *query = listing->query;
     const uint64_t numbers[] = {query->kind, query->number,        (uint64_t)query->uncalled_days,
                                 query->rule, zigzag(listing->day), listing->page.wanted};
     report_query_write(&query->report, out);
@@ -170,11 +170,28 @@ static enum status merge_part(void *page, struct bytes part, struct error *err)
 
 const struct fold fold_list = {"list", rank_here, merge_part};
 
+/* Whether it is a work list of a clinic's own patients, whose other records it may read. */
+static bool is_shared(const struct listing *listing)
+{
+    const struct caller *caller = &listing->care->asker.caller;
+    return caller->shared_history && listing->query->kind != LIST_BEHIND &&
+           care_query_covers(listing->care, &caller->hospital);
+}
+
+/* A shared list is ranked as the bureau's for that hospital is. That gives only keys, and each
+ * patient is then read in the clinic's own scope. */
 static enum status rank_all(struct listing *listing, struct error *err)
 {
+    struct list_query query = *listing->query;
+    struct care_query *care = &query.report.care;
+    if (is_shared(listing)) {
+        care->has_hospital = true;
+        care->hospital = care->asker.caller.hospital;
+        care->asker.caller = (struct caller){.role = ROLE_ADMIN};
+    }
     struct buffer question = {0};
-    write_question(listing, &question);
-    enum status st = timelines_fold(&listing->care->asker, reach_of(listing).fields, &fold_list,
+    write_question(listing, &query, &question);
+    enum status st = timelines_fold(&care->asker, reach_of(listing).fields, &fold_list,
                                     buffer_bytes(&question), &listing->page, err);
     buffer_free(&question);
     shortlist_trim(&listing->page);
@@ -230,7 +247,10 @@ static enum status write_patient(const struct listing *listing, const struct pat
                                  struct buffer *out, struct error *err)
 {
     struct summary summary;
-    struct summary_query query = {.care = listing->care, .patient = *patient, .day = listing->day};
+    struct summary_query query = {.care = listing->care,
+                                  .patient = *patient,
+                                  .day = listing->day,
+                                  .shares = is_shared(listing)};
     enum status st = summary_read(&query, &summary, err);
     if (st == ST_OK &&
         kinds[listing->query->kind].rank(listing, &summary.timeline) != RANK_UNLISTED) {

@@ -76,7 +76,7 @@ static enum status open_scan(const struct summary *summary, struct scan **scan, 
     timeline_query(asker, is_analyst(summary) ? ANONYMOUS_FIELDS : NAMED_FIELDS, &query);
     query.has_patient = true;
     query.patient = summary->query.patient;
-    query.caller.shared_history &= summary->query.whole;
+    query.caller.shared_history &= summary->query.shares;
     if (!summary->query.whole && timeline_query_no_readings(&query, err) != ST_OK)
         return err->status;
     return scan_open(asker->db, &query, scan, err);
@@ -154,6 +154,17 @@ static void write_identity(const struct summary *summary, struct buffer *out)
     }
 }
 
+/* An analyst knows ages only as on the first of each month. */
+static bool tells_birthday(const struct summary *summary, const struct contact *visit)
+{
+    const struct care_rules *rules = &summary->query.care->rules;
+    int32_t first = visit->day + 1 - calendar_date(visit->day).day;
+    struct pressure before = register_target(&summary->timeline, rules, first);
+    struct pressure after =
+        register_target(&summary->timeline, rules, calendar_add_months(first, 1));
+    return before.systolic != after.systolic || before.diastolic != after.diastolic;
+}
+
 static void write_pressure(const struct summary *summary, struct buffer *out)
 {
     const struct timeline *timeline = &summary->timeline;
@@ -166,12 +177,14 @@ static void write_pressure(const struct summary *summary, struct buffer *out)
     }
     struct pressure target = register_target(timeline, &summary->query.care->rules, visit->day);
     buffer_printf(
-        out,
-        ",\"systolic\":%d,\"diastolic\":%d,\"grade\":\"%s\",\"controlled\":%s,"
-        "\"target\":{\"systolic\":%d,\"diastolic\":%d}",
+        out, ",\"systolic\":%d,\"diastolic\":%d,\"grade\":\"%s\",\"controlled\":%s,\"target\":",
         visit->systolic, visit->diastolic,
         grade_names[grade_of(visit->systolic, visit->diastolic)][summary->query.care->language],
-        truth(contact_is_under(visit, target, 0)), target.systolic, target.diastolic);
+        truth(contact_is_under(visit, target, 0)));
+    if (is_analyst(summary) && tells_birthday(summary, visit))
+        buffer_add_text(out, "null");
+    else
+        buffer_printf(out, "{\"systolic\":%d,\"diastolic\":%d}", target.systolic, target.diastolic);
 }
 
 void alert_write_members(const struct alert *alert, const struct care_rules *rules,

@@ -7,7 +7,8 @@ struct summary_query {
     const struct care_query *care;
     struct patient_key patient;
     int32_t day;
-    bool whole; /* every item and any shared history, and not just what a list was made from */
+    bool whole;  /* every item, and not just those that a list is made from */
+    bool shares; /* other hospitals' records too, if the caller has `shared_history` */
 };
 
 /* One field of the identity, from the newest record that has it. */

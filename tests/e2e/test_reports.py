@@ -122,8 +122,21 @@ def test_a_clinic_learns_nothing_from_another_hospital(server, admin, clinic):
 
     token = admin.post("/v1/tokens", {"role": "clinic", "hospital": HOSPITAL,
                                       "shared_history": True}).expect(201)["token"]
-    shared = summary(server.connect(token))
+    sharing = server.connect(token)
+    shared = summary(sharing)
     assert shared["status"] == "died" and "phone" not in shared
+    late = admin.create(visit(2, time="2024-01-10"))["patient"]
+    page = sharing.get("/v1/reports/overdue", total=True).expect(200)
+    assert ([entry["patient"] for entry in page["patients"]], page["total"]) == ([late], 1)
+    assert listed(sharing, "overdue", hospital=OTHER_HOSPITAL) == []
+
+
+def test_a_target_does_not_tell_an_analyst_the_65th_birthday(admin, analyst):
+    days = "2021-02-28", "2021-03-11", "2021-03-12", "2021-04-01"
+    handle = admin.create_all([visit(time=day) for day in days])[0]["patient"]
+    for client, wanted in (admin, [140, 140, 150, 150]), (analyst, [140, None, None, 150]):
+        targets = [summary(client, handle, as_of=day)["target"] for day in days]
+        assert [target and target["systolic"] for target in targets] == wanted
 
 
 def test_an_analyst_gets_the_same_figures_and_no_identity(admin, analyst, device):
