@@ -14,6 +14,7 @@
 #include "base/ticker.h"
 #include "ingest/attachments/attachments.h"
 #include "schema/json.h"
+#include "store/audit/trail.h"
 #include "store/backup.h"
 #include "store/catalogue.h"
 #include "store/peers/peers.h"
@@ -114,6 +115,11 @@ static enum status take(struct backup_schedule *schedule, struct error *err)
     if (st == ST_OK)
         st = backup_draft_finish(&draft, schedule->plan.passphrase, &summary, err);
     if (st == ST_OK) {
+        struct audit_note note = {.facts = {.action = AUDIT_EXPORT,
+                                            .author = AUTHOR_LOCAL,
+                                            .count = summary.records,
+                                            .bulk = true}};
+        audit_record(schedule->db->store, &note);
         backup_note_done(backup);
         log_message(LOG_INFO, "backed up %llu records to %s", (unsigned long long)summary.records,
                     path);

@@ -64,12 +64,10 @@ bool survivors_may_include(struct survivors *survivors, const struct patient_key
     return found;
 }
 
-bool survivors_resolve(struct survivors *survivors, struct patient_key *patient)
+/* Needs the lock. */
+static bool follow(const struct survivors *survivors, struct patient_key *patient)
 {
-    if (!survivors->any)
-        return false;
     size_t steps = 0;
-    pthread_rwlock_rdlock(&survivors->lock);
     /* While a node is told of many changes, one by one, the old and the new may form a ring. */
     for (; steps < survivors->into.count; steps++) {
         const struct patient_key *into = map_find(&survivors->into, KEY_BYTES(patient));
@@ -77,8 +75,31 @@ bool survivors_resolve(struct survivors *survivors, struct patient_key *patient)
             break;
         *patient = *into;
     }
-    pthread_rwlock_unlock(&survivors->lock);
     return steps;
+}
+
+bool survivors_resolve(struct survivors *survivors, struct patient_key *patient)
+{
+    if (!survivors->any)
+        return false;
+    pthread_rwlock_rdlock(&survivors->lock);
+    bool is_merged = follow(survivors, patient);
+    pthread_rwlock_unlock(&survivors->lock);
+    return is_merged;
+}
+
+void survivors_list_merged(struct survivors *survivors, const struct patient_key *patient,
+                           struct buffer *keys)
+{
+    pthread_rwlock_rdlock(&survivors->lock);
+    for (size_t i = 0; i < survivors->into.count; i++) {
+        struct bytes merged = survivors->into.entries[i].key;
+        struct patient_key survivor;
+        bytes_put(survivor.bytes, merged);
+        if (follow(survivors, &survivor) && patient_key_equal(&survivor, patient))
+            buffer_add(keys, merged);
+    }
+    pthread_rwlock_unlock(&survivors->lock);
 }
 
 enum status survivors_follow_in(struct txn *txn, struct patient_key *patient,

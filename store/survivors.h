@@ -21,6 +21,10 @@ void survivors_free(struct survivors *survivors);
 /* Replaces a merged identity with its survivor, and returns whether it did. */
 bool survivors_resolve(struct survivors *survivors, struct patient_key *patient);
 
+/* Appends the key of each identity whose records `patient`, who is a survivor, now has. */
+void survivors_list_merged(struct survivors *survivors, const struct patient_key *patient,
+                           struct buffer *keys);
+
 /* False if no identity is merged into that patient or, with NULL, into any. */
 bool survivors_may_include(struct survivors *survivors, const struct patient_key *patient);
 

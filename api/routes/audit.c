@@ -11,6 +11,7 @@
 #include "base/words.h"
 #include "query/page.h"
 #include "store/audit/search.h"
+#include "store/survivors.h"
 
 struct listing {
     struct request *request;
@@ -49,19 +50,35 @@ static enum status read_author(struct request *request, struct audit_query *quer
     return ST_OK;
 }
 
+/* An entry keeps the handle that a patient had then, so a search takes in all that are one now. */
+static enum status read_patients(struct request *request, struct bytes *patients, struct error *err)
+{
+    struct bytes text = param_text(request, "patient");
+    struct patient_key patient;
+    if (!text.data)
+        return ST_OK;
+    if (param_patient(request, text, &patient, err) != ST_OK)
+        return err->status;
+    struct buffer keys = {0};
+    survivors_resolve(request->db->survivors, &patient);
+    buffer_add(&keys, KEY_BYTES(&patient));
+    survivors_list_merged(request->db->survivors, &patient, &keys);
+    *patients = arena_copy(&request->arena, buffer_bytes(&keys));
+    buffer_free(&keys);
+    return ST_OK;
+}
+
 static enum status read_query(struct request *request, struct audit_query *query, struct error *err)
 {
-    struct bytes patient = param_text(request, "patient");
     const char *cursor = (const char *)param_text(request, "cursor").data;
-    *query = (struct audit_query){.has_patient = patient.data,
-                                  .has_action = param_text(request, "action").data,
+    *query = (struct audit_query){.has_action = param_text(request, "action").data,
                                   .from_ms = INT64_MIN,
                                   .to_ms = INT64_MAX,
                                   .deadline_us = request->deadline_us};
     unsigned action = 0;
     bool with_bulk = true;
     int64_t before = AUDIT_POSITION_MAX;
-    if ((patient.data && param_patient(request, patient, &query->patient, err) != ST_OK) ||
+    if (read_patients(request, &query->patients, err) != ST_OK ||
         read_author(request, query, err) != ST_OK ||
         param_choice(request, "action", AUDIT_ACTION_NAMES, &action, err) != ST_OK ||
         param_boolean(request, "bulk", &with_bulk, err) != ST_OK ||

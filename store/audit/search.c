@@ -19,11 +19,12 @@ struct search {
     struct buffer starts; /* of one chapter's links that hold a match, as uint64_t */
 };
 
-static bool names(const struct audit_entry *entry, const struct patient_key *patient)
+static bool names_any(const struct audit_entry *entry, struct bytes patients)
 {
     for (size_t at = 0; at < entry->patients.len; at += PATIENT_BYTES)
-        if (!memcmp(entry->patients.data + at, patient, PATIENT_BYTES))
-            return true;
+        for (size_t wanted = 0; wanted < patients.len; wanted += PATIENT_BYTES)
+            if (!memcmp(entry->patients.data + at, patients.data + wanted, PATIENT_BYTES))
+                return true;
     return false;
 }
 
@@ -36,7 +37,7 @@ static bool next_match(const struct audit_query *query, struct audit_link *link,
             (!query->has_author || facts->author == query->author) &&
             (!query->has_action || facts->action == query->action) &&
             (facts->bulk ? !query->without_bulk
-                         : !query->has_patient || names(entry, &query->patient)))
+                         : !query->patients.len || names_any(entry, query->patients)))
             return true;
     return false;
 }
@@ -80,12 +81,21 @@ static bool visit_span(struct search *search, uint64_t start, uint64_t end)
     return true;
 }
 
+static bool may_name_any(struct iter *iter, const struct audit_chapter *chapter,
+                         struct bytes patients)
+{
+    for (size_t at = 0; at < patients.len; at += PATIENT_BYTES)
+        if (audit_chapter_may_hold(iter, chapter,
+                                   audit_term_of_patient((const void *)(patients.data + at))))
+            return true;
+    return false;
+}
+
 static bool may_match(const struct audit_query *query, struct iter *iter,
                       const struct audit_chapter *chapter)
 {
     return chapter->latest_ms >= query->from_ms && chapter->earliest_ms <= query->to_ms &&
-           (!query->has_patient ||
-            audit_chapter_may_hold(iter, chapter, audit_term_of_patient(&query->patient)) ||
+           (!query->patients.len || may_name_any(iter, chapter, query->patients) ||
             (!query->without_bulk &&
              audit_chapter_may_hold(iter, chapter, audit_term_of_bulk()))) &&
            (!query->has_author ||

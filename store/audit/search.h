@@ -6,8 +6,8 @@
 #include "store/audit/link.h"
 
 struct audit_query {
-    bool has_patient, has_author, has_action;
-    struct patient_key patient; /* also finds every bulk entry */
+    bool has_author, has_action;
+    struct bytes patients; /* keys, of which an entry must name one unless it is bulk; or nothing */
     uint32_t author;
     enum audit_action action;
     bool without_bulk;

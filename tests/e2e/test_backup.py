@@ -106,6 +106,8 @@ def test_the_schedule_keeps_the_newest(start_server, tmp_path):
     folder = tmp_path / "backups"
     server = start_server("--backup-dir", folder, "--backup-keep", "2", env=SECRET)
     wait_until(lambda: "backed up" in server.log)
+    admin = server.connect(server.admin_token)
+    assert len(admin.rows("/v1/audit", "entries", action="export")) == 1
     server.stop()
     first, = folder.iterdir()
     prefix = first.name.rsplit("-", 1)[0]

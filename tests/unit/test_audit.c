@@ -71,8 +71,9 @@ static uint64_t next_expected(const struct audit_query *query, uint64_t number)
         struct patient_key patient = patient_number(number % PATIENTS);
         if ((!query->has_author || facts.author == query->author) &&
             (!query->has_action || facts.action == query->action) &&
-            (facts.bulk ? !query->without_bulk
-                        : !query->has_patient || patient_key_equal(&patient, &query->patient)))
+            (facts.bulk
+                 ? !query->without_bulk
+                 : !query->patients.len || bytes_equal(KEY_BYTES(&patient), query->patients)))
             break;
     }
     return number;
@@ -90,14 +91,16 @@ static bool expect_entry(void *context, const struct audit_entry *entry)
 
 static void test_searches_find_what_a_list_would(void **state)
 {
+    const struct patient_key sought[] = {patient_number(7), patient_number(29999),
+                                         patient_number(PATIENTS), patient_number(12)};
     const struct audit_query queries[] = {
         {0},
-        {.has_patient = true, .patient = patient_number(7)},
-        {.has_patient = true, .patient = patient_number(29999), .without_bulk = true},
-        {.has_patient = true, .patient = patient_number(PATIENTS), .without_bulk = true},
+        {.patients = KEY_BYTES(&sought[0])},
+        {.patients = KEY_BYTES(&sought[1]), .without_bulk = true},
+        {.patients = KEY_BYTES(&sought[2]), .without_bulk = true},
         {.has_author = true, .author = 3},
         {.has_action = true, .action = AUDIT_EXPORT},
-        {.has_patient = true, .patient = patient_number(12), .has_author = true, .author = 6},
+        {.patients = KEY_BYTES(&sought[3]), .has_author = true, .author = 6},
     };
     struct store *store = filled_store(*state, ENTRIES);
     struct error err;
@@ -107,7 +110,7 @@ static void test_searches_find_what_a_list_would(void **state)
         paging.query.to_ms = paging.query.deadline_us = INT64_MAX;
         while (!paging.left) {
             struct audit_query query = paging.query;
-            paging.left = query.has_patient ? 1 : 7001;
+            paging.left = query.patients.len ? 1 : 7001;
             assert_ok(audit_search(store, &query, expect_entry, &paging, &err), &err);
         }
         assert_int_equal(next_expected(&paging.query, paging.number), 0);
