@@ -1,6 +1,5 @@
 #include "query/bounds.h"
 
-#include "store/survivors.h"
 #include <stdlib.h>
 
 /* Guesses at how many different values a column has. */
@@ -164,13 +163,15 @@ static double guess_values(const struct column_bounds *column, const struct inde
     return within;
 }
 
-static uint32_t carried_criteria(const struct selection *selection, const struct index *index)
+static uint32_t carried_criteria(const struct filter *filter, const struct selection *selection,
+                                 const struct index *index)
 {
     uint32_t carried = 0;
     for (size_t i = 0; i < selection->criterion_count; i++) {
         struct field_set inputs = {0};
         column_add_inputs(&selection->criteria[i].column, &inputs);
-        carried |= (uint32_t)index_carries(index, &inputs) << i;
+        carried |= (uint32_t)(index_carries(index, &inputs) && !filter_may_replace(filter, &inputs))
+                   << i;
     }
     return carried;
 }
@@ -183,7 +184,7 @@ void bounds_of_index(const struct filter *filter, const struct selection *select
                               .prefix_bytes = ENTRY_PREFIX_BYTES,
                               .key_bytes = ENTRY_PREFIX_BYTES};
     entry_prefix(&bounds->start, index);
-    bounds->carried = carried_criteria(selection, index);
+    bounds->carried = carried_criteria(filter, selection, index);
     for (size_t i = 0; i < index->column_count; i++) {
         const struct index_column *by = &index->columns[i];
         if (column_is(&by->column, FIELD_HOSPITAL)) {
@@ -196,8 +197,8 @@ void bounds_of_index(const struct filter *filter, const struct selection *select
             narrow(column, &narrowing, selection->criteria, selection->criterion_count);
         /* An entry has its record's own spelling, where a list of patients asks about any, and
          * a survivor's records all answer to each of the patient's documents. */
-        if (filter->order != SCAN_PATIENTS && (by->column.field->number > FIELD_ID_NUMBER ||
-                                               !survivors_may_include(filter->db->survivors, NULL)))
+        if (filter->order != SCAN_PATIENTS &&
+            (by->column.field->number > FIELD_ID_NUMBER || !filter->has_merges))
             bounds->on_identity |=
                 narrow(column, &narrowing, filter->on_identity, filter->identity_count);
         column->values = guess_values(column, by);

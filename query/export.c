@@ -319,7 +319,7 @@ static enum status make_workbook(struct exporter *exporter, struct error *err)
     const struct scan_row *row = NULL;
     uint64_t count = 0;
     enum status st = ST_OK;
-    while (st == ST_OK && (st = scan_next_importable(exporter->scan, &row, err)) == ST_OK && row) {
+    while (st == ST_OK && (st = scan_next(exporter->scan, &row, err)) == ST_OK && row) {
         write_sheet_row(exporter, row);
         if (++count % ROWS_PER_SNAPSHOT != 0)
             continue;
@@ -338,7 +338,7 @@ static enum status write_lines(struct exporter *exporter, struct buffer *out, st
     enum status st = ST_OK;
     for (size_t start = out->len; !exporter->ended && out->len - start < PIECE_BYTES;) {
         const struct scan_row *row = NULL;
-        st = scan_next_importable(exporter->scan, &row, err);
+        st = scan_next(exporter->scan, &row, err);
         if (st != ST_OK || !row) {
             exporter->ended = true;
         } else if (exporter->options.format == EXPORT_CSV) {

@@ -274,7 +274,7 @@ enum status fhir_search_next(struct fhir_search *search, struct error *err)
     while (!search->views_left && !search->is_empty) {
         search->before.len = 0;
         buffer_add(&search->before, scan_position(search->scan));
-        enum status st = scan_next_importable(search->scan, &search->row, err);
+        enum status st = scan_next(search->scan, &search->row, err);
         if (!search->row)
             return st;
         search->views_left = views_wanted(search, &search->renderer, &search->row->record);

@@ -461,6 +461,7 @@ enum status filter_make(struct database *db, const struct scan_query *query, str
         narrow_to_resident(&making);
     drop_excluded(filter, excluded);
     filter->reads_identities = needs_identities(filter);
+    filter->has_merges = survivors_may_include(db->survivors, NULL);
     return st;
 }
 

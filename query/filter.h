@@ -32,8 +32,9 @@ struct filter {
     struct vault *vault;
     int utc_offset_minutes;
     struct caller caller;
-    bool may_share; /* other hospitals' records are in scope if the patient is the clinic's */
-    bool is_empty;  /* the conditions contradict each other, or the scope */
+    bool may_share;  /* other hospitals' records are in scope if the patient is the clinic's */
+    bool is_empty;   /* the conditions contradict each other, or the scope */
+    bool has_merges; /* the store has, somewhere */
     int64_t deadline_us;
     const struct scan_snapshot *snapshot;
 
@@ -68,6 +69,14 @@ struct rules filter_rules(const struct filter *filter);
 /* False unless `number` is a resident's. Gives whoever has that resident's records now. */
 bool filter_find_resident(const struct filter *filter, struct bytes number, struct arena *arena,
                           struct patient_key *patient);
+
+/* Whether a row may show other values in those fields than it and its index entries hold: one that
+ * came under a merged identity has the sex and birth date of its survivor's resident number. */
+static inline bool filter_may_replace(const struct filter *filter, const struct field_set *fields)
+{
+    return filter->has_merges &&
+           (field_set_has(fields, FIELD_SEX) || field_set_has(fields, FIELD_BIRTH_DATE));
+}
 
 /* Adds what `column` needs. */
 void needs_add(struct needs *needs, const struct dataset *dataset, const struct column *column);

@@ -16,7 +16,7 @@ void loader_start(struct loader *loader, const struct filter *filter)
     loader->filter = filter;
     loader->tally = (struct tally){0};
     loader->failure.status = ST_OK;
-    loader->has_patient = loader->is_shared = loader->has_document = false;
+    loader->has_patient = loader->is_shared = loader->has_document = loader->has_birth = false;
     loader->patient_arena = loader->scratch = (struct arena){0};
     loader->hospital = (struct hospital_key){0};
     loader->memo = (struct codec_memo){0};
@@ -88,20 +88,46 @@ static uint32_t try_document(struct loader *loader, const struct record *identit
     return is_named ? passed : 0;
 }
 
-/* A clinic that knows the patient only by a merged identity is not shown the survivor's. */
-static void read_documents(struct loader *loader)
+static void read_birth(struct loader *loader, const struct record *document)
 {
+    struct rules rules = filter_rules(loader->filter);
+    struct record resident;
+    struct error not_resident;
+    if (!id_type_is_resident(document->values[FIELD_ID_TYPE].number) ||
+        normalise_resident_id(&rules, record_text(document, FIELD_ID_NUMBER),
+                              &loader->patient_arena, &resident, &not_resident) != ST_OK)
+        return;
+    loader->has_birth = true;
+    loader->sex = resident.values[FIELD_SEX].number;
+    loader->birth_date = resident.values[FIELD_BIRTH_DATE].number;
+}
+
+/* A clinic that knows the patient only by a merged identity is not shown the survivor's. An analyst
+ * is shown none, but its ages must be everyone's. */
+static void read_documents(struct loader *loader, struct view *view)
+{
+    if (!loader->patient.spellings) {
+        struct patient_key key = loader->patient.key;
+        struct iter *iter = iter_new(view);
+        arena_reset(&loader->patient_arena);
+        patient_find(iter, &key, &loader->patient_arena, &loader->patient);
+        iter_free(iter);
+    }
+    bool is_analyst = loader->filter->caller.role == ROLE_ANALYST;
     for (size_t i = 0; i < loader->patient.spelling_count; i++) {
         struct record identity;
         struct patient_key key;
         record_start(&identity, NULL);
-        if (!sees_spelling(loader, i) || !decode_spelling(loader, i, &identity))
+        bool is_seen = sees_spelling(loader, i);
+        if (!(is_seen || (is_analyst && !spelling_is_withdrawn(&loader->patient.spellings[i]))) ||
+            !decode_spelling(loader, i, &identity))
             continue;
         loader->document_passes |= try_document(loader, &identity);
         patient_key_of(loader->filter->vault, &identity, &key);
         if (!loader->has_document && patient_key_equal(&key, &loader->patient.key)) {
             loader->document = identity;
-            loader->has_document = true;
+            loader->has_document = is_seen;
+            read_birth(loader, &identity);
         }
     }
 }
@@ -222,11 +248,11 @@ bool loader_take_patient(struct loader *loader, struct view *view)
     loader->identity_spelling = NO_SPELLING;
     loader->identity_passes = false;
     loader->patient_passes = !loader->patient.state && loader->patient.spelling_count;
-    loader->has_document = false;
+    loader->has_document = loader->has_birth = false;
     loader->document_passes = 0;
-    if (loader->patient_passes && filter->reads_identities && loader->patient.spelling_count > 1 &&
+    if (loader->patient_passes && filter->has_merges && loader->patient.spelling_count > 1 &&
         survivors_may_include(filter->db->survivors, &loader->patient.key))
-        read_documents(loader);
+        read_documents(loader, view);
     if (loader->patient_passes && filter->identity_count)
         loader->patient_passes = filter->order == SCAN_PATIENTS ? gather_spellings(loader)
                                                                 : some_spelling_passes(loader);
@@ -337,6 +363,10 @@ static bool finish_row(struct loader *loader, const struct selection *selection,
 {
     const struct filter *filter = loader->filter;
     struct record *record = &loader->row.record;
+    if (loader->has_birth && patient_key_equal(&loader->patient.key, &loader->row.key.patient)) {
+        record_set_number(record, FIELD_SEX, loader->sex);
+        record_set_number(record, FIELD_BIRTH_DATE, loader->birth_date);
+    }
     if (needs->age && record_has(record, FIELD_BIRTH_DATE)) {
         int32_t day =
             calendar_local_day(record->values[FIELD_TIME].number, filter->utc_offset_minutes);
@@ -414,7 +444,7 @@ bool loader_is_unconditional(const struct loader *loader, const struct selection
 {
     const struct filter *filter = loader->filter;
     return !selection->criterion_count && !filter->identity_count && !loader->is_shared &&
-           filter->caller.role != ROLE_ANALYST;
+           !loader->has_birth && filter->caller.role != ROLE_ANALYST;
 }
 
 bool loader_open_numbers(struct loader *loader, const struct selection *selection,
@@ -435,24 +465,6 @@ void loader_close_numbers(struct loader *loader, const struct scan_numbers *numb
 {
     if (numbers->body.is_malformed)
         damaged(loader, "a record is malformed");
-}
-
-void loader_follow_document(struct loader *loader)
-{
-    struct record *record = &loader->row.record;
-    if (!record_has(record, FIELD_ID_NUMBER) || !loader->has_document)
-        return;
-    struct rules rules = filter_rules(loader->filter);
-    struct record resident;
-    struct error not_resident;
-    struct patient_key key;
-    if (normalise_resident_id(&rules, record_text(record, FIELD_ID_NUMBER), &loader->scratch,
-                              &resident, &not_resident) != ST_OK)
-        return;
-    patient_key_of(loader->filter->vault, &resident, &key);
-    if (patient_key_equal(&key, &loader->row.key.patient))
-        for (unsigned field = FIELD_SEX; field <= FIELD_BIRTH_DATE; field++)
-            record_set_number(record, field, resident.values[field].number);
 }
 
 bool loader_take_card(struct loader *loader, const struct rowkey *key)
@@ -499,7 +511,10 @@ bool loader_take_found(struct loader *loader, const struct found *found, struct 
 {
     const struct selection *selection = filter_key(loader->filter, &found->key);
     const struct needs *needs = &selection->needs[stage];
-    if (needs->identity && !reach_patient(loader, records, &found->key.patient))
+    bool needs_patient = needs->identity || (filter_may_replace(loader->filter, &needs->body) &&
+                                             survivors_may_include(loader->filter->db->survivors,
+                                                                   &found->key.patient));
+    if (needs_patient && !reach_patient(loader, records, &found->key.patient))
         return false;
     int64_t time_ms = key_get_time(found->key.time);
     loader->row.key = found->key;

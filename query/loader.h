@@ -39,6 +39,8 @@ struct loader {
     bool has_document;
     struct record document;
     uint32_t document_passes;
+    bool has_birth; /* it is a resident's, so every row has these of it too */
+    int64_t sex, birth_date;
     struct hospital_key hospital;
     struct bytes hospital_text;
     struct codec_memo memo;
@@ -78,9 +80,6 @@ bool loader_is_unconditional(const struct loader *loader, const struct selection
 bool loader_open_numbers(struct loader *loader, const struct selection *selection,
                          struct bytes value, struct scan_numbers *numbers);
 void loader_close_numbers(struct loader *loader, const struct scan_numbers *numbers);
-
-/* Gives a survivor's row the sex and birth date of the resident number that it shows, if any. */
-void loader_follow_document(struct loader *loader);
 
 /* Loads the current patient's card in place of a row, if the caller sees one. */
 bool loader_take_card(struct loader *loader, const struct rowkey *key);

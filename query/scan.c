@@ -376,39 +376,26 @@ static enum status advance(struct scan *scan, enum stage stage, struct error *er
     return st == ST_OK ? loader_status(&scan->loader, err) : st;
 }
 
-static enum status advance_remote(struct scan *scan, enum row_form form, struct error *err)
+static enum status advance_remote(struct scan *scan, struct error *err)
 {
     bool found = false;
     enum status st = scan->has_ended ? ST_OK
-                                     : remote_next(scan->remote, form, &scan->position,
-                                                   &scan->loader.row, &found, err);
+                                     : remote_next(scan->remote, &scan->position, &scan->loader.row,
+                                                   &found, err);
     scan->has_ended = st == ST_OK && !found;
     scan->loader.tally.shared = remote_has_shared(scan->remote);
     return st;
 }
 
-static enum status next_row(struct scan *scan, enum row_form form, const struct scan_row **row,
-                            struct error *err)
+enum status scan_next(struct scan *scan, const struct scan_row **row, struct error *err)
 {
-    enum status st = scan->remote ? advance_remote(scan, form, err) : advance(scan, TO_SHOW, err);
+    enum status st = scan->remote ? advance_remote(scan, err) : advance(scan, TO_SHOW, err);
     *row = st == ST_OK && !scan->has_ended ? &scan->loader.row : NULL;
     if (*row)
         audit_note_patient(&(*row)->key.patient, 1);
     if (scan->loader.tally.shared)
         audit_note_shared();
-    if (*row && form == FORM_IMPORTABLE && !scan->remote)
-        loader_follow_document(&scan->loader);
     return st;
-}
-
-enum status scan_next(struct scan *scan, const struct scan_row **row, struct error *err)
-{
-    return next_row(scan, FORM_SHOWN, row, err);
-}
-
-enum status scan_next_importable(struct scan *scan, const struct scan_row **row, struct error *err)
-{
-    return next_row(scan, FORM_IMPORTABLE, row, err);
 }
 
 enum status scan_skip(struct scan *scan, uint64_t count, struct error *err)

@@ -184,11 +184,6 @@ MUST_CHECK enum status scan_visit(struct scan *scan, const struct scan_visitor *
                                   struct error *err);
 MUST_CHECK enum status scan_count(struct scan *scan, uint64_t *count, struct error *err);
 
-/* As scan_next, for rows that may be sent in again: one that came under a merged identity takes
- * the sex and birth date of the resident number that it shows. */
-MUST_CHECK enum status scan_next_importable(struct scan *scan, const struct scan_row **row,
-                                            struct error *err);
-
 /* Appends the last row pulled as a JSON object: id, patient, version and the wanted columns. */
 void scan_render(const struct scan *scan, enum labels labels, struct buffer *out);
 

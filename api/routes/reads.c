@@ -141,7 +141,7 @@ enum status record_get(struct request *request, struct error *err)
         scan_open(request->db, &query, &scan, err) != ST_OK)
         return err->status;
     const struct scan_row *row = NULL;
-    enum status st = scan_next_importable(scan, &row, err);
+    enum status st = scan_next(scan, &row, err);
     if (row) {
         response_header(request, "ETag", "\"%" PRIu32 "\"", row->version);
         scan_render(scan, labels, &request->response.body);

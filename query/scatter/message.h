@@ -37,7 +37,7 @@ void errand_read(struct database *db, struct decoder *in, struct errand *errand)
 void ready_indexes_write(const struct index_set *set, struct buffer *out);
 void ready_indexes_read(struct database *db, struct decoder *in, struct index_set *set);
 
-enum row_form { FORM_PLACE, FORM_SHOWN, FORM_IMPORTABLE, FORM_COUNT };
+enum row_form { FORM_PLACE, FORM_SHOWN, FORM_COUNT };
 
 struct run_request {
     enum row_form form;

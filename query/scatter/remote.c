@@ -168,10 +168,10 @@ static uint64_t rows_still_expected(const struct remote *remote)
     return rows > remote->rows_pulled ? rows - remote->rows_pulled : rows;
 }
 
-enum status remote_next(struct remote *remote, enum row_form form, struct buffer *position,
-                        struct scan_row *row, bool *found, struct error *err)
+enum status remote_next(struct remote *remote, struct buffer *position, struct scan_row *row,
+                        bool *found, struct error *err)
 {
-    return pull(remote, form, rows_still_expected(remote), position, row, found, err);
+    return pull(remote, FORM_SHOWN, rows_still_expected(remote), position, row, found, err);
 }
 
 enum status remote_skip(struct remote *remote, uint64_t count, struct buffer *position,

@@ -14,9 +14,8 @@ struct remote *remote_new(const struct scan_query *query, const struct filter *f
 void remote_free(struct remote *remote);
 
 /* Gives the next row after `position`, and moves that on. Failure sticks. */
-MUST_CHECK enum status remote_next(struct remote *remote, enum row_form form,
-                                   struct buffer *position, struct scan_row *row, bool *found,
-                                   struct error *err);
+MUST_CHECK enum status remote_next(struct remote *remote, struct buffer *position,
+                                   struct scan_row *row, bool *found, struct error *err);
 
 /* As scan_skip. `row` is only room to work in. */
 MUST_CHECK enum status remote_skip(struct remote *remote, uint64_t count, struct buffer *position,

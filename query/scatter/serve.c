@@ -60,9 +60,7 @@ static enum status add_row(struct scan *scan, enum row_form form, struct buffer 
                            struct error *err)
 {
     const struct scan_row *row = NULL;
-    enum status st = form == FORM_PLACE   ? scan_skip(scan, 1, err)
-                     : form == FORM_SHOWN ? scan_next(scan, &row, err)
-                                          : scan_next_importable(scan, &row, err);
+    enum status st = form == FORM_PLACE ? scan_skip(scan, 1, err) : scan_next(scan, &row, err);
     if (st != ST_OK || scan_has_ended(scan))
         return st;
     place_write(scan_position(scan), scan_last_key(scan), out);

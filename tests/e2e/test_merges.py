@@ -146,6 +146,40 @@ def test_a_name_undone_during_a_merge_stays_gone_after_it(admin, suifang, surviv
     suifang("check")
 
 
+def test_a_survivor_has_one_birth_date_under_any_plan(admin, analyst):
+    local = {"id_type": "99", "id_number": "A-7", "birth_date": "1980-01-01", "sex": "2"}
+    survivor = admin.create(visit())["patient"]
+    later = visit(time="2024-09-01", systolic=145, diastolic=85)
+    merge(admin, admin.create({**later, **local})["patient"]).expect(200)
+    index = "CREATE INDEX {} ON hypertension_followup({}) INCLUDE (birth_date, sex, systolic)"
+    for statement in ("SELECT 1", index.format("by_birth", "birth_date"),
+                      index.format("by_pressure", "systolic")):
+        admin.post("/v1/sql", {"sql": statement}).expect(200)
+        for order in "birth_date", "systolic", "-time":
+            found = admin.rows("/v1/records", sort=order, fields="birth_date,sex",
+                               item="hypertension_followup", birth_date="1956")
+            assert [(row["birth_date"], row["sex"]) for row in found] == [("1956-03-12", "1")] * 2
+        assert admin.rows("/v1/records", birth_date="1980") == []
+    assert {row["birth_date"] for row in admin.history(PATIENT)} == {"1956-03-12"}
+    assert admin.get(f"/v1/patients/{survivor}").json["birth_date"] == "1956-03-12"
+    for client in admin, analyst:
+        assert client.get("/v1/stats", group_by="age_band,sex").json["rows"] == [
+            {"age_band": "65-74", "sex": "1", "count": 2}]
+        assert client.get("/v1/reports/national", year=2024).json["total"]["controlled"] == 1
+
+
+def test_the_trail_of_either_identity_is_the_whole_patients(admin, survivor):
+    def readers(patient):
+        return [entry["route"] for entry in admin.rows("/v1/audit", "entries", patient=patient,
+                                                       action="read")]
+
+    admin.history(OLD)
+    admin.get(f"/v1/patients/{PATIENT}").expect(200)
+    apart = readers(PATIENT) + readers(OLD)
+    merge(admin).expect(200)
+    assert len(apart) == 2 and readers(PATIENT) == readers(OLD) == apart
+
+
 def test_a_survivor_is_one_patient_to_filters_sql_and_exports(admin, clinic, suifang, tmp_path):
     local = {"id_type": "99", "id_number": "A-7", "birth_date": "1950-01-01"}
     admin.create_all([visit(hospital=OTHER_HOSPITAL), *OLD_RECORDS])
