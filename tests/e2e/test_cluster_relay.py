@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from support import id_number, visit, visits, wait_until
+from support import csv_of, id_number, visit, visits, wait_until
 from test_fhir import LOCAL, bundle, by_identifier, observation, patient, pressures, statuses
 
 HISTORY = "/v1/patients/{patient}/records"
@@ -37,10 +37,10 @@ def counted(node, route):
         node.client().get("/metrics").text))
 
 
-def send_unanswered(node, path):
+def send_unanswered(node, path, method="GET", more=""):
     address = urlsplit(node.url)
     connection = socket.create_connection((address.hostname, address.port))
-    connection.sendall(f"GET {path} HTTP/1.1\r\nHost: test\r\n"
+    connection.sendall(f"{method} {path} HTTP/1.1\r\nHost: test\r\n{more}"
                        f"Authorization: Bearer {node.admin_token}\r\n\r\n".encode())
     return connection
 
@@ -88,6 +88,22 @@ def test_a_silent_node_holds_up_no_other_shard_and_no_stop(cluster):
     for connection in waiting:
         connection.close()
     silent.kill()
+
+
+def test_an_upload_crosses_in_pieces_and_one_that_stalls_holds_up_no_stop(cluster):
+    holder, front, other = cluster.nodes
+    rows = csv_of(visits(4000, patients=100, other_signs="水肿" * 150)).encode()
+    first = holder.client().post("/v1/imports", body=csv_of([visit()]), hold=True).json
+    path = f"/v1/imports/{first['import']}"
+    with send_unanswered(front, f"{path}/files", "POST", "Content-Length: 99999999\r\n") as stalled:
+        stalled.sendall(rows * 4)  # more than the sockets hold, so the holder is reading it
+        front.stop()
+
+    admin = other.client()
+    wait_until(lambda: admin.post(f"{path}/files", body=rows, name="whole.csv").status < 300)
+    admin.post(f"{path}/run", {}).expect(200, 202)
+    wait_until(lambda: admin.get(path).json.get("state") == "done")
+    assert admin.get(path).json["created"] == 4001
 
 
 def test_a_node_that_was_away_judges_a_token_only_once_it_has_caught_up(cluster):
