@@ -96,7 +96,7 @@ static const struct report_kind *find_report(const struct request *request, stru
     if (kind)
         return kind;
     error_set(err, ST_NOT_FOUND, "there is no such report");
-    error_hint(err, "The reports are national, hearts and quality.");
+    error_hint(err, "The reports are: " REPORT_NAMES ".");
     return NULL;
 }
 

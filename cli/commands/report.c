@@ -3,6 +3,7 @@
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/saving.h"
+#include "query/care/indicators.h"
 
 #define RULES_FILE_LIMIT_BYTES (64 * KIB)
 
@@ -90,20 +91,21 @@ static void show_behind(const json_t *reply)
 
 static enum status run_report(struct invocation *invocation, struct error *err)
 {
-    static void (*const shows[])(const json_t *) = {show_overdue, show_alerts, show_report,
-                                                    show_report, show_report};
+    static void (*const work_lists[])(const json_t *) = {show_overdue, show_alerts};
     const char *name = invocation->arguments[0];
     const char *path = option_text(invocation, "output");
     unsigned position = 0;
-    if (!words_find("overdue alerts national hearts quality", bytes_of(name), &position))
-        return command_misused(invocation, err,
-                               "the reports are national, hearts, quality, overdue and alerts");
+    if (!words_find("overdue alerts " REPORT_NAMES, bytes_of(name), &position))
+        return command_misused(invocation, err, "the reports are: " REPORT_NAMES " overdue alerts");
+    void (*show)(const json_t *) =
+        position < COUNT_OF(work_lists) ? work_lists[position] : show_report;
     bool behind = option_text(invocation, "patients");
-    if (behind && shows[position] != show_report)
-        return command_misused(invocation, err, "--patients is for national, hearts and quality");
+    if (behind && show != show_report)
+        return command_misused(invocation, err, "--patients is for the reports: " REPORT_NAMES);
     if (path_ends_with(path, ".csv"))
         return command_misused(invocation, err, "--output saves a workbook, so name it .xlsx");
-    void (*show)(const json_t *) = behind ? show_behind : shows[position];
+    if (behind)
+        show = show_behind;
 
     struct call call = {0};
     call_path(&call, "/v1/reports");

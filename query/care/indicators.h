@@ -36,5 +36,6 @@ struct report_kind {
     json_t *(*flags)(const struct care_rules *rules, const uint64_t *numbers);
 };
 
+#define REPORT_NAMES "national hearts quality"
 extern const struct report_kind report_national, report_hearts, report_quality;
 #endif
