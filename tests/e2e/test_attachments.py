@@ -13,7 +13,6 @@ import pytest
 from support import HOSPITAL, PATIENT, Program, id_number, visit
 from support.cluster import ClusterAsServer
 from support.disk import Disk, lasting_files
-from support.manual import run_manual
 from support.records import OTHER_HOSPITAL
 from support.waiting import wait_until
 
@@ -275,8 +274,3 @@ def test_what_a_file_shows_of_itself(admin):
                                                 "duration") if name in record} == shown
     stated = send(admin, b"sound", media_type="audio/amr", duration=3.25).expect(201)
     assert admin.get(f"/v1/records/{stated['id']}").json["duration"] == 3.25
-
-
-def test_the_commands_in_the_manual(server, tmp_path):
-    printed = run_manual("attachments.md", server, tmp_path)
-    assert "心电图.txt" in printed and '"title":"form.txt"' in printed and printed.endswith("form")

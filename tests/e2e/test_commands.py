@@ -99,3 +99,10 @@ def test_tables_align_and_cannot_steer_the_terminal(suifang):
     assert len(lines) == 3 and r"a\x1b[2Jb\nc\x9b\u202e" in lines[2]
     assert len({sum(1 + (unicodedata.east_asian_width(character) == "W")
                     for character in line[:line.index(HOSPITAL)]) for line in lines}) == 1
+
+
+def test_a_new_store_and_a_new_hospital_are_pointed_out(suifang):
+    first = suifang(*CLINIC_TOKEN).stderr
+    assert "made a new store" in first and "hospital is a new one" in first
+    suifang("hospital", "add", HOSPITAL, "城关镇卫生院")
+    assert "new" not in suifang(*CLINIC_TOKEN).stderr

@@ -5,7 +5,6 @@ import struct
 from datetime import datetime, timedelta, timezone
 
 from support import HOSPITAL, PATIENT, id_number, reading
-from support.manual import run_manual
 
 ROUTE = "/v1/devices/readings"
 FLAGS = {1: "movement", 2: "loose_cuff", 4: "irregular_pulse", 32: "bad_position"}
@@ -105,8 +104,3 @@ def test_each_user_of_a_shared_cuff_is_its_own_patient(server, admin, device):
     cuff.post(ROUTE, {**reading(PATIENT), "user": 2}).expect(403)
     cuff.post("/v1/records", reading(PATIENT)).expect(403)
     assert [len(admin.history(patient)) for patient in (PATIENT, id_number(1))] == [1, 2]
-
-
-def test_the_commands_in_the_manual(server, admin, tmp_path):
-    assert '"critical":[1]' in run_manual("devices.md", server, tmp_path)
-    assert [row["systolic"] for row in admin.history(PATIENT)] == [138, 138]

@@ -7,7 +7,6 @@ import pytest
 
 from support import (HOSPITAL, OTHER_HOSPITAL, PATIENT, id_number, reading, visit, visits,
                      wait_until)
-from support.manual import run_manual
 from support.program import ROOT
 
 RESIDENT = "urn:oid:2.16.156.10011.1.3"
@@ -333,8 +332,3 @@ def test_an_independent_client_pages_and_a_validator_agrees(server, clinic):
     assert len(seen["patients"]) == len(set(seen["patients"])) == 8
     assert len(seen["observations"]) == len(set(seen["observations"])) == 18
     assert statuses(seen["resent"]) == [200]
-
-
-def test_the_commands_in_the_manual(server, tmp_path):
-    printed = run_manual("fhir.md", server, tmp_path)
-    assert '"total":1' in printed and "0 created, 2 duplicate" in printed

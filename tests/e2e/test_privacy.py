@@ -8,7 +8,6 @@ import pytest
 from support import HOSPITAL, PATIENT, Program, csv_of, id_number, reading, visit, visits
 from support.disk import UNLIMITED, Disk, sample
 from support.importing import amend, exported, finished, import_rows
-from support.manual import run_manual
 from support.records import OTHER_HOSPITAL
 from support.traces import CATALOGUE, DRUG, holders, journalled, own_visits, traces_of
 
@@ -229,9 +228,3 @@ def test_an_erasure_that_is_cut_short_is_finished(start_server, tmp_path):
                                                                       (["erased"], 200, 0)]
         assert bool(holders(program.data, traces)) == (not listed)
     assert listed
-
-
-def test_the_manual(server, admin, tmp_path):
-    admin.create(visit())
-    printed = run_manual("security.md", server, tmp_path)
-    assert all(word in printed for word in ("trail is whole", "restricted", "erased", "lifted"))

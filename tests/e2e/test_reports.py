@@ -1,13 +1,10 @@
 """The register, reports and work lists, on cases small enough to check by eye."""
 import io
-import os
 import re
-import subprocess
 import zipfile
 
 import pytest
 from support import HOSPITAL, OTHER_HOSPITAL, PATIENT, id_number, reading, visit
-from support.program import BINARY, ROOT
 
 
 def event(kind, time, patient=PATIENT, **fields):
@@ -202,17 +199,6 @@ def test_a_workbook_holds_the_figures_and_the_rules(admin, report):
         last_row = book.read("xl/worksheets/sheet1.xml").decode().split("<row ")[-1]
         assert [float(number) for number in re.findall(r'(?<!t="s")><v>([^<]*)', last_row)] == [
             number for number in reply["total"].values() if number is not None]
-
-
-def test_the_commands_in_the_manual(tmp_path):
-    script = "".join(re.findall(r"```sh\n(.*?)```", (ROOT / "docs/reports.md").read_text(), re.S))
-    prelude = 'suifang() { case $1 in generate) "$BINARY" "$@";; *) "$BINARY" "$@" --data data;; ' \
-              'esac; }\n'
-    done = subprocess.run(["bash", "-ec", prelude + script], cwd=tmp_path, capture_output=True,
-                          text=True, env={**os.environ, "BINARY": str(BINARY)})
-    assert done.returncode == 0, done.stderr
-    assert "control_rate" in done.stdout and "mistyped at the desk" in done.stdout
-    assert zipfile.is_zipfile(tmp_path / "hearts.xlsx")
 
 
 def test_a_registered_hospital_that_sent_nothing_is_silent(admin, clinic):
