@@ -10,6 +10,7 @@ struct decision {
     /* For each spelling that this write has added to the patient, its earliest record. */
     size_t first_new, bringer_count, bringer_capacity;
     struct outcome **bringers;
+    const struct sort_item *rehearsed; /* the first item whose patient has not been */
 };
 
 enum on_conflict decide_conflict_mode(const struct database *db,
@@ -181,6 +182,29 @@ static enum status decide_entry(struct decision *decision, const struct entry *e
     return st;
 }
 
+/* In a batch each patient is far from the last, so that deciding is mostly waiting for memory. */
+static void look_ahead(struct decision *decision, const struct sort_item *items, size_t count)
+{
+    const struct view *view = decision->chart.iter->view;
+    struct key keys[VIEW_REHEARSED_MAX];
+    size_t wanted = 0;
+    while (wanted < MIN(count - 1, COUNT_OF(keys)) &&
+           (!wanted || items + 1 >= decision->rehearsed)) {
+        const struct patient_key *next = entry_item_patient(&items[wanted + 1]);
+        if (patient_key_equal(next, entry_item_patient(&items[wanted])) ||
+            !view_has_home(view, patient_home(next)))
+            break;
+        key_of_patient(&keys[wanted++], next);
+    }
+    if (!wanted)
+        return;
+    if (items + 1 >= decision->rehearsed) {
+        view_rehearse(view, keys, wanted);
+        decision->rehearsed = items + 1 + wanted;
+    }
+    view_expect(view, key_bytes(keys));
+}
+
 /* Decides the run of items that share the first one's patient, and counts them. */
 static enum status decide_patient(struct decision *decision, const struct sort_item *items,
                                   size_t count, struct outcome *outcomes, size_t *taken,
@@ -189,6 +213,7 @@ static enum status decide_patient(struct decision *decision, const struct sort_i
     enum { LOOK_AHEAD = 4, CACHE_LINE = 64 };
     struct chart *chart = &decision->chart;
     chart_turn_to(chart, entry_item_patient(items));
+    look_ahead(decision, items, count);
     decision->first_new = chart->patient.spelling_count;
     decision->bringer_count = decision->bringer_capacity = 0;
 
@@ -218,7 +243,7 @@ enum status decide_entries(struct database *db, struct txn *txn,
                            const struct write_options *options, const struct sort_item *items,
                            size_t count, struct outcome *outcomes, struct error *err)
 {
-    struct decision decision = {0};
+    struct decision decision = {.rehearsed = items};
     chart_open(&decision.chart, db, txn, options);
     enum status st = ST_OK;
     for (size_t done = 0, taken = 0; done < count && st == ST_OK; done += taken)

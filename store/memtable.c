@@ -4,7 +4,7 @@
 
 #include "store/keys.h"
 
-enum { MAX_HEIGHT = 10 };
+enum { MAX_HEIGHT = 10, CACHE_LINE_BYTES = 64 };
 
 /* Nodes are in order of key, then newest first. Key and value follow `next`. */
 struct memtable_node {
@@ -125,6 +125,54 @@ static struct memtable_node *find_before(struct memtable_node *head, struct byte
             path[level] = node;
     }
     return node;
+}
+
+/* Where find_before has got to. */
+struct stride {
+    struct bytes key;
+    const struct memtable_node *node, *next;
+    unsigned level;
+};
+
+static void prefetch_node(const struct memtable_node *node)
+{
+    __builtin_prefetch(node);
+    __builtin_prefetch((const char *)node + CACHE_LINE_BYTES);
+}
+
+/* Goes on as far as the next node that has not been read, and asks for it. False at the end. */
+static bool stride_on(struct stride *stride)
+{
+    const struct memtable_node *passed = stride->next;
+    if (passed && bytes_compare(key_of(passed), stride->key) < 0)
+        stride->node = passed;
+    while (!(stride->next = next_at(stride->node, stride->level)) || stride->next == passed)
+        if (!stride->level--)
+            return false;
+    prefetch_node(stride->next);
+    return true;
+}
+
+void memtable_rehearse(const struct memtable_search *searches, size_t count)
+{
+    struct stride strides[MEMTABLE_SEARCHES_MAX];
+    size_t lists[MEMTABLE_SEARCHES_MAX];
+    size_t active = 0;
+    for (size_t i = 0; i < count; i++) {
+        lists[i] = list_of(searches[i].table, searches[i].key);
+        __builtin_prefetch(&searches[i].table->heads[lists[i]]);
+    }
+    for (size_t i = 0; i < count; i++) {
+        const struct memtable_node *head = head_of(searches[i].table, lists[i]);
+        if (!head)
+            continue;
+        prefetch_node(head);
+        strides[active++] = (struct stride){searches[i].key, head, NULL, MAX_HEIGHT - 1};
+    }
+    while (active)
+        for (size_t i = active; i--;)
+            if (!stride_on(&strides[i]))
+                strides[i] = strides[--active];
 }
 
 /* Each level holds about a quarter of the one below. */

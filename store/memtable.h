@@ -40,6 +40,17 @@ void memtable_release(struct memtable *table);
 void memtable_add(struct memtable *table, const struct change *change, uint64_t seq);
 bool memtable_is_empty(const struct memtable *table);
 
+enum { MEMTABLE_SEARCHES_MAX = 32 };
+
+struct memtable_search {
+    const struct memtable *table;
+    struct bytes key;
+};
+
+/* Has the processor fetch what seeking or adding those keys will read. One search waits for memory
+ * at every step; taking a step of each in turn, they all wait together. */
+void memtable_rehearse(const struct memtable_search *searches, size_t count);
+
 /* Adds to `to` the changes of frames after `after_seq`, up to `last_seq`, in a range of homes. */
 void memtable_copy(const struct memtable *from, uint64_t after_seq, uint64_t last_seq,
                    uint32_t first_home, uint32_t last_home, struct memtable *to);

@@ -123,6 +123,18 @@ bool view_is_borrowed(const struct view *view)
     return view->borrowed;
 }
 
+void view_rehearse(const struct view *view, const struct key *keys, size_t count)
+{
+    const struct memtable *tables[] = {view->active, view->frozen};
+    struct memtable_search searches[COUNT_OF(tables) * VIEW_REHEARSED_MAX];
+    _Static_assert(COUNT_OF(searches) <= MEMTABLE_SEARCHES_MAX, "they are made at once");
+    size_t search_count = 0;
+    for (size_t t = 0; t < COUNT_OF(tables); t++)
+        for (size_t i = 0; tables[t] && i < count; i++)
+            searches[search_count++] = (struct memtable_search){tables[t], key_bytes(&keys[i])};
+    memtable_rehearse(searches, search_count);
+}
+
 void view_expect(const struct view *view, struct bytes key)
 {
     if (view->file.directory)

@@ -27,26 +27,40 @@ struct writer {
     bool stopping;
 };
 
+static void note_change(struct store *store, struct shard *shard, uint32_t home,
+                        const struct change *change, uint64_t seq)
+{
+    shard_tally(shard, change);
+    if (change->key.data[0] == TABLE_RECORDS)
+        store_count_home(store, home);
+    if (home == HOME_CATALOGUE)
+        watchers_note(store, change->key);
+    if (store->is_clustered && change->key.data[0] != TABLE_REPLICA)
+        store->peers->changed_seq[home] = seq;
+}
+
 /* Adds a frame's changes to the memtables, but for shards whose `held` sequence has reached it. */
 static bool apply(struct store *store, struct bytes changes, uint64_t seq, const uint64_t *held)
 {
+    struct change run[MEMTABLE_SEARCHES_MAX];
+    struct memtable_search searches[MEMTABLE_SEARCHES_MAX];
     struct decoder in = decoder_of(changes);
-    for (struct change change; change_decode(&in, &change);) {
-        uint32_t home = key_home(change.key);
-        if (home == HOME_END)
-            return false;
-        size_t at = store_shard_at(store, home);
-        if (!held) {
-            shard_tally(store->shards[at], &change);
-            if (change.key.data[0] == TABLE_RECORDS)
-                store_count_home(store, home);
-            if (home == HOME_CATALOGUE)
-                watchers_note(store, change.key);
-            if (store->is_clustered && change.key.data[0] != TABLE_REPLICA)
-                store->peers->changed_seq[home] = seq;
+    while (in.left) {
+        size_t count = 0;
+        while (count < COUNT_OF(run) && change_decode(&in, &run[count])) {
+            uint32_t home = key_home(run[count].key);
+            if (home == HOME_END)
+                return false;
+            size_t at = store_shard_at(store, home);
+            if (!held)
+                note_change(store, store->shards[at], home, &run[count], seq);
+            searches[count] = (struct memtable_search){store->shards[at]->active, run[count].key};
+            count += !held || held[at] < seq;
         }
-        if (!held || held[at] < seq)
-            memtable_add(store->shards[at]->active, &change, seq);
+        if (count > MEMTABLE_SEARCHES_MAX / 4)
+            memtable_rehearse(searches, count);
+        for (size_t i = 0; i < count; i++)
+            memtable_add((struct memtable *)searches[i].table, &run[i], seq);
     }
     return !in.failed;
 }
