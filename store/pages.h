@@ -24,7 +24,7 @@ enum page_use {
     PAGES_TO_CHECK, /* looks again, and at the header of every block's page too */
 };
 
-/* ST_DAMAGED unless the file is fit for that use. The first call on an open shard reads about a
- * fiftieth of it, and the verdict is kept. */
+/* ST_DAMAGED unless the file is fit for that use. The first call on an open shard reads a few
+ * hundredths of it, and the verdict is kept. */
 enum status pages_verify(struct shard *shard, enum page_use use, struct error *err);
 #endif
