@@ -72,14 +72,13 @@ static int compare_nodes(const void *a, const void *b)
 /* Every erasure passes through the nodes in the same order, so two cannot wait for each other. */
 static enum status finish_all(struct api *api, struct error *err)
 {
-    struct peer_call *calls = mem_resize(NULL, NODES_MAX, sizeof *calls);
-    size_t count = peers_calls_to_all(api->db->store, &(struct peer_call){0}, calls);
-    qsort(calls, count, sizeof *calls, compare_nodes);
+    struct peer_calls calls = peers_calls_to_all(api->db->store, &(struct peer_call){0});
+    qsort(calls.each, calls.count, sizeof *calls.each, compare_nodes);
     struct buffer body = {0};
-    for (size_t i = 0; i < count; i++)
-        buffer_add_sized(&body, bytes_of(calls[i].node.text));
+    for (size_t i = 0; i < calls.count; i++)
+        buffer_add_sized(&body, bytes_of(calls.each[i].node.text));
     buffer_add_sized(&body, BYTES_NONE);
-    free(calls);
+    peer_calls_free(&calls);
     size_t without_patients = body.len;
     enum status st = erase_list_unfinished(api->db->store, &body, err);
     if (st == ST_OK && body.len > without_patients)

@@ -89,7 +89,7 @@ static enum status take_response(struct journey *journey, struct bytes reply, st
     uint64_t stream = message_read_response(&in, request);
     journey->node = node_name_of(decode_sized(&in));
     if (in.failed)
-        return error_set(err, ST_DAMAGED, "a message between nodes is malformed");
+        return peers_malformed(err);
     request->response.body.len = 0;
     buffer_add(&request->response.body, decode_rest(&in));
     if (stream) {

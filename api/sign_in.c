@@ -115,16 +115,13 @@ enum status sign_in_redeem(struct sign_in *sign_in, struct bytes code, struct er
 {
     uint8_t hash[VAULT_HASH_BYTES];
     vault_hash(store_vault(sign_in->store), HASH_TOKEN, code, hash, sizeof hash);
-    struct peer_call *calls = mem_resize(NULL, NODES_MAX, sizeof *calls);
     struct peer_call call = {.procedure = CALL_REDEEM_CODE, .body = KEY_BYTES(&hash)};
-    size_t count = peers_calls_to_all(sign_in->store, &call, calls);
-    enum status st = peers_call(sign_in->store, calls, count, err);
+    struct peer_calls calls = peers_calls_to_all(sign_in->store, &call);
+    enum status st = peers_call(sign_in->store, calls.each, calls.count, err);
     bool is_good = false;
-    for (size_t i = 0; i < count; i++) {
-        is_good |= calls[i].result.status == ST_OK && calls[i].reply.len;
-        buffer_free(&calls[i].reply);
-    }
-    free(calls);
+    for (size_t i = 0; i < calls.count; i++)
+        is_good |= calls.each[i].result.status == ST_OK && calls.each[i].reply.len;
+    peer_calls_free(&calls);
     if (is_good)
         return ST_OK;
     return st == ST_OK ? refuse(err) : st;

@@ -1,5 +1,4 @@
 /* Copies that cannot be brought level by their stream, and copies that must forget. */
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -116,14 +115,11 @@ static enum status wipe(void *context, const struct peer_request *request, struc
     struct buffer body = {0};
     buffer_add_varint(&body, request->home);
     buffer_add_varint(&body, state.wipe_owed);
-    struct peer_call *calls = mem_resize(NULL, NODES_MAX, sizeof *calls);
-    size_t count = peers_calls_to_all(
-        request->store,
-        &(struct peer_call){.procedure = CALL_AWAIT_WIPE, .body = buffer_bytes(&body)}, calls);
-    enum status st = peers_call(request->store, calls, count, err);
-    for (size_t i = 0; i < count; i++)
-        buffer_free(&calls[i].reply);
-    free(calls);
+    struct peer_calls calls =
+        peers_calls_to_all(request->store, &(struct peer_call){.procedure = CALL_AWAIT_WIPE,
+                                                               .body = buffer_bytes(&body)});
+    enum status st = peers_call(request->store, calls.each, calls.count, err);
+    peer_calls_free(&calls);
     buffer_free(&body);
     const struct copy *copy = replica->keeper;
     return st == ST_OK ? stream_trim(copy->stream, state.stream_seq, err) : st;

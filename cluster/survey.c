@@ -92,20 +92,17 @@ static bool covers_every_home(const struct survey *survey)
 
 static enum status ask(struct store *store, struct survey *survey, struct error *err)
 {
-    struct peer_call *calls = mem_resize(NULL, NODES_MAX, sizeof *calls);
-    size_t count = peers_calls_to_all(
-        store, &(struct peer_call){.procedure = CALL_SURVEY, .is_bare = true}, calls);
-    bool has_failures = peers_call(store, calls, count, err) != ST_OK;
+    struct peer_calls calls =
+        peers_calls_to_all(store, &(struct peer_call){.procedure = CALL_SURVEY, .is_bare = true});
+    bool has_failures = peers_call(store, calls.each, calls.count, err) != ST_OK;
     enum status st = ST_OK;
     survey->count = survey->node_count = 0;
-    for (struct peer_call *call = calls; call < calls + count; call++) {
+    for (struct peer_call *call = calls.each; call < calls.each + calls.count; call++)
         if (!has_failures || call->result.status == ST_OK)
             add_answer(survey, call);
         else if (node_name_equal(&call->node, peers_own_name(store)))
             st = (*err = call->result).status;
-        buffer_free(&call->reply);
-    }
-    free(calls);
+    peer_calls_free(&calls);
     qsort(survey->shards, survey->count, sizeof *survey->shards, compare_homes);
     survey->is_whole = covers_every_home(survey);
     return st;

@@ -145,7 +145,7 @@ static enum status run_chunk(void *context, const struct peer_request *request,
     bool fills = decode_varint(&in) == INDEX_BUILDING;
     struct bytes from = decode_rest(&in);
     if (in.failed || from.len > KEY_MAX_BYTES || chunk.home == HOME_END)
-        return error_set(err, ST_DAMAGED, "a message between nodes is malformed");
+        return peers_malformed(err);
     if (!chunk.kept)
         return build_stopped(err);
     start_chunk(&chunk, fills, from);

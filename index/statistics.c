@@ -141,13 +141,11 @@ void statistics_serve(struct statistics *statistics, struct store *store)
 
 enum status statistics_update(struct statistics *statistics, struct store *store, struct error *err)
 {
-    struct peer_call *calls = mem_resize(NULL, NODES_MAX, sizeof *calls);
     struct peer_call call = {.procedure = CALL_FORGET_SAMPLE};
-    size_t others = peers_calls_to_all(store, &call, calls) - 1;
+    struct peer_calls calls = peers_calls_to_all(store, &call);
+    size_t others = calls.count - 1;
     forget(statistics);
-    enum status st = others ? peers_call(store, calls, others, err) : ST_OK;
-    for (size_t i = 0; i < others; i++)
-        buffer_free(&calls[i].reply);
-    free(calls);
+    enum status st = others ? peers_call(store, calls.each, others, err) : ST_OK;
+    peer_calls_free(&calls);
     return st;
 }

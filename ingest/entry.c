@@ -2,6 +2,7 @@
 
 #include "schema/dataset.h"
 #include "store/patient.h"
+#include "store/peers/peers.h"
 #include "store/survivors.h"
 
 enum { LENGTH_BYTES = 4, PLACE_BYTES = 8, ORDER_BYTES = SLOT_BYTES + PLACE_BYTES };
@@ -184,7 +185,7 @@ enum status packer_read_premises(struct packer *packer, struct bytes premises, s
     while (in.left && st == ST_OK)
         st = decode_be(&in, 1) == PREMISE_MERGE ? read_merge(packer, &in, err)
                                                 : read_hospital(packer, decode_sized(&in), err);
-    return in.failed ? error_set(err, ST_DAMAGED, "a message between nodes is malformed") : st;
+    return in.failed ? peers_malformed(err) : st;
 }
 
 bool entry_next(struct decoder *in, struct sort_item *item)

@@ -125,7 +125,7 @@ static enum status answer(void *db, const struct peer_request *request, struct b
     struct bytes premises;
     enum status st = read_delivery(&in, &delivery, &premises)
                          ? packer_read_premises(&delivery.packer, premises, err)
-                         : error_set(err, ST_DAMAGED, "a message between nodes is malformed");
+                         : peers_malformed(err);
     if (st == ST_OK)
         st = store_delivery(&delivery, reply, err);
     if (audit_note_current()) /* what no job has entered, the sender will */
@@ -212,7 +212,7 @@ static enum status read_outcomes(struct sending *sending, struct outcome *outcom
         memcpy(&outcome->key, item->key, SLOT_BYTES);
         outcome_read(in, outcome);
         if (in->failed)
-            return error_set(err, ST_DAMAGED, "a message between nodes is malformed");
+            return peers_malformed(err);
     }
     return ST_OK;
 }

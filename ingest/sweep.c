@@ -268,7 +268,7 @@ static enum status read_stretch(struct sweeping *sweeping, struct walk *walk, st
     while (in.left && tally.named_count < SWEEP_NAMED_LIMIT)
         decode_into(&in, &tally.named[tally.named_count++], ROWKEY_BYTES);
     if (in.failed)
-        return error_set(err, ST_DAMAGED, "a message between nodes is malformed");
+        return peers_malformed(err);
     sweeping->sweep->progress->done += walk->home - home;
     add_tally(sweeping, &tally);
     return ST_OK;
@@ -290,7 +290,7 @@ static enum status sweep_stretch(void *db, const struct peer_request *request, s
     walk.end_home = (uint32_t)decode_varint(&in);
     read_next(&in, &walk);
     if (in.failed || kind >= COUNT_OF(kinds))
-        return error_set(err, ST_DAMAGED, "a message between nodes is malformed");
+        return peers_malformed(err);
 
     struct sweep_tally tally = {0};
     struct sweeping sweeping = {&sweep, PTHREAD_MUTEX_INITIALIZER, &tally};

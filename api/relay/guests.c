@@ -66,7 +66,7 @@ static enum status receive(void *context, const struct peer_request *request, st
         exchange->carrier = &fetcher;
     if (in.failed) {
         guest_free(guest);
-        return error_set(err, ST_DAMAGED, "a message between nodes is malformed");
+        return peers_malformed(err);
     }
     local_answer(&guest->local);
 

@@ -1,5 +1,7 @@
 #include "api/relay/message.h"
 
+#include "store/peers/peers.h"
+
 static void write_headers(const struct header *headers, size_t count, struct buffer *out)
 {
     buffer_add_varint(out, count);
@@ -73,7 +75,7 @@ enum status message_read_outcome(struct decoder *in, struct exchange *exchange, 
     buffer_add(&exchange->blamed, decode_sized(in));
     buffer_add(&exchange->request.problem_members, decode_sized(in));
     if (in->failed)
-        return error_set(err, ST_DAMAGED, "a message between nodes is malformed");
+        return peers_malformed(err);
     if (st == ST_OK)
         return st;
     error_set(err, st, "%.*s", BYTES_ARGS(message));

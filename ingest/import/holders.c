@@ -1,7 +1,6 @@
 #include "ingest/import/holders.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "schema/json.h"
 #include "store/catalogue.h"
@@ -47,20 +46,13 @@ enum status holder_find_other(struct store *store, uint32_t import, struct node_
     return st == ST_NOT_FOUND ? ST_OK : st;
 }
 
-/* The caller frees `*calls`. */
-static size_t address_all(struct store *store, struct peer_call **calls)
-{
-    *calls = mem_resize(NULL, NODES_MAX, sizeof **calls);
-    return peers_calls_to_all(store, &(struct peer_call){.procedure = CALL_LIST_IMPORTS}, *calls);
-}
-
 bool holder_is_up(struct store *store, const struct node_name *node)
 {
-    struct peer_call *calls = NULL;
+    struct peer_calls calls = peers_calls_to_all(store, &(struct peer_call){0});
     bool is_up = false;
-    for (size_t i = address_all(store, &calls); i--;)
-        is_up |= node_name_equal(&calls[i].node, node);
-    free(calls);
+    for (size_t i = 0; i < calls.count; i++)
+        is_up |= node_name_equal(&calls.each[i].node, node);
+    peer_calls_free(&calls);
     return is_up;
 }
 
@@ -73,25 +65,20 @@ static enum status read_reply(const struct peer_call *call, json_t *working, str
         return err->status;
     }
     json_t *part = json_loadb((const char *)call->reply.data, call->reply.len, 0, NULL);
-    return json_object_update_new(working, part) == 0
-               ? ST_OK
-               : error_set(err, ST_DAMAGED, "a message between nodes is malformed");
+    return json_object_update_new(working, part) == 0 ? ST_OK : peers_malformed(err);
 }
 
 enum status holders_list_working(struct store *store, json_t **working, struct error *err)
 {
-    struct peer_call *calls = NULL;
-    size_t count = address_all(store, &calls);
-    enum status st = peers_call(store, calls, count, err);
+    struct peer_calls calls =
+        peers_calls_to_all(store, &(struct peer_call){.procedure = CALL_LIST_IMPORTS});
+    enum status st = peers_call(store, calls.each, calls.count, err);
     if (st == ST_UNAVAILABLE)
         st = peers_await_ready(store, err); /* or it is this node that is cut off */
     *working = json_object();
-    for (size_t i = 0; i < count; i++) {
-        if (st == ST_OK)
-            st = read_reply(&calls[i], *working, err);
-        buffer_free(&calls[i].reply);
-    }
-    free(calls);
+    for (size_t i = 0; st == ST_OK && i < calls.count; i++)
+        st = read_reply(&calls.each[i], *working, err);
+    peer_calls_free(&calls);
     return st;
 }
 

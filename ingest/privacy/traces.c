@@ -151,17 +151,14 @@ enum status traces_find(struct store *store, struct traces *traces, struct error
     struct snapshot snapshot;
     if (snapshot_open(store, &snapshot, err) != ST_OK)
         return err->status;
-    struct peer_call *calls = mem_resize(NULL, NODES_MAX, sizeof *calls);
     struct peer_call call = {.procedure = CALL_FIND_TRACES, .body = KEY_BYTES(&traces->patient)};
-    size_t count = snapshot_calls(store, &snapshot, &call, calls);
-    enum status st = peers_call(store, calls, count, err);
+    struct peer_calls calls = snapshot_calls(store, &snapshot, &call);
+    enum status st = peers_call(store, calls.each, calls.count, err);
     snapshot_close(&snapshot);
-    for (size_t i = 0; i < count; i++) {
-        if (st == ST_OK && !read_found(buffer_bytes(&calls[i].reply), traces))
-            st = error_set(err, ST_DAMAGED, "a message between nodes is malformed");
-        buffer_free(&calls[i].reply);
-    }
-    free(calls);
+    for (size_t i = 0; st == ST_OK && i < calls.count; i++)
+        if (!read_found(buffer_bytes(&calls.each[i].reply), traces))
+            st = peers_malformed(err);
+    peer_calls_free(&calls);
     choose_links(traces);
     return st;
 }

@@ -85,8 +85,8 @@ static enum status add_reports(json_t *report, json_t *problems, struct store *s
                                struct targets *targets, struct bytes body, struct error *err)
 {
     enum status st = targets_call(targets, store, body, err);
-    for (size_t i = 0; st == ST_OK && i < targets->count; i++)
-        st = add_report(report, problems, &targets->calls[i], err);
+    for (size_t i = 0; st == ST_OK && i < targets->calls.count; i++)
+        st = add_report(report, problems, &targets->calls.each[i], err);
     targets_close(targets);
     return st;
 }
@@ -108,9 +108,8 @@ enum status check_nodes(struct database *db, json_t **report, struct error *err)
     enum status st = add_reports(*report, problems, db->store, &targets, buffer_bytes(&body), err);
     buffer_free(&body);
     if (st == ST_OK) {
-        targets.calls = mem_resize(NULL, NODES_MAX, sizeof *targets.calls);
-        targets.count = peers_calls_to_all(
-            db->store, &(struct peer_call){.procedure = CALL_CHECK_COPIES}, targets.calls);
+        targets.calls =
+            peers_calls_to_all(db->store, &(struct peer_call){.procedure = CALL_CHECK_COPIES});
         st = add_reports(*report, problems, db->store, &targets, BYTES_NONE, err);
     }
     json_object_set_new(*report, "problems", problems);

@@ -36,7 +36,7 @@ static uint64_t rows_to_ask(const struct merge *merge, const struct source *sour
     }
     uint64_t left = MIN(merge->rows_expected - merge->rows_pulled, PLAN_MAX_BEST);
     if (is_sorted)
-        return MIN(left, 3 * left / (2 * merge->targets->count) + SPARE_ROWS);
+        return MIN(left, 3 * left / (2 * merge->targets->calls.count) + SPARE_ROWS);
     /* In stored order the next rows are mostly one node's. One row from each shows which. */
     return merge->was_paused && !source->rows_asked ? 1 : left;
 }
@@ -86,7 +86,7 @@ static enum status ask(struct merge *merge, size_t first, size_t count, struct b
                        struct error *err)
 {
     const struct origin *origin = merge->origin;
-    struct peer_call *calls = merge->targets->calls + first;
+    struct peer_call *calls = merge->targets->calls.each + first;
     struct source *sources = merge->sources + first;
     struct buffer *bodies = mem_zeroed(count, sizeof *bodies);
     for (size_t i = 0; i < count; i++) {
@@ -110,7 +110,7 @@ static enum status ask(struct merge *merge, size_t first, size_t count, struct b
 static enum status find_first(struct merge *merge, struct bytes position, struct source **first,
                               struct error *err)
 {
-    size_t count = merge->targets->count;
+    size_t count = merge->targets->calls.count;
     if (!merge->sources) {
         merge->sources = mem_zeroed(count, sizeof *merge->sources);
         if (ask(merge, 0, count, position, err) != ST_OK)
@@ -151,7 +151,7 @@ enum status merge_next(struct merge *merge, struct buffer *position, struct scan
         *found = merge->form == FORM_PLACE || filter->selection_of[row->record.dataset->number];
         merge->rows_pulled++;
     }
-    for (size_t i = 0; !*found && i < merge->targets->count; i++)
+    for (size_t i = 0; !*found && i < merge->targets->calls.count; i++)
         merge->shared |= merge->sources[i].shared;
     return ST_OK;
 }

@@ -145,7 +145,7 @@ static enum status pull(struct remote *remote, enum row_form form, uint64_t rows
     *found = false;
     if (remote->failure.status != ST_OK)
         return (*err = remote->failure).status;
-    enum status st = remote->targets.count
+    enum status st = remote->targets.calls.count
                          ? ST_OK
                          : targets_open(&remote->targets, remote->origin.filter, CALL_PULL, err);
     if (st == ST_OK && remote->goes_by_places) {
@@ -213,8 +213,8 @@ enum status remote_fold(struct remote *remote, const struct fold *fold, struct b
     buffer_add_sized(&body, bytes_of(fold->name));
     buffer_add(&body, question);
     enum status st = targets_call(&targets, origin->filter->db->store, buffer_bytes(&body), err);
-    for (size_t i = 0; st == ST_OK && i < targets.count; i++)
-        st = merge_parts(origin, fold, buffer_bytes(&targets.calls[i].reply), context, err);
+    for (size_t i = 0; st == ST_OK && i < targets.calls.count; i++)
+        st = merge_parts(origin, fold, buffer_bytes(&targets.calls.each[i].reply), context, err);
     buffer_free(&body);
     targets_close(&targets);
     return st;
@@ -228,8 +228,8 @@ enum status remote_lacks_lookalikes(struct store *store, const struct snapshot *
                         &(struct peer_call){.procedure = CALL_LOOKALIKES});
     enum status st = targets_call(&targets, store, BYTES_NONE, err);
     *lacks = true;
-    for (size_t i = 0; st == ST_OK && i < targets.count; i++)
-        *lacks &= targets.calls[i].reply.len && !targets.calls[i].reply.data[0];
+    for (size_t i = 0; st == ST_OK && i < targets.calls.count; i++)
+        *lacks &= targets.calls.each[i].reply.len && !targets.calls.each[i].reply.data[0];
     targets_close(&targets);
     return st;
 }

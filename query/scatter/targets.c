@@ -1,7 +1,5 @@
 #include "query/scatter/targets.h"
 
-#include <stdlib.h>
-
 bool targets_are_needed(const struct filter *filter)
 {
     struct store *store = filter->db->store;
@@ -19,8 +17,7 @@ void targets_of_snapshot(struct targets *targets, struct store *store,
                          const struct snapshot *snapshot, const struct peer_call *call)
 {
     targets->snapshot = snapshot;
-    targets->calls = mem_resize(NULL, NODES_MAX, sizeof *call);
-    targets->count = snapshot_calls(store, snapshot, call, targets->calls);
+    targets->calls = snapshot_calls(store, snapshot, call);
 }
 
 enum status targets_open(struct targets *targets, const struct filter *filter,
@@ -32,8 +29,8 @@ enum status targets_open(struct targets *targets, const struct filter *filter,
         call.home = patient_home(&filter->id.patient);
         if (given)
             view_address_call(snapshot_view(&given->shards, call.home), &call);
-        targets->calls = mem_alloc(sizeof call);
-        targets->calls[targets->count++] = call;
+        targets->calls = (struct peer_calls){mem_alloc(sizeof call), 1};
+        targets->calls.each[0] = call;
         return ST_OK;
     }
     if (given)
@@ -60,16 +57,14 @@ bool targets_hold(const struct targets *targets, const struct peer_call *call,
 enum status targets_call(struct targets *targets, struct store *store, struct bytes body,
                          struct error *err)
 {
-    for (size_t i = 0; i < targets->count; i++)
-        targets->calls[i].body = body;
-    return peers_call(store, targets->calls, targets->count, err);
+    for (size_t i = 0; i < targets->calls.count; i++)
+        targets->calls.each[i].body = body;
+    return peers_call(store, targets->calls.each, targets->calls.count, err);
 }
 
 void targets_close(struct targets *targets)
 {
-    for (size_t i = 0; i < targets->count; i++)
-        buffer_free(&targets->calls[i].reply);
-    free(targets->calls);
+    peer_calls_free(&targets->calls);
     snapshot_close(&targets->own);
     *targets = (struct targets){0};
 }

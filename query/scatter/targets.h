@@ -7,8 +7,7 @@
 
 /* A zeroed one is closed. */
 struct targets {
-    struct peer_call *calls; /* one for each, which lacks only its body */
-    size_t count;
+    struct peer_calls calls;         /* which lack only their bodies */
     const struct snapshot *snapshot; /* these two are NULL if the filter has a patient */
     const struct index_set *indexes;
     struct snapshot own;

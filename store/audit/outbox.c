@@ -111,9 +111,8 @@ struct taken_entry {
 
 /* One round. */
 struct round {
-    struct peer_call *calls;
-    struct key *marks; /* for each call, the last key that has been collected, or is being */
-    size_t call_count;
+    struct peer_calls calls;
+    struct key *marks;       /* for each call, the last key that has been collected, or is being */
     struct sort_item *items; /* of taken entries */
     size_t count, capacity;
     struct arena arena;
@@ -137,21 +136,21 @@ static void take_entries(struct round *round, struct bytes entries, struct view 
 static bool take_outboxes(struct store *store, struct view *trail, struct round *round)
 {
     struct iter *iter = iter_new(trail);
-    for (size_t i = 0; i < round->call_count; i++) {
+    for (size_t i = 0; i < round->calls.count; i++) {
         struct key key;
         if (iter_find(iter,
-                      key_of_mark(&key, KEY_COLLECTED, bytes_of(round->calls[i].node.text))) &&
+                      key_of_mark(&key, KEY_COLLECTED, bytes_of(round->calls.each[i].node.text))) &&
             iter->value.len <= KEY_MAX_BYTES)
             key_add(&round->marks[i], iter->value);
-        round->calls[i].body = key_bytes(&round->marks[i]);
+        round->calls.each[i].body = key_bytes(&round->marks[i]);
     }
     iter_free(iter);
-    (void)!peers_call(store, round->calls, round->call_count, &(struct error){0});
+    (void)!peers_call(store, round->calls.each, round->calls.count, &(struct error){0});
     bool has_more = false;
-    for (size_t i = 0; i < round->call_count; i++) {
-        struct decoder in = decoder_of(buffer_bytes(&round->calls[i].reply));
+    for (size_t i = 0; i < round->calls.count; i++) {
+        struct decoder in = decoder_of(buffer_bytes(&round->calls.each[i].reply));
         has_more |= in.left >= TAKEN_BYTES;
-        while (round->calls[i].result.status == ST_OK && in.left) {
+        while (round->calls.each[i].result.status == ST_OK && in.left) {
             round->marks[i].len = 0;
             key_add(&round->marks[i], decode_sized(&in));
             take_entries(round, decode_sized(&in), trail);
@@ -177,10 +176,10 @@ static enum status decide_round(void *context, struct txn *txn, struct error *er
         audit_draft_clear(&draft);
     }
     buffer_free(&draft.entries);
-    for (size_t i = 0; i < round->call_count; i++) {
+    for (size_t i = 0; i < round->calls.count; i++) {
         struct key key;
-        if (round->marks[i].len && round->calls[i].reply.len)
-            txn_put(txn, key_of_mark(&key, KEY_COLLECTED, bytes_of(round->calls[i].node.text)),
+        if (round->marks[i].len && round->calls.each[i].reply.len)
+            txn_put(txn, key_of_mark(&key, KEY_COLLECTED, bytes_of(round->calls.each[i].node.text)),
                     key_bytes(&round->marks[i]));
     }
     return ST_OK;
@@ -214,18 +213,15 @@ static enum status run_round(struct outbox *outbox, bool *has_more, struct error
         view_open_owned(store, HOME_AUDIT, &trail, err) != ST_OK)
         return err->status;
     round.epoch = trail->epoch;
-    round.calls = mem_resize(NULL, NODES_MAX, sizeof *round.calls);
-    round.call_count = peers_calls_to_all(
-        store, &(struct peer_call){.procedure = CALL_TAKE_OUTBOX, .is_bare = true}, round.calls);
-    round.marks = mem_zeroed(round.call_count, sizeof *round.marks);
+    round.calls = peers_calls_to_all(
+        store, &(struct peer_call){.procedure = CALL_TAKE_OUTBOX, .is_bare = true});
+    round.marks = mem_zeroed(round.calls.count, sizeof *round.marks);
     *has_more = take_outboxes(store, trail, &round);
     enum status st = view_status(trail, err);
     if (st == ST_OK && round.count && (st = commit_run(store, decide_round, &round, err)) == ST_OK)
         st = keep_up(outbox, trail, &round, err);
     view_close(trail);
-    for (size_t i = 0; i < round.call_count; i++)
-        buffer_free(&round.calls[i].reply);
-    free(round.calls);
+    peer_calls_free(&round.calls);
     free(round.marks);
     free(round.items);
     arena_free(&round.arena);

@@ -188,20 +188,19 @@ static enum status gather_once(struct store *store, struct snapshot *snapshot, s
         free(gathered);
         return err->status;
     }
-    struct peer_call *calls = mem_resize(NULL, NODES_MAX, sizeof *calls);
     uint8_t body = BORROW_TO_READ;
     struct peer_call call = {.procedure = CALL_OPEN_VIEWS, .body = KEY_BYTES(&body)};
-    size_t count = peers_calls_to_others(store, &call, true, calls);
-    (void)!peers_call(store, calls, count, err); /* one that fails may own nothing by now */
-    assemble(store, gathered, calls, count, snapshot);
+    struct peer_calls calls = peers_calls_to_others(store, &call, true);
+    /* One that fails may own nothing by now. */
+    (void)!peers_call(store, calls.each, calls.count, err);
+    assemble(store, gathered, calls.each, calls.count, snapshot);
     enum status st = check_cover(store, snapshot, err);
-    for (size_t i = 0; i < count; i++) {
-        enum status failure = calls[i].result.status;
+    for (size_t i = 0; i < calls.count; i++) {
+        enum status failure = calls.each[i].result.status;
         if (st == ST_ELSEWHERE && failure != ST_OK && failure != ST_UNAVAILABLE)
-            st = (*err = calls[i].result).status;
-        buffer_free(&calls[i].reply);
+            st = (*err = calls.each[i].result).status;
     }
-    free(calls);
+    peer_calls_free(&calls);
     /* A job on several shards changes the catalogue while it has them all locked. So if that has
      * stood still, these views hold the whole of each such job or none of it. */
     if (st == ST_OK && number != peers_catalogue_number(store))
@@ -225,13 +224,15 @@ enum status snapshot_gather(struct store *store, struct snapshot *snapshot, stru
     return st;
 }
 
-size_t snapshot_calls(struct store *store, const struct snapshot *snapshot,
-                      const struct peer_call *call, struct peer_call calls[NODES_MAX])
+struct peer_calls snapshot_calls(struct store *store, const struct snapshot *snapshot,
+                                 const struct peer_call *call)
 {
     const struct gathered *gathered = snapshot->gathered;
     const struct snapshot *own = gathered ? &gathered->own : snapshot;
+    size_t lender_count = gathered ? gathered->lender_count : 0;
+    struct peer_call *calls = mem_resize(NULL, lender_count + 1, sizeof *calls);
     size_t count = 0;
-    for (; gathered && count < gathered->lender_count; count++) {
+    for (; count < lender_count; count++) {
         calls[count] = *call;
         calls[count].node = gathered->lenders[count]->node;
         calls[count].loan = gathered->lenders[count]->loan;
@@ -241,7 +242,7 @@ size_t snapshot_calls(struct store *store, const struct snapshot *snapshot,
         calls[count].node = store->peers->name;
         calls[count++].own_snapshot = own;
     }
-    return count;
+    return (struct peer_calls){calls, count};
 }
 
 void view_address_call(const struct view *borrowed, struct peer_call *call)

@@ -217,7 +217,7 @@ static enum status read_view(void *context, const struct peer_request *request,
     uint64_t most_bytes = decode_varint(&in);
     struct bytes key = decode_rest(&in);
     if (!view || key.len > KEY_MAX_BYTES)
-        return error_set(err, ST_DAMAGED, "a message between nodes is malformed");
+        return peers_malformed(err);
     struct iter *iter = iter_new(view);
     if (!most_bytes && iter_seek_before(iter, key))
         change_encode(&(struct change){iter->key, iter->value, 0}, reply);

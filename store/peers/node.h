@@ -36,8 +36,8 @@ struct peers {
 struct peers *peers_new(const struct membership *membership);
 void peers_free(struct peers *peers);
 void peers_note_catalogue(struct store *store, uint64_t number);
-size_t peers_calls_to_others(struct store *store, const struct peer_call *call, bool only_owners,
-                             struct peer_call calls[NODES_MAX]);
+struct peer_calls peers_calls_to_others(struct store *store, const struct peer_call *call,
+                                        bool only_owners);
 
 /* Waits a little longer each time. False once the time is up, or the cluster is stopping. */
 struct backoff {

@@ -57,6 +57,11 @@ void peers_serve(struct store *store, enum procedure procedure, peer_handler han
     store->peers->handlers[procedure].context = context;
 }
 
+enum status peers_malformed(struct error *err)
+{
+    return error_set(err, ST_DAMAGED, "a message between nodes is malformed");
+}
+
 bool store_is_clustered(const struct store *store)
 {
     return store->is_clustered;
@@ -225,7 +230,7 @@ static enum status answer(struct store *store, struct decoder *in, struct audit_
     }
     struct peer_request request = {store, &from, (uint32_t)home, decode_rest(in), NULL};
     if (in->failed || procedure >= PROCEDURE_COUNT || home > HOME_END)
-        return error_set(err, ST_DAMAGED, "a message between nodes is malformed");
+        return peers_malformed(err);
     if (!(flags & CALL_IS_BARE) && (peers_await_ready(store, err) != ST_OK ||
                                     peers_await_catalogue(store, number, err) != ST_OK))
         return err->status;
@@ -337,7 +342,7 @@ static enum status land(struct store *store, struct peer_call *call)
     struct bytes message = decode_sized(&in);
     struct bytes hint = decode_sized(&in);
     if (in.failed || status >= ST_COUNT)
-        return error_set(err, ST_DAMAGED, "a message between nodes is malformed");
+        return peers_malformed(err);
     error_set(err, (enum status)status, "%.*s", BYTES_ARGS(message));
     error_hint(err, "%.*s", BYTES_ARGS(hint));
     memmove(call->reply.data, in.at, in.left);
@@ -409,24 +414,32 @@ enum status peers_call(struct store *store, struct peer_call *calls, size_t coun
     return st;
 }
 
-size_t peers_calls_to_others(struct store *store, const struct peer_call *call, bool only_owners,
-                             struct peer_call calls[NODES_MAX])
+struct peer_calls peers_calls_to_others(struct store *store, const struct peer_call *call,
+                                        bool only_owners)
 {
     const struct transport *transport = store->peers->transport;
     struct node_name nodes[NODES_MAX];
     size_t count = transport ? transport->list_others(transport->context, only_owners, nodes) : 0;
+    struct peer_call *each = mem_resize(NULL, count + 1, sizeof *each); /* with room for this one */
     for (size_t i = 0; i < count; i++) {
-        calls[i] = *call;
-        calls[i].node = nodes[i];
+        each[i] = *call;
+        each[i].node = nodes[i];
     }
-    return count;
+    return (struct peer_calls){each, count};
 }
 
-size_t peers_calls_to_all(struct store *store, const struct peer_call *call,
-                          struct peer_call calls[NODES_MAX])
+struct peer_calls peers_calls_to_all(struct store *store, const struct peer_call *call)
 {
-    size_t count = peers_calls_to_others(store, call, false, calls);
-    calls[count] = *call;
-    calls[count].node = store->peers->name;
-    return count + 1;
+    struct peer_calls calls = peers_calls_to_others(store, call, false);
+    calls.each[calls.count] = *call;
+    calls.each[calls.count++].node = store->peers->name;
+    return calls;
+}
+
+void peer_calls_free(struct peer_calls *calls)
+{
+    for (size_t i = 0; i < calls->count; i++)
+        buffer_free(&calls->each[i].reply);
+    free(calls->each);
+    *calls = (struct peer_calls){0};
 }

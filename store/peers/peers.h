@@ -130,14 +130,24 @@ void peers_tell(struct store *store, const struct peer_call *call);
 void peers_forbid_waiting(void);
 bool peers_allow_waiting(void);
 
-/* Copies `call` for each node that is up, this one included. Returns how many. */
-size_t peers_calls_to_all(struct store *store, const struct peer_call *call,
-                          struct peer_call calls[NODES_MAX]);
+/* Sets `err` to ST_DAMAGED, for a body or a reply that cannot be read. */
+enum status peers_malformed(struct error *err);
 
-/* Copies `call` for each node that holds patients' shards of the snapshot. Each handler is given
- * its node's part, as a snapshot whose views need not cover every home. Returns how many. */
-size_t snapshot_calls(struct store *store, const struct snapshot *snapshot,
-                      const struct peer_call *call, struct peer_call calls[NODES_MAX]);
+/* One call, copied for each of some nodes. */
+struct peer_calls {
+    struct peer_call *each;
+    size_t count;
+};
+
+void peer_calls_free(struct peer_calls *calls); /* with their replies; leaves it empty */
+
+/* For each node that is up. This one's is the last. */
+struct peer_calls peers_calls_to_all(struct store *store, const struct peer_call *call);
+
+/* For each node that holds patients' shards of the snapshot. Each handler is given
+ * its node's part, as a snapshot whose views need not cover every home. */
+struct peer_calls snapshot_calls(struct store *store, const struct snapshot *snapshot,
+                                 const struct peer_call *call);
 
 /* Addresses `call` as that does, but only to the node that lent one of a snapshot's views. */
 void view_address_call(const struct view *borrowed, struct peer_call *call);

@@ -102,7 +102,7 @@ static enum status take_proposal(void *context, const struct peer_request *reque
     proposal.homes = decode_sized(&in);
     proposal.changes = decode_rest(&in);
     if (in.failed || request->home == HOME_END)
-        return error_set(err, ST_DAMAGED, "a message between nodes is malformed");
+        return peers_malformed(err);
     enum status st = commit_run(request->store, decide_proposal, &proposal, err);
     return st == ST_OK && request->home == HOME_CATALOGUE ? spread_catalogue(request->store, err)
                                                           : st;
@@ -147,7 +147,7 @@ static enum status take_resolution(void *context, const struct peer_request *req
     (void)context;
     (void)reply;
     if (request->body.len != 9 || request->home == HOME_END)
-        return error_set(err, ST_DAMAGED, "a message between nodes is malformed");
+        return peers_malformed(err);
     const uint8_t *body = request->body.data;
     return resolve(request->store,
                    (struct resolution){request->home, be_get(body, 8), body[8], NULL}, err);
