@@ -91,6 +91,7 @@ def test_everything_is_killed_at_once(cluster):
     workload.check()
 
 
+@pytest.mark.threads
 def test_an_owner_is_paused_past_its_lease(cluster):
     node = leader(cluster)
     patients = range(2000, 2012)
@@ -227,6 +228,7 @@ def test_a_node_that_returns_to_a_trimmed_stream_takes_a_copy(cluster):
     workload.check()
 
 
+@pytest.mark.threads
 def test_shards_are_moved_and_split(cluster):
     client = cluster.nodes[0].client()
     with Workload(cluster) as workload:

@@ -6,6 +6,7 @@ import pytest
 
 from support import PATIENT, Program, visit, wait_until
 from support.nats import NatsServer, loopback_hosts
+from support.nats_accounts import make_accounts
 
 FEW_SHARDS = ["--shards", "2"]
 
@@ -137,3 +138,13 @@ def test_nats_with_tls_and_a_password(make_cluster, tmp_path):
         made.replace(path)
     server.start().await_listening()
     assert "--nats-ca" in refusal(cluster, data, "--nats-ca", authority, *shown, urls=url)
+
+
+def test_nats_with_a_credentials_file(make_cluster, tmp_path):
+    settings, credentials = make_accounts(tmp_path)
+    server = NatsServer(tmp_path / "nats", loopback_hosts(1)[0], settings=settings)
+    cluster = make_cluster(nats=[server], options=[*FEW_SHARDS, "--nats-credentials", credentials])
+    assert_serves(cluster.start(2))
+    assert "--nats-credentials" in refusal(cluster, tmp_path / "late")
+    assert "--nats-credentials" in refusal(cluster, tmp_path / "late",
+                                           "--nats-credentials", tmp_path / "absent")
