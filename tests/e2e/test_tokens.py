@@ -54,6 +54,7 @@ def test_a_token_from_making_to_revoking(server, admin):
     made = admin.post("/v1/tokens", {"role": "clinic", "hospital": HOSPITAL, "name": "前台",
                                      "shared_history": True}).expect(201)
     clinic = server.connect(made.pop("token"))
+    assert made.pop("new_hospital")
     server.restart()
     assert clinic.get(SELF).expect(200) == made == admin.get("/v1/tokens").json["tokens"][-1]
     assert (made["hospital"], made["name"], made["shared_history"]) == (HOSPITAL, "前台", True)
