@@ -44,6 +44,7 @@ ONE_PROCESS_ONLY = {
     "reads the metrics, log or alerts that each node has for itself": [
         "test_monitoring.py::test_metrics_count_what_happened",
         "test_monitoring.py::test_slow_requests_and_every_request",
+        "test_monitoring.py::test_a_silent_webhook_holds_up_nothing",
         "test_monitoring.py::test_a_log_that_nobody_reads_does_not_stall_the_server",
         "test_monitoring.py::test_an_alert_is_raised_retried_and_cleared"],
     "is about the account that one folder and its key belong to": [
