@@ -94,8 +94,3 @@ void api_close(struct api *api)
     database_close(api->db);
     free(api);
 }
-
-enum status api_background(struct api *api, void (*run)(void *), void *context, struct error *err)
-{
-    return pool_submit(api->pools[RUN_TASK], run, context, err);
-}

@@ -33,8 +33,4 @@ MUST_CHECK enum status api_open(const struct store_options *options, struct api 
 
 /* Every request must have ended. Sets `stopping`, and waits for background work. */
 void api_close(struct api *api);
-
-/* Runs work that outlives its request on a RUN_TASK worker. ST_BUSY if too much is waiting. */
-MUST_CHECK enum status api_background(struct api *api, void (*run)(void *), void *context,
-                                      struct error *err);
 #endif

@@ -134,8 +134,9 @@ enum status param_write_options(struct request *request, struct write_options *o
     return ST_OK;
 }
 
-enum status param_patient_key(struct request *request, struct bytes text,
-                              struct patient_key *patient, struct error *err)
+/* As param_patient, but the same whoever asks, and blaming nothing. */
+static enum status param_patient_key(struct request *request, struct bytes text,
+                                     struct patient_key *patient, struct error *err)
 {
     if (hex_decode(patient->bytes, PATIENT_BYTES, text))
         return ST_OK;

@@ -43,9 +43,6 @@ MUST_CHECK enum status param_write_options(struct request *request, struct write
 /* `text` is a patient's handle or a resident ID number; the latter is forbidden to an analyst. */
 MUST_CHECK enum status param_patient(struct request *request, struct bytes text,
                                      struct patient_key *patient, struct error *err);
-/* The same whoever asks, and blaming nothing. */
-MUST_CHECK enum status param_patient_key(struct request *request, struct bytes text,
-                                         struct patient_key *patient, struct error *err);
 
 /* The patient that the path names, by a {patient} or by a record's {id}. It blames nothing. */
 MUST_CHECK bool param_path_patient(struct request *request, struct patient_key *patient);

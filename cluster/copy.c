@@ -28,7 +28,8 @@ void copy_set_role(struct copy *copy, enum copy_role role)
         ticker_hurry(&copy->cluster->heart);
 }
 
-void copy_complain(struct copy *copy, const struct error *err)
+/* Logs a failure that will be tried again, but not too often. */
+static void copy_complain(struct copy *copy, const struct error *err)
 {
     int64_t now_us = clock_steady_us();
     if (copy->cluster->leaving)

@@ -75,9 +75,6 @@ void copies_free(struct cluster *cluster);
 void copy_set_role(struct copy *copy, enum copy_role role);
 struct stream *stream_of_shard(struct cluster *cluster, struct shard_name shard);
 
-/* Logs a failure that will be tried again, but not too often. */
-void copy_complain(struct copy *copy, const struct error *err);
-
 /* follower.c */
 void follower_restart(struct copy *copy);
 void follower_stop(struct copy *copy);

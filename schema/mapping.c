@@ -52,30 +52,11 @@ static enum status add_column(struct mapping *mapping, struct bytes column, stru
     return ST_OK;
 }
 
-enum status mapping_add_column(struct mapping *mapping, struct bytes assignment, struct error *err)
-{
-    const uint8_t *sign = assignment.len && text_is_utf8(assignment)
-                              ? memrchr(assignment.data, '=', assignment.len)
-                              : NULL;
-    if (!sign)
-        return add_column(mapping, BYTES_NONE, BYTES_NONE, err);
-    size_t length = (size_t)(sign - assignment.data);
-    return add_column(mapping, bytes_at(assignment.data, length),
-                      bytes_skip(assignment, length + 1), err);
-}
-
 static void add_constant(struct mapping *mapping, struct raw value)
 {
     mapping->constants = mem_grow(mapping->constants, mapping->constant_count,
                                   &mapping->constant_capacity, sizeof value);
     mapping->constants[mapping->constant_count++] = value;
-}
-
-void mapping_add_constant(struct mapping *mapping, struct bytes field, struct bytes value)
-{
-    add_constant(mapping, (struct raw){.kind = text_is_utf8(value) ? RAW_TEXT : RAW_ERROR,
-                                       .name = arena_copy(&mapping->arena, field),
-                                       .text = arena_copy(&mapping->arena, value)});
 }
 
 static enum status add_codes(struct mapping *mapping, const struct raw *field, struct error *err)

@@ -15,17 +15,10 @@ struct mapped_column {
 NEVER_NULL struct mapping *mapping_new(void);
 void mapping_free(struct mapping *mapping);
 
-/* Adds one COLUMN=FIELD. FIELD may be any heading that would be understood, or `extra`. */
-MUST_CHECK enum status mapping_add_column(struct mapping *mapping, struct bytes assignment,
-                                          struct error *err);
-
 /* Adds a mapping file: {"columns": {COLUMN: FIELD}, "codes": {FIELD: {THEIRS: OURS}},
  * "constants": {FIELD: VALUE}}. The constants may include `item`. */
 MUST_CHECK enum status mapping_add_file(struct mapping *mapping, struct bytes file,
                                         struct error *err);
-
-/* Gives a field a value in every record that has none of its own. Both are copied. */
-void mapping_add_constant(struct mapping *mapping, struct bytes field, struct bytes value);
 
 /* ST_BAD_REQUEST if the mapping names a field that no dataset has. */
 MUST_CHECK enum status mapping_check(const struct mapping *mapping, const struct schema *schema,

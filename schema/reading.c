@@ -112,7 +112,7 @@ static void refuse_doubled(struct reading *reading, const struct field *field)
     reading_refuse_field(reading, field, "doubled", "is given twice, with different values");
 }
 
-void reading_store(struct reading *reading, const struct field *field, union value value)
+static void reading_store(struct reading *reading, const struct field *field, union value value)
 {
     struct record *record = reading->record;
     union value *held = &record->values[field->number];

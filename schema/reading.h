@@ -79,7 +79,6 @@ void reading_take_default(struct reading *reading, const struct field *field,
 bool reading_text_is_clean(const struct reading *reading, const struct field *field,
                            const struct raw *raw);
 void reading_keep_extra(struct reading *reading, struct bytes name, const struct raw *raw);
-void reading_store(struct reading *reading, const struct field *field, union value value);
 void reading_refuse(struct reading *reading, const char *field, const char *code,
                     const char *message);
 void reading_refuse_field(struct reading *reading, const struct field *field, const char *code,
@@ -129,10 +128,7 @@ enum outcome value_read_text(struct reading *reading, const struct field *field,
 enum outcome value_read_amount(struct reading *reading, const struct field *field,
                                const struct raw *raw, int64_t *millionths, bool *has_unit);
 
-int64_t value_step(const struct field *field); /* the millionths in its last decimal place */
-/* 0, 1 or 2 as a yes or a no, in the light of its column. */
-enum outcome value_read_digit(struct reading *reading, const struct field *field, int digit,
-                              int64_t *yes);
+int64_t value_step(const struct field *field);    /* the millionths in its last decimal place */
 enum date_order value_order_shown(uint16_t seen); /* unknown unless the column shows just one */
 
 /* A scalar's text: trimmed, unguarded and mapped. VALUE_ABSENT if it marks a missing value. */

@@ -250,8 +250,9 @@ static enum outcome read_code(struct reading *reading, const struct field *field
     return value_is_missing(reading, text) ? VALUE_ABSENT : refuse_code(reading, field->codes);
 }
 
-enum outcome value_read_digit(struct reading *reading, const struct field *field, int digit,
-                              int64_t *yes)
+/* 0, 1 or 2 as a yes or a no, in the light of its column. */
+static enum outcome value_read_digit(struct reading *reading, const struct field *field, int digit,
+                                     int64_t *yes)
 {
     uint16_t verdict = reading->source->verdict;
     *reading->seen |= (uint16_t)(SEEN_0 << digit);

@@ -62,9 +62,9 @@ static void run_example(struct trial *trial, const struct example *example)
     struct mapping *mapping = mapping_new();
     if (example->mapping)
         assert_ok(mapping_add_file(mapping, trial_quoted(trial, example->mapping), &err), &err);
-    mapping_add_constant(mapping, bytes_of("id_number"), bytes_of(PATIENT_A));
-    mapping_add_constant(mapping, bytes_of("hospital"), bytes_of("470100018"));
-    mapping_add_constant(mapping, bytes_of("time"), bytes_of("2024-03-05"));
+    const char *constants =
+        "{`constants`:{`id_number`:`" PATIENT_A "`,`hospital`:`470100018`,`time`:`2024-03-05`}}";
+    assert_ok(mapping_add_file(mapping, trial_quoted(trial, constants), &err), &err);
     assert_ok(mapping_check(mapping, trial->schema, &err), &err);
     trial->rules.mapping = mapping;
 
