@@ -22,7 +22,7 @@ static bool match(const char *pattern, struct bytes path, struct bytes *parts)
             continue;
         }
         struct bytes rest = bytes_skip(path, at);
-        struct bytes part = url_take_until(&rest, '/');
+        struct bytes part = bytes_take_until(&rest, '/');
         if (!part.len)
             return false;
         assert(count < REQUEST_MAX_PATH_PARAMS);
@@ -100,12 +100,12 @@ static enum status read_query(struct request *request, struct bytes query, struc
     if (query.len)
         request->params = arena_alloc(&request->arena, REQUEST_MAX_PARAMS * sizeof(struct param));
     while (query.len) {
-        struct param param = {.value = url_take_until(&query, '&')};
+        struct param param = {.value = bytes_take_until(&query, '&')};
         if (!param.value.len)
             continue;
         if (request->param_count == REQUEST_MAX_PARAMS)
             return error_set(err, ST_BAD_REQUEST, "more than %d parameters", REQUEST_MAX_PARAMS);
-        param.name = url_take_until(&param.value, '=');
+        param.name = bytes_take_until(&param.value, '=');
         if (url_decode(&param.name, ' ', &request->arena, err) != ST_OK ||
             url_decode(&param.value, ' ', &request->arena, err) != ST_OK ||
             check_param_name(request, param.name, err) != ST_OK)
@@ -145,7 +145,7 @@ enum status admission_decide(struct exchange *exchange, struct error *err)
 {
     struct request *request = &exchange->request;
     struct bytes query = exchange->target;
-    struct bytes path = url_take_until(&query, '?');
+    struct bytes path = bytes_take_until(&query, '?');
     exchange->is_fhir = admission_is_fhir(path);
     const struct route *route = find_route(request->method, path, request->path_params);
     if (!route)

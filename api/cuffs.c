@@ -27,13 +27,6 @@ static bool refuse(struct draft *draft, const char *field, const char *code, con
     return false;
 }
 
-static void warn(struct draft *draft, const char *field, const char *code, const char *message)
-{
-    struct findings *findings = &draft->reading->findings;
-    if (findings->warning_count < FINDING_WARNING_LIMIT)
-        findings->warnings[findings->warning_count++] = (struct finding){field, code, message};
-}
-
 static void add(struct draft *draft, const char *name, struct bytes text)
 {
     if (text.len)
@@ -232,9 +225,12 @@ enum status cuff_read(struct request *request, const struct rules *rules, const 
     }
     reading->verdict = CUFF_READ;
     if (draft.pulse_dropped)
-        warn(&draft, "heart_rate", "impossible_pulse", "is impossible, and is left out");
+        findings_warn(&draft.reading->findings, (struct finding){"heart_rate", "impossible_pulse",
+                                                                 "is impossible, and is left out"});
     if (draft.has_time)
         return ST_OK;
-    warn(&draft, "time", "time_of_arrival", "is missing, so the time of arrival is used");
+    findings_warn(
+        &draft.reading->findings,
+        (struct finding){"time", "time_of_arrival", "is missing, so the time of arrival is used"});
     return adopt_recent_time(request, &reading->record, err);
 }

@@ -134,6 +134,14 @@ enum status param_write_options(struct request *request, struct write_options *o
     return ST_OK;
 }
 
+enum status param_require_reason(struct request *request, const struct write_options *options,
+                                 struct error *err)
+{
+    if (!text_trim(options->reason).len)
+        return request_refuse(request, err, ST_BAD_REQUEST, "reason", "a change needs a reason");
+    return ST_OK;
+}
+
 /* As param_patient, but the same whoever asks, and blaming nothing. */
 static enum status param_patient_key(struct request *request, struct bytes text,
                                      struct patient_key *patient, struct error *err)

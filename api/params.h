@@ -40,6 +40,10 @@ MUST_CHECK enum status param_page(struct request *request, struct page_options *
 MUST_CHECK enum status param_write_options(struct request *request, struct write_options *options,
                                            struct error *err);
 
+/* For a change to what is stored, which must give one. */
+MUST_CHECK enum status param_require_reason(struct request *request,
+                                            const struct write_options *options, struct error *err);
+
 /* `text` is a patient's handle or a resident ID number; the latter is forbidden to an analyst. */
 MUST_CHECK enum status param_patient(struct request *request, struct bytes text,
                                      struct patient_key *patient, struct error *err);

@@ -9,6 +9,14 @@
     high "0" high "1" high "2" high "3" high "4" high "5" high "6" high "7" high "8" high "9" high \
          "a" high "b" high "c" high "d" high "e" high "f"
 
+struct bytes bytes_take_until(struct bytes *rest, char separator)
+{
+    const uint8_t *found = rest->len ? memchr(rest->data, separator, rest->len) : NULL;
+    struct bytes taken = bytes_at(rest->data, found ? (size_t)(found - rest->data) : rest->len);
+    *rest = bytes_skip(*rest, taken.len + (found != NULL));
+    return taken;
+}
+
 void hex_encode(char *out, struct bytes b)
 {
     /* clang-format off */

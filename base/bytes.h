@@ -67,6 +67,9 @@ static inline uint8_t *bytes_put(uint8_t *out, struct bytes b)
     return out + b.len;
 }
 
+/* Returns what precedes the first `separator`, and leaves in `rest` what follows it. */
+struct bytes bytes_take_until(struct bytes *rest, char separator);
+
 /* Big-endian integers of 1 to 8 bytes. */
 static inline void be_put(uint8_t *out, uint64_t number, size_t width)
 {

@@ -69,6 +69,14 @@ static inline uint64_t decode_varint(struct decoder *in)
     return 0;
 }
 
+/* A varint, which fails the decoder unless it is below `limit`. */
+static inline uint64_t decode_below(struct decoder *in, uint64_t limit)
+{
+    uint64_t number = decode_varint(in);
+    in->failed |= number >= limit;
+    return in->failed ? 0 : number;
+}
+
 static inline struct bytes decode_sized(struct decoder *in)
 {
     return decode_bytes(in, decode_varint(in));

@@ -4,14 +4,6 @@
 
 #include "base/text.h"
 
-struct bytes url_take_until(struct bytes *rest, char separator)
-{
-    const uint8_t *found = rest->len ? memchr(rest->data, separator, rest->len) : NULL;
-    struct bytes taken = bytes_at(rest->data, found ? (size_t)(found - rest->data) : rest->len);
-    *rest = bytes_skip(*rest, taken.len + (found != NULL));
-    return taken;
-}
-
 enum status url_decode(struct bytes *text, uint8_t plus, struct arena *arena, struct error *err)
 {
     uint8_t *decoded = arena_alloc(arena, text->len + 1);

@@ -1,12 +1,9 @@
-/* url.h: the parts of a URL, and their percent escapes. */
+/* url.h: percent escapes. */
 #ifndef BASE_URL_H
 #define BASE_URL_H
 #include "base/arena.h"
 #include "base/buffer.h"
 #include "base/error.h"
-
-/* Returns what precedes the first `separator`, and leaves in `rest` what follows it. */
-struct bytes url_take_until(struct bytes *rest, char separator);
 
 /* Replaces `*text` with valid UTF-8 that a NUL follows, held by `arena`. `plus` is what a plus sign
  * stands for: a space in a query, and itself in a path. */

@@ -5,12 +5,6 @@
 
 enum { ROWS_NAMED = 10, RECORDS_SHOWN = 5 };
 
-static const char *text_of(const json_t *object, const char *name)
-{
-    const char *text = json_string_value(json_object_get(object, name));
-    return text ? text : "";
-}
-
 static long long count_of(const json_t *object, const char *name)
 {
     return json_integer_value(json_object_get(object, name));
@@ -35,13 +29,13 @@ static void print_columns(const json_t *columns)
     table_add(table, "note");
     for (size_t i = 0; i < json_array_size(columns); i++) {
         const json_t *column = json_array_get(columns, i);
-        const char *use = text_of(column, "use");
-        table_add(table, "%s", text_of(column, "heading"));
-        if (*text_of(column, "field"))
-            table_add(table, "%s", text_of(column, "field"));
+        const char *use = text_member(column, "use");
+        table_add(table, "%s", text_member(column, "heading"));
+        if (*text_member(column, "field"))
+            table_add(table, "%s", text_member(column, "field"));
         else
             table_add(table, strcmp(use, "ignored") ? "extra (%s)" : "(%s)", use);
-        table_add(table, "%s", text_of(column, "note"));
+        table_add(table, "%s", text_member(column, "note"));
     }
     table_finish(table, stdout);
     putchar('\n');
@@ -50,14 +44,15 @@ static void print_columns(const json_t *columns)
 static void print_table(const json_t *table, bool in_full)
 {
     struct buffer line = {0};
-    buffer_add_text(&line, text_of(table, "file"));
-    if (*text_of(table, "sheet"))
-        buffer_printf(&line, ", sheet %s", text_of(table, "sheet"));
-    buffer_printf(&line, ": %lld rows of %s", count_of(table, "rows"), text_of(table, "format"));
-    if (*text_of(table, "encoding"))
-        buffer_printf(&line, " in %s", text_of(table, "encoding"));
-    if (*text_of(table, "skipped"))
-        buffer_printf(&line, "; not read: %s", text_of(table, "skipped"));
+    buffer_add_text(&line, text_member(table, "file"));
+    if (*text_member(table, "sheet"))
+        buffer_printf(&line, ", sheet %s", text_member(table, "sheet"));
+    buffer_printf(&line, ": %lld rows of %s", count_of(table, "rows"),
+                  text_member(table, "format"));
+    if (*text_member(table, "encoding"))
+        buffer_printf(&line, " in %s", text_member(table, "encoding"));
+    if (*text_member(table, "skipped"))
+        buffer_printf(&line, "; not read: %s", text_member(table, "skipped"));
     output_line(stdout, "%s", buffer_text(&line));
     buffer_free(&line);
 
@@ -66,8 +61,9 @@ static void print_table(const json_t *table, bool in_full)
         print_columns(columns);
     for (size_t i = 0; !in_full && i < json_array_size(columns); i++) {
         const json_t *column = json_array_get(columns, i);
-        if (*text_of(column, "note"))
-            output_line(stdout, "  %s: %s", text_of(column, "heading"), text_of(column, "note"));
+        if (*text_member(column, "note"))
+            output_line(stdout, "  %s: %s", text_member(column, "heading"),
+                        text_member(column, "note"));
     }
 }
 
@@ -78,7 +74,7 @@ static void print_preview(const json_t *preview)
         const json_t *row = json_array_get(preview, i);
         text.len = 0;
         json_write(&text, json_object_get(row, "record"));
-        output_line(stdout, "%s: %s", text_of(row, "place"), buffer_text(&text));
+        output_line(stdout, "%s: %s", text_member(row, "place"), buffer_text(&text));
     }
     if (text.len)
         putchar('\n');
@@ -88,17 +84,17 @@ static void print_preview(const json_t *preview)
 static void print_problem(const json_t *problem)
 {
     const json_t *rows = json_object_get(problem, "rows");
-    const char *field = text_of(problem, "field");
+    const char *field = text_member(problem, "field");
     long long count = count_of(problem, "count");
     output_line(stdout, "  %lld %s: %s%s%s", count, count == 1 ? "row" : "rows", field,
-                *field ? ": " : "", text_of(problem, "message"));
+                *field ? ": " : "", text_member(problem, "message"));
     struct buffer line = {0};
     size_t named = MIN(json_array_size(rows), ROWS_NAMED);
     for (size_t i = 0; i < named; i++) {
         const json_t *row = json_array_get(rows, i);
-        buffer_printf(&line, "%s%s", i ? ", " : "", text_of(row, "place"));
-        if (*text_of(row, "conflicts_with"))
-            buffer_printf(&line, " (with %s)", text_of(row, "conflicts_with"));
+        buffer_printf(&line, "%s%s", i ? ", " : "", text_member(row, "place"));
+        if (*text_member(row, "conflicts_with"))
+            buffer_printf(&line, " (with %s)", text_member(row, "conflicts_with"));
     }
     if (count > (long long)named)
         buffer_printf(&line, " and %lld more", count - (long long)named);
@@ -130,7 +126,7 @@ void import_text_print_unread(const json_t *import)
     const json_t *tables = json_object_get(import, "tables");
     for (size_t i = 0; i < json_array_size(tables); i++) {
         const json_t *table = json_array_get(tables, i);
-        if (*text_of(table, "skipped") && json_array_size(json_object_get(table, "columns")))
+        if (*text_member(table, "skipped") && json_array_size(json_object_get(table, "columns")))
             print_table(table, true);
     }
 }
@@ -157,14 +153,14 @@ void import_text_print(const json_t *import)
                     count_of(import, "created"), count_of(import, "duplicate"),
                     count_of(import, "corrected"), count_of(import, "rejected"));
     else
-        output_line(stdout, "%s", text_of(import, "state"));
+        output_line(stdout, "%s", text_member(import, "state"));
 }
 
 void import_text_print_undo(const json_t *import)
 {
     const json_t *undo = json_object_get(import, "undo");
     const json_t *edited = json_object_get(undo, "edited_records");
-    bool whole = !strcmp(text_of(import, "state"), "undone");
+    bool whole = !strcmp(text_member(import, "state"), "undone");
     output_line(stdout, "Import %lld is %s: %lld voided, %lld reverted", count_of(import, "import"),
                 whole ? "undone" : "partly undone", count_of(undo, "voided"),
                 count_of(undo, "reverted"));

@@ -67,6 +67,12 @@ void output_line(FILE *stream, const char *format, ...)
     arena_free(&arena);
 }
 
+const char *text_member(const json_t *object, const char *name)
+{
+    const char *text = json_string_value(json_object_get(object, name));
+    return text ? text : "";
+}
+
 void output_reply(struct bytes reply)
 {
     if (!reply.len)

@@ -10,6 +10,9 @@
 /* Prints one line, and ends it. Control characters within it are shown as escapes. */
 PRINTF_LIKE(2, 3) void output_line(FILE *stream, const char *format, ...);
 
+/* The text of an object's member, borrowed; empty if it has none. */
+const char *text_member(const json_t *object, const char *name);
+
 /* Prints a route's reply to standard output as it came, for --json. */
 void output_reply(struct bytes reply);
 

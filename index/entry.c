@@ -66,14 +66,12 @@ static enum status hash_identity(struct index_entry *entry, const struct index *
                                  struct error *err)
 {
     if (entry->hashed_index == index && entry->hashed_spelling == spelling &&
-        !memcmp(&entry->hashed_patient, &patient->key, sizeof patient->key))
+        patient_key_equal(&entry->hashed_patient, &patient->key))
         return ST_OK;
-    struct bytes identity;
-    enum status st = patient_identity(entry->vault, patient, spelling, arena, &identity, err);
+    enum status st =
+        patient_decode_identity(entry->vault, patient, spelling, arena, &entry->record, err);
     if (st != ST_OK)
         return st;
-    if (!codec_decode(identity, PART_IDENTITY, NULL, &entry->record))
-        return error_set(err, ST_DAMAGED, "a patient's identity is malformed");
     for (size_t i = 0; i < index->column_count; i++)
         if (column_in_identity(&index->columns[i].column))
             put_from_record(entry, &index->columns[i], arena, entry->hashed[i]);

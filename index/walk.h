@@ -18,7 +18,7 @@ static inline bool row_is_voided(struct bytes value)
 static inline const struct rowkey *walk_row(const struct iter *iter, const struct patient *patient)
 {
     const struct rowkey *key = iter->valid ? key_as_rowkey(iter->key) : NULL;
-    return key && !memcmp(&key->patient, &patient->key, PATIENT_BYTES) ? key : NULL;
+    return key && patient_key_equal(&key->patient, &patient->key) ? key : NULL;
 }
 
 /* Reads the patient whose first entry `iter` is at. False at the end of the table, or on damage. */

@@ -104,7 +104,7 @@ static bool check_row(struct shard_check *check, struct patient *patient, const 
     if (!dataset || row.spelling >= patient->spelling_count)
         return view_damaged(check->view, "a record");
     struct bytes text;
-    if (!check->is_copy && memcmp(&check->known_hospital, &key->hospital, HOSPITAL_BYTES) != 0 &&
+    if (!check->is_copy && !hospital_key_equal(&check->known_hospital, &key->hospital) &&
         hospitals_text(check->db->store, &key->hospital, &text, &check->problem) != ST_OK)
         return false;
     check->known_hospital = key->hospital;

@@ -36,8 +36,7 @@ void estimate_make(const struct filter *filter, const struct selection *selectio
         const struct sample_row *row = sample->rows;
         if (hospital)
             row += hospitals_before(sample->rows, sample->count, sizeof *row, hospital);
-        for (; row < end && (!hospital || !memcmp(&row->hospital, hospital, sizeof *hospital));
-             row++) {
+        for (; row < end && (!hospital || hospital_key_equal(&row->hospital, hospital)); row++) {
             if (row->item != item)
                 continue;
             estimate->rows = arena_grow(arena, estimate->rows, estimate->count, &capacity,

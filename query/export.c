@@ -49,20 +49,11 @@ void export_close(struct exporter *exporter)
     free(exporter);
 }
 
-/* Takes the first name off a list with commas between them. */
-static struct bytes next_name(struct bytes *names)
-{
-    const uint8_t *comma = memchr(names->data, ',', names->len);
-    struct bytes name = bytes_at(names->data, comma ? (size_t)(comma - names->data) : names->len);
-    *names = bytes_skip(*names, name.len + !!comma);
-    return name;
-}
-
 static enum status check_table_fields(const struct exporter *exporter, struct error *err)
 {
     const struct schema *schema = exporter->db->schema;
     for (struct bytes names = exporter->query.fields; names.len;) {
-        struct bytes name = next_name(&names);
+        struct bytes name = bytes_take_until(&names, ',');
         const struct dataset *dataset = schema_next(schema, NULL);
         while (dataset && !dataset_field(dataset, name))
             dataset = schema_next(schema, dataset);
@@ -100,7 +91,7 @@ static size_t list_fields(const struct exporter *exporter, const struct dataset 
     struct field_set listed = {0};
     size_t count = 0;
     for (struct bytes names = exporter->query.fields; names.len;) {
-        const struct field *field = dataset_field(dataset, next_name(&names));
+        const struct field *field = dataset_field(dataset, bytes_take_until(&names, ','));
         if (field && !field_set_has(&listed, field->number)) {
             field_set_add(&listed, field->number);
             fields[count++] = field;

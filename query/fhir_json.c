@@ -119,7 +119,7 @@ static void write_pressure(struct fhir_renderer *renderer, const struct record *
 static void write_token(struct bytes token, struct buffer *out)
 {
     struct bytes value = token;
-    struct bytes system = url_take_until(&value, '|');
+    struct bytes system = bytes_take_until(&value, '|');
     if (!token.len)
         return;
     buffer_add_text(out, ",\"identifier\":[{");

@@ -1,7 +1,6 @@
 #include "query/fhir_search.h"
 
 #include "base/thread.h"
-#include "base/url.h"
 #include "base/words.h"
 #include "query/criterion.h"
 #include "query/fold.h"
@@ -83,7 +82,7 @@ static enum status by_patient_identifier(struct fhir_search *search, struct byte
         return error_set(err, ST_FORBIDDEN, "an analyst may not search by an identifier");
     if (!has_system(token))
         return where(search, "id_number", SCAN_EQUAL, token, err);
-    if (bytes_is(url_take_until(&value, '|'), FHIR_RECORD_NUMBER))
+    if (bytes_is(bytes_take_until(&value, '|'), FHIR_RECORD_NUMBER))
         return where(search, "record_number", SCAN_EQUAL, value, err);
     return narrow_to_found(
         search, fhir_key_of_token(search->sender, token, &search->arena, &key, err), &key);
@@ -116,7 +115,7 @@ static enum status by_record(struct fhir_search *search, struct bytes id, struct
 static bool names_code(struct bytes tokens, const char *system, const char *codes)
 {
     for (struct bytes token; comma_list_next(&tokens, &token);)
-        if (token.len && (!has_system(token) || bytes_is(url_take_until(&token, '|'), system)) &&
+        if (token.len && (!has_system(token) || bytes_is(bytes_take_until(&token, '|'), system)) &&
             (!token.len || words_find(codes, token, NULL)))
             return true;
     return false;
@@ -249,7 +248,7 @@ static enum status open_scan(struct fhir_search *search, struct error *err)
 static bool is_identified_by(struct bytes stored, struct bytes wanted)
 {
     if (stored.len && has_system(stored) && !has_system(wanted))
-        url_take_until(&stored, '|');
+        bytes_take_until(&stored, '|');
     return bytes_equal(stored, wanted);
 }
 

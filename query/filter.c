@@ -356,7 +356,7 @@ static void narrow_to_scope(struct making *making, const struct scan_query *quer
     if (query->has_id) {
         int64_t time_ms = key_get_time(query->id.time);
         filter->is_empty |=
-            query->has_patient && memcmp(&query->patient, &query->id.patient, PATIENT_BYTES) != 0;
+            query->has_patient && !patient_key_equal(&query->patient, &query->id.patient);
         filter->id = query->id;
         narrow_to_hospital(making, &query->id.hospital);
         narrow_times(filter, time_ms, time_ms);

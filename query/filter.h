@@ -96,7 +96,7 @@ static inline bool filter_has_hospital(const struct filter *filter,
     size_t at =
         count > 1 ? hospitals_before(filter->hospitals, count, sizeof *hospital, hospital) : 0;
     return !filter->hospitals ||
-           (at < count && !memcmp(&filter->hospitals[at], hospital, sizeof *hospital));
+           (at < count && hospital_key_equal(&filter->hospitals[at], hospital));
 }
 
 /* The selection for a row whose key passes, or NULL. The patient is taken on trust. */

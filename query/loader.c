@@ -270,7 +270,7 @@ bool loader_find_patient(struct loader *loader, struct iter *iter, const struct 
 
 static bool reach_patient(struct loader *loader, struct iter *iter, const struct patient_key *key)
 {
-    if (loader->has_patient && !memcmp(&loader->patient.key, key, sizeof *key))
+    if (loader->has_patient && patient_key_equal(&loader->patient.key, key))
         return loader->patient_passes;
     return loader_find_patient(loader, iter, key);
 }
@@ -328,7 +328,7 @@ static void start_row(struct loader *loader, const struct selection *selection, 
 static bool add_hospital(struct loader *loader)
 {
     const struct hospital_key *key = &loader->row.key.hospital;
-    if (memcmp(&loader->hospital, key, sizeof *key) != 0) {
+    if (!hospital_key_equal(&loader->hospital, key)) {
         if (hospitals_text(loader->filter->db->store, key, &loader->hospital_text,
                            &loader->failure) != ST_OK)
             return false;

@@ -40,6 +40,13 @@ struct findings {
     struct finding warnings[FINDING_WARNING_LIMIT];
 };
 
+/* One with no code is no warning, and those past the limit are dropped. */
+static inline void findings_warn(struct findings *findings, struct finding warning)
+{
+    if (warning.code && findings->warning_count < FINDING_WARNING_LIMIT)
+        findings->warnings[findings->warning_count++] = warning;
+}
+
 /* False if the record is refused, and then `findings` names every bad field. On success the item,
  * hospital, time, id_type and id_number are all present. */
 MUST_CHECK bool normalise_object(const struct rules *rules, const struct raw *object,

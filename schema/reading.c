@@ -102,9 +102,7 @@ void reading_refuse_field(struct reading *reading, const struct field *field, co
 
 void reading_warn(struct reading *reading, const char *field, const char *code, const char *message)
 {
-    struct findings *findings = reading->findings;
-    if (findings->warning_count < FINDING_WARNING_LIMIT)
-        findings->warnings[findings->warning_count++] = (struct finding){field, code, message};
+    findings_warn(reading->findings, (struct finding){field, code, message});
 }
 
 static void refuse_doubled(struct reading *reading, const struct field *field)

@@ -23,7 +23,7 @@ struct caller {
 static inline bool caller_owns(const struct caller *caller, const struct hospital_key *hospital)
 {
     return caller->role == ROLE_ADMIN ||
-           (caller->role == ROLE_CLINIC && !memcmp(&caller->hospital, hospital, sizeof *hospital));
+           (caller->role == ROLE_CLINIC && hospital_key_equal(&caller->hospital, hospital));
 }
 
 /* For messages between nodes: role 1 | shared history 1 | author 4 | hospital 6 | patient 16 */

@@ -36,6 +36,11 @@ struct hospital_key {
     uint8_t bytes[HOSPITAL_BYTES];
 };
 
+static inline bool hospital_key_equal(const struct hospital_key *a, const struct hospital_key *b)
+{
+    return !memcmp(a, b, sizeof *a);
+}
+
 /* Its bytes are the stored key; in hexadecimal, they are the `id` that users see. */
 struct rowkey {
     struct patient_key patient;

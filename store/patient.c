@@ -99,6 +99,16 @@ enum status patient_identity(struct vault *vault, struct patient *patient, size_
     return st;
 }
 
+enum status patient_decode_identity(struct vault *vault, struct patient *patient, size_t spelling,
+                                    struct arena *arena, struct record *record, struct error *err)
+{
+    struct bytes identity = BYTES_NONE;
+    enum status st = patient_identity(vault, patient, spelling, arena, &identity, err);
+    if (st == ST_OK && !codec_decode(identity, PART_IDENTITY, NULL, record))
+        return error_set(err, ST_DAMAGED, "a patient's identity is malformed");
+    return st;
+}
+
 void patient_put_spelling(struct txn *txn, struct patient *patient, size_t spelling,
                           struct bytes identity)
 {

@@ -73,6 +73,11 @@ MUST_CHECK enum status patient_identity(struct vault *vault, struct patient *pat
                                         size_t spelling, struct arena *arena,
                                         struct bytes *identity, struct error *err);
 
+/* Opens it likewise, and adds its fields to `record`. */
+MUST_CHECK enum status patient_decode_identity(struct vault *vault, struct patient *patient,
+                                               size_t spelling, struct arena *arena,
+                                               struct record *record, struct error *err);
+
 /* Stores one more spelling, adds it to `patient`, and returns its number. `identity` and `sources`
  * are borrowed for as long as `patient` is used. */
 uint32_t patient_add_spelling(struct txn *txn, struct patient *patient,

@@ -11,13 +11,6 @@ static void write_headers(const struct header *headers, size_t count, struct buf
     }
 }
 
-static size_t read_count(struct decoder *in, size_t most)
-{
-    uint64_t count = decode_varint(in);
-    in->failed |= count > most;
-    return in->failed ? 0 : count;
-}
-
 static void read_headers(struct decoder *in, struct arena *arena, struct header *headers,
                          size_t count)
 {
@@ -47,9 +40,9 @@ uint64_t message_read_request(struct decoder *in, struct exchange *exchange)
     exchange->hops = (unsigned)decode_varint(in);
     exchange->from_owner = decode_varint(in);
     request->is_over_tls = decode_varint(in);
-    request->method = (enum method)read_count(in, METHOD_OTHER);
+    request->method = (enum method)decode_below(in, METHOD_OTHER + 1);
     exchange->target = arena_copy(&request->arena, decode_sized(in));
-    exchange->header_count = read_count(in, in->left);
+    exchange->header_count = decode_below(in, in->left + 1);
     struct header *headers = arena_zeroed(&request->arena, exchange->header_count, sizeof *headers);
     read_headers(in, &request->arena, headers, exchange->header_count);
     exchange->headers = headers;
@@ -69,7 +62,7 @@ void message_write_outcome(const struct exchange *exchange, struct buffer *out)
 
 enum status message_read_outcome(struct decoder *in, struct exchange *exchange, struct error *err)
 {
-    enum status st = (enum status)read_count(in, ST_COUNT - 1);
+    enum status st = (enum status)decode_below(in, ST_COUNT);
     struct bytes message = decode_sized(in);
     struct bytes hint = decode_sized(in);
     buffer_add(&exchange->blamed, decode_sized(in));
@@ -96,7 +89,7 @@ uint64_t message_read_response(struct decoder *in, struct request *request)
     struct response *response = &request->response;
     response->status = (unsigned)decode_varint(in);
     response->content_type = arena_text(&request->arena, decode_sized(in));
-    response->header_count = read_count(in, RESPONSE_MAX_HEADERS);
+    response->header_count = decode_below(in, RESPONSE_MAX_HEADERS + 1);
     read_headers(in, &request->arena, response->headers, response->header_count);
     uint64_t stream = decode_varint(in);
     response->stream_bytes = (int64_t)(decode_varint(in) - 1);

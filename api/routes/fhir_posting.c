@@ -83,10 +83,10 @@ static bool takes_request(struct fhir_posting *posting, struct fhir_entry *entry
     const struct raw *request = fhir_element(entry->raw, "request");
     struct bytes method = fhir_text(request, "method");
     struct bytes query = fhir_text(request, "url");
-    struct bytes id = url_take_until(&query, '?');
-    struct bytes type = url_take_until(&id, '/');
+    struct bytes id = bytes_take_until(&query, '?');
+    struct bytes type = bytes_take_until(&id, '/');
     struct rowkey key;
-    bool is_ours = hex_decode((uint8_t *)&key, sizeof key, url_take_until(&id, '-'));
+    bool is_ours = hex_decode((uint8_t *)&key, sizeof key, bytes_take_until(&id, '-'));
     if (!method.len || bytes_is(method, "POST") || (bytes_is(method, "PUT") && !is_ours))
         return true;
     if (words_find(FHIR_TYPE_NAMES, type, NULL))
@@ -105,8 +105,8 @@ static enum status read_condition(struct fhir_search *search, struct bytes query
     if (!query.len)
         return error_set(err, ST_BAD_REQUEST, "the condition is empty");
     while (query.len) {
-        struct bytes value = url_take_until(&query, '&');
-        struct bytes name = url_take_until(&value, '=');
+        struct bytes value = bytes_take_until(&query, '&');
+        struct bytes name = bytes_take_until(&value, '=');
         if (url_decode(&name, ' ', &search->arena, err) != ST_OK ||
             url_decode(&value, ' ', &search->arena, err) != ST_OK ||
             fhir_search_where(search, name, value, err) != ST_OK)

@@ -2,7 +2,6 @@
 #include "api/params.h"
 #include "api/routes.h"
 #include "base/calendar.h"
-#include "base/text.h"
 #include "ingest/merge.h"
 #include "schema/json.h"
 #include "store/catalogue.h"
@@ -11,10 +10,9 @@
 static enum status read_merge(struct request *request, struct merge *merge, struct error *err)
 {
     *merge = (struct merge){.db = request->db};
-    if (param_write_options(request, &merge->options, err) != ST_OK)
+    if (param_write_options(request, &merge->options, err) != ST_OK ||
+        param_require_reason(request, &merge->options, err) != ST_OK)
         return err->status;
-    if (!text_trim(merge->options.reason).len)
-        return request_refuse(request, err, ST_BAD_REQUEST, "reason", "a change needs a reason");
     return param_patient(request, request->path_params[0], &merge->patient, err);
 }
 

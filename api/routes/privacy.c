@@ -4,7 +4,6 @@
 #include "api/params.h"
 #include "api/routes.h"
 #include "base/calendar.h"
-#include "base/text.h"
 #include "schema/json.h"
 #include "store/catalogue.h"
 
@@ -12,10 +11,9 @@ static enum status read_withholding(struct request *request, struct withholding 
                                     struct error *err)
 {
     *withholding = (struct withholding){.db = request->db};
-    if (param_write_options(request, &withholding->options, err) != ST_OK)
+    if (param_write_options(request, &withholding->options, err) != ST_OK ||
+        param_require_reason(request, &withholding->options, err) != ST_OK)
         return err->status;
-    if (!text_trim(withholding->options.reason).len)
-        return request_refuse(request, err, ST_BAD_REQUEST, "reason", "a change needs a reason");
     return param_patient(request, request->path_params[0], &withholding->patient, err);
 }
 

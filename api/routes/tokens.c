@@ -160,12 +160,10 @@ static enum status read_identity(struct request *request, const struct patient_k
     if (!patient.spelling_count || patient.state)
         return request_refuse(request, err, ST_INVALID, "patient", "no patient has that handle");
 
-    struct bytes identity;
-    if (patient_identity(store_vault(store), &patient, 0, &request->arena, &identity, err) != ST_OK)
-        return err->status;
     record_start(record, NULL);
-    if (!codec_decode(identity, PART_IDENTITY, NULL, record))
-        return error_set(err, ST_DAMAGED, "a patient's identity is malformed");
+    if (patient_decode_identity(store_vault(store), &patient, 0, &request->arena, record, err) !=
+        ST_OK)
+        return err->status;
     return ST_OK;
 }
 

@@ -43,10 +43,9 @@ static enum status start_change(struct request *request, struct error *err)
     amendment->db = request->db;
     if (param_record_id(request->path_params[0], &amendment->key, err) != ST_OK ||
         param_write_options(request, &amendment->options, err) != ST_OK ||
-        read_if_match(request, &amendment->expected_version, err) != ST_OK)
+        read_if_match(request, &amendment->expected_version, err) != ST_OK ||
+        param_require_reason(request, &amendment->options, err) != ST_OK)
         return err->status;
-    if (!text_trim(amendment->options.reason).len)
-        return request_refuse(request, err, ST_BAD_REQUEST, "reason", "a change needs a reason");
     if (amendment->options.on_conflict == ON_CONFLICT_CORRECT)
         return request_refuse(request, err, ST_BAD_REQUEST, "on_conflict",
                               "a correction cannot overwrite another record: use reject or keep");

@@ -9,19 +9,13 @@
 
 #define PATIENT_COLUMNS "name phone hospital last_visit systolic diastolic"
 
-static const char *text_in(const json_t *object, const char *name)
-{
-    const char *text = json_string_value(json_object_get(object, name));
-    return text ? text : "";
-}
-
 static void show_rules(const json_t *reply)
 {
     json_t *definitions = json_object_get(json_object_get(reply, "rules"), "definitions");
     output_line(stdout, "%s", "");
     for (void *at = json_object_iter(definitions); at; at = json_object_iter_next(definitions, at))
         output_line(stdout, "%s: %s", json_object_iter_key(at),
-                    text_in(definitions, json_object_iter_key(at)));
+                    text_member(definitions, json_object_iter_key(at)));
 }
 
 static void add_total(json_t *rows, const json_t *period, const char *column, const char *name)
@@ -38,9 +32,9 @@ static void show_report(const json_t *reply)
     json_t *rows = json_array();
     for (size_t i = 0; i < json_array_size(series); i++)
         add_total(rows, json_array_get(series, i), "month",
-                  text_in(json_array_get(series, i), "month"));
+                  text_member(json_array_get(series, i), "month"));
     if (!series) {
-        output_line(stdout, "%s to %s", text_in(reply, "from"), text_in(reply, "to"));
+        output_line(stdout, "%s to %s", text_member(reply, "from"), text_member(reply, "to"));
         json_array_extend(rows, json_object_get(reply, "rows"));
         add_total(rows, reply, "hospital", "total");
     }
@@ -69,9 +63,9 @@ static void show_patients(const json_t *reply, const char *columns)
         output_rows(patients, columns);
     output_line(stdout, "%zu of %" JSON_INTEGER_FORMAT " patients, as of %s.",
                 json_array_size(patients), json_integer_value(json_object_get(reply, "total")),
-                text_in(reply, "as_of"));
-    if (*text_in(reply, "next"))
-        output_line(stdout, "For more, add --cursor %s", text_in(reply, "next"));
+                text_member(reply, "as_of"));
+    if (*text_member(reply, "next"))
+        output_line(stdout, "For more, add --cursor %s", text_member(reply, "next"));
 }
 
 static void show_overdue(const json_t *reply)

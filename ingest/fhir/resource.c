@@ -1,11 +1,5 @@
 #include "ingest/fhir/resource.h"
 
-static void warn(struct findings *findings, struct finding warning)
-{
-    if (warning.code && findings->warning_count < FINDING_WARNING_LIMIT)
-        findings->warnings[findings->warning_count++] = warning;
-}
-
 static bool is_sound(const struct fhir_values *values, struct findings *findings)
 {
     if (values->fault.code)
@@ -48,7 +42,7 @@ static void read_patient(const struct fhir_sender *sender, const struct raw *res
         content->has_record = make_record(sender, &death, content);
     }
     content->has_patient = !content->findings.error_count;
-    warn(&content->findings, death.warning);
+    findings_warn(&content->findings, death.warning);
 }
 
 static enum status read_observation(const struct fhir_sender *sender, const struct raw *resource,
@@ -70,9 +64,10 @@ static enum status read_observation(const struct fhir_sender *sender, const stru
     fhir_values_add(values, "hospital", stated.len ? stated : sender->hospital);
     content->has_record = make_record(sender, values, content);
     if (!stated.len && !sender->states_hospital)
-        warn(&content->findings,
-             (struct finding){"hospital", "unstated",
-                              "is not stated, so it is stored as \"" FHIR_UNSTATED_HOSPITAL "\""});
+        findings_warn(&content->findings,
+                      (struct finding){"hospital", "unstated",
+                                       "is not stated, so it is stored as \"" FHIR_UNSTATED_HOSPITAL
+                                       "\""});
     return ST_OK;
 }
 
@@ -95,6 +90,6 @@ enum status fhir_read(const struct fhir_sender *sender, const struct raw *entry,
         read_patient(sender, resource, &values, content);
     else if (!(content->not_kept = fhir_why_not_kept(resource)))
         st = read_observation(sender, resource, &values, content, err);
-    warn(&content->findings, values.warning);
+    findings_warn(&content->findings, values.warning);
     return st;
 }

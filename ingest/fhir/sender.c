@@ -230,7 +230,7 @@ enum status fhir_key_of_reference(const struct fhir_sender *sender, struct bytes
 static void read_token(const struct fhir_sender *sender, struct bytes token,
                        struct fhir_values *values)
 {
-    struct bytes system = url_take_until(&token, '|');
+    struct bytes system = bytes_take_until(&token, '|');
     const struct raw value = {.kind = RAW_TEXT, .name = bytes_of("value"), .text = token};
     const struct raw untyped = {.kind = RAW_OBJECT, .items = &value, .item_count = 1};
     if (!bytes_starts_with(system, bytes_of("urn:suifang:")) &&
@@ -269,13 +269,11 @@ enum status fhir_stored_patient(const struct fhir_sender *sender, const struct p
     enum status st = find_stored(sender, key, arena, &stored, err);
     fhir_card_open(sender, BYTES_NONE, patient);
     for (size_t i = 0; st == ST_OK && i < stored.spelling_count; i++) {
-        struct bytes identity;
         if (spelling_is_withdrawn(&stored.spellings[i]) ||
             !spelling_is_visible(&stored.spellings[i], &sender->caller))
             continue;
-        st = patient_identity(store_vault(sender->db->store), &stored, i, arena, &identity, err);
-        if (st == ST_OK && !codec_decode(identity, PART_IDENTITY, NULL, patient))
-            st = error_set(err, ST_DAMAGED, "a patient's identity is malformed");
+        st = patient_decode_identity(store_vault(sender->db->store), &stored, i, arena, patient,
+                                     err);
     }
     return st == ST_OK && !record_has(patient, FIELD_ID_NUMBER) ? unknown(err) : st;
 }

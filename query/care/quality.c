@@ -58,7 +58,7 @@ static bool is_first_at_its_hospital(const struct contact *visits, size_t positi
 {
     for (size_t i = position; i--;)
         if (is_recent_pressure(&visits[i], period) &&
-            !memcmp(&visits[i].hospital, &visits[position].hospital, HOSPITAL_BYTES))
+            hospital_key_equal(&visits[i].hospital, &visits[position].hospital))
             return false;
     return true;
 }

@@ -20,7 +20,7 @@ struct care_query {
 static inline bool care_query_covers(const struct care_query *query,
                                      const struct hospital_key *hospital)
 {
-    return !query->has_hospital || !memcmp(&query->hospital, hospital, sizeof *hospital);
+    return !query->has_hospital || hospital_key_equal(&query->hospital, hospital);
 }
 
 struct report_query {

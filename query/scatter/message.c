@@ -31,14 +31,6 @@ void query_write(const struct scan_query *query, struct buffer *out)
     }
 }
 
-/* Below `limit`, or else it fails the decoder. */
-static uint64_t decode_below(struct decoder *in, uint64_t limit)
-{
-    uint64_t number = decode_varint(in);
-    in->failed |= number >= limit;
-    return in->failed ? 0 : number;
-}
-
 static void query_read(const struct schema *schema, struct decoder *in, struct scan_query *query)
 {
     *query = (struct scan_query){0};
