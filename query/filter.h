@@ -112,9 +112,4 @@ static inline const struct selection *filter_key(const struct filter *filter,
         return NULL;
     return &filter->selections[at - 1];
 }
-
-/* Appends the row's place in the order (invariant 6): its sort columns, then these bytes, which
- * are inverted for oldest first:  time 6, inverted | patient | hospital | item | tie */
-void filter_position(const struct filter *filter, const struct scan_row *row, struct buffer *out);
-void filter_position_tail(const struct filter *filter, const struct rowkey *key, uint8_t *out);
 #endif

@@ -104,4 +104,13 @@ static inline bool loader_step(struct loader *loader)
     return (loader->steps++ % 64 || loader_check_deadline(loader)) &&
            loader->failure.status == ST_OK;
 }
+
+/* For the loader's own two files. */
+
+/* Returns false. */
+__attribute__((cold, noinline)) bool loader_damaged(struct loader *loader, const char *what);
+
+/* Fills `identity` with the spelling that a record came with or, if that is another hospital's,
+ * the caller's latest. False if it does not pass. */
+bool loader_choose_identity(struct loader *loader, size_t spelling);
 #endif

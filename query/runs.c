@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "query/position.h"
+
 /* A run looks ahead for an entry that passes, while its iterator is there anyway. That is wasted if
  * the page ends first, so it looks far only if another run will take the iterator away. */
 enum { LOOK_AHEAD = 6, LOOK_FAR_AHEAD = 32 };
@@ -70,7 +72,7 @@ static void remember(const struct runs *runs, struct run *run)
             be_put(out + 1, ~be_get(out + 1, 8), 8);
     }
     struct rowkey key = bounds_rowkey(&source->bounds, run->key);
-    filter_position_tail(filter, &key, out);
+    position_put_tail(filter, &key, out);
 }
 
 /* Whether the iterator, which has just moved, is at one of the run's keys. It may move on. */

@@ -1,11 +1,12 @@
-/* Runs a plan: shares the shards' parts among the cores, and merges what they find. */
+/* Gives a query's rows, in order or to a visitor, and keeps its place across pauses. */
 #include "query/scan.h"
 
 #include <stdlib.h>
 
 #include "base/thread.h"
 #include "query/best.h"
-#include "query/part.h"
+#include "query/execution.h"
+#include "query/position.h"
 #include "query/record_json.h"
 #include "query/runs.h"
 #include "query/scan_inside.h"
@@ -13,21 +14,9 @@
 #include "store/audit/note.h"
 
 enum {
-    GATHER_LIMIT = 1 << 19,
     RESUMED_GATHER_LIMIT = 1 << 13, /* an export gathers again after every pause */
     FIRST_BEST = 32,                /* rows sorted out by the first pass, at least */
     BEST_GROWTH = 8,
-    COST_OF_THREADS = 200000,
-};
-
-/* One plan on one snapshot. */
-struct reading {
-    struct shards shards;
-    struct arena arena;
-    struct plan plan;
-    struct gathering global;
-    struct work work;
-    bool parts_are_ready;
 };
 
 struct scan {
@@ -38,7 +27,7 @@ struct scan {
     struct buffer position;
     struct remote *remote; /* if other nodes do the reading */
 
-    struct reading pull; /* open once it has views */
+    struct execution pull; /* open once it has views */
     bool was_paused, has_ended;
     struct runs *runs;
     struct part part; /* open once it has an iterator */
@@ -72,98 +61,17 @@ enum status scan_open(struct database *db, const struct scan_query *query, struc
     return ST_OK;
 }
 
-static enum status reading_open(struct scan *scan, struct reading *reading,
-                                struct plan_request request, struct error *err)
-{
-    if (shards_open(&reading->shards, &scan->filter, err) != ST_OK)
-        return err->status;
-    request.filter = &scan->filter;
-    request.snapshot = reading->shards.snapshot;
-    plan_make(&request, &reading->arena, &reading->plan);
-    reading->work = (struct work){&reading->plan, &reading->global, GATHER_LIMIT};
-    return ST_OK;
-}
-
-static void reading_close(struct reading *reading)
-{
-    shards_close(&reading->shards);
-    gathering_free(&reading->global);
-    arena_free(&reading->arena);
-    reading->parts_are_ready = false;
-}
-
-static enum status prepare_parts(struct scan *scan, struct reading *reading, struct error *err)
-{
-    if (reading->parts_are_ready)
-        return ST_OK;
-    reading->parts_are_ready = true;
-    explain_parts(&scan->explanation, &reading->plan);
-    if (reading->plan.access != ACCESS_INDEXES)
-        return ST_OK;
-    struct view *view = shards_global(&reading->shards);
-    struct loader loader;
-    loader_start(&loader, &scan->filter);
-    if (!gather_global(&reading->global, &reading->plan, &loader, view, reading->work.gather_limit))
-        reading->plan.access = ACCESS_SCAN;
-    explain_tally(&scan->explanation, &loader.tally);
-    loader_finish(&loader);
-    return view_status(view, err) == ST_OK ? loader_status(&loader, err) : err->status;
-}
-
-/* Takes all the rows of one part. */
-typedef enum status (*part_consumer)(void *context, size_t worker, struct part *part,
-                                     struct error *err);
-
-struct sharing {
-    struct scan *scan;
-    struct reading *reading;
-    part_consumer consume;
-    void *context;
-    pthread_mutex_t lock; /* of the scan's explanation */
-};
-
-static enum status run_part(void *context, size_t shard, size_t worker, struct error *err)
-{
-    struct sharing *sharing = context;
-    struct loader loader;
-    struct part part;
-    struct error failure;
-    loader_start(&loader, &sharing->scan->filter);
-    part_open(&part, &sharing->reading->work, &loader, sharing->reading->shards.views[shard], NULL);
-    enum status st = sharing->consume(sharing->context, worker, &part, err);
-    if (part_close(&part, &failure) != ST_OK)
-        st = (*err = failure).status;
-
-    pthread_mutex_lock(&sharing->lock);
-    explain_tally(&sharing->scan->explanation, &loader.tally);
-    sharing->scan->explanation.scanned |= part.access == ACCESS_SCAN;
-    pthread_mutex_unlock(&sharing->lock);
-    loader_finish(&loader);
-    return st;
-}
-
-static enum status run_parts(struct scan *scan, struct reading *reading, part_consumer consume,
-                             void *context, struct error *err)
-{
-    struct sharing sharing = {scan, reading, consume, context, PTHREAD_MUTEX_INITIALIZER};
-    enum status st = prepare_parts(scan, reading, err);
-    if (st == ST_OK && reading->plan.cost > COST_OF_THREADS)
-        return thread_share(reading->shards.count, run_part, &sharing, err);
-    for (size_t i = 0; st == ST_OK && i < reading->shards.count; i++)
-        st = run_part(&sharing, i, 0, err);
-    return st;
-}
-
 static enum status read_all(struct scan *scan, enum stage stage, part_consumer consume,
                             void *context, struct error *err)
 {
     if (scan->filter.is_empty)
         return ST_OK;
-    struct reading reading = {0};
-    enum status st = reading_open(scan, &reading, (struct plan_request){.stage = stage}, err);
+    struct execution execution = {0};
+    enum status st = execution_open(&execution, &scan->filter, &scan->explanation,
+                                    (struct plan_request){.stage = stage}, err);
     if (st == ST_OK)
-        st = run_parts(scan, &reading, consume, context, err);
-    reading_close(&reading);
+        st = execution_run_parts(&execution, consume, context, err);
+    execution_close(&execution);
     return st;
 }
 
@@ -237,7 +145,7 @@ static enum status sort_part(void *context, size_t worker, struct part *part, st
     struct buffer position = {0};
     while (part_next(part, TO_CHOOSE)) {
         position.len = 0;
-        filter_position(loader->filter, &loader->row, &position);
+        position_add(loader->filter, &loader->row, &position);
         loader->found.key = loader->row.key;
         if (bytes_compare(buffer_bytes(&position), sorting->after) > 0)
             best_offer(&best, buffer_bytes(&position), &loader->found);
@@ -258,7 +166,7 @@ static enum status sort_next_rows(struct scan *scan, struct error *err)
     best_free(&scan->best);
     scan->best.limit = limit;
     scan->explanation.sorted = true;
-    enum status st = run_parts(scan, &scan->pull, sort_part, &sorting, err);
+    enum status st = execution_run_parts(&scan->pull, sort_part, &sorting, err);
     for (size_t i = 0; i < thread_workers(); i++) {
         if (st == ST_OK)
             best_merge(&scan->best, &sorting.bests[i]);
@@ -302,7 +210,7 @@ static enum status pull_sorted(struct scan *scan, enum stage stage, struct error
 
 static enum status pull_merged(struct scan *scan, enum stage stage, struct error *err)
 {
-    struct reading *pull = &scan->pull;
+    struct execution *pull = &scan->pull;
     if (!scan->runs) {
         explain_order(&scan->explanation, &pull->plan);
         scan->runs = runs_open(&pull->plan, &pull->shards, &scan->loader,
@@ -319,8 +227,8 @@ static enum status pull_merged(struct scan *scan, enum stage stage, struct error
 
 static enum status pull_stored(struct scan *scan, enum stage stage, struct error *err)
 {
-    struct reading *pull = &scan->pull;
-    if (prepare_parts(scan, pull, err) != ST_OK)
+    struct execution *pull = &scan->pull;
+    if (execution_prepare_parts(pull, err) != ST_OK)
         return err->status;
     for (; scan->shard < pull->shards.count; scan->shard++) {
         if (!scan->part.iter) {
@@ -353,7 +261,7 @@ static enum status pull(struct scan *scan, enum stage stage, struct error *err)
     if (!scan->pull.shards.views) {
         struct plan_request request = {
             .stage = TO_SHOW, .pulls = true, .rows_wanted = scan->rows_wanted};
-        if (reading_open(scan, &scan->pull, request, err) != ST_OK)
+        if (execution_open(&scan->pull, &scan->filter, &scan->explanation, request, err) != ST_OK)
             return err->status;
         if (scan->was_paused && scan->filter.order != SCAN_SORTED)
             scan->pull.work.gather_limit = RESUMED_GATHER_LIMIT;
@@ -425,7 +333,7 @@ void scan_pause(struct scan *scan)
     if (scan->remote)
         remote_pause(scan->remote);
     runs_close(scan->runs);
-    reading_close(&scan->pull);
+    execution_close(&scan->pull);
     scan->runs = NULL;
     scan->shard = 0;
     scan->loader.has_patient = false;

@@ -1,4 +1,4 @@
-/* shards.h: the views that one reading has open: every shard's, or only its patient's. */
+/* shards.h: the views that one execution has open: every shard's, or only its patient's. */
 #ifndef QUERY_SHARDS_H
 #define QUERY_SHARDS_H
 #include "query/filter.h"
