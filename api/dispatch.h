@@ -32,7 +32,7 @@ struct exchange {
     const struct carrier *carrier;
     bool from_owner;     /* of the data folder, who needs no token */
     struct bytes target; /* the path and query as sent */
-    const struct header *headers;
+    const struct http_header *headers;
     size_t header_count;
     unsigned hops; /* from node to node. One that has made any keeps the `id` that it came with */
 

@@ -8,7 +8,7 @@
 struct local_call {
     enum method method;
     struct bytes target; /* the path and query, percent-encoded */
-    const struct header *headers;
+    const struct http_header *headers;
     size_t header_count;
     struct bytes body;
     int body_fd; /* read in place of `body`, unless it is -1 */

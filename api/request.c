@@ -60,7 +60,7 @@ void response_header(struct request *request, const char *name, const char *form
     va_start(args, format);
     const char *value = arena_vprintf(&request->arena, format, args);
     va_end(args);
-    response->headers[response->header_count++] = (struct header){name, value};
+    response->headers[response->header_count++] = (struct http_header){name, value};
 }
 
 enum status response_json(struct request *request, json_t *document)

@@ -46,7 +46,7 @@ struct param {
     struct bytes name, value;
 };
 
-struct header {
+struct http_header {
     const char *name, *value;
 };
 
@@ -54,7 +54,7 @@ struct response {
     unsigned status;          /* starts as 200 */
     const char *content_type; /* starts as application/json; static or arena-held */
     struct buffer body;
-    struct header headers[RESPONSE_MAX_HEADERS];
+    struct http_header headers[RESPONSE_MAX_HEADERS];
     size_t header_count;
 
     response_piece next_piece; /* these three are set by response_stream */

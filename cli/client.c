@@ -209,7 +209,7 @@ enum status client_send(struct invocation *invocation, struct call *call, struct
 {
     if (client_connect(invocation, err) != ST_OK)
         return err->status;
-    struct header headers[CALL_MAX_HEADERS + 1];
+    struct http_header headers[CALL_MAX_HEADERS + 1];
     struct local_call sent = {.method = call->method,
                               .target = buffer_bytes(&call->target),
                               .headers = headers,
@@ -224,7 +224,7 @@ enum status client_send(struct invocation *invocation, struct call *call, struct
     if (call->json) {
         json_write(&json, call->json);
         sent.body = buffer_bytes(&json);
-        headers[sent.header_count++] = (struct header){"Content-Type", "application/json"};
+        headers[sent.header_count++] = (struct http_header){"Content-Type", "application/json"};
     }
     call->reply.len = 0;
     enum status st = deliver(invocation->client, &sent, err);

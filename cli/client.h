@@ -12,7 +12,7 @@ enum { CALL_MAX_HEADERS = 4 };
 struct call {
     enum method method;
     struct buffer target;
-    struct header headers[CALL_MAX_HEADERS]; /* those in use come first */
+    struct http_header headers[CALL_MAX_HEADERS]; /* those in use come first */
 
     /* The body is one of these, or none. Only `json` brings its own Content-Type. */
     json_t *json; /* owned */

@@ -81,7 +81,7 @@ static int64_t due_us(struct copy *copy, const struct shard_orders *orders)
 {
     struct cluster *cluster = copy->cluster;
     const struct follower *follower = &copy->follower;
-    const struct head *last = &follower->last;
+    const struct message_head *last = &follower->last;
     int64_t turn_us = TURN_US * (int64_t)rank(copy, orders);
     struct node_name rival;
     bool has_rival = members_find_owner(cluster->members, &cluster->membership.node,
@@ -98,7 +98,7 @@ static int64_t due_us(struct copy *copy, const struct shard_orders *orders)
 void claim_if_due(struct copy *copy, const struct shard_orders *orders)
 {
     struct follower *follower = &copy->follower;
-    const struct head *last = &follower->last;
+    const struct message_head *last = &follower->last;
     int64_t now_us = clock_steady_us();
     if (!follower->knows_last || !follower->contact_us || !follower->state.position.number ||
         last->kind == MESSAGE_SEAL || now_us < due_us(copy, orders))

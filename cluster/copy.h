@@ -28,7 +28,7 @@ struct follower {
     struct replica_state state; /* with the entries in hand */
     struct vault *vault;
     uint64_t seen_seq;
-    struct head last; /* the message at `seen_seq`; zeroed if the stream is empty */
+    struct message_head last; /* the message at `seen_seq`; zeroed if the stream is empty */
     bool knows_last;
     int64_t heard_us;   /* when that last changed */
     int64_t asked_us;   /* when the stream's leader was last asked for it */

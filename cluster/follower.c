@@ -45,7 +45,7 @@ void follower_restart(struct copy *copy)
 
 bool follower_is_level(const struct follower *follower)
 {
-    const struct head *last = &follower->last;
+    const struct message_head *last = &follower->last;
     return follower->knows_last && last->seq &&
            position_equal(head_after(last), follower->state.position) &&
            (last->wipes || last->key_check == stream_key_check(&follower->state));
@@ -67,7 +67,7 @@ static enum status apply_entries(struct copy *copy, struct error *err)
     return ST_OK;
 }
 
-static void take_entry(struct copy *copy, const struct head *head)
+static void take_entry(struct copy *copy, const struct message_head *head)
 {
     struct follower *follower = &copy->follower;
     struct replica_entry entry = {head->epoch, head->seq, head->wipes, {0}};
@@ -85,7 +85,7 @@ static void take_entry(struct copy *copy, const struct head *head)
         set_key(copy);
 }
 
-static bool is_same(const struct head *a, const struct head *b)
+static bool is_same(const struct message_head *a, const struct message_head *b)
 {
     return a->seq == b->seq && a->epoch == b->epoch && a->kind == b->kind &&
            position_equal(a->before, b->before);
@@ -94,15 +94,15 @@ static bool is_same(const struct head *a, const struct head *b)
 static enum status take(struct copy *copy, const struct stream_message *message, struct error *err)
 {
     struct follower *follower = &copy->follower;
-    struct head head = {0};
+    struct message_head head = {0};
     struct bytes part = BYTES_NONE;
     if (message->seq && !message_read(copy->cluster->vault, stream_name(copy->stream),
                                       buffer_bytes(&message->body), &head, &part))
         return error_set(err, ST_DAMAGED, "the stream %s holds a message that no node sent",
                          stream_name(copy->stream));
     if (head.seq != message->seq) /* it got past the fence, and its sender knows that it failed */
-        head =
-            (struct head){.seq = message->seq, .before = head.before, .key_check = head.key_check};
+        head = (struct message_head){
+            .seq = message->seq, .before = head.before, .key_check = head.key_check};
     if (follower->knows_last && is_same(&head, &follower->last))
         return ST_OK;
     follower->seen_seq = message->seq;
@@ -129,7 +129,7 @@ static enum status take(struct copy *copy, const struct stream_message *message,
 /* Whether all that lies between can only be leases, which an idle shard has many of. */
 static bool follows_on(struct copy *copy, const struct stream_message *message)
 {
-    struct head head;
+    struct message_head head;
     struct bytes part;
     return message_read(copy->cluster->vault, stream_name(copy->stream),
                         buffer_bytes(&message->body), &head, &part) &&

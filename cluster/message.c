@@ -4,7 +4,7 @@
 
 enum { HEAD_MAX_BYTES = 512 };
 
-void message_write(struct vault *vault, const char *stream, const struct head *head,
+void message_write(struct vault *vault, const char *stream, const struct message_head *head,
                    struct bytes part, struct buffer *out)
 {
     struct buffer plain = {0};
@@ -25,8 +25,8 @@ void message_write(struct vault *vault, const char *stream, const struct head *h
     buffer_free(&plain);
 }
 
-bool message_read(struct vault *vault, const char *stream, struct bytes message, struct head *head,
-                  struct bytes *part)
+bool message_read(struct vault *vault, const char *stream, struct bytes message,
+                  struct message_head *head, struct bytes *part)
 {
     struct decoder in = decoder_of(message);
     bool is_ours = decode_be(&in, 1) == STORE_FORMAT;

@@ -21,7 +21,7 @@ enum message_kind {
     MESSAGE_SEAL,    /* the shard is split, and nothing may follow */
 };
 
-struct head {
+struct message_head {
     enum message_kind kind;
     uint64_t seq, epoch;
     struct node_name node, heir;
@@ -31,7 +31,7 @@ struct head {
     bool wipes;
 };
 
-static inline struct position head_after(const struct head *head)
+static inline struct position head_after(const struct message_head *head)
 {
     return head->kind == MESSAGE_ENTRY ? (struct position){head->epoch, head->before.number + 1}
                                        : head->before;
@@ -44,8 +44,8 @@ static inline uint32_t stream_key_check(const struct replica_state *state)
 }
 
 /* `stream` is its name. `*part` is borrowed from `message`. */
-void message_write(struct vault *vault, const char *stream, const struct head *head,
+void message_write(struct vault *vault, const char *stream, const struct message_head *head,
                    struct bytes part, struct buffer *out);
 MUST_CHECK bool message_read(struct vault *vault, const char *stream, struct bytes message,
-                             struct head *head, struct bytes *part);
+                             struct message_head *head, struct bytes *part);
 #endif

@@ -60,15 +60,15 @@ static void offer(struct sending *sending)
     const struct tenure *tenure = &copy->tenure;
     struct bytes part =
         decode_bytes(&sending->rest, MIN(sending->rest.left, stream_part_bytes(copy->stream)));
-    struct head head = {.kind = sending->rest.left ? MESSAGE_PART : sending->kind,
-                        .seq = tenure->seq + 1,
-                        .epoch = tenure->epoch,
-                        .node = copy->cluster->membership.node,
-                        .heir = sending->heir,
-                        .before = tenure->state.position,
-                        .key_check = stream_key_check(&tenure->state),
-                        .part = sending->part++,
-                        .wipes = sending->wipes};
+    struct message_head head = {.kind = sending->rest.left ? MESSAGE_PART : sending->kind,
+                                .seq = tenure->seq + 1,
+                                .epoch = tenure->epoch,
+                                .node = copy->cluster->membership.node,
+                                .heir = sending->heir,
+                                .before = tenure->state.position,
+                                .key_check = stream_key_check(&tenure->state),
+                                .part = sending->part++,
+                                .wipes = sending->wipes};
     struct buffer message = {0};
     message_write(copy->cluster->vault, stream_name(copy->stream), &head, part, &message);
     sending->sent_us = clock_steady_us();

@@ -46,7 +46,7 @@ void explain_parts(struct explanation *explanation, const struct plan *plan)
     }
 }
 
-void explain_tally(struct explanation *explanation, const struct tally *tally)
+void explain_tally(struct explanation *explanation, const struct scan_tally *tally)
 {
     explanation->tally.entries += tally->entries;
     explanation->tally.records += tally->records;
@@ -84,7 +84,7 @@ bool explain_merge(struct explanation *explanation, struct decoder *in, struct a
     uint64_t taken = decode_varint(in);
     for (size_t i = 0; i < COUNT_OF(ways); i++)
         *ways[i] |= taken >> i & 1;
-    struct tally tally = {.shared = decode_varint(in)};
+    struct scan_tally tally = {.shared = decode_varint(in)};
     tally.entries = decode_varint(in);
     tally.records = decode_varint(in);
     explain_tally(explanation, &tally);

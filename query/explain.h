@@ -7,7 +7,7 @@
 
 /* A zeroed one has read nothing. */
 struct explanation {
-    struct tally tally;
+    struct scan_tally tally;
     bool ranged, searched, merged, looked_up, intersected, scanned, sorted;
     const char *indexes[INDEXES_MAX + 2];
     size_t index_count;
@@ -15,7 +15,7 @@ struct explanation {
 
 void explain_order(struct explanation *explanation, const struct plan *plan);
 void explain_parts(struct explanation *explanation, const struct plan *plan);
-void explain_tally(struct explanation *explanation, const struct tally *tally);
+void explain_tally(struct explanation *explanation, const struct scan_tally *tally);
 void explain_write(const struct explanation *explanation, struct buffer *out);
 
 /* For another node:  a bit for each way taken | shared | entries | records | each index, sized */

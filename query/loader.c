@@ -10,7 +10,7 @@ void loader_start(struct loader *loader, const struct filter *filter)
 {
     /* Not zeroed whole, since its records are large and a history is short. */
     loader->filter = filter;
-    loader->tally = (struct tally){0};
+    loader->tally = (struct scan_tally){0};
     loader->failure.status = ST_OK;
     loader->has_patient = loader->is_shared = loader->has_document = loader->has_birth = false;
     loader->patient_arena = loader->scratch = (struct arena){0};

@@ -9,7 +9,7 @@
 #include "query/bounds.h"
 
 /* Only what is in scope is counted. */
-struct tally {
+struct scan_tally {
     uint64_t entries, records;
     bool shared;
 };
@@ -25,7 +25,7 @@ struct loader {
     const struct filter *filter;
     struct scan_row row; /* the last that passed */
     struct found found;  /* its index and value, borrowed as the row is; not its key */
-    struct tally tally;
+    struct scan_tally tally;
     struct error failure;
 
     struct patient patient;

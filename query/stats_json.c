@@ -105,7 +105,8 @@ static void write_group_value(const struct stats_plan *plan, const struct stats_
 }
 
 /* Rounded half away from zero. */
-static void write_average(const struct summary *summary, unsigned decimals, struct buffer *out)
+static void write_average(const struct running_summary *summary, unsigned decimals,
+                          struct buffer *out)
 {
     unsigned places = MAX(decimals, AVERAGE_DECIMALS);
     wide_sum twice = 2 * summary->sum * power_of_ten(places - decimals) / summary->count;
@@ -120,8 +121,8 @@ static int compare_tallies(const void *left, const void *right)
 }
 
 /* Interpolates between the two nearest values, as SQL's percentile_cont does. */
-static void write_percentile(const struct summary *summary, unsigned per_mille, unsigned decimals,
-                             struct buffer *out)
+static void write_percentile(const struct running_summary *summary, unsigned per_mille,
+                             unsigned decimals, struct buffer *out)
 {
     struct value_tally *sorted = mem_resize(NULL, summary->tally_count, sizeof *sorted);
     size_t count = 0;
@@ -150,7 +151,7 @@ static void write_measure(const struct stats_plan *plan, const struct stats_meas
         json_text_decimal(out, (int64_t)count, 0);
         return;
     }
-    const struct summary *summary = &group->summaries[measure->summary];
+    const struct running_summary *summary = &group->summaries[measure->summary];
     const struct stats_input *input = &plan->inputs[plan->summaries[measure->summary].input];
     if (measure->kind == MEASURE_COUNT)
         json_text_decimal(out, (int64_t)summary->count, 0);

@@ -23,7 +23,8 @@ struct placing {
 
 void stats_part_start(struct stats_part *part, const struct stats_plan *plan)
 {
-    size_t group_bytes = sizeof(struct stats_group) + plan->summary_count * sizeof(struct summary);
+    size_t group_bytes =
+        sizeof(struct stats_group) + plan->summary_count * sizeof(struct running_summary);
     *part = (struct stats_part){.plan = plan, .groups.value_size = group_bytes, .patient = 1};
     part->recent = mem_zeroed(1 << RECENT_BITS, sizeof *part->recent);
     buffer_extend(&part->key, 8 * plan->grouping_count);
@@ -64,7 +65,7 @@ static struct value_tally *tally_slot(struct value_tally *tallies, size_t slots,
     }
 }
 
-static void add_tally(struct stats_part *part, struct summary *summary, int64_t value,
+static void add_tally(struct stats_part *part, struct running_summary *summary, int64_t value,
                       uint64_t count)
 {
     if (2 * summary->tally_count >= summary->tally_slots) {
@@ -86,7 +87,7 @@ static void add_tally(struct stats_part *part, struct summary *summary, int64_t 
     tally->count += count;
 }
 
-static void add_numbers(struct summary *summary, uint64_t count, wide_sum sum, int64_t min,
+static void add_numbers(struct running_summary *summary, uint64_t count, wide_sum sum, int64_t min,
                         int64_t max)
 {
     summary->min = summary->count ? MIN(summary->min, min) : min;
@@ -294,7 +295,7 @@ enum status stats_part_add(struct stats_part *part, const struct scan_row *row, 
     return check_size(part, err);
 }
 
-static void write_summary(const struct summary *summary, struct buffer *out)
+static void write_summary(const struct running_summary *summary, struct buffer *out)
 {
     buffer_add_varint(out, summary->count);
     buffer_add_varint(out, zigzag((int64_t)(summary->sum >> 64)));
@@ -323,7 +324,7 @@ void stats_part_write(const struct stats_part *part, struct buffer *out)
     }
 }
 
-static void merge_summary(struct stats_part *part, struct summary *summary, bool tallies,
+static void merge_summary(struct stats_part *part, struct running_summary *summary, bool tallies,
                           struct decoder *in)
 {
     uint64_t count = decode_varint(in);

@@ -18,7 +18,7 @@ struct value_tally {
 /* Arenas align to 8 bytes. */
 typedef __int128 wide_sum __attribute__((aligned(8)));
 
-struct summary {
+struct running_summary {
     uint64_t count;
     int64_t min, max;
     wide_sum sum;
@@ -29,7 +29,7 @@ struct summary {
 struct stats_group {
     uint64_t records, patients;
     uint64_t last_patient;
-    struct summary summaries[]; /* as the plan's */
+    struct running_summary summaries[]; /* as the plan's */
 };
 
 struct stats_part {

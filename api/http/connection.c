@@ -21,7 +21,7 @@ struct http_exchange {
     struct entrance *entrance;
     struct MHD_Connection *connection;
     struct watched *watched;
-    struct header *headers;
+    struct http_header *headers;
     bool begun, is_http_1_0, is_framed, is_judged;
     uint64_t arrived_bytes;
     struct upload *upload;
@@ -223,17 +223,17 @@ static enum MHD_Result note_header(void *context, enum MHD_ValueKind kind, const
                                    const char *value)
 {
     (void)kind;
-    struct header **next = context;
-    *(*next)++ = (struct header){name, value ? value : ""};
+    struct http_header **next = context;
+    *(*next)++ = (struct http_header){name, value ? value : ""};
     return MHD_YES;
 }
 
-static struct header *collect_headers(struct http_exchange *http)
+static struct http_header *collect_headers(struct http_exchange *http)
 {
     struct exchange *exchange = &http->exchange;
     size_t count = (size_t)MHD_get_connection_values(http->connection, MHD_HEADER_KIND, NULL, NULL);
-    struct header *headers = arena_alloc(&exchange->request.arena, count * sizeof *headers);
-    struct header *next = headers;
+    struct http_header *headers = arena_alloc(&exchange->request.arena, count * sizeof *headers);
+    struct http_header *next = headers;
     MHD_get_connection_values(http->connection, MHD_HEADER_KIND, note_header, &next);
     exchange->headers = headers;
     exchange->header_count = count;
@@ -246,7 +246,7 @@ static bool read_framing(struct exchange *exchange)
     size_t framings = 0;
     bool known = true;
     for (size_t i = 0; i < exchange->header_count; i++) {
-        const struct header *header = &exchange->headers[i];
+        const struct http_header *header = &exchange->headers[i];
         if (!strcasecmp(header->name, "Content-Length")) {
             framings++;
             exchange->request.body_bytes = strtoll(header->value, NULL, 10);
@@ -262,11 +262,11 @@ static bool read_framing(struct exchange *exchange)
 /* The worker may outlive the connection, and so needs headers of its own. */
 static void start_upload(struct http_exchange *http)
 {
-    struct header *headers = http->headers;
+    struct http_header *headers = http->headers;
     struct arena *arena = &http->exchange.request.arena;
     for (size_t i = 0; i < http->exchange.header_count; i++)
-        headers[i] = (struct header){arena_text(arena, bytes_of(headers[i].name)),
-                                     arena_text(arena, bytes_of(headers[i].value))};
+        headers[i] = (struct http_header){arena_text(arena, bytes_of(headers[i].name)),
+                                          arena_text(arena, bytes_of(headers[i].value))};
     http->upload = upload_new(http->connection);
     http->feeding = true;
     dispatch_launch(&http->exchange);

@@ -2,7 +2,7 @@
 
 #include "store/peers/peers.h"
 
-static void write_headers(const struct header *headers, size_t count, struct buffer *out)
+static void write_headers(const struct http_header *headers, size_t count, struct buffer *out)
 {
     buffer_add_varint(out, count);
     for (size_t i = 0; i < count; i++) {
@@ -11,7 +11,7 @@ static void write_headers(const struct header *headers, size_t count, struct buf
     }
 }
 
-static void read_headers(struct decoder *in, struct arena *arena, struct header *headers,
+static void read_headers(struct decoder *in, struct arena *arena, struct http_header *headers,
                          size_t count)
 {
     for (size_t i = 0; i < count; i++) {
@@ -43,7 +43,8 @@ uint64_t message_read_request(struct decoder *in, struct exchange *exchange)
     request->method = (enum method)decode_below(in, METHOD_OTHER + 1);
     exchange->target = arena_copy(&request->arena, decode_sized(in));
     exchange->header_count = decode_below(in, in->left + 1);
-    struct header *headers = arena_zeroed(&request->arena, exchange->header_count, sizeof *headers);
+    struct http_header *headers =
+        arena_zeroed(&request->arena, exchange->header_count, sizeof *headers);
     read_headers(in, &request->arena, headers, exchange->header_count);
     exchange->headers = headers;
     request->body_bytes = (int64_t)(decode_varint(in) - 1);

@@ -32,7 +32,7 @@ static enum status add(struct invocation *invocation, struct error *err)
     if (!size || size >= sizeof header) {
         st = command_misused(invocation, err, "the title is not UTF-8, or too long: give --title");
     } else {
-        call.headers[0] = (struct header){"Attachment-Metadata", header};
+        call.headers[0] = (struct http_header){"Attachment-Metadata", header};
         call_path(&call, "/v1/attachments");
         call_add_options(&call, invocation);
         st = client_show(invocation, &call, show_added, err);

@@ -163,9 +163,9 @@ static enum status read_merges(struct biff_sheet *sheet, struct bytes record, st
 {
     enum { RANGE_BYTES = 8 };
     for (size_t at = 2; at + RANGE_BYTES <= record.len; at += RANGE_BYTES) {
-        struct merge merge = {(uint32_t)little_endian_at(record, at, 2) + 1,
-                              (uint32_t)little_endian_at(record, at + 2, 2) + 1,
-                              (uint32_t)little_endian_at(record, at + 4, 2)};
+        struct merged_cells merge = {(uint32_t)little_endian_at(record, at, 2) + 1,
+                                     (uint32_t)little_endian_at(record, at + 2, 2) + 1,
+                                     (uint32_t)little_endian_at(record, at + 4, 2)};
         if (merges_add(&sheet->merges, merge, err) != ST_OK)
             return err->status;
     }

@@ -12,7 +12,7 @@ struct merged_cell {
     struct buffer text;
 };
 
-enum status merges_add(struct merges *merges, struct merge merge, struct error *err)
+enum status merges_add(struct merges *merges, struct merged_cells merge, struct error *err)
 {
     if (merge.last_row <= merge.first_row || merge.column >= READER_COLUMN_LIMIT)
         return ST_OK;
@@ -25,8 +25,8 @@ enum status merges_add(struct merges *merges, struct merge merge, struct error *
 
 static int by_first_row(const void *a, const void *b)
 {
-    uint32_t left = ((const struct merge *)a)->first_row;
-    uint32_t right = ((const struct merge *)b)->first_row;
+    uint32_t left = ((const struct merged_cells *)a)->first_row;
+    uint32_t right = ((const struct merged_cells *)b)->first_row;
     return (left > right) - (left < right);
 }
 
@@ -60,7 +60,7 @@ size_t merges_fill(struct merges *merges, uint64_t row, struct raw *cells, size_
         merges->columns = mem_zeroed(READER_COLUMN_LIMIT, sizeof *merges->columns);
     for (; merges->next < merges->count && merges->list[merges->next].first_row <= row;
          merges->next++) {
-        const struct merge *merge = &merges->list[merges->next];
+        const struct merged_cells *merge = &merges->list[merges->next];
         if (merge->first_row != row || merge->column >= count)
             continue;
         struct merged_cell *merged = &merges->columns[merge->column];

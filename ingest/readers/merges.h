@@ -4,20 +4,21 @@
 #define INGEST_READERS_MERGES_H
 #include "ingest/readers/reader.h"
 
-struct merge {
+struct merged_cells {
     uint32_t first_row, last_row, column;
 };
 
 /* A zeroed one is empty. */
 struct merges {
-    struct merge *list;
+    struct merged_cells *list;
     size_t count, capacity;
     bool filling;                /* they are all known, and some lie below the header */
     size_t next;                 /* the first that has not begun */
     struct merged_cell *columns; /* what each column is repeating */
 };
 
-MUST_CHECK enum status merges_add(struct merges *merges, struct merge merge, struct error *err);
+MUST_CHECK enum status merges_add(struct merges *merges, struct merged_cells merge,
+                                  struct error *err);
 
 /* Call it once all are added. Keeps those below the header; true if that starts the filling. */
 bool merges_settle(struct merges *merges, uint64_t header_row);

@@ -63,7 +63,7 @@ static void open_merge(struct worksheet_parser *parser, const char *range)
     int64_t first_row = xml_number(bytes_at(range, (size_t)(last++ - range)));
     take_column(&last);
     int64_t last_row = xml_number(bytes_of(last));
-    struct merge merge = {(uint32_t)first_row, (uint32_t)last_row, (uint32_t)column - 1};
+    struct merged_cells merge = {(uint32_t)first_row, (uint32_t)last_row, (uint32_t)column - 1};
     struct error err;
     if (!column || first_row < 1 || last_row < 1)
         refuse(parser, "a merged range cannot be read");

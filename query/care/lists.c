@@ -50,7 +50,7 @@ static uint64_t rank_overdue(const struct listing *listing, const struct timelin
 
 static uint64_t rank_alert(const struct listing *listing, const struct timeline *timeline)
 {
-    struct alert alert = register_alert(timeline, &listing->care->rules, listing->day);
+    struct care_alert alert = register_alert(timeline, &listing->care->rules, listing->day);
     enum alert_rule only = listing->query->rule;
     if (alert.rule == ALERT_NONE || (only != ALERT_NONE && alert.rule != only) ||
         !is_workable(listing, timeline))
@@ -259,7 +259,7 @@ static enum status write_patient(const struct listing *listing, const struct pat
         st = summary_write(&summary, out, err);
         if (listing->query->kind == LIST_ALERTS) {
             const struct care_rules *rules = &listing->care->rules;
-            struct alert alert = register_alert(&summary.timeline, rules, listing->day);
+            struct care_alert alert = register_alert(&summary.timeline, rules, listing->day);
             buffer_add_byte(out, ',');
             alert_write_members(&alert, rules, out);
         }

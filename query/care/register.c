@@ -119,15 +119,15 @@ static const struct contact *critical_visit(const struct timeline *timeline,
     return NULL;
 }
 
-struct alert register_alert(const struct timeline *timeline, const struct care_rules *rules,
-                            int32_t day)
+struct care_alert register_alert(const struct timeline *timeline, const struct care_rules *rules,
+                                 int32_t day)
 {
     const struct contact *visit = register_visit(timeline, day);
     if (!visit || register_status(timeline, day) != CARE_ACTIVE)
-        return (struct alert){.rule = ALERT_NONE};
+        return (struct care_alert){.rule = ALERT_NONE};
     const struct contact *critical = critical_visit(timeline, rules, day);
     if (critical)
-        return (struct alert){ALERT_CRITICAL, "critical", "pressure", critical};
+        return (struct care_alert){ALERT_CRITICAL, "critical", "pressure", critical};
 
     /* A repeat on the same day is no second visit. */
     const struct contact *pressure = register_pressure(timeline, day);
@@ -136,16 +136,16 @@ struct alert register_alert(const struct timeline *timeline, const struct care_r
         uncontrolled ? register_pressure(timeline, pressure->day - 1) : NULL;
     bool reacted = has_mark(visit, MARK_ADVERSE_REACTION);
     if (earlier && !register_is_controlled(timeline, rules, earlier))
-        return (struct alert){ALERT_REFERRAL, "referral", "pressure", pressure};
+        return (struct care_alert){ALERT_REFERRAL, "referral", "pressure", pressure};
     if (has_mark(visit, MARK_COMPLICATION))
-        return (struct alert){ALERT_REFERRAL, "referral", "complication", visit};
+        return (struct care_alert){ALERT_REFERRAL, "referral", "complication", visit};
     if (reacted && has_mark(register_visit(timeline, visit->day - 1), MARK_ADVERSE_REACTION))
-        return (struct alert){ALERT_REFERRAL, "referral", "adverse_reaction", visit};
+        return (struct care_alert){ALERT_REFERRAL, "referral", "adverse_reaction", visit};
     if (uncontrolled)
-        return (struct alert){ALERT_REVISIT, "revisit", "pressure", pressure};
+        return (struct care_alert){ALERT_REVISIT, "revisit", "pressure", pressure};
     if (reacted)
-        return (struct alert){ALERT_REVISIT, "revisit", "adverse_reaction", visit};
-    return (struct alert){.rule = ALERT_NONE};
+        return (struct care_alert){ALERT_REVISIT, "revisit", "adverse_reaction", visit};
+    return (struct care_alert){.rule = ALERT_NONE};
 }
 
 struct home_average register_home(const struct timeline *timeline, const struct care_rules *rules)

@@ -52,15 +52,15 @@ int32_t register_due(const struct timeline *timeline, const struct care_rules *r
 enum alert_rule { ALERT_CRITICAL, ALERT_REFERRAL, ALERT_REVISIT, ALERT_NONE };
 #define ALERT_RULE_NAMES "critical referral revisit"
 
-struct alert {
+struct care_alert {
     enum alert_rule rule;
     const char *name, *reason;   /* static */
     const struct contact *visit; /* that raised it */
 };
 
 /* The most urgent alert that stands. It needs a reach of two days before. */
-struct alert register_alert(const struct timeline *timeline, const struct care_rules *rules,
-                            int32_t day);
+struct care_alert register_alert(const struct timeline *timeline, const struct care_rules *rules,
+                                 int32_t day);
 
 /* The home readings of the `home_days` that end with the latest. */
 struct home_average {

@@ -187,7 +187,7 @@ static void write_pressure(const struct summary *summary, struct buffer *out)
         buffer_printf(out, "{\"systolic\":%d,\"diastolic\":%d}", target.systolic, target.diastolic);
 }
 
-void alert_write_members(const struct alert *alert, const struct care_rules *rules,
+void alert_write_members(const struct care_alert *alert, const struct care_rules *rules,
                          struct buffer *out)
 {
     buffer_printf(out, "\"rule\":\"%s\",\"reason\":\"%s\"", alert->name, alert->reason);
@@ -207,7 +207,7 @@ static void write_work(const struct summary *summary, struct buffer *out)
     else
         buffer_add_text(out, "null");
 
-    struct alert alert = register_alert(&summary->timeline, rules, day);
+    struct care_alert alert = register_alert(&summary->timeline, rules, day);
     buffer_add_text(out, alert.rule == ALERT_NONE ? ",\"alert\":null" : ",\"alert\":{");
     if (alert.rule != ALERT_NONE) {
         alert_write_members(&alert, rules, out);

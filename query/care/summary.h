@@ -36,6 +36,6 @@ MUST_CHECK enum status summary_write(const struct summary *summary, struct buffe
                                      struct error *err);
 
 /* Appends the members that describe an alert, with no comma before them. */
-void alert_write_members(const struct alert *alert, const struct care_rules *rules,
+void alert_write_members(const struct care_alert *alert, const struct care_rules *rules,
                          struct buffer *out);
 #endif

@@ -15,7 +15,7 @@ struct origin {
 };
 
 /* Set the first group, and zero the rest. */
-struct merge {
+struct merger {
     const struct origin *origin;
     struct targets *targets;
     enum row_form form;
@@ -30,7 +30,7 @@ struct merge {
 
 /* Gives the next row after `position`, and moves that on. In FORM_PLACE only the row's key is set.
  * Its texts are borrowed until the next call. */
-MUST_CHECK enum status merge_next(struct merge *merge, struct buffer *position,
-                                  struct scan_row *row, bool *found, struct error *err);
-void merge_close(struct merge *merge);
+MUST_CHECK enum status merger_next(struct merger *merger, struct buffer *position,
+                                   struct scan_row *row, bool *found, struct error *err);
+void merger_close(struct merger *merger);
 #endif

@@ -9,7 +9,7 @@ enum { LONG_SKIP_ROWS = 256 }; /* for which it is worth fetching places alone */
 struct remote {
     struct origin origin;
     struct targets targets;
-    struct merge merge;
+    struct merger merger;
     struct error failure;
     bool shared;
 
@@ -54,7 +54,7 @@ bool remote_has_shared(const struct remote *remote)
 
 void remote_pause(struct remote *remote)
 {
-    merge_close(&remote->merge);
+    merger_close(&remote->merger);
     targets_close(&remote->targets);
     if (remote->rows_pulled)
         remote->piece_rows = remote->rows_pulled + remote->rows_pulled / 8;
@@ -71,13 +71,13 @@ void remote_restart(struct remote *remote)
 static void start_merge(struct remote *remote, enum row_form form, uint64_t rows_expected,
                         struct bytes among)
 {
-    merge_close(&remote->merge);
-    remote->merge = (struct merge){.origin = &remote->origin,
-                                   .targets = &remote->targets,
-                                   .form = form,
-                                   .rows_expected = rows_expected,
-                                   .was_paused = remote->piece_rows != 0,
-                                   .among = among};
+    merger_close(&remote->merger);
+    remote->merger = (struct merger){.origin = &remote->origin,
+                                     .targets = &remote->targets,
+                                     .form = form,
+                                     .rows_expected = rows_expected,
+                                     .was_paused = remote->piece_rows != 0,
+                                     .among = among};
 }
 
 static enum status list_places(struct remote *remote, struct bytes after, struct scan_row *row,
@@ -89,10 +89,10 @@ static enum status list_places(struct remote *remote, struct bytes after, struct
     start_merge(remote, FORM_PLACE, PLAN_MAX_BEST, BYTES_NONE);
     enum status st = ST_OK;
     bool found = true;
-    while (found && remote->merge.rows_pulled < PLAN_MAX_BEST &&
-           (st = merge_next(&remote->merge, &position, row, &found, err)) == ST_OK && found)
+    while (found && remote->merger.rows_pulled < PLAN_MAX_BEST &&
+           (st = merger_next(&remote->merger, &position, row, &found, err)) == ST_OK && found)
         place_write(buffer_bytes(&position), &row->key, &remote->places);
-    merge_close(&remote->merge);
+    merger_close(&remote->merger);
     buffer_free(&position);
     remote->places_are_last = !found;
     remote->places_left = decoder_of(buffer_bytes(&remote->places));
@@ -118,7 +118,7 @@ static enum status pull_by_places(struct remote *remote, enum row_form form,
                                   struct error *err)
 {
     for (;;) {
-        if (!remote->merge.sources || remote->merge.form != form) {
+        if (!remote->merger.sources || remote->merger.form != form) {
             struct bytes batch = next_batch(remote, buffer_bytes(position));
             if (!batch.len && remote->places_are_last)
                 return ST_OK;
@@ -129,10 +129,10 @@ static enum status pull_by_places(struct remote *remote, enum row_form form,
             }
             start_merge(remote, form, 0, batch);
         }
-        enum status st = merge_next(&remote->merge, position, row, found, err);
+        enum status st = merger_next(&remote->merger, position, row, found, err);
         if (st != ST_OK || *found)
             return st;
-        merge_close(&remote->merge);
+        merger_close(&remote->merger);
         position->len = 0;
         buffer_add(position, remote->batch_end);
     }
@@ -151,13 +151,13 @@ static enum status pull(struct remote *remote, enum row_form form, uint64_t rows
     if (st == ST_OK && remote->goes_by_places) {
         st = pull_by_places(remote, form, position, row, found, err);
     } else if (st == ST_OK) {
-        if (!remote->merge.sources || remote->merge.form != form)
+        if (!remote->merger.sources || remote->merger.form != form)
             start_merge(remote, form, rows_expected, BYTES_NONE);
-        st = merge_next(&remote->merge, position, row, found, err);
+        st = merger_next(&remote->merger, position, row, found, err);
     }
     if (st != ST_OK)
         remote->failure = *err;
-    remote->shared |= remote->merge.shared;
+    remote->shared |= remote->merger.shared;
     remote->rows_pulled += *found;
     return st;
 }
@@ -178,9 +178,9 @@ enum status remote_skip(struct remote *remote, uint64_t count, struct buffer *po
                         struct scan_row *row, bool *found, struct error *err)
 {
     bool is_long = count >= LONG_SKIP_ROWS;
-    enum row_form form = is_long                 ? FORM_PLACE
-                         : remote->merge.sources ? remote->merge.form
-                                                 : FORM_SHOWN;
+    enum row_form form = is_long                  ? FORM_PLACE
+                         : remote->merger.sources ? remote->merger.form
+                                                  : FORM_SHOWN;
     uint64_t rows_expected = is_long ? count : rows_still_expected(remote);
     for (*found = true; count && *found; count--)
         if (pull(remote, form, rows_expected, position, row, found, err) != ST_OK)
