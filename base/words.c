@@ -24,6 +24,13 @@ bool words_find(const char *words, struct bytes word, unsigned *position)
     return false;
 }
 
+bool words_is_name(const char *word, size_t most_bytes)
+{
+    size_t length = word ? strlen(word) : 0;
+    return length && length <= most_bytes && word[0] >= 'a' &&
+           strspn(word, "abcdefghijklmnopqrstuvwxyz0123456789_") == length;
+}
+
 bool words_read_integer(const char *word, int64_t least, int64_t most, int64_t *number)
 {
     char *end = NULL;

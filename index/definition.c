@@ -1,5 +1,6 @@
 #include "index/definition.h"
 
+#include "base/words.h"
 #include "schema/json.h"
 
 /* Every record shows these beside its fields, and queries give the rest a meaning of their own. */
@@ -7,13 +8,6 @@ static const char *const reserved_names[] = {
     "id",    "patient", "version", "age",   "from",   "to",     "fields",  "sort",
     "order", "limit",   "offset",  "total", "cursor", "labels", "explain",
 };
-
-static bool is_good_name(const char *name)
-{
-    size_t len = name ? strlen(name) : 0;
-    return len && len <= INDEX_NAME_MAX_BYTES && name[0] >= 'a' &&
-           strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789_") == len;
-}
 
 static enum status bad_name(const char *what, struct error *err)
 {
@@ -65,7 +59,7 @@ static enum status take_expression(struct lexer *lexer, const struct dataset *da
         return error_hint(err, "Write it as: systolic - diastolic AS pulse_pressure.");
     }
     const char *name = lexer_take_name(lexer, arena);
-    if (!is_good_name(name))
+    if (!words_is_name(name, INDEX_NAME_MAX_BYTES))
         return bad_name("an expression", err);
     for (size_t i = 0; i < COUNT_OF(reserved_names); i++)
         if (!strcmp(name, reserved_names[i]))
@@ -162,7 +156,7 @@ enum status index_define(const struct schema *schema, const json_t *spec, struct
         .dataset =
             item ? schema_find(schema, json_bytes(item)) : schema_dataset(schema, DATASET_DEFAULT),
     };
-    if (!is_good_name(index->name))
+    if (!words_is_name(index->name, INDEX_NAME_MAX_BYTES))
         return bad_name("an index", err);
     if (!index->dataset)
         return error_set(err, ST_BAD_REQUEST, "there is no such item");

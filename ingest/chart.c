@@ -124,14 +124,9 @@ enum status chart_withdraw_spellings(struct chart *chart, uint64_t import, struc
 enum status chart_read_spelling(struct chart *chart, size_t spelling, struct record *identity,
                                 struct error *err)
 {
-    struct bytes encoded;
     record_start(identity, NULL);
-    if (patient_identity(chart->vault, &chart->patient, spelling, &chart->arena, &encoded, err) !=
-        ST_OK)
-        return err->status;
-    if (!codec_decode(encoded, PART_IDENTITY, NULL, identity))
-        return error_set(err, ST_DAMAGED, "a patient's identity is malformed");
-    return ST_OK;
+    return patient_decode_identity(chart->vault, &chart->patient, spelling, &chart->arena, identity,
+                                   err);
 }
 
 enum status chart_document(struct chart *chart, size_t spelling, struct bytes *document,

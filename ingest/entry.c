@@ -25,8 +25,8 @@ static enum status permit(const struct caller *caller, const struct dataset *dat
     if (caller->role != ROLE_DEVICE)
         return error_set(err, ST_FORBIDDEN, "this token may not write records");
     if (strcmp(dataset->name, "bp_reading") != 0 ||
-        !bytes_equal(KEY_BYTES(&caller->patient), KEY_BYTES(&key->patient)) ||
-        !bytes_equal(KEY_BYTES(&caller->hospital), KEY_BYTES(&key->hospital)))
+        !patient_key_equal(&caller->patient, &key->patient) ||
+        !hospital_key_equal(&caller->hospital, &key->hospital))
         return error_set(err, ST_FORBIDDEN,
                          "a device may write only bp_reading, for its own patient and hospital");
     return ST_OK;

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "base/json_text.h"
+#include "base/words.h"
 #include "schema/dataset_file.h"
 #include "schema/group.h"
 #include "schema/heading.h"
@@ -13,9 +14,8 @@ enum { DEFAULT_LENGTH = 1000, LENGTH_LIMIT = 10000, CODES_LIMIT = 63, CODE_TABLE
 
 bool dataset_name_is_valid(const char *name)
 {
-    size_t length = name ? strlen(name) : 0;
-    return length && length <= 40 && name[0] >= 'a' &&
-           strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789_") == length;
+    enum { NAME_MAX_BYTES = 40 };
+    return words_is_name(name, NAME_MAX_BYTES);
 }
 
 enum status dataset_read_strings(const struct dataset_reader *reader, const json_t *list,
