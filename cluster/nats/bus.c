@@ -10,7 +10,7 @@
 /* A server that has gone silent is given up after some four seconds. */
 enum { PING_MS = 1000, PINGS_UNANSWERED = 3, RECONNECT_MS = 100, TIMEOUT_MS = 2000 };
 
-enum { DRAIN_MS = 500 };
+enum { DRAIN_MS = 250 };
 
 enum status bus_error(natsStatus status, const char *doing, struct error *err)
 {
@@ -152,6 +152,15 @@ enum status bus_open(const struct bus_options *options, struct vault *vault, str
     return st;
 }
 
+void bus_unsubscribe(struct bus *bus, natsSubscription *subscription)
+{
+    if (!subscription)
+        return;
+    natsSubscription_Unsubscribe(subscription);
+    natsConnection_FlushTimeout(bus->connection, DRAIN_MS);
+    natsSubscription_Destroy(subscription);
+}
+
 void bus_stop(struct bus *bus)
 {
     if (!bus)
@@ -168,9 +177,9 @@ void bus_close(struct bus *bus)
     /* So that a call on its way here is refused, and its caller is not left waiting. */
     if (bus->calls && !natsSubscription_DrainTimeout(bus->calls, DRAIN_MS))
         natsSubscription_WaitForDrainCompletion(bus->calls, DRAIN_MS);
-    natsSubscription_Destroy(bus->news);
-    natsSubscription_Destroy(bus->calls);
-    natsSubscription_Destroy(bus->replies);
+    bus_unsubscribe(bus, bus->news);
+    bus_unsubscribe(bus, bus->calls);
+    bus_unsubscribe(bus, bus->replies);
     jsCtx_Destroy(bus->jetstream);
     natsConnection_Destroy(bus->connection);
     nats_CloseAndWait(0); /* for the threads that call back with the bus */

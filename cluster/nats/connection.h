@@ -52,6 +52,10 @@ size_t bus_part_bytes(struct bus *bus);
 /* Sets `err` to ST_UNAVAILABLE, with what the library has to say. */
 enum status bus_error(natsStatus status, const char *doing, struct error *err);
 
+/* Accepts NULL. The library may crash if a subscription is freed while its reader has a message for
+ * it in hand, so this first waits for the reader to answer a ping. */
+void bus_unsubscribe(struct bus *bus, natsSubscription *subscription);
+
 /* calls.c */
 MUST_CHECK enum status flights_start(struct bus *bus, struct error *err);
 struct flight *flight_new(struct bus *bus, bool is_raw);

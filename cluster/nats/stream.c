@@ -165,7 +165,7 @@ bool stream_follow(struct stream *stream, int64_t timeout_ms, struct stream_mess
 
 void stream_unfollow(struct stream *stream)
 {
-    natsSubscription_Destroy(stream->following);
+    bus_unsubscribe(stream->bus, stream->following);
     stream->following = NULL;
 }
 

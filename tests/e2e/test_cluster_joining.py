@@ -1,5 +1,7 @@
 """Founding and joining a cluster, and the nodes that are refused."""
+import os
 import signal
+import socket
 import subprocess
 
 import pytest
@@ -7,6 +9,7 @@ import pytest
 from support import PATIENT, Program, visit, wait_until
 from support.nats import NatsServer, loopback_hosts
 from support.nats_accounts import make_accounts
+from support.program import BINARY, ROOT, assert_no_sanitizer_report
 
 FEW_SHARDS = ["--shards", "2"]
 
@@ -148,3 +151,25 @@ def test_nats_with_a_credentials_file(make_cluster, tmp_path):
     assert "--nats-credentials" in refusal(cluster, tmp_path / "late")
     assert "--nats-credentials" in refusal(cluster, tmp_path / "late",
                                            "--nats-credentials", tmp_path / "absent")
+
+
+def test_the_trial_cluster_starts_and_stops(tmp_path):
+    with socket.socket() as probe:
+        if probe.connect_ex(("127.0.0.1", 4231)) == 0:
+            pytest.skip("a trial cluster is running already, on its fixed ports")
+
+    def script(*arguments):
+        return subprocess.run([ROOT / "scripts/cluster", *arguments], check=True, text=True,
+                              stdout=subprocess.PIPE, env={**os.environ, "SUIFANG": str(BINARY),
+                                                           "CLUSTER_DATA": str(tmp_path)}).stdout
+
+    try:
+        assert "node3 is at http://127.0.0.1:8373" in script("start", *FEW_SHARDS)
+        Program(tmp_path / "node1")("import", ROOT / "fixtures/visits.csv")
+        assert "王建国" in Program(tmp_path / "node3")("history", PATIENT, "--json").stdout
+        assert len(script("status").splitlines()) == 6
+    finally:
+        script("stop")
+    assert script("status") == ""
+    for log in tmp_path.glob("node*.log"):
+        assert_no_sanitizer_report(log.read_text())

@@ -50,8 +50,6 @@ def pages():
 
 @pytest.mark.parametrize("page", [page for page in pages() if blocks(page, "sh")])
 def test_the_commands_of_a_page(page, server, tmp_path):
-    if "scripts/" in blocks(page, "sh"):
-        pytest.skip("its scripts build the checkout, and listen on fixed ports")
     (tmp_path / "build").mkdir()
     (tmp_path / "build/suifang").symlink_to(BINARY)
     (tmp_path / "fixtures").symlink_to(ROOT / "fixtures")
