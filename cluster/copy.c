@@ -220,9 +220,11 @@ static struct copy *copy_of(struct cluster *cluster, struct replica *replica)
                           .stream = stream_of_shard(cluster, replica->name),
                           .has_retired = true,
                           .lock = PTHREAD_MUTEX_INITIALIZER};
-    snprintf(copy->title, sizeof copy->title, "shard %u", replica->name.id);
-    if (replica->name.first_home >= PATIENT_HOMES)
-        strcpy(copy->title, copy_is_catalogue(copy) ? "the catalogue" : "the audit trail");
+    if (replica->name.first_home < PATIENT_HOMES)
+        snprintf(copy->title, sizeof copy->title, "shard %u", replica->name.id);
+    else
+        snprintf(copy->title, sizeof copy->title, "%s",
+                 copy_is_catalogue(copy) ? "the catalogue" : "the audit trail");
     replica->keeper = copy;
     pthread_mutex_lock(&cluster->lock);
     copy->next = cluster->copies;

@@ -69,7 +69,7 @@ static inline bool copy_is_catalogue(const struct copy *copy)
 }
 
 /* copy.c. Starts a thread for each shard that this node should hold, or does. */
-void copies_supervise(void *cluster);
+void copies_supervise(void *context);      /* a ticker's tick, given the cluster */
 void copies_stop(struct cluster *cluster); /* each first hands over what it owns */
 void copies_free(struct cluster *cluster);
 void copy_set_role(struct copy *copy, enum copy_role role);

@@ -346,14 +346,15 @@ void bus_reassure(struct bus *bus)
 
 void answers_stop(struct bus *bus)
 {
-
     pthread_mutex_lock(&bus->lock);
     struct pool *answerers = bus->answerers;
     bus->answerers = NULL;
     pthread_mutex_unlock(&bus->lock);
     pool_free(answerers);
     pthread_mutex_lock(&bus->lock);
-    while (bus->answers)
-        answer_free(bus->answers);
+    for (struct answer *next = bus->answers, *answer; (answer = next);) {
+        next = answer->next;
+        answer_free(answer);
+    }
     pthread_mutex_unlock(&bus->lock);
 }

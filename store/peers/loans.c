@@ -20,7 +20,7 @@ struct loan {
 static enum status check_owned(struct view *view, struct error *err)
 {
     struct replica *replica = view->shard->replica;
-    if (!replica_is_owned(replica) || view->epoch != replica->epoch)
+    if (!replica || !replica_is_owned(replica) || view->epoch != replica->epoch)
         return error_set(err, ST_ELSEWHERE, "its owner has changed");
     if (view->was_locked)
         return error_set(err, ST_ELSEWHERE, "a change to several shards has it locked");
