@@ -50,7 +50,8 @@ class Cluster:
 
         def load(clients: int, seconds: float) -> Throughput:
             with ThreadPoolExecutor(count) as threads:
-                parts = list(threads.map(lambda each: each(clients // count, seconds), loads))
+                running = [threads.submit(each, clients // count, seconds) for each in loads]
+            parts = [each.result() for each in running]
             return Throughput(sum(part.requests for part in parts),
                               max(part.seconds for part in parts),
                               max(part.p99_ms or 0 for part in parts))

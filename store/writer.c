@@ -8,6 +8,7 @@
 #include "base/thread.h"
 #include "store/audit/trail.h"
 #include "store/checkpoint.h"
+#include "store/frames.h"
 #include "store/journal.h"
 #include "store/peers/node.h"
 #include "store/peers/span.h"
@@ -27,66 +28,11 @@ struct writer {
     bool stopping;
 };
 
-static void note_change(struct store *store, struct shard *shard, uint32_t home,
-                        const struct change *change, uint64_t seq)
-{
-    shard_tally(shard, change);
-    if (change->key.data[0] == TABLE_RECORDS)
-        store_count_home(store, home);
-    if (home == HOME_CATALOGUE)
-        watchers_note(store, change->key);
-    if (store->is_clustered && change->key.data[0] != TABLE_REPLICA)
-        store->peers->changed_seq[home] = seq;
-}
-
-/* Adds a frame's changes to the memtables, but for shards whose `held` sequence has reached it. */
-static bool apply(struct store *store, struct bytes changes, uint64_t seq, const uint64_t *held)
-{
-    struct change run[MEMTABLE_SEARCHES_MAX];
-    struct memtable_search searches[MEMTABLE_SEARCHES_MAX];
-    struct decoder in = decoder_of(changes);
-    while (in.left) {
-        size_t count = 0;
-        while (count < COUNT_OF(run) && change_decode(&in, &run[count])) {
-            uint32_t home = key_home(run[count].key);
-            if (home == HOME_END)
-                return false;
-            size_t at = store_shard_at(store, home);
-            if (!held)
-                note_change(store, store->shards[at], home, &run[count], seq);
-            searches[count] = (struct memtable_search){store->shards[at]->active, run[count].key};
-            count += !held || held[at] < seq;
-        }
-        if (count > MEMTABLE_SEARCHES_MAX / 4)
-            memtable_rehearse(searches, count);
-        for (size_t i = 0; i < count; i++)
-            memtable_add((struct memtable *)searches[i].table, &run[i], seq);
-    }
-    return !in.failed;
-}
-
-/* Lets readers see everything in the memtables, all of which is synced. */
-static void publish(struct store *store)
-{
-    size_t active_bytes = 0;
-    pthread_mutex_lock(&store->view_lock);
-    store->synced_seq = journal_next_seq(store->journal) - 1;
-    for (size_t i = 0; i < store->shard_count; i++) {
-        struct memtable *table = store->shards[i]->active;
-        table->synced_records = table->records;
-        active_bytes += memtable_is_empty(table) ? 0 : table->arena.held_bytes;
-    }
-    struct memtable *trail = store->shards[store_shard_at(store, HOME_AUDIT)]->active;
-    store->audit_bytes = memtable_is_empty(trail) ? 0 : trail->arena.held_bytes;
-    pthread_mutex_unlock(&store->view_lock);
-    store->active_bytes = active_bytes;
-}
-
 static enum status add_changes(struct store *store, struct bytes changes, struct error *err)
 {
     if (journal_add(store->journal, changes, err) != ST_OK)
         return store_note_failure(store, err);
-    apply(store, changes, journal_next_seq(store->journal), NULL);
+    frames_apply(store, changes);
     return ST_OK;
 }
 
@@ -110,7 +56,7 @@ static enum status run_job(struct txn *txn, struct commit_job *job)
     audit_link_add(store->audit, job->note);
     if (!replicate_hold(txn))
         return add_changes(store, buffer_bytes(&txn->changes), &job->result);
-    apply(store, buffer_bytes(&txn->changes), journal_next_seq(store->journal), NULL);
+    frames_apply(store, buffer_bytes(&txn->changes));
     return ST_OK;
 }
 
@@ -146,7 +92,7 @@ static enum status make_durable(struct store *store, int64_t started_us, struct 
     if (st == ST_OK)
         st = journal_sync(store->journal, err);
     if (st == ST_OK)
-        publish(store);
+        frames_publish(store);
     else
         store_stop(store, err);
     for (size_t i = 0; i < store->shard_count; i++)
@@ -340,57 +286,9 @@ enum status commit_run(struct store *store, commit_decide decide, void *context,
     return commit_run_each(store, &job, 1, err);
 }
 
-struct recovery {
-    struct store *store;
-    uint64_t *held; /* the sequence that each shard's file has reached */
-};
-
-static enum status replay(void *context, uint64_t seq, struct bytes changes, struct error *err)
-{
-    struct recovery *recovery = context;
-    if (!apply(recovery->store, changes, seq, recovery->held))
-        return error_set(err, ST_DAMAGED, "the journal is damaged: a frame is malformed");
-    return ST_OK;
-}
-
-static enum status read_held(struct store *store, size_t at, uint64_t *held, struct error *err)
-{
-    struct view *view = view_new(store, store->shards[at]->first_home, false);
-    struct shard_mark mark = {0};
-    enum status st = view_status(view, err);
-    if (st == ST_OK)
-        st = shard_read_mark(view->shard, view->file.txn, &mark, err);
-    view_close(view);
-    *held = mark.seq;
-    return st;
-}
-
-static enum status recover(struct store *store, struct error *err)
-{
-    struct recovery recovery = {store, mem_zeroed(store->shard_count, sizeof(uint64_t))};
-    enum status st = ST_OK;
-    for (size_t i = 0; i < store->shard_count && st == ST_OK; i++)
-        st = read_held(store, i, &recovery.held[i], err);
-    if (st == ST_OK)
-        st = journal_open(store->folder, replay, &recovery, &store->journal, err);
-    for (size_t i = 0; i < store->shard_count && st == ST_OK; i++) {
-        uint64_t wanted = recovery.held[i] + 1;
-        if (wanted < journal_first_seq(store->journal) ||
-            wanted > journal_next_seq(store->journal)) {
-            st = error_set(err, ST_DAMAGED, "%s and the journal are from different times",
-                           store->shards[i]->name);
-            error_hint(err, "A file was lost or replaced. Restore the store from a backup.");
-        }
-    }
-    free(recovery.held);
-    if (st == ST_OK)
-        publish(store);
-    return st;
-}
-
 enum status writer_start(struct store *store, struct error *err)
 {
-    enum status st = recover(store, err);
+    enum status st = frames_recover(store, err);
     if (st != ST_OK)
         return st;
     struct writer *writer = mem_alloc(sizeof *writer);

@@ -172,17 +172,20 @@ struct service {
 static enum status open_api(struct invocation *invocation, const struct settings *settings,
                             struct service *service, struct error *err)
 {
-    if (owner_become(invocation->owner, err) != ST_OK ||
-        (settings->cluster.node &&
-         cluster_join(&settings->cluster, &invocation->store, &service->cluster, err) != ST_OK) ||
-        api_open(&invocation->store, &service->api, err) != ST_OK)
-        return err->status;
+    enum status st = owner_become(invocation->owner, err);
+    if (st == ST_OK && settings->cluster.node)
+        st = cluster_join(&settings->cluster, &invocation->store, &service->cluster, err);
+    if (st == ST_OK)
+        st = api_open(&invocation->store, &service->api, err);
+    if (st != ST_OK)
+        return st;
     struct api *api = service->api;
     api->cluster = service->cluster;
     api->address =
         arena_printf(&invocation->arena, "%s://%s", settings->server.tls_key ? "https" : "http",
                      settings->listener.address);
-    return api->cluster ? cluster_start(api->cluster, api->db, err) : ST_OK;
+    return api->cluster ? cluster_start(api->cluster, api->db, err)
+                        : tokens_provide_admin(api->tokens, err);
 }
 
 /* A node that is waiting for its cluster listens meanwhile, so that it can say so. */
@@ -190,21 +193,23 @@ static enum status start(struct invocation *invocation, const struct settings *s
                          struct service *service, struct error *err)
 {
     enum status st = open_api(invocation, settings, service, err);
-    struct api *api = service->api;
-    if (st == ST_OK && !api->cluster)
-        st = tokens_provide_admin(api->tokens, err);
     if (st != ST_OK) {
         close(settings->listener.fd);
         return st;
     }
+    struct api *api = service->api;
     api->is_starting = api->cluster;
-    if (balancer_start(api->balancer, api->cluster, &settings->balancing, err) != ST_OK ||
-        monitor_start(api->monitor, api->cluster, &settings->monitoring, err) != ST_OK ||
-        server_start(api, &settings->server, &service->server, err) != ST_OK ||
-        (api->cluster && cluster_await_ready(api->cluster, err) != ST_OK) ||
-        (api->cluster && cluster_was_founded_here(api->cluster) &&
-         tokens_provide_admin(api->tokens, err) != ST_OK))
-        return err->status;
+    st = balancer_start(api->balancer, api->cluster, &settings->balancing, err);
+    if (st == ST_OK)
+        st = monitor_start(api->monitor, api->cluster, &settings->monitoring, err);
+    if (st == ST_OK)
+        st = server_start(api, &settings->server, &service->server, err);
+    if (st == ST_OK && api->cluster)
+        st = cluster_await_ready(api->cluster, err);
+    if (st == ST_OK && api->cluster && cluster_was_founded_here(api->cluster))
+        st = tokens_provide_admin(api->tokens, err);
+    if (st != ST_OK)
+        return st;
     api->is_starting = false;
     if (!settings->backups.folder)
         return ST_OK;
