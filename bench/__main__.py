@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 from typing import Any
 
+from .chart import chart
 from .lab import Lab
 from .measure import CORES
 from .postgres import MEMORY_MB
@@ -90,6 +91,7 @@ def main() -> int:
             seconds[name] = round(time.monotonic() - started)
     results = {"setting": setting, "rows": rows, "failed": failed, "seconds": seconds}
     (options.json or options.work / "results.json").write_text(json.dumps(results, indent=1))
+    (options.work / "chart.svg").write_text(chart(rows), "utf-8")
     return 1 if failed else 0
 
 

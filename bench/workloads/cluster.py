@@ -7,7 +7,7 @@ from ..cluster import Cluster, Usage, running_cluster
 from ..lab import Lab
 from ..measure import Throughput
 from ..programs import expect_equal
-from ..results import Figure, Row
+from ..results import Figure, Row, rounded
 from ..suifang import Request, get
 from .reads import history_request
 from .writes import BATCH_ROWS, batch_requests, write_request
@@ -18,7 +18,7 @@ PATIENTS_ASKED = 60_000
 
 
 def spread(values: Sequence[float]) -> Figure:
-    return Figure([statistics.mean(values)], f"most {max(values):.3g}" if len(values) > 1 else "")
+    return Figure([statistics.mean(values)], f"most {rounded(max(values))}" if len(values) > 1 else "")
 
 
 def measure_load(lab: Lab, cluster: Cluster, work: str, unit: str, requests: Sequence[Request],
