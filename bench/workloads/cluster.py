@@ -18,7 +18,8 @@ PATIENTS_ASKED = 60_000
 
 
 def spread(values: Sequence[float]) -> Figure:
-    return Figure([statistics.mean(values)], f"most {rounded(max(values))}" if len(values) > 1 else "")
+    most = f"most {rounded(max(values))}" if len(values) > 1 else ""
+    return Figure([statistics.mean(values)], most)
 
 
 def measure_load(lab: Lab, cluster: Cluster, work: str, unit: str, requests: Sequence[Request],

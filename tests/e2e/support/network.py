@@ -59,12 +59,12 @@ class Network:
 class FolderClient(Client):
     def _connect(self):
         self.close()
-        self._connection = http.client.HTTPConnection("localhost")
-        self._connection.sock = socket.socket(socket.AF_UNIX)
-        self._connection.sock.settimeout(self.timeout)
+        connection = self._connections["folder"] = http.client.HTTPConnection("localhost")
+        connection.sock = socket.socket(socket.AF_UNIX)
+        connection.sock.settimeout(self.timeout)
         folder = os.open(self.server.data, os.O_PATH)  # the whole path may be too long for a socket
         try:
-            self._connection.sock.connect(f"/proc/self/fd/{folder}/socket")
+            connection.sock.connect(f"/proc/self/fd/{folder}/socket")
         finally:
             os.close(folder)
-        return self._connection
+        return connection
