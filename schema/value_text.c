@@ -86,22 +86,35 @@ static bool is_capital(uint32_t point)
            (point >= 0x531 && point <= 0x556);
 }
 
-/* Two or three letters of Greek, Cyrillic or Armenian whose bytes are also a Chinese name's in
- * GB2312 must be spelt like a name: plain letters, only the first a capital, and with a vowel. */
+/* Whether it starts with 危, 韦, 肖, 苑 or 祝 in GB2312. As UTF-8, those surnames are letters. */
+static bool starts_as_han_surname(struct bytes text)
+{
+    static const char *const letters[] = {"Σ", "Τ", "Ф", "Է", "ף"};
+    for (size_t i = 0; i < COUNT_OF(letters); i++)
+        if (bytes_starts_with(text, bytes_of(letters[i])))
+            return true;
+    return false;
+}
+
+/* Two or three letters whose bytes are also Han characters in GB2312 must not start with a surname
+ * there, and must be spelt like a name: plain letters, only the first a capital, and with a vowel.
+ */
 static bool is_disguised_han(struct bytes text)
 {
     static const char vowels[] = "ΥΩαεηιοЫЭЮЯУаеиоԱԵԷԸաեէըիո";
     if (text.len != 4 && text.len != 6)
         return false;
     for (size_t i = 0; i < text.len; i += 2)
-        if (text.data[i] < 0xce || text.data[i] > 0xd6 || text.data[i + 1] < 0xa1)
+        if (text.data[i] < 0xce || text.data[i] > 0xdf || text.data[i + 1] < 0xa1)
             return false;
+    if (starts_as_han_surname(text))
+        return true;
     bool has_vowel = false;
     for (bool first = true; text.len; first = false) {
         has_vowel |= memmem(vowels, strlen(vowels), text.data, 2) != NULL;
         uint32_t point = text_next(&text);
         if (point > 0x58f)
-            return false; /* Hebrew has no capitals to go by */
+            return false; /* Hebrew and Arabic have no capitals to go by */
         if (!is_core_letter(point) || is_capital(point) != first)
             return true;
     }

@@ -104,6 +104,9 @@ static void test_identity(void **state)
         {"`name`:`\xd0\xa4\xd3\xb1`", "name:misdecoded"}, /* 肖颖 */
         {"`name`:`\xd0\xa4\xd0\xbd`", "name:misdecoded"}, /* 肖薪 */
         {"`name`:`\xd5\xb2\xd5\xb9`", "name:misdecoded"}, /* 詹展 */
+        {"`name`:`\xd0\xa4\xd0\xbe`", "name:misdecoded"}, /* 肖芯, or Фо */
+        {"`name`:`\xce\xa4\xce\xb5`", "name:misdecoded"}, /* 韦蔚, or Τε */
+        {"`name`:`Фан Ли`", "`name`:`Фан Ли`"},
         {"`name`:`Ян`", "`name`:`Ян`"},
         {"`name`:`Ли`", "`name`:`Ли`"},
         {"`name`:`???`,`hospital`:`同上`", "name:misdecoded & hospital:ditto"},
