@@ -198,6 +198,16 @@ scenario(
   },
 );
 
+scenario('a refusal is given in Chinese', {role: 'clinic', expected: /422/}, async (page) => {
+  await open(page, 'new');
+  await box(page, 'id_number').fill(idNumber(++serial));
+  await box(page, 'name').fill('???');
+  await box(page, 'doctor').fill('同上');
+  await press(page, '保存');
+  await see(field(page, 'name'), '像是乱码');
+  await see(field(page, 'doctor'), '不能写“同上”');
+});
+
 scenario(
   'a form outlives a lost answer and a reload, and is stored once',
   {role: 'clinic', expected: /ERR_FAILED/},
