@@ -90,6 +90,24 @@ static void test_every_reference_resolves(void **state)
     check_references(*state, *state);
 }
 
+static void test_fhir_routes_fail_in_fhir(void **state)
+{
+    for (const struct route *route = routes; route < routes + route_count; route++) {
+        bool is_fhir = bytes_starts_with(bytes_of(route->pattern), bytes_of("/fhir"));
+        const char *type = is_fhir ? "application/fhir+json" : "application/problem+json";
+        json_t *responses = json_object_get(openapi_operation(*state, route), "responses");
+        for (void *at = json_object_iter(responses); at;
+             at = json_object_iter_next(responses, at)) {
+            const char *status = json_object_iter_key(at);
+            const json_t *content =
+                json_object_get(follow(*state, json_object_iter_value(at)), "content");
+            bool must_match = !strcmp(status, "default") || (is_fhir && *status >= '4' && content);
+            if (must_match && (json_object_size(content) != 1 || !json_object_get(content, type)))
+                fail_msg("the %s reply of %s is not %s", status, route->pattern, type);
+        }
+    }
+}
+
 static void test_only_uploads_take_large_bodies_and_none_runs_inline(void **state)
 {
     (void)state;
@@ -106,6 +124,7 @@ int main(void)
         cmocka_unit_test(test_every_route_is_described),
         cmocka_unit_test(test_nothing_else_is_described),
         cmocka_unit_test(test_every_reference_resolves),
+        cmocka_unit_test(test_fhir_routes_fail_in_fhir),
         cmocka_unit_test(test_only_uploads_take_large_bodies_and_none_runs_inline),
     };
     return cmocka_run_group_tests(tests, build_description, free_description);
