@@ -121,8 +121,8 @@ static enum status take(struct backup_schedule *schedule, struct error *err)
                                             .bulk = true}};
         audit_record(schedule->db->store, &note);
         backup_note_done(backup);
-        log_message(LOG_INFO, "backed up %llu records to %s", (unsigned long long)summary.records,
-                    path);
+        log_message(LOG_INFO, "backed up to %s; records: %llu", path,
+                    (unsigned long long)summary.records);
     }
     backup_close(backup);
     backup_draft_close(&draft);

@@ -14,4 +14,10 @@ bool words_is_name(const char *word, size_t most_bytes);
 
 /* False, leaving `number` alone, unless `word` is a decimal integer within those bounds. */
 MUST_CHECK bool words_read_integer(const char *word, int64_t least, int64_t most, int64_t *number);
+
+/* What ends a regular noun that follows `count`. */
+static inline const char *words_plural(long long count)
+{
+    return count == 1 ? "" : "s";
+}
 #endif

@@ -1,5 +1,6 @@
 #include "cli/import_text.h"
 
+#include "base/words.h"
 #include "cli/output.h"
 #include "schema/json.h"
 
@@ -47,7 +48,8 @@ static void print_table(const json_t *table, bool in_full)
     buffer_add_text(&line, text_member(table, "file"));
     if (*text_member(table, "sheet"))
         buffer_printf(&line, ", sheet %s", text_member(table, "sheet"));
-    buffer_printf(&line, ": %lld rows of %s", count_of(table, "rows"),
+    long long rows = count_of(table, "rows");
+    buffer_printf(&line, ": %lld row%s of %s", rows, words_plural(rows),
                   text_member(table, "format"));
     if (*text_member(table, "encoding"))
         buffer_printf(&line, " in %s", text_member(table, "encoding"));
@@ -86,7 +88,7 @@ static void print_problem(const json_t *problem)
     const json_t *rows = json_object_get(problem, "rows");
     const char *field = text_member(problem, "field");
     long long count = count_of(problem, "count");
-    output_line(stdout, "  %lld %s: %s%s%s", count, count == 1 ? "row" : "rows", field,
+    output_line(stdout, "  %lld row%s: %s%s%s", count, words_plural(count), field,
                 *field ? ": " : "", text_member(problem, "message"));
     struct buffer line = {0};
     size_t named = MIN(json_array_size(rows), ROWS_NAMED);
@@ -165,10 +167,10 @@ void import_text_print_undo(const json_t *import)
                 whole ? "undone" : "partly undone", count_of(undo, "voided"),
                 count_of(undo, "reverted"));
     if (count_of(undo, "shared"))
-        output_line(stdout, "%lld stay, because they were also sent some other way",
+        output_line(stdout, "Left in place, having also been sent some other way: %lld",
                     count_of(undo, "shared"));
     if (count_of(undo, "edited_since"))
-        output_line(stdout, "%lld were edited since, and are left as they are:",
+        output_line(stdout, "Left in place, having been edited since: %lld",
                     count_of(undo, "edited_since"));
     for (size_t i = 0; i < json_array_size(edited); i++)
         output_line(stdout, "  %.*s", BYTES_ARGS(json_bytes(json_array_get(edited, i))));

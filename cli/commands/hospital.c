@@ -1,4 +1,5 @@
 #include "base/text.h"
+#include "base/words.h"
 #include "cli/client.h"
 #include "cli/commands.h"
 #include "cli/output.h"
@@ -37,9 +38,9 @@ static void show_one(const json_t *hospital)
 static void show_moved(const json_t *report)
 {
     const json_t *conflicting = json_object_get(report, "conflicting_records");
-    output_line(stdout, "%lld records moved, and %lld were there already",
-                json_integer_value(json_object_get(report, "moved")),
-                json_integer_value(json_object_get(report, "duplicate")));
+    json_int_t moved = json_integer_value(json_object_get(report, "moved"));
+    output_line(stdout, "%lld record%s moved, and %lld found there already", moved,
+                words_plural(moved), json_integer_value(json_object_get(report, "duplicate")));
     if (json_array_size(conflicting))
         output_line(stdout, "%lld met a different record of the same time. Both are kept:",
                     json_integer_value(json_object_get(report, "conflicts")));

@@ -61,9 +61,9 @@ static void show_patients(const json_t *reply, const char *columns)
     }
     if (json_array_size(patients))
         output_rows(patients, columns);
-    output_line(stdout, "%zu of %" JSON_INTEGER_FORMAT " patients, as of %s.",
-                json_array_size(patients), json_integer_value(json_object_get(reply, "total")),
-                text_member(reply, "as_of"));
+    json_int_t total = json_integer_value(json_object_get(reply, "total"));
+    output_line(stdout, "%zu of %lld patient%s, as of %s.", json_array_size(patients), total,
+                words_plural(total), text_member(reply, "as_of"));
     if (*text_member(reply, "next"))
         output_line(stdout, "For more, add --cursor %s", text_member(reply, "next"));
 }

@@ -4,6 +4,7 @@
 
 #include "base/json_text.h"
 #include "base/text.h"
+#include "base/words.h"
 #include "schema/json.h"
 
 static int bind_value(sqlite3_stmt *statement, int position, const json_t *value)
@@ -40,8 +41,9 @@ enum status sql_bind_params(struct sql_session *session, sqlite3_stmt *statement
     const json_t *params = session->request->params;
     int count = sqlite3_bind_parameter_count(statement);
     if (!json_is_object(params) && json_array_size(params) != (size_t)count)
-        return error_set(err, ST_BAD_REQUEST, "the statement has %d parameters, and params has %zu",
-                         count, json_array_size(params));
+        return error_set(err, ST_BAD_REQUEST,
+                         "the statement has %d parameter%s, and params has %zu", count,
+                         words_plural(count), json_array_size(params));
     for (int position = 1; position <= count; position++) {
         const json_t *value = find_param(params, statement, position);
         if (!value) {

@@ -40,7 +40,7 @@ def test_a_name_in_one_file_and_a_code_in_another_are_one_hospital(suifang):
         {"hospital": HOSPITAL, "code": HOSPITAL, "name": NAME, "aliases": [NAME], "joined": []}
     suifang("import", "-", stdin=csv_of([visit(hospital="城关卫生院")]))
     assert "join" in suifang("hospital", "alias", HOSPITAL, "城关卫生院", status=1).stderr
-    assert "1 were there already" in suifang("hospital", "join", "城关卫生院", NAME).stdout
+    assert "1 found there already" in suifang("hospital", "join", "城关卫生院", NAME).stdout
     suifang("hospital", "unjoin", "城关卫生院")
     assert len(suifang("export").ndjson) == 3
 

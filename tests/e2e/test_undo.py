@@ -71,7 +71,7 @@ def test_undo_leaves_what_a_later_file_also_sent(suifang, tmp_path):
     number = suifang("import", january, "--json").json["import"]
     suifang("import", february)
     text = suifang("imports", "undo", number).stdout
-    assert "3 voided" in text and "2 stay" in text
+    assert "3 voided" in text and "some other way: 2" in text
     assert sorted(record["time"] for record in suifang("export").ndjson) == \
         [row["time"] for row in visits(8)[3:]]
     assert suifang("imports", "undo", number, "--json").json["undo"]["voided"] == 3

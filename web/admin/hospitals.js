@@ -1,6 +1,6 @@
 // The register of hospitals: their codes, names and aliases.
 import {send} from '../core/api.js';
-import {count, listed, NOTHING} from '../core/format.js';
+import {count, counted, listed, NOTHING} from '../core/format.js';
 import {t} from '../core/language.js';
 import {hospitalChoices, hospitalName, refreshHospitals, session} from '../core/session.js';
 import {ask, toast} from '../ui/actions.js';
@@ -53,7 +53,7 @@ const askToJoin = ({hospital}, reload) =>
       toast(
         t(
           `已移动 ${count(moved)} 条记录，${count(conflicts)} 条与原有记录不同，均已保留`,
-          `${count(moved)} records moved; ${count(conflicts)} differ from one already there, and both are kept`,
+          `${counted(moved, 'record')} moved; ${count(conflicts)} differed from one already there, and both are kept`,
         ),
       );
       reload();

@@ -1,6 +1,6 @@
 // A box for one SQL statement, with its rows or its plan.
 import {send} from '../core/api.js';
-import {count} from '../core/format.js';
+import {count, counted} from '../core/format.js';
 import {t} from '../core/language.js';
 import {session} from '../core/session.js';
 import {form, submit} from '../ui/actions.js';
@@ -21,7 +21,7 @@ function result(title, {columns, rows}, ms) {
   if (!columns.length) return card(null, empty(t('已执行', 'Done')));
   const note = t(
     `${count(rows.length)} 行，${ms} 毫秒`,
-    `${count(rows.length)} ${rows.length === 1 ? 'row' : 'rows'} in ${ms} ms`,
+    `${counted(rows.length, 'row')} in ${ms} ms`,
   );
   return card(
     [title, aside(note)],

@@ -31,6 +31,9 @@ export const unitOf = (field) => say(UNITS, field.unit ?? '');
 /** @param {number | null | undefined} number */
 export const count = (number) => number?.toLocaleString('en') ?? NOTHING;
 
+/** In English: 1 row, 2 rows. @param {number} number @param {string} noun */
+export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? '' : 's'}`;
+
 /** @param {number | null} rate */
 export const percent = (rate) => (rate === null ? NOTHING : `${rate.toFixed(1)}%`);
 

@@ -1,6 +1,6 @@
 // Importing: choosing files, following an import, and the list of past ones.
 import {get, send, withoutIdNumbers} from '../core/api.js';
-import {count, listed, when} from '../core/format.js';
+import {count, counted, listed, when} from '../core/format.js';
 import {language, say, t} from '../core/language.js';
 import {go, href, pageSignal, redraw} from '../core/router.js';
 import {DEFAULT_ITEM, refreshHospitals} from '../core/session.js';
@@ -147,7 +147,7 @@ async function follow(id, region) {
     fill(
       phase,
       say(PHASES, job.progress.phase),
-      rows > 0 && t(`，${count(rows)} 行`, `, ${count(rows)} rows`),
+      rows > 0 && t(`，${count(rows)} 行`, `, ${counted(rows, 'row')}`),
     );
     if (total) bar.value = done / total;
     if (!view.isConnected) fill(region, view);

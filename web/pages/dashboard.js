@@ -1,7 +1,7 @@
 // The reports by hospital and over time, and the patients behind each of their numbers.
 import {get} from '../core/api.js';
 import {addMonths, today} from '../core/calendar.js';
-import {count, dotted, monthText, percent} from '../core/format.js';
+import {count, counted, dotted, monthText, percent} from '../core/format.js';
 import {language, t} from '../core/language.js';
 import {go, href, hrefWith} from '../core/router.js';
 import {hasRole, hospitalChoices, hospitalName, mayWrite} from '../core/session.js';
@@ -300,7 +300,7 @@ export function cohortPage({part: report, query: {month, hospital, number}}) {
           heading(
             nameOf(page, number),
             dotted(
-              t(`${count(page.total)} 人`, `${count(page.total)} patients`),
+              t(`${count(page.total)} 人`, counted(page.total, 'patient')),
               t(`截至 ${page.as_of}`, `as of ${page.as_of}`),
               hospital && hospitalName(hospital),
             ),

@@ -1,7 +1,7 @@
 // One patient: where they stand, their pressures and their history.
 import {get} from '../core/api.js';
 import {addMonths, today} from '../core/calendar.js';
-import {dotted, NOTHING, pressure, valueText, when} from '../core/format.js';
+import {counted, dotted, NOTHING, pressure, valueText, when} from '../core/format.js';
 import {label, t} from '../core/language.js';
 import {href} from '../core/router.js';
 import {datasetOf, hasRole, hospitalName, mayWrite, session} from '../core/session.js';
@@ -62,7 +62,7 @@ function standing(summary) {
         ? [
             verdict(home),
             ' ',
-            t(`${home.days} 天，至 ${home.to}`, `${home.days} days to ${home.to}`),
+            t(`${home.days} 天，至 ${home.to}`, `${counted(home.days, 'day')} to ${home.to}`),
           ]
         : t('没有家庭自测', 'No home readings'),
     ),

@@ -1,5 +1,5 @@
 // How a patient is shown wherever one appears. Every colour comes with words.
-import {dotted, NOTHING, pressure, valueText} from '../core/format.js';
+import {counted, dotted, NOTHING, pressure, valueText} from '../core/format.js';
 import {say, t} from '../core/language.js';
 import {href} from '../core/router.js';
 import {DEFAULT_ITEM, fieldOf, hasRole, hospitalName, isCritical} from '../core/session.js';
@@ -32,7 +32,7 @@ export const patientName = ({name, patient}) =>
 
 /** @param {Row} patient */
 export const sexAndAge = ({sex, age}) =>
-  dotted(valueText(fieldOf(DEFAULT_ITEM, 'sex'), sex), age && t(`${age} 岁`, `${age} years`));
+  dotted(valueText(fieldOf(DEFAULT_ITEM, 'sex'), sex), age && t(`${age} 岁`, counted(age, 'year')));
 
 /** @param {Row} patient */
 export const patientLink = (patient) =>
@@ -69,7 +69,7 @@ export function verdict(reading) {
 
 /** @param {Row} patient */
 export const overdueBadge = ({days_overdue: days}) =>
-  days > 0 && badge('warn', t(`逾期 ${days} 天`, `${days} ${days === 1 ? 'day' : 'days'} overdue`));
+  days > 0 && badge('warn', t(`逾期 ${days} 天`, `${counted(days, 'day')} overdue`));
 
 /** @param {Row} patient */
 export const dueText = (patient) => [
