@@ -17,7 +17,8 @@ struct listing {
     const struct list_query *query;
     const struct care_query *care;
     int32_t day;
-    struct period period; /* of LIST_BEHIND */
+    struct period period;   /* of LIST_BEHIND */
+    bool keeps_to_hospital; /* of other hospitals' records, only departures count */
     struct placing after;
     struct shortlist page;
     struct {
@@ -104,15 +105,19 @@ static struct reach reach_of(const struct listing *listing)
     if (kind == LIST_BEHIND)
         return report_reach(&listing->query->report, 0);
     return (struct reach){listing->day + 1, listing->day, kinds[kind].days_before,
-                          kinds[kind].fields};
+                          kinds[kind].fields,
+                          listing->keeps_to_hospital ? &listing->care->hospital : NULL};
 }
 
-/* report query | kind | number | uncalled days | rule | day | wanted | the placing to follow? */
+/* report query | kind | number | uncalled days | rule | day | keeps to the hospital | wanted |
+ * the placing to follow? */
 static void write_question(const struct listing *listing, const struct list_query *query,
                            struct buffer *out)
 {
-    const uint64_t numbers[] = {query->kind, query->number,        (uint64_t)query->uncalled_days,
-                                query->rule, zigzag(listing->day), listing->page.wanted};
+    const uint64_t numbers[] = {
+        query->kind,         query->number,        (uint64_t)query->uncalled_days,
+        query->rule,         zigzag(listing->day), listing->keeps_to_hospital,
+        listing->page.wanted};
     report_query_write(&query->report, out);
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
         buffer_add_varint(out, numbers[i]);
@@ -130,6 +135,7 @@ static enum status read_question(struct decoder *in, struct list_query *query,
     query->uncalled_days = (int)decode_varint(in);
     query->rule = (enum alert_rule)decode_varint(in);
     listing->day = (int32_t)unzigzag(decode_varint(in));
+    listing->keeps_to_hospital = decode_varint(in);
     listing->page.wanted = decode_varint(in);
     if (in->left) {
         decode_into(in, &listing->after, sizeof listing->after);
@@ -170,21 +176,23 @@ static enum status merge_part(void *page, struct bytes part, struct error *err)
 
 const struct fold fold_list = {"list", rank_here, merge_part};
 
-/* Whether it is a work list of a clinic's own patients, whose other records it may read. */
-static bool is_shared(const struct listing *listing)
+/* Whether it is a work list of a clinic's own patients. */
+static bool is_clinics_own(const struct listing *listing)
 {
     const struct caller *caller = &listing->care->asker.caller;
-    return caller->shared_history && listing->query->kind != LIST_BEHIND &&
+    return caller->role == ROLE_CLINIC && listing->query->kind != LIST_BEHIND &&
            care_query_covers(listing->care, &caller->hospital);
 }
 
-/* A shared list is ranked as the bureau's for that hospital is. That gives only keys, and each
- * patient is then read in the clinic's own scope. */
+/* A clinic's work list is ranked in the bureau's scope, so that nobody calls a patient whose death
+ * was recorded elsewhere. That gives only keys, and each patient is then read in the clinic's own.
+ */
 static enum status rank_all(struct listing *listing, struct error *err)
 {
     struct list_query query = *listing->query;
     struct care_query *care = &query.report.care;
-    if (is_shared(listing)) {
+    if (is_clinics_own(listing)) {
+        listing->keeps_to_hospital = !care->asker.caller.shared_history;
         care->has_hospital = true;
         care->hospital = care->asker.caller.hospital;
         care->asker.caller = (struct caller){.role = ROLE_ADMIN};
@@ -250,7 +258,7 @@ static enum status write_patient(const struct listing *listing, const struct pat
     struct summary_query query = {.care = listing->care,
                                   .patient = *patient,
                                   .day = listing->day,
-                                  .shares = is_shared(listing)};
+                                  .shares = is_clinics_own(listing)};
     enum status st = summary_read(&query, &summary, err);
     if (st == ST_OK &&
         kinds[listing->query->kind].rank(listing, &summary.timeline) != RANK_UNLISTED) {
@@ -336,15 +344,17 @@ enum status list_add_sheets(const struct list_query *query, struct spreadsheet *
 {
     struct listing listing;
     enum status st = start_listing(query, SIZE_MAX / 2, &listing, err);
-    struct spreadsheet_table *table = workbook_add_patients(workbook, listing.care, arena);
+    struct patient_sheet sheet;
+    patient_sheet_open(&sheet, workbook, listing.care, arena);
     struct buffer entry = {0};
     for (size_t i = 0; st == ST_OK && i < listing.page.count; i++) {
         entry.len = 0;
         buffer_add_byte(&entry, '[');
         st = write_patient(&listing, &listing.page.kept[i].patient, &entry, err);
         if (st == ST_OK && entry.len > 1)
-            workbook_add_patient(table, bytes_skip(buffer_bytes(&entry), 1));
+            st = patient_sheet_add(&sheet, bytes_skip(buffer_bytes(&entry), 1), err);
     }
+    patient_sheet_close(&sheet);
     json_t *rules = wording_of_list(&listing);
     workbook_add_rules(workbook, rules, arena);
     json_decref(rules);

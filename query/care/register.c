@@ -44,8 +44,7 @@ int32_t register_enrolment(const struct timeline *timeline)
 static const struct contact *latest_claim(const struct timeline *timeline, int32_t day)
 {
     const struct contact *visit = register_visit(timeline, day);
-    const struct contact *event =
-        register_event(timeline, 1 << EVENT_ENROLLED | 1 << EVENT_TRANSFERRED, day);
+    const struct contact *event = register_event(timeline, CLAIMING_EVENTS, day);
     return event && (!visit || event->day >= visit->day) ? event : visit;
 }
 

@@ -2,6 +2,8 @@
 
 #include "query/care/wording.h"
 #include "schema/json.h"
+#include "store/catalogue.h"
+#include "store/hospitals.h"
 
 enum { MAX_COLUMNS = 2 * REPORT_MAX_NUMBERS + 4 };
 
@@ -113,55 +115,99 @@ void workbook_add_rules(struct spreadsheet *workbook, const json_t *rules, struc
 }
 
 /* Members of a summary; a dot leads into an object. */
-static const char *const patient_members[] = {"name",
-                                              "sex",
-                                              "age",
-                                              "id_number",
-                                              "phone",
-                                              "address",
-                                              "hospital",
-                                              "status",
-                                              "last_visit",
-                                              "systolic",
-                                              "diastolic",
-                                              "grade",
-                                              "next_due",
-                                              "days_overdue",
-                                              "last_call.time",
-                                              "last_call.result",
-                                              "alert.rule",
-                                              "alert.check_by",
-                                              "patient"};
+static const struct {
+    const char *name;
+    bool is_code; /* and is shown by its label */
+} patient_members[] = {
+    {"name", false},
+    {"sex", false},
+    {"age", false},
+    {"id_number", false},
+    {"phone", false},
+    {"address", false},
+    {"hospital", false},
+    {"hospital_name", false},
+    {"status", true},
+    {"last_visit", false},
+    {"systolic", false},
+    {"diastolic", false},
+    {"grade", false},
+    {"next_due", false},
+    {"days_overdue", false},
+    {"last_call.time", false},
+    {"last_call.result", false},
+    {"alert.rule", true},
+    {"alert.reason", true},
+    {"alert.check_by", false},
+    {"patient", false},
+};
 
-struct spreadsheet_table *workbook_add_patients(struct spreadsheet *workbook,
-                                                const struct care_query *query, struct arena *arena)
+static void add_labels(json_t *labels, const char *report, const struct care_query *query)
 {
-    json_t *wording = wording_of("patients", &query->rules, query->language);
-    const json_t *labels = json_object_get(wording, "labels");
+    json_t *wording = wording_of(report, &query->rules, query->language);
+    json_object_update(labels, json_object_get(wording, "labels"));
+    json_decref(wording);
+}
+
+void patient_sheet_open(struct patient_sheet *sheet, struct spreadsheet *workbook,
+                        const struct care_query *query, struct arena *arena)
+{
+    *sheet = (struct patient_sheet){.store = query->asker.db->store, .labels = json_object()};
+    add_labels(sheet->labels, "alerts", query);
+    add_labels(sheet->labels, "patients", query);
     size_t count = COUNT_OF(patient_members);
     struct spreadsheet_column *columns = arena_zeroed(arena, count, sizeof *columns);
     for (size_t i = 0; i < count; i++)
-        columns[i].heading = kept_label(labels, patient_members[i], arena);
-    const char *name = kept_label(labels, "report", arena);
-    json_decref(wording);
-    return spreadsheet_add_table(workbook, name, columns, count);
+        columns[i].heading = kept_label(sheet->labels, patient_members[i].name, arena);
+    sheet->table =
+        spreadsheet_add_table(workbook, kept_label(sheet->labels, "report", arena), columns, count);
 }
 
-void workbook_add_patient(struct spreadsheet_table *table, struct bytes summary)
+void patient_sheet_close(struct patient_sheet *sheet)
+{
+    json_decref(sheet->labels);
+}
+
+static enum status add_hospital_name(struct store *store, json_t *patient, struct error *err)
+{
+    struct bytes text = json_bytes(json_object_get(patient, "hospital"));
+    if (!text.len)
+        return ST_OK;
+    json_t *entry = NULL;
+    struct hospital_key key;
+    hospitals_key(store, text, &key);
+    if (catalogue_get(store, HOSPITAL_KIND, KEY_BYTES(&key), &entry, err) != ST_OK)
+        return err->status;
+    if (json_object_get(entry, "name"))
+        json_object_set(patient, "hospital_name", json_object_get(entry, "name"));
+    json_decref(entry);
+    return ST_OK;
+}
+
+static struct cell patient_cell(const struct patient_sheet *sheet, const json_t *patient,
+                                size_t column)
+{
+    const char *member = patient_members[column].name;
+    size_t len = strcspn(member, ".");
+    const json_t *value = json_object_getn(patient, member, len);
+    if (member[len])
+        value = json_object_get(value, member + len + 1);
+    if (json_is_number(value))
+        return (struct cell){.kind = CELL_NUMBER, .number = json_number_value(value)};
+    const char *text = json_string_value(value);
+    if (!text)
+        return (struct cell){0};
+    return text_cell(patient_members[column].is_code ? label(sheet->labels, text) : text);
+}
+
+enum status patient_sheet_add(struct patient_sheet *sheet, struct bytes summary, struct error *err)
 {
     json_t *patient = mem_checked(json_loadb((const char *)summary.data, summary.len, 0, NULL));
-    struct cell cells[COUNT_OF(patient_members)] = {0};
-    for (size_t i = 0; i < COUNT_OF(cells); i++) {
-        const char *member = patient_members[i];
-        size_t len = strcspn(member, ".");
-        const json_t *value = json_object_getn(patient, member, len);
-        if (member[len])
-            value = json_object_get(value, member + len + 1);
-        if (json_is_string(value))
-            cells[i] = text_cell(json_string_value(value));
-        else if (json_is_number(value))
-            cells[i] = (struct cell){.kind = CELL_NUMBER, .number = json_number_value(value)};
-    }
-    spreadsheet_add_row(table, cells);
+    enum status st = add_hospital_name(sheet->store, patient, err);
+    struct cell cells[COUNT_OF(patient_members)];
+    for (size_t i = 0; i < COUNT_OF(cells); i++)
+        cells[i] = patient_cell(sheet, patient, i);
+    spreadsheet_add_row(sheet->table, cells);
     json_decref(patient);
+    return st;
 }

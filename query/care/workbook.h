@@ -10,9 +10,18 @@ void workbook_add_report(struct spreadsheet *workbook, const json_t *report, str
 /* `rules` is a report's or a list's member of that name. */
 void workbook_add_rules(struct spreadsheet *workbook, const json_t *rules, struct arena *arena);
 
-/* Starts a sheet of patients, and adds one whose summary is that JSON text. */
-struct spreadsheet_table *workbook_add_patients(struct spreadsheet *workbook,
-                                                const struct care_query *query,
-                                                struct arena *arena);
-void workbook_add_patient(struct spreadsheet_table *table, struct bytes summary);
+/* A sheet of patients, for a clerk: it has labels where a summary has codes. */
+struct patient_sheet {
+    struct spreadsheet_table *table;
+    struct store *store;
+    json_t *labels;
+};
+
+void patient_sheet_open(struct patient_sheet *sheet, struct spreadsheet *workbook,
+                        const struct care_query *query, struct arena *arena);
+void patient_sheet_close(struct patient_sheet *sheet);
+
+/* Adds the patient whose summary is that JSON text. */
+MUST_CHECK enum status patient_sheet_add(struct patient_sheet *sheet, struct bytes summary,
+                                         struct error *err);
 #endif

@@ -3,6 +3,7 @@ import io
 import re
 import zipfile
 
+import openpyxl
 import pytest
 from support import HOSPITAL, OTHER_HOSPITAL, PATIENT, id_number, reading, visit
 
@@ -14,6 +15,12 @@ def event(kind, time, patient=PATIENT, **fields):
 
 def listed(client, name, **params):
     return client.rows(f"/v1/reports/{name}", "patients", **params)
+
+
+def sheet_rows(client, name, **params):
+    reply = client.get(f"/v1/reports/{name}", format="xlsx", **params)
+    headings, *rows = openpyxl.load_workbook(io.BytesIO(reply.body)).worksheets[0].values
+    return [dict(zip(headings, row)) for row in rows]
 
 
 def total(client, name, **params):
@@ -111,8 +118,12 @@ def test_a_clinic_learns_nothing_from_another_hospital(server, admin, clinic):
     before = [clinic.get(path).expect(200) for path in paths]
     admin.create_all([visit(hospital=OTHER_HOSPITAL, systolic=190, phone="13800000002"),
                       visit(1, hospital=OTHER_HOSPITAL),
-                      event("died", "2024-05-01", hospital=OTHER_HOSPITAL)])
+                      *(event(kind, "2024-04-01", hospital=OTHER_HOSPITAL)
+                        for kind in ("called", "enrolled", "transferred"))])
     assert [clinic.get(path).expect(200) for path in paths] == before
+    admin.create(event("died", "2024-05-01", hospital=OTHER_HOSPITAL))
+    assert [path for path, old in zip(paths, before) if clinic.get(path).expect(200) != old] == [
+        "/v1/reports/overdue?total=true"]
     assert listed(clinic, "overdue", hospital=OTHER_HOSPITAL) == []
     clinic.get(f"/v1/patients/{id_number(1)}").expect(404)
     assert listed(admin, "overdue", hospital=HOSPITAL) == []
@@ -126,6 +137,34 @@ def test_a_clinic_learns_nothing_from_another_hospital(server, admin, clinic):
     page = sharing.get("/v1/reports/overdue", total=True).expect(200)
     assert ([entry["patient"] for entry in page["patients"]], page["total"]) == ([late], 1)
     assert listed(sharing, "overdue", hospital=OTHER_HOSPITAL) == []
+
+
+def test_a_clinic_does_not_call_one_who_died_or_moved_away_elsewhere(admin, clinic):
+    def elsewhere(kind, time, number):
+        return event(kind, time, id_number(number), hospital=OTHER_HOSPITAL)
+
+    def called(as_of):
+        pages = [clinic.get(f"/v1/reports/{name}", as_of=as_of, total=True).expect(200)
+                 for name in ("overdue", "alerts")]
+        found = [sorted(entry["id_number"] for entry in page["patients"]) for page in pages]
+        assert found[0] == found[1] and [page["total"] for page in pages] == [len(found[0])] * 2
+        return found[0]
+
+    admin.create_all([visit(n, time="2024-01-10", next_visit="2024-01-24", systolic=185)
+                      for n in range(7)])
+    death, *_ = admin.create_all([
+        elsewhere("died", "2024-05-01", 0), elsewhere("moved_away", "2024-05-01", 1),
+        elsewhere("moved_away", "2024-01-10", 2), elsewhere("moved_away", "2024-01-09", 3),
+        elsewhere("moved_away", "2024-05-01", 4), event("transferred", "2024-05-02", id_number(4)),
+        elsewhere("moved_away", "2024-05-01", 5), visit(5, time="2024-05-02", systolic=185)])
+    staying = [id_number(n) for n in (3, 4, 5, 6)]
+    assert called("2024-12-01") == called("2024-02-01") == sorted(staying)
+    assert len(sheet_rows(clinic, "overdue")) == 4
+    assert summary(clinic, id_number(0))["status"] == "active"
+
+    admin.delete(f"/v1/records/{death['id']}", reason="mistaken",
+                 headers={"If-Match": '"1"'}).expect(200)
+    assert called("2024-12-01") == sorted([id_number(0), *staying])
 
 
 def test_a_target_does_not_tell_an_analyst_the_65th_birthday(admin, analyst):
@@ -220,6 +259,38 @@ def test_a_whole_list_of_patients_is_a_workbook(admin, analyst):
             sheet = zipfile.ZipFile(io.BytesIO(reply.body)).read("xl/worksheets/sheet1.xml")
             assert (sheet.count(b"<row "), sheet.count(b">138000000")) == (31, phones)
     admin.get("/v1/reports/overdue", format="xlsx", limit=5).expect(400)
+
+
+@pytest.mark.parametrize("labels, wanted", [
+    ("zh", {"性别": "男性", "机构名称": "城关镇卫生院", "状态": "在管", "血压分级": "3级高血压",
+            "预警": "血压危急", "预警原因": "血压未达标"}),
+    ("en", {"Status": "Under care", "Grade": "Grade 3", "Alert": "Critical pressure"})])
+def test_a_call_lists_workbook_has_labels_for_codes(admin, labels, wanted):
+    admin.post("/v1/hospitals", {"code": HOSPITAL, "name": "城关镇卫生院"}).expect(200)
+    admin.create(visit(systolic=185))
+    for name in "overdue", "alerts":
+        [row] = sheet_rows(admin, name, labels=labels)
+        assert {heading: row[heading] for heading in wanted} == wanted
+
+
+def test_every_status_and_alert_has_a_label(admin):
+    calm = {"systolic": 120, "diastolic": 70}
+    admin.create_all([visit(0, adverse_reaction=True, **calm), visit(1, classification="4", **calm),
+                      visit(2), event("died", "2024-05-01", id_number(2)),
+                      visit(3), event("moved_away", "2024-05-01", id_number(3))])
+    rows = sheet_rows(admin, "national/patients", year=2024)
+    assert {(row["状态"], row["预警"], row["预警原因"]) for row in rows} == {
+        ("在管", "应复诊", "药物不良反应"), ("在管", "建议转诊", "出现并发症"),
+        ("已死亡", None, None), ("已迁出", None, None)}
+
+
+def test_one_of_anything_is_printed_in_the_singular(suifang, tmp_path):
+    path = tmp_path / "one.csv"
+    path.write_text(f"id_number,hospital,time\n{PATIENT},{HOSPITAL},2024-03-05\n")
+    assert ": 1 row of csv" in suifang("import", path).stdout
+    assert "1 of 1 patient, " in suifang("report", "overdue").stdout
+    suifang("hospital", "add", OTHER_HOSPITAL, "河东卫生院")
+    assert "1 record moved" in suifang("hospital", "join", HOSPITAL, OTHER_HOSPITAL).stdout
 
 
 def test_a_row_has_its_hospitals_registered_name(admin, suifang, tmp_path):
