@@ -257,22 +257,52 @@ void balance_explain(const struct balance_action *action, struct buffer *out)
                   clause[2]);
 }
 
+/* The node that lacks room for a fresh file of that shard, and as much again; or NULL. A rewrite is
+ * made by every holder. */
+static const struct node_survey *find_cramped(struct balancer *balancer,
+                                              const struct survey *survey,
+                                              const struct balance_action *action)
+{
+    const struct shard_survey *shard = &survey->shards[action->shard];
+    uint64_t needed = 2 * shard->used_bytes;
+    const struct node_survey *node =
+        &survey->nodes[action->act == BALANCE_MOVE ? action->node : shard->node];
+    if (node->free_bytes < needed)
+        return node;
+    if (action->act == BALANCE_MOVE || !balancer->cluster)
+        return NULL;
+    const struct node_survey *cramped = NULL;
+    struct roster *roster = roster_take(balancer->cluster);
+    for (const struct roster_shard *held = roster->shards;
+         held < roster->shards + roster->shard_count; held++) {
+        for (size_t i = 0; held->name.id == shard->facts.id && i < held->copy_count; i++) {
+            node = survey_node(survey, &roster->nodes[held->copies[i].node].name);
+            if (node && node->free_bytes < needed)
+                cramped = node;
+        }
+    }
+    free(roster);
+    return cramped;
+}
+
 /* Neither a rewrite nor a move may be what fills a disk. */
 static enum status carry_out(struct balancer *balancer, const struct survey *survey,
                              const struct balance_action *action, struct error *err)
 {
     const struct shard_survey *shard = &survey->shards[action->shard];
-    const struct node_survey *node =
-        &survey->nodes[action->act == BALANCE_MOVE ? action->node : shard->node];
+    const struct node_survey *cramped = find_cramped(balancer, survey, action);
     uint32_t id = shard->facts.id;
     uint32_t cut = action->reason == BECAUSE_LOAD || action->reason == BECAUSE_UNFAIR
                        ? shard->median_home
                        : middle_home(&shard->facts);
-    if (node->free_bytes < 2 * shard->used_bytes)
-        return error_set(err, ST_STORAGE_FULL, "could not %s shard %u: storage full",
-                         action->act == BALANCE_MOVE ? "move" : "rewrite", id);
+    if (cramped)
+        return error_set(err, ST_STORAGE_FULL, "could not %s shard %u: storage full%s%s",
+                         action->act == BALANCE_MOVE ? "move" : "rewrite", id,
+                         balancer->cluster ? " on node " : "",
+                         balancer->cluster ? cramped->name.text : "");
     if (action->act == BALANCE_MOVE)
-        return order_move(balancer->cluster, id, &node->name, balancer->stopping, err);
+        return order_move(balancer->cluster, id, &survey->nodes[action->node].name,
+                          balancer->stopping, err);
     if (action->act == BALANCE_SPLIT && balancer->cluster)
         return order_split(balancer->cluster, id, cut, balancer->stopping, err);
     struct rewrite_order order = {

@@ -1,7 +1,7 @@
-/* When a copy may claim its shard (C2). The fence settles a race, so the rest of the waiting here
- * is only to let the best claimant go first. That matters after a stream has lost its tail: the
- * best is then the copy that has got furthest, and a lesser one would serve without acknowledged
- * writes until it had been reconciled. */
+/* When a copy may claim its shard (C2, C4, C5). The fence settles a race, so the rest of the
+ * waiting here is only to let the best claimant go first. That matters after a stream has lost its
+ * tail: the best is then the copy that has got furthest, and a lesser one would serve without
+ * acknowledged writes until it had been reconciled. */
 #include <stdlib.h>
 
 #include "base/clock.h"
@@ -9,12 +9,12 @@
 #include "base/memory.h"
 #include "cluster/copy.h"
 #include "cluster/grants.h"
+#include "store/peers/outcomes.h"
 
 enum {
     TURN_US = 400000,       /* between one claimant's turn and the next's */
     ROLL_CALL_US = 2000000, /* for a holder that is starting too to be heard */
     DEFERENCE_US = 8000000, /* to a copy that is further on, and yet does not claim */
-    MINORITY_US = 60000000, /* before a minority of nodes that have all restarted may lead */
     LATELY_READY_US = 15000000,
 };
 
@@ -43,18 +43,65 @@ static bool holders_are_heard(struct copy *copy, const struct shard_orders *orde
     return are_heard;
 }
 
-/* A node that was down may have missed changes to the catalogue that its stream has since lost. */
-static bool has_majority(struct cluster *cluster)
+/* C5. One that was down may have missed changes that the stream has since lost. Exactly half will
+ * do if they saw the others go, since those cannot have led without them. */
+static enum status check_may_lead(struct cluster *cluster, struct error *err)
 {
-    struct node_name others[NODES_MAX];
-    size_t count = members_others(cluster->members, &cluster->membership.node, false, others);
-    size_t present = 1;
+    struct attendance nodes = cluster_attendance(cluster);
+    bool was_ready = grants_was_ready_since(cluster->grants, clock_steady_us() - LATELY_READY_US);
+    if (nodes.up == nodes.listed || 2 * nodes.with_catalogue > nodes.listed ||
+        (!nodes.is_away &&
+         (was_ready || (2 * nodes.with_catalogue == nodes.listed && !nodes.missed))))
+        return ST_OK;
+    return error_set(err, ST_UNAVAILABLE,
+                     "only %zu of %zu nodes are up with their data, and the others may have later "
+                     "changes; start them, on an empty folder if a disk is lost",
+                     nodes.with_catalogue, nodes.listed);
+}
+
+/* A holder that is down and has not been drained; or NULL. */
+static const struct node_name *find_absent(struct cluster *cluster,
+                                           const struct placed_shard *shard)
+{
+    struct member *member = mem_alloc(sizeof *member);
+    const struct node_name *absent = NULL;
     pthread_mutex_lock(&cluster->lock);
-    size_t listed = cluster->placement.node_count;
-    for (size_t i = 0; i < count; i++)
-        present += placement_node_at(&cluster->placement, &others[i]) < listed;
+    for (const struct node_name *node = shard->holders; node < shard->holders + shard->holder_count;
+         node++) {
+        size_t at = placement_node_at(&cluster->placement, node);
+        members_find(cluster->members, node, member);
+        if (!member_is_up(member) && at < cluster->placement.node_count &&
+            !cluster->placement.nodes[at].is_draining)
+            absent = node;
+    }
     pthread_mutex_unlock(&cluster->lock);
-    return 2 * present > listed;
+    free(member);
+    return absent;
+}
+
+/* C4 */
+static enum status check_may_serve(struct copy *copy, const struct shard_orders *orders,
+                                   struct error *err)
+{
+    struct cluster *cluster = copy->cluster;
+    bool are_met = false;
+    enum status st = outcomes_are_met(copy->replica, &are_met, err);
+    if (st != ST_OK || are_met)
+        return st;
+    const struct node_name *absent = find_absent(cluster, &orders->placed);
+    if (absent)
+        return error_set(err, ST_UNAVAILABLE,
+                         "this copy lacks its part of a change that spans shards; start node %s, "
+                         "or drain it if its disk is lost",
+                         absent->text);
+    if (members_furthest(cluster->members, &cluster->membership.node, copy->replica->name) >
+        copy->follower.state.position.number)
+        return error_set(err, ST_UNAVAILABLE, "another node has a later copy, and has not claimed");
+    if (outcomes_waive(copy->replica, err) != ST_OK)
+        return err->status;
+    log_message(LOG_ERROR, "no copy of %s is left with its part of a change that spans shards",
+                copy->title);
+    return ST_OK;
 }
 
 static bool should_give_way(struct copy *copy, const struct shard_orders *orders, int64_t now_us)
@@ -68,12 +115,10 @@ static bool should_give_way(struct copy *copy, const struct shard_orders *orders
         return true;
     if (now_us - follower->contact_us < ROLL_CALL_US && !holders_are_heard(copy, orders))
         return true;
-    if (!copy_is_catalogue(copy))
-        /* Only a node that is ready knows of every split, and it may have just become so. */
-        return !peers_is_ready(cluster->store) ||
-               cluster_orders(cluster, copy->replica->name).split.shard != orders->split.shard;
-    return !grants_was_ready_since(cluster->grants, now_us - LATELY_READY_US) &&
-           !has_majority(cluster) && waited_us < MINORITY_US;
+    /* Only a node that is ready knows of every split, and it may have just become so. */
+    return !copy_is_catalogue(copy) &&
+           (!peers_is_ready(cluster->store) ||
+            cluster_orders(cluster, copy->replica->name).split.shard != orders->split.shard);
 }
 
 /* From when no other node can be serving it, and this one's turn has come. */
@@ -95,25 +140,27 @@ static int64_t due_us(struct copy *copy, const struct shard_orders *orders)
     return MAX(follower->heard_us + TAKEOVER_US, follower->contact_us + turn_us);
 }
 
-void claim_if_due(struct copy *copy, const struct shard_orders *orders)
+enum status claim_if_due(struct copy *copy, const struct shard_orders *orders, struct error *err)
 {
     struct follower *follower = &copy->follower;
     const struct message_head *last = &follower->last;
     int64_t now_us = clock_steady_us();
     if (!follower->knows_last || !follower->contact_us || !follower->state.position.number ||
         last->kind == MESSAGE_SEAL || now_us < due_us(copy, orders))
-        return;
+        return ST_OK;
     bool is_level = follower_is_level(follower);
     if ((!is_level && last->seq && !replica_has_passed(copy->replica, head_after(last))) ||
         should_give_way(copy, orders, now_us))
-        return;
+        return ST_OK;
+    if ((copy_is_catalogue(copy) ? check_may_lead(copy->cluster, err)
+                                 : check_may_serve(copy, orders, err)) != ST_OK)
+        return err->status;
 
-    struct error err;
     if (copy_is_catalogue(copy))
         grants_inherit(copy->cluster->grants, now_us - follower->heard_us < TAKEOVER_US);
-    if (tenure_begin(copy, !orders->split.shard, &err) != ST_OK) {
+    if (tenure_begin(copy, !orders->split.shard, err) != ST_OK) {
         follower->knows_last = false;
-        return;
+        return ST_OK;
     }
     if (!is_level && last->seq)
         log_message(LOG_WARNING, "the stream of %s had lost entries, and goes on from this copy",
@@ -121,4 +168,5 @@ void claim_if_due(struct copy *copy, const struct shard_orders *orders)
     log_message(LOG_INFO, "now owns %s", copy->title);
     copy->trimmed_us = now_us;
     follower_stop(copy);
+    return ST_OK;
 }

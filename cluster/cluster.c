@@ -45,6 +45,13 @@ static bool is_stopping(void *context)
     return ((struct cluster *)context)->leaving;
 }
 
+static bool has_quorum(void *context)
+{
+    struct cluster *cluster = context;
+    struct attendance nodes = cluster_attendance(cluster);
+    return 2 * nodes.ready >= nodes.listed;
+}
+
 static enum status spread_catalogue(void *context, uint64_t number, struct error *err)
 {
     return grants_spread(((struct cluster *)context)->grants, number, err);
@@ -123,8 +130,8 @@ enum status cluster_join(const struct cluster_options *options, struct store_opt
     pthread_mutex_init(&cluster->lock, NULL);
     cluster->membership.node = node_name_of(bytes_of(options->node));
     cluster->membership.transport =
-        (struct transport){cluster,     send_call,   bus_receive,   bus_forget,      find_owner,
-                           list_others, is_stopping, tenure_append, spread_catalogue};
+        (struct transport){cluster,     send_call,   bus_receive, bus_forget,    find_owner,
+                           list_others, is_stopping, has_quorum,  tenure_append, spread_catalogue};
     if (read_key(cluster, store, err) != ST_OK)
         return err->status;
     int64_t reminded_us = clock_steady_us() - REMINDER_US + RENEWAL_US;
@@ -160,6 +167,29 @@ struct shard_orders cluster_orders(struct cluster *cluster, struct shard_name sh
     struct shard_orders orders = placement_orders(&cluster->placement, shard);
     pthread_mutex_unlock(&cluster->lock);
     return orders;
+}
+
+struct attendance cluster_attendance(struct cluster *cluster)
+{
+    const struct shard_name catalogue = replica_of(cluster->store, HOME_CATALOGUE)->name;
+    struct member *member = mem_alloc(sizeof *member);
+    pthread_mutex_lock(&cluster->lock);
+    struct attendance count = {.listed = cluster->placement.node_count};
+    for (size_t i = 0; i < count.listed; i++) {
+        const struct placed_node *node = &cluster->placement.nodes[i];
+        members_find(cluster->members, &node->name, member);
+        bool is_self = cluster_is_self(cluster, &node->name);
+        bool is_up = is_self || member_is_up(member);
+        bool has_catalogue = is_self || (is_up && member_copy(member, catalogue).number);
+        count.up += is_up;
+        count.ready += is_self ? peers_is_ready(cluster->store) : is_up && member->is_ready;
+        count.with_catalogue += has_catalogue;
+        count.missed += !has_catalogue && !node->is_away;
+        count.is_away |= is_self && node->is_away;
+    }
+    pthread_mutex_unlock(&cluster->lock);
+    free(member);
+    return count;
 }
 
 static enum status note_placement(void *context, struct bytes name, const json_t *document,
@@ -201,9 +231,10 @@ static void announce(struct cluster *cluster, bool has_left)
 static void beat(void *context)
 {
     struct cluster *cluster = context;
+    if (peers_is_stuck(cluster->store)) /* so that the others treat it as dead */
+        return;
     announce(cluster, false);
-    if (!peers_is_stuck(cluster->store))
-        bus_reassure(cluster->bus);
+    bus_reassure(cluster->bus);
     peers_tidy(cluster->store);
 }
 
@@ -244,8 +275,10 @@ enum status cluster_start(struct cluster *cluster, struct database *db, struct e
     mending_serve(cluster);
     if (catalogue_watch(db->store, PLACEMENT_KIND, note_placement, cluster, err) != ST_OK ||
         bus_listen(cluster->bus, &cluster->membership.node,
-                   (struct bus_listener){answer, hear, cluster}, err) != ST_OK ||
-        ticker_start(&cluster->heart, "heart", HEARTBEAT_MS, beat, cluster, err) != ST_OK ||
+                   (struct bus_listener){answer, hear, cluster}, err) != ST_OK)
+        return err->status;
+    copies_supervise(cluster); /* so that its first heartbeat tells of every copy (C4, C5) */
+    if (ticker_start(&cluster->heart, "heart", HEARTBEAT_MS, beat, cluster, err) != ST_OK ||
         ticker_start(&cluster->renewer, "renewer", RENEWER_MS, tenures_renew, cluster, err) !=
             ST_OK ||
         ticker_start(&cluster->supervisor, "supervisor", SUPERVISOR_MS, copies_supervise, cluster,

@@ -182,8 +182,7 @@ static enum status follow(struct copy *copy, const struct shard_orders *orders, 
         return copy_mend(copy, wanted, err);
     if (has_copy)
         follower_retrace(follower);
-    claim_if_due(copy, orders);
-    return ST_OK;
+    return claim_if_due(copy, orders, err);
 }
 
 static void *keep(void *argument)
@@ -256,6 +255,7 @@ void copies_supervise(void *context)
             !(orders.is_gone || is_wanted(cluster, replicas[i]->name, &orders) ||
               replica_state(replicas[i]).position.number))
             continue;
+        copy->number = replica_state(replicas[i]).position.number;
         copy->has_retired = false;
         copy->has_thread = thread_start(&copy->thread, "copy", keep, copy, &err) == ST_OK;
         if (!copy->has_thread)

@@ -5,6 +5,9 @@
  *   C2  It claims only a stream whose last position it has reached, and only once the last owner
  *       has released it, or has been silent for longer than a lease, or was this node.
  *   C3  A copy that holds what the owner has not is reconciled before it is replaced or dropped.
+ *   C4  A copy that lacks its part of a committed joint job claims only once no copy can have it.
+ *   C5  The catalogue is claimed by a node that was lately ready, or else only among enough nodes
+ *       that one of them would have been.
  */
 #ifndef CLUSTER_COPY_H
 #define CLUSTER_COPY_H
@@ -87,8 +90,9 @@ bool follower_is_level(const struct follower *follower);
  * lacks may be there after all. */
 void follower_retrace(struct follower *follower);
 
-/* claim.c: claims the shard if it is this node's turn (C2). */
-void claim_if_due(struct copy *copy, const struct shard_orders *orders);
+/* claim.c: claims the shard if it is this node's turn (C2). An error says whom it waits for. */
+MUST_CHECK enum status claim_if_due(struct copy *copy, const struct shard_orders *orders,
+                                    struct error *err);
 
 /* tenure.c */
 MUST_CHECK enum status tenure_begin(struct copy *copy, bool serves, struct error *err);

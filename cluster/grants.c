@@ -97,6 +97,7 @@ static void ask(void *context)
         return;
     }
     if (!copy || copy->role != COPY_STANDBY || !is_listed(cluster) ||
+        peers_is_stuck(cluster->store) ||
         (asked_us - grants->granted_us < ASK_US && peers_is_ready(cluster->store)) ||
         !peers_find_owner(cluster->store, HOME_CATALOGUE, &leader))
         return;

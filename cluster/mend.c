@@ -43,17 +43,25 @@ static enum status trace(struct copy *copy, bool *is_passed, struct error *err)
     return st;
 }
 
+/* A change to the catalogue is acknowledged once every ready node has it. So these were not, unless
+ * all the nodes that have led since were down then, or have lost their disks (C5). */
+static enum status offer_rulings(struct store *store, struct error *err)
+{
+    struct peer_call call = {.procedure = CALL_OFFER_RULINGS, .node = *peers_own_name(store)};
+    enum status st = peers_call(store, &call, 1, err);
+    buffer_free(&call.reply);
+    if (st == ST_OK)
+        log_message(LOG_ERROR, "reconciled the catalogue: revocations, restrictions, erasures and "
+                               "new hospitals stand; make any other change from just before the "
+                               "power cut again");
+    return st;
+}
+
 static enum status reconcile(struct copy *copy, struct error *err)
 {
     log_message(LOG_WARNING, "this copy of %s holds entries that its stream has lost", copy->title);
-    /* A change to it is acknowledged once every ready node has it. So these were not, unless the
-     * present leader was down then and came back without any node that was up. */
-    if (copy_is_catalogue(copy)) {
-        log_message(LOG_ERROR,
-                    "the catalogue's last changes before a power cut are given up; check "
-                    "recent changes to tokens, hospitals, merges, indexes and rules");
-        return ST_OK;
-    }
+    if (copy_is_catalogue(copy))
+        return offer_rulings(copy->cluster->store, err);
     struct view *view = replica_view(copy->replica);
     uint64_t restored = 0;
     enum status st =

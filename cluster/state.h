@@ -47,6 +47,16 @@ struct copy *cluster_copies(struct cluster *cluster);
 void cluster_placement(struct cluster *cluster, struct placement *placement);
 struct shard_orders cluster_orders(struct cluster *cluster, struct shard_name shard);
 
+/* Of the nodes that the placement lists. */
+struct attendance {
+    size_t listed, up, ready;
+    size_t with_catalogue; /* those that are up, and did not start on an empty folder */
+    size_t missed;         /* the rest, less those that the placement has as away */
+    bool is_away;          /* it has this node so */
+};
+
+struct attendance cluster_attendance(struct cluster *cluster);
+
 /* charter.c: sets the rest of `membership`. ST_UNAVAILABLE if it is worth trying again. */
 MUST_CHECK enum status charter_settle(struct cluster *cluster, const struct store_options *store,
                                       struct error *err);

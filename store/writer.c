@@ -48,14 +48,16 @@ static enum status run_job(struct txn *txn, struct commit_job *job)
     }
     if (st != ST_OK || job->spans || !txn->changes.len)
         return job->spans ? ST_ELSEWHERE : st;
-    size_t room = txn->changes.len + audit_link_room(store->audit, job->note) + replicate_room(txn);
+    size_t room = txn->changes.len + audit_link_room(store->audit, job->note) +
+                  replicate_room(txn, job->note);
     if (journal_claim(store->journal, room, &job->result) != ST_OK) {
         store->peers->full_until_us = clock_steady_us() + FULL_US;
         return store_note_failure(store, &job->result);
     }
-    audit_link_add(store->audit, job->note);
-    if (!replicate_hold(txn))
+    if (!replicate_hold(txn, job->note)) {
+        audit_link_add(store->audit, job->note);
         return add_changes(store, buffer_bytes(&txn->changes), &job->result);
+    }
     frames_apply(store, buffer_bytes(&txn->changes));
     return ST_OK;
 }

@@ -12,7 +12,8 @@
 #define LINK_BYTES (128 * KIB)
 
 /* The anchor is kept behind what a stream could lose in a power cut. */
-enum { COUNT_BYTES = 6, ANCHOR_LAG_US = 300000000 };
+enum { ANCHOR_LAG_US = 300000000 };
+enum { COUNT_BYTES = 6, RANDOM_BYTES = 8, ORIGIN_BYTES = COUNT_BYTES + RANDOM_BYTES };
 
 struct outbox {
     struct store *store;
@@ -40,8 +41,48 @@ struct bytes outbox_key(struct outbox *outbox, struct key *key)
 {
     key_start(key, TABLE_OUTBOX);
     key_add_be(key, ++outbox->count, COUNT_BYTES);
-    key_add_be(key, outbox->random, 8);
+    key_add_be(key, outbox->random, RANDOM_BYTES);
     return key_bytes(key);
+}
+
+void outbox_add_audited(struct outbox *outbox, struct replica *replica, struct buffer *own)
+{
+    struct buffer *entries = &replica->audited.entries;
+    if (!entries->len)
+        return;
+    struct key key;
+    struct buffer value = {0};
+    change_encode(&(struct change){outbox_key(outbox, &key), buffer_bytes(entries), 0}, own);
+    buffer_add(&value, bytes_skip(key_bytes(&key), 1));
+    buffer_add(&value, buffer_bytes(entries));
+    key_of_replica(&key, replica->name.first_home, KEY_AUDITED);
+    change_encode(&(struct change){key_bytes(&key), buffer_bytes(&value), 0}, &replica->outgoing);
+    buffer_free(&value);
+    audit_draft_clear(&replica->audited);
+}
+
+struct rescue {
+    struct outbox *outbox;
+    struct bytes audited;
+};
+
+static enum status decide_rescue(void *context, struct txn *txn, struct error *err)
+{
+    const struct rescue *rescue = context;
+    struct key key;
+    (void)err;
+    outbox_key(rescue->outbox, &key);
+    key_add(&key, bytes_at(rescue->audited.data, ORIGIN_BYTES));
+    txn_put(txn, key_bytes(&key), bytes_skip(rescue->audited, ORIGIN_BYTES));
+    return ST_OK;
+}
+
+enum status outbox_rescue(struct outbox *outbox, struct bytes audited, struct error *err)
+{
+    if (audited.len <= ORIGIN_BYTES ||
+        be_get(audited.data + COUNT_BYTES, RANDOM_BYTES) == outbox->random)
+        return ST_OK;
+    return commit_run(outbox->store, decide_rescue, &(struct rescue){outbox, audited}, err);
 }
 
 static const uint8_t outbox_table[] = {TABLE_OUTBOX};
@@ -115,9 +156,12 @@ struct round {
     struct key *marks;       /* for each call, the last key that has been collected, or is being */
     struct sort_item *items; /* of taken entries */
     size_t count, capacity;
+    struct map counts;  /* a process's random -> the last count that is being collected */
+    struct map rescued; /* the origins that are being taken from rescuers */
     struct arena arena;
     struct audit_head anchor, head;
     uint64_t epoch;
+    bool has_keys; /* any outbox had some */
 };
 
 static void take_entries(struct round *round, struct bytes entries, struct view *blamed)
@@ -132,6 +176,39 @@ static void take_entries(struct round *round, struct bytes entries, struct view 
     }
 }
 
+static uint64_t collected_count(const struct round *round, struct iter *trail, struct bytes random)
+{
+    struct key key;
+    const uint64_t *count = map_find(&round->counts, random);
+    if (count)
+        return *count;
+    return iter_find(trail, key_of_mark(&key, KEY_PROCESS, random)) &&
+                   trail->value.len == COUNT_BYTES
+               ? be_get(trail->value.data, COUNT_BYTES)
+               : 0;
+}
+
+/* Notes a key of an outbox. False if its entries have been taken before, from another's. */
+static bool take_key(struct round *round, struct iter *trail, struct bytes key)
+{
+    if (key.len <= ORIGIN_BYTES)
+        return false;
+    struct key mark;
+    struct bytes origin = bytes_skip(key, key.len - ORIGIN_BYTES);
+    struct bytes random = bytes_skip(origin, COUNT_BYTES);
+    uint64_t count = be_get(origin.data, COUNT_BYTES);
+    bool is_new = !map_find(&round->rescued, origin) &&
+                  !iter_find(trail, key_of_mark(&mark, KEY_RESCUED, origin));
+    if (key.len == 1 + ORIGIN_BYTES) {
+        *(uint64_t *)map_add(&round->counts, random, NULL) = count;
+        return is_new;
+    }
+    if (!is_new || count <= collected_count(round, trail, random))
+        return false;
+    map_add(&round->rescued, origin, NULL);
+    return true;
+}
+
 /* Whether any node has more. One that fails keeps its entries for a later round. */
 static bool take_outboxes(struct store *store, struct view *trail, struct round *round)
 {
@@ -144,20 +221,40 @@ static bool take_outboxes(struct store *store, struct view *trail, struct round 
             key_add(&round->marks[i], iter->value);
         round->calls.each[i].body = key_bytes(&round->marks[i]);
     }
-    iter_free(iter);
     (void)!peers_call(store, round->calls.each, round->calls.count, &(struct error){0});
     bool has_more = false;
     for (size_t i = 0; i < round->calls.count; i++) {
         struct decoder in = decoder_of(buffer_bytes(&round->calls.each[i].reply));
         has_more |= in.left >= TAKEN_BYTES;
         while (round->calls.each[i].result.status == ST_OK && in.left) {
+            round->has_keys = true;
             round->marks[i].len = 0;
             key_add(&round->marks[i], decode_sized(&in));
-            take_entries(round, decode_sized(&in), trail);
+            struct bytes entries = decode_sized(&in);
+            if (take_key(round, iter, key_bytes(&round->marks[i])))
+                take_entries(round, entries, trail);
         }
     }
+    iter_free(iter);
     sort_items(round->items, round->count);
     return has_more;
+}
+
+static void put_marks(const struct round *round, struct txn *txn)
+{
+    struct key key;
+    for (size_t i = 0; i < round->calls.count; i++)
+        if (round->marks[i].len && round->calls.each[i].reply.len)
+            txn_put(txn, key_of_mark(&key, KEY_COLLECTED, bytes_of(round->calls.each[i].node.text)),
+                    key_bytes(&round->marks[i]));
+    for (size_t i = 0; i < round->counts.count; i++) {
+        uint8_t count[COUNT_BYTES];
+        be_put(count, *(const uint64_t *)round->counts.entries[i].value, sizeof count);
+        txn_put(txn, key_of_mark(&key, KEY_PROCESS, round->counts.entries[i].key),
+                KEY_BYTES(&count));
+    }
+    for (size_t i = 0; i < round->rescued.count; i++)
+        txn_put(txn, key_of_mark(&key, KEY_RESCUED, round->rescued.entries[i].key), BYTES_NONE);
 }
 
 static enum status decide_round(void *context, struct txn *txn, struct error *err)
@@ -176,12 +273,7 @@ static enum status decide_round(void *context, struct txn *txn, struct error *er
         audit_draft_clear(&draft);
     }
     buffer_free(&draft.entries);
-    for (size_t i = 0; i < round->calls.count; i++) {
-        struct key key;
-        if (round->marks[i].len && round->calls.each[i].reply.len)
-            txn_put(txn, key_of_mark(&key, KEY_COLLECTED, bytes_of(round->calls.each[i].node.text)),
-                    key_bytes(&round->marks[i]));
-    }
+    put_marks(round, txn);
     return ST_OK;
 }
 
@@ -207,7 +299,8 @@ static enum status keep_up(struct outbox *outbox, struct view *trail, const stru
 static enum status run_round(struct outbox *outbox, bool *has_more, struct error *err)
 {
     struct store *store = outbox->store;
-    struct round round = {0};
+    struct round round = {.counts.value_size = sizeof(uint64_t),
+                          .rescued.value_size = sizeof(bool)};
     struct view *trail = NULL;
     if (audit_read_anchor(store, &round.anchor, err) != ST_OK ||
         view_open_owned(store, HOME_AUDIT, &trail, err) != ST_OK)
@@ -218,12 +311,15 @@ static enum status run_round(struct outbox *outbox, bool *has_more, struct error
     round.marks = mem_zeroed(round.calls.count, sizeof *round.marks);
     *has_more = take_outboxes(store, trail, &round);
     enum status st = view_status(trail, err);
-    if (st == ST_OK && round.count && (st = commit_run(store, decide_round, &round, err)) == ST_OK)
+    if (st == ST_OK && round.has_keys &&
+        (st = commit_run(store, decide_round, &round, err)) == ST_OK)
         st = keep_up(outbox, trail, &round, err);
     view_close(trail);
     peer_calls_free(&round.calls);
     free(round.marks);
     free(round.items);
+    map_free(&round.counts);
+    map_free(&round.rescued);
     arena_free(&round.arena);
     return st;
 }

@@ -152,23 +152,36 @@ void audit_link_begin(struct audit *audit)
     pthread_mutex_unlock(&audit->lock);
 }
 
-size_t audit_link_room(struct audit *audit, struct audit_note *note)
+size_t audit_write_room(struct audit_note *note)
 {
-    size_t room = LINK_OVERHEAD_BYTES + audit->link->entries.len;
     if (!note || note->is_recorded)
-        return room;
-    return room + audit_entry_room(note, audit_note_patients(note, MOST_WRITTEN_PATIENTS));
+        return 0;
+    return audit_entry_room(note, audit_note_patients(note, MOST_WRITTEN_PATIENTS));
 }
 
-void audit_link_add(struct audit *audit, struct audit_note *note)
+void audit_write_add(struct audit_draft *draft, struct audit_note *note)
 {
     if (!note || note->is_recorded)
         return;
     if (note->facts.action == AUDIT_READ)
         note->facts.action = AUDIT_WRITE;
-    audit_draft_add(audit->link, note, audit_note_patients(note, MOST_WRITTEN_PATIENTS),
-                    clock_now_ms());
+    audit_draft_add(draft, note, audit_note_patients(note, MOST_WRITTEN_PATIENTS), clock_now_ms());
     audit_note_mark_recorded(note);
+}
+
+struct outbox *audit_outbox(struct audit *audit)
+{
+    return audit->outbox;
+}
+
+size_t audit_link_room(struct audit *audit, struct audit_note *note)
+{
+    return LINK_OVERHEAD_BYTES + audit->link->entries.len + audit_write_room(note);
+}
+
+void audit_link_add(struct audit *audit, struct audit_note *note)
+{
+    audit_write_add(audit->link, note);
 }
 
 struct bytes audit_link_seal(struct store *store)

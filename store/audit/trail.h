@@ -28,6 +28,11 @@ void audit_link_begin(struct audit *audit);
 size_t audit_link_room(struct audit *audit, struct audit_note *note);
 void audit_link_add(struct audit *audit, struct audit_note *note);
 
+/* The same two for a job whose changes go to a stream, which has a draft of its own (outbox.h). */
+size_t audit_write_room(struct audit_note *note);
+void audit_write_add(struct audit_draft *draft, struct audit_note *note);
+struct outbox *audit_outbox(struct audit *audit);
+
 /* The link as a change, borrowed, or nothing. Unless it is kept, it is the next group's too. */
 struct bytes audit_link_seal(struct store *store);
 void audit_link_keep(struct audit *audit);

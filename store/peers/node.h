@@ -28,7 +28,6 @@ struct peers {
     struct replica *replicas;
     struct loan *loans;
     struct pool *spans, *settlers; /* apart, since spans wait for what settlers do */
-    struct buffer finished_joints; /* whose outcomes can be forgotten */
     struct map routes;             /* the texts of other nodes' audit notes */
 };
 
@@ -52,9 +51,12 @@ enum replica_key {
     KEY_STATE = 's',
     KEY_LINEAGE = 'l',
     KEY_INTENT = 'i',
-    KEY_OUTCOME = 'o', /* in the catalogue; then the joint job */
+    KEY_OUTCOME = 'o', /* in the catalogue (outcomes.h) */
     KEY_FENCE = 'f',
-    KEY_COLLECTED = 'c', /* these two are the audit trail's (audit/outbox.h) */
+    KEY_AUDITED = 'a', /* it and the rest are explained in audit/outbox.h */
+    KEY_COLLECTED = 'c',
+    KEY_PROCESS = 'p',
+    KEY_RESCUED = 'u',
     KEY_RESTORED = 'r',
 };
 
@@ -84,10 +86,10 @@ bool replicate_admits(struct txn *txn, uint32_t home);
 bool replicate_can_commit(struct txn *txn);
 
 /* The journal space that the held changes will need, with this job's. */
-size_t replicate_room(const struct txn *txn);
+size_t replicate_room(const struct txn *txn, struct audit_note *note);
 
-/* Keeps a job's changes back from the journal. False if they are this node's alone. */
-bool replicate_hold(struct txn *txn);
+/* Keeps a job's changes and its note back from the journal. False if they are this node's alone. */
+bool replicate_hold(struct txn *txn, struct audit_note *note);
 
 /* Offers the held changes to their streams. Appends to `accepted` what the journal is to take, and
  * to `states` what the memtables need as well. A shard that was refused is as it was. */

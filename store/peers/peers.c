@@ -43,9 +43,9 @@ void peers_free(struct peers *peers)
         peers->replicas = replica->next;
         buffer_free(&replica->lineage);
         buffer_free(&replica->outgoing);
+        buffer_free(&replica->audited.entries);
         free(replica);
     }
-    buffer_free(&peers->finished_joints);
     map_free(&peers->routes);
     free(peers->changed_seq);
     free(peers);
@@ -142,7 +142,7 @@ bool peers_is_full(const struct store *store)
 
 bool peers_is_stuck(const struct store *store)
 {
-    enum { STUCK_US = 20000000 };
+    enum { STUCK_US = 6000000 };
     int64_t since_us = store->peers->group_since_us;
     return since_us && clock_steady_us() - since_us > STUCK_US;
 }

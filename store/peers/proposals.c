@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/pool.h"
 #include "store/peers/node.h"
+#include "store/peers/outcomes.h"
 #include "store/peers/span.h"
 
 enum { INTENT_PATIENCE_US = 3000000, LOAN_PATIENCE_US = 300000000 };
@@ -12,14 +13,10 @@ struct proposal {
     uint64_t epoch, seq, catalogue_number, joint;
     bool read_catalogue;
     struct bytes homes, changes;
-};
 
-struct bytes key_of_outcome(struct key *key, uint64_t joint)
-{
-    key_of_replica(key, HOME_CATALOGUE, KEY_OUTCOME);
-    key_add_be(key, joint, 8);
-    return key_bytes(key);
-}
+    struct position intent; /* where it was stored, if it became one */
+    bool is_early;          /* it has outcomes, and this leader has made no entry yet */
+};
 
 /* Makes the job one of that shard's owner. NULL if this node is not that. */
 static struct replica *enter(struct txn *txn, uint32_t home, struct error *err)
@@ -58,15 +55,18 @@ static bool still_holds(const struct txn *txn, const struct proposal *proposal)
 
 static enum status decide_proposal(void *context, struct txn *txn, struct error *err)
 {
-    const struct proposal *proposal = context;
+    struct proposal *proposal = context;
     struct replica *replica = enter(txn, proposal->home, err);
     if (!replica)
         return err->status;
     int64_t now_us = clock_steady_us();
-    if (!still_holds(txn, proposal) ||
-        (proposal->joint && now_us < txn->store->peers->hush_until_us))
+    bool is_intent = proposal->joint && proposal->home != HOME_CATALOGUE;
+    proposal->is_early =
+        proposal->joint && !is_intent && replica->state.position.epoch != replica->epoch;
+    if (!still_holds(txn, proposal) || proposal->is_early ||
+        (is_intent && now_us < txn->store->peers->hush_until_us))
         return error_set(err, ST_STALE, "another write came between");
-    if (!proposal->joint) {
+    if (!is_intent) {
         buffer_add(&txn->changes, proposal->changes);
         return ST_OK;
     }
@@ -78,6 +78,7 @@ static enum status decide_proposal(void *context, struct txn *txn, struct error 
     buffer_free(&intent);
     replica->locked_us = now_us;
     replica->joint = proposal->joint;
+    proposal->intent = (struct position){replica->epoch, replica->state.position.number + 1};
     return ST_OK;
 }
 
@@ -91,7 +92,6 @@ static enum status take_proposal(void *context, const struct peer_request *reque
                                  struct buffer *reply, struct error *err)
 {
     (void)context;
-    (void)reply;
     struct decoder in = decoder_of(request->body);
     struct proposal proposal = {.home = request->home, .shard = (uint32_t)decode_varint(&in)};
     proposal.epoch = decode_varint(&in);
@@ -104,6 +104,10 @@ static enum status take_proposal(void *context, const struct peer_request *reque
     if (in.failed || request->home == HOME_END)
         return peers_malformed(err);
     enum status st = commit_run(request->store, decide_proposal, &proposal, err);
+    if (st == ST_STALE && proposal.is_early) /* an inquiry makes one */
+        (void)!joint_inquire(request->store, proposal.joint, &(bool){false}, &(struct error){0});
+    buffer_add_be(reply, proposal.intent.epoch, 8);
+    buffer_add_varint(reply, proposal.intent.number);
     return st == ST_OK && request->home == HOME_CATALOGUE ? spread_catalogue(request->store, err)
                                                           : st;
 }
@@ -125,8 +129,10 @@ static enum status decide_resolution(void *context, struct txn *txn, struct erro
     struct iter *iter = iter_new(txn_view(txn, resolution->home));
     if (iter_find(iter, key_of_replica(&key, replica->name.first_home, KEY_INTENT)) &&
         iter->value.len >= 8 && be_get(iter->value.data, 8) == resolution->joint) {
-        if (resolution->stands)
-            buffer_add(&txn->changes, bytes_skip(iter->value, 8));
+        struct decoder in = decoder_of(bytes_skip(iter->value, 8));
+        for (struct change change; resolution->stands && change_decode(&in, &change);)
+            if (view_has_home(iter->view, key_home(change.key))) /* it may have been split since */
+                change_encode(&change, &txn->changes);
         txn_delete(txn, key_bytes(&key));
     }
     iter_free(iter);
@@ -159,9 +165,7 @@ static enum status decide_inquiry(void *context, struct txn *txn, struct error *
     if (!enter(txn, HOME_CATALOGUE, err))
         return err->status;
     struct key key;
-    struct iter *iter = iter_new(txn_view(txn, HOME_CATALOGUE));
-    inquiry->stands = iter_find(iter, key_of_outcome(&key, inquiry->joint));
-    iter_free(iter);
+    inquiry->stands = outcomes_include(txn_view(txn, HOME_CATALOGUE), inquiry->joint);
     txn_put(txn, key_of_replica(&key, HOME_CATALOGUE, KEY_FENCE), BYTES_NONE);
     return ST_OK;
 }
@@ -204,6 +208,7 @@ static void settle_intent(void *context)
     struct error err;
     if (resolution.joint &&
         (joint_inquire(replica->store, resolution.joint, &resolution.stands, &err) != ST_OK ||
+         (resolution.stands && joint_await_quorum(replica->store, &err) != ST_OK) ||
          resolve(replica->store, resolution, &err) != ST_OK))
         log_message(LOG_WARNING, "shard %u is still locked: %s", replica->name.id, err.message);
 }

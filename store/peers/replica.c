@@ -1,6 +1,8 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "store/audit/outbox.h"
+#include "store/audit/trail.h"
 #include "store/peers/borrowed.h"
 #include "store/peers/node.h"
 #include "store/rewrite.h"
@@ -202,6 +204,15 @@ bool replica_has_passed(struct replica *replica, struct position position)
     return last.epoch == position.epoch && last.number >= position.number;
 }
 
+bool replica_has_forgotten(struct replica *replica, struct position position)
+{
+    pthread_rwlock_rdlock(&replica->store->gate);
+    bool has_forgotten = replica->lineage.len == LINEAGE_MAX_BYTES &&
+                         position.number < be_get(replica->lineage.data + 8, 8);
+    pthread_rwlock_unlock(&replica->store->gate);
+    return has_forgotten;
+}
+
 bool replica_is_owned(const struct replica *replica)
 {
     int64_t until_us = replica->lease_until_us;
@@ -211,13 +222,19 @@ bool replica_is_owned(const struct replica *replica)
 enum status replica_lead(struct replica *replica, uint64_t epoch, struct error *err)
 {
     struct buffer intent = {0};
-    enum status st = read_own(replica, KEY_INTENT, &intent, err);
+    struct buffer audited = {0};
+    enum status st = read_own(replica, KEY_AUDITED, &audited, err);
+    if (st == ST_OK)
+        st = outbox_rescue(audit_outbox(replica->store->audit), buffer_bytes(&audited), err);
+    if (st == ST_OK || st == ST_STORAGE_FULL) /* which must not keep it from serving reads */
+        st = read_own(replica, KEY_INTENT, &intent, err);
     if (st == ST_OK) {
         replica->joint = intent.len >= 8 ? be_get(intent.data, 8) : 0;
         replica->locked_us = 0;
         replica->epoch = epoch;
     }
     buffer_free(&intent);
+    buffer_free(&audited);
     return st;
 }
 
@@ -283,6 +300,9 @@ static enum status decide_halves(void *context, struct txn *txn, struct error *e
     txn_pin(txn, replica, TXN_COPIED);
     struct iter *iter = iter_new(txn_view(txn, copying->cut));
     bool was_done = iter_find(iter, key_of_replica(&key, copying->cut, KEY_STATE));
+    /* Only a copy that missed the seal can be locked. */
+    if (!was_done && iter_find(iter, key_of_replica(&key, replica->name.first_home, KEY_INTENT)))
+        add_put(copying->cut, KEY_INTENT, iter->value, &txn->changes);
     iter_free(iter);
     if (was_done) /* before a crash; the keys must move on only once */
         return ST_OK;

@@ -8,6 +8,7 @@
 #define STORE_PEERS_REPLICA_H
 #include <stdatomic.h>
 
+#include "store/audit/link.h"
 #include "store/vault.h"
 #include "store/view.h"
 
@@ -56,6 +57,7 @@ struct replica {
     struct replica_state state; /* this group is under the gate */
     struct buffer lineage;      /* the last position of each earlier epoch */
     struct buffer outgoing;
+    struct audit_draft audited; /* the entries of the jobs that made those changes */
     bool outgoing_wipes, was_refused;
     struct replica *next;
 };
@@ -64,9 +66,11 @@ struct replica {
 size_t replicas_list(struct store *store, struct replica *replicas[REPLICAS_MAX]);
 struct replica *replica_of(struct store *store, uint32_t home);
 
-/* These two wait for the group that the writer has in hand. Any thread. */
+/* These three wait for the group that the writer has in hand. Any thread. */
 struct replica_state replica_state(struct replica *replica);
 bool replica_has_passed(struct replica *replica, struct position position);
+/* Whether it comes before all the epochs that the copy still has a record of. */
+bool replica_has_forgotten(struct replica *replica, struct position position);
 
 /* Makes ready for a lease in a new epoch. */
 MUST_CHECK enum status replica_lead(struct replica *replica, uint64_t epoch, struct error *err);

@@ -3,6 +3,8 @@
  * what the fence refused. */
 #include <stdlib.h>
 
+#include "store/audit/outbox.h"
+#include "store/audit/trail.h"
 #include "store/peers/node.h"
 
 /* The writer holds the gate, which keeps the shard map as it is. */
@@ -37,19 +39,28 @@ bool replicate_can_commit(struct txn *txn)
     return !has_local || !txn->site;
 }
 
-size_t replicate_room(const struct txn *txn)
+/* A note is stored twice: in the outbox, and in the shard. */
+static size_t note_room(const struct txn *txn, struct audit_note *note)
 {
-    return txn->store->peers->outgoing_bytes + (txn->site ? replica_save_room(txn->site) : 0);
+    return 2 * (audit_write_room(note) + (txn->site->audited.entries.len ? 0 : OUTBOX_ROOM_BYTES));
 }
 
-bool replicate_hold(struct txn *txn)
+size_t replicate_room(const struct txn *txn, struct audit_note *note)
+{
+    return txn->store->peers->outgoing_bytes +
+           (txn->site ? replica_save_room(txn->site) + note_room(txn, note) : 0);
+}
+
+bool replicate_hold(struct txn *txn, struct audit_note *note)
 {
     struct peers *peers = txn->store->peers;
     struct replica *site = txn->site;
     if (!site || txn->role == TXN_COPIED)
         return false;
-    peers->outgoing_bytes += txn->changes.len + (site->outgoing.len ? 0 : replica_save_room(site));
+    peers->outgoing_bytes += txn->changes.len + note_room(txn, note) +
+                             (site->outgoing.len ? 0 : replica_save_room(site));
     buffer_add(&site->outgoing, buffer_bytes(&txn->changes));
+    audit_write_add(&site->audited, note);
     site->outgoing_wipes |= txn->wipes;
     return true;
 }
@@ -70,15 +81,19 @@ void replicate_send(struct store *store, struct buffer *accepted, struct buffer 
 {
     struct peers *peers = store->peers;
     struct append *appends = mem_zeroed(store->shard_count, sizeof *appends);
+    size_t *held_lens = mem_zeroed(store->shard_count, sizeof *held_lens);
     size_t count = 0;
     for (size_t i = 0; i < store->shard_count; i++) {
         struct replica *replica = store->shards[i]->replica;
         if (replica)
             replica->was_refused = false;
-        if (replica && replica->outgoing.len)
-            appends[count++] = (struct append){.replica = replica,
-                                               .changes = buffer_bytes(&replica->outgoing),
-                                               .wipes = replica->outgoing_wipes};
+        if (!replica || !replica->outgoing.len)
+            continue;
+        held_lens[count] = replica->outgoing.len;
+        outbox_add_audited(audit_outbox(store->audit), replica, states);
+        appends[count++] = (struct append){.replica = replica,
+                                           .changes = buffer_bytes(&replica->outgoing),
+                                           .wipes = replica->outgoing_wipes};
     }
     if (count)
         peers->transport->append(peers->transport->context, appends, count);
@@ -86,7 +101,9 @@ void replicate_send(struct store *store, struct buffer *accepted, struct buffer 
         struct replica *replica = append->replica;
         replica->was_refused = !append->accepted;
         if (append->accepted) {
-            buffer_add(accepted, append->changes);
+            size_t held_len = held_lens[append - appends];
+            buffer_add(accepted, bytes_at(append->changes.data, held_len));
+            buffer_add(states, bytes_skip(append->changes, held_len));
             append->state.wipe_done = replica->state.wipe_done;
             replica_save(replica, &append->state, states);
         } else {
@@ -98,4 +115,5 @@ void replicate_send(struct store *store, struct buffer *accepted, struct buffer 
     peers->outgoing_bytes = 0;
     explicit_bzero(appends, count * sizeof *appends);
     free(appends);
+    free(held_lens);
 }

@@ -5,6 +5,7 @@
 #include "base/pool.h"
 #include "store/audit/note.h"
 #include "store/peers/node.h"
+#include "store/peers/outcomes.h"
 
 enum { CONTENTION_PATIENCE_US = 15000000 };
 
@@ -77,8 +78,9 @@ static void write_proposal(const struct span *span, const struct share *share, u
     buffer_add(body, buffer_bytes(&share->changes));
 }
 
-/* ST_STALE if the job must decide again. With `joint`, the changes become intents. No owner waits
- * for a lock, so they can all be asked at once. */
+/* ST_STALE if the job must decide again. With `joint`, a shard's changes become an intent, and the
+ * catalogue's share gains its outcome. No owner waits for a lock, so they can all be asked at once.
+ */
 static enum status propose(struct span *span, const struct share *shares, size_t count,
                            uint64_t joint, struct error *err)
 {
@@ -90,10 +92,15 @@ static enum status propose(struct span *span, const struct share *shares, size_t
             (struct peer_call){.procedure = CALL_PROPOSE,
                                .home = shares[i].view ? shares[i].view->first_home : HOME_CATALOGUE,
                                .body = buffer_bytes(&bodies[i]),
-                               .with_note = !joint};
+                               .with_note = !joint || !shares[i].view};
     }
     enum status st = peers_call(span->store, calls, count, err);
     for (size_t i = 0; i < count; i++) {
+        struct decoder in = decoder_of(buffer_bytes(&calls[i].reply));
+        struct position intent = {.epoch = decode_be(&in, 8)};
+        intent.number = decode_varint(&in);
+        if (st == ST_OK && joint && shares[i].view)
+            outcome_encode(shares[i].view, joint, intent, &span->catalogue.changes);
         buffer_free(&calls[i].reply);
         buffer_free(&bodies[i]);
     }
@@ -120,54 +127,50 @@ static enum status resolve(struct span *span, uint64_t joint, bool stands, struc
     return st;
 }
 
-/* Adds the outcome, and removes those that no shard can ask for any more. */
-static void add_outcome(struct span *span, uint64_t joint, struct buffer *finished)
+enum status joint_await_quorum(struct store *store, struct error *err)
 {
-    struct peers *peers = span->store->peers;
-    struct key key;
-    pthread_mutex_lock(&peers->lock);
-    *finished = peers->finished_joints;
-    peers->finished_joints = (struct buffer){0};
-    pthread_mutex_unlock(&peers->lock);
-    change_encode(&(struct change){key_of_outcome(&key, joint), BYTES_NONE, 0},
-                  &span->catalogue.changes);
-    for (struct decoder in = decoder_of(buffer_bytes(finished)); in.left;)
-        change_encode(
-            &(struct change){key_of_outcome(&key, decode_be(&in, 8)), BYTES_NONE, CHANGE_DELETES},
-            &span->catalogue.changes);
+    const struct transport *transport = store->peers->transport;
+    for (struct backoff backoff = backoff_start(PEERS_PATIENCE_US);
+         !transport->has_quorum(transport->context);) {
+        if (backoff_wait(store, &backoff))
+            continue;
+        error_set(err, ST_UNAVAILABLE,
+                  "could not change several shards at once: fewer than half of the nodes are up");
+        return error_hint(err, "Start the others, or drain those that are gone for good.");
+    }
+    return ST_OK;
+}
+
+/* A stray copy of one shard is made to agree with the catalogue, so that needs no quorum. */
+static enum status await_quorum(const struct span *span, struct error *err)
+{
+    return span->share_count > 1 ? joint_await_quorum(span->store, err) : ST_OK;
 }
 
 /* It succeeds only once every owner has the changes on its own disk. */
 static enum status commit_jointly(struct span *span, struct error *err)
 {
-    struct peers *peers = span->store->peers;
     struct error ignored;
     uint64_t joint = vault_random_id();
+    if (await_quorum(span, err) != ST_OK)
+        return err->status;
     if (propose(span, span->shares, span->share_count, joint, err) != ST_OK) {
         resolve(span, joint, false, &ignored);
         return err->status;
     }
 
-    struct buffer finished;
-    add_outcome(span, joint, &finished);
-    enum status st = propose(span, &span->catalogue, 1, 0, err);
+    enum status st = propose(span, &span->catalogue, 1, joint, err);
     bool stands = st == ST_OK;
     bool is_known =
         stands || st == ST_STALE || joint_inquire(span->store, joint, &stands, &ignored) == ST_OK;
-    if (stands) {
-        finished.len = 0;
-        if ((st = resolve(span, joint, true, err)) == ST_OK)
-            buffer_add_be(&finished, joint, 8);
-        else
-            st = err->status = ST_UNAVAILABLE; /* since it will be stored all the same */
-    } else if (is_known) {
-        resolve(span, joint, false, &ignored);
+    if (!stands) {
+        if (is_known)
+            resolve(span, joint, false, &ignored);
+        return st;
     }
-    pthread_mutex_lock(&peers->lock);
-    buffer_add(&peers->finished_joints, buffer_bytes(&finished));
-    pthread_mutex_unlock(&peers->lock);
-    buffer_free(&finished);
-    return st;
+    if (await_quorum(span, err) != ST_OK || resolve(span, joint, true, err) != ST_OK)
+        return err->status = ST_UNAVAILABLE; /* since it will be stored all the same */
+    return ST_OK;
 }
 
 static enum status commit(struct span *span, struct error *err)

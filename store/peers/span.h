@@ -5,12 +5,16 @@
  * or wrote has changed since; otherwise it decides again. A *joint* job has several shards:
  *
  *   1. Each owner stores its changes as an intent, which locks the shard against reads and writes.
- *   2. The leader stores the outcome, with the changes to the catalogue. This is the commit point.
+ *   2. The leader stores the outcomes (outcomes.h), with the changes to the catalogue. This is the
+ *      commit point. A stream that loses an intent ends the leader's tenure too, so the leader
+ *      takes only a job that began after its own first entry.
  *   3. Each owner carries its intent out. One that is kept waiting inquires of the leader. An
- *      inquiry changes the catalogue, after which step 2 can no longer succeed.
+ *      inquiry changes the catalogue, after which step 2 can no longer succeed. Neither comes
+ *      before half of the nodes have the outcomes, so that every later leader has them.
  *
  *     CALL_PROPOSE  shard | epoch | frame | catalogue number | whether it read the catalogue |
  *                   joint job, or 0 | homes, 4 each, sized | changes
+ *                   -> for an intent, its position: epoch 8, number
  *     CALL_RESOLVE  joint job 8 | whether it stands 1
  *     CALL_INQUIRE  joint job 8 -> whether it stands 1
  */
@@ -24,9 +28,11 @@ void span_submit(struct store *store, struct commit_job *job);
 /* Waits for those that are running. No more are taken. */
 void spans_stop(struct store *store);
 
+/* ST_UNAVAILABLE unless half of the nodes are ready, or soon become so. */
+MUST_CHECK enum status joint_await_quorum(struct store *store, struct error *err);
+
 /* proposals.c: the owners' side. */
 void proposals_serve(struct store *store);
-struct bytes key_of_outcome(struct key *key, uint64_t joint);
 MUST_CHECK enum status joint_inquire(struct store *store, uint64_t joint, bool *stands,
                                      struct error *err);
 #endif

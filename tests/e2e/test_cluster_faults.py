@@ -1,12 +1,12 @@
 """Faults in a cluster of three nodes on three NATS servers, under writes and reads."""
-import shutil
-import signal
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
 
 from support import id_number, reading, visit, visits, wait_until
+from support.cluster import cut_power, lose_unsynced, save_streams
 from support.disk import UNLIMITED, Disk
 from support.history import Workload, moment
 from support.nats import NatsServer
@@ -34,28 +34,6 @@ def leader(cluster):
 
 def owners(cluster):
     return {shard["node"] for shard in placement(cluster)["shards"]}
-
-
-def cut_power(cluster):
-    cluster.end_nodes(signal.SIGKILL)
-    for server in cluster.nats:
-        server.kill()
-
-
-def save_streams(cluster):
-    """What the NATS servers hold now stands for what they will have synced."""
-    for server in cluster.nats:
-        server.process.send_signal(signal.SIGSTOP)
-    for server in cluster.nats:
-        shutil.copytree(server.storage, server.folder / "synced")
-    for server in cluster.nats:
-        server.process.send_signal(signal.SIGCONT)
-
-
-def lose_unsynced(cluster):
-    for server in cluster.nats:
-        shutil.rmtree(server.storage)
-        (server.folder / "synced").rename(server.storage)
 
 
 @pytest.mark.parametrize("victim", ["the leader", "another owner"])
@@ -148,6 +126,12 @@ def test_an_owner_with_a_full_disk_gives_its_shards_up(make_cluster, tmp_path):
     node.env = disk.env
     client = cluster.start().nodes[0].client()
     assert node.name in owners(cluster)
+    backed = next(shard for shard in placement(cluster)["shards"]
+                  if shard["standbys"][0]["node"] == node.name)
+    disk.control.shown_bytes = 0
+    for action in ("split", "compact"):
+        assert f"storage full on node {node.name}" in \
+            client.post(f"/v1/shards/{backed['id']}/{action}").expect(507)["detail"]
     disk.control.room_bytes = 0
     records = visits(6000, 300)  # more than the room that its journal has in hand
     wait_until(lambda: client.post("/v1/records/batch", records).status == 200)
@@ -155,6 +139,42 @@ def test_an_owner_with_a_full_disk_gives_its_shards_up(make_cluster, tmp_path):
     assert client.get("/v1/stats").expect(200)["rows"][0]["count"] == len(records)
     assert node.name not in owners(cluster)
     disk.control.room_bytes = UNLIMITED
+
+
+def test_an_owner_whose_disk_hangs_is_replaced_and_its_last_write_audited(make_cluster, tmp_path):
+    disk = Disk(tmp_path / "disk")
+    cluster = make_cluster(options=SHARDS).start(2)
+    node = cluster.add_node(data=disk.data)
+    node.env = disk.env
+    admin = cluster.start().nodes[0].client()
+    shard = next(shard for shard in placement(cluster)["shards"] if shard["node"] == node.name)
+    stored = admin.create_all([visit(patient) for patient in range(3000, 3100)])
+    patient = next(id_number(number) for number, result in enumerate(stored, 3000)
+                   if shard["first"] <= result["patient"][:4] <= shard["last"])
+
+    def writes_audited():
+        return [entry["route"] for entry in admin.rows("/v1/audit", "entries", patient=patient,
+                                                       action="write")].count("POST /v1/records")
+
+    assert [writes_audited(), writes_audited()] == [0, 0]  # which empties the node's outbox
+    with ThreadPoolExecutor(1) as pool:
+        disk.control.stalled = 1
+        pool.submit(node.client().post, "/v1/records", visit(patient, "2024-06-01"))
+        try:
+            with Workload(cluster, avoided=node) as workload:
+                assert node.name not in owners(cluster)
+        finally:
+            node.kill()
+    assert len(admin.history(patient)) == 2
+    assert writes_audited() == 1
+
+    cluster.settle()
+    assert not any(copy["node"] == node.name or copy["state"] != "ready"
+                   for shard in placement(cluster)["shards"] for copy in shard["standbys"])
+    workload.check()
+    disk.control.stalled = 0
+    cluster.start()
+    assert writes_audited() == 1
 
 
 def test_the_streams_lose_their_unsynced_tails(cluster):

@@ -16,6 +16,7 @@
 #include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -245,6 +246,15 @@ int posix_fallocate(int fd, off_t offset, off_t len)
         take_room(fd, offset, (size_t)len) < len ? ENOSPC : REAL(posix_fallocate)(fd, offset, len);
     trace("resize", stat_of(fd).st_ino, stat_of(fd).st_size, NULL, 0);
     return (int)leave(failure);
+}
+
+int statvfs(const char *path, struct statvfs *disk)
+{
+    int result = REAL(statvfs)(path, disk);
+    if (result != 0 || !enter(path))
+        return result;
+    disk->f_bavail = MIN(disk->f_bavail, (fsblkcnt_t)control->shown_bytes / disk->f_frsize);
+    return (int)leave(0);
 }
 
 static int sync_with(int (*real)(int), int fd)

@@ -23,6 +23,7 @@ struct counter {
 
 struct control {
     _Atomic int64_t room_bytes;        /* by which files may still grow */
+    _Atomic int64_t shown_bytes;       /* the most that statvfs says is free */
     _Atomic int64_t error;             /* the errno of a failing call */
     _Atomic int64_t stalled;           /* syncs wait while it is set, and raise it to 2 */
     char unsynced[CONTROL_NAME_BYTES]; /* a sync of a path that ends in this does nothing */

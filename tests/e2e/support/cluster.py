@@ -1,5 +1,6 @@
 """Nodes of a real cluster, and a cluster that stands in for a Server."""
 import itertools
+import shutil
 import signal
 from contextlib import contextmanager
 
@@ -112,6 +113,28 @@ class Cluster:
         finally:
             for server in self.nats:
                 server.kill()
+
+
+def cut_power(cluster):
+    cluster.end_nodes(signal.SIGKILL)
+    for server in cluster.nats:
+        server.kill()
+
+
+def save_streams(cluster):
+    """What the NATS servers hold now stands for what they will have synced."""
+    for server in cluster.nats:
+        server.process.send_signal(signal.SIGSTOP)
+    for server in cluster.nats:
+        shutil.copytree(server.storage, server.folder / "synced")
+    for server in cluster.nats:
+        server.process.send_signal(signal.SIGCONT)
+
+
+def lose_unsynced(cluster):
+    for server in cluster.nats:
+        shutil.rmtree(server.storage)
+        (server.folder / "synced").rename(server.storage)
 
 
 class ClusterAsServer(Server):

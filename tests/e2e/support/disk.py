@@ -22,9 +22,9 @@ class Counter(ctypes.Structure):
 
 class Control(ctypes.Structure):
     """As in tests/faults/shim.h."""
-    _fields_ = [("room_bytes", ctypes.c_int64), ("error", ctypes.c_int64),
-                ("stalled", ctypes.c_int64), ("unsynced", ctypes.c_char * 32),
-                ("counters", Counter * 24)]
+    _fields_ = [("room_bytes", ctypes.c_int64), ("shown_bytes", ctypes.c_int64),
+                ("error", ctypes.c_int64), ("stalled", ctypes.c_int64),
+                ("unsynced", ctypes.c_char * 32), ("counters", Counter * 24)]
 
 
 class File:
@@ -139,7 +139,7 @@ class Disk:
         with (folder / "control").open("w+b") as file:
             file.truncate(ctypes.sizeof(Control))
             self.control = Control.from_buffer(mmap.mmap(file.fileno(), 0))
-        self.control.room_bytes = UNLIMITED
+        self.control.room_bytes = self.control.shown_bytes = UNLIMITED
         for counter, kind in zip(self.control.counters, KINDS):
             counter.kind = kind.encode()
         # Libraries leak on the paths that only a failed allocation takes.

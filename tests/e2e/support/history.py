@@ -44,8 +44,9 @@ class Read:
 class Workload:
     """Each write is sent again, to any node, until it is acknowledged. Use it in a `with`."""
 
-    def __init__(self, cluster, seed=1):
+    def __init__(self, cluster, seed=1, avoided=None):
         self.cluster = cluster
+        self.avoided = avoided
         self.writes, self.reads, self.faults = [], [], []
         self.numbers = itertools.count()
         self.stopping = threading.Event()
@@ -71,7 +72,8 @@ class Workload:
 
         def send(method, path, json=None, **params):
             """A reply, or None if that node is down, silent or says to try again."""
-            node = chance.choice([node for node in self.cluster.running if node.url] or [None])
+            nodes = [node for node in self.cluster.running if node.url and node is not self.avoided]
+            node = chance.choice(nodes or [None])
             time.sleep(PAUSE_SECONDS)
             if not node:
                 return None
