@@ -105,16 +105,16 @@ static bool is_disguised_han(struct bytes text)
     if (text.len != 4 && text.len != 6)
         return false;
     for (size_t i = 0; i < text.len; i += 2)
-        if (text.data[i] < 0xce || text.data[i] > 0xdf || text.data[i + 1] < 0xa1)
+        if (text.data[i] < 0xc2 || text.data[i] > 0xdf || text.data[i + 1] < 0xa1)
             return false;
     if (starts_as_han_surname(text))
         return true;
+    if (text.data[0] > 0xd6)
+        return false; /* Hebrew and Arabic have no capitals to go by */
     bool has_vowel = false;
     for (bool first = true; text.len; first = false) {
         has_vowel |= memmem(vowels, strlen(vowels), text.data, 2) != NULL;
         uint32_t point = text_next(&text);
-        if (point > 0x58f)
-            return false; /* Hebrew and Arabic have no capitals to go by */
         if (!is_core_letter(point) || is_capital(point) != first)
             return true;
     }
@@ -124,8 +124,7 @@ static bool is_disguised_han(struct bytes text)
 /* Free text may put Greek beside Latin, as in μg. A name may not, nor hold Latin-1's symbols. */
 static bool is_misdecoded(struct bytes text, bool is_name)
 {
-    if (memmem(text.data, text.len, "锟斤拷", strlen("锟斤拷")) ||
-        (is_name && is_disguised_han(text)))
+    if (memmem(text.data, text.len, "锟斤拷", strlen("锟斤拷")))
         return true;
     enum script word = SCRIPT_NONE;
     unsigned accented_run = 0;
@@ -179,11 +178,13 @@ static enum outcome tidy_unusual(struct reading *reading, const struct field *fi
         *at++ = byte;
         rest = bytes_skip(rest, 1);
     }
+    bool is_name = field->syntax == SYNTAX_NAME;
+    bool is_disguised = is_name && is_disguised_han(*text); /* composing would change its bytes */
     *text = text_compose(bytes_at(start, (size_t)(at - start)), reading->arena);
     if (says_who(field) &&
         (memchr(text->data, '\n', text->len) || memchr(text->data, '\t', text->len)))
         return reading_bad(reading, "control_character", "holds a line break or a tab");
-    if (is_misdecoded(*text, field->syntax == SYNTAX_NAME))
+    if (is_disguised || is_misdecoded(*text, is_name))
         return reading_bad(reading, "misdecoded",
                            "looks like text read in the wrong encoding; name the file's with "
                            "--encoding, such as --encoding GB18030");

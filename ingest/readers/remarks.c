@@ -24,10 +24,13 @@ static const char *const instruction_words[] = {
 };
 
 /* A mark of an example is a whole cell, the start of one, or any part of one. */
-static const char *const example_labels[] = {"例", "例如", "举例", "example", "e.g.", NULL};
-static const char *const example_openings[] = {"示例", "样例", "范例:", "例:", "example:", NULL};
-static const char *const example_marks[] = {"(示例",  "(样例",  "(范例",    "(例)", "(example)",
-                                            "为示例", "是示例", "填写示例", NULL};
+static const char *const example_labels[] = {"例",   "例1",  "例一",    "例如",   "例子", "范例",
+                                             "示范", "模板", "example", "sample", "e.g.", NULL};
+static const char *const example_openings[] = {
+    "示例", "样例", "举例", "范例:", "例:", "例如:", "如:", "example:", NULL};
+static const char *const example_marks[] = {"(示例",     "(样例",    "(范例",  "(例)",
+                                            "(example)", "为示例",   "是示例", "填写示例",
+                                            "填写样例",  "填写范例", NULL};
 
 static bool holds(struct bytes key, struct bytes word)
 {

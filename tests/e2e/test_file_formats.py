@@ -186,7 +186,8 @@ ONE_REFUSED = {
     "a name like a total": (TEXT + table([row_with(姓名="王平均", 收缩压="150")]), 7, "required"),
     **{f"an example as {name}": (table([HEADER, changed(ROWS[0], 姓名=name, 随访日期="2020-01-01"),
                                         *ROWS]), 2, "marked as an example")
-       for name in ("张三（示例）", "例：张三", "示例", "Example")},
+       for name in ("张三（示例）", "例：张三", "示例", "Example", "如：张三", "范例",
+                    "填写样例")},
     "a sheet with no header": (workbook([HEADER, *ROWS], [[], ROWS[0]]), 2, "no header"),
     "a formula not worked out": (workbook([HEADER, *ROWS, changed(ROWS[0], 体重="=141/2")]), 7,
                                  "error"),

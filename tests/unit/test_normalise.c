@@ -106,6 +106,11 @@ static void test_identity(void **state)
         {"`name`:`\xd5\xb2\xd5\xb9`", "name:misdecoded"}, /* 詹展 */
         {"`name`:`\xd0\xa4\xd0\xbe`", "name:misdecoded"}, /* 肖芯, or Фо */
         {"`name`:`\xce\xa4\xce\xb5`", "name:misdecoded"}, /* 韦蔚, or Τε */
+        {"`name`:`\xd0\xbb\xcd\xae`", "name:misdecoded"}, /* 谢彤, a letter and an accent */
+        {"`name`:`\xca\xb7\xd4\xb4`", "name:misdecoded"}, /* 史源 */
+        {"`name`:`\xc2\xb7\xd0\xbd`", "name:misdecoded"}, /* 路薪 */
+        {"`name`:`\xc3\xa9\xcc\xa3`", "name:misdecoded"}, /* 茅蹋, which composes */
+        {"`name`:`علي`", "`name`:`علي`"},
         {"`name`:`Фан Ли`", "`name`:`Фан Ли`"},
         {"`name`:`Ян`", "`name`:`Ян`"},
         {"`name`:`Ли`", "`name`:`Ли`"},
