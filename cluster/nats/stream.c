@@ -12,11 +12,16 @@
 
 enum { REPLICAS = 3, CONFIRM_US = 2500000, CREATE_MS = 3000 };
 
+/* A question that is asked during an election is never answered, so it is soon asked again. Now and
+ * then it is given longer, in case the answers are only slow. */
+enum { ASK_MS = 1000, ASK_AGAIN_MS = 250, HASTY_ASKS = 7 };
+
 struct stream {
     struct bus *bus;
     char name[SUBJECT_SIZE], subject[SUBJECT_SIZE], republished[SUBJECT_SIZE];
     natsSubscription *following;
-    atomic_bool is_made; /* as far as asking for a message goes */
+    atomic_bool is_made;    /* as far as asking for a message goes */
+    atomic_uint unanswered; /* questions for the last message, in a row */
 };
 
 struct stream *stream_new(struct bus *bus, const char *name)
@@ -96,11 +101,12 @@ static void take(natsMsg *from, uint64_t seq, struct stream_message *message)
 
 /* A lone server of version 2.9 crashes if it is asked for a message of a stream that it is still
  * making. Only a message shows that it has finished, and until then the stream is empty. */
-static enum status make_sure(struct stream *stream, struct error *err)
+static enum status make_sure(struct stream *stream, jsOptions *waiting, struct error *err)
 {
     jsStreamInfo *info = NULL;
     jsErrCode code = 0;
-    natsStatus status = js_GetStreamInfo(&info, stream->bus->jetstream, stream->name, NULL, &code);
+    natsStatus status =
+        js_GetStreamInfo(&info, stream->bus->jetstream, stream->name, waiting, &code);
     if (code == JSStreamNotFoundErr) {
         if (create(stream, err) != ST_OK)
             return err->status;
@@ -118,15 +124,19 @@ enum status stream_last(struct stream *stream, struct stream_message *message, s
     natsMsg *last = NULL;
     jsErrCode code = 0;
     jsCtx *jetstream = stream->bus->jetstream;
-    if (!stream->is_made && make_sure(stream, err) != ST_OK)
+    jsOptions waiting;
+    jsOptions_Init(&waiting);
+    waiting.Wait = stream->unanswered++ % (HASTY_ASKS + 1) ? ASK_AGAIN_MS : ASK_MS;
+    if (!stream->is_made && make_sure(stream, &waiting, err) != ST_OK)
         return err->status;
     natsStatus status = stream->is_made ? js_GetLastMsg(&last, jetstream, stream->name,
-                                                        stream->subject, NULL, &code)
+                                                        stream->subject, &waiting, &code)
                                         : NATS_OK;
     if (status) /* the server may have come back without it */
         stream->is_made = false;
     if (status && code != JSNoMessageFoundErr)
         return stream_error(stream, status, code, err);
+    stream->unanswered = 0;
     take(last, last ? natsMsg_GetSequence(last) : 0, message);
     return ST_OK;
 }

@@ -1,4 +1,5 @@
 """Faults in a cluster of three nodes on three NATS servers, under writes and reads."""
+import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -117,6 +118,7 @@ def test_a_host_is_cut_off_with_its_node_and_its_nats_server(make_cluster, tmp_p
             workload.progress()
         assert alone.name in owners(cluster)
         workload.check()
+        cluster.end_nodes(signal.SIGTERM)  # which is slow once the network has gone
 
 
 def test_an_owner_with_a_full_disk_gives_its_shards_up(make_cluster, tmp_path):
@@ -192,8 +194,9 @@ def test_the_streams_lose_their_unsynced_tails(cluster):
         node.connect(token).get("/v1/stats").expect(200)
 
 
-def test_writes_that_only_a_late_owner_has_are_reconciled(cluster):
+def test_writes_that_only_a_late_owner_has_are_reconciled(make_cluster):
     """The standby misses them, the streams lose them, and the standby takes over and goes on."""
+    cluster = make_cluster(options=SHARDS).start(3)
     shard = placement(cluster)["shards"][0]
     late, standby = cluster.node(shard["node"]), cluster.node(shard["standbys"][0]["node"])
     client = late.client()

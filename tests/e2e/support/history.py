@@ -10,7 +10,8 @@ from datetime import datetime, timedelta, timezone
 from .records import HOSPITAL, id_number, reading, visit
 from .waiting import wait_until
 
-OUTAGE_SECONDS, TAKEOVER_SECONDS = 15, 7
+OUTAGE_SECONDS = 15
+AFTER_ELECTION_SECONDS = 5  # of which a request that was already waiting may take two
 WRITERS, PATIENTS_EACH, READERS = 4, 8, 2
 PAUSE_SECONDS = 0.03
 PAIRED_PATIENTS = range(1000, 1016)
@@ -160,7 +161,7 @@ class Workload:
 
     def check_outages(self):
         """NATS 2.9 may need several rounds to elect a stream's leader, and nothing can hurry it.
-        So an outage may be longer only if it ends within a takeover of such an election."""
+        So an outage may be longer only if it ends just after such an election."""
         offset = time.time() - time.monotonic()
         elections = [elected - offset for server in self.cluster.nats
                      for elected in server.elections()]
@@ -168,7 +169,7 @@ class Workload:
               f"{max(until - since for since, until in self.outages()):.1f} s")
         for since, until in self.outages():
             assert until - since < OUTAGE_SECONDS or any(
-                until - TAKEOVER_SECONDS < elected < until for elected in elections), until - since
+                0 < until - elected < AFTER_ELECTION_SECONDS for elected in elections), until - since
 
     def check_read(self, read):
         writes = [write for write in self.writes if read.patient in (None, write.patient)]

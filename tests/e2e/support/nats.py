@@ -75,10 +75,11 @@ class NatsServer:
         return self
 
     def elections(self):
-        """When it has logged winning a stream's leadership, in seconds since 1970."""
+        """When it has logged winning the lead of a stream, or of JetStream itself, without which
+        no stream answers a question. In seconds since 1970."""
         return [datetime.strptime(line.split(maxsplit=1)[1][:26], LOG_TIME).timestamp()
                 for line in (self.folder / "log").read_text(errors="replace").splitlines()
-                if "new stream leader" in line]
+                if "new stream leader" in line or "Self is new JetStream" in line]
 
     def kill(self):
         if self.process:
