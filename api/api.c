@@ -20,6 +20,10 @@ enum { WAITING_MAX = 256, TASKS_MAX = 8, UPLOADS_MAX = 32, STREAMS_WAITING_MAX =
 
 enum { RELAYS_MAX = 256, RELAYS_WAITING_MAX = 8192, SPARES_MAX = 256 };
 
+/* Batches that may wait for the writer beside those being read, and so share a sync. A single
+ * write waits behind them all, which is why there are no more. */
+enum { BATCHES_WAITING_MAX = 8 };
+
 static void make_pools(struct api *api)
 {
     /* More threads than cores, so that a short job is not queued behind a few long ones. */
@@ -27,6 +31,7 @@ static void make_pools(struct api *api)
     api->pools[RUN_QUERY] = pool_new("query", threads, WAITING_MAX);
     api->pools[RUN_ANALYSIS] = pool_new("analysis", threads, WAITING_MAX);
     api->pools[RUN_WRITE] = pool_new("write", threads, WAITING_MAX);
+    pool_allow_spares(api->pools[RUN_WRITE], BATCHES_WAITING_MAX);
     api->pools[RUN_TASK] = pool_new("task", TASKS_MAX, WAITING_MAX);
     /* A waiting upload would keep its client waiting unanswered, for as long as the others take. */
     api->pools[RUN_UPLOAD] = pool_new("upload", UPLOADS_MAX, 0);

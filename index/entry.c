@@ -127,13 +127,19 @@ static void make_value(struct index_entry *entry, const struct index *index, con
     }
 }
 
+void entry_free(struct index_entry *entry)
+{
+    buffer_free(&entry->value);
+    codec_memo_free(&entry->memo);
+}
+
 enum status entry_make(struct index_entry *entry, const struct index *index,
                        struct patient *patient, struct arena *arena, const struct rowkey *key,
                        const struct row *row, struct error *err)
 {
     record_start(&entry->record, entry->dataset);
     record_set_number(&entry->record, FIELD_TIME, key_get_time(key->time));
-    if (!codec_decode(row->body, PART_BODY, &index->carries, &entry->record))
+    if (!codec_decode_body(&entry->memo, row->body, &index->carries, &entry->record))
         return error_set(err, ST_DAMAGED, "a record is malformed");
     if (index->hashes_identity &&
         hash_identity(entry, index, patient, row->spelling, arena, err) != ST_OK)

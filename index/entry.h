@@ -10,12 +10,13 @@
 #ifndef INDEX_ENTRY_H
 #define INDEX_ENTRY_H
 #include "index/definition.h"
+#include "schema/codec.h"
 #include "store/patient.h"
 #include "store/row.h"
 
 enum { ENTRY_PREFIX_BYTES = 5, ENTRY_COLUMN_MAX_BYTES = 25 };
 
-/* Zero it, set the first two, use it for many rows, and free `value`. */
+/* Zero it, set the first two, use it for many rows, and end with entry_free. */
 struct index_entry {
     struct vault *vault;
     const struct dataset *dataset; /* the rows' item as it is now, which may have gained fields */
@@ -23,12 +24,15 @@ struct index_entry {
     struct buffer value;
 
     struct record record;
+    struct codec_memo memo;
     /* A patient's rows come together, and hashing their identity once is enough. */
     const struct index *hashed_index;
     struct patient_key hashed_patient;
     uint32_t hashed_spelling;
     uint8_t hashed[INDEX_MAX_COLUMNS][SORTABLE_BYTES];
 };
+
+void entry_free(struct index_entry *entry);
 
 /* Makes the entry for a row that is not voided. Spellings may be opened into `arena`. */
 MUST_CHECK enum status entry_make(struct index_entry *entry, const struct index *index,

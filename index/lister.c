@@ -13,7 +13,7 @@ void lister_close(struct lister *lister)
 {
     iter_free(lister->iter);
     arena_free(&lister->arena);
-    buffer_free(&lister->entry.value);
+    entry_free(&lister->entry);
 }
 
 void lister_seek(struct lister *lister, uint32_t home)

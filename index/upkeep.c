@@ -32,7 +32,7 @@ void upkeep_free(struct upkeep *upkeep)
     if (!upkeep)
         return;
     statistics_note_changes(upkeep->db->statistics, upkeep->rows);
-    buffer_free(&upkeep->entry.value);
+    entry_free(&upkeep->entry);
     arena_free(&upkeep->scratch);
     free(upkeep);
 }

@@ -1,5 +1,6 @@
 #include "ingest/batch.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 #include "ingest/decide.h"
@@ -12,6 +13,7 @@ struct batch {
     struct packer packer;
     struct buffer entries;
     size_t count;
+    struct sort_item *items;
     struct outcome *outcomes;
 };
 
@@ -28,6 +30,7 @@ void batch_free(struct batch *batch)
         return;
     packer_free(&batch->packer);
     buffer_free(&batch->entries);
+    free(batch->items);
     free(batch->outcomes);
     free(batch);
 }
@@ -35,21 +38,24 @@ void batch_free(struct batch *batch)
 enum status batch_add(struct batch *batch, const struct record *record, uint64_t place,
                       struct error *err)
 {
+    assert(!batch->items);
     enum status st = entry_pack(&batch->packer, record, place, &batch->entries, err);
     batch->count += st == ST_OK;
     return st;
 }
 
-/* The caller frees the items. */
-static struct sort_item *sort_entries(struct batch *batch)
+/* Once all are added. */
+static const struct sort_item *sorted_entries(struct batch *batch)
 {
+    if (batch->items)
+        return batch->items;
     struct decoder in = decoder_of(buffer_bytes(&batch->entries));
-    struct sort_item *items = mem_resize(NULL, batch->count, sizeof *items);
-    for (uint32_t i = 0; i < batch->count && entry_next(&in, &items[i]); i++)
-        items[i].tag = i;
-    sort_items(items, batch->count);
-    batch->outcomes = mem_resize(batch->outcomes, batch->count, sizeof *batch->outcomes);
-    return items;
+    batch->items = mem_resize(NULL, batch->count, sizeof *batch->items);
+    for (uint32_t i = 0; i < batch->count && entry_next(&in, &batch->items[i]); i++)
+        batch->items[i].tag = i;
+    sort_items(batch->items, batch->count);
+    batch->outcomes = mem_resize(NULL, batch->count, sizeof *batch->outcomes);
+    return batch->items;
 }
 
 static enum status decide_hospitals(void *context, struct txn *txn, struct error *err)
@@ -61,12 +67,11 @@ static enum status decide_hospitals(void *context, struct txn *txn, struct error
 enum status batch_decide(void *context, struct txn *txn, struct error *err)
 {
     struct batch *batch = context;
-    struct sort_item *items = sort_entries(batch);
+    const struct sort_item *items = sorted_entries(batch);
     enum status st = packer_confirm(&batch->packer, txn, err);
     if (st == ST_OK)
         st = decide_entries(batch->packer.db, txn, &batch->options, items, batch->count,
                             batch->outcomes, err);
-    free(items);
     return st;
 }
 
@@ -90,17 +95,16 @@ static enum status enter_new_hospitals(struct batch *batch, struct error *err)
 
 enum status batch_store(struct batch *batch, struct error *err)
 {
+    const struct sort_item *items = sorted_entries(batch); /* here, to spare the writer */
     if (batch_is_local(batch))
         return commit_run(batch->packer.db->store, batch_decide, batch, err);
     if (enter_new_hospitals(batch, err) != ST_OK)
         return err->status;
     struct buffer premises = {0};
     packer_write_premises(&batch->packer, &premises);
-    struct sort_item *items = sort_entries(batch);
     struct consignment consignment = {&batch->options, buffer_bytes(&premises), items, batch->count,
                                       false};
     enum status st = owners_decide(batch->packer.db, &consignment, batch->outcomes, err);
-    free(items);
     buffer_free(&premises);
     return st;
 }

@@ -186,23 +186,24 @@ static enum status decide_entry(struct decision *decision, const struct entry *e
 static void look_ahead(struct decision *decision, const struct sort_item *items, size_t count)
 {
     const struct view *view = decision->chart.iter->view;
-    struct key keys[VIEW_REHEARSED_MAX];
+    struct view_seek seeks[VIEW_REHEARSED_MAX];
     size_t wanted = 0;
-    while (wanted < MIN(count - 1, COUNT_OF(keys)) &&
+    while (wanted < MIN(count - 1, COUNT_OF(seeks)) &&
            (!wanted || items + 1 >= decision->rehearsed)) {
         const struct patient_key *next = entry_item_patient(&items[wanted + 1]);
         if (patient_key_equal(next, entry_item_patient(&items[wanted])) ||
             !view_has_home(view, patient_home(next)))
             break;
-        key_of_patient(&keys[wanted++], next);
+        seeks[wanted].view = view;
+        key_of_patient(&seeks[wanted++].key, next);
     }
     if (!wanted)
         return;
     if (items + 1 >= decision->rehearsed) {
-        view_rehearse(view, keys, wanted);
+        view_rehearse(seeks, wanted);
         decision->rehearsed = items + 1 + wanted;
     }
-    view_expect(view, key_bytes(keys));
+    view_expect(view, key_bytes(&seeks->key));
 }
 
 /* Decides the run of items that share the first one's patient, and counts them. */

@@ -211,7 +211,7 @@ static enum status check_shard(void *context, size_t shard, size_t worker, struc
         view_damaged(check->view, "the page structure, which crashed its reader,");
     iter_free(check->iter);
     arena_free(&check->arena);
-    buffer_free(&check->entry.value);
+    entry_free(&check->entry);
     struct error damage;
     if (view_status(check->view, &damage) != ST_OK)
         check->problem = damage;

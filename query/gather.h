@@ -4,6 +4,7 @@
 #include "base/sort.h"
 #include "query/loader.h"
 #include "query/plan.h"
+#include "query/shards.h"
 
 /* A zeroed one is empty. Each item's key is a rowkey or a patient's key. */
 struct gathering {
@@ -27,7 +28,8 @@ bool gather_rows(struct gathering *rows, const struct plan *plan, struct loader 
 /* The row that one of those items stands for, borrowed from the gatherings. */
 const struct found *gathered_row(const struct sort_item *item);
 
-/* A hint that the shard's patients will soon be gathered. */
+/* Hints that every shard's patients will soon be gathered, and that one shard's are next. */
+void gather_rehearse_patients(const struct plan *plan, const struct shards *shards);
 void gather_expect_patients(const struct plan *plan, const struct view *view);
 
 /* Collects one shard's patients, each once. */

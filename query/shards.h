@@ -21,6 +21,9 @@ void shards_close(struct shards *shards);
 /* The first failure of any view, which an end or an absence may have hidden (invariant 9). */
 MUST_CHECK enum status shards_status(const struct shards *shards, struct error *err);
 
+/* A hint that keys with `prefix` will soon be sought in every shard. */
+void shards_rehearse(const struct shards *shards, struct bytes prefix);
+
 /* The position of the patient's shard among the views. Where those are only one node's, it may be
  * that of the next shard after the patient, or `count`. */
 size_t shards_find(const struct shards *shards, const struct patient_key *patient);

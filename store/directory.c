@@ -20,7 +20,6 @@ enum {
 typedef unsigned __int128 key_prefix;
 
 struct listed {
-    key_prefix end; /* of `upper` */
     const uint8_t *upper, *stored;
     uint32_t stored_len;
     uint8_t upper_len;
@@ -28,6 +27,7 @@ struct listed {
 
 struct directory {
     size_t count;
+    key_prefix *ends;       /* of each block's `upper` */
     key_prefix *group_ends; /* few enough to stay in the processor's cache */
     struct listed *blocks;
 
@@ -59,27 +59,62 @@ __attribute__((always_inline)) static inline void prefetch(const void *start, si
         __builtin_prefetch((const uint8_t *)start + at);
 }
 
-static size_t position_of(const struct directory *directory, struct bytes key)
+/* Neither search branches on its comparisons, which could not be predicted. */
+static size_t first_of_group(const struct directory *directory, struct bytes key, key_prefix prefix)
 {
-    key_prefix prefix = prefix_of(key);
-    const struct listed *blocks = directory->blocks;
-    /* Neither search branches on its comparisons, which could not be predicted. */
     size_t group = 0;
     for (size_t left = howmany(directory->count, GROUP_BLOCKS); left > 1; left -= left / 2) {
         size_t middle = group + left / 2;
         if (left <= GROUP_BLOCKS && left > GROUP_BLOCKS / 2)
             prefetch(&directory->group_ends[group], left * sizeof(key_prefix));
         group += left / 2 & -(size_t)ends_before(&directory->group_ends[middle - 1],
-                                                 &blocks[middle * GROUP_BLOCKS - 1], key, prefix);
+                                                 &directory->blocks[middle * GROUP_BLOCKS - 1], key,
+                                                 prefix);
     }
-    size_t low = group * GROUP_BLOCKS;
-    size_t left = MIN(directory->count - low, GROUP_BLOCKS);
-    prefetch(&blocks[low], left * sizeof *blocks);
-    for (; left > 1; left -= left / 2) {
-        const struct listed *block = &blocks[low + left / 2 - 1];
-        low += left / 2 & -(size_t)ends_before(&block->end, block, key, prefix);
+    size_t first = group * GROUP_BLOCKS;
+    prefetch(&directory->ends[first], GROUP_BLOCKS * sizeof(key_prefix));
+    return first;
+}
+
+static size_t position_in_group(const struct directory *directory, size_t first, struct bytes key,
+                                key_prefix prefix)
+{
+    size_t low = first;
+    for (size_t left = MIN(directory->count - low, GROUP_BLOCKS); left > 1; left -= left / 2) {
+        size_t middle = low + left / 2 - 1;
+        low += left / 2 & -(size_t)ends_before(&directory->ends[middle], &directory->blocks[middle],
+                                               key, prefix);
     }
     return low;
+}
+
+static size_t position_of(const struct directory *directory, struct bytes key)
+{
+    key_prefix prefix = prefix_of(key);
+    size_t first = first_of_group(directory, key, prefix);
+    prefetch(&directory->blocks[first], GROUP_BLOCKS * sizeof(struct listed));
+    return position_in_group(directory, first, key, prefix);
+}
+
+void directory_rehearse(const struct directory_search *searches, size_t count)
+{
+    key_prefix prefixes[DIRECTORY_SEARCHES_MAX];
+    size_t positions[DIRECTORY_SEARCHES_MAX];
+    for (size_t i = 0; i < count; i++) {
+        /* Just below the key, it ties with no block, and so needs nothing from the file. */
+        prefixes[i] = prefix_of(searches[i].key) - 1;
+        positions[i] = first_of_group(searches[i].directory, BYTES_NONE, prefixes[i]);
+    }
+    for (size_t i = 0; i < count; i++) {
+        const struct directory *directory = searches[i].directory;
+        positions[i] = position_in_group(directory, positions[i], BYTES_NONE, prefixes[i]);
+        __builtin_prefetch(&directory->blocks[positions[i]]);
+    }
+    for (size_t i = 0; i < count; i++) {
+        const struct listed *block = &searches[i].directory->blocks[positions[i]];
+        __builtin_prefetch(block->upper);
+        __builtin_prefetch(block->stored);
+    }
 }
 
 struct making {
@@ -98,10 +133,10 @@ static void list_blocks(void *context)
            mdb_cursor_get(making->cursor, &upper, &stored, MDB_NEXT) == MDB_SUCCESS &&
            upper.mv_size <= KEY_MAX_BYTES && stored.mv_size <= UINT32_MAX) {
         key_prefix end = prefix_of(bytes_of_val(upper));
-        directory->group_ends[directory->count / GROUP_BLOCKS] = end;
+        directory->ends[directory->count] = directory->group_ends[directory->count / GROUP_BLOCKS] =
+            end;
         directory->blocks[directory->count++] =
-            (struct listed){.end = end,
-                            .upper = upper.mv_data,
+            (struct listed){.upper = upper.mv_data,
                             .stored = stored.mv_data,
                             .stored_len = (uint32_t)stored.mv_size,
                             .upper_len = (uint8_t)upper.mv_size};
@@ -117,8 +152,9 @@ struct directory *directory_new(MDB_txn *txn, MDB_dbi table, size_t count)
         return NULL;
     struct directory *directory = making.directory = mem_alloc(sizeof *directory);
     *directory = (struct directory){
+        .ends = mem_zeroed(roundup(count, GROUP_BLOCKS), sizeof(key_prefix)),
         .group_ends = mem_zeroed(howmany(count, GROUP_BLOCKS), sizeof(key_prefix)),
-        .blocks = mem_zeroed(count, sizeof *directory->blocks)};
+        .blocks = mem_zeroed(roundup(count, GROUP_BLOCKS), sizeof *directory->blocks)};
     /* A damaged page must not crash a reader that had no need of it. */
     bool is_whole = crash_guard_run(list_blocks, &making) && directory->count == count;
     mdb_cursor_close(making.cursor);
@@ -133,6 +169,7 @@ void directory_free(struct directory *directory)
     if (!directory)
         return;
     free(directory->terms);
+    free(directory->ends);
     free(directory->group_ends);
     free(directory->blocks);
     free(directory);

@@ -19,6 +19,17 @@ void directory_free(struct directory *directory);
 /* The position of the block that should cover `key`. It starts to fetch that block from memory. */
 size_t directory_find(const struct directory *directory, struct bytes key);
 
+enum { DIRECTORY_SEARCHES_MAX = 32 };
+
+struct directory_search {
+    const struct directory *directory;
+    struct bytes key;
+};
+
+/* Has the processor fetch what finding those keys will read, and the start of each one's block.
+ * Together they wait for memory no longer than one would. */
+void directory_rehearse(const struct directory_search *searches, size_t count);
+
 /* A block's LMDB key and value, not yet verified. False past the last. */
 bool directory_block(const struct directory *directory, size_t position, struct bytes *upper,
                      struct bytes *stored);

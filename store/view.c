@@ -123,16 +123,27 @@ bool view_is_borrowed(const struct view *view)
     return view->borrowed;
 }
 
-void view_rehearse(const struct view *view, const struct key *keys, size_t count)
+void view_rehearse(const struct view_seek *seeks, size_t count)
 {
-    const struct memtable *tables[] = {view->active, view->frozen};
-    struct memtable_search searches[COUNT_OF(tables) * VIEW_REHEARSED_MAX];
-    _Static_assert(COUNT_OF(searches) <= MEMTABLE_SEARCHES_MAX, "they are made at once");
-    size_t search_count = 0;
-    for (size_t t = 0; t < COUNT_OF(tables); t++)
-        for (size_t i = 0; tables[t] && i < count; i++)
-            searches[search_count++] = (struct memtable_search){tables[t], key_bytes(&keys[i])};
-    memtable_rehearse(searches, search_count);
+    struct memtable_search in_memory[2 * VIEW_REHEARSED_MAX];
+    struct directory_search in_files[VIEW_REHEARSED_MAX];
+    _Static_assert(COUNT_OF(in_memory) <= MEMTABLE_SEARCHES_MAX &&
+                       COUNT_OF(in_files) <= DIRECTORY_SEARCHES_MAX,
+                   "they are made at once");
+    size_t memory_count = 0;
+    size_t file_count = 0;
+    for (const struct view_seek *seek = seeks; seek < seeks + count; seek++) {
+        const struct view *view = seek->view;
+        struct bytes key = key_bytes(&seek->key);
+        if (view->active)
+            in_memory[memory_count++] = (struct memtable_search){view->active, key};
+        if (view->frozen)
+            in_memory[memory_count++] = (struct memtable_search){view->frozen, key};
+        if (view->file.directory)
+            in_files[file_count++] = (struct directory_search){view->file.directory, key};
+    }
+    directory_rehearse(in_files, file_count);
+    memtable_rehearse(in_memory, memory_count);
 }
 
 void view_expect(const struct view *view, struct bytes key)

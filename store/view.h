@@ -32,9 +32,15 @@ bool view_is_borrowed(const struct view *view); /* its shard is another node's *
 /* A hint that `key` will soon be sought, so that memory can be fetched while other work is done. */
 void view_expect(const struct view *view, struct bytes key);
 
-/* The same for the part of several seeks that is in memory, which is quicker done together. */
 enum { VIEW_REHEARSED_MAX = 16 };
-void view_rehearse(const struct view *view, const struct key *keys, size_t count);
+
+struct view_seek {
+    const struct view *view;
+    struct key key;
+};
+
+/* The same for several seeks, all but their blocks, which is quicker done together. */
+void view_rehearse(const struct view_seek *seeks, size_t count);
 
 /* True only if no key starts with `prefix`. False says nothing: it only spares some seeks. */
 bool view_lacks(const struct view *view, struct bytes prefix);
