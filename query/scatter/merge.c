@@ -7,7 +7,8 @@
 enum {
     FIRST_RUN_ROWS = 512,
     RUN_GROWTH = 4,
-    SPARE_ROWS = 8, /* since few rows are not shared out evenly */
+    SPARE_ROWS =
+        128, /* a short page of ties may be all one node's, and asking again costs a pass */
 };
 
 /* One node's run. */

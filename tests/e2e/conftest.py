@@ -37,18 +37,20 @@ ONE_PROCESS_ONLY = {
         "test_attachments.py::test_a_backup_during_an_upload_restores_no_orphan",
         "test_backup.py::test_the_schedule_keeps_the_newest",
         "test_privacy.py::test_erased_bytes_are_in_no_file"],
-    "looks at the files that one process has open": [
-        "test_import.py::test_nothing_that_waits_is_in_the_clear"],
-    "counts against an allowance that each node has for itself": [
-        "test_audit.py::test_a_flood_of_refusals_is_counted_and_hides_no_other"],
-    "reads the metrics, log or alerts that each node has for itself": [
+    "takes one process's metrics, log or alerts for the whole store's": [
         "test_monitoring.py::test_metrics_count_what_happened",
-        "test_monitoring.py::test_slow_requests_and_every_request",
         "test_monitoring.py::test_a_silent_webhook_holds_up_nothing",
         "test_monitoring.py::test_a_log_that_nobody_reads_does_not_stall_the_server",
         "test_monitoring.py::test_an_alert_is_raised_retried_and_cleared"],
     "is about the account that one folder and its key belong to": [
         "test_config.py::test_root_leaves_nothing_of_its_own_in_the_folder"],
+}
+
+# These count what each node keeps for itself, so all their requests go to one of the three.
+THROUGH_ONE_NODE = {
+    "test_a_flood_of_refusals_is_counted_and_hides_no_other",
+    "test_nothing_that_waits_is_in_the_clear",
+    "test_slow_requests_and_every_request",
 }
 
 
@@ -66,7 +68,7 @@ def pytest_collection_modifyitems(config, items):
             item.add_marker(pytest.mark.skip(reason=f"not for a cluster: it {reason}"))
 
 
-def server_starter(tmp_path_factory):
+def server_starter(tmp_path_factory, takes_turns=True):
     numbers = itertools.count()
     scratch = tmp_path_factory.mktemp("servers")
     with ExitStack() as running:
@@ -76,7 +78,8 @@ def server_starter(tmp_path_factory):
             if data in Program.stopped_clusters:
                 return Program.stopped_clusters[data].reconfigure(options, env).start()
             if IN_CLUSTER:
-                server = ClusterAsServer(data, scratch / f"cluster{number}", options, env)
+                server = ClusterAsServer(data, scratch / f"cluster{number}", options, env,
+                                         takes_turns)
             else:
                 server = Server(data, scratch / f"{number}.log", options, env)
             running.callback(server.close)
@@ -86,12 +89,12 @@ def server_starter(tmp_path_factory):
 
 
 @pytest.fixture
-def start_server(tmp_path_factory):
+def start_server(tmp_path_factory, request):
     """`start_server(*options, data=, env=)` gives a running Server, on a new folder by default.
 
     It is stopped after the test, which a sanitizer report or an unclean exit then fails.
     """
-    yield from server_starter(tmp_path_factory)
+    yield from server_starter(tmp_path_factory, request.node.originalname not in THROUGH_ONE_NODE)
 
 
 @pytest.fixture(scope="module")

@@ -114,7 +114,9 @@ def test_a_flood_of_refusals_is_counted_and_hides_no_other(admin, anonymous, cli
     admin.delete(f"/v1/tokens/{number}").expect(200)
     clinic.get("/v1/records").expect(401)
     flood = trail(admin, token="none")
-    assert (len(flood), flood[0]["requests"]) == (201, 300)
+    tallies = [entry["requests"] for entry in flood if "requests" in entry]
+    assert (len(flood) - len(tallies), sum(tallies)) == (200, 300)
+    assert len(tallies) < 100  # in a cluster, one for each half second
     assert [entry["status"] for entry in trail(admin, token=number, action="refused")] == [401, 403]
 
 

@@ -235,9 +235,11 @@ def test_a_plan_reads_no_more_than_it_must(indexed, query, indexes, records_read
     page = indexed.get(f"/v1/records?{query}", explain=True).expect(200)
     plan = page["plan"]
     assert page["records"]
-    if IN_CLUSTER and records_read == 20:  # each node reads up to a page
-        assert plan["indexes"] == indexes and 20 <= plan["records_read"] <= 3 * 20
-    elif indexes or not IN_CLUSTER:  # a node with few records may prefer an index to a scan
+    if IN_CLUSTER and records_read == 20:  # each node reads up to a page, and one to see more
+        assert plan["indexes"] == indexes and 20 <= plan["records_read"] <= 3 * 21
+    elif IN_CLUSTER and not indexes:  # a node with few records may prefer an index to a scan
+        assert plan["records_read"] == records_read
+    else:
         assert (sorted(plan["indexes"]), plan["records_read"]) == (indexes, records_read)
     assert plan["covered"] == (records_read == 0)
 

@@ -85,9 +85,10 @@ def test_slow_requests_and_every_request(start_server):
     admin = server.client()
     admin.post("/v1/sql", {"sql": "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n "
                                   "WHERE i < 100000) SELECT count(*) FROM n"}).expect(200)
-    assert events(server, "slow request")[0]["route"] == "/v1/sql"
+    assert "/v1/sql" in [line["route"] for line in events(server, "slow request")]
     sent = [admin.get("/healthz").headers["X-Request-Id"] for _ in range(50)]
-    assert [line["request_id"] for line in events(server)[-50:]] == sent
+    logged = [line.get("request_id") for line in events(server)]
+    assert [request for request in logged if request in sent] == sent
 
 
 def test_a_log_that_nobody_reads_does_not_stall_the_server(server, suifang):

@@ -80,6 +80,23 @@ def test_a_restricted_patient_is_as_if_never_stored_and_comes_back(server, admin
     assert_sound(admin)
 
 
+def test_an_erased_patient_is_in_no_answer(server, admin, suifang):
+    add_indexes(suifang)
+    admin.create_all(visits(30, 10))
+    without = answers(admin)
+    device = server.client("device", name="欧阳's cuff")
+    stored = admin.create_all(own_visits(5))
+    amend(admin, stored[0], own_visits(1)[0] | {"systolic": 160}).expect(200)
+    attach(admin)
+    device.create(reading())
+
+    assert admin.delete(PATH, reason="asked").expect(200)["state"] == "erased"
+    assert answers(admin) == without
+    device.post("/v1/records", reading()).expect(401)
+    assert "欧阳" not in admin.get("/v1/tokens").text
+    assert_sound(admin)
+
+
 @pytest.mark.parametrize("codec", ["none", "zstd"])
 def test_erased_bytes_are_in_no_file(start_server, data, suifang, codec):
     server = start_server("--shards", 1, "--no-balancer", data=data)
@@ -108,8 +125,6 @@ def test_erased_bytes_are_in_no_file(start_server, data, suifang, codec):
     assert holders(data, traces) == set()
     assert not [path for path in (data / "attachments").rglob("*") if path.is_file()]
     assert answers(admin) == without
-    device.post("/v1/records", reading()).expect(401)
-    assert "欧阳" not in admin.get("/v1/tokens").text
     assert_sound(admin)
 
 

@@ -3,7 +3,6 @@ from datetime import date, timedelta
 
 import pytest
 
-from conftest import IN_CLUSTER
 from support import HOSPITAL, OTHER_HOSPITAL, PATIENT, id_number, reading, visit, visits
 
 HISTORY = f"/v1/patients/{PATIENT}/records"
@@ -169,7 +168,7 @@ def test_a_patient_is_found_by_any_spelling_and_any_identifier(admin):
 
 def test_other_hospitals_leave_no_trace_in_a_clinics_answers(admin, clinic):
     admin.post("/v1/indexes", {"name": "by_systolic", "columns": ["systolic"]}).expect(201)
-    admin.create_all([visit(), visit(1, systolic=170)])
+    admin.create_all([visit(), visit(1, systolic=170), *map(visit, range(100, 160))])
     questions = [(path, {**filters, "total": True, "explain": True})
                  for path in ["/v1/records", "/v1/patients", HISTORY]
                  for filters in [{}, {"name": "李娜"}, {"name.contains": "娜"}, {"systolic": 199},
@@ -177,14 +176,17 @@ def test_other_hospitals_leave_no_trace_in_a_clinics_answers(admin, clinic):
                                  {"id_number": id_number(2)}, {"systolic.gt": 160}]]
     questions += [("/v1/records", {"sort": "-systolic", "explain": True}),
                   (f"/v1/patients/{id_number(2)}/records", {"explain": True})]
-    if IN_CLUSTER:  # a node with none of the clinic's records picks its plan by the others' alone
-        questions = [(path, {**params, "explain": False}) for path, params in questions]
-    before = [clinic.get(path, params=params).expect(200) for path, params in questions]
 
+    def answers():
+        """A cursor is sealed afresh each time."""
+        pages = [clinic.get(path, params=params).expect(200) for path, params in questions]
+        return [{**page, "next": bool(page["next"])} for page in pages]
+
+    before = answers()
     hidden = admin.create_all([
         visit(patient, hospital=OTHER_HOSPITAL, name="李娜", phone="13800000002", systolic=199)
         for patient in [PATIENT, 2]])
-    assert [clinic.get(path, params=params).json for path, params in questions] == before
+    assert answers() == before
     clinic.get(f"/v1/records/{hidden[0]['id']}").expect(404)
 
 

@@ -144,25 +144,22 @@ class ClusterAsServer(Server):
     it for as long as the command takes.
     """
 
-    def __init__(self, data, folder, options=(), env=None):
+    def __init__(self, data, folder, options=(), env=None, takes_turns=True):
         self.data = data
         self.options = options
         self._clients = []
-        self._turns = itertools.count()
+        self._turns = itertools.count() if takes_turns else itertools.repeat(0)
         if not ((data / "store.json").exists() or {"--shards", "--config"} & set(options)):
-            self._make_store(folder)
+            self._make_store()
         own_key = data / "store.key"
         self.cluster = Cluster(folder, options=options, env=env,
                                key_file=own_key if own_key.exists() else None)
         self.cluster.add_node(data=data)
 
-    def _make_store(self, folder):
-        """A store that is there founds without a pause, and few shards are placed sooner."""
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / "shape.conf").write_text("shards = 4\n")
+    def _make_store(self):
+        """A store that is there founds without a pause."""
         offset = self.option("--utc-offset")
-        Program(self.data)("shards", "--config", folder / "shape.conf",
-                           *(["--utc-offset", offset] if offset else []))
+        Program(self.data)("shards", *(["--utc-offset", offset] if offset else []))
 
     @property
     def url(self):
