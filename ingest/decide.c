@@ -240,16 +240,47 @@ static enum status decide_patient(struct decision *decision, const struct sort_i
                        : st;
 }
 
+struct docket {
+    struct database *db;
+    const struct write_options *options;
+    const struct sort_item *items;
+    size_t count;
+    struct outcome *outcomes;
+};
+
+/* The first item from `at` on that is a patient's first, or else `end`. */
+static size_t next_patient_at(const struct sort_item *items, size_t at, size_t end)
+{
+    while (at && at < end &&
+           patient_key_equal(entry_item_patient(&items[at]), entry_item_patient(&items[at - 1])))
+        at++;
+    return at;
+}
+
+/* A patient belongs to the part that has their first item. */
+static enum status decide_part(void *context, struct txn *txn, size_t first, size_t end,
+                               struct error *err)
+{
+    const struct docket *docket = context;
+    first = next_patient_at(docket->items, first, end);
+    if (first == end)
+        return ST_OK;
+    end = next_patient_at(docket->items, end, docket->count);
+    struct decision decision = {.rehearsed = docket->items};
+    chart_open(&decision.chart, docket->db, txn, docket->options);
+    enum status st = ST_OK;
+    for (size_t taken = 0; first < end && st == ST_OK; first += taken)
+        st = decide_patient(&decision, docket->items + first, end - first, docket->outcomes, &taken,
+                            err);
+    slot_free(&decision.slot);
+    chart_close(&decision.chart);
+    return st;
+}
+
 enum status decide_entries(struct database *db, struct txn *txn,
                            const struct write_options *options, const struct sort_item *items,
                            size_t count, struct outcome *outcomes, struct error *err)
 {
-    struct decision decision = {.rehearsed = items};
-    chart_open(&decision.chart, db, txn, options);
-    enum status st = ST_OK;
-    for (size_t done = 0, taken = 0; done < count && st == ST_OK; done += taken)
-        st = decide_patient(&decision, items + done, count - done, outcomes, &taken, err);
-    slot_free(&decision.slot);
-    chart_close(&decision.chart);
-    return st;
+    struct docket docket = {db, options, items, count, outcomes};
+    return txn_decide_parts(txn, decide_part, &docket, count, err);
 }

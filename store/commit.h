@@ -34,6 +34,15 @@ void txn_count_record(struct txn *txn, int change);
 /* Other writes wait while it runs, so keep it to milliseconds. It must not call commit_*. */
 typedef enum status (*commit_decide)(void *context, struct txn *txn, struct error *err);
 
+/* Decides a job's items from `first` up to `end`. */
+typedef enum status (*txn_part)(void *context, struct txn *txn, size_t first, size_t end,
+                                struct error *err);
+
+/* For a `decide` with many items, whose parts change no key in common. They may be decided on
+ * several threads at once, with other transactions, which see what this one sees. */
+MUST_CHECK enum status txn_decide_parts(struct txn *txn, txn_part decide, void *context,
+                                        size_t item_count, struct error *err);
+
 struct commit_job {
     commit_decide decide;
     /* Called once, on the writer's thread, and may free the job. `err` is NULL on success. */

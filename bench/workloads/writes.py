@@ -14,7 +14,7 @@ from ..tables import TABLE, TYPE_OF
 from .reads import HISTORY, history_request, pgbench_pick
 
 CLIENTS = (8, 32, 128)
-BATCH_CLIENTS = (1, 2, 4, 8)
+BATCH_CLIENTS = (1, 2, 4, 8, 16)
 BATCH_ROWS = 1000
 BUNDLE_RESOURCES = 100
 ZIPF_EXPONENT, SKEWED_DRAWS = 0.99, 100_000  # the exponent is YCSB's

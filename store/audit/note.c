@@ -52,6 +52,16 @@ void audit_note_bulk(void)
     }
 }
 
+void audit_note_absorb(const struct audit_note *part)
+{
+    for (size_t at = 0; at < part->earlier.len; at += PATIENT_BYTES)
+        audit_note_patient((const void *)(part->earlier.data + at), 0);
+    if (part->patient_count)
+        audit_note_patient(&part->latest, part->facts.count);
+    if (part->facts.bulk)
+        audit_note_bulk();
+}
+
 void audit_note_rewind(struct audit_note *note, const struct audit_note *before)
 {
     struct buffer earlier = note->earlier; /* which may have moved */

@@ -66,6 +66,10 @@ void audit_note_patient(const struct patient_key *patient, uint64_t records);
 void audit_note_shared(void);
 void audit_note_bulk(void);
 
+/* Adds the patients and the count of `part`, a zeroed note that was current for some of the work.
+ */
+void audit_note_absorb(const struct audit_note *part);
+
 /* For work that is thrown away, to be done again. `before` is a plain copy made at its start. */
 void audit_note_rewind(struct audit_note *note, const struct audit_note *before);
 

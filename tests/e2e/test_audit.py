@@ -90,6 +90,14 @@ def test_a_page_names_only_those_it_showed_and_shared_history_is_marked(server, 
     assert shared["shared_history"] and "shared_history" not in own
 
 
+def test_a_long_batch_of_few_patients_names_them_all(admin):
+    reply = admin.post("/v1/records/batch", visits(1500, 60)).expect(200)
+    entries = [entry for entry in trail(admin, action="write") if entry["records"]]
+    assert sum(entry["records"] for entry in entries) == 1500
+    assert ({patient for entry in entries for patient in entry["patients"]}
+            == {result["patient"] for result in reply["results"]})
+
+
 def test_bulk_work_is_counted_and_found_from_any_patient(admin):
     imported = import_rows(admin, visits(3000, 1500))
     assert len(exported(admin)) == 3000

@@ -175,6 +175,18 @@ def test_a_batch_of_100000_rows(admin):
     assert reply["created"] == len(reply["results"]) == stored_count(admin) == 100_000
 
 
+@pytest.mark.threads
+@pytest.mark.parametrize("patients", [1, 7, 500])
+def test_a_batch_shared_among_cores_decides_each_patient_once(admin, patients):
+    rows = [sent for row in visits(600, patients)
+            for sent in (row, {**row, "phone": "13800000001"}, {**row, "heart_rate": 70})]
+    reply = admin.post(BATCH, rows).expect(200)
+    assert statuses(reply) == ["created", "duplicate", "conflict"] * 600
+    assert stored_count(admin) == 600
+    found = admin.get("/v1/patients", phone="13800000001", total=True).expect(200)
+    assert found["total"] == patients
+
+
 def test_a_batch_past_the_row_limit_stores_nothing(admin):
     body = ndjson_of([visit()]) + "1\n" * 250_000
     problem = admin.post(BATCH, body=body, content_type="application/x-ndjson").expect(413)
