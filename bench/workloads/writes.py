@@ -20,10 +20,14 @@ BUNDLE_RESOURCES = 100
 ZIPF_EXPONENT, SKEWED_DRAWS = 0.99, 100_000  # the exponent is YCSB's
 
 
-def write_request(visit: Visit) -> Request:
+def visit_json(visit: Visit) -> str:
     record = {name: json.loads(value) if TYPE_OF.get(name) in ("smallint", "real", "boolean")
               else value for name, value in visit.items() if value}
-    return Request("/v1/records", json.dumps(record, ensure_ascii=False), status=201)
+    return json.dumps(record, ensure_ascii=False)
+
+
+def write_request(visit: Visit) -> Request:
+    return Request("/v1/records", visit_json(visit), status=201)
 
 
 def measure_ours(lab: Lab, server: Server, requests: Iterable[Request], clients: Sequence[int],
@@ -92,12 +96,17 @@ def mixed(lab: Lab) -> Iterator[Row]:
               {POSTGRES: measure_pgbench(lab, draws, 0.5)}, target=2)
 
 
-def batch_texts(lab: Lab) -> list[str]:
-    """CSV without a header. Together the batches name each patient about once."""
+def batch_visits(lab: Lab) -> Iterator[list[Visit]]:
+    """Together the batches name each patient about once."""
     patients = lab.shuffled_patients()
-    return [csv_lines(lab.visits.new_visit(patients[place % len(patients)]).values()
-                      for place in range(first, first + BATCH_ROWS))
-            for first in range(0, len(patients), BATCH_ROWS)]
+    for first in range(0, len(patients), BATCH_ROWS):
+        yield [lab.visits.new_visit(patients[place % len(patients)])
+               for place in range(first, first + BATCH_ROWS)]
+
+
+def batch_texts(lab: Lab) -> list[str]:
+    """CSV without a header."""
+    return [csv_lines(visit.values() for visit in visits) for visits in batch_visits(lab)]
 
 
 def batch_requests(lab: Lab) -> list[Request]:
@@ -106,9 +115,13 @@ def batch_requests(lab: Lab) -> list[Request]:
 
 
 def batches(lab: Lab) -> Iterator[Row]:
-    """batches of 1,000 rows of CSV"""
+    """batches of 1,000 rows, as CSV and as JSON"""
     with lab.suifang.serving() as server:
         ours = measure_ours(lab, server, batch_requests(lab), BATCH_CLIENTS, BATCH_ROWS)
+    with lab.suifang.serving() as server:
+        lists = (Request("/v1/records/batch", f"[{','.join(map(visit_json, visits))}]")
+                 for visits in batch_visits(lab))
+        as_json = measure_ours(lab, server, lists, BATCH_CLIENTS, BATCH_ROWS)
     texts, stamps = batch_texts(lab), Stamps()
     rate = 50.0  # psql runs a whole script, whose length is judged from the rate of the last one
 
@@ -133,6 +146,7 @@ def batches(lab: Lab) -> Iterator[Row]:
         expect_equal("rows sent to and kept by PostgreSQL", lab.visits.rows + stamps.next,
                      database.count())
     yield Row("Batches of 1,000", "records/s", ours, {POSTGRES: theirs}, target=2)
+    yield Row("Batches of 1,000, as JSON", "records/s", as_json, {POSTGRES: theirs})
 
 
 def observation(patient: Visit, time: str) -> dict[str, object]:
