@@ -110,7 +110,8 @@ static enum status store_entries(void *context, size_t task, size_t worker, stru
            (st = sorter_take(presort->sorter, BUILD_CHUNK_ROWS, &chunk.entries, err)) == ST_OK &&
            chunk.entries.len) {
         st = commit_bulk_in(&room, presort->site->db->store, HOME_GLOBAL, store_chunk, &chunk, err);
-        size_t stored = presort->stored_bytes += chunk.entries.len;
+        size_t stored =
+            atomic_fetch_add(&presort->stored_bytes, chunk.entries.len) + chunk.entries.len;
         presort->kept->homes_done =
             (uint32_t)((presort->read_bytes + stored) * (PATIENT_HOMES / 2) / presort->read_bytes);
         chunk.entries.len = 0;
