@@ -261,7 +261,7 @@ def test_one_node_takes_each_scheduled_backup(make_cluster, tmp_path, scheduled)
         schedule = ("--backup-dir", tmp_path / f"backups{number}") * (number in scheduled)
         cluster.add_node(*schedule)
     cluster.start()
-    wait_until(lambda: any("records to" in node.log for node in cluster.nodes))
+    wait_until(lambda: any("backed up" in node.log for node in cluster.nodes))
     [taken] = tmp_path.glob("backups*/*")
     Program(tmp_path / "restored")("restore", taken, env=SECRET)
     assert list(tmp_path.glob("backups*/*")) == [taken]

@@ -169,7 +169,8 @@ class Workload:
               f"{max(until - since for since, until in self.outages()):.1f} s")
         for since, until in self.outages():
             assert until - since < OUTAGE_SECONDS or any(
-                0 < until - elected < AFTER_ELECTION_SECONDS for elected in elections), until - since
+                0 < until - elected < AFTER_ELECTION_SECONDS for elected in elections), \
+                until - since
 
     def check_read(self, read):
         writes = [write for write in self.writes if read.patient in (None, write.patient)]
