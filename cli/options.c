@@ -161,7 +161,8 @@ static bool takes_setting(const struct invocation *invocation, const char *name)
          words_find("data key-file utc-offset", bytes_of(name), NULL)) ||
         (option_text(invocation, "data") && !strcmp(name, "url")))
         return false;
-    return declares(options_common(command->reach), name) ||
+    /* Whichever command comes first makes the store. */
+    return declares(options_common(command->reach), name) || !strcmp(name, "shards") ||
            (command == &serve_command && declares(command->options, name));
 }
 
@@ -215,6 +216,10 @@ static enum status apply_common(struct invocation *invocation, struct error *err
                                "--url cannot go with --data, --key-file or --utc-offset");
     if (offset && !calendar_read_offset(bytes_of(offset), &store->utc_offset_minutes))
         return command_misused(invocation, err, "--utc-offset must look like +08:00");
+    int64_t shards = 0;
+    if (option_integer(invocation, "shards", 1, STORE_MAX_SHARDS, &shards, err) != ST_OK)
+        return err->status;
+    store->shards = (unsigned)shards;
     if (store->folder && !*store->folder)
         return command_misused(invocation, err, "--data is empty");
     bool configured = invocation->config_path && store->folder;

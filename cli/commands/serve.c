@@ -38,18 +38,16 @@ static enum status load_pem(struct invocation *invocation, const char *option, c
 static enum status read_options(struct invocation *invocation, struct server_options *options,
                                 struct error *err)
 {
-    int64_t shards = 0;
     int64_t timeout_s = SERVER_DEFAULT_TIMEOUT_S;
     int64_t connections = SERVER_DEFAULT_CONNECTIONS;
     if (!option_text(invocation, "tls-cert") != !option_text(invocation, "tls-key"))
         return command_misused(invocation, err, "--tls-cert and --tls-key go together");
-    if (option_integer(invocation, "shards", 1, STORE_MAX_SHARDS, &shards, err) != ST_OK ||
-        option_integer(invocation, "timeout", 1, TIMEOUT_MAX_S, &timeout_s, err) != ST_OK ||
+    if (option_integer(invocation, "timeout", 1, TIMEOUT_MAX_S, &timeout_s, err) != ST_OK ||
         option_integer(invocation, "connections", 1, CONNECTIONS_MAX, &connections, err) != ST_OK ||
         load_pem(invocation, "tls-cert", &options->tls_certificate, err) != ST_OK ||
         load_pem(invocation, "tls-key", &options->tls_key, err) != ST_OK)
         return err->status;
-    invocation->store.shards = (unsigned)shards;
+
     options->timeout_s = (unsigned)timeout_s;
     options->connections = (unsigned)connections;
     return ST_OK;

@@ -16,6 +16,8 @@ enum {
     LAST_COLUMN_BIT = 63,
 };
 
+enum { DISTINCT_FOR_GROUP_BY = 1 }; /* what sqlite3_vtab_distinct then gives */
+
 static bool leads_an_index(const struct sql_table *table, const struct sql_column *column)
 {
     if (sql_column_is(column, FIELD_HOSPITAL) || sql_column_is(column, FIELD_TIME))
@@ -97,6 +99,23 @@ static bool scan_sorts_alike(const struct sql_access *access, const struct sql_c
            type == TYPE_TEXT;
 }
 
+/* Not where there would be about a group for each row, which SQLite sorts in less memory. */
+static bool take_groups(struct sql_access *access, const sqlite3_index_info *info)
+{
+    if (info->nOrderBy > ACCESS_MAX_GROUPS)
+        return false;
+    for (int i = 0; i < info->nOrderBy; i++) {
+        const struct sqlite3_index_orderby *term = &info->aOrderBy[i];
+        const struct sql_column *column = &access->table->columns[term->iColumn];
+        if (column->source != SOURCE_COLUMN || column->hidden || sql_column_is(column, FIELD_TIME))
+            return false;
+        access->groups[i] = (struct sql_grouping){(size_t)term->iColumn, term->desc};
+    }
+    access->group_count = (size_t)info->nOrderBy;
+    access->rows_wanted = 0;
+    return true;
+}
+
 static bool take_order(struct sql_access *access, sqlite3_index_info *info)
 {
     const struct sql_table *table = access->table;
@@ -108,6 +127,8 @@ static bool take_order(struct sql_access *access, sqlite3_index_info *info)
     enum sql_source first = table->columns[terms->iColumn].source;
     if (first == SOURCE_ID || first == SOURCE_PATIENT)
         return info->nOrderBy == 1 && !terms->desc;
+    if (sqlite3_vtab_distinct(info) == DISTINCT_FOR_GROUP_BY)
+        return take_groups(access, info);
 
     /* Where all the rows are wanted, reading them as stored and sorting once is quicker. */
     if (table->lists_patients || !session->has_limit || sqlite3_vtab_distinct(info) ||
@@ -168,13 +189,18 @@ int sql_access_offer(sqlite3_vtab *base, sqlite3_index_info *info)
     return SQLITE_OK;
 }
 
+bool sql_access_reads(const struct sql_access *access, size_t column)
+{
+    return !access->table->columns[column].hidden &&
+           access->columns_used >> MIN(column, LAST_COLUMN_BIT) & 1;
+}
+
 void sql_access_fields(const struct sql_access *access, struct buffer *out)
 {
     buffer_add_text(out, "patient");
     for (size_t i = 0; i < access->table->column_count; i++) {
         const struct sql_column *column = &access->table->columns[i];
-        if (column->source == SOURCE_COLUMN && !column->hidden &&
-            access->columns_used >> MIN(i, LAST_COLUMN_BIT) & 1) {
+        if (column->source == SOURCE_COLUMN && sql_access_reads(access, i)) {
             buffer_add_byte(out, ',');
             buffer_add_text(out, column->name);
         }

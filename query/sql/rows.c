@@ -2,10 +2,9 @@
 
 #include <stdlib.h>
 
-#include "base/calendar.h"
 #include "query/sql/constraint.h"
 #include "query/sql/explain.h"
-#include "schema/render.h"
+#include "query/sql/groups.h"
 
 struct sql_rows {
     sqlite3_vtab_cursor base;
@@ -16,6 +15,7 @@ struct sql_rows {
     struct arena arena; /* of one filter */
     struct scan *scan;
     const struct scan_row *row;
+    struct sql_groups *groups; /* while it has a row, in place of those two */
 
     /* A search shows the spelling that it matched, but a table's row must not depend on the
      * question. So a patient who was searched for is read again by key. */
@@ -52,7 +52,9 @@ static void end_scans(struct sql_rows *rows)
 {
     end_scan(rows, &rows->reread);
     end_scan(rows, &rows->scan);
+    sql_groups_free(rows->groups);
     rows->row = NULL;
+    rows->groups = NULL;
 }
 
 int sql_rows_close(sqlite3_vtab_cursor *base)
@@ -88,6 +90,36 @@ static enum status open_scan(struct sql_rows *rows, struct scan_query *query, st
     return session_scan(rows->session, query, &rows->scan, err);
 }
 
+static enum status reread_patient(struct sql_rows *rows, struct error *err)
+{
+    struct scan_query query = {.has_patient = true,
+                               .patient = rows->row->key.patient,
+                               .fields = buffer_bytes(&rows->fields),
+                               .order = SCAN_PATIENTS};
+    end_scan(rows, &rows->reread);
+    enum status st = session_scan(rows->session, &query, &rows->reread, err);
+    return st == ST_OK ? scan_next(rows->reread, &rows->row, err) : st;
+}
+
+static int pull_row(struct sql_rows *rows)
+{
+    struct error err;
+    if (scan_next(rows->scan, &rows->row, &err) != ST_OK ||
+        (rows->rereads && rows->row && reread_patient(rows, &err) != ST_OK))
+        return session_fail(rows->session, &err);
+    return SQLITE_OK;
+}
+
+static int group_rows(struct sql_rows *rows)
+{
+    int result = SQLITE_OK;
+    rows->groups = sql_groups_new(rows->access);
+    while ((result = pull_row(rows)) == SQLITE_OK && rows->row)
+        if (!sql_groups_add(rows->groups, rows->row))
+            return SQLITE_NOMEM;
+    return result;
+}
+
 int sql_rows_filter(sqlite3_vtab_cursor *base, int number, const char *mark, int count,
                     sqlite3_value **values)
 {
@@ -115,122 +147,36 @@ int sql_rows_filter(sqlite3_vtab_cursor *base, int number, const char *mark, int
     if (open_scan(rows, &query, &err) != ST_OK)
         return session_fail(rows->session, &err);
     rows->rereads = rows->table->lists_patients && query.condition_count;
-    return sql_rows_next(base);
-}
-
-static enum status reread_patient(struct sql_rows *rows, struct error *err)
-{
-    struct scan_query query = {.has_patient = true,
-                               .patient = rows->row->key.patient,
-                               .fields = buffer_bytes(&rows->fields),
-                               .order = SCAN_PATIENTS};
-    end_scan(rows, &rows->reread);
-    enum status st = session_scan(rows->session, &query, &rows->reread, err);
-    return st == ST_OK ? scan_next(rows->reread, &rows->row, err) : st;
+    int result = access->group_count ? group_rows(rows) : SQLITE_OK;
+    return result == SQLITE_OK ? sql_rows_next(base) : result;
 }
 
 int sql_rows_next(sqlite3_vtab_cursor *base)
 {
     struct sql_rows *rows = (struct sql_rows *)base;
-    struct error err;
-    if (scan_next(rows->scan, &rows->row, &err) != ST_OK ||
-        (rows->rereads && rows->row && reread_patient(rows, &err) != ST_OK))
-        return session_fail(rows->session, &err);
+    if (!rows->groups)
+        return pull_row(rows);
+    if (!sql_groups_next(rows->groups))
+        end_scans(rows);
     return SQLITE_OK;
 }
 
 int sql_rows_ended(sqlite3_vtab_cursor *base)
 {
-    return !((struct sql_rows *)base)->row;
-}
-
-/* As SQLite writes times, with no offset for its date functions to undo. Midnight is a bare date,
- * however it was sent, so that texts sort as the times do. */
-static void write_time(struct buffer *out, int64_t time_ms, int utc_offset_minutes)
-{
-    int32_t day = calendar_local_day(time_ms, utc_offset_minutes);
-    int ms = (int)(time_ms - calendar_midnight_ms(day, utc_offset_minutes));
-    calendar_write_date(out, day);
-    if (!ms)
-        return;
-    int parts[] = {ms / 3600000, ms / 60000 % 60, ms / 1000 % 60};
-    for (size_t i = 0; i < COUNT_OF(parts); i++) {
-        uint8_t *at = buffer_extend(out, 3);
-        at[0] = i ? ':' : ' ';
-        at[1] = (uint8_t)('0' + parts[i] / 10);
-        at[2] = (uint8_t)('0' + parts[i] % 10);
-    }
-    if (ms % 1000)
-        buffer_printf(out, ".%03d", ms % 1000);
-}
-
-/* With its terminator, which saves SQLite a second copy before most functions. */
-static void give_written(struct sql_rows *rows, sqlite3_context *result)
-{
-    sqlite3_result_text(result, buffer_text(&rows->text), -1, SQLITE_TRANSIENT);
-    rows->text.len = 0;
-}
-
-static void give_value(struct sql_rows *rows, const struct sql_column *column, union value value,
-                       sqlite3_context *result)
-{
-    const struct field *field = column->column.field;
-    switch (field->type) {
-    case TYPE_NUMBER:
-    case TYPE_BOOLEAN:
-        if (column->divisor > 0)
-            sqlite3_result_double(result, (double)value.number / column->divisor);
-        else
-            sqlite3_result_int64(result, value.number);
-        return;
-    case TYPE_TEXT:
-        sqlite3_result_text(result, (const char *)value.text.data, (int)value.text.len,
-                            SQLITE_TRANSIENT);
-        return;
-    case TYPE_CODE:
-        /* The row's own table, which is longer if the dataset has been replaced meanwhile. */
-        value.text = rows->row->record.dataset->fields[field->number]
-                         ->codes->codes[value.number]
-                         .text[LABELS_NONE];
-        sqlite3_result_text(result, (const char *)value.text.data, (int)value.text.len,
-                            SQLITE_STATIC);
-        return;
-    case TYPE_ITEM:
-        sqlite3_result_text(result, rows->table->name, -1, SQLITE_STATIC);
-        return;
-    case TYPE_TIME:
-        write_time(&rows->text, value.number, rows->session->utc_offset_minutes);
-        break;
-    case TYPE_DATE:
-        calendar_write_date(&rows->text, (int32_t)value.number);
-        break;
-    default:
-        render_field_json(&rows->text, &rows->row->record, field->number,
-                          &(struct render_options){0});
-    }
-    give_written(rows, result);
+    const struct sql_rows *rows = (struct sql_rows *)base;
+    return !rows->row && !rows->groups;
 }
 
 int sql_rows_column(sqlite3_vtab_cursor *base, sqlite3_context *result, int position)
 {
     struct sql_rows *rows = (struct sql_rows *)base;
     const struct sql_column *column = &rows->table->columns[position];
-    const struct scan_row *row = rows->row;
-    union value value;
     struct error err;
-    if (column->source == SOURCE_VERSION) {
-        sqlite3_result_int64(result, row->version);
-    } else if (column->source != SOURCE_COLUMN) {
-        buffer_add_hex(
-            &rows->text,
-            bytes_at(&row->key, column->source == SOURCE_ID ? ROWKEY_BYTES : PATIENT_BYTES));
-        give_written(rows, result);
-    } else if (column->hidden &&
-               sql_table_check_field(rows->session, column->column.field, &err) != ST_OK) {
-        /* JOIN ... USING names a column without asking the authorizer. */
+    /* JOIN ... USING names a column without asking the authorizer. */
+    if (column->hidden && sql_table_check_field(rows->session, column->column.field, &err) != ST_OK)
         return session_fail(rows->session, &err);
-    } else if (column_value(&column->column, &row->record, &value)) {
-        give_value(rows, column, value, result);
-    }
+    sql_cell_give(rows->groups ? sql_groups_cell(rows->groups, (size_t)position)
+                               : sql_cell_read(rows->table, column, rows->row, &rows->text),
+                  column, result);
     return SQLITE_OK;
 }

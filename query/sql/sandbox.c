@@ -60,6 +60,18 @@ static bool may_allocate(size_t size)
     return true;
 }
 
+bool sandbox_charge(size_t size)
+{
+    bool may = may_allocate(size);
+    running.used_bytes += may ? size : 0;
+    return may;
+}
+
+void sandbox_refund(size_t size)
+{
+    running.used_bytes -= MIN(running.used_bytes, size);
+}
+
 static void *counted_realloc(void *memory, int size)
 {
     size_t before = malloc_usable_size(memory);
@@ -78,7 +90,7 @@ static void *counted_malloc(int size)
 
 static void counted_free(void *memory)
 {
-    running.used_bytes -= MIN(running.used_bytes, malloc_usable_size(memory));
+    sandbox_refund(malloc_usable_size(memory));
     free(memory);
 }
 

@@ -11,6 +11,10 @@
 MUST_CHECK enum status sandbox_open(struct sql_session *session, struct error *err);
 void sandbox_close(struct sql_session *session);
 
+/* Counts memory of ours toward the limits of this thread's statement. False if they refuse it. */
+MUST_CHECK bool sandbox_charge(size_t size);
+void sandbox_refund(size_t size);
+
 /* Sets `err` to say which statements there are. */
 enum status sandbox_unsupported(struct error *err);
 #endif

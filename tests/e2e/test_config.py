@@ -60,6 +60,11 @@ def test_the_command_line_wins(start_server, suifang, config):
     assert "/v1/shards" not in server.log and not (config.parent / "unused").exists()
 
 
+def test_any_command_makes_the_store_with_the_files_shards(suifang, config):
+    config.write_text("data = made\nshards = 3\n")
+    assert len(suifang.run("shards", "--json", "--config", config).json["shards"]) == 3
+
+
 @pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
 def test_root_leaves_nothing_of_its_own_in_the_folder(start_server, suifang, tmp_path):
     def owners():

@@ -36,6 +36,13 @@ WHOLE = [
     f"""SELECT hospital, strftime('%Y-%m', time), count(*), count(DISTINCT patient), avg(systolic),
         sum(weight), max(time) FROM {VISITS} GROUP BY 1, 2""",
     f"SELECT patient, count(*), min(systolic) FROM {VISITS} GROUP BY patient",
+    "SELECT sex, count(*) FROM patients GROUP BY sex",
+    f"""SELECT v.method, count(*), count(r.id) FROM {VISITS} v LEFT JOIN bp_reading r
+        USING (patient) GROUP BY 1""",
+    f"""SELECT r.hospital, count(*), max(v.systolic) FROM {VISITS} v LEFT JOIN bp_reading r
+        USING (patient) GROUP BY 1""",
+    f"""SELECT method, count(*) FROM {VISITS}
+        WHERE patient IN (SELECT patient FROM bp_reading) GROUP BY 1""",
     f"SELECT DISTINCT patient FROM {VISITS} WHERE systolic > 170",
     f"""SELECT id, systolic - lag(systolic) OVER (PARTITION BY patient ORDER BY time),
         rank() OVER (ORDER BY weight DESC) FROM {VISITS}""",
@@ -81,12 +88,24 @@ def condition(random, values, params):
     return f"{column} {random.choice(['=', '=', '=', '<', '<=', '>', '>=', '!=', 'IS'])} {value()}"
 
 
+def grouped_query(random, where):
+    columns = random.sample([*SORTED, "symptoms", "item", "version"], random.randint(1, 3))
+    terms = [column + random.choice(["", " DESC"]) for column in columns]
+    measures = random.choice(["count(*)", "count(*), avg(weight), min(time), max(id)",
+                              "count(DISTINCT patient), min(doctor), max(method), sum(age)"])
+    return (f"SELECT {', '.join(columns)}, {measures} FROM {VISITS} WHERE {where} "
+            f"GROUP BY {', '.join(columns)} ORDER BY {', '.join(terms)}")
+
+
 def random_query(random, values):
     """Returns a statement, its parameters, and whether it settles the order of its rows."""
     params = []
     conditions = [condition(random, values, params) for _ in range(random.choice([0, 1, 1, 1, 2]))]
     where = random.choice([" AND ", " AND ", " OR "]).join(conditions) or "1"
-    if random.random() < 0.5:
+    kind = random.random()
+    if kind < 0.25:
+        return grouped_query(random, where), params, True
+    if kind < 0.6:
         return f"SELECT id, {', '.join(VALUES)} FROM {VISITS} WHERE {where}", params, False
     columns = random.sample(SORTED, random.randint(1, 2))
     terms = [column + random.choice(["", " DESC", " DESC", " NULLS LAST"]) for column in columns]
