@@ -2,9 +2,13 @@
 
 #include <stdlib.h>
 
+#include "base/thread.h"
 #include "store/journal.h"
 #include "store/peers/node.h"
 #include "store/watchers.h"
+
+/* Every hand reads all the changes, so more of them would gain little. */
+enum { HANDS = 4, SHARED_BYTES = 64 * KIB };
 
 static void note_change(struct store *store, struct shard *shard, uint32_t home,
                         const struct change *change, uint64_t seq)
@@ -18,35 +22,65 @@ static void note_change(struct store *store, struct shard *shard, uint32_t home,
         store->peers->changed_seq[home] = seq;
 }
 
-/* Passes over the shards whose `held` sequence has reached `seq`, if that is given. */
-static bool apply(struct store *store, struct bytes changes, uint64_t seq, const uint64_t *held)
+/* Changes on their way to the memtables. Each of `hands` threads adds those of some shards. */
+struct applying {
+    struct store *store;
+    struct bytes changes;
+    uint64_t seq;
+    const uint64_t *held; /* in a replay: the sequence that each shard's file has reached */
+    size_t hands;
+};
+
+static enum status refuse_frame(struct error *err)
 {
+    return error_set(err, ST_DAMAGED, "the journal is damaged: a frame is malformed");
+}
+
+static enum status apply_hand(void *context, size_t hand, size_t worker, struct error *err)
+{
+    const struct applying *applying = context;
+    struct store *store = applying->store;
     struct change run[MEMTABLE_SEARCHES_MAX];
     struct memtable_search searches[MEMTABLE_SEARCHES_MAX];
-    struct decoder in = decoder_of(changes);
-    while (in.left) {
+    struct decoder in = decoder_of(applying->changes);
+    (void)worker;
+    for (size_t at = 0; in.left;) {
         size_t count = 0;
         while (count < COUNT_OF(run) && change_decode(&in, &run[count])) {
             uint32_t home = key_home(run[count].key);
             if (home == HOME_END)
-                return false;
-            size_t at = store_shard_at(store, home);
-            if (!held)
-                note_change(store, store->shards[at], home, &run[count], seq);
+                return refuse_frame(err);
+            if (!shard_owns(store->shards[at], home))
+                at = store_shard_at(store, home);
+            if (at % applying->hands != hand ||
+                (applying->held && applying->held[at] >= applying->seq))
+                continue;
+            if (!applying->held)
+                note_change(store, store->shards[at], home, &run[count], applying->seq);
             searches[count] = (struct memtable_search){store->shards[at]->active, run[count].key};
-            count += !held || held[at] < seq;
+            count++;
         }
         if (count > MEMTABLE_SEARCHES_MAX / 4)
             memtable_rehearse(searches, count);
         for (size_t i = 0; i < count; i++)
-            memtable_add((struct memtable *)searches[i].table, &run[i], seq);
+            memtable_add((struct memtable *)searches[i].table, &run[i], applying->seq);
     }
-    return !in.failed;
+    return in.failed ? refuse_frame(err) : ST_OK;
+}
+
+static enum status apply(struct applying applying, struct error *err)
+{
+    /* A cluster's job is one shard's. */
+    bool is_shared = applying.changes.len >= SHARED_BYTES && !applying.store->is_clustered;
+    applying.hands = is_shared ? HANDS : 1;
+    return is_shared ? thread_share(HANDS, apply_hand, &applying, err)
+                     : apply_hand(&applying, 0, 0, err);
 }
 
 void frames_apply(struct store *store, struct bytes changes)
 {
-    apply(store, changes, journal_next_seq(store->journal), NULL);
+    struct error impossible;
+    apply((struct applying){store, changes, .seq = journal_next_seq(store->journal)}, &impossible);
 }
 
 void frames_publish(struct store *store)
@@ -73,9 +107,7 @@ struct recovery {
 static enum status replay(void *context, uint64_t seq, struct bytes changes, struct error *err)
 {
     struct recovery *recovery = context;
-    if (!apply(recovery->store, changes, seq, recovery->held))
-        return error_set(err, ST_DAMAGED, "the journal is damaged: a frame is malformed");
-    return ST_OK;
+    return apply((struct applying){recovery->store, changes, seq, .held = recovery->held}, err);
 }
 
 static enum status read_held(struct store *store, size_t at, uint64_t *held, struct error *err)
