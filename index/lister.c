@@ -31,7 +31,7 @@ void lister_seek(struct lister *lister, uint32_t home)
 uint32_t lister_home(const struct lister *lister)
 {
     const struct iter *iter = lister->iter;
-    if (!iter->valid || iter->key.data[0] != TABLE_RECORDS)
+    if (!iter->valid || key_table_of(iter->key) != TABLE_RECORDS)
         return PATIENT_HOMES;
     uint32_t home = key_home(iter->key);
     if (home >= PATIENT_HOMES)

@@ -24,7 +24,7 @@ static inline const struct rowkey *walk_row(const struct iter *iter, const struc
 /* Reads the patient whose first entry `iter` is at. False at the end of the table, or on damage. */
 static inline bool walk_patient(struct iter *iter, struct arena *arena, struct patient *patient)
 {
-    if (!iter->valid || iter->key.data[0] != TABLE_RECORDS)
+    if (!iter->valid || key_table_of(iter->key) != TABLE_RECORDS)
         return false;
     if (iter->key.len < 1 + PATIENT_BYTES)
         return view_damaged(iter->view, "a patient's key");

@@ -69,7 +69,7 @@ static bool patient_differs(struct pair *records, struct pair *versions,
 static const struct patient_key *patient_at(const struct iter *iter)
 {
     bool is_there =
-        iter->valid && iter->key.data[0] == TABLE_RECORDS && iter->key.len > PATIENT_BYTES;
+        iter->valid && key_table_of(iter->key) == TABLE_RECORDS && iter->key.len > PATIENT_BYTES;
     return is_there ? (const struct patient_key *)(iter->key.data + 1) : NULL;
 }
 
@@ -122,14 +122,15 @@ struct copying {
 
 static bool is_of_attachment(const struct iter *iter)
 {
-    return iter->valid && (iter->key.data[0] == TABLE_DOUBTS || iter->key.data[0] == TABLE_FILES);
+    return iter->valid &&
+           (key_table_of(iter->key) == TABLE_DOUBTS || key_table_of(iter->key) == TABLE_FILES);
 }
 
 /* A file that was removed leaves a mark, which is its pieces' prefix. */
 static bool was_removed(struct iter *own, struct bytes key)
 {
     enum { MARK_BYTES = 1 + 2 + sizeof(struct attachment_name) };
-    return key.data[0] == TABLE_FILES && key.len > MARK_BYTES &&
+    return key_table_of(key) == TABLE_FILES && key.len > MARK_BYTES &&
            iter_find(own, bytes_at(key.data, MARK_BYTES));
 }
 

@@ -118,8 +118,8 @@ static void look_through(struct walk *walk, struct iter *iter, struct iter *vers
 {
     uint32_t end_home = MIN(walk->end_home, view_facts(iter->view).last_home + 1);
     size_t looked = 0;
-    for (iter_seek(iter, key_bytes(&walk->next)); iter->valid && iter->key.data[0] == TABLE_RECORDS;
-         iter_next(iter)) {
+    for (iter_seek(iter, key_bytes(&walk->next));
+         iter->valid && key_table_of(iter->key) == TABLE_RECORDS; iter_next(iter)) {
         const struct rowkey *key = key_as_rowkey(iter->key);
         if (!key)
             offer_patient(walk, iter->key, end_home, versions);

@@ -156,9 +156,9 @@ static bool check_earlier_version(struct shard_check *check)
 /* SUM_COUNT for an entry of no index in use, such as one that is being dropped. */
 static size_t sum_of_entry(const struct shard_check *check, struct bytes key)
 {
-    if (key.data[0] == TABLE_HOSPITAL_INDEX)
+    if (key_table_of(key) == TABLE_HOSPITAL_INDEX)
         return SUM_BUILT_IN;
-    if (key.data[0] == TABLE_TERMS)
+    if (key_table_of(key) == TABLE_TERMS)
         return SUM_TERMS;
     for (size_t i = 0; i < check->set->count; i++) {
         struct key prefix;
@@ -174,13 +174,13 @@ static bool check_next(struct shard_check *check)
     struct iter *iter = check->iter;
     uint32_t home = key_home(iter->key);
     arena_reset(&check->arena);
-    if (iter->key.data[0] == TABLE_REPLICA)
+    if (key_table_of(iter->key) == TABLE_REPLICA)
         return iter_next(iter);
     if (home < check->facts.first_home || home > check->facts.last_home)
         return view_damaged(check->view, "a key, which belongs elsewhere,");
-    if (iter->key.data[0] == TABLE_RECORDS)
+    if (key_table_of(iter->key) == TABLE_RECORDS)
         return check_patient(check);
-    if (iter->key.data[0] == TABLE_VERSIONS && !check_earlier_version(check))
+    if (key_table_of(iter->key) == TABLE_VERSIONS && !check_earlier_version(check))
         return false;
     size_t sum = sum_of_entry(check, iter->key);
     if (sum < SUM_COUNT) {

@@ -102,7 +102,7 @@ void backup_close(struct backup *backup)
 static bool skip_to_data(struct iter *iter)
 {
     while (iter->valid) {
-        uint8_t table = iter->key.data[0];
+        uint8_t table = key_table_of(iter->key);
         if (table == TABLE_CATALOGUE &&
             bytes_starts_with(bytes_skip(iter->key, 1), bytes_of(PLACEMENT_KIND)))
             iter_next(iter);

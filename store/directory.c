@@ -197,7 +197,7 @@ bool directory_block(const struct directory *directory, size_t position, struct 
 
 static bool is_term(struct bytes key)
 {
-    return key.len >= TERM_PREFIX_BYTES && key.data[0] == TABLE_TERMS;
+    return key.len >= TERM_PREFIX_BYTES && key_table_of(key) == TABLE_TERMS;
 }
 
 static uint64_t hash_term(struct bytes key)

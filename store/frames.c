@@ -14,11 +14,11 @@ static void note_change(struct store *store, struct shard *shard, uint32_t home,
                         const struct change *change, uint64_t seq)
 {
     shard_tally(shard, change);
-    if (change->key.data[0] == TABLE_RECORDS)
+    if (key_table_of(change->key) == TABLE_RECORDS)
         store_count_home(store, home);
     if (home == HOME_CATALOGUE)
         watchers_note(store, change->key);
-    if (store->is_clustered && change->key.data[0] != TABLE_REPLICA)
+    if (store->is_clustered && key_table_of(change->key) != TABLE_REPLICA)
         store->peers->changed_seq[home] = seq;
 }
 

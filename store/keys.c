@@ -11,7 +11,7 @@ static uint32_t home_at(struct bytes key, size_t from_end)
 
 uint32_t key_home(struct bytes key)
 {
-    switch (key.len ? key.data[0] : 0) {
+    switch (key_table_of(key)) {
     case TABLE_RECORDS:
     case TABLE_VERSIONS:
     case TABLE_DOUBTS:

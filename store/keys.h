@@ -74,6 +74,12 @@ enum key_table {
     TABLE_AUDIT = 0x40,
 };
 
+/* One of enum key_table, in a sound key. */
+static inline uint8_t key_table_of(struct bytes key)
+{
+    return key.len ? key.data[0] : 0;
+}
+
 /* A key's home names its shard without depending on the shard map. A patient's is the first two
  * bytes of its key, and a shard owns a range of those. */
 enum { PATIENT_HOMES = 1 << 16, HOME_CATALOGUE = PATIENT_HOMES, HOME_GLOBAL, HOME_AUDIT, HOME_END };
@@ -128,7 +134,7 @@ struct bytes key_of_version(struct key *key, const struct rowkey *rowkey, uint32
 /* The rowkey within a key of TABLE_RECORDS, borrowed; NULL unless that is a row's key. */
 static inline const struct rowkey *key_as_rowkey(struct bytes key)
 {
-    bool is_row = key.len == 1 + ROWKEY_BYTES && key.data[0] == TABLE_RECORDS;
+    bool is_row = key.len == 1 + ROWKEY_BYTES && key_table_of(key) == TABLE_RECORDS;
     return is_row ? (const struct rowkey *)(key.data + 1) : NULL;
 }
 #endif

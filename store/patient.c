@@ -57,7 +57,7 @@ static bool read_spelling(const struct iter *iter, struct arena *arena, struct p
 /* Whether `iter` is at one of the patient's entries whose key is that long. */
 static bool is_at(const struct iter *iter, const struct patient_key *patient, size_t key_bytes)
 {
-    return iter->valid && iter->key.len == key_bytes && iter->key.data[0] == TABLE_RECORDS &&
+    return iter->valid && iter->key.len == key_bytes && key_table_of(iter->key) == TABLE_RECORDS &&
            !memcmp(iter->key.data + 1, patient, sizeof *patient);
 }
 

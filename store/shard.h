@@ -75,7 +75,7 @@ static inline bool shard_owns(const struct shard *shard, uint32_t home)
  * shares it and holds file_lock. */
 static inline void shard_tally(struct shard *shard, const struct change *change)
 {
-    shard->tallied_writes += change->key.data[0] == TABLE_RECORDS;
+    shard->tallied_writes += key_table_of(change->key) == TABLE_RECORDS;
     shard->tallied_bytes += change->key.len + change->value.len;
 }
 

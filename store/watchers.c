@@ -15,7 +15,7 @@ struct watcher {
 static bool name_within(const struct watcher *watcher, struct bytes key, struct bytes *name)
 {
     struct bytes kind = bytes_at(watcher->kind, strlen(watcher->kind) + 1);
-    if (key.data[0] != TABLE_CATALOGUE || !bytes_starts_with(bytes_skip(key, 1), kind))
+    if (key_table_of(key) != TABLE_CATALOGUE || !bytes_starts_with(bytes_skip(key, 1), kind))
         return false;
     *name = bytes_skip(key, 1 + kind.len);
     return true;

@@ -30,7 +30,7 @@ static void note_link(struct traces *traces, struct iter *iter)
         view_damaged(iter->view, "a record");
         return;
     }
-    bool left = iter->key.data[0] == TABLE_RECORDS && row.flags & ROW_VOIDED;
+    bool left = key_table_of(iter->key) == TABLE_RECORDS && row.flags & ROW_VOIDED;
     if (patient_key_equal(&from->patient, &traces->patient) ||
         !(left || patient_key_equal(&row.link.patient, &traces->patient)))
         return;
@@ -42,9 +42,10 @@ static enum status search_shard(struct traces *traces, struct view *view, bool h
 {
     struct iter *iter = iter_new(view);
     for (iter_seek(iter, BYTES_NONE); iter->valid && !*give_up; iter_next(iter)) {
-        if (iter->key.data[0] <= TABLE_VERSIONS)
+        if (key_table_of(iter->key) <= TABLE_VERSIONS)
             note_link(traces, iter);
-        else if (!has_keys || iter->key.data[0] == TABLE_DOUBTS || iter->key.data[0] == TABLE_FILES)
+        else if (!has_keys || key_table_of(iter->key) == TABLE_DOUBTS ||
+                 key_table_of(iter->key) == TABLE_FILES)
             break;
         else if (memmem(iter->key.data, iter->key.len, &traces->patient, PATIENT_BYTES))
             buffer_add_sized(&traces->keys, iter->key);
