@@ -99,10 +99,12 @@ static bool scan_sorts_alike(const struct sql_access *access, const struct sql_c
            type == TYPE_TEXT;
 }
 
-/* Not where there would be about a group for each row, which SQLite sorts in less memory. */
+/* Not where there would be about a group for each row, which SQLite sorts in less memory. Nor in a
+ * RIGHT or FULL JOIN: groups keep only the columns in colUsed, and SQLite 3.40 reads `id` to
+ * remember the matched rows without listing it there. */
 static bool take_groups(struct sql_access *access, const sqlite3_index_info *info)
 {
-    if (info->nOrderBy > ACCESS_MAX_GROUPS)
+    if (info->nOrderBy > ACCESS_MAX_GROUPS || access->table->session->has_right_join)
         return false;
     for (int i = 0; i < info->nOrderBy; i++) {
         const struct sqlite3_index_orderby *term = &info->aOrderBy[i];

@@ -18,7 +18,7 @@ struct sql_session {
     struct error failure;
     bool trusted; /* the authorizer lets our own statements pass */
 
-    bool has_limit, explains, writes;
+    bool has_limit, has_right_join, explains, writes;
     struct scan_snapshot snapshot; /* taken by the first scan, and shared by all */
     bool has_snapshot;
     size_t open_cursors;

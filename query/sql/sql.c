@@ -29,8 +29,9 @@ static const char *read_opening(struct sql_session *session)
         /* It may yet turn out to write, after a WITH clause. */
         sql_insert_start(session, false, lexer);
     }
-    /* Only a hint: the word may be in a string. */
+    /* Only hints: a word may be in a string. */
     session->has_limit = strcasestr(text, "LIMIT");
+    session->has_right_join = strcasestr(text, "RIGHT") || strcasestr(text, "FULL");
     return text;
 }
 

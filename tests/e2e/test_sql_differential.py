@@ -41,6 +41,10 @@ WHOLE = [
         USING (patient) GROUP BY 1""",
     f"""SELECT r.hospital, count(*), max(v.systolic) FROM {VISITS} v LEFT JOIN bp_reading r
         USING (patient) GROUP BY 1""",
+    *(f"""SELECT {side}.hospital, count(*), sum(r.systolic) FROM {VISITS} v {kind} JOIN bp_reading r
+          ON r.patient = v.patient GROUP BY 1""" for side in "vr" for kind in ("RIGHT", "FULL")),
+    f"""SELECT hospital, count(*) FROM {VISITS} WHERE systolic = 150 OR time > '2023-06-01'
+        GROUP BY 1""",
     f"""SELECT method, count(*) FROM {VISITS}
         WHERE patient IN (SELECT patient FROM bp_reading) GROUP BY 1""",
     f"SELECT DISTINCT patient FROM {VISITS} WHERE systolic > 170",
