@@ -70,6 +70,12 @@ enum status erase_begin(struct withholding *withholding, json_t *merged, struct 
                       &(struct beginning){withholding, merged, withholding->patient}, err);
 }
 
+enum status erase_hide(struct chart *chart, struct error *err)
+{
+    bool is_hidden = chart->patient.state & (PATIENT_RESTRICTED | PATIENT_ERASED);
+    return is_hidden ? ST_OK : withheld_hide(chart, true, &(uint64_t){0}, err);
+}
+
 enum status erase_list_unfinished(struct store *store, struct buffer *patients, struct error *err)
 {
     json_t *documents = NULL;
@@ -127,6 +133,22 @@ static enum status read_document(struct erasure *erasure, struct txn *txn, struc
     return erasure->was_finished ? error_set(err, ST_CONFLICT, "the erasure is finished") : ST_OK;
 }
 
+/* Traces are found only of a patient who takes no more writes. An erasure that a cluster learnt of
+ * late may not have hidden its patient yet. */
+static enum status decide_hiding(void *context, struct txn *txn, struct error *err)
+{
+    struct erasure *erasure = context;
+    if (read_document(erasure, txn, err) != ST_OK)
+        return err->status;
+    struct write_options options = {.caller.role = ROLE_ADMIN};
+    struct chart chart;
+    chart_open(&chart, erasure->db, txn, &options);
+    chart_turn_to(&chart, &erasure->traces.patient);
+    enum status st = erase_hide(&chart, err);
+    chart_close(&chart);
+    return st;
+}
+
 static enum status decide_removal(void *context, struct txn *txn, struct error *err)
 {
     struct erasure *erasure = context;
@@ -150,7 +172,8 @@ static enum status remove_all(struct erasure *erasure, struct error *err)
 {
     struct database *db = erasure->db;
     const struct patient_key *patient = &erasure->traces.patient;
-    if (traces_find(db->store, &erasure->traces, err) != ST_OK ||
+    if (commit_run(db->store, decide_hiding, erasure, err) != ST_OK ||
+        traces_find(db->store, &erasure->traces, err) != ST_OK ||
         attachments_release(db, patient, err) != ST_OK ||
         commit_run(db->store, decide_removal, erasure, err) != ST_OK ||
         attachments_sweep(db, patient, err) != ST_OK)

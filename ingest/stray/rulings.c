@@ -1,7 +1,7 @@
 #include "ingest/stray/rulings.h"
 
 #include "ingest/import/imports.h"
-#include "ingest/privacy/withheld.h"
+#include "ingest/privacy/erase.h"
 #include "schema/json.h"
 #include "store/survivors.h"
 
@@ -60,8 +60,7 @@ static enum status enforce_erasure(struct chart *chart, json_t *document, struct
     if (!withheld_is(document, "erasing"))
         withheld_put(chart->txn, &patient->key, document, "erasing",
                      is_erased(document) ? NULL : "erase", chart->options);
-    return patient->state & PATIENT_RESTRICTED ? ST_OK
-                                               : withheld_hide(chart, true, &(uint64_t){0}, err);
+    return erase_hide(chart, err);
 }
 
 static enum status enforce_presence(struct chart *chart, json_t *document, struct error *err)
