@@ -44,7 +44,8 @@ int32_t register_enrolment(const struct timeline *timeline)
 static const struct contact *latest_claim(const struct timeline *timeline, int32_t day)
 {
     const struct contact *visit = register_visit(timeline, day);
-    const struct contact *event = register_event(timeline, CLAIMING_EVENTS, day);
+    const struct contact *event =
+        register_event(timeline, 1 << EVENT_ENROLLED | 1 << EVENT_TRANSFERRED, day);
     return event && (!visit || event->day >= visit->day) ? event : visit;
 }
 
@@ -54,13 +55,39 @@ const struct hospital_key *register_hospital(const struct timeline *timeline, in
     return claim ? &claim->hospital : NULL;
 }
 
+/* Whether the move is only the old hospital's side of a transfer to the one that has the patient.
+ */
+static bool is_handover(const struct timeline *timeline, const struct contact *move,
+                        const struct contact *claim)
+{
+    if (hospital_key_equal(&move->hospital, &claim->hospital))
+        return false;
+    for (size_t i = 0; i < timeline->events.count; i++) {
+        const struct contact *event = &timeline->events.items[i];
+        if (event->event == EVENT_TRANSFERRED && event->day <= move->day &&
+            hospital_key_equal(&event->hospital, &claim->hospital))
+            return true;
+    }
+    return false;
+}
+
+static bool has_moved_away(const struct timeline *timeline, int32_t day)
+{
+    const struct contact *claim = latest_claim(timeline, day);
+    for (size_t i = 0; i < timeline->events.count; i++) {
+        const struct contact *move = &timeline->events.items[i];
+        if (move->event == EVENT_MOVED_AWAY && move->day <= day &&
+            (!claim || (move->day >= claim->day && !is_handover(timeline, move, claim))))
+            return true;
+    }
+    return false;
+}
+
 enum care_status register_status(const struct timeline *timeline, int32_t day)
 {
     if (register_event(timeline, 1 << EVENT_DIED, day))
         return CARE_DIED;
-    const struct contact *claim = latest_claim(timeline, day);
-    const struct contact *move = register_event(timeline, 1 << EVENT_MOVED_AWAY, day);
-    if (move && (!claim || move->day >= claim->day))
+    if (has_moved_away(timeline, day))
         return CARE_MOVED_AWAY;
     return register_visit(timeline, day) || register_enrolment(timeline) <= day ? CARE_ACTIVE
                                                                                 : CARE_NOT_ENROLLED;

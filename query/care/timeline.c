@@ -302,9 +302,7 @@ struct visiting {
     const struct hospital_key *only;
     struct visiting_worker {
         _Alignas(64) struct timeline timeline; /* no two workers share a cache line */
-        /* With `only`: its latest follow-up, and the latest departure that another hospital
-         * recorded, a death being later than anything. Each is INT64_MIN if there is none. */
-        int64_t seen_ms, left_ms;
+        bool died_elsewhere;                   /* with `only` */
     } workers[THREAD_WORKERS_MAX];
 };
 
@@ -319,7 +317,8 @@ static void take_series(void *context, size_t worker, struct scan_series *series
         add_events(timeline, series);
 }
 
-static void note_departures(struct visiting_worker *worker, struct scan_series *series)
+/* The reach's days play no part, or asking about one day after another would find the date. */
+static void note_death(struct visiting_worker *worker, struct scan_series *series)
 {
     const struct timeline_layout *layout = &worker->timeline.layout;
     for (const struct series_row *row = series->rows; row < series->rows + series->count; row++) {
@@ -328,46 +327,23 @@ static void note_departures(struct visiting_worker *worker, struct scan_series *
             continue;
         int64_t event = scan_number(&numbers, layout->event_field, -1);
         scan_numbers_close(series, &numbers);
-        if (event == layout->events[EVENT_DIED])
-            worker->left_ms = INT64_MAX;
-        else if (event == layout->events[EVENT_MOVED_AWAY])
-            worker->left_ms = MAX(worker->left_ms, series_row_time(row));
+        worker->died_elsewhere |= event == layout->events[EVENT_DIED];
     }
 }
 
 static void take_series_of_one_hospital(void *context, size_t number, struct scan_series *series)
 {
     struct visiting *visiting = context;
-    struct visiting_worker *worker = &visiting->workers[number];
-    bool are_visits = rowkey_item(&series->key) == DATASET_DEFAULT;
-    if (hospital_key_equal(&series->key.hospital, visiting->only)) {
+    if (hospital_key_equal(&series->key.hospital, visiting->only))
         take_series(context, number, series);
-        if (are_visits)
-            worker->seen_ms = MAX(worker->seen_ms, series_row_time(series->rows));
-    } else if (!are_visits) {
-        note_departures(worker, series);
-    }
-}
-
-/* The reach's days play no part, or asking about one day after another would find the date. */
-static bool has_left(const struct visiting_worker *worker)
-{
-    if (worker->left_ms == INT64_MIN || worker->left_ms == INT64_MAX)
-        return worker->left_ms == INT64_MAX;
-    const struct timeline *timeline = &worker->timeline;
-    int64_t claimed_ms = worker->seen_ms;
-    for (size_t i = 0; i < timeline->events.count; i++)
-        if (CLAIMING_EVENTS >> timeline->events.items[i].event & 1)
-            claimed_ms = MAX(claimed_ms, timeline->events.items[i].time_ms);
-    int offset = timeline->utc_offset_minutes;
-    return claimed_ms <
-           calendar_midnight_ms(calendar_local_day(worker->left_ms, offset) + 1, offset);
+    else if (rowkey_item(&series->key) != DATASET_DEFAULT)
+        note_death(&visiting->workers[number], series);
 }
 
 static void clear_worker(struct visiting_worker *worker)
 {
     timeline_clear(&worker->timeline);
-    worker->seen_ms = worker->left_ms = INT64_MIN;
+    worker->died_elsewhere = false;
 }
 
 static enum status end_patient(void *context, size_t number, struct error *err)
@@ -376,7 +352,7 @@ static enum status end_patient(void *context, size_t number, struct error *err)
     struct visiting *visiting = context;
     struct visiting_worker *worker = &visiting->workers[number];
     struct timeline *timeline = &worker->timeline;
-    if ((timeline->visits.count || timeline->events.count) && !has_left(worker)) {
+    if ((timeline->visits.count || timeline->events.count) && !worker->died_elsewhere) {
         timeline_finish(timeline);
         visiting->take(visiting->context, number, timeline);
     }

@@ -19,9 +19,6 @@ enum care_event {
     EVENT_COUNT,
 };
 
-/* A bit for each event that shows a patient to be in its hospital's care, as a follow-up does. */
-#define CLAIMING_EVENTS (1U << EVENT_ENROLLED | 1U << EVENT_TRANSFERRED)
-
 enum visit_mark {
     MARK_FACE_TO_FACE = 1,
     MARK_SATISFACTORY = 2,
@@ -52,8 +49,8 @@ struct reach {
     int32_t first_day, last_day;
     unsigned days_before; /* and back to so many earlier days that have a pressure */
     const char *fields;   /* as in a scan_query; the marks of fields left out are not reliable */
-    /* If not NULL, only that hospital's rows make a timeline, and one who has since died or moved
-     * away by another's account has none. For timelines_visit. */
+    /* If not NULL, only that hospital's rows make a timeline, and one who has died by another's
+     * account has none. For timelines_visit. */
     const struct hospital_key *only;
 };
 

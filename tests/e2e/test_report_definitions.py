@@ -102,8 +102,11 @@ STANDING = """
         SELECT p.*, c.hospital,
                (SELECT min(age) FROM visits WHERE id = p.id AND day <= :last) AS latest,
                (SELECT min(age) FROM visits WHERE id = p.id AND day <= :last AND systolic) measured,
-               NOT EXISTS (SELECT 1 FROM events WHERE id = p.id AND day <= :last AND
-                           (event = 'died' OR event = 'moved_away' AND day >= c.day)) AS here
+               NOT EXISTS (SELECT 1 FROM events e WHERE id = p.id AND day <= :last AND
+                           (event = 'died' OR event = 'moved_away' AND day >= c.day AND
+                            (hospital = c.hospital OR NOT EXISTS (
+                                SELECT 1 FROM events WHERE id = p.id AND event = 'transferred'
+                                AND day <= e.day AND hospital = c.hospital)))) AS here
         FROM people p JOIN claims c ON c.id = p.id AND c.place = 1)
 """
 

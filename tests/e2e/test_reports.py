@@ -139,7 +139,7 @@ def test_a_clinic_learns_nothing_from_another_hospital(server, admin, clinic):
     assert listed(sharing, "overdue", hospital=OTHER_HOSPITAL) == []
 
 
-def test_a_clinic_does_not_call_one_who_died_or_moved_away_elsewhere(admin, clinic):
+def test_a_clinic_does_not_call_one_who_died_elsewhere(admin, clinic):
     def elsewhere(kind, time, number):
         return event(kind, time, id_number(number), hospital=OTHER_HOSPITAL)
 
@@ -151,20 +151,29 @@ def test_a_clinic_does_not_call_one_who_died_or_moved_away_elsewhere(admin, clin
         return found[0]
 
     admin.create_all([visit(n, time="2024-01-10", next_visit="2024-01-24", systolic=185)
-                      for n in range(7)])
+                      for n in range(3)])
     death, *_ = admin.create_all([
-        elsewhere("died", "2024-05-01", 0), elsewhere("moved_away", "2024-05-01", 1),
-        elsewhere("moved_away", "2024-01-10", 2), elsewhere("moved_away", "2024-01-09", 3),
-        elsewhere("moved_away", "2024-05-01", 4), event("transferred", "2024-05-02", id_number(4)),
-        elsewhere("moved_away", "2024-05-01", 5), visit(5, time="2024-05-02", systolic=185)])
-    staying = [id_number(n) for n in (3, 4, 5, 6)]
+        elsewhere("died", "2024-05-01", 0), elsewhere("moved_away", "2024-05-01", 1)])
+    staying = [id_number(n) for n in (1, 2)]
     assert called("2024-12-01") == called("2024-02-01") == sorted(staying)
-    assert len(sheet_rows(clinic, "overdue")) == 4
+    assert len(sheet_rows(clinic, "overdue")) == 2
     assert summary(clinic, id_number(0))["status"] == "active"
 
     admin.delete(f"/v1/records/{death['id']}", reason="mistaken",
                  headers={"If-Match": '"1"'}).expect(200)
     assert called("2024-12-01") == sorted([id_number(0), *staying])
+
+
+def test_a_move_that_the_old_hospital_records_after_a_transfer_does_not_end_care(admin, clinic):
+    admin.create_all([visit(time="2024-01-10", hospital=OTHER_HOSPITAL),
+                      event("transferred", "2024-03-01"), visit(time="2024-03-01", systolic=190),
+                      event("moved_away", "2024-03-15", hospital=OTHER_HOSPITAL)])
+    for client in admin, clinic:
+        assert summary(client, PATIENT)["status"] == "active"
+        assert len(client.get("/v1/reports/alerts").expect(200)["patients"]) == 1
+
+    admin.create(event("moved_away", "2024-03-10"))
+    assert summary(admin, PATIENT)["status"] == "moved_away"
 
 
 def test_a_target_does_not_tell_an_analyst_the_65th_birthday(admin, analyst):
