@@ -1,5 +1,6 @@
 #include "base/memory.h"
 
+#include <malloc.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -44,6 +45,11 @@ void *mem_alloc_large(size_t size)
     void *memory = mem_checked(aligned_alloc(MEM_LARGE_BYTES, size));
     madvise(memory, size, MADV_HUGEPAGE);
     return memory;
+}
+
+void mem_give_back(void)
+{
+    malloc_trim(0);
 }
 
 char *mem_printf(const char *format, ...)

@@ -193,6 +193,7 @@ enum status piles_finish(struct piles *piles, struct error *err)
         return ST_OK;
     enum status st = thread_share(PILE_COUNT, spill_pile, piles, err);
     free_slabs(piles);
+    mem_give_back();
     return st;
 }
 
