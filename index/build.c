@@ -248,8 +248,7 @@ static void move_on(struct build *build, struct stretch *stretch, struct bytes r
     struct decoder in = decoder_of(reply);
     uint64_t next_home = decode_varint(&in);
     uint32_t home = (uint32_t)MIN(next_home, stretch->end);
-    if (!build->kept->index.changed_homes)
-        build->kept->homes_done += home - stretch->home;
+    build->kept->homes_done += home - stretch->home;
     aim(build, stretch, home, decode_rest(&in));
 }
 

@@ -102,7 +102,7 @@ static enum status give_report(void *context, const struct peer_request *request
         pthread_mutex_unlock(&builder->finishing);
     }
     pthread_mutex_lock(&indexes->lock);
-    buffer_add_varint(reply, kept->homes_done);
+    buffer_add_varint(reply, MIN((uint32_t)kept->homes_done, PATIENT_HOMES));
     buffer_add_varint(reply, kept->failure.status);
     buffer_add(reply, bytes_of(kept->failure.message));
     pthread_mutex_unlock(&indexes->lock);

@@ -18,7 +18,7 @@ struct index {
     uint32_t number;      /* never used twice; the built-in one has its dataset's */
     enum key_table table; /* built-in, local or global */
     const struct dataset *dataset;
-    atomic_bool *changed_homes; /* if it is kept apart: where upkeep has been (presort.c) */
+    atomic_bool *changed_homes; /* on one machine: where upkeep has been (presort.c) */
 
     struct index_column {
         struct column column;

@@ -170,8 +170,8 @@ static enum status kept_new(struct database *db, uint32_t number, const json_t *
     kept->index.number = number;
     kept->says_apart = says(document, "place", "apart");
     kept->index.table = TABLE_INDEX;
-    if (kept->says_apart && !store_is_clustered(db->store)) {
-        kept->index.table = TABLE_GLOBAL_INDEX;
+    if (!store_is_clustered(db->store)) {
+        kept->index.table = kept->says_apart ? TABLE_GLOBAL_INDEX : TABLE_INDEX;
         kept->index.changed_homes = arena_zeroed(&kept->arena, PATIENT_HOMES, sizeof(atomic_bool));
     }
     *made = kept;

@@ -29,7 +29,7 @@ struct kept {
     struct kept *next;
 
     /* The builder's, so they mean something only on the leader. */
-    atomic_uint homes_done; /* of PATIENT_HOMES */
+    atomic_uint homes_done; /* of PATIENT_HOMES; chunks count presorted ones again */
     unsigned setbacks;      /* attempts that a lost node or a busy store has ended */
     struct error failure;   /* under the lock */
 };

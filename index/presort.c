@@ -1,6 +1,7 @@
-/* Filling an index that is kept apart. A shard's entries are spread over the whole of that one
- * file, so chunks would each rewrite all of it, in turn. Instead all cores read and sort entries
- * while no write waits, and they are then stored in order.
+/* Filling an index in the order of its keys. A chunk's entries are spread over the whole of an
+ * index, so many chunks for one file would each rewrite all of it, in turn: the file of those kept
+ * apart, or a large shard's. Instead entries are read and sorted while no write waits, and are then
+ * stored in order.
  *
  * What was read may be out of date by then, but only for a home that upkeep has marked as changed.
  * Those are left out here, and are all that the chunks then have to do. */
@@ -10,7 +11,7 @@
 #include "store/sorter.h"
 
 #define PILE_BYTES (24 * MIB)
-enum { SLICE_HOMES = 64 };
+enum { SLICE_HOMES = 64, LARGE_SHARD_ROWS = 2 * BUILD_CHUNK_ROWS };
 
 /* What a worker has read, and not yet handed in to be sorted. */
 struct pile {
@@ -21,9 +22,10 @@ struct pile {
 struct presort {
     struct build_site *site;
     struct kept *kept;
+    uint32_t first_home, end_home;
     struct sorter *sorter;
     atomic_uint next_home;
-    atomic_size_t read_bytes, stored_bytes;
+    atomic_size_t read_bytes;
 };
 
 /* Some of the entries, in order. */
@@ -69,13 +71,13 @@ static enum status read_entries(void *context, size_t task, size_t worker, struc
         .entries = {.data = mem_alloc_large(2 * PILE_BYTES), .capacity = 2 * PILE_BYTES}};
     enum status st = ST_OK;
     (void)task;
-    for (uint32_t home = 0; st == ST_OK && home < PATIENT_HOMES;) {
-        home = atomic_fetch_add(&presort->next_home, SLICE_HOMES);
+    for (uint32_t home = 0; st == ST_OK && home < presort->end_home;) {
+        uint32_t start = home = atomic_fetch_add(&presort->next_home, SLICE_HOMES);
         st = build_may_go_on(presort->site) ? ST_OK : build_stopped(err);
-        for (uint32_t end = MIN(home + SLICE_HOMES, PATIENT_HOMES); st == ST_OK && home < end;)
+        for (uint32_t end = MIN(home + SLICE_HOMES, presort->end_home); st == ST_OK && home < end;)
             st = read_homes(presort, &pile, &home, end, err);
-        presort->kept->homes_done = MIN(home, PATIENT_HOMES) / 2;
-        if (st != ST_OK || (pile.entries.len < PILE_BYTES && home < PATIENT_HOMES))
+        presort->kept->homes_done += (home - start) / 2;
+        if (st != ST_OK || (pile.entries.len < PILE_BYTES && home < presort->end_home))
             continue;
         st = sorter_add_run(presort->sorter, worker, buffer_bytes(&pile.entries), pile.count, err);
         presort->read_bytes += pile.entries.len;
@@ -103,17 +105,17 @@ static enum status store_entries(void *context, size_t task, size_t worker, stru
     struct presort *presort = context;
     struct chunk chunk = {.presort = presort};
     struct buffer room = {0};
+    uint32_t home = presort->kept->index.table == TABLE_INDEX ? presort->first_home : HOME_GLOBAL;
+    size_t homes = presort->end_home - presort->first_home;
     enum status st = ST_OK;
     (void)task;
     (void)worker;
     while (st == ST_OK &&
            (st = sorter_take(presort->sorter, BUILD_CHUNK_ROWS, &chunk.entries, err)) == ST_OK &&
            chunk.entries.len) {
-        st = commit_bulk_in(&room, presort->site->db->store, HOME_GLOBAL, store_chunk, &chunk, err);
-        size_t stored =
-            atomic_fetch_add(&presort->stored_bytes, chunk.entries.len) + chunk.entries.len;
-        presort->kept->homes_done =
-            (uint32_t)((presort->read_bytes + stored) * (PATIENT_HOMES / 2) / presort->read_bytes);
+        st = commit_bulk_in(&room, presort->site->db->store, home, store_chunk, &chunk, err);
+        presort->kept->homes_done +=
+            (uint32_t)(chunk.entries.len * homes / 2 / presort->read_bytes);
         chunk.entries.len = 0;
     }
     buffer_free(&chunk.entries);
@@ -121,13 +123,51 @@ static enum status store_entries(void *context, size_t task, size_t worker, stru
     return st;
 }
 
-enum status build_presorted(struct build_site *site, struct kept *kept, struct error *err)
+static enum status fill_homes(struct presort *presort, size_t threads, struct error *err)
 {
     enum { STORERS = 2 }; /* one merges the next chunk while the other writes */
-    struct presort presort = {.site = site, .kept = kept, .sorter = sorter_new(site->db->store)};
-    enum status st = thread_share(thread_workers(), read_entries, &presort, err);
+    presort->next_home = presort->first_home;
+    presort->sorter = sorter_new(presort->site->db->store);
+    enum status st = thread_share(threads, read_entries, presort, err);
     if (st == ST_OK)
-        st = thread_share(STORERS, store_entries, &presort, err);
-    sorter_free(presort.sorter);
+        st = thread_share(MIN(threads, STORERS), store_entries, presort, err);
+    sorter_free(presort->sorter);
     return st;
+}
+
+struct shard_list {
+    struct build_site *site;
+    struct kept *kept;
+    struct shard_name shards[STORE_MAX_SHARDS];
+};
+
+/* A small shard is quicker to leave to the chunks, as if all of it had changed. */
+static enum status fill_shard(void *context, size_t at, size_t worker, struct error *err)
+{
+    const struct shard_list *list = context;
+    const struct shard_name *shard = &list->shards[at];
+    struct view *view = NULL;
+    (void)worker;
+    if (view_open(list->site->db->store, shard->first_home, &view, err) != ST_OK)
+        return err->status;
+    bool is_large = view_facts(view).records > LARGE_SHARD_ROWS;
+    view_close(view);
+    struct presort presort = {.site = list->site,
+                              .kept = list->kept,
+                              .first_home = shard->first_home,
+                              .end_home = shard->last_home + 1};
+    if (is_large)
+        return fill_homes(&presort, 1, err);
+    for (uint32_t home = presort.first_home; home < presort.end_home; home++)
+        list->kept->index.changed_homes[home] = true;
+    return ST_OK;
+}
+
+enum status build_presorted(struct build_site *site, struct kept *kept, struct error *err)
+{
+    if (kept->index.table == TABLE_GLOBAL_INDEX)
+        return fill_homes(&(struct presort){.site = site, .kept = kept, .end_home = PATIENT_HOMES},
+                          thread_workers(), err);
+    struct shard_list list = {.site = site, .kept = kept};
+    return thread_share(store_list_shards(site->db->store, list.shards), fill_shard, &list, err);
 }

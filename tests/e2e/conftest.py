@@ -42,6 +42,8 @@ ONE_PROCESS_ONLY = {
         "test_monitoring.py::test_a_silent_webhook_holds_up_nothing",
         "test_monitoring.py::test_a_log_that_nobody_reads_does_not_stall_the_server",
         "test_monitoring.py::test_an_alert_is_raised_retried_and_cleared"],
+    "is about presorting, which only one machine does": [
+        "test_indexes.py::test_a_large_shard_is_indexed_whole_beside_corrections"],
     "is about the account that one folder and its key belong to": [
         "test_config.py::test_root_leaves_nothing_of_its_own_in_the_folder"],
 }

@@ -193,20 +193,39 @@ def test_a_build_goes_on_after_a_crash(start_server, kind):
     assert admin.post("/v1/check").json["problems"] == []
 
 
-@pytest.mark.threads
-def test_a_global_build_keeps_no_entry_that_was_corrected_meanwhile(server, admin):
-    records = visits(6000, 600)
-    admin.create_all(records)
-    create(admin, "by_systolic", ["systolic"], kind="global")
+def correct_during_rebuilds(server, admin, records, rebuilds):
     builder = server.client()
     with ThreadPoolExecutor(1) as pool:
-        for _ in range(3):
+        for _ in range(rebuilds):
             building = pool.submit(builder.post, "/v1/indexes/by_systolic/rebuild")
             while records and not building.done():
                 admin.post("/v1/records", {**records.pop(), "systolic": 201}, on_conflict="correct",
                            reason="measured again").expect(200)
             building.result().expect(200)
             assert admin.post("/v1/check").json["problems"] == []
+
+
+@pytest.mark.threads
+def test_a_global_build_keeps_no_entry_that_was_corrected_meanwhile(server, admin):
+    records = visits(6000, 600)
+    admin.create_all(records)
+    create(admin, "by_systolic", ["systolic"], kind="global")
+    correct_during_rebuilds(server, admin, records, 3)
+
+
+def test_a_large_shard_is_indexed_whole_beside_corrections(start_server):
+    server = start_server("--shards", 1, "--no-balancer")
+    admin = server.client()
+    records = visits(3000, 3000)
+    admin.create_all(records)
+    for year in range(1981, 1985):
+        rows = "".join(f"{id_number(n)},{HOSPITAL},{year}-{1 + turn % 12}-{1 + turn // 12},"
+                       f"{120 + (n + turn) % 50}\n" for n in range(3000) for turn in range(51))
+        admin.post("/v1/records/batch", body=f"id_number,hospital,time,systolic\n{rows}",
+                   content_type="text/csv", headers={"Prefer": "return=minimal"}).expect(200)
+    assert admin.get("/v1/records", total=True).json["total"] == 615_000
+    create(admin, "by_systolic", ["systolic"])
+    correct_during_rebuilds(server, admin, records, 1)
 
 
 @pytest.fixture(scope="module")
