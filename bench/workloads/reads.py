@@ -1,4 +1,5 @@
 """Short reads from many clients."""
+import os
 from datetime import timedelta
 from functools import partial
 from typing import Iterator, Sequence
@@ -50,6 +51,8 @@ def history_growth(lab: Lab) -> Iterator[Row]:
     def latency(sized: Lab) -> Figure:
         with sized.suifang.serving() as server:
             load = server.replaying(map(history_request, sized.shuffled_patients()))
+            os.sync()
+            server.ask(get("/v1/reports/national"))  # reads every record into the cache
             rates = sized.measure.load({"": load}, [1])
         return Figure([1e6 / rate for rate in rates.samples], rates.method, rates.p99_ms)
 
