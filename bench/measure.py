@@ -2,6 +2,7 @@
 import os
 import statistics
 import time
+from collections import Counter
 from dataclasses import dataclass
 from typing import Callable, Mapping, Optional, Sequence
 
@@ -59,15 +60,19 @@ class Measurer:
                     for name, timings in methods.items()), key=lambda figure: figure.median)
 
     def load(self, methods: Mapping[str, Load], clients: Sequence[int], each: int = 1) -> Figure:
-        """Tries each method at each client count briefly, and repeats the best pair.
+        """Tries each method at each client count briefly, rising and then falling. One brief try
+        can misjudge a side by half, so the best two pairs are repeated, and the better is kept.
         The figure counts `each` for every request."""
         os.sync()
-        tried = []
+        tried: Counter[tuple[str, int]] = Counter()
         for name, load in methods.items():
             load(clients[len(clients) // 2], self.seconds / 3)  # warms up
-            tried += [(load(count, self.seconds / 3).rate, name, count) for count in clients]
-        _, best, count = max(tried)
-        runs = [methods[best](count, self.seconds) for _ in range(self.repeats)]
+            for count in [*clients, *reversed(clients)] if len(clients) > 1 else clients:
+                tried[name, count] += round(load(count, self.seconds / 3).rate)
+        repeated = {(name, count): [methods[name](count, self.seconds) for _ in range(self.repeats)]
+                    for (name, count), _ in tried.most_common(2)}
+        (best, count), runs = max(repeated.items(),
+                                  key=lambda pair: statistics.median(run.rate for run in pair[1]))
         tails = [run.p99_ms for run in runs if run.p99_ms is not None]
         return Figure([run.rate * each for run in runs],
                       ", ".join(filter(None, [best, f"{count} client{'s' * (count > 1)}"])),
