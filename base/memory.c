@@ -47,9 +47,10 @@ void *mem_alloc_large(size_t size)
     return memory;
 }
 
-void mem_give_back(void)
+void mem_give_back(size_t spare_bytes)
 {
-    malloc_trim(0);
+    if (mallinfo2().fordblks >= spare_bytes)
+        malloc_trim(0);
 }
 
 char *mem_printf(const char *format, ...)

@@ -21,8 +21,8 @@ NEVER_NULL void *mem_grow(void *array, size_t count, size_t *capacity, size_t si
 #define MEM_LARGE_BYTES (2 * MIB)
 NEVER_NULL void *mem_alloc_large(size_t size);
 
-/* Returns freed memory to the system. The allocator would keep it, even beside new large blocks. */
-void mem_give_back(void);
+/* Returns freed memory to the system, if the allocator is keeping `spare_bytes` or more. */
+void mem_give_back(size_t spare_bytes);
 
 /* For a library's constructor that returns NULL only when memory runs out. */
 NEVER_NULL void *mem_checked(void *memory);

@@ -11,8 +11,10 @@
 
 /* What all the workers may have in hand at once. Each entry costs its own bytes twice, as itself
  * and as changes, and about this much beside. */
-#define WORKING_BYTES (420 * MIB)
+#define WORKING_BYTES (340 * MIB)
 #define OVERHEAD_BYTES 380
+/* Later shares reuse only some of what earlier ones freed, so the rest would mount up. */
+#define SPARE_BYTES (200 * MIB)
 /* Shares that go through the journal are kept small, as it holds up other writes.
  * So are those that are sent to another node. */
 #define JOURNAL_SHARE_BYTES (16 * MIB)
@@ -214,6 +216,7 @@ static enum status write_share(struct share share, struct error *err)
     free(share.outcomes);
     free(share.items);
     arena_free(&arena);
+    mem_give_back(SPARE_BYTES);
     return st;
 }
 

@@ -189,11 +189,11 @@ enum status piles_finish(struct piles *piles, struct error *err)
     }
     /* The larger the input, the more memory writing it takes, and the less it saves to hold some.
      */
-    if (piles->scratch_bytes < MEMORY_BYTES / 2)
+    if (piles->scratch_bytes < MEMORY_BYTES / 4)
         return ST_OK;
     enum status st = thread_share(PILE_COUNT, spill_pile, piles, err);
     free_slabs(piles);
-    mem_give_back();
+    mem_give_back(0);
     return st;
 }
 

@@ -113,7 +113,7 @@ static void work_on(struct imports *imports, struct job *job)
     pthread_mutex_unlock(&imports->lock);
     imports_pause(imports);
     bool spent = job_work(imports->db, job, &state);
-    mem_give_back(); /* or an idle server would keep the hundreds of megabytes that a job used */
+    mem_give_back(0); /* or an idle server would keep the hundreds of megabytes that a job used */
     imports_resume(imports);
     pthread_mutex_lock(&imports->lock);
 
