@@ -4,7 +4,7 @@ from html import escape
 from typing import Any, Sequence
 
 PEERS = ("PostgreSQL", "DuckDB", "SQLite", "xlsx2csv")
-LABELS_WIDTH, PLOT_WIDTH, MARGIN, ROW_HEIGHT, TOP = 400, 420, 70, 24, 50
+LABELS_WIDTH, PLOT_WIDTH, MARGIN, ROW_HEIGHT, TOP = 480, 420, 70, 24, 50
 LEAST, MOST = 0.25, 32
 MET, MISSED, INK, RULE = "#2166ac", "#c2570c", "#222222", "#dddddd"
 
