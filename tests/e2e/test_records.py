@@ -52,13 +52,13 @@ def test_one_record_on_eight_connections_and_after_a_restart(server):
 
 
 def test_one_refusal_names_every_bad_field_and_quotes_no_value(admin):
-    reply = admin.post("/v1/records", visit(PATIENT[:-1] + "7", systolic="abc", wieght=70))
+    reply = admin.post("/v1/records", visit(PATIENT[:-1] + "7", systolic="xyz", wieght=70))
     problem = reply.expect(422)
     assert reply.headers["Content-Type"] == "application/problem+json"
     messages = {error["field"]: error["message"] for error in problem["errors"]}
     assert set(messages) == {"id_number", "systolic", "wieght"}
     assert "weight" in messages["wieght"]
-    assert PATIENT[:-1] not in reply.text and "abc" not in reply.text
+    assert PATIENT[:-1] not in reply.text and "xyz" not in reply.text
 
 
 @pytest.mark.parametrize("body", [b"", b"{", b"[]", b"7", b'{"a":1,"a":2}', b'{"name":"\xff"}',
