@@ -47,6 +47,13 @@ void *mem_alloc_large(size_t size)
     return memory;
 }
 
+/* glibc sets its allocator up at the first call, without a lock. Where a sanitizer has replaced
+ * malloc, that would be mem_give_back's, on several threads at once. */
+__attribute__((constructor)) static void set_up_allocator(void)
+{
+    (void)mallinfo2();
+}
+
 void mem_give_back(size_t spare_bytes)
 {
     if (mallinfo2().fordblks >= spare_bytes)
