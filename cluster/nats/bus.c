@@ -134,6 +134,7 @@ enum status bus_open(const struct bus_options *options, struct vault *vault, str
                            .vault = vault,
                            .id = vault_random_id(),
                            .lock = PTHREAD_MUTEX_INITIALIZER};
+    sem_init(&opened->handler_ended, 0, 0);
     natsStatus status = connect_with(opened, options);
     if (status) {
         natsConnection_Destroy(opened->connection);
@@ -182,7 +183,10 @@ void bus_close(struct bus *bus)
     bus_unsubscribe(bus, bus->replies);
     jsCtx_Destroy(bus->jetstream);
     natsConnection_Destroy(bus->connection);
-    nats_CloseAndWait(0); /* for the threads that call back with the bus */
+    /* nats_CloseAndWait would wait too, but stops the thread that frees their messages first. */
+    while (bus->handler_count)
+        bus->handler_count -= sem_wait(&bus->handler_ended) == 0; /* a signal may interrupt it */
+    sem_destroy(&bus->handler_ended);
     free(bus);
 }
 

@@ -121,11 +121,19 @@ static void on_reply(natsConnection *connection, natsSubscription *subscription,
     natsMsg_Destroy(message);
 }
 
+static void on_end(void *bus)
+{
+    sem_post(&((struct bus *)bus)->handler_ended);
+}
+
 static enum status subscribe(struct bus *bus, natsSubscription **subscription, const char *subject,
                              natsMsgHandler handler, struct error *err)
 {
     natsStatus status =
         natsConnection_Subscribe(subscription, bus->connection, subject, handler, bus);
+    if (!status)
+        status = natsSubscription_SetOnCompleteCB(*subscription, on_end, bus);
+    bus->handler_count += !status;
     if (!status) /* the handlers never wait, so only a burst can pile up */
         status = natsSubscription_SetPendingLimits(*subscription, -1, -1);
     return status ? bus_error(status, "subscribe on NATS", err) : ST_OK;

@@ -3,6 +3,7 @@
 #define CLUSTER_NATS_CONNECTION_H
 #include <nats/nats.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <stdatomic.h>
 
 #include "cluster/nats/bus.h"
@@ -31,6 +32,8 @@ struct bus {
     struct vault *vault;
     uint64_t id;
     natsSubscription *replies, *calls, *news;
+    size_t handler_count; /* of those, each of which has a thread */
+    sem_t handler_ended;
     struct bus_listener listener;
     atomic_bool stopping;
 
