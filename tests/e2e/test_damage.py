@@ -102,20 +102,22 @@ FREE_LIST_ROOT, BLOCKS_ROOT, VERSION = 80, 128, 144  # in a meta page
 
 
 def root_of(content, tree):
-    """Where its page starts. In so small a file that is a leaf."""
+    """Where its page starts."""
     _, root = max([struct.unpack_from("=Q", content, meta + at)[0] for at in (VERSION, tree)]
                   for meta in (0, PAGE))
     return root * PAGE
 
 
-def pointers(content):
+def pointers(content, page=None):
     """Where each block's size, key and page number are kept, by its key."""
-    leaf, found = root_of(content, BLOCKS_ROOT), {}
-    for slot in range(16, struct.unpack_from("=H", content, leaf + 12)[0], 2):
-        node = leaf + struct.unpack_from("=H", content, leaf + slot)[0]
-        overflows, key_bytes = struct.unpack_from("=HH", content, node + 4)
+    page, found = page or root_of(content, BLOCKS_ROOT), {}
+    for slot in range(16, struct.unpack_from("=H", content, page + 12)[0], 2):
+        node = page + struct.unpack_from("=H", content, page + slot)[0]
+        child, overflows, key_bytes = struct.unpack_from("=IHH", content, node)
         end = node + 8 + key_bytes
-        if overflows:
+        if content[page + 10] == BRANCH:
+            found |= pointers(content, child * PAGE)
+        elif overflows:
             found[content[node + 8:end]] = slice(node, end + 8)
     return found
 
