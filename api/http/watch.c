@@ -40,21 +40,28 @@ static void cut_before(struct watch *watch, int64_t now_us)
 }
 
 /* The library takes a short read to mean that nothing is left, and so misses a hang-up that came
- * with the last bytes. Shutting the side that has already ended makes it look again. */
-static void point_out_hang_ups(struct watch *watch)
+ * with the last bytes. Shutting the side that has already ended makes it look again.
+ *
+ * After exactly 128 events it also waits for another before it serves any. Setting a socket's
+ * low-water mark, even to what it was, makes the kernel report its unread bytes anew. */
+static void point_out_what_was_missed(struct watch *watch)
 {
     size_t count = 0;
     struct watched *watched = NULL;
     LIST_FOREACH (watched, &watch->connections, link) {
         watch->polled =
             mem_grow(watch->polled, count, &watch->polled_capacity, sizeof *watch->polled);
-        watch->polled[count++] = (struct pollfd){.fd = watched->fd, .events = POLLRDHUP};
+        watch->polled[count++] = (struct pollfd){.fd = watched->fd, .events = POLLRDHUP | POLLIN};
     }
     if (poll(watch->polled, count, 0) <= 0)
         return;
-    for (size_t i = 0; i < count; i++)
-        if (watch->polled[i].revents & POLLRDHUP)
-            shutdown(watch->polled[i].fd, SHUT_RD);
+    for (size_t i = 0; i < count; i++) {
+        const struct pollfd *polled = &watch->polled[i];
+        if (polled->revents & POLLRDHUP)
+            shutdown(polled->fd, SHUT_RD);
+        else if (polled->revents & POLLIN)
+            setsockopt(polled->fd, SOL_SOCKET, SO_RCVLOWAT, &(int){1}, sizeof(int));
+    }
 }
 
 static void drain_lingering(struct watch *watch, int64_t now_us)
@@ -79,7 +86,7 @@ static void *keep_watch(void *argument)
         int64_t now_us = clock_steady_us();
         if (now_us >= next_round_us) {
             cut_before(watch, now_us);
-            point_out_hang_ups(watch);
+            point_out_what_was_missed(watch);
             next_round_us = now_us + (int64_t)ROUND_MS * 1000;
         }
         drain_lingering(watch, now_us);

@@ -1,5 +1,6 @@
 /* watch.h: a thread that ends connections which are past their deadline. libmicrohttpd measures
- * only silence, so without this a client that trickles could stay for ever. Threads: any. */
+ * only silence, so without this a client that trickles could stay for ever. It also wakes the
+ * library for those that it has overlooked. Threads: any. */
 #ifndef API_HTTP_WATCH_H
 #define API_HTTP_WATCH_H
 #include <stdatomic.h>

@@ -2,7 +2,9 @@
 import http.client
 import itertools
 import json
+import os
 import resource
+import signal
 import socket
 import ssl
 import subprocess
@@ -164,6 +166,23 @@ def test_4096_connections_at_once(server):
         connections = [stack.enter_context(dial(server)) for _ in range(4096)]
         for connection in connections:
             connection.sendall(request)
+        assert {reply_on(connection).status for connection in connections} == {200}
+
+
+def test_128_requests_at_the_same_instant(server):
+    """As many as libmicrohttpd takes from the kernel at a time. One core means one thread."""
+    server.launcher = ("taskset", "--cpu-list", str(min(os.sched_getaffinity(0))))
+    request = head(server.restart(), "GET /healthz")
+    with ExitStack() as stack:
+        connections = [stack.enter_context(dial(server)) for _ in range(128)]
+        for connection in connections:
+            connection.sendall(request)
+            reply_on(connection)
+        server.process.send_signal(signal.SIGSTOP)
+        os.waitpid(server.process.pid, os.WUNTRACED)
+        for connection in connections:
+            connection.sendall(request)
+        server.process.send_signal(signal.SIGCONT)
         assert {reply_on(connection).status for connection in connections} == {200}
 
 
