@@ -115,9 +115,9 @@ def test_a_stopped_node_is_shown_and_draining_it_replaces_its_copies(cluster):
     with writes_going_on(kept):
         gone.stop()
         wait_until(lambda: not nodes_of(cluster)["n1"]["up"])
-        reply = admin.get("/v1/shards").expect(200)
-        assert not reply["settled"]
-        assert "no_standby" in [shard["state"] for shard in reply["shards"]]
+        wait_until(lambda: any(shard["state"] == "no_standby"  # at first they may be moving
+                               for shard in admin.get("/v1/shards").expect(200)["shards"]))
+        assert not admin.get("/v1/shards").expect(200)["settled"]
         admin.post("/v1/shards/1/move?node=n1").expect(409)
         admin.post("/v1/nodes/n1/drain").expect(200)
         wait_until(lambda: "n1" not in nodes_of(cluster))
