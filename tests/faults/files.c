@@ -40,7 +40,8 @@ __attribute__((constructor)) static void attach(void)
     int control_fd = openat(folder_fd, "control", O_RDWR);
     trace_fd = openat(folder_fd, "trace", O_WRONLY | O_APPEND);
     mapped = mmap(NULL, sizeof *mapped, PROT_READ | PROT_WRITE, MAP_SHARED, control_fd, 0);
-    if (trace_fd < 0 || mapped == MAP_FAILED)
+    /* The last process may have been killed in the middle of tracing an event. */
+    if (trace_fd < 0 || mapped == MAP_FAILED || ftruncate(trace_fd, mapped->traced_bytes) != 0)
         abort();
     snprintf(root, sizeof root, "%s/root", folder);
     close(control_fd);
@@ -97,8 +98,10 @@ static void trace(const char *event, ino_t inode, off_t number, const void *byte
     int line_len = snprintf(line, sizeof line, "%s %llu %lld %zu\n", event,
                             (unsigned long long)inode, (long long)number, len);
     struct iovec parts[] = {{line, (size_t)line_len}, {(void *)bytes, len}};
-    if (REAL(writev)(trace_fd, parts, 2) < 0)
+    ssize_t traced = REAL(writev)(trace_fd, parts, 2);
+    if (traced < 0)
         abort();
+    mapped->traced_bytes += traced;
 }
 
 /* Traces a change to a folder, if it was made. */

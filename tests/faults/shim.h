@@ -3,6 +3,7 @@
  *
  * $FAULT_DISK names a folder. Calls on files under its `root/` are watched and appended to its
  * `trace`, and its file `control` is a struct control, which the test may change at any time.
+ * One process uses it at a time.
  */
 #ifndef TESTS_FAULTS_SHIM_H
 #define TESTS_FAULTS_SHIM_H
@@ -26,6 +27,7 @@ struct control {
     _Atomic int64_t shown_bytes;       /* the most that statvfs says is free */
     _Atomic int64_t error;             /* the errno of a failing call */
     _Atomic int64_t stalled;           /* syncs wait while it is set, and raise it to 2 */
+    _Atomic int64_t traced_bytes;      /* where the trace's last whole event ends */
     char unsynced[CONTROL_NAME_BYTES]; /* a sync of a path that ends in this does nothing */
     struct counter counters[CONTROL_COUNTERS];
 };

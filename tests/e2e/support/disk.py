@@ -24,7 +24,8 @@ class Control(ctypes.Structure):
     """As in tests/faults/shim.h."""
     _fields_ = [("room_bytes", ctypes.c_int64), ("shown_bytes", ctypes.c_int64),
                 ("error", ctypes.c_int64), ("stalled", ctypes.c_int64),
-                ("unsynced", ctypes.c_char * 32), ("counters", Counter * 24)]
+                ("traced_bytes", ctypes.c_int64), ("unsynced", ctypes.c_char * 32),
+                ("counters", Counter * 24)]
 
 
 class File:
