@@ -232,8 +232,13 @@ static enum status answer(struct store *store, struct decoder *in, struct audit_
     if (in->failed || procedure >= PROCEDURE_COUNT || home > HOME_END)
         return peers_malformed(err);
     if (!(flags & CALL_IS_BARE) && (peers_await_ready(store, err) != ST_OK ||
-                                    peers_await_catalogue(store, number, err) != ST_OK))
+                                    peers_await_catalogue(store, number, err) != ST_OK)) {
+        /* Nothing has been done, so the caller can go to whoever takes over. */
+        const struct transport *transport = store->peers->transport;
+        if (transport->is_stopping(transport->context))
+            return error_set(err, ST_ELSEWHERE, "the node is stopping");
         return err->status;
+    }
     audit_note_switch(flags & CALL_HAS_NOTE ? note : NULL);
     enum status st = run_handler(procedure, loan, &request, reply, err);
     audit_note_switch(NULL);
