@@ -1,7 +1,9 @@
 #include "store/writer.h"
 
+#include <errno.h>
 #include <semaphore.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/pool.h"
@@ -270,8 +272,8 @@ enum status commit_run_each(struct store *store, const struct commit_job *jobs, 
     pthread_mutex_unlock(&writer->lock);
     pthread_cond_signal(&writer->queued);
     pool_stand_aside();
-    for (size_t left = count; left;)
-        left -= sem_wait(&finished) == 0; /* a signal may interrupt it */
+    for (size_t i = 0; i < count; i++)
+        TEMP_FAILURE_RETRY(sem_wait(&finished));
     pool_step_back();
     sem_destroy(&finished);
     enum status st = ST_OK;

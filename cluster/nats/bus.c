@@ -1,4 +1,6 @@
+#include <errno.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/log.h"
 #include "base/memory.h"
@@ -184,8 +186,8 @@ void bus_close(struct bus *bus)
     jsCtx_Destroy(bus->jetstream);
     natsConnection_Destroy(bus->connection);
     /* nats_CloseAndWait would wait too, but stops the thread that frees their messages first. */
-    while (bus->handler_count)
-        bus->handler_count -= sem_wait(&bus->handler_ended) == 0; /* a signal may interrupt it */
+    for (size_t i = 0; i < bus->handler_count; i++)
+        TEMP_FAILURE_RETRY(sem_wait(&bus->handler_ended));
     sem_destroy(&bus->handler_ended);
     free(bus);
 }

@@ -15,7 +15,7 @@ import pytest
 
 from support import Program, Server, csv_of, wait_until
 from support.disk import ALLOCATORS, IO_KINDS, UNLIMITED, Disk, copy_store, sample
-from support.program import assert_no_sanitizer_report
+from support.program import assert_no_sanitizer_report, use_one_core
 from support.waiting import PATIENCE_SECONDS
 from support.workload import (FAILURES, STEPS, Ledger, Refused, accepted, import_file, import_many,
                               records, split, write_batch, write_one, write_some)
@@ -266,10 +266,7 @@ def test_a_workbook_is_not_short_of_a_cell_for_want_of_memory(filled, tmp_path):
 
 
 def test_a_disk_that_fills_during_an_import_and_a_slow_export(filled, tmp_path):
-    def use_one_core():
-        """So that the shards take their shares in turn, and do not race for the room."""
-        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
-
+    """On one core, so that the shards take their shares in turn, and do not race for the room."""
     with Trial(tmp_path / "disk", filled) as trial, \
             dial(trial.server.start(preexec_fn=use_one_core)) as slow:
         client, ledger = trial.server.client(), trial.ledger

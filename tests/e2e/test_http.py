@@ -4,7 +4,6 @@ import itertools
 import json
 import os
 import resource
-import signal
 import socket
 import ssl
 import subprocess
@@ -15,6 +14,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from support import visit, wait_until
+from support.program import use_one_core
 from support.waiting import PATIENCE_SECONDS
 
 MIB = 1 << 20
@@ -171,18 +171,18 @@ def test_4096_connections_at_once(server):
 
 def test_128_requests_at_the_same_instant(server):
     """As many as libmicrohttpd takes from the kernel at a time. One core means one thread."""
-    server.launcher = ("taskset", "--cpu-list", str(min(os.sched_getaffinity(0))))
-    request = head(server.restart(), "GET /healthz")
+    server.stop()
+    request = head(server.start(preexec_fn=use_one_core), "GET /healthz")
     with ExitStack() as stack:
         connections = [stack.enter_context(dial(server)) for _ in range(128)]
         for connection in connections:
             connection.sendall(request)
             reply_on(connection)
-        server.process.send_signal(signal.SIGSTOP)
+        server.pause()
         os.waitpid(server.process.pid, os.WUNTRACED)
         for connection in connections:
             connection.sendall(request)
-        server.process.send_signal(signal.SIGCONT)
+        server.resume()
         assert {reply_on(connection).status for connection in connections} == {200}
 
 

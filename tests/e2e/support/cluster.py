@@ -21,12 +21,6 @@ class Node(Server):
     def admin_token(self):
         return self.cluster.admin_token
 
-    def pause(self):
-        self.process.send_signal(signal.SIGSTOP)
-
-    def resume(self):
-        self.process.send_signal(signal.SIGCONT)
-
 
 class Cluster:
     """`Cluster(folder).start(3)` gives three `nodes`, each a Server, on one NATS server."""

@@ -19,6 +19,11 @@ def assert_no_sanitizer_report(log):
     assert not found, log[found.start():][:8000]
 
 
+def use_one_core():
+    """For `preexec_fn`."""
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+
+
 def spawn(arguments, env=None, launcher=(), **options):
     """Starts the binary. The developer's own SUIFANG_* settings do not reach it."""
     inherited = {name: value for name, value in os.environ.items()

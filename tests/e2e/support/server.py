@@ -76,6 +76,12 @@ class Server:
     def kill(self):
         self._end(signal.SIGKILL)
 
+    def pause(self):
+        self.process.send_signal(signal.SIGSTOP)
+
+    def resume(self):
+        self.process.send_signal(signal.SIGCONT)
+
     def restart(self):
         self.stop()
         return self.start()
