@@ -7,6 +7,7 @@
 #include "api/relay.h"
 #include "api/sign_in.h"
 #include "api/tokens.h"
+#include "base/budget.h"
 #include "base/pool.h"
 #include "base/thread.h"
 #include "cluster/balancer.h"
@@ -55,6 +56,7 @@ static enum status prepare_for_cluster(struct api *api, struct error *err)
 enum status api_open(const struct store_options *options, struct api **opened, struct error *err)
 {
     struct api *api = mem_zeroed(1, sizeof *api);
+    budget_set_limit(RESOURCE_MEMORY, GIB);
     make_pools(api);
     enum status st = database_open(options, &api->db, err);
     if (st == ST_OK)

@@ -87,6 +87,7 @@ bool dispatch_begin(struct exchange *exchange)
     audit_begin_request(exchange);
     if (exchange->status != ST_OK)
         return true;
+    exchange->allowance.caller = request->caller.author;
     exchange->step = request->route->handler;
     exchange->step_run = request->route->run;
     if (request->api->relay && request->route->site != AT_ANY_NODE) {
@@ -180,7 +181,9 @@ static void run_step(struct exchange *exchange)
     route_handler *step = exchange->step;
     exchange->step = NULL;
     struct audit_note *outer = audit_note_switch(&exchange->note);
+    struct allowance *outer_allowance = allowance_switch(&exchange->allowance);
     exchange->status = step(&exchange->request, &exchange->error);
+    allowance_switch(outer_allowance);
     audit_note_switch(outer);
 }
 
@@ -245,6 +248,7 @@ void dispatch_launch(struct exchange *exchange)
             exchange->queued_until_us = clock_steady_us() + PEERS_PATIENCE_US;
             pool = exchange->lane ? exchange->lane : pool;
         }
+        exchange->allowance.deadline_us = has_deadline(exchange) ? request->deadline_us : 0;
         st = pool_submit(pool, run_step_on_worker, exchange, &err);
     }
     if (st != ST_OK)
@@ -337,4 +341,5 @@ void dispatch_end(struct exchange *exchange)
     buffer_free(&request->response.body);
     buffer_free(&request->body);
     arena_free(&request->arena);
+    allowance_end(&exchange->allowance);
 }

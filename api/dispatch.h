@@ -13,6 +13,7 @@
 #ifndef API_DISPATCH_H
 #define API_DISPATCH_H
 #include "api/api.h"
+#include "base/budget.h"
 #include "store/audit/note.h"
 
 #define BUFFERED_MAX_BYTES (512 * MIB)
@@ -53,7 +54,8 @@ struct exchange {
     commit_decide decide;
     void *decide_context;
 
-    struct audit_note note; /* current during each step, and each job */
+    struct audit_note note;     /* current during each step, and each job */
+    struct allowance allowance; /* current during each step */
     uint64_t received_bytes;
     size_t charged_bytes; /* its share of the api's `buffered` */
     struct release *releases;

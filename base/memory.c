@@ -7,6 +7,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/budget.h"
+
 void *mem_checked(void *memory)
 {
     if (!memory) {
@@ -16,19 +18,41 @@ void *mem_checked(void *memory)
     return memory;
 }
 
+static ptrdiff_t size_of(void *memory)
+{
+    return (ptrdiff_t)malloc_usable_size(memory);
+}
+
+static void *counted(void *memory)
+{
+    allowance_count_heap(size_of(mem_checked(memory)));
+    return memory;
+}
+
+/* The linker sends this program's own calls of free() here, and no library's (--wrap). */
+void free_uncounted(void *memory) __asm__("__real_free");
+void free_counted(void *memory) __asm__("__wrap_free");
+
+__attribute__((used)) void free_counted(void *memory)
+{
+    allowance_count_heap(-size_of(memory));
+    free_uncounted(memory);
+}
+
 void *mem_alloc(size_t size)
 {
-    return mem_checked(malloc(MAX(size, 1)));
+    return counted(malloc(MAX(size, 1)));
 }
 
 void *mem_zeroed(size_t count, size_t size)
 {
-    return mem_checked(calloc(MAX(count, 1), MAX(size, 1)));
+    return counted(calloc(MAX(count, 1), MAX(size, 1)));
 }
 
 void *mem_resize(void *memory, size_t count, size_t size)
 {
-    return mem_checked(reallocarray(memory, MAX(count, 1), MAX(size, 1)));
+    allowance_count_heap(-size_of(memory));
+    return counted(reallocarray(memory, MAX(count, 1), MAX(size, 1)));
 }
 
 void *mem_grow(void *array, size_t count, size_t *capacity, size_t size)
@@ -42,7 +66,7 @@ void *mem_grow(void *array, size_t count, size_t *capacity, size_t size)
 void *mem_alloc_large(size_t size)
 {
     size = roundup(size, MEM_LARGE_BYTES);
-    void *memory = mem_checked(aligned_alloc(MEM_LARGE_BYTES, size));
+    void *memory = counted(aligned_alloc(MEM_LARGE_BYTES, size));
     madvise(memory, size, MADV_HUGEPAGE);
     return memory;
 }
@@ -67,5 +91,5 @@ char *mem_printf(const char *format, ...)
     va_start(args, format);
     int length = vasprintf(&text, format, args);
     va_end(args);
-    return mem_checked(length < 0 ? NULL : text);
+    return counted(length < 0 ? NULL : text);
 }

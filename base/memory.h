@@ -1,7 +1,8 @@
 /* memory.h: heap allocation that does not return failure. Release with free().
  *
- * When memory runs out the process stops with a message. That is as safe as kill -9, which every
- * acknowledged write survives, and it leaves no half-built state for a caller to misread.
+ * It is counted against the current request (budget.h), which is refused long before the machine
+ * runs out. Should that happen all the same, the process stops with a message. That is as safe as
+ * kill -9, which every acknowledged write survives, and it leaves no half-built state to misread.
  */
 #ifndef BASE_MEMORY_H
 #define BASE_MEMORY_H

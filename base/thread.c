@@ -6,6 +6,7 @@
 #include <stdbool.h>
 #include <time.h>
 
+#include "base/budget.h"
 #include "base/clock.h"
 
 struct shared_loop {
@@ -13,6 +14,7 @@ struct shared_loop {
     thread_task run;
     void *context;
     struct error *err;
+    struct allowance *allowance;
     atomic_size_t next_task, next_worker;
     atomic_bool failed;
 };
@@ -54,6 +56,7 @@ static void *take_tasks(void *argument)
 {
     struct shared_loop *loop = argument;
     size_t worker = loop->next_worker++;
+    struct allowance *outer = allowance_switch(loop->allowance);
     for (size_t task = loop->next_task++; task < loop->count && !loop->failed;
          task = loop->next_task++) {
         struct error err;
@@ -61,12 +64,14 @@ static void *take_tasks(void *argument)
             !atomic_exchange(&loop->failed, true))
             *loop->err = err;
     }
+    allowance_switch(outer);
     return NULL;
 }
 
 enum status thread_share(size_t count, thread_task run, void *context, struct error *err)
 {
     struct shared_loop loop = {.count = count, .run = run, .context = context, .err = err};
+    loop.allowance = allowance_current();
     pthread_t threads[THREAD_WORKERS_MAX];
     size_t started = 0;
     struct error ignored; /* with fewer threads the loop is only slower */

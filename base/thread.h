@@ -21,8 +21,8 @@ void thread_wait_ms(pthread_cond_t *signal, pthread_mutex_t *lock, int64_t timeo
 /* `worker` is below thread_workers(), and no two tasks run at once with the same one. */
 typedef enum status (*thread_task)(void *context, size_t task, size_t worker, struct error *err);
 
-/* Runs tasks 0 to `count` - 1, started in order, on this thread and others. After a failure no
- * more are started, and the first error is returned. */
+/* Runs tasks 0 to `count` - 1, started in order, on this thread and others, which share its
+ * allowance (budget.h). After a failure no more are started, and the first error is returned. */
 MUST_CHECK enum status thread_share(size_t count, thread_task run, void *context,
                                     struct error *err);
 #endif
