@@ -3,11 +3,11 @@
 #include <stdlib.h>
 
 #include "api/erasure.h"
+#include "api/limits.h"
 #include "api/monitor/monitor.h"
 #include "api/relay.h"
 #include "api/sign_in.h"
 #include "api/tokens.h"
-#include "base/budget.h"
 #include "base/pool.h"
 #include "base/thread.h"
 #include "cluster/balancer.h"
@@ -17,18 +17,15 @@
 #include "query/care/rules.h"
 #include "query/scatter/serve.h"
 
-enum { WAITING_MAX = 256, TASKS_MAX = 8, UPLOADS_MAX = 32, STREAMS_WAITING_MAX = 1 << 16 };
-
-enum { RELAYS_MAX = 256, RELAYS_WAITING_MAX = 8192, SPARES_MAX = 256 };
-
-/* Batches that may wait for the writer beside those being read, and so share a sync. A single
- * write waits behind them all, which is why there are no more. */
-enum { BATCHES_WAITING_MAX = 8 };
+/* One caller alone can use half of each. */
+enum { WAITING_MAX = 512, TASKS_MAX = 16, UPLOADS_MAX = 64, STREAMS_WAITING_MAX = 1 << 17 };
+enum { RELAYS_MAX = 512, RELAYS_WAITING_MAX = 16384, SPARES_MAX = 512 };
+enum { BATCHES_WAITING_MAX = 16 }; /* for the writer, beside those being read, to share a sync */
 
 static void make_pools(struct api *api)
 {
     /* More threads than cores, so that a short job is not queued behind a few long ones. */
-    size_t threads = 2 * thread_workers();
+    size_t threads = 4 * thread_workers();
     api->pools[RUN_QUERY] = pool_new("query", threads, WAITING_MAX);
     api->pools[RUN_ANALYSIS] = pool_new("analysis", threads, WAITING_MAX);
     api->pools[RUN_WRITE] = pool_new("write", threads, WAITING_MAX);
@@ -56,7 +53,7 @@ static enum status prepare_for_cluster(struct api *api, struct error *err)
 enum status api_open(const struct store_options *options, struct api **opened, struct error *err)
 {
     struct api *api = mem_zeroed(1, sizeof *api);
-    budget_set_limit(RESOURCE_MEMORY, GIB);
+    limits_follow_machine();
     make_pools(api);
     enum status st = database_open(options, &api->db, err);
     if (st == ST_OK)

@@ -24,7 +24,8 @@ struct api {
     bool serves_tls;         /* set before any request comes */
     atomic_bool is_starting; /* a node that listens, and has yet to be ready for the first time */
     atomic_bool stopping;    /* long work looks at this now and then, and gives up */
-    atomic_size_t buffered;  /* bytes of request and response bodies now in memory */
+    /* By callers' numbers: until when their requests go straight to workers (dispatch.c). */
+    _Atomic int64_t off_inline_until_us[64];
 };
 
 /* Opens the database too. ST_LOCKED if another process has it open. */

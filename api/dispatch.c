@@ -2,6 +2,7 @@
 
 #include "api/admission.h"
 #include "api/audit.h"
+#include "api/limits.h"
 #include "api/monitor/request_log.h"
 #include "api/monitor/traffic.h"
 #include "api/problem.h"
@@ -10,9 +11,13 @@
 #include "base/clock.h"
 #include "base/pool.h"
 
-/* Bodies up to this size are never refused for want of memory, so that a flood of batches cannot
- * shut out single writes and histories. The limit on connections bounds their sum. */
-#define SMALL_BODY_BYTES (32 * KIB)
+/* A connection's thread serves many callers, so an inline step must be short. A larger body than
+ * this is read on a worker. So are a caller's requests after one that was slow, for this many times
+ * as long as it took. */
+#define INLINE_BODY_BYTES (8 * KIB)
+enum { INLINE_SLOW_US = 500, INLINE_REST_FACTOR = 8, INLINE_REST_MAX_US = 1000000 };
+
+#define DISK_LOOK_BYTES (64 * MIB) /* of an upload, between looks at the free space */
 
 struct release {
     void (*run)(void *);
@@ -26,21 +31,49 @@ void dispatch_refuse(struct exchange *exchange, enum status status, const char *
         exchange->status = error_set(&exchange->error, status, "%s", message);
 }
 
-static void refuse_for_memory(struct exchange *exchange)
+/* Memory is taken before a body comes, so that one which would not fit is never sent. */
+static enum status reserve_body(struct exchange *exchange, size_t more_bytes, struct error *err)
 {
-    dispatch_refuse(exchange, ST_BUSY, "the server is holding too many large bodies");
+    struct buffer *body = &exchange->request.body;
+    if (body->len + more_bytes < body->capacity)
+        return ST_OK;
+    struct allowance *outer = allowance_switch(&exchange->allowance);
+    enum status st = allowance_check_room(MAX(more_bytes, body->capacity), err);
+    if (st == ST_OK)
+        buffer_reserve(body, more_bytes);
+    allowance_switch(outer);
+    return st;
 }
 
-/* Counts the exchange as holding `bytes`. False if that is more than there is room for. */
-static bool charge(struct exchange *exchange, size_t bytes)
+static void drop_body(struct exchange *exchange, struct buffer *body)
 {
-    size_t charged = bytes > SMALL_BODY_BYTES ? bytes : 0;
-    size_t change = charged - exchange->charged_bytes; /* wraps round when it falls */
-    exchange->charged_bytes = charged;
-    if (!change)
-        return true;
-    size_t total = atomic_fetch_add(&exchange->request.api->buffered, change) + change;
-    return total <= BUFFERED_MAX_BYTES || !charged;
+    struct allowance *outer = allowance_switch(&exchange->allowance);
+    buffer_free(body);
+    allowance_switch(outer);
+}
+
+/* An upload goes to a file, unless it is one already. Its bytes are drawn as they come. */
+static enum status reserve_upload(struct exchange *exchange, struct error *err)
+{
+    struct allowance *allowance = &exchange->allowance;
+    size_t declared = (size_t)MAX(exchange->request.body_bytes, 0);
+    limits_follow_disk(store_folder(exchange->request.db->store));
+    if (allowance_take(allowance, RESOURCE_DISK, declared, err) != ST_OK)
+        return err->status;
+    allowance_give_back(allowance, RESOURCE_DISK, declared);
+    return allowance_take(allowance, RESOURCE_DESCRIPTORS, 1, err);
+}
+
+static _Atomic int64_t *off_inline_until_us(const struct exchange *exchange)
+{
+    struct api *api = exchange->request.api;
+    return &api->off_inline_until_us[exchange->allowance.caller %
+                                     COUNT_OF(api->off_inline_until_us)];
+}
+
+static enum run worker_for(const struct request *request)
+{
+    return request->method == METHOD_GET ? RUN_QUERY : RUN_WRITE;
 }
 
 static enum status await_ready(struct request *request, struct error *err)
@@ -85,18 +118,20 @@ bool dispatch_begin(struct exchange *exchange)
     if (!admit(exchange))
         return false;
     audit_begin_request(exchange);
+    exchange->allowance.caller =
+        request->caller.role == ROLE_NONE ? CALLER_UNKNOWN : request->caller.author;
     if (exchange->status != ST_OK)
         return true;
-    exchange->allowance.caller = request->caller.author;
     exchange->step = request->route->handler;
     exchange->step_run = request->route->run;
     if (request->api->relay && request->route->site != AT_ANY_NODE) {
         exchange->step = start_at_site;
         exchange->step_run = dispatch_is_upload(exchange) ? RUN_UPLOAD : RUN_INLINE;
     }
-    if (!dispatch_is_upload(exchange) && request->body_bytes > (int64_t)SMALL_BODY_BYTES &&
-        request->api->buffered + (size_t)request->body_bytes > BUFFERED_MAX_BYTES)
-        refuse_for_memory(exchange);
+    if (dispatch_is_upload(exchange))
+        exchange->status = reserve_upload(exchange, &exchange->error);
+    else if (request->body_bytes > 0)
+        exchange->status = reserve_body(exchange, (size_t)request->body_bytes, &exchange->error);
     return true;
 }
 
@@ -112,14 +147,12 @@ void dispatch_receive(struct exchange *exchange, struct bytes piece)
         return;
     size_t total = request->body.len + piece.len;
     exchange->status = admission_check_size(request->route, total, &exchange->error);
-    if (!charge(exchange, total))
-        refuse_for_memory(exchange);
-    if (exchange->status == ST_OK) {
+    if (exchange->status == ST_OK)
+        exchange->status = reserve_body(exchange, piece.len, &exchange->error);
+    if (exchange->status == ST_OK)
         buffer_add(&request->body, piece);
-        return;
-    }
-    buffer_free(&request->body);
-    charge(exchange, 0);
+    else
+        drop_body(exchange, &request->body);
 }
 
 enum status request_read(struct request *request, struct bytes *piece, struct error *err)
@@ -130,7 +163,11 @@ enum status request_read(struct request *request, struct bytes *piece, struct er
     if (exchange->carrier->read(exchange, piece, err) != ST_OK)
         return err->status;
     exchange->received_bytes += piece->len;
-    return admission_check_size(request->route, exchange->received_bytes, err);
+    if (exchange->received_bytes % DISK_LOOK_BYTES < piece->len)
+        limits_follow_disk(store_folder(request->db->store));
+    if (admission_check_size(request->route, exchange->received_bytes, err) != ST_OK)
+        return err->status;
+    return allowance_take(&exchange->allowance, RESOURCE_DISK, piece->len, err);
 }
 
 enum status request_move(struct request *request, enum run run, route_handler *then)
@@ -173,6 +210,7 @@ enum status request_commit(struct request *request, commit_decide decide, void *
     exchange->job.context = exchange;
     exchange->job.note = &exchange->note;
     exchange->job.bytes = job_bytes;
+    exchange->job.allowance = &exchange->allowance;
     return request_move(request, RUN_INLINE, then);
 }
 
@@ -180,6 +218,7 @@ static void run_step(struct exchange *exchange)
 {
     route_handler *step = exchange->step;
     exchange->step = NULL;
+    exchange->has_run = true;
     struct audit_note *outer = audit_note_switch(&exchange->note);
     struct allowance *outer_allowance = allowance_switch(&exchange->allowance);
     exchange->status = step(&exchange->request, &exchange->error);
@@ -210,8 +249,23 @@ static void run_step_inline(struct exchange *exchange)
     request->state = state;
     request->response.header_count = header_count;
     request->response.body.len = body_bytes;
-    exchange->status =
-        request_move(request, request->method == METHOD_GET ? RUN_QUERY : RUN_WRITE, step);
+    exchange->status = request_move(request, worker_for(request), step);
+}
+
+/* Runs a request's first step, or sends it to a worker. */
+static void start_inline(struct exchange *exchange)
+{
+    struct request *request = &exchange->request;
+    _Atomic int64_t *resting_until_us = off_inline_until_us(exchange);
+    int64_t started_us = clock_steady_us();
+    if (request->body.len > INLINE_BODY_BYTES || started_us < *resting_until_us) {
+        exchange->step_run = worker_for(request);
+        return;
+    }
+    run_step_inline(exchange);
+    int64_t took_us = clock_steady_us() - started_us;
+    if (took_us > INLINE_SLOW_US)
+        *resting_until_us = started_us + MIN(took_us * INLINE_REST_FACTOR, INLINE_REST_MAX_US);
 }
 
 static bool has_deadline(const struct exchange *exchange)
@@ -224,6 +278,8 @@ static void run_step_on_worker(void *context)
     struct exchange *exchange = context;
     if (exchange->request.api->stopping && exchange->step_run != RUN_WRITE)
         dispatch_refuse(exchange, ST_BUSY, "the server is stopping");
+    else if (exchange->allowance.is_abandoned && !exchange->has_run)
+        dispatch_refuse(exchange, ST_BUSY, "the client has gone");
     else if (has_deadline(exchange) && clock_steady_us() > exchange->request.deadline_us)
         dispatch_refuse(exchange, ST_BUSY, "the query waited too long for a worker");
     else if (exchange->step_run == RUN_RELAY && clock_steady_us() > exchange->queued_until_us)
@@ -236,28 +292,33 @@ static void run_step_on_worker(void *context)
 void dispatch_launch(struct exchange *exchange)
 {
     struct request *request = &exchange->request;
-    struct error err;
-    enum status st = ST_OK;
     if (exchange->decide) {
-        st = commit_submit(request->db->store, &exchange->job, &err);
-    } else {
-        struct pool *pool = request->api->pools[exchange->step_run];
-        if (has_deadline(exchange)) {
-            request->deadline_us = clock_steady_us() + (int64_t)QUERY_DEADLINE_MS * 1000;
-        } else if (exchange->step_run == RUN_RELAY) {
-            exchange->queued_until_us = clock_steady_us() + PEERS_PATIENCE_US;
-            pool = exchange->lane ? exchange->lane : pool;
-        }
-        exchange->allowance.deadline_us = has_deadline(exchange) ? request->deadline_us : 0;
-        st = pool_submit(pool, run_step_on_worker, exchange, &err);
+        commit_submit(request->db->store, &exchange->job);
+        return;
     }
-    if (st != ST_OK)
+    struct pool *pool = request->api->pools[exchange->step_run];
+    if (has_deadline(exchange)) {
+        request->deadline_us = clock_steady_us() + (int64_t)QUERY_DEADLINE_MS * 1000;
+    } else if (exchange->step_run == RUN_RELAY) {
+        exchange->queued_until_us = clock_steady_us() + PEERS_PATIENCE_US;
+        pool = exchange->lane ? exchange->lane : pool;
+    }
+    struct allowance *allowance = &exchange->allowance;
+    allowance->deadline_us = has_deadline(exchange) ? request->deadline_us : 0;
+    allowance->stopping = exchange->step_run == RUN_ANALYSIS ? &request->api->stopping : NULL;
+    struct error err;
+    if (pool_submit_for(pool, allowance->caller, run_step_on_worker, exchange, &err) != ST_OK)
         finish_job(exchange, &err);
 }
 
 static enum status pull_piece(struct request *request, struct error *err)
 {
     struct response *response = &request->response;
+    struct exchange *exchange = exchange_of(request);
+    /* Any stream may keep a file open for as long as its client takes. */
+    if (!exchange->answered &&
+        allowance_take(&exchange->allowance, RESOURCE_DESCRIPTORS, 1, err) != ST_OK)
+        return err->status;
     return response->next_piece(response->stream, &response->body, err);
 }
 
@@ -285,13 +346,25 @@ static void observe(const struct exchange *exchange)
     request_log_answer(exchange, elapsed_us);
 }
 
-static void answer(struct exchange *exchange)
+/* A response is held until its client has read it, however slowly. Only a read can be taken back: a
+ * write has happened, and its client must learn how. */
+static void weigh_response(struct exchange *exchange)
 {
     struct request *request = &exchange->request;
-    /* Only a read can be taken back: a write has happened, and its client must learn how. */
-    if (!charge(exchange, request->body.len + request->response.body.len) &&
-        request->method == METHOD_GET)
-        refuse_for_memory(exchange);
+    drop_body(exchange, &request->body);
+    exchange->allowance.deadline_us = 0;
+    if (exchange->status == ST_OK && request->method == METHOD_GET) {
+        struct allowance *outer = allowance_switch(&exchange->allowance);
+        exchange->status = allowance_check(&exchange->error);
+        allowance_switch(outer);
+    }
+    if (exchange->status != ST_OK)
+        drop_body(exchange, &request->response.body);
+}
+
+static void answer(struct exchange *exchange)
+{
+    weigh_response(exchange);
     if (exchange->status != ST_OK && !exchange->hops)
         problem_respond(exchange);
     exchange->answered = true;
@@ -306,7 +379,10 @@ bool dispatch_advance(struct exchange *exchange)
     while (exchange->status == ST_OK && exchange->step) {
         if (exchange->decide || exchange->step_run != RUN_INLINE)
             return false;
-        run_step_inline(exchange);
+        if (exchange->has_run)
+            run_step_inline(exchange);
+        else
+            start_inline(exchange);
     }
     if (!exchange->answered) {
         answer(exchange);
@@ -335,7 +411,6 @@ void dispatch_end(struct exchange *exchange)
         release->run(release->thing);
     audit_end_request(exchange);
     audit_note_free(&exchange->note);
-    charge(exchange, 0);
     buffer_free(&exchange->blamed);
     buffer_free(&request->problem_members);
     buffer_free(&request->response.body);

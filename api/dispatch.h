@@ -16,8 +16,8 @@
 #include "base/budget.h"
 #include "store/audit/note.h"
 
-#define BUFFERED_MAX_BYTES (512 * MIB)
 enum { QUERY_DEADLINE_MS = 30000 };
+#define CALLER_UNKNOWN UINT32_MAX /* all who show no valid token have one share between them */
 
 struct exchange;
 
@@ -44,6 +44,7 @@ struct exchange {
     struct buffer blamed; /* the problem's `errors`, each with a comma before it */
     bool is_fhir;         /* so that a problem is an OperationOutcome */
     bool was_held;        /* for this node to be ready */
+    bool has_run;         /* one of its steps */
     bool answered;        /* the response's status is settled */
 
     route_handler *step; /* what runs next, and where; or after `job`, if that has a `decide` */
@@ -57,7 +58,6 @@ struct exchange {
     struct audit_note note;     /* current during each step, and each job */
     struct allowance allowance; /* current during each step */
     uint64_t received_bytes;
-    size_t charged_bytes; /* its share of the api's `buffered` */
     struct release *releases;
 };
 

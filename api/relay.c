@@ -11,7 +11,7 @@
 #include "store/survivors.h"
 
 #define BODY_PIECE_BYTES (2 * MIB)
-enum { HOPS_MAX = 2, LANE_THREADS = 128, LANE_WAITING_MAX = 8192 };
+enum { HOPS_MAX = 2, LANE_THREADS = 256, LANE_WAITING_MAX = 16384 };
 
 struct relay {
     struct guests *guests;

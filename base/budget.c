@@ -8,7 +8,7 @@
 #include "base/memory.h"
 
 /* A thread reports its use of the heap in steps, so that most allocations touch nothing shared. */
-#define REPORT_BYTES ((ptrdiff_t)(64 * KIB))
+#define REPORT_BYTES ((ptrdiff_t)SMALL_REQUEST_BYTES)
 
 /* What one caller holds. It exists while any of the caller's allowances has drawn on it. */
 struct share {
@@ -23,7 +23,7 @@ static struct {
     pthread_mutex_t lock;
     LIST_HEAD(, share) shares;
     size_t limits[RESOURCE_COUNT], held[RESOURCE_COUNT];
-} budget = {.lock = PTHREAD_MUTEX_INITIALIZER, .limits = {SIZE_MAX, SIZE_MAX}};
+} budget = {.lock = PTHREAD_MUTEX_INITIALIZER, .limits = {SIZE_MAX, SIZE_MAX, SIZE_MAX, SIZE_MAX}};
 
 static _Thread_local struct {
     struct allowance *allowance;
@@ -80,16 +80,28 @@ static void set_held(struct allowance *allowance, enum resource resource, size_t
     budget.held[resource] += change;
 }
 
-static bool may_take(struct allowance *allowance, enum resource resource, size_t amount)
+/* Under the lock. */
+static enum status check_share(struct allowance *allowance, enum resource resource, size_t more,
+                               struct error *err)
 {
-    return is_fair_share(share_of(allowance)->held[resource] + amount,
-                         budget.held[resource] + amount, budget.limits[resource]);
-}
-
-static enum status refuse_share(enum resource resource, struct error *err)
-{
-    error_set(err, ST_BUSY, "this caller has its share of the server's %s in use",
-              resource == RESOURCE_MEMORY ? "memory" : "connections and files");
+    static const char *const names[] = {[RESOURCE_MEMORY] = "memory",
+                                        [RESOURCE_DESCRIPTORS] = "open files",
+                                        [RESOURCE_CONNECTIONS] = "connections"};
+    size_t limit = budget.limits[resource];
+    if (is_fair_share(share_of(allowance)->held[resource] + more, budget.held[resource] + more,
+                      limit))
+        return ST_OK;
+    if (resource == RESOURCE_DISK) {
+        error_set(err, ST_STORAGE_FULL,
+                  "this caller's files would take over half of the free disk");
+        return error_hint(err, "Free some space, or let go of imports that are held.");
+    }
+    if (resource == RESOURCE_MEMORY && allowance->held[resource] + more > limit / 2) {
+        error_set(err, ST_TOO_LARGE, "the request needs more than the %zu MiB that one may have",
+                  limit / 2 / MIB);
+        return error_hint(err, "Send or ask for less at a time, or give the server more memory.");
+    }
+    error_set(err, ST_BUSY, "this caller has its share of the server's %s in use", names[resource]);
     return error_hint(err, "Send fewer requests at once.");
 }
 
@@ -99,11 +111,21 @@ enum status allowance_take(struct allowance *allowance, enum resource resource, 
     if (!allowance)
         return ST_OK;
     pthread_mutex_lock(&budget.lock);
-    bool may = may_take(allowance, resource, amount);
-    if (may)
+    enum status st = check_share(allowance, resource, amount, err);
+    if (st == ST_OK)
         set_held(allowance, resource, allowance->held[resource] + amount);
     pthread_mutex_unlock(&budget.lock);
-    return may ? ST_OK : refuse_share(resource, err);
+    return st;
+}
+
+void allowance_hand_over(struct allowance *from, struct allowance *to, enum resource resource)
+{
+    if (!from)
+        return;
+    pthread_mutex_lock(&budget.lock);
+    set_held(to, resource, to->held[resource] + from->held[resource]);
+    set_held(from, resource, 0);
+    pthread_mutex_unlock(&budget.lock);
 }
 
 /* Work may free what it never took, such as a cache that it finds out of date. */
@@ -176,19 +198,11 @@ void allowance_end(struct allowance *allowance)
 static enum status check_memory(struct allowance *allowance, size_t more_bytes, struct error *err)
 {
     pthread_mutex_lock(&budget.lock);
-    size_t wanted = allowance->held[RESOURCE_MEMORY] + more_bytes;
-    size_t most = budget.limits[RESOURCE_MEMORY] / 2;
-    bool may = wanted <= SMALL_REQUEST_BYTES || may_take(allowance, RESOURCE_MEMORY, more_bytes);
+    bool is_small = allowance->held[RESOURCE_MEMORY] + more_bytes <= SMALL_REQUEST_BYTES;
+    enum status st = is_small ? ST_OK : check_share(allowance, RESOURCE_MEMORY, more_bytes, err);
     pthread_mutex_unlock(&budget.lock);
-    current.has_grown = !may;
-    if (may)
-        return ST_OK;
-    if (wanted > most) {
-        error_set(err, ST_TOO_LARGE, "the request needs more than the %zu MiB that one may have",
-                  most / MIB);
-        return error_hint(err, "Send or ask for less at a time, or raise the server's --memory.");
-    }
-    return refuse_share(RESOURCE_MEMORY, err);
+    current.has_grown = st != ST_OK;
+    return st;
 }
 
 enum status allowance_check_room(size_t bytes, struct error *err)
@@ -197,7 +211,9 @@ enum status allowance_check_room(size_t bytes, struct error *err)
     if (!allowance)
         return ST_OK;
     if (allowance->is_abandoned)
-        return error_set(err, ST_BUSY, "the client has gone, or the server is stopping");
+        return error_set(err, ST_BUSY, "the client has gone");
+    if (allowance->stopping && *allowance->stopping)
+        return error_set(err, ST_BUSY, "the server is stopping");
     int64_t deadline_us = allowance->deadline_us;
     if (deadline_us && clock_steady_us() > deadline_us) {
         error_set(err, ST_DEADLINE, "the query ran past its deadline");

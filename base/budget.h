@@ -19,12 +19,14 @@
 
 enum resource {
     RESOURCE_MEMORY,      /* in bytes */
-    RESOURCE_DESCRIPTORS, /* connections with a request in hand, and open files */
+    RESOURCE_DESCRIPTORS, /* open files */
+    RESOURCE_CONNECTIONS,
+    RESOURCE_DISK, /* bytes of uploads and scratch files */
     RESOURCE_COUNT,
 };
 
 /* A request that holds no more memory than this is never refused for want of it. */
-#define SMALL_REQUEST_BYTES (256 * KIB)
+#define SMALL_REQUEST_BYTES (64 * KIB)
 
 static inline bool is_fair_share(size_t own, size_t everyones, size_t limit)
 {
@@ -41,6 +43,7 @@ struct allowance {
     uint32_t caller;             /* allowances with the same number have one share between them */
     _Atomic int64_t deadline_us; /* by clock_steady_us, or 0 for none */
     atomic_bool is_abandoned;    /* nobody is waiting for the answer any more */
+    const atomic_bool *stopping; /* if not NULL, it is abandoned once that is set */
 
     atomic_bool is_counted;
     struct share *share;
@@ -69,10 +72,14 @@ size_t allowance_room(void);
 /* Brings the current deadline forward to `deadline_us`, if that is sooner. */
 void allowance_shorten(int64_t deadline_us);
 
-/* For a resource that is not counted by itself. ST_BUSY if it would be more than a fair share. */
+/* For what is not counted by itself, such as a library's own heap. If it would be more than a fair
+ * share: ST_TOO_LARGE or ST_BUSY as above, or ST_STORAGE_FULL for the disk. */
 MUST_CHECK enum status allowance_take(struct allowance *allowance, enum resource resource,
                                       size_t amount, struct error *err);
 void allowance_give_back(struct allowance *allowance, enum resource resource, size_t amount);
+
+/* Makes `to` the holder of all that `from` holds of a resource. */
+void allowance_hand_over(struct allowance *from, struct allowance *to, enum resource resource);
 
 /* For memory.c: this thread has taken `bytes` from the heap, or returned them if negative. */
 void allowance_count_heap(ptrdiff_t bytes);

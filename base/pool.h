@@ -1,8 +1,13 @@
 /* pool.h: worker threads behind a bounded queue. A thread is started only when a job needs one.
+ * Callers take turns, and each gets a fair share (budget.h) of the threads and of the queue.
  * Threads: any. */
 #ifndef BASE_POOL_H
 #define BASE_POOL_H
+#include <stdint.h>
+
 #include "base/error.h"
+
+enum { POOL_NO_CALLER = -1 }; /* the server's own work, which may use the whole pool */
 
 /* `name` is static, and at most 15 bytes. */
 struct pool *pool_new(const char *name, size_t most_threads, size_t most_waiting);
@@ -21,7 +26,9 @@ void pool_free(struct pool *pool);
 const char *pool_name(const struct pool *pool);
 size_t pool_unfinished(struct pool *pool); /* jobs waiting or running */
 
-/* ST_BUSY if every thread is at work and the queue is full. */
+/* ST_BUSY if the caller has its share of the threads and the queue already. */
+MUST_CHECK enum status pool_submit_for(struct pool *pool, int64_t caller, void (*run)(void *),
+                                       void *context, struct error *err);
 MUST_CHECK enum status pool_submit(struct pool *pool, void (*run)(void *), void *context,
                                    struct error *err);
 #endif

@@ -9,6 +9,9 @@
 #include "base/budget.h"
 #include "base/clock.h"
 
+/* Every recursion has a stated limit that fits, whatever the system's default would be. */
+#define STACK_BYTES (2 * MIB)
+
 struct shared_loop {
     size_t count;
     thread_task run;
@@ -37,7 +40,11 @@ enum status thread_start(pthread_t *thread, const char *name, void *(*run)(void 
     sigset_t before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    int failure = pthread_create(thread, NULL, run, argument);
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, STACK_BYTES);
+    int failure = pthread_create(thread, &attributes, run, argument);
+    pthread_attr_destroy(&attributes);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (failure)
         return error_from_errno(err, failure, "could not start the %s thread", name);

@@ -10,7 +10,7 @@ from urllib.parse import urlencode
 
 from .data import Visits
 from .measure import Load, Throughput, seconds_of
-from .programs import Failure, expect_equal, remove, run, run_watching_memory, start
+from .programs import Command, Failure, expect_equal, remove, run, run_watching_memory, start
 
 
 @dataclass
@@ -56,7 +56,7 @@ class Server:
 
     def __init__(self, replay: Path, data: Path, port: int, token_file: Optional[Path] = None,
                  first_stamp: int = 0) -> None:
-        self._replay, self.data, self._port = replay, data, port
+        self._replay, self.data, self.port = replay, data, port
         self._token = (token_file or data / "admin.token").read_text().strip()
         self._requests = data.with_name(f"requests-{data.name}")
         self._first_stamp = self._next_stamp = first_stamp
@@ -72,7 +72,7 @@ class Server:
         return body
 
     def _connect(self) -> "closing[http.client.HTTPConnection]":
-        return closing(http.client.HTTPConnection("127.0.0.1", self._port, timeout=600))
+        return closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=600))
 
     def fetch(self, request: Request) -> bytes:
         with self._connect() as connection:
@@ -96,7 +96,7 @@ class Server:
 
         def load(clients: int, seconds: float) -> Throughput:
             nonlocal position
-            result = json.loads(run([self._replay, self._requests, self._port, clients,
+            result = json.loads(run([self._replay, self._requests, self.port, clients,
                                      int(seconds * 1000), position, self._next_stamp]))
             position += result["requests"]
             self._next_stamp = result["next_stamp"]
@@ -159,10 +159,12 @@ class Suifang:
         return self.serving_folder(self.copy(), *options)
 
     @contextmanager
-    def serving_folder(self, data: Path, *options: str, exit_status: int = 0) -> Iterator[Server]:
+    def serving_folder(self, data: Path, *options: str, exit_status: int = 0,
+                       launcher: Command = ()) -> Iterator[Server]:
         log = self.visits.folder / "serve.log"
         with log.open("w") as errors, start(
-                [self.program, "serve", "--data", data, "--listen", "127.0.0.1:0", *options],
+                [*launcher, self.program, "serve", "--data", data, "--listen", "127.0.0.1:0",
+                 *options],
                 stdout=subprocess.PIPE, stderr=errors) as process:
             try:
                 ready = next((line for line in process.stdout or () if "listening on" in line), "")

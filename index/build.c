@@ -140,7 +140,7 @@ static enum status run_chunk(void *context, const struct peer_request *request,
                           .kept = kept_numbered(site->db->indexes, (uint32_t)decode_varint(&in)),
                           .most_rows = store_is_clustered(request->store)
                                            ? BUILD_REPLICATED_CHUNK_ROWS
-                                           : BUILD_CHUNK_ROWS,
+                                           : commit_bulk_records(request->store, BUILD_CHUNK_ROWS),
                           .home = request->home};
     bool fills = decode_varint(&in) == INDEX_BUILDING;
     struct bytes from = decode_rest(&in);

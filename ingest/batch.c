@@ -96,6 +96,7 @@ static enum status enter_new_hospitals(struct batch *batch, struct error *err)
 enum status batch_store(struct batch *batch, struct error *err)
 {
     const struct sort_item *items = sorted_entries(batch); /* here, to spare the writer */
+    commit_await_room(batch->packer.db->store);
     if (batch_is_local(batch))
         return commit_run(batch->packer.db->store, batch_decide, batch, err);
     if (enter_new_hospitals(batch, err) != ST_OK)

@@ -18,6 +18,7 @@
 /* Shares that go through the journal are kept small, as it holds up other writes.
  * So are those that are sent to another node. */
 #define JOURNAL_SHARE_BYTES (16 * MIB)
+#define USUAL_ENTRY_BYTES 700 /* with that overhead */
 
 enum {
     HOMES_A_PILE = PATIENT_HOMES / PILE_COUNT,
@@ -39,7 +40,7 @@ struct bulk {
 
     /* Set by bulk_write. */
     bool dry_run, direct;
-    size_t share_bytes;
+    size_t working_bytes, share_bytes;
     uint32_t range_ends[STORE_MAX_SHARDS]; /* the home after each one's last (divide_homes) */
     struct buffer premises;                /* in a cluster */
     bulk_report report;
@@ -61,9 +62,11 @@ struct share {
 struct bulk *bulk_new(struct database *db, const struct write_options *options)
 {
     struct bulk *bulk = mem_checked(aligned_alloc(_Alignof(struct bulk), sizeof *bulk));
+    size_t room = allowance_room(); /* not all is planned for, since others may come meanwhile */
     *bulk = (struct bulk){.db = db,
                           .options = *options,
-                          .piles = piles_new(db->store),
+                          .piles = piles_new(db->store, room / 3),
+                          .working_bytes = MIN(room / 3, WORKING_BYTES),
                           .report_lock = PTHREAD_MUTEX_INITIALIZER};
     for (size_t i = 0; i < COUNT_OF(bulk->lanes); i++)
         bulk->lanes[i].packer = (struct packer){.db = db, .caller = options->caller};
@@ -174,8 +177,10 @@ static enum status run_part(struct share *part, struct error *err)
     if (bulk->dry_run)
         return commit_rehearse(store, decide_share, part, err);
     uint32_t home = patient_home(entry_item_patient(part->items));
-    return bulk->direct ? commit_bulk_in(part->room, store, home, decide_share, part, err)
-                        : commit_run(store, decide_share, part, err);
+    if (bulk->direct)
+        return commit_bulk_in(part->room, store, home, decide_share, part, err);
+    commit_await_room(store);
+    return commit_run(store, decide_share, part, err);
 }
 
 /* `part` is within one range. */
@@ -225,6 +230,13 @@ static size_t working_bytes(const struct sheaf *sheaf)
     return 2 * (size_t)sheaf->len + OVERHEAD_BYTES * (size_t)sheaf->count;
 }
 
+static size_t share_limit(const struct bulk *bulk)
+{
+    size_t records = bulk->share_bytes / USUAL_ENTRY_BYTES + 1;
+    return (bulk->dry_run ? records : commit_bulk_records(bulk->db->store, records)) *
+           USUAL_ENTRY_BYTES;
+}
+
 /* A pile that is too large for one share goes in several, in the order of the input. */
 static enum status write_large_pile(struct bulk *bulk, struct buffer *room, size_t pile,
                                     struct error *err)
@@ -234,7 +246,7 @@ static enum status write_large_pile(struct bulk *bulk, struct buffer *room, size
     enum status st = ST_OK;
     for (size_t next = 0; next < count && st == ST_OK;) {
         struct share share = {bulk, room, pile, pile + 1, sheaves[next].first_place, .items = NULL};
-        for (size_t bytes = 0; next < count && bytes < bulk->share_bytes;)
+        for (size_t bytes = 0, limit = share_limit(bulk); next < count && bytes < limit;)
             bytes += working_bytes(&sheaves[next++]);
         share.last_place = next < count ? sheaves[next].first_place - 1 : UINT64_MAX;
         st = write_share(share, err);
@@ -261,8 +273,8 @@ static enum status write_range(void *context, size_t range, size_t worker, struc
     enum status st = ST_OK;
     while (pile < end && st == ST_OK) {
         size_t first = pile;
-        for (size_t bytes = 0;
-             pile < end && (bytes += pile_bytes(bulk, pile)) <= bulk->share_bytes;)
+        size_t limit = share_limit(bulk);
+        for (size_t bytes = 0; pile < end && (bytes += pile_bytes(bulk, pile)) <= limit;)
             pile++;
         if (pile > first)
             st =
@@ -306,7 +318,7 @@ enum status bulk_write(struct bulk *bulk, bool dry_run, bulk_report report, void
     bulk->dry_run = dry_run;
     bulk->direct =
         !is_clustered && bulk_count(bulk) >= DIRECT_MIN_RECORDS && upkeep_is_local(bulk->db);
-    bulk->share_bytes = WORKING_BYTES / thread_workers();
+    bulk->share_bytes = bulk->working_bytes / thread_workers();
     if (is_clustered || (!bulk->direct && !dry_run))
         bulk->share_bytes = MIN(bulk->share_bytes, JOURNAL_SHARE_BYTES);
     for (size_t i = 0; is_clustered && !dry_run && i < COUNT_OF(bulk->lanes); i++)

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/budget.h"
 #include "base/file.h"
 #include "base/thread.h"
 #include "ingest/entry.h"
@@ -10,7 +11,7 @@
 
 #define SHEAF_BYTES (32 * KIB)
 #define SLAB_BYTES (8 * MIB)
-#define MEMORY_BYTES (512 * MIB)
+#define MOST_MEMORY_BYTES (512 * MIB)
 
 static const char what[] = "the import's scratch file";
 
@@ -30,8 +31,8 @@ struct piles {
 
     pthread_mutex_t lock; /* over the rest */
     struct pile piles[PILE_COUNT];
-    uint8_t *slabs[MEMORY_BYTES / SLAB_BYTES];
-    size_t memory_used;
+    uint8_t *slabs[MOST_MEMORY_BYTES / SLAB_BYTES];
+    size_t memory_used, memory_limit;
     int scratch_fd;
     uint64_t scratch_bytes;
 };
@@ -41,7 +42,7 @@ static uint8_t *take_room(struct piles *piles)
 {
     uint8_t *room = NULL;
     pthread_mutex_lock(&piles->lock);
-    if (piles->memory_used < MEMORY_BYTES) {
+    if (piles->memory_used < piles->memory_limit) {
         uint8_t **slab = &piles->slabs[piles->memory_used / SLAB_BYTES];
         if (!*slab)
             *slab = mem_alloc_large(SLAB_BYTES);
@@ -60,12 +61,14 @@ static void free_slabs(struct piles *piles)
     }
 }
 
-struct piles *piles_new(struct store *store)
+struct piles *piles_new(struct store *store, size_t memory_bytes)
 {
     struct piles *piles = mem_zeroed(1, sizeof *piles);
     piles->store = store;
     pthread_mutex_init(&piles->lock, NULL);
     piles->scratch_fd = -1;
+    piles->memory_limit =
+        MIN(MAX(memory_bytes, thread_workers() * PILE_COUNT * SHEAF_BYTES), MOST_MEMORY_BYTES);
     piles->lanes = mem_zeroed(thread_workers(), sizeof *piles->lanes);
     /* Each lane's first sheaves are taken now, so that none can find the memory gone. */
     for (size_t i = 0; i < thread_workers() * PILE_COUNT; i++)
@@ -83,6 +86,7 @@ void piles_free(struct piles *piles)
         free(piles->piles[i].sheaves);
     if (piles->scratch_fd >= 0)
         close(piles->scratch_fd);
+    allowance_give_back(allowance_current(), RESOURCE_DISK, piles->scratch_bytes);
     pthread_mutex_destroy(&piles->lock);
     free(piles->lanes);
     free_slabs(piles);
@@ -109,6 +113,9 @@ static enum status spill(struct piles *piles, struct lane *lane, struct sheaf *s
     sheaf->offset = piles->scratch_bytes;
     piles->scratch_bytes += sheaf->len + VAULT_SEAL_OVERHEAD;
     pthread_mutex_unlock(&piles->lock);
+    if (st == ST_OK)
+        st = allowance_take(allowance_current(), RESOURCE_DISK, sheaf->len + VAULT_SEAL_OVERHEAD,
+                            err);
     if (st != ST_OK)
         return st;
 
@@ -189,7 +196,7 @@ enum status piles_finish(struct piles *piles, struct error *err)
     }
     /* The larger the input, the more memory writing it takes, and the less it saves to hold some.
      */
-    if (piles->scratch_bytes < MEMORY_BYTES / 4)
+    if (piles->scratch_bytes < piles->memory_limit / 4)
         return ST_OK;
     enum status st = thread_share(PILE_COUNT, spill_pile, piles, err);
     free_slabs(piles);

@@ -1,6 +1,6 @@
 /* piles.h: packed entries (entry.h) heaped by the first byte of their patient's key.
  * Hashes are uniform, so this does the first pass of a sort with no merging to follow. Past a
- * fixed amount of memory, entries go sealed to a scratch file (invariant 7). */
+ * given amount of memory, entries go sealed to a scratch file (invariant 7). */
 #ifndef INGEST_PILES_H
 #define INGEST_PILES_H
 #include "base/arena.h"
@@ -16,7 +16,8 @@ struct sheaf {
     uint64_t first_place, last_place; /* the lowest and the highest */
 };
 
-struct piles *piles_new(struct store *store);
+/* Keeps up to about `memory_bytes` of entries in memory. */
+struct piles *piles_new(struct store *store, size_t memory_bytes);
 void piles_free(struct piles *piles);
 
 /* Copies one entry. Each lane has one thread at a time. */

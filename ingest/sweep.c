@@ -214,14 +214,13 @@ static enum status sweep_part(void *context, size_t part, size_t worker, struct 
 {
     enum { PART_HOMES = PATIENT_HOMES / PARTS };
     struct sweeping *sweeping = context;
-    struct walk walk = {.sweep = sweeping->sweep,
-                        .end_home = (uint32_t)(part + 1) * PART_HOMES,
-                        .most_slots = BULK_SLOTS};
+    struct walk walk = {.sweep = sweeping->sweep, .end_home = (uint32_t)(part + 1) * PART_HOMES};
     (void)worker;
     go_to_home(&walk, (uint32_t)part * PART_HOMES);
     enum status st = ST_OK;
     while (st == ST_OK && walk.home < walk.end_home) {
         uint32_t home = walk.home;
+        walk.most_slots = commit_bulk_records(walk.sweep->db->store, BULK_SLOTS);
         st = progress_check(walk.sweep->progress, err);
         if (st == ST_OK)
             st = choose(&walk, err);

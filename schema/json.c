@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/budget.h"
 #include "base/json_text.h"
 
 /* jansson's allocator is process-wide and takes no context, so the arena is passed beside it. */
@@ -47,12 +48,37 @@ static const char *explain(const json_error_t *error)
     }
 }
 
+/* A tree can be a hundred times the size of its text, so it is sized up before it is built. */
+static enum status check_tree_fits(struct bytes text, struct error *err)
+{
+    enum { SMALL_TEXT_BYTES = 8 * KIB, VALUE_BYTES = 170, OBJECT_BYTES = 200 }; /* with its raw */
+    if (text.len <= SMALL_TEXT_BYTES)
+        return ST_OK;
+    size_t values = 1;
+    size_t objects = 0;
+    for (size_t at = 0; at < text.len && values <= JSON_VALUE_LIMIT; at++) {
+        uint8_t byte = text.data[at];
+        while (byte == '"' && ++at < text.len && text.data[at] != '"')
+            at += text.data[at] == '\\';
+        values += byte == ',' || byte == '[' || byte == '{';
+        objects += byte == '[' || byte == '{';
+    }
+    if (values <= JSON_VALUE_LIMIT)
+        return allowance_check_room(2 * text.len + values * VALUE_BYTES + objects * OBJECT_BYTES,
+                                    err);
+    error_set(err, ST_TOO_LARGE, "the JSON has over %d values", JSON_VALUE_LIMIT);
+    return error_hint(err, "Send less at a time, or import it as a file.");
+}
+
 enum status json_parse(struct bytes text, struct arena *arena, json_t **tree, struct error *err)
 {
     struct bytes byte_order_mark = bytes_of("\xef\xbb\xbf");
     if (bytes_starts_with(text, byte_order_mark))
         text = bytes_skip(text, byte_order_mark.len);
 
+    *tree = NULL;
+    if (check_tree_fits(text, err) != ST_OK)
+        return err->status;
     json_error_t error;
     parse_arena = arena;
     *tree = json_loadb(text.len ? (const char *)text.data : "", text.len,

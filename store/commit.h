@@ -13,6 +13,7 @@
  */
 #ifndef STORE_COMMIT_H
 #define STORE_COMMIT_H
+#include "base/budget.h"
 #include "base/buffer.h"
 #include "store/view.h"
 
@@ -48,9 +49,10 @@ struct commit_job {
     /* Called once, on the writer's thread, and may free the job. `err` is NULL on success. */
     void (*done)(void *context, const struct error *err);
     void *context;
-    size_t bytes; /* held while it waits, which is what fills the queue */
+    size_t bytes; /* held while it waits, for the metrics */
     /* If not NULL, is current while it decides, and is stored with its changes (audit/note.h). */
     struct audit_note *note;
+    const struct allowance *allowance; /* whose it is, or NULL for the server's own */
 
     struct commit_job *next;
     struct error result;
@@ -59,13 +61,11 @@ struct commit_job {
     bool spans;
 };
 
-/* Queues `job`, which must live until its `done`. On failure, ST_BUSY if the queue is full,
- * `done` is not called. */
-MUST_CHECK enum status commit_submit(struct store *store, struct commit_job *job,
-                                     struct error *err);
+/* Queues `job`, which must live until its `done`. Callers take turns at the writer, and each one's
+ * jobs keep their order. */
+void commit_submit(struct store *store, struct commit_job *job);
 
-/* Runs a job, with this thread's audit note, and waits until it is durable. A full queue only makes
- * it wait longer. */
+/* Runs a job, with this thread's audit note, and waits until it is durable. */
 MUST_CHECK enum status commit_run(struct store *store, commit_decide decide, void *context,
                                   struct error *err);
 
@@ -75,10 +75,18 @@ MUST_CHECK enum status commit_run(struct store *store, commit_decide decide, voi
 MUST_CHECK enum status commit_run_each(struct store *store, const struct commit_job *jobs,
                                        size_t count, struct error *err);
 
+/* A large job calls this first. It waits while the memtables are nearly full, so that they never
+ * fill and hold up single writes too. */
+void commit_await_room(struct store *store);
+
+/* How many records a bulk job should keep to: `most`, or far fewer while single writes are coming,
+ * since they wait for it. */
+size_t commit_bulk_records(struct store *store, size_t most);
+
 /* As commit_run, for a job with very many changes, all expected in the shard that owns `home`.
  * It decides on this thread, beside bulk jobs on other shards, and goes straight to the shard's
  * file. Should a change belong elsewhere, `decide` is called again as an ordinary job, so it must
- * be repeatable. Other writes wait for it: keep it to some 300,000 records. */
+ * be repeatable. */
 MUST_CHECK enum status commit_bulk(struct store *store, uint32_t home, commit_decide decide,
                                    void *context, struct error *err);
 

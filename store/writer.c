@@ -16,17 +16,19 @@
 #include "store/peers/span.h"
 #include "store/watchers.h"
 
-#define QUEUE_MAX_BYTES (256 * MIB)
 #define GROUP_BYTES (4 * MIB) /* past this, a group's first jobs have waited long enough */
 
+enum { GROUP_US = 25000 }; /* and likewise past this */
 enum { FULL_US = 60000000 };
+enum { SINGLE_WRITES_LATELY_US = 10000000, YIELDING_BULK_RECORDS = 16000 };
 
 struct writer {
     pthread_t thread;
     pthread_mutex_t lock;
     pthread_cond_t queued;
     struct commit_job *first, **end;
-    size_t queued_bytes;
+    atomic_size_t queued_bytes;
+    _Atomic int64_t submitted_us; /* when commit_submit was last called */
     bool stopping;
 };
 
@@ -117,11 +119,11 @@ static void announce_catalogue(struct store *store)
 }
 
 /* The jobs after a change to the catalogue need its watchers to have been told. */
-static bool group_is_open(const struct txn *txn)
+static bool group_is_open(const struct txn *txn, int64_t started_us)
 {
     const struct store *store = txn->store;
     return journal_pending_bytes(store->journal) + store->peers->outgoing_bytes < GROUP_BYTES &&
-           !watchers_have_news(store) &&
+           clock_steady_us() - started_us < GROUP_US && !watchers_have_news(store) &&
            !(txn->site && txn->site->name.first_home == HOME_CATALOGUE);
 }
 
@@ -143,7 +145,7 @@ static struct commit_job *run_group(struct txn *txn, struct commit_job *first)
     store->peers->group_since_us = started_us;
     audit_link_begin(store->audit);
     struct commit_job *after = first;
-    for (; after && (after == first || group_is_open(txn)); after = after->next) {
+    for (; after && (after == first || group_is_open(txn, started_us)); after = after->next) {
         after->spans = false;
         after->site = NULL;
         uint64_t noted = after->note ? after->note->facts.count : 0;
@@ -172,32 +174,68 @@ static struct commit_job *run_group(struct txn *txn, struct commit_job *first)
     return after;
 }
 
-static struct commit_job *take_queue(struct writer *writer)
+/* Returns `left`, followed by the jobs that have come since. It waits only if there are none. */
+static struct commit_job *take_queue(struct writer *writer, struct commit_job *left)
 {
+    struct commit_job **end = &left;
+    while (*end)
+        end = &(*end)->next;
     pthread_mutex_lock(&writer->lock);
-    while (!writer->first && !writer->stopping)
+    while (!left && !writer->first && !writer->stopping)
         pthread_cond_wait(&writer->queued, &writer->lock);
-    struct commit_job *jobs = writer->first;
+    *end = writer->first;
     writer->first = NULL;
     writer->end = &writer->first;
-    writer->queued_bytes = 0;
     pthread_mutex_unlock(&writer->lock);
-    return jobs;
+    return left;
 }
 
+static int64_t caller_of(const struct commit_job *job)
+{
+    return job->allowance ? (int64_t)job->allowance->caller : POOL_NO_CALLER;
+}
+
+/* Moves one caller's jobs behind all the others, keeping their order. */
+static struct commit_job *send_to_back(struct commit_job *jobs, int64_t caller)
+{
+    struct commit_job *others = NULL;
+    struct commit_job *own = NULL;
+    struct commit_job **ends[] = {&others, &own};
+    for (; jobs; jobs = jobs->next) {
+        bool is_own = caller_of(jobs) == caller;
+        *ends[is_own] = jobs;
+        ends[is_own] = &jobs->next;
+    }
+    *ends[true] = NULL;
+    *ends[false] = own;
+    return others;
+}
+
+static void finish_job(struct store *store, struct commit_job *job)
+{
+    if (job->bytes)
+        store->writer->queued_bytes -= job->bytes;
+    if (job->spans)
+        span_submit(store, job);
+    else
+        job->done(job->context, job->result.status == ST_OK ? NULL : &job->result);
+}
+
+/* The caller whose job filled a group goes last in the next, so callers take turns at the writer.
+ */
 static void *run(void *argument)
 {
     struct store *store = argument;
     struct txn txn = {.store = store, .unsynced = true};
-    for (struct commit_job *job = NULL; job || (job = take_queue(store->writer));) {
+    int64_t last_caller = POOL_NO_CALLER;
+    for (struct commit_job *job = NULL; (job = take_queue(store->writer, job));) {
+        if (last_caller != POOL_NO_CALLER)
+            job = send_to_back(job, last_caller);
         for (struct commit_job *after = run_group(&txn, job); job != after;) {
             struct commit_job *finished = job;
             job = job->next;
-            if (finished->spans)
-                span_submit(store, finished);
-            else
-                finished->done(finished->context,
-                               finished->result.status == ST_OK ? NULL : &finished->result);
+            last_caller = caller_of(finished);
+            finish_job(store, finished);
         }
         if (txn.changes.capacity > GROUP_BYTES)
             txn_free(&txn);
@@ -214,26 +252,33 @@ static void enqueue(struct writer *writer, struct commit_job *job)
     writer->queued_bytes += job->bytes;
 }
 
-enum status commit_submit(struct store *store, struct commit_job *job, struct error *err)
+void commit_submit(struct store *store, struct commit_job *job)
 {
     struct writer *writer = store->writer;
+    atomic_store_explicit(&writer->submitted_us, clock_steady_us(), memory_order_relaxed);
     pthread_mutex_lock(&writer->lock);
-    bool full = job->bytes && writer->queued_bytes >= QUEUE_MAX_BYTES;
-    if (!full)
-        enqueue(writer, job);
+    enqueue(writer, job);
     pthread_mutex_unlock(&writer->lock);
-    if (full)
-        return error_set(err, ST_BUSY, "could not take the write: the queue is full");
     pthread_cond_signal(&writer->queued);
-    return ST_OK;
 }
 
 size_t writer_queued_bytes(struct store *store)
 {
-    pthread_mutex_lock(&store->writer->lock);
-    size_t bytes = store->writer->queued_bytes;
-    pthread_mutex_unlock(&store->writer->lock);
-    return bytes;
+    return store->writer->queued_bytes;
+}
+
+size_t commit_bulk_records(struct store *store, size_t most)
+{
+    int64_t submitted_us = store->writer->submitted_us;
+    bool is_wanted = submitted_us && clock_steady_us() - submitted_us < SINGLE_WRITES_LATELY_US;
+    return is_wanted ? MIN(most, YIELDING_BULK_RECORDS) : most;
+}
+
+void commit_await_room(struct store *store)
+{
+    enum { POLL_US = 10000 };
+    while (store->active_bytes >= 192 * MIB && store->checkpoint_status == ST_OK && !store->stopped)
+        usleep(POLL_US);
 }
 
 struct waited_job {
@@ -263,10 +308,13 @@ enum status commit_run_each(struct store *store, const struct commit_job *jobs, 
     sem_init(&finished, 0, 0);
     pthread_mutex_lock(&writer->lock);
     for (size_t i = 0; i < count; i++) {
-        waited[i] = (struct waited_job){
-            {.decide = decide_waited, .done = wake, .context = &waited[i], .note = jobs[i].note},
-            &jobs[i],
-            &finished};
+        waited[i] = (struct waited_job){{.decide = decide_waited,
+                                         .done = wake,
+                                         .context = &waited[i],
+                                         .note = jobs[i].note,
+                                         .allowance = allowance_current()},
+                                        &jobs[i],
+                                        &finished};
         enqueue(writer, &waited[i].job);
     }
     pthread_mutex_unlock(&writer->lock);

@@ -23,6 +23,7 @@ struct http_exchange {
     struct watched *watched;
     struct http_header *headers;
     bool begun, is_http_1_0, is_framed, is_judged;
+    bool is_unseated; /* its caller has a fair share of the connections without this one */
     uint64_t arrived_bytes;
     struct upload *upload;
     bool feeding;      /* the step that reads `upload` has been launched, and not yet collected */
@@ -125,7 +126,10 @@ void connection_end_request(void *entrance, struct MHD_Connection *connection,
     if (!http)
         return;
     *request_context = NULL;
-    set_deadline(http->watched, deadline_from_now(entrance, 0));
+    int64_t now_us = clock_steady_us();
+    set_deadline(http->watched, deadline_from(now_us, entrance, 0));
+    atomic_store_explicit(&http->watched->idle_since_us, now_us, memory_order_relaxed);
+    watch_set_work(http->entrance->watch, http->watched, NULL);
     if (!http->feeding || upload_abandon(http->upload))
         release(http);
 }
@@ -133,6 +137,8 @@ void connection_end_request(void *entrance, struct MHD_Connection *connection,
 static void suspend_for_step(struct http_exchange *http)
 {
     set_deadline(http->watched, NO_DEADLINE);
+    if (!http->exchange.decide) /* a write that is queued is always finished */
+        watch_set_work(http->entrance->watch, http->watched, &http->exchange.allowance);
     MHD_suspend_connection(http->connection);
     dispatch_launch(&http->exchange);
 }
@@ -202,6 +208,8 @@ static enum MHD_Result respond(struct http_exchange *http)
     MHD_add_response_header(reply, "Content-Type", response->content_type);
     MHD_add_response_header(reply, "X-Request-Id", exchange->id);
     MHD_add_response_header(reply, "X-Content-Type-Options", "nosniff");
+    if (http->is_unseated)
+        MHD_add_response_header(reply, "Connection", "close");
 
     set_deadline(http->watched,
                  deadline_from(exchange->answered_us, http->entrance, response->body.len));
@@ -285,6 +293,7 @@ static void begin(struct http_exchange *http, const char *method, const char *ve
     struct exchange *exchange = &http->exchange;
     struct request *request = &exchange->request;
     http->begun = true;
+    atomic_store_explicit(&http->watched->idle_since_us, NO_DEADLINE, memory_order_relaxed);
     http->entrance->busy++; /* before dispatch looks whether the server is stopping */
     http->is_http_1_0 = !strcmp(version, MHD_HTTP_VERSION_1_0);
     request->method = method_of(method);
@@ -292,6 +301,25 @@ static void begin(struct http_exchange *http, const char *method, const char *ve
     http->is_framed = read_framing(exchange);
     if (!http->is_framed)
         dispatch_refuse(exchange, ST_BAD_REQUEST, "the body needs one Content-Length, or chunks");
+}
+
+/* Past its share, a caller's connection is closed after this answer. Those who show no token are
+ * still served meanwhile, since anyone could use up their share. */
+static void take_seat(struct http_exchange *http)
+{
+    struct exchange *exchange = &http->exchange;
+    struct allowance *seat = &http->watched->seat;
+    if (exchange->from_owner || (seat->share && seat->caller == exchange->allowance.caller))
+        return;
+    allowance_end(seat);
+    seat->caller = exchange->allowance.caller;
+    struct error refusal;
+    http->is_unseated = allowance_take(seat, RESOURCE_CONNECTIONS, 1, &refusal) != ST_OK;
+    if (http->is_unseated && exchange->status == ST_OK &&
+        (seat->caller != CALLER_UNKNOWN || exchange->request.body_bytes)) {
+        exchange->error = refusal;
+        exchange->status = refusal.status;
+    }
 }
 
 /* The library makes its first call again if that one is suspended. */
@@ -304,6 +332,7 @@ static enum MHD_Result judge(struct http_exchange *http)
         suspend_for_step(http);
         return MHD_YES;
     }
+    take_seat(http);
     if (request->body_bytes)
         set_deadline(http->watched, deadline_from_now(http->entrance, 0));
 
@@ -316,7 +345,8 @@ static enum MHD_Result judge(struct http_exchange *http)
     if (exchange->status == ST_OK)
         return MHD_YES;
     bool skippable = http->is_framed && (uint64_t)request->body_bytes <= SKIPPED_BODY_MAX_BYTES &&
-                     !request_header(request, "Expect") && !request->api->stopping;
+                     !request_header(request, "Expect") && !request->api->stopping &&
+                     !http->is_unseated;
     return skippable ? MHD_YES : refuse_early(http);
 }
 

@@ -1,18 +1,16 @@
 #include "api/http/server.h"
 
 #include <stdlib.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "api/http/connection.h"
 #include "api/http/listener.h"
+#include "api/limits.h"
 #include "base/clock.h"
-#include "base/log.h"
 #include "base/thread.h"
 #include "cluster/cluster.h"
 
 enum { GRACE_US = 5000000, STOP_POLL_US = 2000, OWNER_CONNECTIONS = 64 };
-enum { FILES_BESIDE_CONNECTIONS = 900 }; /* shards, journals, scratch files and the like */
 
 /* Holds the headers. The library clears all of it after each request, so more costs time. */
 #define CONNECTION_MEMORY_BYTES (16 * KIB)
@@ -24,21 +22,6 @@ struct server {
     struct owner_socket owner_socket;
     struct entrance network, owner;
 };
-
-/* Returns how many connections there are descriptors for, leaving the store what it needs. */
-static unsigned allow_connections(unsigned wanted)
-{
-    struct rlimit files = {0};
-    getrlimit(RLIMIT_NOFILE, &files);
-    files.rlim_cur = files.rlim_max;
-    setrlimit(RLIMIT_NOFILE, &files);
-    if (files.rlim_max >= wanted + FILES_BESIDE_CONNECTIONS)
-        return wanted;
-    unsigned allowed =
-        (unsigned)(files.rlim_max - MIN(FILES_BESIDE_CONNECTIONS, files.rlim_max / 2));
-    log_message(LOG_WARNING, "the limit on open files allows only %u connections", allowed);
-    return MIN(allowed, wanted);
-}
 
 static enum status open_entrance(struct entrance *entrance, const struct server_options *options,
                                  unsigned threads, struct error *err)
@@ -83,7 +66,10 @@ static enum status open_entrance(struct entrance *entrance, const struct server_
 static enum status open_entrances(struct server *server, struct server_options options,
                                   struct error *err)
 {
-    if (watch_start(&server->watch, err) != ST_OK ||
+    if (options.memory_bytes)
+        budget_set_limit(RESOURCE_MEMORY, options.memory_bytes);
+    options.connections = limits_allow_connections(options.connections);
+    if (watch_start(options.connections, &server->watch, err) != ST_OK ||
         owner_socket_locate(store_folder(server->api->db->store), &server->owner_socket, err) !=
             ST_OK ||
         owner_socket_listen(&server->owner_socket, &server->owner.fd, err) != ST_OK)
@@ -91,7 +77,6 @@ static enum status open_entrances(struct server *server, struct server_options o
     server->api->serves_tls = options.tls_key;
     server->network.watch = server->owner.watch = server->watch;
 
-    options.connections = allow_connections(options.connections);
     unsigned threads = (unsigned)MIN(thread_workers(), options.connections);
     if (open_entrance(&server->network, &options, threads, err) != ST_OK)
         return err->status;

@@ -12,6 +12,7 @@ struct server_options {
     const char *tls_certificate, *tls_key; /* PEM text, borrowed until it stops; or NULL */
     unsigned timeout_s;
     unsigned connections;
+    size_t memory_bytes; /* for requests; 0 to go by the machine's */
 };
 
 MUST_CHECK enum status server_start(struct api *api, const struct server_options *options,

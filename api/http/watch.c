@@ -12,6 +12,7 @@
 #include "base/thread.h"
 
 enum { ROUND_MS = 250, LINGER_ROUND_MS = 2, LINGER_US = 5000000, LINGERING_MAX = 64 };
+enum { CROWDED_IDLE_US = 1000000 };
 
 struct lingering {
     int fd;
@@ -24,6 +25,7 @@ struct watch {
     pthread_cond_t changed;
     bool stopping;
     LIST_HEAD(, watched) connections;
+    size_t count, most_connections;
     struct pollfd *polled;
     size_t polled_capacity;
     struct lingering lingering[LINGERING_MAX];
@@ -33,9 +35,11 @@ struct watch {
 /* The connection's own thread then meets the end of its socket, and closes it as usual. */
 static void cut_before(struct watch *watch, int64_t now_us)
 {
+    bool is_crowded = watch->count > watch->most_connections * 7 / 8;
     struct watched *watched = NULL;
     LIST_FOREACH (watched, &watch->connections, link)
-        if (watched->deadline_us <= now_us)
+        if (watched->deadline_us <= now_us || (is_crowded && watched->deadline_us != NO_DEADLINE &&
+                                               watched->idle_since_us < now_us - CROWDED_IDLE_US))
             shutdown(watched->fd, SHUT_RDWR);
 }
 
@@ -55,8 +59,11 @@ static void point_out_what_was_missed(struct watch *watch)
     }
     if (poll(watch->polled, count, 0) <= 0)
         return;
-    for (size_t i = 0; i < count; i++) {
-        const struct pollfd *polled = &watch->polled[i];
+    const struct pollfd *next = watch->polled;
+    LIST_FOREACH (watched, &watch->connections, link) {
+        const struct pollfd *polled = next++;
+        if (polled->revents & POLLRDHUP && watched->work)
+            watched->work->is_abandoned = true;
         if (polled->revents & POLLRDHUP)
             shutdown(polled->fd, SHUT_RD);
         else if (polled->revents & POLLIN)
@@ -98,10 +105,12 @@ static void *keep_watch(void *argument)
     return NULL;
 }
 
-enum status watch_start(struct watch **started, struct error *err)
+enum status watch_start(size_t most_connections, struct watch **started, struct error *err)
 {
     struct watch *watch = mem_alloc(sizeof *watch);
-    *watch = (struct watch){.lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
+    *watch = (struct watch){.lock = PTHREAD_MUTEX_INITIALIZER,
+                            .changed = PTHREAD_COND_INITIALIZER,
+                            .most_connections = most_connections};
     enum status st = thread_start(&watch->thread, "watch", keep_watch, watch, err);
     if (st == ST_OK)
         *started = watch;
@@ -126,9 +135,11 @@ void watch_stop(struct watch *watch)
 struct watched *watch_add(struct watch *watch, int fd, int64_t deadline_us)
 {
     struct watched *watched = mem_alloc(sizeof *watched);
-    *watched = (struct watched){.deadline_us = deadline_us, .fd = fd};
+    *watched =
+        (struct watched){.deadline_us = deadline_us, .idle_since_us = clock_steady_us(), .fd = fd};
     pthread_mutex_lock(&watch->lock);
     LIST_INSERT_HEAD(&watch->connections, watched, link);
+    watch->count++;
     pthread_mutex_unlock(&watch->lock);
     return watched;
 }
@@ -148,10 +159,21 @@ void watch_remove(struct watch *watch, struct watched *watched)
 {
     pthread_mutex_lock(&watch->lock);
     LIST_REMOVE(watched, link);
+    watch->count--;
     if (watched->linger && watch->lingering_count < LINGERING_MAX)
         linger(watch, watched->fd);
     pthread_mutex_unlock(&watch->lock);
+    allowance_end(&watched->seat);
     free(watched);
+}
+
+void watch_set_work(struct watch *watch, struct watched *watched, struct allowance *work)
+{
+    if (watched->work == work) /* only the connection's own thread changes it */
+        return;
+    pthread_mutex_lock(&watch->lock);
+    watched->work = work;
+    pthread_mutex_unlock(&watch->lock);
 }
 
 void watch_cut_all(struct watch *watch)

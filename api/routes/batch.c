@@ -17,6 +17,7 @@
 #include "query/care/critical.h"
 
 enum { BATCH_MAX_ROWS = 250000, SLICE_ROWS = 2048 };
+#define SLICE_BYTES (2 * MIB)
 #define FINDINGS_MAX_BYTES (64 * MIB)
 
 struct sent_row {
@@ -32,8 +33,8 @@ struct posting {
     struct critical_watch watch;
     struct sent_row *rows;
     size_t row_count, row_capacity;
-    struct batch *slices[BATCH_MAX_ROWS / SLICE_ROWS + 1];
-    size_t slice_count;
+    struct batch **slices;
+    size_t slice_count, slice_capacity;
     struct arena findings;
     struct map writers; /* rowkey -> size_t: the latest row to write it; filled only if needed */
     size_t writers_known;
@@ -60,6 +61,7 @@ static void release_posting(struct posting *posting)
     forget_rows(posting);
     intake_close(posting->intake);
     map_free(&posting->writers);
+    free(posting->slices);
     free(posting->rows);
     free(posting->outcomes);
 }
@@ -84,9 +86,12 @@ static void keep_findings(struct posting *posting, struct sent_row *row,
 static struct batch *open_slice(struct posting *posting)
 {
     size_t count = posting->slice_count;
-    if (!count || batch_count(posting->slices[count - 1]) == SLICE_ROWS)
-        posting->slices[posting->slice_count++] = batch_new(posting->db, &posting->options);
-    return posting->slices[posting->slice_count - 1];
+    struct batch *last = count ? posting->slices[count - 1] : NULL;
+    if (last && batch_count(last) < SLICE_ROWS && batch_bytes(last) < SLICE_BYTES)
+        return last;
+    posting->slices =
+        mem_grow(posting->slices, count, &posting->slice_capacity, sizeof(struct batch *));
+    return posting->slices[posting->slice_count++] = batch_new(posting->db, &posting->options);
 }
 
 static enum status take_row(void *context, size_t lane, const struct intake_row *read,
@@ -144,10 +149,15 @@ static const char *stated_encoding(struct request *request)
 
 static enum status store_slices(struct posting *posting, struct error *err)
 {
+    /* The reply cannot be refused once rows are stored. A buffer grows to twice what it holds. */
+    enum { RESULT_BYTES = 400 };
+    if (allowance_check_room(2 * (posting->findings.held_bytes + posting->row_count * RESULT_BYTES),
+                             err) != ST_OK)
+        return err->status;
     posting->outcomes = mem_zeroed(posting->row_count + 1, sizeof(const struct outcome *));
     for (size_t i = 0; i < posting->slice_count; i++) {
         struct batch *slice = posting->slices[i];
-        if (batch_store(slice, err) != ST_OK)
+        if (allowance_check(err) != ST_OK || batch_store(slice, err) != ST_OK)
             return i ? error_hint(err, "Part of the batch is stored. Send it all again to finish.")
                      : err->status;
         const struct outcome *outcomes = batch_outcomes(slice);
@@ -299,6 +309,7 @@ enum status batch_post(struct request *request, struct error *err)
     enum status st = intake_open(&input, &options, &posting.intake, err);
     if (st == ST_OK)
         st = intake_run(posting.intake, &sink, err);
+    buffer_free(&request->body);
     if (st == ST_OK)
         st = store_slices(&posting, err);
     if (st == ST_OK)

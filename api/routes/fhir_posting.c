@@ -189,6 +189,8 @@ static enum status take_entry(struct fhir_posting *posting, struct fhir_entry *e
 {
     struct fhir_content *content = &posting->content;
     arena_reset(&posting->scratch);
+    if (allowance_check(err) != ST_OK)
+        return err->status;
     if (posting->is_bundle && !takes_request(posting, entry))
         return ST_OK;
     if (fhir_read(posting->sender, entry->raw, &posting->scratch, content, err) != ST_OK)

@@ -5,6 +5,7 @@
 #include "api/monitor/monitor.h"
 #include "api/monitor/traffic.h"
 #include "api/routes.h"
+#include "base/budget.h"
 #include "base/pool.h"
 #include "cluster/balancer.h"
 #include "cluster/roster.h"
@@ -208,8 +209,10 @@ static void put_backlog(struct page *page, struct api *api)
                (double)backlog.queued_bytes);
     put_single(page, "suifang_memtable_bytes", "Synced writes that wait for a checkpoint.",
                (double)backlog.memtable_bytes);
-    put_single(page, "suifang_http_buffered_bytes", "Large bodies held in memory.",
-               (double)api->buffered);
+    put_single(page, "suifang_http_buffered_bytes", "Memory that requests and imports hold.",
+               (double)budget_held(RESOURCE_MEMORY));
+    put_single(page, "suifang_memory_budget_bytes", "The most that they may hold.",
+               (double)budget_limit(RESOURCE_MEMORY));
     begin(page, "suifang_worker_jobs", "gauge", "Jobs waiting or running, by kind of worker.");
     for (size_t run = 0; run < RUN_KINDS; run++)
         if (api->pools[run])

@@ -3,7 +3,7 @@ from typing import Callable, Iterator
 
 from ..lab import Lab
 from ..results import Row
-from . import analysis, cluster, imports, indexes, reads, routes, shards, writes
+from . import analysis, cluster, fairness, imports, indexes, reads, routes, shards, writes
 
 WORKLOADS: dict[str, Callable[[Lab], Iterator[Row]]] = {
     "import": imports.clean_csv,
@@ -31,5 +31,7 @@ WORKLOADS: dict[str, Callable[[Lab], Iterator[Row]]] = {
     "sizes": routes.by_size,
     "shapes": routes.by_shape,
     "recovery": routes.recovery,
+    "hogs": fairness.worst_cases,
+    "hogs-everywhere": fairness.every_route,
     "cluster": cluster.sizes,
 }

@@ -19,7 +19,7 @@
 
 #define DEFAULT_ADDRESS "127.0.0.1:8365"
 
-enum { TIMEOUT_MAX_S = 3600, CONNECTIONS_MAX = 65536 };
+enum { TIMEOUT_MAX_S = 3600, CONNECTIONS_MAX = 65536, MEMORY_LEAST_MIB = 64 };
 enum { MS_PER_HOUR = 3600000, HOURS_MAX = 24 * 366 };
 
 static enum status load_pem(struct invocation *invocation, const char *option, const char **text,
@@ -40,16 +40,20 @@ static enum status read_options(struct invocation *invocation, struct server_opt
 {
     int64_t timeout_s = SERVER_DEFAULT_TIMEOUT_S;
     int64_t connections = SERVER_DEFAULT_CONNECTIONS;
+    int64_t memory_mib = 0;
     if (!option_text(invocation, "tls-cert") != !option_text(invocation, "tls-key"))
         return command_misused(invocation, err, "--tls-cert and --tls-key go together");
     if (option_integer(invocation, "timeout", 1, TIMEOUT_MAX_S, &timeout_s, err) != ST_OK ||
         option_integer(invocation, "connections", 1, CONNECTIONS_MAX, &connections, err) != ST_OK ||
+        option_integer(invocation, "memory-mib", MEMORY_LEAST_MIB, INT32_MAX, &memory_mib, err) !=
+            ST_OK ||
         load_pem(invocation, "tls-cert", &options->tls_certificate, err) != ST_OK ||
         load_pem(invocation, "tls-key", &options->tls_key, err) != ST_OK)
         return err->status;
 
     options->timeout_s = (unsigned)timeout_s;
     options->connections = (unsigned)connections;
+    options->memory_bytes = (size_t)memory_mib * MIB;
     return ST_OK;
 }
 
@@ -290,6 +294,7 @@ const struct command serve_command = {
             {"shards", "N", .help = "how many shards a new store starts with (default 16)"},
             {"timeout", "SECONDS", .help = "how long a client may idle or stall (default 60)"},
             {"connections", "N", .help = "how many may be open at once (default 8192)"},
+            {"memory-mib", "N", .help = "for requests and imports (default half of the machine's)"},
             {"balance-seconds", "N", .help = "the balancer's period (default 60)"},
             {"shard-limit-mib", "N", .help = "the size past which it splits a shard (default 256)"},
             {"no-balancer", .help = "measure and plan, but split and compact only when told to"},

@@ -27,6 +27,7 @@ struct imports {
     pthread_cond_t changed;
     struct job *jobs;
     uint64_t last_ticket;
+    uint32_t last_author; /* of the job that was worked on last */
     bool has_worker;
     pthread_t worker;
 };
@@ -93,13 +94,23 @@ void imports_resume(struct imports *imports)
     pthread_mutex_unlock(&imports->turn);
 }
 
+/* Whoever has just had a turn waits for everyone else. */
+static bool goes_before(const struct imports *imports, const struct job *job,
+                        const struct job *other)
+{
+    bool has_had_turn = job->caller.author == imports->last_author;
+    if (has_had_turn != (other->caller.author == imports->last_author))
+        return !has_had_turn;
+    return job->ticket < other->ticket;
+}
+
 /* Lets go of stale jobs on the way. */
 static struct job *next_in_line(struct imports *imports)
 {
     struct job *first = NULL;
     for (struct job *job = imports->jobs, *next = NULL; job; job = next) {
         next = job->next;
-        if (job->ticket && (!first || job->ticket < first->ticket))
+        if (job->ticket && (!first || goes_before(imports, job, first)))
             first = job;
         else if (!job->ticket && clock_steady_us() - job->touched_us > HELD_US)
             forget(imports, job);
@@ -110,9 +121,13 @@ static struct job *next_in_line(struct imports *imports)
 static void work_on(struct imports *imports, struct job *job)
 {
     struct job_state state = {.summary = json_deep_copy(job->state.summary)};
+    imports->last_author = job->caller.author;
     pthread_mutex_unlock(&imports->lock);
     imports_pause(imports);
+    allowance_give_back(&job->allowance, RESOURCE_MEMORY, SIZE_MAX); /* its last run's report */
+    allowance_switch(&job->allowance);
     bool spent = job_work(imports->db, job, &state);
+    allowance_switch(NULL);
     mem_give_back(0); /* or an idle server would keep the hundreds of megabytes that a job used */
     imports_resume(imports);
     pthread_mutex_lock(&imports->lock);
@@ -144,23 +159,46 @@ static void *work(void *context)
     return NULL;
 }
 
-static enum status make_room(struct imports *imports, uint32_t author, struct error *err)
+/* What one author's imports hold. */
+struct holdings {
+    size_t imports, files;
+    struct job *stalest; /* of those that are idle, other than `spared` */
+};
+
+static struct holdings holdings_of(const struct imports *imports, uint32_t author,
+                                   const struct job *spared)
 {
-    size_t count = 0;
-    struct job *stalest = NULL;
+    struct holdings held = {0};
     for (struct job *job = imports->jobs; job; job = job->next) {
         if (job->caller.author != author)
             continue;
-        count++;
-        if (!job->ticket && (!stalest || job->touched_us < stalest->touched_us))
-            stalest = job;
+        held.imports++;
+        held.files += job->ticket ? 0 : job->upload_count + (job->state.rejects != NULL);
+        if (!job->ticket && job != spared &&
+            (!held.stalest || job->touched_us < held.stalest->touched_us))
+            held.stalest = job;
     }
-    if (count >= HELD_PER_AUTHOR && !stalest)
+    return held;
+}
+
+static enum status make_room(struct imports *imports, uint32_t author, struct error *err)
+{
+    struct holdings held = holdings_of(imports, author, NULL);
+    if (held.imports >= HELD_PER_AUTHOR && !held.stalest)
         return error_set(err, ST_BUSY, "%d imports are already waiting their turn",
                          HELD_PER_AUTHOR);
-    if (count >= HELD_PER_AUTHOR)
-        forget(imports, stalest);
+    if (held.imports >= HELD_PER_AUTHOR)
+        forget(imports, held.stalest);
     return ST_OK;
+}
+
+/* Forgotten imports must not use up their author's share of descriptors, which is half. */
+static void shed_files(struct imports *imports, const struct job *newest)
+{
+    struct holdings held;
+    while ((held = holdings_of(imports, newest->caller.author, newest)).stalest &&
+           held.files > budget_limit(RESOURCE_DESCRIPTORS) / 3)
+        forget(imports, held.stalest);
 }
 
 /* Takes over `summary`. */
@@ -179,6 +217,7 @@ static enum status hold(struct imports *imports, const struct caller *caller, ui
     **held = (struct job){.next = imports->jobs,
                           .number = number,
                           .caller = *caller,
+                          .allowance.caller = caller->author,
                           .touched_us = clock_steady_us(),
                           .state.summary = summary,
                           .progress.stopping = imports->stopping};
@@ -271,6 +310,9 @@ enum status imports_add_file(struct imports *imports, const struct importer *imp
         job->touched_us = clock_steady_us();
         json_array_append_new(json_object_get(job->state.summary, "files"),
                               json_string(upload->name));
+        allowance_hand_over(allowance_current(), &job->allowance, RESOURCE_DESCRIPTORS);
+        allowance_hand_over(allowance_current(), &job->allowance, RESOURCE_DISK);
+        shed_files(imports, job);
     } else {
         upload_close(upload);
     }

@@ -33,6 +33,8 @@ void job_drop_uploads(struct job *job)
 {
     while (job->upload_count)
         upload_close(&job->uploads[--job->upload_count]);
+    allowance_give_back(&job->allowance, RESOURCE_DESCRIPTORS, SIZE_MAX);
+    allowance_give_back(&job->allowance, RESOURCE_DISK, SIZE_MAX);
 }
 
 void job_free(struct job *job)
@@ -41,6 +43,7 @@ void job_free(struct job *job)
     free(job->uploads);
     job_state_free(&job->state);
     import_settings_free(job->settings);
+    allowance_end(&job->allowance);
     free(job);
 }
 

@@ -22,7 +22,8 @@ struct job {
     struct job_state state;
     struct upload *uploads; /* none once it can no longer be run */
     size_t upload_count, upload_capacity;
-    bool is_released; /* it is to be let go as soon as its work ends */
+    struct allowance allowance; /* holds its files, and is current while it is worked on */
+    bool is_released;           /* it is to be let go as soon as its work ends */
 
     /* While it has a ticket only `progress` changes, so the worker reads the rest with no lock. */
     uint64_t ticket;

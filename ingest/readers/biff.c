@@ -29,7 +29,7 @@ enum {
     FORMAT_GENERAL = 0,
     ID_LIMIT = 0x10000, /* of formats and of cell styles */
     VERSION_97 = 0x0600,
-    CELL_LIMIT = 16 * 1024 * 1024, /* FreeXL takes 16 bytes for each, filled or not */
+    CELL_LIMIT = 16 * 1024 * 1024,
 };
 
 struct scan {
@@ -37,7 +37,6 @@ struct scan {
     struct biff_sheet *sheet; /* NULL among the records of the workbook as a whole */
     unsigned depth;
     bool version_97, awaits_text;
-    uint64_t cells_declared;
     iconv_t from_utf16, from_latin1;
     struct number_style *formats; /* by id */
     uint16_t *style_formats;      /* each cell style's format */
@@ -176,8 +175,8 @@ static enum status read_dimensions(struct scan *scan, struct bytes record, struc
 {
     size_t row_width = scan->version_97 ? 4 : 2;
     uint64_t columns = little_endian_at(record, 2 * row_width + 2, 2);
-    scan->cells_declared += little_endian_at(record, row_width, row_width) * MAX(columns, 1);
-    if (scan->cells_declared > CELL_LIMIT || columns > READER_COLUMN_LIMIT)
+    scan->book->cells_declared += little_endian_at(record, row_width, row_width) * MAX(columns, 1);
+    if (scan->book->cells_declared > CELL_LIMIT || columns > READER_COLUMN_LIMIT)
         return biff_refuse(ST_TOO_LARGE, "spans more than 16 million cells or 1,024 columns", err);
     return ST_OK;
 }

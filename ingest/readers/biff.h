@@ -27,6 +27,7 @@ struct biff_sheet {
 struct biff_book {
     struct biff_sheet *sheets;
     size_t sheet_count, sheet_capacity;
+    uint64_t cells_declared; /* in all its sheets, filled or not */
     struct arena arena;
 };
 

@@ -100,7 +100,12 @@ static enum status visit_record(struct arena *arena, uint64_t number, struct byt
     struct sheet_row row = {.number = number, .cells = &record, .cell_count = 1};
     struct error fault;
     arena_reset(arena);
-    if (json_parse_raw(text, arena, &record, &fault) != ST_OK) {
+    enum status st = json_parse_raw(text, arena, &record, &fault);
+    if (st != ST_OK && st != ST_BAD_REQUEST) {
+        *err = fault;
+        return st;
+    }
+    if (st != ST_OK) {
         /* The line that jansson names counts from the record's start; the row's number serves. */
         char *position = strstr(fault.message, " at line");
         if (position)

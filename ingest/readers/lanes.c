@@ -1,5 +1,7 @@
 #include "ingest/readers/lanes.h"
 
+#include "base/budget.h"
+
 struct lanes {
     const struct lanes_job *job;
     pthread_mutex_t lock; /* held to cut, and for all below */
@@ -28,7 +30,9 @@ static enum status run_lane(void *context, size_t lane, size_t worker, struct er
     pthread_mutex_lock(&lanes->lock);
     while (!lanes->ended) {
         uint64_t number = ++lanes->pieces_cut;
-        enum status st = format->cut(job->reader, job->piece_bytes, &piece, err);
+        enum status st = allowance_check(err);
+        if (st == ST_OK)
+            st = format->cut(job->reader, job->piece_bytes, &piece, err);
         if (st == ST_OK) {
             lanes->ended = piece.last;
             if (job->progress)

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <zip.h>
 
+#include "base/budget.h"
 #include "base/memory.h"
 #include "ingest/readers/spreadsheet.h"
 
@@ -11,12 +12,17 @@
 #define UNPACKED_ALLOWANCE_BYTES (64 * MIB)
 enum { UNPACKED_RATIO_LIMIT = 200 };
 
+/* libzip keeps the archive's directory on its own heap, at several times its size. */
+#define DIRECTORY_LIMIT_BYTES (4 * MIB)
+enum { DIRECTORY_HEAP_RATIO = 6 };
+
 struct package {
     const struct input *input;
     uint64_t offset;
     struct error read_error; /* the input's own, which libzip would reduce to a code */
     zip_error_t source_error;
     zip_t *archive;
+    uint64_t directory_bytes; /* read while it was being opened */
 
     zip_file_t *part;
     zip_stat_t part_stat;
@@ -26,7 +32,12 @@ struct package {
 static zip_int64_t read_source(struct package *package, void *out, zip_uint64_t wanted)
 {
     size_t size = MIN(wanted, package->input->size_bytes - package->offset);
-    if (input_read(package->input, out, size, package->offset, &package->read_error) != ST_OK) {
+    struct error *err = &package->read_error;
+    package->directory_bytes += package->archive ? 0 : size;
+    enum status st = package->directory_bytes > DIRECTORY_LIMIT_BYTES
+                         ? error_set(err, ST_TOO_LARGE, "the workbook has too many parts")
+                         : input_read(package->input, out, size, package->offset, err);
+    if (st != ST_OK) {
         zip_error_set(&package->source_error, ZIP_ER_READ, 0);
         return -1;
     }
@@ -100,6 +111,9 @@ enum status package_open(const struct input *input, struct package **opened, str
 {
     struct package *package = *opened = mem_zeroed(1, sizeof *package);
     package->input = input;
+    /* It makes room for as many parts as the archive declares, if a file of this size could. */
+    if (allowance_check_room(input->size_bytes, err) != ST_OK)
+        return err->status;
     zip_error_t failure;
     zip_error_init(&failure);
     zip_source_t *source = mem_checked(zip_source_function_create(serve_source, package, &failure));
@@ -108,6 +122,9 @@ enum status package_open(const struct input *input, struct package **opened, str
                                       : refuse_damage(package, zip_error_strerror(&failure), err);
     if (!package->archive)
         zip_source_free(source);
+    if (st == ST_OK)
+        st = allowance_take(allowance_current(), RESOURCE_MEMORY,
+                            package->directory_bytes * DIRECTORY_HEAP_RATIO, err);
     zip_error_fini(&failure);
     return st;
 }
@@ -153,6 +170,8 @@ enum status package_read(struct package *package, size_t size, struct buffer *ou
                          struct package_progress *progress, struct error *err)
 {
     const zip_stat_t *stat = &package->part_stat;
+    if (allowance_check(err) != ST_OK)
+        return err->status;
     zip_int64_t got = zip_fread(package->part, buffer_reserve(out, size), size);
     if (got < 0)
         return refuse_damage(package, zip_file_strerror(package->part), err);

@@ -8,12 +8,17 @@
 #include <unistd.h>
 
 #include "base/arena.h"
+#include "base/budget.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "ingest/readers/biff.h"
 #include "ingest/readers/formats.h"
 
 #define FILE_LIMIT_BYTES (128 * MIB)
+
+/* What reading takes, as multiples of the file's size; and FreeXL's room for a cell, filled or not.
+ */
+enum { OWN_HEAP_RATIO = 4, LIBRARY_HEAP_RATIO = 4, LIBRARY_CELL_BYTES = 16 };
 
 struct xls_reader {
     struct reader reader;
@@ -163,11 +168,18 @@ static enum status load_book(struct xls_reader *xls, const struct input *input, 
 {
     if (input->size_bytes > FILE_LIMIT_BYTES)
         return biff_refuse(ST_TOO_LARGE, "is larger than 128 MiB", err);
+    if (allowance_check_room(OWN_HEAP_RATIO * input->size_bytes, err) != ST_OK)
+        return err->status;
     struct buffer file = {0};
     enum status st =
         input_read(input, buffer_extend(&file, input->size_bytes), input->size_bytes, 0, err);
     if (st == ST_OK)
         st = biff_read(buffer_bytes(&file), &xls->rest, err);
+    if (st == ST_OK)
+        st = allowance_take(allowance_current(), RESOURCE_MEMORY,
+                            LIBRARY_HEAP_RATIO * input->size_bytes +
+                                LIBRARY_CELL_BYTES * xls->rest.cells_declared,
+                            err);
     if (st == ST_OK)
         st = open_copy(xls, buffer_bytes(&file), err);
     buffer_free(&file);

@@ -4,7 +4,6 @@ import itertools
 import json
 import os
 import resource
-import socket
 import ssl
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -15,6 +14,7 @@ import pytest
 
 from support import visit, wait_until
 from support.program import use_one_core
+from support.sockets import dial, head, reply_on
 from support.waiting import PATIENCE_SECONDS
 
 MIB = 1 << 20
@@ -23,23 +23,6 @@ MIB = 1 << 20
 @pytest.fixture(scope="module")
 def shared(start_module_server):
     return start_module_server()
-
-
-def dial(server):
-    url = urlsplit(server.url)
-    return socket.create_connection((url.hostname, url.port), PATIENCE_SECONDS)
-
-
-def head(server, line, *headers):
-    return "\r\n".join([f"{line} HTTP/1.1", "Host: test",
-                        f"Authorization: Bearer {server.admin_token}", *headers, "", ""]).encode()
-
-
-def reply_on(connection):
-    reply = http.client.HTTPResponse(connection)
-    reply.begin()
-    reply.body = reply.read()
-    return reply
 
 
 @pytest.mark.parametrize("method, path, status", [
@@ -100,26 +83,6 @@ def test_a_client_that_sends_too_much_anyway_is_told(shared):
     shared.connect(None).post("/v1/records/batch", body=b" " * (20 * MIB)).expect(401)
     record = json.dumps(visit(8)).encode()
     admin.post("/v1/records", body=iter([record[:9], record[9:]])).expect(201)
-
-
-def test_large_bodies_share_a_budget_that_single_writes_do_not_need(server, admin):
-    start = head(server, "POST /v1/records/batch", f"Content-Length: {128 * MIB}")
-
-    def try_a_batch():
-        """Only asks, so that it takes none of the budget from the bodies that are arriving."""
-        with dial(server) as asking:
-            asking.sendall(head(server, "POST /v1/records/batch", f"Content-Length: {9 * MIB}",
-                                "Expect: 100-continue"))
-            return asking.recv(1000)
-
-    with ExitStack() as stack:
-        for _ in range(4):
-            connection = stack.enter_context(dial(server))
-            connection.sendall(start + b" " * (126 * MIB))
-        wait_until(lambda: b" 503 " in try_a_batch(), "the budget to fill")
-        assert b"Retry-After: 1" in try_a_batch()
-        admin.create(visit())
-    wait_until(lambda: b" 100 " in try_a_batch(), "the budget to empty")
 
 
 def test_idle_and_trickling_clients_are_dropped(start_server):
