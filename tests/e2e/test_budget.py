@@ -9,7 +9,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from urllib.parse import quote
 
-import openpyxl
 import pytest
 
 from support import PATIENT, csv_of, reading, visit, visits, wait_until
@@ -76,16 +75,18 @@ def test_what_needs_more_than_a_share_of_memory_is_too_large(small, path, body):
 
 
 def test_a_workbook_that_unpacks_past_the_share_is_too_large(small):
-    sound, swollen = io.BytesIO(), io.BytesIO()
-    book = openpyxl.Workbook()
-    book.save(sound)
-    with zipfile.ZipFile(sound) as source, \
-            zipfile.ZipFile(swollen, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as target:
-        for name in source.namelist():
-            content = source.read(name)
-            if name == "xl/sharedStrings.xml":
-                content = b"<sst>%s</sst>" % (b"<si><t>%s</t></si>" % (b"a" * 30_000) * 2300)
-            target.writestr(name, content)
+    def links(**targets):
+        return "<Relationships>%s</Relationships>" % "".join(
+            f'<Relationship Id="{kind}" Type="/{kind}" Target="{target}"/>'
+            for kind, target in targets.items())
+
+    swollen = io.BytesIO()
+    with zipfile.ZipFile(swollen, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as book:
+        book.writestr("_rels/.rels", links(officeDocument="book.xml"))
+        book.writestr("_rels/book.xml.rels", links(worksheet="sheet.xml", sharedStrings="sst.xml"))
+        book.writestr("book.xml", '<workbook><sheets><sheet id="worksheet"/></sheets></workbook>')
+        book.writestr("sheet.xml", "<worksheet><sheetData/></worksheet>")
+        book.writestr("sst.xml", "<sst>%s</sst>" % (f"<si><t>{'a' * 30_000}</t></si>" * 2300))
     clinic = small.client("clinic")
     clinic.post("/v1/records/batch", body=swollen.getvalue()).expect(413)
     ended = finished(clinic, clinic.post("/v1/imports", body=swollen.getvalue()))
