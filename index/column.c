@@ -6,6 +6,7 @@ const struct field age_field = {
     .name = "age",
     .number = FIELD_AGE,
     .type = TYPE_NUMBER,
+    .disclosure = DISCLOSE_VALUE,
     .label_zh = "年龄",
     .label_en = "Age",
     .json_key = {(const uint8_t *)AGE_JSON_KEY, sizeof AGE_JSON_KEY - 1},

@@ -168,10 +168,11 @@ static uint32_t carried_criteria(const struct filter *filter, const struct selec
 {
     uint32_t carried = 0;
     for (size_t i = 0; i < selection->criterion_count; i++) {
+        const struct column *column = &selection->criteria[i].column;
         struct field_set inputs = {0};
-        column_add_inputs(&selection->criteria[i].column, &inputs);
-        carried |= (uint32_t)(index_carries(index, &inputs) && !filter_may_replace(filter, &inputs))
-                   << i;
+        column_add_inputs(column, &inputs);
+        if (index_carries(index, &inputs) && !filter_may_replace(filter, selection, column))
+            carried |= (uint32_t)1 << i;
     }
     return carried;
 }

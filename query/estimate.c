@@ -2,8 +2,21 @@
 
 #include "base/text.h"
 
+/* A bit for each criterion that a sample cannot be tried on. */
+static uint32_t unsampled_criteria(const struct filter *filter, const struct selection *selection)
+{
+    uint32_t unsampled = 0;
+    for (size_t i = 0; i < selection->criterion_count; i++) {
+        const struct column *column = &selection->criteria[i].column;
+        bool in_body = column->formula ||
+                       field_set_has(&selection->dataset->parts[PART_BODY], column->field->number);
+        unsampled |= (uint32_t)(!in_body || filter_may_replace(filter, selection, column)) << i;
+    }
+    return unsampled;
+}
+
 static uint32_t try_row(const struct filter *filter, const struct selection *selection,
-                        const struct sample_row *row, struct arena *arena)
+                        uint32_t unsampled, const struct sample_row *row, struct arena *arena)
 {
     uint32_t passed =
         filter->newest <= row->time && row->time <= filter->oldest ? ESTIMATE_TIME : 0;
@@ -13,13 +26,9 @@ static uint32_t try_row(const struct filter *filter, const struct selection *sel
     record_start(&record, selection->dataset);
     if (!codec_decode(row->body, PART_BODY, &selection->needs[TO_CHOOSE].body, &record))
         return passed;
-    for (size_t i = 0; i < selection->criterion_count; i++) {
-        const struct criterion *criterion = &selection->criteria[i];
-        bool is_sampled =
-            criterion->column.formula ||
-            field_set_has(&selection->dataset->parts[PART_BODY], criterion->column.field->number);
-        passed |= (uint32_t)(!is_sampled || criterion_passes(criterion, &record, arena)) << i;
-    }
+    for (size_t i = 0; i < selection->criterion_count; i++)
+        if (unsampled >> i & 1 || criterion_passes(&selection->criteria[i], &record, arena))
+            passed |= (uint32_t)1 << i;
     return passed;
 }
 
@@ -30,6 +39,7 @@ void estimate_make(const struct filter *filter, const struct selection *selectio
         (struct estimate){.least = (double)(sample->records + 1) / (double)(2 * sample->count + 1)};
     unsigned item = selection->dataset->number;
     const struct sample_row *end = sample->rows + sample->count;
+    uint32_t unsampled = unsampled_criteria(filter, selection);
     size_t capacity = 0;
     for (size_t h = 0; h < MAX(filter->hospital_count, 1); h++) {
         const struct hospital_key *hospital = filter->hospitals ? &filter->hospitals[h] : NULL;
@@ -42,7 +52,7 @@ void estimate_make(const struct filter *filter, const struct selection *selectio
             estimate->rows = arena_grow(arena, estimate->rows, estimate->count, &capacity,
                                         sizeof *estimate->rows);
             estimate->rows[estimate->count++] =
-                (struct tried_row){try_row(filter, selection, row, arena), row->weight};
+                (struct tried_row){try_row(filter, selection, unsampled, row, arena), row->weight};
         }
     }
     estimate->widening = (double)(sample->of_item[item] + 1) / (double)(estimate->count + 1);

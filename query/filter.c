@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "index/search_terms.h"
+#include "query/mask.h"
 #include "store/hospitals.h"
 #include "store/patient.h"
 #include "store/survivors.h"
@@ -58,6 +59,15 @@ void needs_add(struct needs *needs, const struct dataset *dataset, const struct 
         field_set_add(&fields, FIELD_BIRTH_DATE);
     }
     needs_add_fields(needs, dataset, &fields);
+}
+
+bool filter_may_replace(const struct filter *filter, const struct selection *selection,
+                        const struct column *column)
+{
+    struct field_set inputs = {0};
+    column_add_inputs(column, &inputs);
+    struct field_set masked = field_set_both(&inputs, &selection->dataset->masked);
+    return filter_may_inherit(filter, &inputs) || (filter->masks && !field_set_is_empty(&masked));
 }
 
 bool needs_covered(const struct needs *needs, const struct index *index)
@@ -145,13 +155,12 @@ static bool find_column(struct making *making, struct bytes name, struct column 
         struct column found;
         if (!indexes_find_column(filter->db, filter->selections[i].dataset, name, &found))
             continue;
-        if (found.field->identifying && filter->caller.role == ROLE_ANALYST) {
-            error_set(making->err, ST_FORBIDDEN, "an analyst may not use %s", found.field->name);
+        if (filter->masks &&
+            mask_check_column(filter->selections[i].dataset, &found, making->err) != ST_OK)
             return false;
-        }
         if (!column->field)
             *column = found;
-        if (found.field->number < FIELD_FIRST_OWN || filter->caller.role != ROLE_ANALYST)
+        if (found.field->number < FIELD_FIRST_OWN || !filter->masks)
             break;
     }
     if (!column->field)
@@ -173,8 +182,11 @@ static enum status add_to_selections(struct making *making, const struct scan_co
         struct column column;
         if (!indexes_find_column(filter->db, selection->dataset, condition->column, &column)) {
             excluded[i] |= !wants_blank;
-        } else if (criterion_read(&making->rules, &column, condition, making->arena, criterion,
-                                  making->err) != ST_OK) {
+        } else if ((filter->masks ? mask_read_criterion : criterion_read)(
+                       &making->rules, &column, condition, making->arena, criterion, making->err) !=
+                   ST_OK) {
+            if (making->err->status == ST_FORBIDDEN)
+                return ST_FORBIDDEN;
             first = first.status == ST_OK ? *making->err : first;
             excluded[i] = true;
         } else {
@@ -321,8 +333,7 @@ static enum status add_shown(struct making *making, struct bytes list)
         selection->needs[TO_CHOOSE].identity |= filter->identity_count != 0;
         selection->needs[TO_SHOW] = selection->needs[TO_CHOOSE];
         if (!list.data)
-            selection->shown =
-                filter->caller.role == ROLE_ANALYST ? dataset->anonymous : dataset->all;
+            selection->shown = filter->masks ? dataset->anonymous : dataset->all;
     }
     struct field_set common = {0}; /* which every item has, and so need finding only once */
     for (struct bytes name; comma_list_next(&list, &name);) {
@@ -440,6 +451,7 @@ enum status filter_make(struct database *db, const struct scan_query *query, str
         .vault = store_vault(db->store),
         .utc_offset_minutes = store_utc_offset_minutes(db->store),
         .caller = query->caller,
+        .masks = role == ROLE_ANALYST,
         .deadline_us = query->deadline_us,
         .snapshot = query->snapshot,
         .oldest = KEY_TIME_LIMIT,

@@ -32,6 +32,7 @@ struct filter {
     struct vault *vault;
     int utc_offset_minutes;
     struct caller caller;
+    bool masks;      /* its rows, for an analyst: mask.h */
     bool may_share;  /* other hospitals' records are in scope if the patient is the clinic's */
     bool is_empty;   /* the conditions contradict each other, or the scope */
     bool has_merges; /* the store has, somewhere */
@@ -70,13 +71,18 @@ struct rules filter_rules(const struct filter *filter);
 bool filter_find_resident(const struct filter *filter, struct bytes number, struct arena *arena,
                           struct patient_key *patient);
 
-/* Whether a row may show other values in those fields than it and its index entries hold: one that
- * came under a merged identity has the sex and birth date of its survivor's resident number. */
-static inline bool filter_may_replace(const struct filter *filter, const struct field_set *fields)
+/* A row that came under a merged identity has the sex and birth date of its survivor's resident
+ * number. */
+static inline bool filter_may_inherit(const struct filter *filter, const struct field_set *fields)
 {
     return filter->has_merges &&
            (field_set_has(fields, FIELD_SEX) || field_set_has(fields, FIELD_BIRTH_DATE));
 }
+
+/* Whether a row may show other values in that column than it and its index entries hold. If so,
+ * the stored values must play no part in a plan, whose counts would give them away. */
+bool filter_may_replace(const struct filter *filter, const struct selection *selection,
+                        const struct column *column);
 
 /* Adds what `column` needs. */
 void needs_add(struct needs *needs, const struct dataset *dataset, const struct column *column);

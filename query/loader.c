@@ -3,6 +3,7 @@
 #include "base/calendar.h"
 #include "base/clock.h"
 #include "index/walk.h"
+#include "query/mask.h"
 #include "store/hospitals.h"
 #include "store/survivors.h"
 
@@ -138,15 +139,12 @@ static bool finish_row(struct loader *loader, const struct selection *selection,
             calendar_local_day(record->values[FIELD_TIME].number, filter->utc_offset_minutes);
         int32_t birth_day = (int32_t)record->values[FIELD_BIRTH_DATE].number;
         /* The day on which daily readings' age changed would be the birthday. */
-        if (filter->caller.role == ROLE_ANALYST)
+        if (filter->masks)
             day = MAX(birth_day, day + 1 - calendar_date(day).day);
         record_set_number(record, FIELD_AGE, calendar_age(birth_day, day));
     }
-    if (filter->caller.role == ROLE_ANALYST) {
-        record->present.words[0] &= selection->dataset->anonymous.words[0] | (uint64_t)1
-                                                                                 << FIELD_AGE;
-        record->present.words[1] &= selection->dataset->anonymous.words[1];
-    }
+    if (filter->masks)
+        mask_record(filter->vault, &loader->row.key.hospital, record, &loader->scratch);
     if (needs->hospital && !add_hospital(loader))
         return false;
     for (size_t i = 0; i < selection->criterion_count; i++)
@@ -210,7 +208,7 @@ bool loader_is_unconditional(const struct loader *loader, const struct selection
 {
     const struct filter *filter = loader->filter;
     return !selection->criterion_count && !filter->identity_count && !loader->is_shared &&
-           !loader->has_birth && filter->caller.role != ROLE_ANALYST;
+           !loader->has_birth && !filter->masks;
 }
 
 bool loader_open_numbers(struct loader *loader, const struct selection *selection,
@@ -277,7 +275,7 @@ bool loader_take_found(struct loader *loader, const struct found *found, struct 
 {
     const struct selection *selection = filter_key(loader->filter, &found->key);
     const struct needs *needs = &selection->needs[stage];
-    bool needs_patient = needs->identity || (filter_may_replace(loader->filter, &needs->body) &&
+    bool needs_patient = needs->identity || (filter_may_inherit(loader->filter, &needs->body) &&
                                              survivors_may_include(loader->filter->db->survivors,
                                                                    &found->key.patient));
     if (needs_patient && !reach_patient(loader, records, &found->key.patient))

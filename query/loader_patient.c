@@ -64,7 +64,7 @@ static void read_documents(struct loader *loader, struct view *view)
         patient_find(iter, &key, &loader->patient_arena, &loader->patient);
         iter_free(iter);
     }
-    bool is_analyst = loader->filter->caller.role == ROLE_ANALYST;
+    bool is_analyst = loader->filter->masks;
     for (size_t i = 0; i < loader->patient.spelling_count; i++) {
         struct record identity;
         struct patient_key key;

@@ -71,12 +71,13 @@ static uint32_t carried_conditions(const struct bounds *bounds)
     return bounds->criteria | bounds->carried | ESTIMATE_TIME;
 }
 
-static bool is_true_to_rows(const struct filter *filter, const struct index *index)
+static bool is_true_to_rows(const struct filter *filter, const struct selection *selection,
+                            const struct index *index)
 {
-    struct field_set inputs = {0};
     for (size_t i = 0; i < index->column_count; i++)
-        column_add_inputs(&index->columns[i].column, &inputs);
-    return !filter_may_replace(filter, &inputs);
+        if (filter_may_replace(filter, selection, &index->columns[i].column))
+            return false;
+    return true;
 }
 
 static void add_option(struct planner *planner, struct item_plan *item, const struct index *index)
@@ -139,7 +140,7 @@ static void study_items(struct planner *planner)
         item->options = arena_alloc(planner->arena, (set->count + 1) * sizeof *item->options);
         for (size_t i = 0; i < set->count; i++)
             if (set->ready[i] && set->all[i]->dataset->number == dataset->number &&
-                is_true_to_rows(filter, set->all[i]))
+                is_true_to_rows(filter, item->selection, set->all[i]))
                 add_option(planner, item, set->all[i]);
         add_option(planner, item, indexes_built_in(db, dataset));
         item->rows = estimate_rows(&item->estimate,

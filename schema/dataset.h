@@ -41,6 +41,15 @@ enum field_syntax {
     SYNTAX_DRUGS,      /* a group whose first members are name, times a day and dose */
 };
 
+/* What an analyst gets of a field. It follows from the field's type, so that no text that someone
+ * typed is given, whatever a dataset file adds. query/mask.h applies it. */
+enum disclosure {
+    DISCLOSE_NOTHING,
+    DISCLOSE_VALUE,
+    DISCLOSE_HANDLE,  /* in place of a person's name */
+    DISCLOSE_MEMBERS, /* of a group: each entry, with what its members disclose */
+};
+
 enum labels { LABELS_NONE, LABELS_ZH, LABELS_EN, LABELS_COUNT };
 
 /* A unit and its factor or a word and its value, in millionths; or a label and its position. */
@@ -83,7 +92,8 @@ struct field {
     const char *section; /* the name of one of the dataset's sections */
     bool required;
     bool sealed;      /* stored encrypted */
-    bool identifying; /* kept from analysts: every sealed field, and the birth date */
+    bool identifying; /* of the patient: every sealed field, and the birth date */
+    enum disclosure disclosure;
 
     int64_t min, max; /* scaled as values are */
     const char *unit;
@@ -118,7 +128,8 @@ struct dataset {
     size_t section_count;
 
     struct field_set all, parts[PART_COUNT], required;
-    struct field_set anonymous;    /* all but the identifying fields */
+    struct field_set anonymous;    /* those of which an analyst gets something */
+    struct field_set masked;       /* those of which an analyst does not get the stored value */
     struct field_set texts, dates; /* held as `text`; of TYPE_DATE */
     struct field_set compared;     /* have a rule that involves another field */
     struct field_set needs_one_of;

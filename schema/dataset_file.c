@@ -86,8 +86,10 @@ static void enter_field(struct dataset *dataset, const struct field *field)
         field_set_add(&dataset->parts[part_of(field)], number);
     if (field->required)
         field_set_add(&dataset->required, number);
-    if (!field->identifying)
+    if (field->disclosure != DISCLOSE_NOTHING)
         field_set_add(&dataset->anonymous, number);
+    if (field->disclosure != DISCLOSE_VALUE)
+        field_set_add(&dataset->masked, number);
     if (field_holds_text(field))
         field_set_add(&dataset->texts, number);
     if (field->type == TYPE_DATE)

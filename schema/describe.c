@@ -34,6 +34,11 @@ static json_t *describe_field(const struct field *field)
                   field->label_zh, "en", field->label_en, "element", field->element, "section",
                   field->section, "unit", field->unit, "required", field->required, "sealed",
                   field->sealed, "identifying", field->identifying, "aliases", aliases);
+    static const char *const disclosures[] = {[DISCLOSE_NOTHING] = "nothing",
+                                              [DISCLOSE_VALUE] = "value",
+                                              [DISCLOSE_HANDLE] = "handle",
+                                              [DISCLOSE_MEMBERS] = "members"};
+    json_object_set_new(object, "analyst", json_string(disclosures[field->disclosure]));
     if (field->type == TYPE_TEXT)
         json_object_set_new(object, "length", json_integer((json_int_t)field->length_limit));
     if (field->type == TYPE_NUMBER) {

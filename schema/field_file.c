@@ -312,6 +312,19 @@ static enum status add_headings(const struct dataset_reader *reader, const struc
     return st;
 }
 
+/* A group's members must have theirs already. */
+static enum disclosure disclosure_of(const struct field *field)
+{
+    if (field->identifying)
+        return DISCLOSE_NOTHING;
+    for (size_t i = 0; i < field->member_count; i++)
+        if (field->members[i].disclosure != DISCLOSE_VALUE)
+            return DISCLOSE_MEMBERS;
+    if (field->type == TYPE_GROUP || !field_holds_text(field))
+        return DISCLOSE_VALUE;
+    return field->syntax == SYNTAX_NAME ? DISCLOSE_HANDLE : DISCLOSE_NOTHING;
+}
+
 static enum status read_members(const struct dataset_reader *reader, const json_t *list,
                                 struct field *group)
 {
@@ -336,7 +349,8 @@ static enum status read_members(const struct dataset_reader *reader, const json_
             return error_prefix(reader->err, "member %u", i + 1);
         members[i].number = i;
         members[i].sealed = group->sealed;
-        members[i].identifying = group->identifying;
+        members[i].identifying |= group->identifying;
+        members[i].disclosure = disclosure_of(&members[i]);
         group->member_count++;
     }
     if (group->syntax == SYNTAX_DRUGS &&
@@ -354,5 +368,9 @@ enum status field_read(const struct dataset_reader *reader, const json_t *defini
         st = read_definition(reader, keys, field);
     if (st == ST_OK && field->type == TYPE_GROUP)
         st = read_members(reader, keys->members, field);
-    return st == ST_OK ? add_headings(reader, keys, field, NULL) : st;
+    if (st != ST_OK)
+        return st;
+    /* A hospital's code or name is the register's, and every figure is given by it. */
+    field->disclosure = field->number == FIELD_HOSPITAL ? DISCLOSE_VALUE : disclosure_of(field);
+    return add_headings(reader, keys, field, NULL);
 }

@@ -20,6 +20,7 @@ enum hash_purpose {
     HASH_NEXT_STREAM_KEY,
     HASH_NODES_KEY,
     HASH_SIGN_IN,
+    HASH_NAME_HANDLE,
 };
 
 /* Call it before anything else uses OpenSSL, which then frees nothing at exit. The NATS client

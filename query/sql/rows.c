@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "query/mask.h"
 #include "query/sql/constraint.h"
 #include "query/sql/explain.h"
 #include "query/sql/groups.h"
@@ -173,7 +174,7 @@ int sql_rows_column(sqlite3_vtab_cursor *base, sqlite3_context *result, int posi
     const struct sql_column *column = &rows->table->columns[position];
     struct error err;
     /* JOIN ... USING names a column without asking the authorizer. */
-    if (column->hidden && sql_table_check_field(rows->session, column->column.field, &err) != ST_OK)
+    if (column->hidden && mask_check_column(rows->table->dataset, &column->column, &err) != ST_OK)
         return session_fail(rows->session, &err);
     sql_cell_give(rows->groups ? sql_groups_cell(rows->groups, (size_t)position)
                                : sql_cell_read(rows->table, column, rows->row, &rows->text),

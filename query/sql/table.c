@@ -1,5 +1,6 @@
 #include "query/sql/table.h"
 
+#include "query/mask.h"
 #include "query/sql/access.h"
 #include "query/sql/insert.h"
 #include "query/sql/rows.h"
@@ -15,10 +16,7 @@ const struct dataset *sql_table_dataset(struct database *db, const char *name)
 enum status sql_table_check_field(const struct sql_session *session, const struct field *field,
                                   struct error *err)
 {
-    if (!field->identifying || session->request->caller.role != ROLE_ANALYST)
-        return ST_OK;
-    error_set(err, ST_FORBIDDEN, "an analyst may not use %s", field->name);
-    return error_hint(err, "Join by patient, and use age in place of the birth date.");
+    return session->request->caller.role == ROLE_ANALYST ? mask_check_field(field, err) : ST_OK;
 }
 
 static void add_handle(struct sql_table *table, const char *name, enum sql_source source)
@@ -33,7 +31,8 @@ static void add_column(struct sql_table *table, struct column column)
     *added = (struct sql_column){
         .name = column.field->name,
         .column = column,
-        .hidden = sql_table_check_field(table->session, column.field, &refusal) != ST_OK,
+        .hidden = table->session->request->caller.role == ROLE_ANALYST &&
+                  mask_check_column(table->dataset, &column, &refusal) != ST_OK,
     };
     for (unsigned i = 0; i < column.field->decimals; i++)
         added->divisor = i ? 10 * added->divisor : 10;
