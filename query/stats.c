@@ -4,6 +4,7 @@
 
 #include "base/thread.h"
 #include "query/fold.h"
+#include "query/mask.h"
 #include "query/stats_json.h"
 #include "store/audit/note.h"
 
@@ -12,7 +13,8 @@ enum { CACHE_LINE_BYTES = 64 };
 struct stats {
     struct stats_plan plan;
     struct stats_part total;
-    struct buffer question; /* item + 1, or 0 | labels | group_by and measures, sized | shape 8 */
+    /* item + 1, or 0 | labels | group_by and measures, sized | names its items | shape 8 */
+    struct buffer question;
 };
 
 struct worker {
@@ -29,10 +31,37 @@ static const struct dataset *only_item(struct database *db, const struct scan_qu
     return query->item;
 }
 
+static bool names_items(const struct scan_query *query)
+{
+    bool names = query->item;
+    for (size_t i = 0; i < query->condition_count; i++) {
+        const struct scan_condition *condition = &query->conditions[i];
+        names |= bytes_is(condition->column, "item") &&
+                 (condition->op == SCAN_EQUAL || condition->op == SCAN_IN);
+    }
+    return names;
+}
+
+/* The scan checks the fields that are named, but does not know that a list's groups need its first
+ * member. */
+static enum status check_masked_lists(const struct stats_plan *plan, struct error *err)
+{
+    for (size_t i = 0; i < plan->grouping_count; i++) {
+        const struct stats_grouping *grouping = &plan->groupings[i];
+        for (size_t item = 0; grouping->kind == BY_EACH_ENTRY && item < DATASET_LIMIT; item++) {
+            const struct field *list =
+                plan->items[item] ? plan->items[item]->sources[grouping->input].column.field : NULL;
+            if (list && mask_check_member(list, &list->members[0], err) != ST_OK)
+                return error_prefix(err, "in group_by");
+        }
+    }
+    return ST_OK;
+}
+
 /* A part's words are ranks of codes and scaled numbers, which a change of dataset could move. */
 static uint64_t shape_of(const struct stats_plan *plan)
 {
-    uint64_t shape = 0;
+    uint64_t shape = plan->grouping_count;
     for (const struct stats_input *input = plan->inputs; input < plan->inputs + plan->input_count;
          input++) {
         shape = bytes_hash(bytes_of(input->field->name), shape + input->decimals);
@@ -47,14 +76,18 @@ enum status stats_open(struct database *db, const struct stats_question *questio
 {
     struct stats *made = mem_zeroed(1, sizeof *made);
     const struct dataset *item = only_item(db, query);
-    if (stats_plan_make(&made->plan, db, item, question, err) != ST_OK) {
+    if (stats_plan_make(&made->plan, db, item, question, err) != ST_OK ||
+        (query->caller.role == ROLE_ANALYST && check_masked_lists(&made->plan, err) != ST_OK)) {
         stats_close(made);
         return err->status;
     }
+    if (!names_items(query))
+        stats_plan_separate_items(&made->plan);
     buffer_add_varint(&made->question, item ? item->number + 1U : 0);
     buffer_add_varint(&made->question, question->labels);
     buffer_add_sized(&made->question, question->group_by);
     buffer_add_sized(&made->question, question->measures);
+    buffer_add_varint(&made->question, names_items(query));
     buffer_add_be(&made->question, shape_of(&made->plan), 8);
     stats_part_start(&made->total, &made->plan);
     /* With nothing to group by there is one row, even of no records. */
@@ -99,8 +132,7 @@ static bool names_people(const struct stats_plan *plan)
     for (size_t item = 0; item < DATASET_LIMIT; item++) {
         for (size_t i = 0; plan->items[item] && i < plan->input_count; i++) {
             const struct field *field = plan->items[item]->sources[i].column.field;
-            if (field && field->type == TYPE_TEXT &&
-                !field_set_has(&plan->items[item]->dataset->anonymous, field->number))
+            if (field && field->type == TYPE_TEXT && field->identifying)
                 return true;
         }
     }
@@ -114,11 +146,14 @@ static enum status read_plan(struct fold_job *job, struct stats_plan *plan, stru
     struct stats_question question = {.labels = (enum labels)decode_varint(in)};
     question.group_by = decode_sized(in);
     question.measures = decode_sized(in);
+    bool names = decode_varint(in);
     uint64_t shape = decode_be(in, 8);
     if (fold_check_read(in, err) != ST_OK ||
         stats_plan_make(plan, job->db, item ? schema_dataset(job->db->schema, item - 1) : NULL,
                         &question, err) != ST_OK)
         return err->status;
+    if (!names)
+        stats_plan_separate_items(plan);
     if (shape != shape_of(plan))
         return error_set(err, ST_BUSY, "could not aggregate while a dataset was being changed");
     return ST_OK;

@@ -10,7 +10,8 @@
 #include "query/scan.h"
 
 enum {
-    STATS_MAX_GROUPINGS = 8,
+    STATS_MAX_ASKED_GROUPINGS = 8,
+    STATS_MAX_GROUPINGS = STATS_MAX_ASKED_GROUPINGS + 1, /* with the item */
     STATS_MAX_MEASURES = 32,
     STATS_MAX_GROUPS = 100000,
     STATS_MAX_TALLIES = 2000000, /* different values kept for percentiles, over all the groups */
@@ -25,7 +26,8 @@ struct stats_question {
 
 struct stats;
 
-/* Reads the question, and sets the fields and order of `query` to suit it, until stats_close. */
+/* Reads the question, and sets the fields and order of `query` to suit it, until stats_close.
+ * Unless the query names its items, what could not be pooled is grouped by item too. */
 MUST_CHECK enum status stats_open(struct database *db, const struct stats_question *question,
                                   struct scan_query *query, struct stats **stats,
                                   struct error *err);

@@ -10,6 +10,11 @@
 #define GROUPING_WORDS "item hospital patient time day month quarter year age_band grade"
 #define FUNCTION_WORDS "count sum min max avg median"
 
+struct ranked_code {
+    uint32_t rank;
+    struct bytes meaning;
+};
+
 static void bind_source(struct stats_plan *plan, struct stats_input *input,
                         struct stats_source *source)
 {
@@ -20,10 +25,13 @@ static void bind_source(struct stats_plan *plan, struct stats_input *input,
     uint32_t *ranks = arena_zeroed(&plan->arena, field->codes->count, sizeof *ranks);
     for (size_t i = 0; i < field->codes->count; i++) {
         bool added;
-        uint32_t *rank = map_add(&input->codes, field->codes->codes[i].json[plan->labels], &added);
+        const struct code *code = &field->codes->codes[i];
+        struct bytes meaning = code->text[plan->labels == LABELS_EN ? LABELS_EN : LABELS_ZH];
+        struct ranked_code *ranked = map_add(&input->codes, code->json[plan->labels], &added);
         if (added)
-            *rank = (uint32_t)input->codes.count - 1;
-        ranks[i] = *rank;
+            *ranked = (struct ranked_code){(uint32_t)input->codes.count - 1, meaning};
+        input->codes_clash |= !bytes_equal(ranked->meaning, meaning);
+        ranks[i] = ranked->rank;
     }
     source->ranks = ranks;
 }
@@ -36,7 +44,7 @@ static enum status find_input(struct stats_plan *plan, struct bytes name, size_t
             return ST_OK;
 
     struct stats_input *input = &plan->inputs[plan->input_count++];
-    input->codes.value_size = sizeof(uint32_t);
+    input->codes.value_size = sizeof(struct ranked_code);
     const struct dataset *first = NULL;
     for (size_t i = 0; i < DATASET_LIMIT; i++) {
         struct stats_item *item = plan->items[i];
@@ -51,6 +59,7 @@ static enum status find_input(struct stats_plan *plan, struct bytes name, size_t
             return error_hint(err, "Choose one with item=.");
         }
         item->sources[*position].column = column;
+        input->item_count++;
         input->field = input->field ? input->field : column.field;
         input->decimals = MAX(input->decimals, column.field->decimals);
     }
@@ -85,12 +94,13 @@ static enum status add_grouping(struct stats_plan *plan, struct bytes name, stru
     for (size_t i = 0; i < plan->grouping_count; i++)
         if (bytes_equal(plan->groupings[i].name, name))
             return ST_OK;
-    if (plan->grouping_count == STATS_MAX_GROUPINGS)
-        return error_set(err, ST_BAD_REQUEST, "there are more than %d", STATS_MAX_GROUPINGS);
+    if (plan->grouping_count == STATS_MAX_ASKED_GROUPINGS)
+        return error_set(err, ST_BAD_REQUEST, "there are more than %d", STATS_MAX_ASKED_GROUPINGS);
     struct stats_grouping *grouping = &plan->groupings[plan->grouping_count++];
     grouping->name = name;
     unsigned kind;
-    if (!words_find(GROUPING_WORDS, name, &kind))
+    const struct field *field = plan->item ? dataset_field(plan->item, name) : NULL;
+    if ((field && field->number >= FIELD_FIRST_OWN) || !words_find(GROUPING_WORDS, name, &kind))
         return group_by_field(plan, grouping, err);
     grouping->kind = kind;
     if (kind == BY_AGE_BAND)
@@ -197,6 +207,7 @@ enum status stats_plan_make(struct stats_plan *plan, struct database *db,
                             struct error *err)
 {
     plan->db = db;
+    plan->item = item;
     plan->labels = question->labels;
     plan->utc_offset_minutes = store_utc_offset_minutes(db->store);
     buffer_add_text(&plan->fields, "time");
@@ -210,6 +221,20 @@ enum status stats_plan_make(struct stats_plan *plan, struct database *db,
     if (add_each(plan, "group_by", question->group_by, add_grouping, err) != ST_OK)
         return err->status;
     return add_each(plan, "measures", measures, add_measure, err);
+}
+
+void stats_plan_separate_items(struct stats_plan *plan)
+{
+    bool pools = false;
+    for (size_t i = 0; i < plan->input_count; i++)
+        pools |= plan->inputs[i].codes_clash;
+    for (size_t i = 0; i < plan->summary_count; i++)
+        pools |= plan->inputs[plan->summaries[i].input].item_count > 1;
+    for (size_t i = 0; i < plan->grouping_count; i++)
+        pools &= plan->groupings[i].kind != BY_ITEM;
+    if (pools)
+        plan->groupings[plan->grouping_count++] =
+            (struct stats_grouping){.name = bytes_of("item"), .kind = BY_ITEM};
 }
 
 void stats_plan_free(struct stats_plan *plan)

@@ -9,6 +9,8 @@ enum { AGE_BAND_FIRST = 35, AGE_BAND_YEARS = 10, AGE_BAND_LAST = 85 };
 /* A column of one name. Items may differ in its number, its decimals and its codes. */
 struct stats_input {
     const struct field *field; /* the first item's */
+    size_t item_count;         /* that have it */
+    bool codes_clash;          /* as shown, one of them stands for two things */
     unsigned decimals;         /* the most that any item has */
     struct map codes;          /* each as it is shown; a code's rank is its position here */
 };
@@ -76,6 +78,7 @@ struct stats_summary {
 
 struct stats_plan {
     struct database *db;
+    const struct dataset *item; /* NULL for all */
     enum labels labels;
     int utc_offset_minutes;
     struct stats_item *items[DATASET_LIMIT]; /* by number; NULL for those not asked about */
@@ -92,6 +95,10 @@ struct stats_plan {
 MUST_CHECK enum status stats_plan_make(struct stats_plan *plan, struct database *db,
                                        const struct dataset *item,
                                        const struct stats_question *question, struct error *err);
+
+/* Groups by item too, last, if a measure would otherwise pool the values of several, or a group
+ * their different meanings of one code. */
+void stats_plan_separate_items(struct stats_plan *plan);
 void stats_plan_free(struct stats_plan *plan);
 
 static inline int64_t power_of_ten(unsigned exponent)

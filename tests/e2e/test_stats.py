@@ -75,13 +75,16 @@ def expected_rows(tables, groupings, field, filters):
                   for name, function in FUNCTIONS.items()}}
 
 
-def compare(client, tables, random):
-    groupings = random.sample(list(GROUPINGS), random.randint(0, 3))
+def compare(client, tables, random, withheld):
+    groupings = random.sample([name for name in GROUPINGS if name not in withheld],
+                              random.randint(0, 3))
     field = random.choice(["systolic", "weight", "heart_rate", "age"])
     filters = random.sample(FILTERS, random.randint(0, 2))
     measures = ["count", "patients"] + [f"{name}({field})" for name in ["count", *FUNCTIONS]]
     rows = stats(client, group_by=",".join(groupings), measures=",".join(measures),
                  **{name: value for name, value, _ in filters})
+    if "item" not in groupings:  # several have each of those fields
+        groupings.append("item")
 
     def by_key(rows):
         return {tuple(row[name] for name in groupings): row for row in rows}
@@ -104,12 +107,49 @@ def test_answers_match_plain_tables(admin, clinic, analyst):
         for client, hospital in [(admin, None), (analyst, None), (clinic, HOSPITAL)]:
             tables = reference.tables(hospital, age_by_month=client is analyst)
             for _ in range(10):
-                compare(client, tables, random)
+                compare(client, tables, random, ["doctor", "medications"] * (client is analyst))
 
 
 def test_an_empty_store_has_one_row_of_totals_and_no_groups(admin):
-    assert stats(admin, measures="count,avg(weight)") == [{"count": 0, "avg(weight)": None}]
+    assert stats(admin, measures="count,avg(weight)", item="hypertension_followup") == [
+        {"count": 0, "avg(weight)": None}]
     assert stats(admin, group_by="hospital") == []
+
+
+def test_a_measure_is_pooled_only_across_items_that_were_named(admin):
+    admin.create_all([visit(systolic=160, salt="1"), reading(systolic=120)])
+    apart = [{"item": "bp_reading", "avg(systolic)": 120},
+             {"item": "hypertension_followup", "avg(systolic)": 160}]
+    for params in {}, {"group_by": "item"}, {"item.blank": False}:
+        assert stats(admin, measures="avg(systolic)", **params) == apart
+    assert [list(row.values())[-2:] for row in stats(
+        admin, group_by="day,month,year,quarter,sex,age,hospital,patient", measures="avg(systolic)")
+    ] == [list(row.values()) for row in apart]
+    for params, mean in [({"item": "bp_reading"}, 120), ({"item.in": "bp_reading"}, 120),
+                         ({"item.in": "bp_reading,hypertension_followup"}, 140)]:
+        assert stats(admin, measures="avg(systolic)", **params) == [{"avg(systolic)": mean}]
+    assert stats(admin, measures="count,patients,count(salt)") == [
+        {"count": 2, "patients": 1, "count(salt)": 1}]
+
+
+def test_a_code_that_differs_between_items_is_not_one_group(admin):
+    admin.create_all([visit(symptoms=["2"]), visit(item="diabetes_followup", symptoms=["2"])])
+    assert stats(admin, group_by="symptoms") == [
+        {"symptoms": "2", "item": item, "count": 1}
+        for item in ("diabetes_followup", "hypertension_followup")]
+    assert [list(row) for row in stats(admin, group_by="symptoms", labels="zh")] == [
+        ["symptoms", "count"]] * 2
+    assert stats(admin, group_by="method") == [{"method": "1", "count": 2}]
+
+
+def test_an_items_own_field_stands_over_a_grouping_of_its_name(admin):
+    admin.put("/v1/datasets/trial", {
+        "format": 1, "name": "trial", "number": 100, "zh": "试验", "en": "Trial", "fields": [
+            {"number": 16, "name": "month", "zh": "月次", "en": "Month", "type": "number",
+             "min": 0, "max": 60}]}).expect(201)
+    admin.create(reading(item="trial", month=6, systolic=None, diastolic=None))
+    assert stats(admin, item="trial", group_by="month,year") == [
+        {"month": 6, "year": "2024", "count": 1}]
 
 
 def test_dates_times_booleans_and_labels(admin):
@@ -138,7 +178,8 @@ def test_a_covered_question_reads_no_record(admin):
     admin.create_all([visit(1), visit(2)])
     reply = admin.get("/v1/stats", hospital=HOSPITAL, group_by="month", measures="avg(systolic)",
                       explain=True).expect(200)
-    assert reply["rows"] == [{"month": "2024-03", "avg(systolic)": 150}]
+    assert reply["rows"] == [
+        {"month": "2024-03", "item": "hypertension_followup", "avg(systolic)": 150}]
     assert (reply["plan"]["covered"], reply["plan"]["records_read"]) == (True, 0)
 
 
