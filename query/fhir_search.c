@@ -296,6 +296,7 @@ static enum status write_patient(struct fhir_search *search, struct buffer *out,
         .conditions = {{bytes_of("event"), SCAN_EQUAL, bytes_of("died")}},
         .condition_count = 1,
         .fields = bytes_of("time"),
+        .sort = bytes_of("time"), /* the register goes by the earliest */
         .rows_wanted = 1,
     };
     query.caller.shared_history = false;

@@ -265,3 +265,19 @@ def test_a_filter_on_an_id_number_reads_no_more_than_its_page(admin):
     assert page["plan"]["records_read"] <= 3
     admin.create(visit(id_type="99", time="2024-06-01"))
     assert len(admin.rows("/v1/records", id_number=PATIENT)) == 51
+
+
+def test_a_merged_handle_filters_as_it_opens_a_history(admin):
+    old, survivor = (admin.create(visit(n, f"2024-0{n}-01"))["patient"] for n in (1, 2))
+    admin.post(f"/v1/patients/{old}/merge", {"into": survivor}, reason="typo").expect(200)
+    assert len(admin.history(old)) == 2
+    assert admin.rows("/v1/records", patient=old) == admin.history(old)
+    assert admin.get("/v1/stats", patient=old).json["rows"] == [{"count": 2}]
+
+
+def test_a_death_recorded_twice_has_one_date_in_fhir_and_the_register(admin):
+    made = admin.create_all([{"item": "care_event", "event": "died", "id_number": PATIENT,
+                              "hospital": HOSPITAL, "time": day}
+                             for day in ("2024-05-01", "2024-07-01")])
+    assert admin.get(f"/v1/patients/{PATIENT}", as_of="2024-05-01").json["status"] == "died"
+    assert admin.get(f"/fhir/Patient/{made[0]['patient']}").json["deceasedDateTime"] == "2024-05-01"
