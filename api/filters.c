@@ -1,6 +1,7 @@
 #include "api/filters.h"
 
 #include "base/words.h"
+#include "store/survivors.h"
 
 enum status filters_read(struct request *request, const char *others, struct scan_query *query,
                          struct error *err)
@@ -12,5 +13,7 @@ enum status filters_read(struct request *request, const char *others, struct sca
             scan_query_filter(query, param->name, param->value, err) != ST_OK)
             return err->status;
     }
+    if (query->has_patient)
+        survivors_resolve(request->db->survivors, &query->patient);
     return ST_OK;
 }

@@ -4,7 +4,7 @@
  *   - A clinic reads its own hospital's records and spellings. With `shared_history`, a query that
  *     names a patient whom it has enrolled or followed up also gives that patient's other records,
  *     under the clinic's own spelling and without `extra`.
- *   - An analyst gets no identifying field, and may not name one. `age` is derived for it.
+ *   - An analyst gets rows as mask.h leaves them. `age` is derived for it.
  *   - Voided records and restricted patients are never given.
  *
  * What is out of scope is as if it were not stored: it is in no row, count, figure or error.

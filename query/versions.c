@@ -1,6 +1,6 @@
 #include "query/versions.h"
 
-#include "schema/dataset.h"
+#include "query/mask.h"
 #include "store/audit/note.h"
 #include "store/hospitals.h"
 #include "store/patient.h"
@@ -41,9 +41,8 @@ static enum status decode(struct reading *reading, const struct row *row,
     for (enum record_part part = 0; part < PART_COUNT; part++)
         if (!codec_decode(parts[part], part, NULL, record))
             return error_set(err, ST_DAMAGED, "a stored record is malformed");
-    for (unsigned field = 0; !reading->whole && field < FIELD_LIMIT; field++)
-        if (!field_set_has(&dataset->anonymous, field))
-            field_set_remove(&record->present, field);
+    if (!reading->whole)
+        mask_record(store_vault(store), &reading->key->hospital, record, &reading->arena);
     return ST_OK;
 }
 

@@ -108,7 +108,7 @@ def overdue(lab: Lab) -> Iterator[Row]:
 def group_by(lab: Lab) -> Iterator[Row]:
     """an aggregate over all rows that no index was made for"""
     measures = ["count", "sum(systolic)", "max(heart_rate)"]
-    ours, stats = ask_ours(lab, get("/v1/stats", {"group_by": "hospital,method",
+    ours, stats = ask_ours(lab, get("/v1/stats", {"item": TABLE, "group_by": "hospital,method",
                                                   "measures": ",".join(measures)}))
     expected = [[row[name] for name in ["hospital", "method", *measures]] for row in stats["rows"]]
     query = {"": f"""SELECT hospital, method, count(*), sum(systolic), max(heart_rate)

@@ -8,6 +8,9 @@ from freeze import (CORRECTED, ERASED, FHIR, JOINED, JOURNALLED, MERGED, MONITOR
 from support import HOSPITAL, PATIENT, Server, reading, visit
 from support.frozen import ARCHIVE, MACHINE, PASSPHRASE, ask, audit_trail
 
+TYPED = ["doctor", "medications", "insulin", "referral_to", "referral_department", "device",
+         "media_type", "uploader"]
+
 
 def narrowed(found, expected):
     """`found`, less the members that a later version has added to its objects."""
@@ -43,6 +46,10 @@ def thawed(request, expected, suifang, tmp_path):
 def assert_same_answers(clients, expected):
     for asked in expected["answers"]:
         answer = ask(clients[asked["token"]], asked["path"], asked["body"])
+        if asked["token"] == "analyst":  # 1.0.0 gave it typed texts too
+            for record in asked["answer"]["json"]["records"]:
+                for name in TYPED:
+                    record.pop(name, None)
         assert narrowed(answer, asked["answer"]) == asked["answer"], asked["path"]
     trail = audit_trail(clients["admin"])[:len(expected["audit"])]
     assert narrowed(trail, expected["audit"]) == expected["audit"]

@@ -69,8 +69,10 @@ export function valueText(field, value) {
     return entry ? label(entry) : code;
   };
   /** @param {Row} entry */
-  const entryText = (entry) =>
-    (field?.members ?? []).map((member) => valueText(member, entry[member.name]));
+  const entryText = (entry) => [
+    field?.name === 'medications' && !entry.name && t('（药名不显示）', '(name not shown)'),
+    ...(field?.members ?? []).map((member) => valueText(member, entry[member.name])),
+  ];
   switch (field?.type) {
     case 'code':
       return codeText(value);

@@ -91,7 +91,8 @@ export const attachmentsCard = (summary) =>
               [
                 column(
                   t('标题', 'Title'),
-                  ({id, title, media_type}) => link(title ?? media_type, href(`record/${id}`)),
+                  ({id, title, media_type}) =>
+                    link(title ?? media_type ?? t('附件', 'Attachment'), href(`record/${id}`)),
                   'main',
                 ),
                 column(t('时间', 'Time'), ({time}) => when(time)),

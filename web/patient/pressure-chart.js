@@ -11,7 +11,7 @@ import {aside, empty} from '../ui/widgets.js';
 const MOST_POINTS = 1000; // of each kind, which is the largest page that the API gives
 const MOST_CHANGES_LISTED = 4;
 
-/** A visit that lists no drugs says nothing about them. @param {Row[]} visits oldest first */
+/** A visit that names no drugs says nothing about them. @param {Row[]} visits oldest first */
 function drugChanges(visits) {
   const field = fieldOf(DEFAULT_ITEM, 'medications');
   /** @param {Row} visit */
@@ -21,7 +21,7 @@ function drugChanges(visits) {
       .sort()
       .join();
   return visits
-    .filter((visit) => visit.medications?.length)
+    .filter((visit) => visit.medications?.[0]?.name)
     .filter((visit, i, all) => i > 0 && regimen(visit) !== regimen(all[i - 1]))
     .map(({time, medications}) => ({time, drugs: valueText(field, medications)}));
 }
