@@ -97,6 +97,7 @@ const struct route routes[] = {
     {GET, "/v1/hospitals", READERS, 0, "", RUN_QUERY, hospitals_get},
     {POST, "/v1/hospitals", ADMIN, DOCUMENT, "", RUN_WRITE, hospitals_post},
     {GET, "/v1/hospitals/{hospital}", READERS, 0, "", RUN_QUERY, hospital_get},
+    {PUT, "/v1/hospitals/{hospital}", ADMIN, DOCUMENT, "", RUN_WRITE, hospital_put},
     {DELETE, "/v1/hospitals/{hospital}/aliases/{alias}", ADMIN, 0, "", RUN_WRITE,
      hospital_alias_delete},
     {POST, "/v1/hospitals/{hospital}/join", ADMIN, DOCUMENT, "", RUN_TASK, hospital_join_post,

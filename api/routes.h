@@ -54,7 +54,7 @@ route_handler record_put, record_delete, record_versions_get;
 route_handler imports_post, imports_get, import_get, import_files_post, import_files_delete,
     import_run_post, import_stop_post, import_undo_post;
 route_handler export_get, import_rejects_get, template_get;
-route_handler hospitals_get, hospitals_post, hospital_get, hospital_alias_delete,
+route_handler hospitals_get, hospitals_post, hospital_get, hospital_put, hospital_alias_delete,
     hospital_join_post, hospital_join_delete;
 route_handler record_get, records_get, history_get, patients_get;
 route_handler indexes_get, indexes_post, index_get, index_delete, index_rebuild_post;

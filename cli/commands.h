@@ -11,8 +11,9 @@ extern const struct command console_command;
 extern const struct command import_command;
 extern const struct command imports_command, imports_show_command, imports_undo_command;
 extern const struct command export_command, template_command;
-extern const struct command hospital_list_command, hospital_add_command, hospital_alias_command,
-    hospital_unalias_command, hospital_join_command, hospital_unjoin_command;
+extern const struct command hospital_list_command, hospital_add_command, hospital_edit_command,
+    hospital_alias_command, hospital_unalias_command, hospital_join_command,
+    hospital_unjoin_command;
 extern const struct command history_command;
 extern const struct command audit_command;
 extern const struct command erase_command, erase_lift_command, restrict_command,

@@ -92,26 +92,87 @@ enum status register_describe(struct store *store, const struct caller *caller, 
     return *description ? ST_OK : error_set(err, ST_NOT_FOUND, "there is no such hospital");
 }
 
-/* The one hospital that the known texts mean; nothing if none is known. */
-static enum status find_meaning(struct txn *txn, const struct register_entry *entry,
-                                struct bytes *meaning, struct arena *arena, struct error *err)
+/* The entry that a text was given to: that of a joined hospital, rather than the one it is in. */
+static enum status find_owner(struct txn *txn, struct bytes text, json_t **owner, struct error *err)
 {
-    for (size_t i = 0; i < entry->count; i++) {
-        json_t *root = NULL;
-        enum status st = hospitals_root_in(txn, entry->texts[i], &root, err);
-        if (st == ST_NOT_FOUND)
+    enum status st = hospitals_get_in(txn, text, owner, err);
+    while (st == ST_OK && member(*owner, "same_as").len && !json_object_get(*owner, "join")) {
+        json_t *alias = *owner;
+        *owner = NULL;
+        st = hospitals_get_in(txn, member(alias, "same_as"), owner, err);
+        json_decref(alias);
+    }
+    return st;
+}
+
+/* Whether a new entry repeats a stored one, or only adds to it. A name that is registered may well
+ * be a second hospital's too, so it is not enough to give the first a code. */
+static bool describes(const struct register_entry *entry, const json_t *stored)
+{
+    struct bytes text = member(stored, "text");
+    struct bytes code = member(stored, "code");
+    struct bytes name = member(stored, "name");
+    if ((entry->code.len && code.len && !bytes_equal(entry->code, code)) ||
+        (entry->name.len && name.len && !bytes_equal(entry->name, name)))
+        return false;
+    if (!name.len && bytes_equal(entry->name, text))
+        return true;
+    if (entry->code.len)
+        return code.len || (bytes_equal(entry->code, text) && !bytes_equal(name, text));
+    return name.len;
+}
+
+static enum status refuse_taken(const json_t *stored, struct error *err)
+{
+    error_set(err, ST_CONFLICT, "a code, name or alias of this entry is another hospital's: %.*s",
+              BYTES_ARGS(member(stored, "text")));
+    return error_hint(err, "To change that hospital, edit it. If the two are one and both are "
+                           "entered, join them: that moves the records too.");
+}
+
+/* The one hospital that the known texts mean, and the first of those; NULL if none is known. */
+static enum status find_root(struct txn *txn, const struct register_entry *entry, json_t **root,
+                             size_t *first, struct error *err)
+{
+    enum status st = ST_OK;
+    for (size_t i = 0; st == ST_OK && i < entry->count; i++) {
+        json_t *meant = NULL;
+        struct bytes text = entry->texts[i];
+        if ((st = hospitals_root_in(txn, text, &meant, err)) == ST_NOT_FOUND) {
+            st = ST_OK;
             continue;
+        }
         if (st != ST_OK)
             return st;
-        struct bytes text = arena_copy(arena, member(root, "text"));
-        json_decref(root);
-        if (meaning->len && !bytes_equal(*meaning, text)) {
-            error_set(err, ST_CONFLICT, "these are already two hospitals");
-            return error_hint(err, "If they are one, join them: that moves the records too.");
+        if (!*root) {
+            *root = json_incref(meant);
+            *first = i;
+        } else if (!json_equal(*root, meant)) {
+            st = refuse_taken(meant, err);
         }
-        *meaning = text;
+        json_decref(meant);
     }
-    return ST_OK;
+    return st;
+}
+
+/* The stored entry that is to be changed, or a new one. The caller owns it, even on failure. */
+static enum status find_target(struct txn *txn, const struct register_entry *entry, json_t **target,
+                               struct error *err)
+{
+    size_t first = 0;
+    if (find_root(txn, entry, target, &first, err) != ST_OK)
+        return err->status;
+    if (!*target) {
+        *target = json_pack("{so}", "text", json_of_bytes(entry->texts[0]));
+        return ST_OK;
+    }
+    if (entry->is_edit)
+        return first ? refuse_taken(*target, err) : ST_OK;
+    json_decref(*target);
+    *target = NULL;
+    if (find_owner(txn, entry->texts[first], target, err) != ST_OK)
+        return err->status;
+    return describes(entry, *target) ? ST_OK : refuse_taken(*target, err);
 }
 
 static enum status add_alias(struct txn *txn, struct bytes alias, struct bytes meaning,
@@ -132,14 +193,9 @@ static enum status add_alias(struct txn *txn, struct bytes alias, struct bytes m
 static enum status decide_add(void *context, struct txn *txn, struct error *err)
 {
     const struct register_entry *entry = context;
-    struct arena arena = {0};
-    struct bytes meaning = BYTES_NONE;
     json_t *root = NULL;
-    enum status st = find_meaning(txn, entry, &meaning, &arena, err);
-    if (st == ST_OK && meaning.len)
-        st = hospitals_get_in(txn, meaning, &root, err);
-    else if (st == ST_OK)
-        root = json_pack("{so}", "text", json_of_bytes(meaning = entry->texts[0]));
+    enum status st = find_target(txn, entry, &root, err);
+    struct bytes meaning = member(root, "text");
     for (size_t i = 0; st == ST_OK && i < entry->count; i++)
         if (!bytes_equal(entry->texts[i], meaning))
             st = add_alias(txn, entry->texts[i], meaning, err);
@@ -151,7 +207,6 @@ static enum status decide_add(void *context, struct txn *txn, struct error *err)
         hospitals_put(txn, root);
     }
     json_decref(root);
-    arena_free(&arena);
     return st;
 }
 

@@ -21,10 +21,11 @@ struct register_entry {
     struct bytes texts[REGISTER_TEXT_LIMIT]; /* a new hospital's records will show the first */
     size_t count;
     struct bytes code, name; /* each is among `texts`, or nothing */
+    bool is_edit;            /* the first text says which hospital is meant, if it is known */
 };
 
 /* Says that all the texts mean one hospital, which is entered if none of them is known.
- * ST_CONFLICT if they already mean two. */
+ * ST_CONFLICT if they already mean two, or one that the entry does not plainly describe. */
 MUST_CHECK enum status register_add(struct store *store, const struct register_entry *entry,
                                     struct error *err);
 MUST_CHECK enum status register_drop_alias(struct store *store, struct bytes text,

@@ -96,6 +96,20 @@ static struct call call_hospital(const struct invocation *invocation, enum metho
     return call;
 }
 
+static enum status edit(struct invocation *invocation, struct error *err)
+{
+    static const char *const members[] = {"code", "name"};
+    if (!option_text(invocation, "code") && !option_text(invocation, "name"))
+        return command_misused(invocation, err, "give --code or --name");
+    struct call call = call_hospital(invocation, METHOD_PUT, "");
+    call.json = json_object();
+    for (size_t i = 0; i < COUNT_OF(members); i++)
+        if (option_text(invocation, members[i]))
+            json_object_set_new(call.json, members[i],
+                                json_of_argument(option_text(invocation, members[i])));
+    return client_show(invocation, &call, show_one, err);
+}
+
 static enum status unalias(struct invocation *invocation, struct error *err)
 {
     struct call call = call_hospital(invocation, METHOD_DELETE, "/aliases");
@@ -128,10 +142,26 @@ const struct command hospital_add_command = {
     .least_arguments = 2,
     .most_arguments = ARGUMENTS_ANY,
     .summary = "say that a code and a name are one hospital",
-    .details = "If one of them is known already, the others become its aliases. If two of them\n"
-               "already hold records, use `hospital join`.\n\n"
-               "  suifang hospital add 470100018 城关镇卫生院 城关卫生院",
+    .details =
+        "Records may have brought the code or the name already. It is refused if any of the\n"
+        "texts is another hospital's: see `hospital edit` and `hospital join`.\n\n"
+        "  suifang hospital add 470100018 城关镇卫生院 城关卫生院",
     .run = add,
+};
+
+const struct command hospital_edit_command = {
+    .name = "hospital edit",
+    .arguments = "HOSPITAL",
+    .least_arguments = 1,
+    .most_arguments = 1,
+    .summary = "change a hospital's code or name; the old one stays as an alias",
+    .options =
+        (const struct command_option[]){
+            {"code", "CODE", .help = "its new code"},
+            {"name", "NAME", .help = "its new name"},
+            {0},
+        },
+    .run = edit,
 };
 
 const struct command hospital_alias_command = {

@@ -45,6 +45,47 @@ def test_a_name_in_one_file_and_a_code_in_another_are_one_hospital(suifang):
     assert len(suifang("export").ndjson) == 3
 
 
+def test_a_new_entry_takes_nothing_of_another_hospitals(server, admin):
+    entry = {"code": HOSPITAL, "name": NAME, "aliases": ["城关卫生院"]}
+    admin.post("/v1/hospitals", entry).expect(200)
+    admin.post("/v1/hospitals", {"name": "南山卫生院"}).expect(200)
+    admin.create_all([visit(), visit(hospital="河西卫生院"), visit(hospital="470100042")])
+    before = admin.get("/v1/hospitals").json
+    for text in (HOSPITAL, NAME, "城关卫生院", "南山卫生院"):
+        for taking in ({"code": text, "name": "新卫生院"}, {"code": OTHER_HOSPITAL, "name": text},
+                       {"code": OTHER_HOSPITAL, "aliases": [text]},
+                       {"hospital": OTHER_HOSPITAL, "name": text}):
+            admin.post("/v1/hospitals", taking).expect(409)
+    admin.post("/v1/hospitals", {"code": OTHER_HOSPITAL, "aliases": ["470100042"]}).expect(409)
+    for repeat in (entry, {"code": HOSPITAL}, {"name": NAME}, {"name": "南山卫生院"}):
+        admin.post("/v1/hospitals", repeat).expect(200)
+    assert admin.get("/v1/hospitals").json == before
+    assert exported(server.client("clinic", hospital=OTHER_HOSPITAL)) == []
+
+    brought = [{"code": "470100034", "name": "河西卫生院"}, {"code": "470100042", "name": "河东卫生院"}]
+    for named in brought * 2:
+        assert admin.post("/v1/hospitals", named).expect(200).items() >= named.items()
+    join(admin, "470100042").expect(200)
+    assert admin.post("/v1/hospitals", brought[1]).expect(200)["name"] == NAME
+
+
+def test_a_hospital_is_edited_and_its_tokens_stay_with_it(server, admin, suifang):
+    suifang("hospital", "add", HOSPITAL, NAME)
+    suifang("hospital", "add", OTHER_HOSPITAL, "河西卫生院")
+    token = admin.post("/v1/tokens", {"role": "clinic", "hospital": NAME}).expect(201)
+    server.connect(token["token"]).create(visit())
+    edited = suifang("hospital", "edit", NAME, "--name", "城关中心卫生院", "--json").json
+    assert (edited["code"], edited["name"]) == (HOSPITAL, "城关中心卫生院")
+    assert len(exported(server.connect(token["token"]))) == 1
+    for taking in ({"code": OTHER_HOSPITAL}, {"name": "河西卫生院"}, {"aliases": ["河西卫生院"]}):
+        admin.put(f"/v1/hospitals/{HOSPITAL}", taking).expect(409)
+    admin.put("/v1/hospitals/470100034", {"name": "南山卫生院"}).expect(404)
+
+    assert "Revoke" in suifang("hospital", "unalias", HOSPITAL, NAME, status=1).stderr
+    admin.delete(f"/v1/tokens/{token['id']}").expect(200)
+    suifang("hospital", "unalias", HOSPITAL, NAME)
+
+
 def test_a_join_moves_and_deduplicates_and_can_be_undone(server, admin, clinic, suifang):
     named = server.connect(admin.post("/v1/tokens", {"role": "clinic", "hospital": NAME})
                            .expect(201)["token"])

@@ -9,7 +9,10 @@ import {column, table} from '../ui/table.js';
 import {button, card, empty, input, labelled, select} from '../ui/widgets.js';
 
 /** @param {string} hospital */
-const joinPath = (hospital) => `/v1/hospitals/${encodeURIComponent(hospital)}/join`;
+const pathOf = (hospital) => `/v1/hospitals/${encodeURIComponent(hospital)}`;
+
+/** @param {string} hospital */
+const joinPath = (hospital) => `${pathOf(hospital)}/join`;
 
 /** @param {Row} entry empty for a new hospital @param {() => void} reload */
 const askToRegister = ({hospital, code, name}, reload) =>
@@ -21,8 +24,8 @@ const askToRegister = ({hospital, code, name}, reload) =>
       labelled(t('添加别名', 'Another alias'), input({name: 'alias'})),
     ],
     ({alias, ...texts}) =>
-      send('POST', '/v1/hospitals', {
-        json: {hospital, ...texts, aliases: alias ? [alias] : []},
+      send(hospital ? 'PUT' : 'POST', hospital ? pathOf(hospital) : '/v1/hospitals', {
+        json: {...texts, aliases: alias ? [alias] : []},
       }).then(reload),
     'primary',
   );
