@@ -63,10 +63,12 @@ static void write_warnings(struct buffer *out, const struct outcome *outcome,
 {
     buffer_add_text(out, ",\"warnings\":[");
     findings_write(out, notes->warnings, notes->warning_count);
-    if (outcome->name_differs) {
-        if (notes->warning_count)
+    size_t written = notes->warning_count;
+    unsigned at = 0;
+    for (const struct finding *warning; (warning = outcome_next_warning(outcome, &at));) {
+        if (written++)
             buffer_add_byte(out, ',');
-        problem_write_entry(out, bytes_of("name"), "name_differs", NAME_DIFFERS_MESSAGE);
+        findings_write(out, warning, 1);
     }
     buffer_add_byte(out, ']');
 }
@@ -114,10 +116,15 @@ void outcome_write_members(struct buffer *out, const struct outcome *outcome,
 static enum status refuse_conflict(struct request *request, const struct outcome *outcome,
                                    const struct record_notes *notes, struct error *err)
 {
+    outcome_write_members(&request->problem_members, outcome, notes);
+    if (outcome_is_superseded(outcome)) {
+        request_blame(request, BYTES_NONE, "superseded", SUPERSEDED_MESSAGE);
+        error_set(err, ST_SUPERSEDED, SUPERSEDED_MESSAGE);
+        return error_hint(err, SUPERSEDED_HINT);
+    }
     unsigned number = 0;
     for (const struct field *field; (field = next_differing(outcome, notes, &number));)
         request_blame(request, bytes_of(field->name), "differs", "differs from the stored record");
-    outcome_write_members(&request->problem_members, outcome, notes);
     error_set(err, ST_CONFLICT, CONFLICT_MESSAGE);
     return error_hint(err, "Correct the stored record, or send this one with on_conflict=keep to "
                            "store both.");

@@ -18,7 +18,7 @@
 #define IMPORT_PARAMS BATCH_PARAMS " format dry_run rejects"
 #define ATTACHMENT_PARAMS                                                                         \
     "patient id_number id_type id_issuer name hospital time title media_type pages width height " \
-    "duration"
+    "duration on_conflict"
 #define FHIR_PARAMS "_format _pretty"
 #define FHIR_WRITE_PARAMS WRITE_PARAMS " hospital " FHIR_PARAMS
 #define PAGE_PARAMS "limit offset cursor total labels"
@@ -43,6 +43,8 @@ const struct route routes[] = {
      AT_PATIENT},
     {PUT, "/v1/records/{id}", EDITORS, RECORD, WRITE_PARAMS, RUN_INLINE, record_put, AT_PATIENT},
     {DELETE, "/v1/records/{id}", EDITORS, 0, "reason", RUN_INLINE, record_delete, AT_PATIENT},
+    {POST, "/v1/records/{id}/restore", EDITORS, 0, WRITE_PARAMS " version", RUN_INLINE,
+     record_restore_post, AT_PATIENT},
     {GET, "/v1/stats", READERS, 0, "*", RUN_ANALYSIS, stats_get},
     {POST, "/v1/sql", READERS, 2 * MIB, "", RUN_ANALYSIS, sql_post},
     {GET, "/v1/export", READERS, 0, "*", RUN_QUERY, export_get},

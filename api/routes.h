@@ -50,7 +50,7 @@ route_handler console_get, console_file_get, sign_in_post, sign_in_link_post;
 route_handler patient_search_post;
 route_handler records_post;
 route_handler batch_post;
-route_handler record_put, record_delete, record_versions_get;
+route_handler record_put, record_delete, record_restore_post, record_versions_get;
 route_handler imports_post, imports_get, import_get, import_files_post, import_files_delete,
     import_run_post, import_stop_post, import_undo_post;
 route_handler export_get, import_rejects_get, template_get;

@@ -32,6 +32,7 @@ static const struct {
     [ST_STORAGE_FULL] = {"storage_full", "Storage full", 507},
     [ST_UNAVAILABLE] = {"unavailable", "Part of the cluster is out of reach", 503},
     [ST_ELSEWHERE] = {"elsewhere", "A shard is changing owner", 503},
+    [ST_SUPERSEDED] = {"superseded", "Since corrected or voided", 409},
 };
 
 PRINTF_LIKE(3, 0)

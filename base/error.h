@@ -31,6 +31,7 @@ enum status {
     ST_STORAGE_FULL,
     ST_UNAVAILABLE, /* a node or a shard cannot be reached; a write may have been stored or not */
     ST_ELSEWHERE,   /* nothing was done, and another node may be able to do it */
+    ST_SUPERSEDED,  /* a record equals a version that has since been corrected or voided */
     ST_COUNT,
 };
 

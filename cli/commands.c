@@ -12,6 +12,8 @@ const struct command *const commands[] = {
     &template_command,
     &export_command,
     &history_command,
+    &record_versions_command,
+    &record_restore_command,
     &attachment_add_command,
     &attachment_list_command,
     &attachment_get_command,

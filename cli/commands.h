@@ -15,6 +15,7 @@ extern const struct command hospital_list_command, hospital_add_command, hospita
     hospital_alias_command, hospital_unalias_command, hospital_join_command,
     hospital_unjoin_command;
 extern const struct command history_command;
+extern const struct command record_versions_command, record_restore_command;
 extern const struct command audit_command;
 extern const struct command erase_command, erase_lift_command, restrict_command,
     restrict_lift_command, withheld_command;

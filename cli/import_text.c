@@ -156,6 +156,9 @@ void import_text_print(const json_t *import)
                     count_of(import, "corrected"), count_of(import, "rejected"));
     else
         output_line(stdout, "%s", text_member(import, "state"));
+    if (count_of(import, "superseded"))
+        output_line(stdout, "Superseded by a later correction or void, and so not shown: %lld",
+                    count_of(import, "superseded"));
 }
 
 void import_text_print_undo(const json_t *import)

@@ -1,8 +1,8 @@
 #include "ingest/amend.h"
 
 #include "ingest/attachments/attachments.h"
+#include "ingest/deaths.h"
 #include "ingest/decide.h"
-#include "ingest/slot.h"
 #include "schema/dataset.h"
 
 struct amending {
@@ -25,11 +25,14 @@ static enum status find_record(struct amending *job, struct error *err)
         key->tie >= job->slot.count)
         return error_set(err, ST_NOT_FOUND, "there is no such record");
     job->tie = &job->slot.ties[key->tie];
-    if (job->tie->count != amendment->expected_version) {
+    bool takes_any = amendment->restored_version && !amendment->expected_version;
+    if (!takes_any && job->tie->count != amendment->expected_version) {
         error_set(err, ST_STALE, "the record is now at version %zu", job->tie->count);
         return error_hint(err, "Read it again, and send its new ETag in If-Match.");
     }
-    return tie_is_live(job->tie) ? ST_OK : error_set(err, ST_NOT_FOUND, "the record was voided");
+    if (!tie_is_live(job->tie) && !amendment->restored_version)
+        return error_set(err, ST_NOT_FOUND, "the record was voided");
+    return ST_OK;
 }
 
 static struct row *void_record(struct amending *job)
@@ -52,9 +55,14 @@ static enum status correct_in_place(struct amending *job, struct error *err)
                             &spelling, err);
     if (st != ST_OK)
         return st;
-    bool same = spelling == current->spelling && stored.date_only == entry->date_only;
+    bool same = tie_is_live(job->tie) && spelling == current->spelling &&
+                stored.date_only == entry->date_only;
     for (enum record_part part = PART_BODY; part < PART_COUNT; part++)
         same &= bytes_equal(stored.parts[part], entry->parts[part]);
+    if (!same && !slot_takes_correction(&job->slot, true)) {
+        error_set(err, ST_CONFLICT, "the record has too many versions to take another");
+        return error_hint(err, "Void it, and enter it anew.");
+    }
     if (!same)
         slot_append(&job->slot, job->tie, entry, spelling, job->amendment->options.reason);
     slot_report(&job->slot, job->tie, same ? OUTCOME_DUPLICATE : OUTCOME_CORRECTED,
@@ -62,11 +70,10 @@ static enum status correct_in_place(struct amending *job, struct error *err)
     return ST_OK;
 }
 
-/* Finds a live record in the new slot: one with the same values if there is one. */
-static enum status find_neighbour(struct amending *job, struct tie **met, bool *same,
-                                  struct error *err)
+/* Finds a live record in the slot: one with the same values if there is one. */
+static enum status find_neighbour(struct amending *job, struct slot *slot, struct tie **met,
+                                  bool *same, struct error *err)
 {
-    struct slot *slot = &job->other_slot;
     enum status st = ST_OK;
     for (size_t t = 0; t < slot->count && st == ST_OK && !*same; t++) {
         if (!tie_is_live(&slot->ties[t]))
@@ -75,6 +82,13 @@ static enum status find_neighbour(struct amending *job, struct tie **met, bool *
         st = slot_holds(slot, *met, tie_current(*met), &job->entry, same, err);
     }
     return st;
+}
+
+static bool keeps_both(const struct amending *job)
+{
+    const struct amendment *amendment = job->amendment;
+    return decide_conflict_mode(amendment->db, &amendment->options, rowkey_item(&job->entry.key)) ==
+           ON_CONFLICT_KEEP;
 }
 
 static enum status add_successor(struct amending *job, struct tie **successor, struct error *err)
@@ -105,12 +119,10 @@ static enum status move_record(struct amending *job, struct chart *chart, struct
     bool same = false;
     enum status st = slot_load(slot, chart, &job->entry.key, err);
     if (st == ST_OK)
-        st = find_neighbour(job, &met, &same, err);
+        st = find_neighbour(job, slot, &met, &same, err);
     if (st != ST_OK)
         return st;
-    unsigned item = rowkey_item(&slot->key);
-    if (met && !same &&
-        decide_conflict_mode(amendment->db, &amendment->options, item) != ON_CONFLICT_KEEP)
+    if (met && !same && !keeps_both(job))
         return slot_conflict(slot, met, &job->entry, &amendment->result, err);
     if (same)
         slot_add_source(slot, &met->versions[met->count - 1], amendment->options.source);
@@ -124,19 +136,83 @@ static enum status move_record(struct amending *job, struct chart *chart, struct
     return slot_store(slot, err);
 }
 
+/* Puts the entry where its key says, which is in `chart`. */
+static enum status place_entry(struct amending *job, struct chart *chart, struct error *err)
+{
+    struct outcome *result = &job->amendment->result;
+    const struct entry *entry = &job->entry;
+    int64_t time_ms = key_get_time(entry->key.time);
+    struct deaths deaths = {0};
+    deaths_open(&deaths, chart);
+    deaths_turn(&deaths);
+    result->warnings = entry->warnings;
+    if (entry->is_followup && time_ms >= deaths_next_day_ms(&deaths, time_ms))
+        result->warnings |= WARNING_AFTER_DEATH;
+    deaths_close(&deaths);
+    return memcmp(&entry->key, &job->amendment->key, SLOT_BYTES) != 0 ? move_record(job, chart, err)
+                                                                      : correct_in_place(job, err);
+}
+
 static enum status replace_record(struct amending *job, struct txn *txn, struct error *err)
 {
     struct amendment *amendment = job->amendment;
-    const struct rowkey *key = &job->entry.key;
-    if (!memcmp(key, &amendment->key, SLOT_BYTES))
-        return correct_in_place(job, err);
-    if (!memcmp(key, &amendment->key, PATIENT_BYTES))
-        return move_record(job, &job->chart, err);
+    const struct patient_key *patient = &job->entry.key.patient;
+    if (patient_key_equal(patient, &amendment->key.patient))
+        return place_entry(job, &job->chart, err);
     chart_open(&job->other_chart, amendment->db, txn, &amendment->options);
-    chart_turn_to(&job->other_chart, &key->patient);
-    enum status st = move_record(job, &job->other_chart, err);
+    chart_turn_to(&job->other_chart, patient);
+    enum status st = place_entry(job, &job->other_chart, err);
     chart_close(&job->other_chart);
     return st;
+}
+
+/* Makes the version that is to be restored the job's entry. */
+static enum status take_version(struct amending *job, struct packer *packer, struct error *err)
+{
+    const struct amendment *amendment = job->amendment;
+    struct chart *chart = &job->chart;
+    if (amendment->restored_version > job->tie->count)
+        return error_set(err, ST_NOT_FOUND, "the record has no such version");
+    const struct row *row = &job->tie->versions[amendment->restored_version - 1].row;
+    if (row->flags & ROW_VOIDED) {
+        error_set(err, ST_INVALID, "that version is a void, and has nothing to restore");
+        return error_hint(err, "Name a version that has values.");
+    }
+    if (slot_entry_of(&job->slot, job->tie, row, &job->entry, err) != ST_OK ||
+        patient_identity(chart->vault, &chart->patient, row->spelling, &chart->arena,
+                         &job->entry.parts[PART_IDENTITY], err) != ST_OK)
+        return err->status;
+    struct record *record = amendment->restored;
+    record_start(record, schema_dataset(amendment->db->schema, rowkey_item(&amendment->key)));
+    if (!record->dataset || !codec_decode(row->body, PART_BODY, NULL, record))
+        return error_set(err, ST_DAMAGED, "a stored record is malformed");
+    struct field_set borrowed = record->dataset->texts;
+    for (unsigned field; field_set_take(&borrowed, &field);)
+        field_set_remove(&record->present, field);
+    entry_inspect(packer, record, &job->entry);
+    return ST_OK;
+}
+
+/* A voided record must not come back beside the one that took its place. */
+static enum status restore_version(struct amending *job, struct packer *packer, struct error *err)
+{
+    struct outcome *result = &job->amendment->result;
+    bool is_voided = !tie_is_live(job->tie);
+    if (is_voided && tie_current(job->tie)->flags & ROW_LINKED) {
+        error_set(err, ST_CONFLICT, "the record was corrected, merged or joined into another");
+        return error_hint(err, "Change that one: its id is the last version's moved_to.");
+    }
+    struct tie *met = NULL;
+    bool same = false;
+    if (take_version(job, packer, err) != ST_OK ||
+        (is_voided && find_neighbour(job, &job->slot, &met, &same, err) != ST_OK))
+        return err->status;
+    if (same) {
+        slot_report(&job->slot, met, OUTCOME_DUPLICATE, result);
+        return ST_OK;
+    }
+    return met && !keeps_both(job) ? slot_conflict(&job->slot, met, &job->entry, result, err)
+                                   : place_entry(job, &job->chart, err);
 }
 
 /* An attachment keeps its file, and no other record can come by one. */
@@ -178,7 +254,9 @@ enum status amend_decide(void *context, struct txn *txn, struct error *err)
     chart_open(&job.chart, amendment->db, txn, &amendment->options);
 
     enum status st = find_record(&job, err);
-    if (st == ST_OK && !amendment->replacement) {
+    if (st == ST_OK && amendment->restored_version) {
+        st = restore_version(&job, &packer, err);
+    } else if (st == ST_OK && !amendment->replacement) {
         void_record(&job);
         slot_report(&job.slot, job.tie, OUTCOME_CORRECTED, &amendment->result);
     } else if (st == ST_OK && (st = pack_replacement(&job, &packer, &packed, err)) == ST_OK) {

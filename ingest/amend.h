@@ -1,4 +1,4 @@
-/* amend.h: correcting or voiding one stored record, as a new version (invariant 4). */
+/* amend.h: correcting, voiding or restoring one stored record, as a new version (invariant 4). */
 #ifndef INGEST_AMEND_H
 #define INGEST_AMEND_H
 #include "index/database.h"
@@ -9,8 +9,10 @@ struct amendment {
     struct database *db;
     struct write_options options; /* with its reason */
     struct rowkey key;
-    uint32_t expected_version;
-    const struct record *replacement; /* NULL voids the record */
+    uint32_t expected_version;        /* a restore may give 0, for whichever is current */
+    const struct record *replacement; /* with neither of these, the record is voided */
+    uint32_t restored_version;        /* whose values become the current ones again */
+    struct record *restored;          /* with that: is given the version's numbers and codes */
 
     /* Corrected; a duplicate, if it is what is stored already; or a conflict, which changes
      * nothing, when its new patient, hospital or time holds a different record. A record whose

@@ -1,7 +1,6 @@
 #include "ingest/chart.h"
 
 #include "base/clock.h"
-#include "base/map.h"
 #include "base/text.h"
 #include "schema/codec.h"
 #include "store/audit/note.h"
@@ -14,13 +13,22 @@ void chart_open(struct chart *chart, struct database *db, struct txn *txn,
                             .vault = store_vault(db->store),
                             .options = options,
                             .upkeep = upkeep_new(db, txn),
-                            .now_s = clock_now_ms() / 1000};
+                            .now_s = clock_now_ms() / 1000,
+                            .spellings.value_size = sizeof(uint32_t)};
+}
+
+static void unmap_spellings(struct chart *chart)
+{
+    if (chart->spellings_mapped)
+        map_free(&chart->spellings);
+    chart->spellings_mapped = 0;
 }
 
 void chart_close(struct chart *chart)
 {
     iter_free(chart->iter);
     upkeep_free(chart->upkeep);
+    unmap_spellings(chart);
     arena_free(&chart->arena);
     buffer_free(&chart->value);
 }
@@ -37,9 +45,22 @@ void chart_turn_in(struct chart *chart, struct view *view, const struct patient_
         chart->iter = iter_new(view);
     }
     audit_note_patient(patient, 0);
+    unmap_spellings(chart);
     arena_reset(&chart->arena);
     patient_find(chart->iter, patient, &chart->arena, &chart->patient);
     key_of_spelling(&chart->passed, patient, PATIENT_MAX_SPELLINGS);
+}
+
+/* In a sorted write the iterator is nearly always there already. */
+struct bytes chart_seek(struct chart *chart, const struct rowkey *slot, struct key *room)
+{
+    struct iter *iter = chart->iter;
+    struct bytes prefix = bytes_at(key_of_row(room, slot).data, 1 + SLOT_BYTES);
+    if (bytes_compare(key_bytes(&chart->passed), prefix) >= 0 ||
+        (iter->valid && bytes_compare(iter->key, prefix) < 0))
+        iter_seek(iter, prefix);
+    key_start(&chart->passed, TABLE_VERSIONS); /* past every row, so the next one is sought */
+    return prefix;
 }
 
 const char *chart_refusal(const struct chart *chart)
@@ -72,29 +93,94 @@ static void credit_spelling(struct chart *chart, size_t number, struct bytes sou
         patient_put_spelling(chart->txn, &chart->patient, number, spelling->identity);
 }
 
-enum status chart_spelling_from(struct chart *chart, const struct hospital_key *hospital,
-                                struct bytes identity, struct bytes sources, uint32_t *spelling,
-                                struct error *err)
+/* Lasts until `chart->value` is next used. */
+static struct bytes spelling_key(struct chart *chart, const struct hospital_key *hospital,
+                                 struct bytes identity)
+{
+    chart->value.len = 0;
+    buffer_add(&chart->value, KEY_BYTES(hospital));
+    buffer_add(&chart->value, identity);
+    return buffer_bytes(&chart->value);
+}
+
+static enum status map_spellings(struct chart *chart, struct error *err)
 {
     struct patient *patient = &chart->patient;
-    for (size_t i = patient->spelling_count; i--;) {
+    while (chart->spellings_mapped < patient->spelling_count) {
+        size_t number = chart->spellings_mapped++;
+        const struct spelling *spelling = &patient->spellings[number];
+        ++*(uint32_t *)map_add(&chart->spellings, KEY_BYTES(&spelling->hospital), NULL);
+        if (spelling_is_withdrawn(spelling))
+            continue;
+        struct bytes identity;
+        if (patient_identity(chart->vault, patient, number, &chart->arena, &identity, err) != ST_OK)
+            return err->status;
+        *(uint32_t *)map_add(&chart->spellings, spelling_key(chart, &spelling->hospital, identity),
+                             NULL) = (uint32_t)number;
+    }
+    return ST_OK;
+}
+
+/* Gives the patient's count of spellings if there is no such one. Most writes bring one of the
+ * latest, and so make no map. */
+static enum status find_spelling(struct chart *chart, const struct hospital_key *hospital,
+                                 struct bytes identity, uint32_t *spelling, struct error *err)
+{
+    enum { LATEST = 16 };
+    struct patient *patient = &chart->patient;
+    size_t count = patient->spelling_count;
+    for (size_t i = count; i-- > count - MIN(count, LATEST);) {
         if (!stands_for(&patient->spellings[i], hospital))
             continue;
         struct bytes stored;
         if (patient_identity(chart->vault, patient, i, &chart->arena, &stored, err) != ST_OK)
             return err->status;
-        if (bytes_equal(stored, identity)) {
-            *spelling = (uint32_t)i;
-            credit_spelling(chart, i, sources);
+        *spelling = (uint32_t)i;
+        if (bytes_equal(stored, identity))
             return ST_OK;
-        }
     }
-    if (patient->spelling_count == PATIENT_MAX_SPELLINGS)
+    *spelling = (uint32_t)count;
+    if (count <= LATEST)
+        return ST_OK;
+    if (map_spellings(chart, err) != ST_OK)
+        return err->status;
+    const uint32_t *mapped = map_find(&chart->spellings, spelling_key(chart, hospital, identity));
+    *spelling = mapped ? *mapped : *spelling;
+    return ST_OK;
+}
+
+/* For a patient whose spellings are mapped, if there are many. */
+static bool has_had_share(const struct chart *chart, const struct hospital_key *hospital)
+{
+    const uint32_t *own = map_find(&chart->spellings, KEY_BYTES(hospital));
+    return chart->patient.spelling_count >= CHART_OPEN_SPELLINGS && own &&
+           *own >= CHART_SPELLINGS_ASSURED;
+}
+
+static enum status take_spelling(struct chart *chart, const struct hospital_key *hospital,
+                                 struct bytes identity, struct bytes sources, bool within_share,
+                                 uint32_t *spelling, struct error *err)
+{
+    struct patient *patient = &chart->patient;
+    if (find_spelling(chart, hospital, identity, spelling, err) != ST_OK)
+        return err->status;
+    if (*spelling < patient->spelling_count) {
+        credit_spelling(chart, *spelling, sources);
+        return ST_OK;
+    }
+    if (patient->spelling_count == PATIENT_MAX_SPELLINGS ||
+        (within_share && has_had_share(chart, hospital)))
         return error_set(err, ST_TOO_LARGE, "%s", CHART_TOO_MANY_SPELLINGS);
-    *spelling =
-        patient_add_spelling(chart->txn, patient, hospital, arena_copy(&chart->arena, identity),
-                             arena_copy(&chart->arena, sources), &chart->arena);
+    patient_add_spelling(chart->txn, patient, hospital, arena_copy(&chart->arena, identity),
+                         arena_copy(&chart->arena, sources), &chart->arena);
     return upkeep_spelling(chart->upkeep, patient, *spelling, true, err);
+}
+
+enum status chart_spelling_from(struct chart *chart, const struct hospital_key *hospital,
+                                struct bytes identity, struct bytes sources, uint32_t *spelling,
+                                struct error *err)
+{
+    return take_spelling(chart, hospital, identity, sources, false, spelling, err);
 }
 
 enum status chart_spelling(struct chart *chart, const struct hospital_key *hospital,
@@ -102,7 +188,7 @@ enum status chart_spelling(struct chart *chart, const struct hospital_key *hospi
 {
     uint8_t source[VARINT_MAX_BYTES];
     size_t len = (size_t)(varint_put(source, chart->options->source) - source);
-    return chart_spelling_from(chart, hospital, identity, bytes_at(source, len), spelling, err);
+    return take_spelling(chart, hospital, identity, bytes_at(source, len), true, spelling, err);
 }
 
 enum status chart_withdraw_spellings(struct chart *chart, uint64_t import, struct error *err)
@@ -117,6 +203,7 @@ enum status chart_withdraw_spellings(struct chart *chart, uint64_t import, struc
             return err->status;
         spelling->sources = sources_without(spelling->sources, import, &chart->arena);
         patient_put_spelling(chart->txn, patient, i, identity);
+        unmap_spellings(chart);
     }
     return ST_OK;
 }
@@ -151,6 +238,7 @@ enum status chart_forget_spelling(struct chart *chart, uint32_t spelling, struct
         upkeep_spelling(chart->upkeep, &chart->patient, spelling, false, err) != ST_OK)
         return err->status;
     patient_put_spelling(chart->txn, &chart->patient, spelling, document);
+    unmap_spellings(chart);
     return upkeep_spelling(chart->upkeep, &chart->patient, spelling, true, err);
 }
 
@@ -214,12 +302,12 @@ enum status chart_compare_names(struct chart *chart, size_t first_new,
         struct outcome *first = *(struct outcome **)names.entries[i].value;
         had_name |= !first;
         if (first)
-            first->name_differs = true;
+            first->warnings |= WARNING_NAME_DIFFERS;
         if (first && (!earliest || first->place < earliest->place))
             earliest = first;
     }
     if (earliest && !had_name)
-        earliest->name_differs = false;
+        earliest->warnings &= (uint8_t)~WARNING_NAME_DIFFERS;
     map_free(&names);
     return st;
 }

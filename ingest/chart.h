@@ -5,6 +5,7 @@
  */
 #ifndef INGEST_CHART_H
 #define INGEST_CHART_H
+#include "base/map.h"
 #include "index/upkeep.h"
 #include "ingest/outcome.h"
 
@@ -12,7 +13,10 @@
 #define CHART_RESTRICTED "this patient's records are restricted; an admin can lift the restriction"
 #define CHART_MERGED "this patient was merged into another meanwhile; send the record again"
 #define CHART_TOO_MANY_SPELLINGS \
-    "a patient may have at most 4096 spellings of name, phone and address"
+    "this patient has too many spellings of name, phone and address; send one that is stored"
+
+/* Once a patient has so many spellings, the rest are kept for hospitals that have few. */
+enum { CHART_OPEN_SPELLINGS = 1024, CHART_SPELLINGS_ASSURED = 16 };
 
 struct chart {
     struct database *db;
@@ -24,6 +28,11 @@ struct chart {
 
     struct patient patient;
     struct arena arena; /* lasts until the next patient */
+
+    /* Made only for a patient with many spellings. To uint32_t: from a hospital, how many are its
+     * own; and from a hospital and an identity, the number of that spelling if it stands. */
+    struct map spellings;
+    size_t spellings_mapped;
 
     struct iter *iter;
     struct key passed; /* `iter` is at the first entry after all with this prefix */
@@ -40,16 +49,21 @@ void chart_turn_to(struct chart *chart, const struct patient_key *patient);
 /* The same from a view that is not the job's, for a chart that is only read. */
 void chart_turn_in(struct chart *chart, struct view *view, const struct patient_key *patient);
 
+/* Puts `iter` at the slot's first row, or at what follows, and gives the slot's prefix in `room`.
+ * A reader that then stops just after that prefix may save the next a seek by setting `passed`. */
+struct bytes chart_seek(struct chart *chart, const struct rowkey *slot, struct key *room);
+
 /* Why this patient's records may not be written, in a static line; NULL if they may. */
 const char *chart_refusal(const struct chart *chart);
 
 /* The number of that hospital's spelling of `identity`, which is stored if it is new, and
  * credited to the chart's source. ST_TOO_LARGE, changing nothing, if the patient has as many as it
- * may. */
+ * may, or the hospital has had its share of them. */
 MUST_CHECK enum status chart_spelling(struct chart *chart, const struct hospital_key *hospital,
                                       struct bytes identity, uint32_t *spelling, struct error *err);
 
-/* The same, credited to `sources`. */
+/* The same for a record that is stored already: credited to `sources`, and with no regard to
+ * shares. */
 MUST_CHECK enum status chart_spelling_from(struct chart *chart, const struct hospital_key *hospital,
                                            struct bytes identity, struct bytes sources,
                                            uint32_t *spelling, struct error *err);
@@ -74,7 +88,7 @@ MUST_CHECK enum status chart_read_spelling(struct chart *chart, size_t spelling,
 MUST_CHECK enum status chart_document(struct chart *chart, size_t spelling, struct bytes *document,
                                       struct error *err);
 
-/* Sets `name_differs` where a write has brought a name that is unlike the patient's others.
+/* Sets WARNING_NAME_DIFFERS where a write has brought a name that is unlike the patient's others.
  * `bringers` has, for each spelling from `first_new`, the outcome of its earliest record. */
 MUST_CHECK enum status chart_compare_names(struct chart *chart, size_t first_new,
                                            struct outcome *const *bringers, struct error *err);

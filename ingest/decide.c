@@ -1,12 +1,15 @@
 #include "ingest/decide.h"
 
 #include "ingest/attachments/attachments.h"
-#include "ingest/slot.h"
+#include "ingest/deaths.h"
 #include "schema/dataset.h"
 
 struct decision {
     struct chart chart;
     struct slot slot;
+    struct deaths deaths;
+    int64_t last_followup_ms; /* of the patient's that stand; INT64_MIN if there is none */
+    size_t spellings_hidden;  /* how many, from the first, are known not to be the caller's */
     /* For each spelling that this write has added to the patient, its earliest record. */
     size_t first_new, bringer_count, bringer_capacity;
     struct outcome **bringers;
@@ -27,6 +30,7 @@ static enum status refuse(struct outcome *outcome, const char *why)
 {
     outcome->kind = OUTCOME_REFUSED;
     outcome->refusal = why;
+    outcome->warnings = 0;
     return ST_OK;
 }
 
@@ -43,29 +47,6 @@ static void note_bringer(struct decision *decision, uint32_t spelling, struct ou
     }
     if (outcome->place < decision->bringers[at]->place)
         decision->bringers[at] = outcome;
-}
-
-/* Finds the record that has, or ever had, these values (invariant 3). With `credit`, it counts
- * the chart's source among the senders of each such version. */
-static enum status find_repeat(struct slot *slot, const struct entry *entry, bool credit,
-                               struct tie **found, struct error *err)
-{
-    *found = NULL;
-    for (size_t t = 0; t < slot->count; t++) {
-        struct tie *tie = &slot->ties[t];
-        for (size_t v = 0; v < tie->count; v++) {
-            struct version *version = &tie->versions[v];
-            bool holds = false;
-            if (!(version->row.flags & ROW_WITHDRAWN) &&
-                slot_holds(slot, tie, &version->row, entry, &holds, err) != ST_OK)
-                return err->status;
-            if (holds && (!*found || tie_is_live(tie)))
-                *found = tie;
-            if (holds && credit)
-                slot_add_source(slot, version, slot->chart->options->source);
-        }
-    }
-    return ST_OK;
 }
 
 /* What an entry that repeats nothing does, and to which record, if to one that exists. */
@@ -91,41 +72,43 @@ static enum outcome_kind judge_new(const struct slot *slot, struct tie **met)
 
 /* Readings at one time normally all stay, but one that the sender identifies as a stored one is at
  * odds with it. A device may not learn of that. */
-static enum status find_namesake(struct slot *slot, const struct entry *entry, struct tie **found,
-                                 struct error *err)
+static enum status judge_unrepeated(struct slot *slot, const struct entry *entry, struct tie **met,
+                                    enum outcome_kind *kind, struct error *err)
 {
     const struct write_options *options = slot->chart->options;
-    const struct dataset *dataset =
-        schema_dataset(slot->chart->db->schema, rowkey_item(&slot->key));
-    const struct field *identifier = dataset_field(dataset, bytes_of("identifier"));
-    struct record notes;
-    record_start(&notes, dataset);
-    if (!identifier || options->on_conflict == ON_CONFLICT_KEEP ||
-        options->caller.role == ROLE_DEVICE ||
-        !codec_decode(entry->parts[PART_NOTES], PART_NOTES, NULL, &notes) ||
-        !record_has(&notes, identifier->number))
-        return ST_OK;
-    for (struct tie *tie = slot->ties; tie < slot->ties + slot->count && !*found; tie++) {
-        struct outcome compared = {0};
-        if (!tie_is_live(tie))
-            continue;
-        if (slot_conflict(slot, tie, entry, &compared, err) != ST_OK)
-            return err->status;
-        if (!field_set_has(&compared.differing, identifier->number))
-            *found = tie;
-    }
+    if (options->on_conflict != ON_CONFLICT_KEEP && options->caller.role != ROLE_DEVICE &&
+        slot_find_identified(slot, entry, met, err) != ST_OK)
+        return err->status;
+    if (*met)
+        *kind = options->on_conflict == ON_CONFLICT_CORRECT ? OUTCOME_CORRECTED : OUTCOME_CONFLICT;
+    else
+        *kind = judge_new(slot, met);
     return ST_OK;
+}
+
+/* Why a record of that kind cannot be stored in the slot; NULL if it can. */
+static const char *slot_refusal(const struct slot *slot, enum outcome_kind kind)
+{
+    if (kind == OUTCOME_DUPLICATE)
+        return NULL;
+    if (rowkey_item(&slot->key) == DATASET_ATTACHMENT && !slot->chart->options->brings_file)
+        return ATTACHMENT_NEEDS_UPLOAD;
+    if (kind == OUTCOME_CREATED && slot->count == SLOT_MAX_TIES)
+        return SLOT_FULL;
+    return kind == OUTCOME_CORRECTED && !slot_takes_correction(slot, false) ? SLOT_TOO_MANY_VERSIONS
+                                                                            : NULL;
 }
 
 static enum status decide_card(struct decision *decision, const struct entry *entry,
                                struct outcome *outcome, struct error *err)
 {
     struct chart *chart = &decision->chart;
-    outcome->kind = OUTCOME_CREATED;
-    for (size_t i = 0; i < chart->patient.spelling_count; i++)
-        if (!spelling_is_withdrawn(&chart->patient.spellings[i]) &&
-            spelling_is_visible(&chart->patient.spellings[i], &chart->options->caller))
-            outcome->kind = OUTCOME_DUPLICATE;
+    const struct patient *patient = &chart->patient;
+    size_t *hidden = &decision->spellings_hidden;
+    while (*hidden < patient->spelling_count &&
+           !spelling_is_visible(&patient->spellings[*hidden], &chart->options->caller))
+        ++*hidden;
+    outcome->kind = *hidden < patient->spelling_count ? OUTCOME_DUPLICATE : OUTCOME_CREATED;
     uint32_t spelling = 0;
     enum status st =
         chart_spelling(chart, &entry->key.hospital, entry->parts[PART_IDENTITY], &spelling, err);
@@ -146,25 +129,18 @@ static enum status decide_entry(struct decision *decision, const struct entry *e
     if (rowkey_item(&entry->key) == ITEM_OF_CARD)
         return decide_card(decision, entry, outcome, err);
 
-    struct tie *tie = NULL;
-    enum status st = find_repeat(slot, entry, false, &tie, err);
-    if (st != ST_OK)
-        return st;
-    if (!tie && rowkey_item(&entry->key) == DATASET_ATTACHMENT && !chart->options->brings_file)
-        return refuse(outcome, ATTACHMENT_NEEDS_UPLOAD);
+    struct repeat repeat;
     enum outcome_kind kind = OUTCOME_DUPLICATE;
-    if (!tie && slot->count && entry->parts[PART_NOTES].len) {
-        if (find_namesake(slot, entry, &tie, err) != ST_OK)
-            return err->status;
-        kind = chart->options->on_conflict == ON_CONFLICT_CORRECT ? OUTCOME_CORRECTED
-                                                                  : OUTCOME_CONFLICT;
-    }
-    if (!tie)
-        kind = judge_new(slot, &tie);
-    if (kind == OUTCOME_CONFLICT)
+    enum status st = slot_find_repeat(slot, entry, false, &repeat, err);
+    struct tie *tie = repeat.tie;
+    if (st != ST_OK || (!tie && judge_unrepeated(slot, entry, &tie, &kind, err) != ST_OK))
+        return err->status;
+    if (slot_refusal(slot, kind))
+        return refuse(outcome, slot_refusal(slot, kind));
+    bool is_superseded = repeat.tie && !repeat.is_shown;
+    outcome->warnings = entry->warnings | (is_superseded ? WARNING_SUPERSEDED : 0);
+    if (kind == OUTCOME_CONFLICT || (is_superseded && write_options_correct(chart->options)))
         return slot_conflict(slot, tie, entry, outcome, err);
-    if (kind == OUTCOME_CREATED && slot->count == SLOT_MAX_TIES)
-        return refuse(outcome, SLOT_FULL);
 
     uint32_t spelling = 0;
     st = chart_spelling(chart, &entry->key.hospital, entry->parts[PART_IDENTITY], &spelling, err);
@@ -172,14 +148,30 @@ static enum status decide_entry(struct decision *decision, const struct entry *e
         return st == ST_TOO_LARGE ? refuse(outcome, CHART_TOO_MANY_SPELLINGS) : st;
     note_bringer(decision, spelling, outcome);
     if (kind == OUTCOME_DUPLICATE)
-        st = find_repeat(slot, entry, true, &tie, err);
+        st = slot_find_repeat(slot, entry, true, &repeat, err);
     else if (kind == OUTCOME_CORRECTED)
         slot_append(slot, tie, entry, spelling, chart->options->reason);
     else
         slot_append(slot, tie = slot_add_tie(slot), entry, spelling, BYTES_NONE);
-    if (st == ST_OK)
-        slot_report(slot, tie, kind, outcome);
+    slot_report(slot, tie, kind, outcome);
+    if (entry->is_followup)
+        decision->last_followup_ms = MAX(decision->last_followup_ms, key_get_time(entry->key.time));
     return st;
+}
+
+/* Once all of a patient's items are decided, since the death may be among them. */
+static void warn_of_death(struct decision *decision, const struct sort_item *items, size_t count,
+                          struct outcome *outcomes)
+{
+    if (decision->last_followup_ms == INT64_MIN)
+        return;
+    int64_t from_ms = deaths_next_day_ms(&decision->deaths, decision->last_followup_ms);
+    for (size_t i = 0; from_ms != INT64_MAX && i < count; i++) {
+        struct entry entry;
+        entry_unpack(&items[i], &entry);
+        if (entry.is_followup && key_get_time(entry.key.time) >= from_ms)
+            outcomes[items[i].tag].warnings |= WARNING_AFTER_DEATH;
+    }
 }
 
 /* In a batch each patient is far from the last, so that deciding is mostly waiting for memory. */
@@ -216,7 +208,9 @@ static enum status decide_patient(struct decision *decision, const struct sort_i
     chart_turn_to(chart, entry_item_patient(items));
     look_ahead(decision, items, count);
     decision->first_new = chart->patient.spelling_count;
-    decision->bringer_count = decision->bringer_capacity = 0;
+    decision->bringer_count = decision->bringer_capacity = decision->spellings_hidden = 0;
+    decision->last_followup_ms = INT64_MIN;
+    deaths_turn(&decision->deaths);
 
     enum status st = ST_OK;
     size_t i = 0;
@@ -232,12 +226,16 @@ static enum status decide_patient(struct decision *decision, const struct sort_i
         if (st == ST_OK)
             st = decide_entry(decision, &entry, &outcomes[items[i].tag], err);
         if (st == ST_OK &&
-            (i + 1 == count || memcmp(items[i].key, items[i + 1].key, SLOT_BYTES) != 0))
+            (i + 1 == count || memcmp(items[i].key, items[i + 1].key, SLOT_BYTES) != 0)) {
+            deaths_note(&decision->deaths, &decision->slot);
             st = slot_store(&decision->slot, err);
+        }
     }
     *taken = i;
-    return st == ST_OK ? chart_compare_names(chart, decision->first_new, decision->bringers, err)
-                       : st;
+    if (st != ST_OK)
+        return st;
+    warn_of_death(decision, items, i, outcomes);
+    return chart_compare_names(chart, decision->first_new, decision->bringers, err);
 }
 
 struct docket {
@@ -268,10 +266,12 @@ static enum status decide_part(void *context, struct txn *txn, size_t first, siz
     end = next_patient_at(docket->items, end, docket->count);
     struct decision decision = {.rehearsed = docket->items};
     chart_open(&decision.chart, docket->db, txn, docket->options);
+    deaths_open(&decision.deaths, &decision.chart);
     enum status st = ST_OK;
     for (size_t taken = 0; first < end && st == ST_OK; first += taken)
         st = decide_patient(&decision, docket->items + first, end - first, docket->outcomes, &taken,
                             err);
+    deaths_close(&decision.deaths);
     slot_free(&decision.slot);
     chart_close(&decision.chart);
     return st;

@@ -81,27 +81,64 @@ static enum status make_key(struct packer *packer, const struct record **given,
     return st;
 }
 
+void entry_inspect(struct packer *packer, const struct record *record, struct entry *entry)
+{
+    static const uint8_t by_count[] = {WARNING_NO_PRESSURE, WARNING_HALF_PRESSURE, 0};
+    if (packer->dataset != record->dataset) {
+        packer->dataset = record->dataset;
+        packer->systolic = dataset_field(record->dataset, bytes_of("systolic"));
+        packer->diastolic = dataset_field(record->dataset, bytes_of("diastolic"));
+    }
+    entry->is_followup =
+        !record->dataset->keeps_conflicts && rowkey_item(&entry->key) != ITEM_OF_CARD;
+    if (entry->is_followup && packer->systolic && packer->diastolic)
+        entry->warnings |= by_count[record_has(record, packer->systolic->number) +
+                                    record_has(record, packer->diastolic->number)];
+}
+
+/* Leaves of a device's identity only what names its patient, so that it can neither change the
+ * patient's details nor make one spelling after another. Gives the warning, if one is due. */
+static uint8_t drop_details(struct record *record)
+{
+    uint8_t warning = 0;
+    for (unsigned field = FIELD_NAME; field <= FIELD_RECORD_NUMBER; field++) {
+        warning |= record_has(record, field) ? WARNING_DETAILS_IGNORED : 0;
+        field_set_remove(&record->present, field);
+    }
+    if (record->values[FIELD_ID_TYPE].number != ID_LOCAL)
+        field_set_remove(&record->present, FIELD_ID_ISSUER);
+    return warning;
+}
+
 enum status entry_pack(struct packer *packer, const struct record *record, uint64_t place,
                        struct buffer *out, struct error *err)
 {
-    struct rowkey key;
+    struct entry entry = {.place = place};
     struct record spare;
-    enum status st = make_key(packer, &record, &spare, &key, err);
+    enum status st = make_key(packer, &record, &spare, &entry.key, err);
     if (st != ST_OK)
         return st;
+    if (packer->caller.role == ROLE_DEVICE) {
+        spare = *record;
+        entry.warnings = drop_details(&spare);
+        record = &spare;
+    }
+    entry_inspect(packer, record, &entry);
     size_t start = out->len;
     buffer_extend(out, LENGTH_BYTES);
-    buffer_add(out, bytes_at(&key, SLOT_BYTES));
+    buffer_add(out, bytes_at(&entry.key, SLOT_BYTES));
     buffer_add_be(out, place, PLACE_BYTES);
     buffer_add_byte(out, record->date_only);
     for (enum record_part part = 0; part < PART_COUNT; part++) {
         packer->part.len = 0;
-        if (part == PART_IDENTITY && rowkey_item(&key) == ITEM_OF_CARD)
+        if (part == PART_IDENTITY && rowkey_item(&entry.key) == ITEM_OF_CARD)
             codec_encode_card(record, &packer->part);
         else
             codec_encode(record, part, &packer->part);
         buffer_add_sized(out, buffer_bytes(&packer->part));
     }
+    buffer_add_byte(out, entry.is_followup);
+    buffer_add_byte(out, entry.warnings);
     be_put(out->data + start, out->len - start - LENGTH_BYTES, LENGTH_BYTES);
     return ST_OK;
 }
@@ -216,6 +253,8 @@ void entry_unpack(const struct sort_item *item, struct entry *entry)
     entry->date_only = decode_be(&in, 1);
     for (enum record_part part = 0; part < PART_COUNT; part++)
         entry->parts[part] = decode_sized(&in);
+    entry->is_followup = decode_be(&in, 1);
+    entry->warnings = (uint8_t)decode_be(&in, 1);
 }
 
 const struct patient_key *entry_patient(struct bytes packed)

@@ -1,7 +1,10 @@
 /* entry.h: a record made ready for the writer, on the sender's thread: permitted, keyed and
  * packed into bytes that sort by slot and then by place.
  *
- *     length 4 | slot 30 | place 8 | date only 1 | each record_part, sized
+ *     length 4 | slot 30 | place 8 | date only 1 | each record_part, sized |
+ *     follow-up 1 | warnings 1
+ *
+ * A node of release 1.0 neither sends nor reads the last two.
  */
 #ifndef INGEST_ENTRY_H
 #define INGEST_ENTRY_H
@@ -20,6 +23,8 @@ struct entry {
     uint64_t place;
     bool date_only;
     struct bytes parts[PART_COUNT]; /* borrowed from the packed bytes */
+    bool is_followup;               /* its item has one record at a time */
+    uint8_t warnings;               /* those of enum write_warning that the record alone gives */
 };
 
 /* One thread's. Start with `db` and `caller` set, and the rest zeroed. */
@@ -29,6 +34,10 @@ struct packer {
     struct map hospitals; /* text to struct hospital */
     struct map survivors; /* a merged identity's key to the one that its entries were given */
     struct buffer part;
+
+    /* Of the last record's item. */
+    const struct dataset *dataset;
+    const struct field *systolic, *diastolic;
 };
 
 void packer_free(struct packer *packer);
@@ -36,6 +45,9 @@ void packer_free(struct packer *packer);
 /* Appends the record's entry to `out`. ST_FORBIDDEN if the caller may not write it. */
 MUST_CHECK enum status entry_pack(struct packer *packer, const struct record *record,
                                   uint64_t place, struct buffer *out, struct error *err);
+
+/* Sets `is_followup`, and the warnings that a follow-up's pressures call for. */
+void entry_inspect(struct packer *packer, const struct record *record, struct entry *entry);
 
 /* A job calls this before it stores the entries packed so far. ST_BUSY if a join or a merge has
  * made one of their keys wrong since. Hospitals that are new are entered, as hospitals_enter does.

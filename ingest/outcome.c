@@ -4,17 +4,37 @@
 
 #include "ingest/attachments/attachments.h"
 #include "ingest/slot.h"
+#include "schema/normalise.h"
 
 /* Between nodes, a refusal is its position here. */
 static const char *const refusals[] = {
-    CHART_ERASED, CHART_RESTRICTED,        CHART_MERGED, CHART_TOO_MANY_SPELLINGS,
-    SLOT_FULL,    ATTACHMENT_NEEDS_UPLOAD,
+    CHART_ERASED, CHART_RESTRICTED,        CHART_MERGED,           CHART_TOO_MANY_SPELLINGS,
+    SLOT_FULL,    ATTACHMENT_NEEDS_UPLOAD, SLOT_TOO_MANY_VERSIONS,
 };
 
 const char *outcome_name(enum outcome_kind kind)
 {
     static const char *const names[] = {"created", "duplicate", "corrected", "conflict", "refused"};
     return names[kind];
+}
+
+const struct finding *outcome_next_warning(const struct outcome *outcome, unsigned *at)
+{
+    /* In the order of enum write_warning. */
+    static const struct finding warnings[] = {
+        {"name", "name_differs", "the name differs from the one that this patient already has"},
+        {"", "superseded", SUPERSEDED_MESSAGE "; to bring it back, restore that version"},
+        {"", "no_pressure", "the follow-up has no blood pressure"},
+        {"", "half_pressure", "the follow-up has only one of the two pressures"},
+        {"time", "after_death", "the follow-up is dated after the patient's recorded death"},
+        {"", "details_ignored",
+         "a device cannot set a name, phone, address or record number, so those are left out"},
+    };
+    unsigned left = (unsigned)outcome->warnings >> *at;
+    if (!left || outcome->kind == OUTCOME_CONFLICT || outcome->kind == OUTCOME_REFUSED)
+        return NULL;
+    *at += (unsigned)__builtin_ctz(left) + 1;
+    return *at <= COUNT_OF(warnings) ? &warnings[*at - 1] : NULL;
 }
 
 void write_options_write(const struct write_options *options, struct buffer *out)
@@ -49,7 +69,7 @@ void outcome_write(const struct outcome *outcome, struct buffer *out)
 {
     buffer_add_byte(out, (uint8_t)outcome->kind);
     buffer_add_byte(out, outcome->key.tie);
-    buffer_add_byte(out, outcome->name_differs);
+    buffer_add_byte(out, outcome->warnings);
     buffer_add_varint(out, outcome->version);
     if (outcome->kind == OUTCOME_REFUSED)
         buffer_add_byte(out, refusal_number(outcome->refusal));
@@ -64,7 +84,7 @@ void outcome_read(struct decoder *in, struct outcome *outcome)
 {
     outcome->kind = (enum outcome_kind)decode_be(in, 1);
     outcome->key.tie = (uint8_t)decode_be(in, 1);
-    outcome->name_differs = decode_be(in, 1);
+    outcome->warnings = (uint8_t)decode_be(in, 1);
     outcome->version = (uint32_t)decode_varint(in);
     outcome->other_place = PLACE_NONE;
     in->failed |= outcome->kind > OUTCOME_REFUSED;

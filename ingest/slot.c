@@ -12,11 +12,20 @@ static struct version *next_version(struct slot *slot, struct tie *tie)
     return &tie->versions[tie->count++];
 }
 
+static void count_version(struct slot *slot, const struct row *row)
+{
+    slot->version_count++;
+    slot->version_bytes += row->body.len + row->sealed.len;
+}
+
 static bool load_version(struct slot *slot, struct tie *tie, struct bytes value)
 {
     struct version *version = next_version(slot, tie);
-    version->changed = false;
-    return row_decode(arena_copy(&slot->arena, value), &version->row);
+    version->changed = version->is_open = false;
+    if (!row_decode(arena_copy(&slot->arena, value), &version->row))
+        return false;
+    count_version(slot, &version->row);
+    return true;
 }
 
 /* Puts the earlier versions before the current one, which is all that the tie has so far. */
@@ -29,22 +38,11 @@ static bool load_earlier_versions(struct slot *slot, struct tie *tie)
     for (uint32_t number = 1; sound && number < current.row.version; number++) {
         struct key key;
         sound = iter_find(iter, key_of_version(&key, &rowkey, number)) &&
-                load_version(slot, tie, iter->value);
+                load_version(slot, tie, iter->value) && tie_current(tie)->version == number;
     }
     iter_free(iter);
     *next_version(slot, tie) = current;
     return sound;
-}
-
-/* In a sorted write the iterator is nearly always there already. */
-static void reach(struct chart *chart, struct bytes prefix)
-{
-    struct iter *iter = chart->iter;
-    if (bytes_compare(key_bytes(&chart->passed), prefix) >= 0 ||
-        (iter->valid && bytes_compare(iter->key, prefix) < 0))
-        iter_seek(iter, prefix);
-    chart->passed.len = 0;
-    key_add(&chart->passed, prefix);
 }
 
 enum status slot_load(struct slot *slot, struct chart *chart, const struct rowkey *key,
@@ -53,9 +51,9 @@ enum status slot_load(struct slot *slot, struct chart *chart, const struct rowke
     arena_reset(&slot->arena);
     *slot = (struct slot){.chart = chart, .key = *key, .arena = slot->arena};
     struct key stored;
-    struct bytes prefix = bytes_at(key_of_row(&stored, key).data, 1 + SLOT_BYTES);
+    struct bytes prefix = chart_seek(chart, key, &stored);
     struct iter *iter = chart->iter;
-    for (reach(chart, prefix); iter_within(iter, prefix); iter_next(iter)) {
+    for (; iter_within(iter, prefix); iter_next(iter)) {
         const struct rowkey *found = key_as_rowkey(iter->key);
         struct tie *tie = found && found->tie == slot->count ? slot_add_tie(slot) : NULL;
         if (!tie || !load_version(slot, tie, iter->value) ||
@@ -65,6 +63,8 @@ enum status slot_load(struct slot *slot, struct chart *chart, const struct rowke
         }
         tie->stored_count = tie->count;
     }
+    chart->passed.len = 0;
+    key_add(&chart->passed, prefix);
     return view_status(iter->view, err);
 }
 
@@ -145,6 +145,7 @@ struct row *slot_append(struct slot *slot, struct tie *tie, const struct entry *
                          ? (entry->date_only ? ROW_DATE_ONLY : 0)
                          : ROW_VOIDED | (tie->count ? tie_current(tie)->flags & ROW_DATE_ONLY : 0);
     struct version *version = next_version(slot, tie);
+    version->is_open = false;
     version->row = (struct row){.flags = flags,
                                 .spelling = spelling,
                                 .version = (uint32_t)tie->count,
@@ -161,6 +162,7 @@ struct row *slot_append(struct slot *slot, struct tie *tie, const struct entry *
     struct rowkey key = slot_rowkey(slot, tie);
     audit_note_patient(&key.patient, 1);
     row_seal(chart->vault, &key, &secrets, &slot->arena, &version->row);
+    count_version(slot, &version->row);
     return &version->row;
 }
 
@@ -191,25 +193,97 @@ enum status slot_entry_of(struct slot *slot, const struct tie *tie, const struct
     struct rowkey key = slot_rowkey(slot, tie);
     struct row_secrets secrets;
     enum status st = row_unseal(slot->chart->vault, &key, row, &slot->arena, &secrets, err);
-    *entry = (struct entry){slot->key, PLACE_NONE, row->flags & ROW_DATE_ONLY, {{0}}};
+    *entry = (struct entry){
+        .key = slot->key, .place = PLACE_NONE, .date_only = row->flags & ROW_DATE_ONLY};
     entry->parts[PART_BODY] = row->body;
     entry->parts[PART_NOTES] = secrets.notes;
     entry->parts[PART_EXTRA] = secrets.extra;
     return st;
 }
 
+static uint64_t digest_of(struct bytes body, struct bytes notes)
+{
+    return bytes_hash(body, notes.len ? bytes_hash(notes, 0) : 0);
+}
+
+static struct bytes identifier_in(const struct slot *slot, struct bytes notes)
+{
+    const struct dataset *dataset =
+        notes.len ? schema_dataset(slot->chart->db->schema, rowkey_item(&slot->key)) : NULL;
+    const struct field *field = dataset ? dataset_field(dataset, bytes_of("identifier")) : NULL;
+    struct record record;
+    record_start(&record, dataset);
+    bool is_read =
+        field && field_holds_text(field) && codec_decode(notes, PART_NOTES, NULL, &record);
+    return is_read ? record_text(&record, field->number) : BYTES_NONE;
+}
+
+static enum status open_version(struct slot *slot, const struct tie *tie, struct version *version,
+                                struct error *err)
+{
+    struct entry stored = {0};
+    if (version->row.flags & ROW_HAS_NOTES &&
+        slot_entry_of(slot, tie, &version->row, &stored, err) != ST_OK)
+        return err->status;
+    version->is_open = true;
+    version->notes = stored.parts[PART_NOTES];
+    version->identifier = identifier_in(slot, version->notes);
+    version->digest = digest_of(version->row.body, version->notes);
+    return ST_OK;
+}
+
 enum status slot_holds(struct slot *slot, const struct tie *tie, const struct row *row,
                        const struct entry *entry, bool *holds, struct error *err)
 {
-    struct bytes notes = entry->parts[PART_NOTES];
-    *holds = !(row->flags & ROW_VOIDED) && !(row->flags & ROW_HAS_NOTES) == !notes.len &&
-             bytes_equal(row->body, entry->parts[PART_BODY]);
-    if (!*holds || !notes.len)
-        return ST_OK;
-    struct entry stored;
-    enum status st = slot_entry_of(slot, tie, row, &stored, err);
-    *holds = bytes_equal(stored.parts[PART_NOTES], notes);
-    return st;
+    struct version *version = &tie->versions[row->version - 1];
+    *holds = !(row->flags & ROW_VOIDED) && bytes_equal(row->body, entry->parts[PART_BODY]);
+    if (*holds && !version->is_open && open_version(slot, tie, version, err) != ST_OK)
+        return err->status;
+    *holds = *holds && bytes_equal(version->notes, entry->parts[PART_NOTES]);
+    return ST_OK;
+}
+
+enum status slot_find_repeat(struct slot *slot, const struct entry *entry, bool credit,
+                             struct repeat *repeat, struct error *err)
+{
+    *repeat = (struct repeat){0};
+    uint64_t digest =
+        slot->count ? digest_of(entry->parts[PART_BODY], entry->parts[PART_NOTES]) : 0;
+    for (struct tie *tie = slot->ties; tie && tie < slot->ties + slot->count; tie++) {
+        struct version *end = tie->versions + tie->count;
+        for (struct version *version = tie->versions; version < end; version++) {
+            bool holds = false;
+            if (!version->is_open && open_version(slot, tie, version, err) != ST_OK)
+                return err->status;
+            if (version->digest != digest || version->row.flags & ROW_WITHDRAWN)
+                continue;
+            if (slot_holds(slot, tie, &version->row, entry, &holds, err) != ST_OK)
+                return err->status;
+            bool is_current = version + 1 == end;
+            if (holds && (is_current || !repeat->tie || (!repeat->is_shown && tie_is_live(tie))))
+                *repeat = (struct repeat){tie, is_current};
+            if (holds && credit)
+                slot_add_source(slot, version, slot->chart->options->source);
+        }
+    }
+    return ST_OK;
+}
+
+enum status slot_find_identified(struct slot *slot, const struct entry *entry, struct tie **found,
+                                 struct error *err)
+{
+    struct bytes identifier =
+        identifier_in(slot, slot->count ? entry->parts[PART_NOTES] : BYTES_NONE);
+    *found = NULL;
+    for (size_t t = 0; identifier.len && t < slot->count && !*found; t++) {
+        struct tie *tie = &slot->ties[t];
+        struct version *current = &tie->versions[tie->count - 1];
+        if (!current->is_open && open_version(slot, tie, current, err) != ST_OK)
+            return err->status;
+        if (tie_is_live(tie) && bytes_equal(current->identifier, identifier))
+            *found = tie;
+    }
+    return ST_OK;
 }
 
 void slot_report(const struct slot *slot, const struct tie *tie, enum outcome_kind kind,
@@ -220,12 +294,12 @@ void slot_report(const struct slot *slot, const struct tie *tie, enum outcome_ki
     outcome->version = (uint32_t)tie->count;
 }
 
-static bool decode_values(const struct dataset *dataset, const struct entry *entry,
+static bool decode_values(const struct dataset *dataset, struct bytes body, struct bytes notes,
                           struct record *record)
 {
     record_start(record, dataset);
-    return dataset && codec_decode(entry->parts[PART_BODY], PART_BODY, NULL, record) &&
-           codec_decode(entry->parts[PART_NOTES], PART_NOTES, NULL, record);
+    return dataset && codec_decode(body, PART_BODY, NULL, record) &&
+           codec_decode(notes, PART_NOTES, NULL, record);
 }
 
 static bool field_differs(const struct record *a, const struct record *b, unsigned field)
@@ -242,13 +316,13 @@ enum status slot_conflict(struct slot *slot, const struct tie *tie, const struct
 {
     const struct dataset *dataset =
         schema_dataset(slot->chart->db->schema, rowkey_item(&slot->key));
-    struct entry stored;
+    struct version *current = &tie->versions[tie->count - 1];
     struct record ours;
     struct record theirs;
-    enum status st = slot_entry_of(slot, tie, tie_current(tie), &stored, err);
-    if (st != ST_OK)
-        return st;
-    if (!decode_values(dataset, entry, &ours) || !decode_values(dataset, &stored, &theirs))
+    if (!current->is_open && open_version(slot, tie, current, err) != ST_OK)
+        return err->status;
+    if (!decode_values(dataset, entry->parts[PART_BODY], entry->parts[PART_NOTES], &ours) ||
+        !decode_values(dataset, current->row.body, current->notes, &theirs))
         return error_set(err, ST_DAMAGED, "a stored record is malformed");
     slot_report(slot, tie, OUTCOME_CONFLICT, outcome);
     outcome->other_place = tie->place;

@@ -9,9 +9,20 @@
 enum { SLOT_MAX_TIES = 256 };
 #define SLOT_FULL "at most 256 different records are kept for one patient, hospital, item and time"
 
+/* Every write to a slot loads all its versions, so corrections stop at these. Those made by a
+ * record's id have as much again, so that what a runaway sender leaves can still be mended. */
+enum { SLOT_MAX_VERSIONS = 1000, SLOT_MAX_VERSION_BYTES = 4 << 20 };
+#define SLOT_TOO_MANY_VERSIONS \
+    "corrections stop at 1000 versions, or 4 MiB, for one patient, hospital, item and time"
+
 struct version {
     struct row row;
     bool changed; /* set it after changing a stored row's sources or flags */
+
+    /* Kept from its first comparison, so that a job opens it only once. */
+    bool is_open;
+    uint64_t digest;
+    struct bytes notes, identifier;
 };
 
 /* One record. Its position in the slot is its rowkey's tie. */
@@ -26,7 +37,8 @@ struct slot {
     struct rowkey key;
     struct tie *ties;
     size_t count, capacity;
-    struct arena arena; /* lasts until the next load */
+    size_t version_count, version_bytes; /* of all its records */
+    struct arena arena;                  /* lasts until the next load */
 };
 
 /* `key` is of the chart's patient; its tie is ignored. Rising order is quickest. */
@@ -43,6 +55,13 @@ static inline struct row *tie_current(const struct tie *tie)
 static inline bool tie_is_live(const struct tie *tie)
 {
     return tie->count && !(tie_current(tie)->flags & ROW_VOIDED);
+}
+
+static inline bool slot_takes_correction(const struct slot *slot, bool is_by_id)
+{
+    size_t shares = 1 + is_by_id;
+    return slot->version_count < shares * SLOT_MAX_VERSIONS &&
+           slot->version_bytes < shares * SLOT_MAX_VERSION_BYTES;
 }
 
 struct rowkey slot_rowkey(const struct slot *slot, const struct tie *tie);
@@ -68,6 +87,20 @@ MUST_CHECK enum status slot_entry_of(struct slot *slot, const struct tie *tie,
 /* Whether a version holds the entry's values. Identity and `extra` take no part. */
 MUST_CHECK enum status slot_holds(struct slot *slot, const struct tie *tie, const struct row *row,
                                   const struct entry *entry, bool *holds, struct error *err);
+
+/* The record that has, or ever had, the entry's values (invariant 3). */
+struct repeat {
+    struct tie *tie; /* NULL if there is none. One that shows them comes first, then a live one */
+    bool is_shown;   /* its current version has them */
+};
+
+/* With `credit`, it counts the chart's source among the senders of each version that has them. */
+MUST_CHECK enum status slot_find_repeat(struct slot *slot, const struct entry *entry, bool credit,
+                                        struct repeat *repeat, struct error *err);
+
+/* The live record with the entry's `identifier`; NULL if there is none, or the entry has none. */
+MUST_CHECK enum status slot_find_identified(struct slot *slot, const struct entry *entry,
+                                            struct tie **found, struct error *err);
 
 /* Makes `outcome` a conflict between `entry` and the tie's current version. */
 MUST_CHECK enum status slot_conflict(struct slot *slot, const struct tie *tie,

@@ -60,6 +60,8 @@ static enum status gather_metadata(struct request *request, struct metadata *met
         metadata->members[metadata->count++] = stated.items[i];
     for (size_t i = 0; i < request->param_count; i++) {
         const char *name = (const char *)request->params[i].name.data;
+        if (!strcmp(name, "on_conflict"))
+            continue;
         if (find_member(metadata, name))
             return request_refuse(request, err, ST_BAD_REQUEST, name,
                                   "%s is in both the query and " METADATA_HEADER, name);
@@ -169,14 +171,15 @@ enum status attachments_post(struct request *request, struct error *err)
     }
     struct record record;
     struct record_notes notes;
-    if (read_record(request, &record, &notes, err) != ST_OK)
+    struct write_options options;
+    if (param_write_options(request, &options, err) != ST_OK ||
+        read_record(request, &record, &notes, err) != ST_OK)
         return err->status;
     struct attachment_draft draft;
     struct outcome outcome;
     enum status st = receive(request, &draft, err);
     if (st == ST_OK)
-        st = attachments_store(request->db, &(struct write_options){.caller = request->caller},
-                               &record, &draft, &outcome, err);
+        st = attachments_store(request->db, &options, &record, &draft, &outcome, err);
     attachment_draft_close(&draft);
     return st == ST_OK ? respond_outcome(request, &outcome, &notes, err) : st;
 }

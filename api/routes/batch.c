@@ -190,8 +190,9 @@ static void write_number(struct buffer *out, const char *before, uint64_t number
 static void write_conflict(struct posting *posting, const struct outcome *outcome,
                            struct buffer *out)
 {
+    bool is_superseded = outcome_is_superseded(outcome);
     struct buffer message = {0};
-    buffer_add_text(&message, CONFLICT_MESSAGE);
+    buffer_add_text(&message, is_superseded ? SUPERSEDED_MESSAGE : CONFLICT_MESSAGE);
     uint64_t other = other_row(posting, outcome);
     if (other != PLACE_NONE) {
         write_number(out, ",\"other_index\":", other);
@@ -200,7 +201,8 @@ static void write_conflict(struct posting *posting, const struct outcome *outcom
         intake_write_place(posting->intake, posting->rows[other].place, &message);
     }
     buffer_add_text(out, ",\"errors\":[");
-    problem_write_entry(out, BYTES_NONE, "conflict", buffer_text(&message));
+    problem_write_entry(out, BYTES_NONE, is_superseded ? "superseded" : "conflict",
+                        buffer_text(&message));
     buffer_add_byte(out, ']');
     buffer_free(&message);
 }
@@ -271,12 +273,16 @@ static void write_critical(const struct posting *posting, struct buffer *out)
 static void write_reply(struct posting *posting, bool only_failures, struct buffer *out)
 {
     size_t counts[OUTCOME_REFUSED + 1] = {0};
-    for (size_t i = 0; i < posting->row_count; i++)
+    size_t superseded = 0;
+    for (size_t i = 0; i < posting->row_count; i++) {
         counts[kind_of(posting->outcomes[i])]++;
+        superseded += posting->outcomes[i] && outcome_is_superseded(posting->outcomes[i]);
+    }
     write_number(out, "{\"created\":", counts[OUTCOME_CREATED]);
     write_number(out, ",\"duplicate\":", counts[OUTCOME_DUPLICATE]);
     write_number(out, ",\"corrected\":", counts[OUTCOME_CORRECTED]);
     write_number(out, ",\"rejected\":", counts[OUTCOME_REFUSED]);
+    write_number(out, ",\"superseded\":", superseded);
     write_table_notes(posting->intake, out);
     write_critical(posting, out);
     buffer_add_text(out, ",\"results\":[");

@@ -158,7 +158,10 @@ static void write_backlog(const struct posting *posting, struct buffer *out)
             count += !strcmp(status_of(&posting->results[i]), statuses[s]);
         buffer_printf(out, "\"%s\":%zu,", statuses[s], count);
     }
-    buffer_add_text(out, "\"critical\":[");
+    size_t superseded = 0;
+    for (const struct result *at = posting->results; at < posting->results + posting->count; at++)
+        superseded += at->outcome && outcome_is_superseded(at->outcome);
+    buffer_printf(out, "\"superseded\":%zu,\"critical\":[", superseded);
     for (size_t i = 0, written = 0; i < posting->count; i++)
         if (posting->results[i].notes.critical)
             buffer_printf(out, "%s%zu", written++ ? "," : "", i);

@@ -85,6 +85,7 @@ const char *fhir_issue_code(enum status status)
     case ST_UNSUPPORTED_MEDIA:
         return "not-supported";
     case ST_CONFLICT:
+    case ST_SUPERSEDED:
         return "conflict";
     case ST_STALE:
         return "multiple-matches";

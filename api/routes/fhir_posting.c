@@ -252,12 +252,16 @@ static void note_outcome(struct fhir_posting *posting, const struct outcome *out
     bool is_death = entry->type == FHIR_PATIENT && rowkey_item(&outcome->key);
     if (outcome->kind == OUTCOME_REFUSED)
         refuse(posting, entry, ST_INVALID, "", outcome->refusal);
+    else if (outcome->kind == OUTCOME_CONFLICT && outcome_is_superseded(outcome))
+        refuse(posting, entry, ST_SUPERSEDED, "", SUPERSEDED_MESSAGE);
     else if (outcome->kind == OUTCOME_CONFLICT)
         refuse(posting, entry, ST_CONFLICT, "",
                "a reading with the same identifier, patient and time has other values; to replace "
                "it, send this with on_conflict=correct");
-    if (outcome->name_differs)
-        add_issue(posting, entry, "warning", "value", "name", NAME_DIFFERS_MESSAGE);
+    unsigned at = 0;
+    for (const struct finding *warning; (warning = outcome_next_warning(outcome, &at));)
+        add_issue(posting, entry, "warning", "value", warning->field, warning->message);
+    entry->is_superseded = outcome_is_superseded(outcome);
     if (is_death)
         return;
     entry->created = outcome->kind == OUTCOME_CREATED;

@@ -14,6 +14,7 @@ struct fhir_entry {
     enum status status;  /* why it is not stored */
     bool is_passed_over; /* it is not stored, but that is no failure */
     bool created;
+    bool is_superseded; /* so the stored resource is not the one that was sent */
     enum fhir_type type;
     enum fhir_view view;
     struct rowkey key; /* of a Patient, only the patient */

@@ -38,11 +38,12 @@ static enum status respond_created(struct request *request, struct error *err)
     buffer_free(&written);
     request->response.status = entry->created ? 201 : 200;
     response_header(request, "Location", "%s/%s", fhir_base_url(request), path);
-    if (prefers(request, "return=minimal"))
+    if (prefers(request, "return=minimal") && !entry->is_superseded)
         return ST_OK;
 
-    /* A device reads nothing, and nobody reads the voided reading that this may have repeated. */
-    if (request->caller.role != ROLE_DEVICE && !prefers(request, "return=OperationOutcome")) {
+    /* A device reads nothing. */
+    if (request->caller.role != ROLE_DEVICE && !entry->is_superseded &&
+        !prefers(request, "return=OperationOutcome")) {
         enum status st = fhir_respond_resource(request, posting->sender, entry->type,
                                                bytes_of(strchr(path, '/') + 1), err);
         if (st != ST_NOT_FOUND)

@@ -1,6 +1,7 @@
-/* /v1/records/{id}: correcting a record, voiding it, and listing its versions. */
+/* /v1/records/{id}: correcting a record, voiding it, and listing and restoring its versions. */
 #include "query/versions.h"
 
+#include "api/api.h"
 #include "api/authors.h"
 #include "api/params.h"
 #include "api/records.h"
@@ -10,11 +11,12 @@
 #include "base/text.h"
 #include "base/words.h"
 #include "ingest/amend.h"
+#include "query/care/critical.h"
 #include "query/record_json.h"
 
 struct change {
     struct amendment amendment;
-    struct record replacement;
+    struct record replacement; /* or what a restore brought back */
     struct record_notes notes;
 };
 
@@ -30,20 +32,20 @@ static enum status read_if_match(struct request *request, uint32_t *version, str
         tag = bytes_skip(tag, 2);
     if (tag.len >= 2 && tag.data[0] == '"' && tag.data[tag.len - 1] == '"')
         tag = bytes_at(tag.data + 1, tag.len - 2);
-    int64_t number = 0; /* no version has it, so a tag that we never gave is stale */
-    if (words_read_integer(arena_text(&request->arena, tag), 1, UINT32_MAX, &number))
-        *version = (uint32_t)number;
+    int64_t number = 0;
+    bool is_ours = words_read_integer(arena_text(&request->arena, tag), 1, UINT32_MAX, &number);
+    *version = is_ours ? (uint32_t)number : UINT32_MAX; /* which no version has, so it is stale */
     return ST_OK;
 }
 
-static enum status start_change(struct request *request, struct error *err)
+static enum status start_change(struct request *request, bool needs_tag, struct error *err)
 {
     struct change *change = request->state = arena_zeroed(&request->arena, 1, sizeof *change);
     struct amendment *amendment = &change->amendment;
     amendment->db = request->db;
     if (param_record_id(request->path_params[0], &amendment->key, err) != ST_OK ||
         param_write_options(request, &amendment->options, err) != ST_OK ||
-        read_if_match(request, &amendment->expected_version, err) != ST_OK ||
+        (needs_tag && read_if_match(request, &amendment->expected_version, err) != ST_OK) ||
         param_require_reason(request, &amendment->options, err) != ST_OK)
         return err->status;
     if (amendment->options.on_conflict == ON_CONFLICT_CORRECT)
@@ -63,7 +65,7 @@ static enum status report_correction(struct request *request, struct error *err)
 
 enum status record_put(struct request *request, struct error *err)
 {
-    if (start_change(request, err) != ST_OK)
+    if (start_change(request, true, err) != ST_OK)
         return err->status;
     struct change *change = request->state;
     struct rules rules = request_rules(request);
@@ -87,10 +89,36 @@ static enum status report_void(struct request *request, struct error *err)
 
 enum status record_delete(struct request *request, struct error *err)
 {
-    if (start_change(request, err) != ST_OK)
+    if (start_change(request, true, err) != ST_OK)
         return err->status;
     struct change *change = request->state;
     return request_commit(request, amend_decide, &change->amendment, sizeof *change, report_void);
+}
+
+static enum status report_restore(struct request *request, struct error *err)
+{
+    struct change *change = request->state;
+    struct critical_watch watch = {.rules = rulebook_read(request->api->rulebook)};
+    change->notes.dataset = change->replacement.dataset;
+    change->notes.critical = critical_watch_sees(&watch, &change->replacement);
+    return report_correction(request, err);
+}
+
+/* It names the values that it wants whole, so If-Match is optional. */
+enum status record_restore_post(struct request *request, struct error *err)
+{
+    int64_t version = 0;
+    if (start_change(request, request_header(request, "If-Match"), err) != ST_OK ||
+        param_integer(request, "version", 1, UINT32_MAX, &version, err) != ST_OK)
+        return err->status;
+    if (!version)
+        return request_refuse(request, err, ST_BAD_REQUEST, "version",
+                              "give the version to bring back");
+    struct change *change = request->state;
+    change->amendment.restored_version = (uint32_t)version;
+    change->amendment.restored = &change->replacement;
+    return request_commit(request, amend_decide, &change->amendment, sizeof *change,
+                          report_restore);
 }
 
 struct listing {

@@ -4,15 +4,9 @@
 
 #include "cli/client.h"
 #include "cli/commands.h"
+#include "cli/outcome_text.h"
 #include "cli/output.h"
 #include "cli/saving.h"
-
-static void show_added(const json_t *reply)
-{
-    json_t *rows = json_pack("[O]", reply);
-    output_rows(rows, "status id");
-    json_decref(rows);
-}
 
 static enum status add(struct invocation *invocation, struct error *err)
 {
@@ -35,7 +29,7 @@ static enum status add(struct invocation *invocation, struct error *err)
         call.headers[0] = (struct http_header){"Attachment-Metadata", header};
         call_path(&call, "/v1/attachments");
         call_add_options(&call, invocation);
-        st = client_show(invocation, &call, show_added, err);
+        st = client_show(invocation, &call, outcome_text_print, err);
     }
     close(fd);
     return st;

@@ -3,10 +3,10 @@
 #include <stdlib.h>
 
 #include "base/log.h"
-#include "index/walk.h"
 #include "ingest/attachments/media.h"
 #include "ingest/batch.h"
 #include "schema/dataset.h"
+#include "store/row.h"
 
 static const unsigned fixed_fields[] = {ATTACHMENT_BYTES, ATTACHMENT_UPLOADER, ATTACHMENT_SHA256,
                                         ATTACHMENT_FILE};
@@ -48,6 +48,7 @@ struct holding {
     uint32_t current_version;
     bool live;  /* of the record as it now stands */
     bool left;  /* the record has another key now, and its file has gone with it */
+    bool shown; /* it is the current version */
     bool first; /* of that record's holdings */
 };
 
@@ -76,6 +77,7 @@ static bool add_holding(struct database *db, const struct row *row, struct holdi
         !codec_decode(secrets.notes, PART_NOTES, NULL, &record) ||
         !read_name(&record, &holding->name))
         return false;
+    holding->shown = row->version == holding->current_version;
     holding->sha256 = record_text(&record, ATTACHMENT_SHA256);
     holding->title = record_text(&record, ATTACHMENT_TITLE);
     holdings->items = arena_grow(&holdings->arena, holdings->items, holdings->count,
@@ -105,18 +107,27 @@ static bool add_versions(struct database *db, const struct rowkey *key, struct b
     return sound;
 }
 
+/* With `hospital`, only its own, which are one seek away however many records the patient has. */
 static enum status list_holdings(struct database *db, struct view *view,
-                                 const struct patient_key *owner, struct holdings *holdings,
+                                 const struct patient_key *owner,
+                                 const struct hospital_key *hospital, struct holdings *holdings,
                                  struct error *err)
 {
     struct iter *iter = iter_new(view);
     struct iter *earlier = iter_new(view);
-    struct patient patient;
-    patient_find(iter, owner, &holdings->arena, &patient);
-    for (const struct rowkey *key; (key = walk_row(iter, &patient)); iter_next(iter))
-        if (rowkey_item(key) == DATASET_ATTACHMENT &&
+    struct key prefix;
+    key_of_patient(&prefix, owner);
+    if (hospital) {
+        key_add(&prefix, KEY_BYTES(hospital));
+        key_add_be(&prefix, DATASET_ATTACHMENT, ITEM_BYTES);
+    }
+    struct bytes sought = key_bytes(&prefix);
+    for (iter_seek(iter, sought); iter_within(iter, sought); iter_next(iter)) {
+        const struct rowkey *key = key_as_rowkey(iter->key);
+        if (key && rowkey_item(key) == DATASET_ATTACHMENT &&
             !add_versions(db, key, iter->value, earlier, holdings))
             view_damaged(view, "an attachment's record");
+    }
     iter_free(earlier);
     iter_free(iter);
     return view_status(view, err);
@@ -130,7 +141,7 @@ static enum status read_holdings(struct database *db, const struct patient_key *
     *holdings = (struct holdings){0};
     if (view_open(db->store, patient_home(patient), &view, err) != ST_OK)
         return err->status;
-    enum status st = list_holdings(db, view, patient, holdings, err);
+    enum status st = list_holdings(db, view, patient, NULL, holdings, err);
     view_close(view);
     return st;
 }
@@ -139,26 +150,27 @@ struct storing {
     struct database *db;
     struct record record;
     struct batch *batch;
+    bool corrects;
     struct outcome *outcome;
     struct attachment_draft *draft;
     const struct patient_key *doubted; /* NULL until the draft is published */
 };
 
 /* Sending a voided attachment again revives nothing (invariant 3), but its bytes may come back
- * under a new title. */
+ * under a new title. The holding that is found is not shown if what was sent is superseded. */
 static const struct holding *find_repeat(const struct holdings *holdings,
                                          const struct storing *storing)
 {
     const struct holding *found = NULL;
     for (size_t i = 0; i < holdings->count; i++) {
         const struct holding *holding = &holdings->items[i];
-        if (!bytes_equal(KEY_BYTES(&holding->key.hospital),
-                         KEY_BYTES(&storing->outcome->key.hospital)) ||
-            !bytes_equal(holding->sha256, record_text(&storing->record, ATTACHMENT_SHA256)))
+        if (!bytes_equal(holding->sha256, record_text(&storing->record, ATTACHMENT_SHA256)))
             continue;
-        if (holding->live)
+        bool has_title =
+            bytes_equal(holding->title, record_text(&storing->record, ATTACHMENT_TITLE));
+        if (holding->shown && has_title)
             return holding;
-        if (bytes_equal(holding->title, record_text(&storing->record, ATTACHMENT_TITLE)))
+        if (holding->shown || (has_title && (holding->live || !found || !found->live)))
             found = holding;
     }
     return found;
@@ -175,12 +187,15 @@ static enum status decide_upload(void *context, struct txn *txn, struct error *e
     *outcome = *batch_outcomes(storing->batch);
     struct holdings holdings = {0};
     const struct patient_key *patient = &outcome->key.patient;
-    enum status st =
-        list_holdings(storing->db, txn_view(txn, patient_home(patient)), patient, &holdings, err);
+    enum status st = list_holdings(storing->db, txn_view(txn, patient_home(patient)), patient,
+                                   &outcome->key.hospital, &holdings, err);
     const struct holding *repeat = find_repeat(&holdings, storing);
     if (repeat && outcome->kind == OUTCOME_CREATED)
-        *outcome = (struct outcome){
-            .kind = OUTCOME_DUPLICATE, .key = repeat->key, .version = repeat->current_version};
+        *outcome = (struct outcome){.kind = !repeat->shown && storing->corrects ? OUTCOME_CONFLICT
+                                                                                : OUTCOME_DUPLICATE,
+                                    .key = repeat->key,
+                                    .version = repeat->current_version,
+                                    .warnings = repeat->shown ? 0 : WARNING_SUPERSEDED};
     arena_free(&holdings.arena);
     if (st == ST_OK && outcome->kind != OUTCOME_CREATED)
         return error_set(err, ST_CONFLICT, "the attachment is not new");
@@ -250,6 +265,7 @@ enum status attachments_store(struct database *db, const struct write_options *o
     set_measure(&storing.record, ATTACHMENT_DURATION, media.duration_ms);
 
     struct write_options uploading = *options;
+    storing.corrects = write_options_correct(options);
     uploading.brings_file = true;
     uploading.on_conflict = ON_CONFLICT_KEEP;
     outcome->kind = OUTCOME_CREATED;
@@ -343,7 +359,7 @@ static enum status has_record(void *db, struct view *view, const struct attachme
                               const struct patient_key *patient, bool *wanted, struct error *err)
 {
     struct holdings holdings = {0};
-    enum status st = list_holdings(db, view, patient, &holdings, err);
+    enum status st = list_holdings(db, view, patient, NULL, &holdings, err);
     *wanted = false;
     for (size_t i = 0; i < holdings.count; i++)
         *wanted |= bytes_equal(KEY_BYTES(&holdings.items[i].name), KEY_BYTES(name));

@@ -33,7 +33,8 @@ MUST_CHECK enum status attachment_inherit(struct record *replacement, const stru
                                           struct error *err);
 
 /* Stores a finished draft, and `record` with what the draft shows of itself. If the patient has
- * those bytes at that hospital already, it stores nothing and the outcome is that duplicate. */
+ * those bytes at that hospital already, it stores nothing and the outcome is that duplicate; or a
+ * conflict, if it is superseded and `options` ask for a correction. */
 MUST_CHECK enum status attachments_store(struct database *db, const struct write_options *options,
                                          const struct record *record,
                                          struct attachment_draft *draft, struct outcome *outcome,

@@ -44,6 +44,7 @@ static void forget_rows(struct load *load)
     problems_free(&tally->errors);
     problems_free(&tally->warnings);
     memset(tally->outcomes, 0, sizeof tally->outcomes);
+    tally->superseded = 0;
     ledger_free(tally->ledger);
     tally->ledger = NULL;
     bulk_free(load->bulk);
@@ -275,16 +276,20 @@ static const char *describe_conflict(struct load *load, const struct outcome *ou
 static enum status take_outcomes(void *context, const struct outcome *outcomes, size_t count,
                                  struct error *err)
 {
-    static const struct finding other_name = {"name", "name_differs", NAME_DIFFERS_MESSAGE};
+    static const struct finding superseded = {"", "superseded", SUPERSEDED_MESSAGE};
     struct load *load = context;
     struct tally *tally = &load->tally;
     enum status st = ST_OK;
     for (const struct outcome *outcome = outcomes; st == ST_OK && outcome < outcomes + count;
          outcome++) {
         struct example where = {outcome->place, PLACE_NONE};
-        if (outcome->name_differs)
-            problems_add(&tally->warnings, &other_name, where);
-        if (outcome->kind == OUTCOME_CONFLICT) {
+        unsigned at = 0;
+        for (const struct finding *warning; (warning = outcome_next_warning(outcome, &at));)
+            problems_add(&tally->warnings, warning, where);
+        tally->superseded += outcome_is_superseded(outcome);
+        if (outcome->kind == OUTCOME_CONFLICT && outcome_is_superseded(outcome)) {
+            st = reject(tally, outcome->kind, &superseded, where, err);
+        } else if (outcome->kind == OUTCOME_CONFLICT) {
             where.other_place = outcome->other_place;
             struct finding cause = {"", "conflict", describe_conflict(load, outcome)};
             st = reject(tally, outcome->kind, &cause, where, err);

@@ -118,11 +118,12 @@ static void add_tables(const struct tally *tally, json_t *details)
 json_t *report_counts(const struct tally *tally)
 {
     const uint64_t *counts = tally->outcomes;
-    return json_pack("{sIsIsIsIsI}", "created", (json_int_t)counts[OUTCOME_CREATED], "duplicate",
+    return json_pack("{sIsIsIsIsIsI}", "created", (json_int_t)counts[OUTCOME_CREATED], "duplicate",
                      (json_int_t)counts[OUTCOME_DUPLICATE], "corrected",
                      (json_int_t)counts[OUTCOME_CORRECTED], "rejected",
                      (json_int_t)counts[OUTCOME_CONFLICT] + (json_int_t)counts[OUTCOME_REFUSED],
-                     "conflicts", (json_int_t)counts[OUTCOME_CONFLICT]);
+                     "conflicts", (json_int_t)counts[OUTCOME_CONFLICT], "superseded",
+                     (json_int_t)tally->superseded);
 }
 
 json_t *report_details(const struct tally *tally)

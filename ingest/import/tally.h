@@ -36,6 +36,7 @@ struct tally {
     struct intake *intakes[LOAD_FILE_LIMIT]; /* NULL for a file that was not opened */
 
     uint64_t outcomes[OUTCOME_REFUSED + 1]; /* refusals include the normaliser's */
+    uint64_t superseded;                    /* of the duplicates and conflicts */
     struct problems errors, warnings;
     json_t *new_hospitals;
     json_t *absent_columns;                   /* that the mapping names, and no table has */

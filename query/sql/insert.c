@@ -218,7 +218,10 @@ static void add_warning(struct sql_insertion *insertion, size_t row, struct find
 {
     struct buffer *out = &insertion->warnings;
     buffer_printf(out, ",{\"row\":%zu,\"field\":", row);
-    json_text_string(out, bytes_of(warning.field));
+    if (bytes_of(warning.field).len)
+        json_text_string(out, bytes_of(warning.field));
+    else
+        buffer_add_text(out, "null");
     buffer_printf(out, ",\"code\":\"%s\",\"message\":", warning.code);
     json_text_string(out, bytes_of(warning.message));
     buffer_add_byte(out, '}');
@@ -301,6 +304,10 @@ static enum status check_outcome(const struct sql_insertion *insertion,
 {
     if (outcome->kind == OUTCOME_REFUSED)
         return error_set(err, ST_INVALID, "%s", outcome->refusal);
+    if (outcome->kind == OUTCOME_CONFLICT && outcome_is_superseded(outcome)) {
+        error_set(err, ST_SUPERSEDED, SUPERSEDED_MESSAGE);
+        return error_hint(err, "Nothing was stored. " SUPERSEDED_HINT);
+    }
     if (outcome->kind == OUTCOME_CONFLICT)
         return refuse_conflict(insertion->dataset, outcome, err);
     bool is_stale = outcome->kind == OUTCOME_CORRECTED
@@ -332,17 +339,20 @@ enum status sql_insert_commit(struct sql_session *session, struct buffer *out, s
     if (count && commit_run(session->db->store, decide_all_or_none, insertion, err) != ST_OK)
         return err->status;
     size_t counts[OUTCOME_REFUSED + 1] = {0};
+    size_t superseded = 0;
     for (size_t i = 0; i < count; i++) {
         const struct outcome *outcome = &batch_outcomes(insertion->batch)[i];
         counts[outcome->kind]++;
-        if (outcome->name_differs)
-            add_warning(insertion, i + 1,
-                        (struct finding){"name", "name_differs", NAME_DIFFERS_MESSAGE});
+        superseded += outcome_is_superseded(outcome);
+        unsigned at = 0;
+        for (const struct finding *warning; (warning = outcome_next_warning(outcome, &at));)
+            add_warning(insertion, i + 1, *warning);
     }
     buffer_printf(out,
                   "{\"columns\":[\"created\",\"duplicate\",\"corrected\"],\"rows\":[[%zu,%zu,%zu]],"
-                  "\"warnings\":[",
-                  counts[OUTCOME_CREATED], counts[OUTCOME_DUPLICATE], counts[OUTCOME_CORRECTED]);
+                  "\"superseded\":%zu,\"warnings\":[",
+                  counts[OUTCOME_CREATED], counts[OUTCOME_DUPLICATE], counts[OUTCOME_CORRECTED],
+                  superseded);
     buffer_add(out, bytes_skip(buffer_bytes(&insertion->warnings), insertion->warnings.len > 0));
     buffer_add_text(out, "]}");
     return ST_OK;

@@ -290,6 +290,31 @@ scenario(
   },
 );
 
+scenario('a voided visit that is typed again is restored', {role: 'clinic'}, async (page) => {
+  const {id, patient, time} = await newVisit();
+  await open(page, `record/${id}`);
+  await press(page, '作废');
+  await page.getByLabel('原因', {exact: true}).fill('wrong patient');
+  await press(page, '作废记录');
+  await see(page, '这条记录已作废');
+  await newVisit({id_number: idNumber(serial), time: '2024-01-05'});
+  await open(page, `new/${patient}`);
+  await box(page, 'time').fill(time);
+  await box(page, 'systolic').fill('150/95');
+  await press(page, '保存');
+  await see(page, '未保存：相同的内容以前录入过');
+  await follow(page, '查看各版本');
+  await see(page, '恢复第 1 版');
+  await press(page, '恢复第 1 版');
+  await page.getByLabel('原因', {exact: true}).fill('right after all');
+  await press(page, '恢复第 1 版');
+  await page.locator('.versions', {hasText: 'right after all'}).waitFor();
+  assert.deepEqual(
+    (await history(patient)).map(({version}) => version),
+    [3, 1],
+  );
+});
+
 scenario('an attachment comes back as it went', {role: 'clinic'}, async (page) => {
   const buffer = await page.screenshot({clip: {x: 0, y: 0, width: 8, height: 8}});
   await open(page, `patient/${(await newVisit()).patient}`);

@@ -26,7 +26,8 @@ class Model:
     def write(self, record, on_conflict):
         versions = self.versions.setdefault(key_of(record), [])
         if record["systolic"] in versions:
-            return "duplicate"
+            is_superseded = record["systolic"] != versions[-1]
+            return "conflict" if is_superseded and on_conflict == "correct" else "duplicate"
         if versions and on_conflict == "reject":
             return "conflict"
         versions.append(record["systolic"])
@@ -58,6 +59,19 @@ class Walk:
         reply = self.client.post("/v1/records", record, on_conflict=mode)
         reply.expect(HTTP_STATUS[expected])
         assert expected == "conflict" or reply.json["status"] == expected
+
+    def restore(self):
+        if not self.model.versions:
+            return
+        key = self.random.choice(list(self.model.versions))
+        versions = self.model.versions[key]
+        stored, = self.client.history(key[0], hospital=key[1], to=key[2], params={"from": key[2]})
+        number = self.random.randint(1, len(versions))
+        reply = self.client.post(f"/v1/records/{stored['id']}/restore", version=number,
+                                 reason="right after all").expect(200)
+        if versions[number - 1] != versions[-1]:
+            versions.append(versions[number - 1])
+        assert reply["version"] == len(versions)
 
     def write_batch(self):
         records = [self.record() for _ in range(self.random.randint(1, 12))]
@@ -110,7 +124,7 @@ class Walk:
 
     def step(self):
         weights = {self.write_one: 40, self.write_batch: 12, self.import_file: 2, self.restart: 3,
-                   self.read_history: 20, self.read_hospital: 12}
+                   self.read_history: 20, self.read_hospital: 12, self.restore: 10}
         self.random.choices(list(weights), list(weights.values()))[0]()
 
 

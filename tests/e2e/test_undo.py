@@ -188,6 +188,8 @@ class Model:
         records = self.records.setdefault(patient, [])
         same = [makers for record in records for held, makers in record if held == value and makers]
         live = [record for record in records if self.shown(record)]
+        if same and mode == "correct" and value not in map(self.shown, live):
+            return "rejected"
         for makers in same:
             makers.add(source)
         if same:

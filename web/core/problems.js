@@ -13,6 +13,10 @@ const OWN_PROBLEMS = {
     'A device’s or a monitor’s token cannot sign in here.',
   ],
   import_failed: ['导入未能完成。', 'The import could not finish.'],
+  superseded: [
+    '未保存：这条记录后来已被更正或作废。',
+    'Not saved: the record has since been corrected or voided.',
+  ],
   no_reason: ['请填写更正原因。', 'Give a reason for the correction.'],
 };
 
@@ -35,6 +39,7 @@ const STATUSES = {
 
 /** @type {Record<string, string>} */
 const FINDINGS = {
+  after_death: '随访日期晚于已登记的死亡日期',
   ambiguous: '可能是一个值，也可能是两个，请分开填写',
   ambiguous_code: '可作多种理解，请写明选项名称',
   ambiguous_date: '无法确定日和月的顺序',
@@ -48,17 +53,20 @@ const FINDINGS = {
   contradicts_id: '与身份证号不一致',
   control_character: '含有不可见的控制字符',
   damaged_by_spreadsheet: '号码的末几位已被电子表格改掉，请按文本重新录入',
+  details_ignored: '设备不能设置姓名、电话、地址或档案号，已忽略',
   differs: '与已保存的记录不同',
   ditto: '不能写“同上”，请填写实际内容',
   doubled: '重复填写，且内容不一致',
   error_cell: '单元格是公式错误',
   example: '这一行标为示例，请删除该行或去掉标记',
   form_code: '1 已按纸质随访表理解为“无”',
+  half_pressure: '这次随访只有收缩压或舒张压中的一项',
   in_the_future: '不能晚于今天',
   invalid_id: '不是有效的证件号码',
   misdecoded: '像是乱码，请重新填写；导入文件时请指定编码',
   name_differs: '与该患者已登记的姓名不同',
   no_header: '这一行像是记录，但上方没有可用的表头',
+  no_pressure: '这次随访没有血压',
   not_a_date: '不是有效的日期，请写成 2024-03-05',
   not_a_number: '请填写数字',
   not_above: '应高于舒张压，是否填反了？',
@@ -66,6 +74,7 @@ const FINDINGS = {
   out_of_range: '超出可能的范围',
   refused: '该患者的档案已被删除、限制或合并，或记录已达上限，请联系管理员',
   required: '必须填写',
+  superseded: '未保存：相同的内容后来已被更正或作废，如需找回请恢复那个版本',
   too_long: '内容太长',
   too_many: '条目太多',
   too_many_cells: '这一行的单元格比表头多',

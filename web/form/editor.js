@@ -6,6 +6,7 @@ import {findingText} from '../core/problems.js';
 import {go, href, pageSignal, redraw} from '../core/router.js';
 import {session} from '../core/session.js';
 import {draft, dropDraft, keepDraft} from '../core/storage.js';
+import {isSuperseded, supersededNotice} from '../patient/restore.js';
 import {dialog, submit, toast} from '../ui/actions.js';
 import {fill, h} from '../ui/dom.js';
 import {button, failure, link, notice, printButton} from '../ui/widgets.js';
@@ -126,9 +127,13 @@ function saver(task, fields, outcome, saved) {
     const record = {...task.fixed, ...fields.read()};
     try {
       const reply = await task.save(record, params);
-      saved();
       fill(outcome);
-      if (!signal.aborted || reply.alert) announceSaved(task, record, reply);
+      if (isSuperseded(reply)) {
+        fill(outcome, supersededNotice(reply));
+      } else {
+        saved();
+        if (!signal.aborted || reply.alert) announceSaved(task, record, reply);
+      }
     } catch (error) {
       const keepBoth = () => save({on_conflict: 'keep'});
       fill(

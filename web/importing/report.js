@@ -22,7 +22,13 @@ function counts(job) {
     'div',
     'tiles',
     tile(tense + t('新增', 'created'), count(job.created)),
-    tile(tense + t('重复', 'duplicate'), count(job.duplicate), t('已有相同记录', 'Stored already')),
+    tile(tense + t('重复', 'duplicate'), count(job.duplicate), t('以前收到过', 'Received before')),
+    job.superseded > 0 &&
+      tile(
+        t('已被取代', 'superseded'),
+        count(job.superseded),
+        t('后来已被更正或作废', 'Since corrected or voided'),
+      ),
     tile(tense + t('更正', 'corrected'), count(job.corrected)),
     tile(
       tense + t('被拒', 'rejected'),

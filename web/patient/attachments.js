@@ -9,6 +9,7 @@ import {h} from '../ui/dom.js';
 import {paged} from '../ui/loading.js';
 import {column, table} from '../ui/table.js';
 import {aside, button, card, input, labelled, link, select} from '../ui/widgets.js';
+import {isSuperseded, supersededNotice} from './restore.js';
 
 /** Types that hold no script, and so are safe to show in the page. */
 const PICTURES = ['image/png', 'image/jpeg', 'image/gif'];
@@ -49,9 +50,17 @@ function askToAdd(summary) {
       const extension = /\.\w+$/.exec(file.name)?.[0] ?? '';
       const named = title && !title.endsWith(extension) ? title + extension : title;
       const metadata = {patient: summary.patient, hospital, title: named ?? file.name};
-      const {status} = await send('POST', '/v1/attachments', {file, metadata});
+      const reply = await send('POST', '/v1/attachments', {file, metadata});
+      if (isSuperseded(reply)) {
+        const close = button(t('关闭', 'Close'), () => box.close());
+        const box = dialog(
+          t('添加附件', 'Add a file'),
+          h('div', 'stack', supersededNotice(reply), h('div', 'actions', close)),
+        );
+        return;
+      }
       toast(
-        status === 'duplicate'
+        reply.status === 'duplicate'
           ? t('这个文件已添加过', 'That file is there already')
           : t('已添加', 'Added'),
       );

@@ -20,6 +20,7 @@ import {
   notice,
   printButton,
 } from '../ui/widgets.js';
+import {restoreButton} from './restore.js';
 import {patientName} from './summary.js';
 
 /** @param {Dataset} dataset @param {Row} before @param {Row} after */
@@ -38,8 +39,9 @@ const differences = (dataset, before, after) =>
       ),
     );
 
-/** @param {Dataset} dataset @param {Row[]} versions oldest first */
-function versionList(dataset, versions) {
+/** @param {Dataset} dataset @param {Row[]} versions oldest first @param {boolean} mayRestore */
+function versionList(dataset, versions, mayRestore) {
+  const current = versions[versions.length - 1];
   const entries = versions.map((version, i) => {
     const before = versions
       .slice(0, i)
@@ -64,6 +66,11 @@ function versionList(dataset, versions) {
           t('已更正为另一条记录', 'Corrected into another record'),
           href(`record/${version.moved_to}`),
         ),
+      mayRestore &&
+        !version.voided &&
+        version !== current &&
+        !current.moved_to &&
+        h('div', 'actions', restoreButton(version, current)),
     );
   });
   return h('ol', 'versions', entries.reverse());
@@ -100,7 +107,8 @@ export async function recordPage({part: id}) {
   const dataset = datasetOf(record.item);
   const isOwn =
     hasRole('admin') || session.hospitals.some(({hospital}) => hospital === record.hospital);
-  const mayChange = !isVoided && isOwn && !hasRole('analyst');
+  const mayRestore = isOwn && !hasRole('analyst');
+  const mayChange = !isVoided && mayRestore;
   const title = heading(
     label(dataset),
     [link(patientName(record), href(`patient/${record.patient}`)), ` · ${when(record.time)}`],
@@ -117,7 +125,11 @@ export async function recordPage({part: id}) {
       'div',
       'columns lopsided',
       card(null, paper(dataset, record)),
-      h('div', 'screen-only', card(t('版本', 'Versions'), versionList(dataset, versions))),
+      h(
+        'div',
+        'screen-only',
+        card(t('版本', 'Versions'), versionList(dataset, versions, mayRestore)),
+      ),
     ),
   ];
 }
