@@ -99,6 +99,21 @@ static const char *slot_refusal(const struct slot *slot, enum outcome_kind kind)
                                                                             : NULL;
 }
 
+/* Unknown columns play no part in whether a record is a repeat, so a repeat's are dropped. */
+static enum status warn_of_extra(struct slot *slot, const struct tie *tie,
+                                 const struct entry *entry, struct outcome *outcome,
+                                 struct error *err)
+{
+    struct entry stored;
+    if (!entry->parts[PART_EXTRA].len || slot->chart->options->caller.role == ROLE_DEVICE)
+        return ST_OK;
+    if (slot_entry_of(slot, tie, tie_current(tie), &stored, err) != ST_OK)
+        return err->status;
+    if (!bytes_equal(stored.parts[PART_EXTRA], entry->parts[PART_EXTRA]))
+        outcome->warnings |= WARNING_EXTRA_IGNORED;
+    return ST_OK;
+}
+
 static enum status decide_card(struct decision *decision, const struct entry *entry,
                                struct outcome *outcome, struct error *err)
 {
@@ -141,6 +156,8 @@ static enum status decide_entry(struct decision *decision, const struct entry *e
     outcome->warnings = entry->warnings | (is_superseded ? WARNING_SUPERSEDED : 0);
     if (kind == OUTCOME_CONFLICT || (is_superseded && write_options_correct(chart->options)))
         return slot_conflict(slot, tie, entry, outcome, err);
+    if (repeat.is_shown && warn_of_extra(slot, tie, entry, outcome, err) != ST_OK)
+        return err->status;
 
     uint32_t spelling = 0;
     st = chart_spelling(chart, &entry->key.hospital, entry->parts[PART_IDENTITY], &spelling, err);

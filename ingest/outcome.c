@@ -29,6 +29,8 @@ const struct finding *outcome_next_warning(const struct outcome *outcome, unsign
         {"time", "after_death", "the follow-up is dated after the patient's recorded death"},
         {"", "details_ignored",
          "a device cannot set a name, phone, address or record number, so those are left out"},
+        {"extra", "extra_ignored",
+         "the record is stored already, with other values in its unknown columns; those stay"},
     };
     unsigned left = (unsigned)outcome->warnings >> *at;
     if (!left || outcome->kind == OUTCOME_CONFLICT || outcome->kind == OUTCOME_REFUSED)

@@ -39,6 +39,7 @@ enum write_warning {
     WARNING_HALF_PRESSURE = 8,
     WARNING_AFTER_DEATH = 16,
     WARNING_DETAILS_IGNORED = 32, /* a device sent a name, phone, address or record number */
+    WARNING_EXTRA_IGNORED = 64,   /* a duplicate has other unknown columns than what is stored */
 };
 
 #define PLACE_NONE UINT64_MAX

@@ -97,7 +97,7 @@ def hogging(hog: Hog, port: int, token: str) -> Iterator[Counter[str]]:
 
 
 def p99_ms(port: int, token: str, requests: Iterator[Request], seconds: float) -> float:
-    """Requests fall due at a steady pace, and one that is held up behind another counts its wait."""
+    """Requests fall due at a steady pace, and one held up behind another counts that wait."""
     delays = []
     with closing(HTTPConnection("127.0.0.1", port, timeout=60)) as connection:
         start = time.monotonic()
@@ -152,8 +152,8 @@ class Bystander:
         replies = ", ".join(f"{count} of {status}" for status, count in sorted(seen.items()))
         method = (f"history {history:.0f}, write {write:.0f}; heap {heap_mib:.0f} MiB; "
                   f"the hog got {replies or 'no reply yet'}")
-        return Row(f"Another token's p99, beside {name}", "ms", Figure([max(history, write)], method),
-                   {"limit": Figure([TARGET_MS])}, 1)
+        return Row(f"Another token's p99, beside {name}", "ms",
+                   Figure([max(history, write)], method), {"limit": Figure([TARGET_MS])}, 1)
 
 
 def worst_cases(lab: Lab) -> Iterator[Row]:

@@ -51,7 +51,22 @@ static json_t *problems_json(const struct tally *tally, const struct problems *p
     return list;
 }
 
-static json_t *columns_json(const struct intake_table *table, json_t *unknown)
+/* A report is held in memory and stored whole, so its lists of columns have an end. */
+struct column_lists {
+    json_t *unknown;
+    size_t listed_bytes, unknown_bytes;
+    bool is_cut;
+};
+
+static bool has_room(struct column_lists *lists, size_t *used_bytes, struct bytes heading)
+{
+    enum { ENTRY_BYTES = 100, LIST_MAX_BYTES = MIB };
+    *used_bytes += ENTRY_BYTES + heading.len;
+    lists->is_cut |= *used_bytes > LIST_MAX_BYTES;
+    return *used_bytes <= LIST_MAX_BYTES;
+}
+
+static json_t *columns_json(const struct intake_table *table, struct column_lists *lists)
 {
     static const char *const uses[] = {
         [COLUMN_FIELD] = "field",         [COLUMN_UNKNOWN] = "unknown",
@@ -61,11 +76,15 @@ static json_t *columns_json(const struct intake_table *table, json_t *unknown)
     json_t *list = json_array();
     for (size_t i = 0; table->headings && i < table->headings->column_count; i++) {
         const struct table_column *column = &table->headings->columns[i];
+        struct bytes name = column->extra_name;
+        if (table->columns && table_column_is_unknown(column) &&
+            !json_object_getn(lists->unknown, (const char *)name.data, name.len) &&
+            has_room(lists, &lists->unknown_bytes, name))
+            json_object_setn_new(lists->unknown, (const char *)name.data, name.len,
+                                 json_of_bytes(name));
+        if (!has_room(lists, &lists->listed_bytes, column->heading))
+            continue;
         json_t *heading = json_of_bytes(column->heading);
-        if (table->columns && table_column_is_unknown(column)) {
-            json_t *name = json_of_bytes(column->extra_name);
-            json_object_set_new(unknown, json_string_value(name), name);
-        }
         json_array_append_new(list, json_pack("{sossss*ss*}", "heading", heading, "use",
                                               uses[column->use], "field",
                                               column->use == COLUMN_FIELD ? column->field : NULL,
@@ -74,7 +93,8 @@ static json_t *columns_json(const struct intake_table *table, json_t *unknown)
     return list;
 }
 
-static json_t *table_json(const char *file, const struct intake_table *table, json_t *unknown)
+static json_t *table_json(const char *file, const struct intake_table *table,
+                          struct column_lists *lists)
 {
     char separator[] = {table->separator, 0};
     json_t *json = json_pack("{ssss*ssss*ss*ss*sI}", "file", file, "sheet", table->sheet, "format",
@@ -83,7 +103,7 @@ static json_t *table_json(const char *file, const struct intake_table *table, js
                              (json_int_t)table->records + (json_int_t)table->refused);
     if (table->headings)
         json_object_set_new(json, "header_row", json_integer((json_int_t)table->header_first));
-    json_object_set_new(json, "columns", columns_json(table, unknown));
+    json_object_set_new(json, "columns", columns_json(table, lists));
     return json;
 }
 
@@ -91,12 +111,13 @@ static void add_tables(const struct tally *tally, json_t *details)
 {
     json_t *tables = json_array();
     json_t *unknown = json_object();
+    struct column_lists lists = {.unknown = unknown};
     json_t *passed_over = json_object();
     for (size_t file = 0; file < tally->order->file_count && tally->intakes[file]; file++) {
         for (size_t i = 0; i < intake_table_count(tally->intakes[file]); i++) {
             const struct intake_table *table = intake_table(tally->intakes[file], i);
             json_array_append_new(tables,
-                                  table_json(tally->order->files[file].name, table, unknown));
+                                  table_json(tally->order->files[file].name, table, &lists));
             for (enum passed_kind kind = 0; kind < PASSED_KIND_COUNT; kind++) {
                 const char *name = intake_passed_name(kind);
                 json_int_t sum = json_integer_value(json_object_get(passed_over, name)) +
@@ -113,6 +134,8 @@ static void add_tables(const struct tally *tally, json_t *details)
     json_object_set_new(details, "passed_over", passed_over);
     json_object_set_new(details, "unknown_columns", headings);
     json_object_set_new(details, "tables", tables);
+    if (lists.is_cut)
+        json_object_set_new(details, "more_columns", json_true());
 }
 
 json_t *report_counts(const struct tally *tally)

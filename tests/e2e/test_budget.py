@@ -93,6 +93,18 @@ def test_a_workbook_that_unpacks_past_the_share_is_too_large(small):
     assert (ended["state"], ended["error"]["code"]) == ("failed", "too_large")
 
 
+def test_a_report_of_very_many_columns_has_an_end(server, clinic):
+    def sheet(number):
+        return csv_of([visit(number, **{f"甲{number}乙{n}": "" for n in range(1000)})])
+
+    number = clinic.post("/v1/imports", body=sheet(0), hold=True).expect(201)["import"]
+    for more in range(1, 12):
+        clinic.post(f"/v1/imports/{number}/files", body=sheet(more)).expect(200)
+    ended = finished(clinic, clinic.post(f"/v1/imports/{number}/run"))
+    assert (ended["created"], ended["more_columns"]) == (12, True)
+    assert 5000 < len(ended["unknown_columns"]) < 12_000
+
+
 def test_an_import_makes_do_with_little_memory(small):
     rows = visits(22_000, 2000, remarks="y" * 2000)
     assert import_rows(small.client("clinic"), rows)["created"] == len(rows)

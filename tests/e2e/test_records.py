@@ -223,3 +223,13 @@ def test_datasets_and_shards(start_server):
     assert admin.get("/v1/datasets/bp_reading").expect(200) in \
         admin.get("/v1/datasets").expect(200)["datasets"]
     admin.get("/v1/datasets/nothing").expect(404)
+
+
+def test_a_duplicate_says_when_its_unknown_columns_are_dropped(admin):
+    def send(**columns):
+        reply = admin.post("/v1/records/batch", body=csv_of([visit(**columns)])).expect(200)
+        return [warning["code"] for warning in reply["results"][0]["warnings"]]
+
+    assert send(村组="一组") == send(村组="一组") == send() == []
+    assert send(村组="二组") == ["extra_ignored"]
+    assert [row["extra"] for row in admin.history(PATIENT)] == [{"村组": "一组"}]
