@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "api/erasure.h"
+#include "api/ledger/ledger.h"
 #include "api/limits.h"
 #include "api/monitor/monitor.h"
 #include "api/relay.h"
@@ -59,6 +60,8 @@ enum status api_open(const struct store_options *options, struct api **opened, s
     if (st == ST_OK)
         st = tokens_open(api->db->store, &api->tokens, err);
     if (st == ST_OK)
+        st = ledger_open(api->db, &api->ledger, err);
+    if (st == ST_OK)
         st = rulebook_open(api->db->store, &api->rulebook, err);
     if (st == ST_OK && store_is_clustered(api->db->store))
         st = prepare_for_cluster(api, err);
@@ -75,7 +78,7 @@ enum status api_open(const struct store_options *options, struct api **opened, s
         return err->status;
     }
     api->balancer = balancer_new(api->db->store, &api->stopping);
-    api->monitor = monitor_new(api->db->store, &api->stopping);
+    api->monitor = monitor_new(api->db->store, api->ledger, &api->stopping);
     *opened = api;
     return ST_OK;
 }
@@ -94,6 +97,7 @@ void api_close(struct api *api)
     monitor_free(api->monitor);
     balancer_free(api->balancer);
     sign_in_free(api->sign_in);
+    ledger_close(api->ledger);
     tokens_close(api->tokens);
     database_close(api->db);
     free(api);

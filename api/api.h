@@ -12,6 +12,7 @@ struct api {
     struct cluster *cluster; /* NULL on one machine; set before any request comes */
     struct relay *relay;     /* NULL on one machine */
     struct tokens *tokens;
+    struct ledger *ledger;
     struct sign_in *sign_in;
     const char *address; /* as https://host:port, set before a server starts; otherwise NULL */
     struct balancer *balancer;

@@ -18,7 +18,6 @@
 #include "store/backup.h"
 #include "store/catalogue.h"
 #include "store/peers/peers.h"
-#include "store/vault.h"
 
 #define TIME_FORMAT "%Y%m%dT%H%M%SZ"
 
@@ -26,12 +25,12 @@
 #define TURN_KIND PLACEMENT_KIND "-backup"
 #define TURN_NAME bytes_of("turn")
 
-enum { LOOK_EVERY_MS = 60000, RETRY_MS = 10 * 60000, TURN_MS = 5 * 60000, TAG_BYTES = 4 };
+enum { LOOK_EVERY_MS = 60000, RETRY_MS = 10 * 60000, TURN_MS = 5 * 60000 };
 
 struct backup_schedule {
     struct database *db;
     struct backup_plan plan;
-    char *prefix; /* has a tag of this store's, so that stores can share a folder */
+    char *prefix;
     struct ticker looker;
     atomic_bool stopping;
     int64_t retry_us;
@@ -207,13 +206,9 @@ static void schedule_free(struct backup_schedule *schedule)
 enum status backup_schedule_start(struct database *db, const struct backup_plan *plan,
                                   struct backup_schedule **schedule, struct error *err)
 {
-    uint8_t tag[TAG_BYTES];
-    vault_hash(store_vault(db->store), HASH_KEY_CHECK, bytes_of("backups"), tag, sizeof tag);
     struct backup_schedule *started = mem_alloc(sizeof *started);
     *started = (struct backup_schedule){
-        .db = db,
-        .plan = *plan,
-        .prefix = mem_printf("suifang-%08x-", (unsigned)be_get(tag, sizeof tag))};
+        .db = db, .plan = *plan, .prefix = backup_name_prefix(store_vault(db->store))};
     enum status st = file_make_folder(plan->folder, err);
     if (st == ST_OK)
         st = ticker_start(&started->looker, "backups", LOOK_EVERY_MS, look, started, err);

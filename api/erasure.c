@@ -22,17 +22,30 @@ struct erasures {
     int64_t due_us; /* the ticker's */
 };
 
-static enum status finish_here(struct api *api, struct bytes patients, struct error *err)
+static enum status finish_here(struct database *db, struct tokens *tokens,
+                               const atomic_bool *give_up, struct bytes patients, struct error *err)
 {
     enum status st = ST_OK;
     for (size_t at = 0; st == ST_OK && at + PATIENT_BYTES <= patients.len; at += PATIENT_BYTES) {
         const struct patient_key *patient = (const struct patient_key *)(patients.data + at);
         bool is_unfinished = false;
-        st = erase_is_unfinished(api->db->store, patient, &is_unfinished, err);
+        st = erase_is_unfinished(db->store, patient, &is_unfinished, err);
         if (st == ST_OK && is_unfinished &&
-            (st = tokens_forget_patient(api->tokens, patient, err)) == ST_OK)
-            st = erase_finish(api->db, patient, &api->stopping, err);
+            (st = tokens_forget_patient(tokens, patient, err)) == ST_OK)
+            st = erase_finish(db, patient, give_up, err);
     }
+    return st;
+}
+
+enum status erasures_finish_alone(struct database *db, struct tokens *tokens, struct error *err)
+{
+    static atomic_bool never;
+    struct buffer patients = {0};
+    traces_serve(db->store, &never);
+    enum status st = erase_list_unfinished(db->store, &patients, err);
+    if (st == ST_OK)
+        st = finish_here(db, tokens, &never, buffer_bytes(&patients), err);
+    buffer_free(&patients);
     return st;
 }
 
@@ -46,8 +59,9 @@ static enum status pass_on(struct api *api, struct bytes body, struct error *err
     struct peer_call call = {.procedure = CALL_FINISH_ERASURES,
                              .node = node_name_of(decode_sized(&in))};
     call.body = decode_rest(&in);
-    enum status st = *call.node.text ? peers_call(api->db->store, &call, 1, err)
-                                     : finish_here(api, call.body, err);
+    enum status st = *call.node.text
+                         ? peers_call(api->db->store, &call, 1, err)
+                         : finish_here(api->db, api->tokens, &api->stopping, call.body, err);
     buffer_free(&call.reply);
     return st;
 }

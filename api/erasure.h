@@ -15,4 +15,8 @@ void erasures_free(struct erasures *erasures);
 /* Returns once the bytes are gone. `merged` is as for erase_begin. */
 MUST_CHECK enum status erasure_run(struct api *api, struct withholding *withholding, json_t *merged,
                                    struct error *err);
+
+/* Finishes every erasure in one machine's store, which nothing else is using. */
+MUST_CHECK enum status erasures_finish_alone(struct database *db, struct tokens *tokens,
+                                             struct error *err);
 #endif

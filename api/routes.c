@@ -121,6 +121,7 @@ const struct route routes[] = {
     {GET, "/v1/tokens", ADMIN, 0, "", RUN_QUERY, tokens_get},
     {POST, "/v1/tokens", ADMIN, DOCUMENT, "", RUN_WRITE, tokens_post},
     {POST, "/v1/tokens/links", ADMIN, 0, "", RUN_INLINE, sign_in_link_post},
+    {POST, "/v1/tokens/resume", ADMIN, DOCUMENT, "", RUN_WRITE, tokens_resume_post},
     {DELETE, "/v1/tokens/{id}", ADMIN, 0, "", RUN_WRITE, token_delete},
 
     {GET, "/v1/shards", ADMIN, 0, "", RUN_QUERY, shards_get},

@@ -66,7 +66,7 @@ route_handler audit_get;
 route_handler patient_delete, erasure_delete, restriction_put, restriction_delete,
     withheld_list_get;
 route_handler backup_post;
-route_handler tokens_post, tokens_get, token_delete, token_self_get;
+route_handler tokens_post, tokens_get, token_delete, token_self_get, tokens_resume_post;
 route_handler patient_get, report_get, report_patients_get, overdue_get, alerts_get, rules_get,
     rules_put;
 route_handler merge_post, merge_delete, merges_get;

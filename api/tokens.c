@@ -138,6 +138,7 @@ static enum status remember(void *context, struct bytes name, const json_t *docu
         fill_token(tokens, document, *token);
     }
     (*token)->revoked = json_object_get(document, "revoked_ms") != NULL;
+    (*token)->suspended = token_is_suspended(document);
     pthread_rwlock_unlock(&tokens->lock);
     return ST_OK;
 }
@@ -195,6 +196,10 @@ enum status tokens_admit(struct tokens *tokens, struct bytes secret, bool is_cou
     caller->author = token->caller.author; /* for the audit trail, whatever follows */
     if (token->revoked)
         return error_set(err, ST_UNAUTHORIZED, "the token has been revoked");
+    if (token->suspended) {
+        error_set(err, ST_UNAUTHORIZED, "the token is suspended, since the store was restored");
+        return error_hint(err, "An admin can end that with suifang token resume.");
+    }
     if (token->expires_ms && clock_now_ms() >= token->expires_ms)
         return error_set(err, ST_UNAUTHORIZED, "the token has expired");
 
@@ -238,6 +243,83 @@ enum status tokens_create(struct tokens *tokens, json_t *document, char secret[T
     return commit_run(tokens->store, decide_creation, document, err);
 }
 
+void token_mark_revoked(json_t *document, int64_t time_ms)
+{
+    json_object_set_new(document, "revoked_ms", json_integer(time_ms));
+    json_object_del(document, "defaults"); /* they hold an ID number */
+    const char *slot = NULL;
+    json_t *binding = NULL;
+    json_object_foreach(json_object_get(document, "users"), slot, binding)
+        json_object_del(binding, "defaults");
+}
+
+static json_int_t time_in(const json_t *document, const char *member)
+{
+    return json_integer_value(json_object_get(document, member));
+}
+
+/* It takes effect even if the clock has been put back. */
+void token_mark_suspended(json_t *document, bool is_suspended)
+{
+    json_int_t last_ms = MAX(time_in(document, "suspended_ms"), time_in(document, "resumed_ms"));
+    json_object_set_new(document, is_suspended ? "suspended_ms" : "resumed_ms",
+                        json_integer(MAX(clock_now_ms(), last_ms + 1)));
+}
+
+bool token_is_suspended(const json_t *document)
+{
+    return !json_object_get(document, "revoked_ms") &&
+           time_in(document, "suspended_ms") > time_in(document, "resumed_ms");
+}
+
+struct resumption {
+    const json_t *ids;
+    json_t *resumed;
+};
+
+static enum status get_named(struct txn *txn, const json_t *ids, json_t **documents,
+                             struct error *err)
+{
+    *documents = json_array();
+    for (size_t i = 0; i < json_array_size(ids); i++) {
+        uint32_t id = (uint32_t)json_integer_value(json_array_get(ids, i));
+        json_t *document = NULL;
+        enum status st = catalogue_get_in(txn, TOKEN_KIND, CATALOGUE_NUMBER(id), &document, err);
+        if (st != ST_OK)
+            return st == ST_NOT_FOUND ? error_set(err, st, "there is no token %u", id) : st;
+        json_array_append_new(*documents, document);
+        if (json_object_get(document, "revoked_ms"))
+            return error_set(err, ST_CONFLICT, "cannot resume token %u: it is revoked", id);
+    }
+    return ST_OK;
+}
+
+static enum status decide_resumption(void *context, struct txn *txn, struct error *err)
+{
+    const struct resumption *resumption = context;
+    json_t *documents = NULL;
+    enum status st = resumption->ids ? get_named(txn, resumption->ids, &documents, err)
+                                     : catalogue_list_in(txn, TOKEN_KIND, &documents, err);
+    json_array_clear(resumption->resumed);
+    for (size_t i = 0; st == ST_OK && i < json_array_size(documents); i++) {
+        json_t *document = json_array_get(documents, i);
+        if (!token_is_suspended(document))
+            continue;
+        token_mark_suspended(document, false);
+        uint32_t id = (uint32_t)json_integer_value(json_object_get(document, "id"));
+        catalogue_put(txn, TOKEN_KIND, CATALOGUE_NUMBER(id), document);
+        json_array_append(resumption->resumed, document);
+    }
+    json_decref(documents);
+    return st;
+}
+
+enum status tokens_resume(struct tokens *tokens, const json_t *ids, json_t *resumed,
+                          struct error *err)
+{
+    return commit_run(tokens->store, decide_resumption, &(struct resumption){ids, resumed}, err);
+}
+
 struct revocation {
     uint32_t id;
     json_t *document;
@@ -253,12 +335,7 @@ static enum status decide_revocation(void *context, struct txn *txn, struct erro
         return error_set(err, st, "there is no such token");
     if (st != ST_OK || json_object_get(revocation->document, "revoked_ms"))
         return st;
-    json_object_set_new(revocation->document, "revoked_ms", json_integer(clock_now_ms()));
-    json_object_del(revocation->document, "defaults"); /* they hold an ID number */
-    const char *slot = NULL;
-    json_t *binding = NULL;
-    json_object_foreach(json_object_get(revocation->document, "users"), slot, binding)
-        json_object_del(binding, "defaults");
+    token_mark_revoked(revocation->document, clock_now_ms());
     catalogue_put(txn, TOKEN_KIND, name, revocation->document);
     return ST_OK;
 }

@@ -5,6 +5,7 @@
  *
  *     id, role, hash, created_ms          always
  *     name, expires_ms, revoked_ms        if set
+ *     suspended_ms, resumed_ms            the last of each; it is suspended if the first is later
  *     rate_limit                          requests a second, unless an admin's
  *     hospital, shared_history            a clinic's; a device has the first
  *     patient, defaults                   a device's: the handle, and the fields that it leaves out
@@ -50,7 +51,7 @@ struct token {
     int64_t expires_ms;
     int64_t interval_ns;           /* between requests at its rate; 0 for no limit */
     _Atomic int64_t paid_until_ns; /* when its requests so far would have ended, at that rate */
-    atomic_bool revoked;
+    atomic_bool revoked, suspended;
 };
 
 struct tokens;
@@ -72,6 +73,18 @@ MUST_CHECK enum status tokens_create(struct tokens *tokens, json_t *document,
 
 /* `document` is the revoked token's, and owned by the caller. Revoking twice changes nothing. */
 MUST_CHECK enum status tokens_revoke(struct tokens *tokens, uint32_t id, json_t **document,
+                                     struct error *err);
+
+/* These two are for a document that the caller will store. */
+void token_mark_revoked(json_t *document, int64_t time_ms);
+void token_mark_suspended(json_t *document, bool is_suspended);
+
+bool token_is_suspended(const json_t *document); /* a revoked one is not */
+
+/* Ends the suspension of the tokens whose ids are in that array or, with NULL, of all, and fills
+ * the array `resumed` with their documents. ST_NOT_FOUND or ST_CONFLICT, and none is resumed, if
+ * one that is named is unknown or revoked. */
+MUST_CHECK enum status tokens_resume(struct tokens *tokens, const json_t *ids, json_t *resumed,
                                      struct error *err);
 
 /* Takes the patient out of every device's token, with its name, and revokes those left with none.

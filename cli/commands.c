@@ -58,6 +58,7 @@ const struct command *const commands[] = {
     &token_create_command,
     &token_list_command,
     &token_revoke_command,
+    &token_resume_command,
     &generate_command,
     &manual_command,
     &completion_command,

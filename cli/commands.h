@@ -27,7 +27,8 @@ extern const struct command shards_command, shards_split_command, shards_compact
 extern const struct command alerts_command;
 extern const struct command check_command;
 extern const struct command backup_command, restore_command;
-extern const struct command token_create_command, token_list_command, token_revoke_command;
+extern const struct command token_create_command, token_list_command, token_revoke_command,
+    token_resume_command;
 extern const struct command report_command, report_rules_command;
 extern const struct command generate_command;
 extern const struct command key_new_command;

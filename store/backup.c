@@ -16,8 +16,6 @@
 
 enum { REMINDER_US = 30000000 };
 
-static const char kind[] = "backup";
-
 struct owed_file {
     struct attachment_name name;
     struct rowkey record;
@@ -234,7 +232,7 @@ enum status backup_next(struct backup *backup, struct buffer *out, struct error 
 enum status backup_last_ms(struct store *store, int64_t *made_ms, struct error *err)
 {
     json_t *last = NULL;
-    enum status st = catalogue_get(store, kind, LAST, &last, err);
+    enum status st = catalogue_get(store, BACKUP_KIND, LAST, &last, err);
     *made_ms = json_integer_value(last);
     json_decref(last);
     return st == ST_NOT_FOUND ? ST_OK : st;
@@ -244,7 +242,14 @@ void backup_note_done(struct backup *backup)
 {
     struct error err;
     json_t *made_ms = json_integer(backup->made_ms);
-    if (catalogue_save(backup->store, kind, LAST, made_ms, &err) != ST_OK)
+    if (catalogue_save(backup->store, BACKUP_KIND, LAST, made_ms, &err) != ST_OK)
         log_message(LOG_WARNING, "could not note the time of the backup: %s", err.message);
     json_decref(made_ms);
+}
+
+char *backup_name_prefix(struct vault *vault)
+{
+    uint8_t tag[4];
+    vault_hash(vault, HASH_KEY_CHECK, bytes_of("backups"), tag, sizeof tag);
+    return mem_printf("suifang-%08x-", (unsigned)be_get(tag, sizeof tag));
 }

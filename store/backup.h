@@ -5,6 +5,8 @@
 #define STORE_BACKUP_H
 #include "store/attachment_files.h"
 
+#define BACKUP_KIND "backup" /* in the catalogue: when the last was made */
+
 struct backup;
 
 struct backup_summary {
@@ -51,15 +53,21 @@ MUST_CHECK enum status backup_draft_finish(struct backup_draft *draft, struct by
                                            struct backup_summary *summary, struct error *err);
 void backup_draft_close(struct backup_draft *draft);
 
-/* Reads and verifies the whole file. With `into`, it also makes a store of it, in a folder that
- * holds none: otherwise ST_CONFLICT. One that is cut short refuses to open, and may be tried again.
- */
-MUST_CHECK enum status backup_restore(const char *path, struct bytes passphrase,
+/* Reads and verifies the whole file. Unless `vault` is NULL, it is given the store's, which the
+ * caller frees whatever the result. */
+MUST_CHECK enum status backup_verify(const char *path, struct bytes passphrase,
+                                     struct backup_summary *summary, struct vault **vault,
+                                     struct error *err);
+
+/* Makes a store of a file that has just been opened, and stays the caller's, in a folder that
+ * holds none: otherwise ST_CONFLICT. Until backup_finish_restore, the store opens only with
+ * `finishes_restore`, and this may be called again. */
+MUST_CHECK enum status backup_restore(int fd, struct bytes passphrase,
                                       const struct store_options *into,
                                       struct backup_summary *summary, struct error *err);
+MUST_CHECK enum status backup_finish_restore(struct store *store, struct error *err);
 
-/* The same for a file that has just been opened, and stays the caller's. */
-MUST_CHECK enum status backup_restore_from(int fd, struct bytes passphrase,
-                                           const struct store_options *into,
-                                           struct backup_summary *summary, struct error *err);
+/* What the names of this store's files in a folder of backups start with, so that stores can share
+ * one. The caller frees it. */
+char *backup_name_prefix(struct vault *vault);
 #endif

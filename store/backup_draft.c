@@ -38,7 +38,7 @@ enum status backup_draft_finish(struct backup_draft *draft, struct bytes passphr
         return error_from_errno(err, errno, "could not sync the backup");
     /* So that what is read back comes from the disk. */
     posix_fadvise(draft->fd, 0, 0, POSIX_FADV_DONTNEED);
-    enum status st = backup_restore(draft->partial_path, passphrase, NULL, summary, err);
+    enum status st = backup_verify(draft->partial_path, passphrase, summary, NULL, err);
     if (st == ST_OK)
         st = refuse_if_taken(draft->path, err);
     /* Not link(), which the file systems of most removable disks lack. */

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
+#include "base/words.h"
 #include "store/vault.h"
 
 static const char counter_kind[] = "counter";
@@ -13,6 +14,14 @@ static struct bytes key_of_document(struct key *key, const char *kind, struct by
     key_add(key, bytes_at(kind, strlen(kind) + 1));
     key_add(key, name);
     return key_bytes(key);
+}
+
+bool catalogue_key_is_of(struct bytes key, const char *kinds)
+{
+    if (key_table_of(key) != TABLE_CATALOGUE)
+        return false;
+    const char *kind = (const char *)key.data + 1;
+    return words_find(kinds, bytes_at(kind, strnlen(kind, key.len - 1)), NULL);
 }
 
 static enum status open_document(struct store *store, const struct iter *iter, json_t **document,
@@ -124,19 +133,33 @@ void catalogue_delete(struct txn *txn, const char *kind, struct bytes name)
     txn_delete(txn, key_of_document(&key, kind, name));
 }
 
-enum status catalogue_take_number(struct txn *txn, const char *kind, uint32_t *number,
-                                  struct error *err)
+/* Moves the kind's counter on by `step`, and at least to `*number`, where it leaves the result. */
+static enum status count(struct txn *txn, const char *kind, uint32_t step, uint32_t *number,
+                         struct error *err)
 {
     json_t *last = NULL;
     enum status st = catalogue_get_in(txn, counter_kind, bytes_of(kind), &last, err);
     if (st != ST_OK && st != ST_NOT_FOUND)
         return st;
-    *number = (uint32_t)json_integer_value(last) + 1;
+    *number = MAX(*number, (uint32_t)json_integer_value(last) + step);
     json_t *taken = json_integer(*number);
     catalogue_put(txn, counter_kind, bytes_of(kind), taken);
     json_decref(taken);
     json_decref(last);
     return ST_OK;
+}
+
+enum status catalogue_take_number(struct txn *txn, const char *kind, uint32_t *number,
+                                  struct error *err)
+{
+    *number = 0;
+    return count(txn, kind, 1, number, err);
+}
+
+enum status catalogue_skip_numbers(struct txn *txn, const char *kind, uint32_t last,
+                                   struct error *err)
+{
+    return count(txn, kind, 0, &last, err);
 }
 
 struct saving {

@@ -7,6 +7,13 @@
 
 #include "store/commit.h"
 
+/* A job that changes one of these may use the room that is reserved for a full disk. They are the
+ * kinds that grant and withdraw access, and those that the ledger follows. */
+#define CATALOGUE_URGENT_KINDS "token withheld backup"
+
+/* Whether `key` is that of a document of one of `kinds`, which have spaces between them. */
+bool catalogue_key_is_of(struct bytes key, const char *kinds);
+
 /* Reads what is acknowledged. ST_NOT_FOUND if there is no such document. */
 MUST_CHECK enum status catalogue_get(struct store *store, const char *kind, struct bytes name,
                                      json_t **document, struct error *err);
@@ -27,6 +34,10 @@ void catalogue_delete(struct txn *txn, const char *kind, struct bytes name);
 /* Takes the kind's next number, from 1, never given twice. Call it once a kind in a job. */
 MUST_CHECK enum status catalogue_take_number(struct txn *txn, const char *kind, uint32_t *number,
                                              struct error *err);
+
+/* Sees that no number up to `last` is given from now on. */
+MUST_CHECK enum status catalogue_skip_numbers(struct txn *txn, const char *kind, uint32_t last,
+                                              struct error *err);
 
 /* A number as a name that sorts in order; it lasts as long as the enclosing block. */
 #define CATALOGUE_NUMBER(number) bytes_at(&(uint32_t){htobe32(number)}, sizeof(uint32_t))

@@ -8,6 +8,7 @@
 
 #include "base/file.h"
 #include "base/log.h"
+#include "store/backup.h"
 #include "store/backup_file.h"
 #include "store/journal.h"
 #include "store/keyfile.h"
@@ -225,7 +226,7 @@ static enum status settle_names(const struct store *store, struct error *err)
 static enum status open_or_create(struct store *store, const struct store_options *options,
                                   struct error *err)
 {
-    if (has(store, restoring)) {
+    if (has(store, restoring) && !options->finishes_restore) {
         error_set(err, ST_DAMAGED, "a restore into %s did not finish", store->folder);
         return error_hint(err, "Run suifang restore again.");
     }
@@ -291,7 +292,7 @@ enum status folder_open(struct store *store, const struct store_options *options
     return seed ? plant(store, options, seed, err) : open_or_create(store, options, err);
 }
 
-enum status store_keep_seeded(struct store *store, struct error *err)
+enum status backup_finish_restore(struct store *store, struct error *err)
 {
     return set_marker(store, restoring, false, err);
 }

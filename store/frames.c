@@ -3,6 +3,8 @@
 #include <stdlib.h>
 
 #include "base/thread.h"
+#include "store/audit/anchor.h"
+#include "store/catalogue.h"
 #include "store/journal.h"
 #include "store/peers/node.h"
 #include "store/watchers.h"
@@ -75,6 +77,27 @@ static enum status apply(struct applying applying, struct error *err)
     applying.hands = is_shared ? HANDS : 1;
     return is_shared ? thread_share(HANDS, apply_hand, &applying, err)
                      : apply_hand(&applying, 0, 0, err);
+}
+
+static enum journal_priority priority_of(struct bytes changes)
+{
+    enum journal_priority priority = JOURNAL_ORDINARY;
+    struct decoder in = decoder_of(changes);
+    for (struct change change; change_decode(&in, &change);) {
+        if (catalogue_key_is_of(change.key, CATALOGUE_URGENT_KINDS))
+            return JOURNAL_URGENT;
+        if (key_table_of(change.key) == TABLE_AUDIT || catalogue_key_is_of(change.key, ANCHOR_KIND))
+            priority = JOURNAL_AUDIT;
+    }
+    return priority;
+}
+
+enum status frames_claim(struct store *store, struct bytes changes, size_t bytes, struct error *err)
+{
+    enum status st = journal_claim(store->journal, bytes, JOURNAL_ORDINARY, err);
+    enum journal_priority priority =
+        st == ST_STORAGE_FULL ? priority_of(changes) : JOURNAL_ORDINARY;
+    return priority == JOURNAL_ORDINARY ? st : journal_claim(store->journal, bytes, priority, err);
 }
 
 void frames_apply(struct store *store, struct bytes changes)

@@ -4,7 +4,10 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/decoder.h"
@@ -16,6 +19,8 @@
 /* The file grows by zeros ahead of its frames, so that most syncs have no size change to record,
  * which makes them about three times as fast. */
 #define GROWTH_BYTES (256 * KIB)
+#define RESERVE_BYTES (4 * MIB)
+#define URGENT_BYTES (RESERVE_BYTES / 4)
 #define MAGIC bytes_of("SFJL")
 
 enum { SUM_BYTES = 8, SEGMENT_HEADER_BYTES = 32, FRAME_HEADER_BYTES = 20, NAME_DIGITS = 16 };
@@ -23,7 +28,9 @@ enum { SUM_BYTES = 8, SEGMENT_HEADER_BYTES = 32, FRAME_HEADER_BYTES = 20, NAME_D
 static const char what[] = "the journal";
 
 struct journal {
-    char *folder;
+    char *folder, *reserve_path;
+    bool has_reserve;
+    atomic_bool is_full;
     uint64_t first_seq, next_seq;
     int fd;        /* of the segment being written; -1 until one is started */
     uint64_t salt; /* seeds its checksums, so that no stored text can pass for a frame */
@@ -125,6 +132,8 @@ static enum status replay_frames(struct journal *journal, const char *path, stru
         st = replay(context, journal->next_seq++, changes, err);
         rest = bytes_skip(rest, FRAME_HEADER_BYTES + changes.len);
     }
+    journal->written_bytes = content.len - rest.len;
+    journal->file_bytes = content.len;
     for (; st == ST_OK && rest.len; rest = bytes_skip(rest, 1)) /* J2 */
         if (read_frame(rest, journal->salt, journal->next_seq + 1, journal->next_seq + content.len,
                        &changes))
@@ -154,10 +163,60 @@ static enum status write_again(struct journal *journal, const char *path, struct
     return st;
 }
 
+static enum status make_reserve(struct journal *journal, struct error *err)
+{
+    struct stat file;
+    if (journal->has_reserve ||
+        (stat(journal->reserve_path, &file) == 0 && file.st_size == RESERVE_BYTES)) {
+        journal->has_reserve = true;
+        return ST_OK;
+    }
+    int fd = open(journal->reserve_path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    int failure = fd < 0 ? errno : posix_fallocate(fd, 0, RESERVE_BYTES);
+    if (fd >= 0)
+        close(fd);
+    journal->has_reserve = !failure;
+    if (!failure)
+        return ST_OK;
+    unlink(journal->reserve_path);
+    return error_from_errno(err, failure, "could not write %s", what);
+}
+
+/* The last segment may be the old reserve, and so the only room that there is (J3). */
+static enum status resume_segment(struct journal *journal, uint64_t seq, struct error *err)
+{
+    char *path = segment_path(journal, seq);
+    size_t end = journal->written_bytes + FRAME_HEADER_BYTES;
+    size_t rest = journal->file_bytes - MIN(end, journal->file_bytes);
+    uint8_t *zeros = mem_zeroed(rest, 1);
+    journal->fd = open(path, O_WRONLY | O_CLOEXEC);
+    enum status st = journal->fd < 0
+                         ? error_from_errno(err, errno, "could not open %s", what)
+                         : file_write_at(journal->fd, bytes_at(zeros, rest), (off_t)end, what, err);
+    if (st == ST_OK && fdatasync(journal->fd) != 0)
+        st = error_from_errno(err, errno, "could not sync %s", what);
+    if (st != ST_OK)
+        close_segment(journal);
+    free(zeros);
+    free(path);
+    return st;
+}
+
+/* A full disk must not keep the store from opening. */
+static enum status find_reserve(struct journal *journal, uint64_t last_seq, struct error *err)
+{
+    enum status st = make_reserve(journal, err);
+    journal->is_full = st == ST_STORAGE_FULL;
+    if (journal->is_full)
+        st = resume_segment(journal, last_seq, err);
+    return st == ST_STORAGE_FULL ? ST_OK : st;
+}
+
 static struct journal *journal_new(const char *folder)
 {
     struct journal *journal = mem_zeroed(1, sizeof *journal);
     journal->folder = mem_printf("%s/journal", folder);
+    journal->reserve_path = mem_printf("%s/reserve", journal->folder);
     journal->fd = -1;
     buffer_extend(&journal->frame, FRAME_HEADER_BYTES);
     return journal;
@@ -197,6 +256,8 @@ enum status journal_open(const char *folder, journal_replay replay, void *contex
         buffer_free(&content);
         free(path);
     }
+    if (st == ST_OK)
+        st = find_reserve(opened, seqs[count - 1], err);
     free(seqs);
     if (st != ST_OK) {
         journal_close(opened);
@@ -212,6 +273,7 @@ void journal_close(struct journal *journal)
         return;
     close_segment(journal);
     buffer_free(&journal->frame);
+    free(journal->reserve_path);
     free(journal->folder);
     free(journal);
 }
@@ -226,37 +288,71 @@ uint64_t journal_next_seq(const struct journal *journal)
     return journal->next_seq;
 }
 
+/* Fills in the header of a segment that starts at the next frame, and returns its salt. */
+static uint64_t make_header(const struct journal *journal, uint8_t header[SEGMENT_HEADER_BYTES])
+{
+    uint64_t salt = vault_random_id();
+    bytes_put(header + SUM_BYTES, MAGIC);
+    be_put(header + 12, STORE_FORMAT, 4);
+    be_put(header + 16, journal->next_seq, 8);
+    be_put(header + 24, salt, 8);
+    be_put(header, sum_of(bytes_at(header, SEGMENT_HEADER_BYTES), 0), SUM_BYTES);
+    return salt;
+}
+
 enum status journal_rotate(struct journal *journal, struct error *err)
 {
+    if (journal->fd >= 0 && make_reserve(journal, err) != ST_OK)
+        return err->status;
     /* First, since even a failure may leave the new segment there, and no frame may precede it. */
     close_segment(journal);
-    vault_random((uint8_t *)&journal->salt, sizeof journal->salt);
-    struct buffer header = {0};
-    buffer_extend(&header, SUM_BYTES);
-    buffer_add(&header, MAGIC);
-    buffer_add_be(&header, STORE_FORMAT, 4);
-    buffer_add_be(&header, journal->next_seq, 8);
-    buffer_add_be(&header, journal->salt, 8);
-    be_put(header.data, sum_of(buffer_bytes(&header), 0), SUM_BYTES);
-    journal->written_bytes = journal->file_bytes = header.len;
+    uint8_t header[SEGMENT_HEADER_BYTES];
+    journal->salt = make_header(journal, header);
+    journal->written_bytes = journal->file_bytes = sizeof header;
 
     char *path = segment_path(journal, journal->next_seq);
-    enum status st = file_replace(path, buffer_bytes(&header), err);
+    enum status st = file_replace(path, bytes_at(header, sizeof header), err);
     if (st == ST_OK && (journal->fd = open(path, O_WRONLY | O_CLOEXEC)) < 0)
         st = error_from_errno(err, errno, "could not open %s", what);
-    buffer_free(&header);
     free(path);
     return st;
 }
 
-enum status journal_claim(struct journal *journal, size_t bytes, struct error *err)
+/* The next frame is still in memory, so it moves to the new segment with all its claims. */
+static enum status take_reserve(struct journal *journal, struct error *err)
+{
+    int fd = open(journal->reserve_path, O_WRONLY | O_CLOEXEC);
+    if (fd < 0) {
+        journal->has_reserve = false; /* someone has removed it, to make room */
+        return ST_STORAGE_FULL;
+    }
+    uint8_t header[SEGMENT_HEADER_BYTES];
+    uint64_t salt = make_header(journal, header);
+    char *path = segment_path(journal, journal->next_seq);
+    enum status st = file_write(fd, bytes_at(header, sizeof header), what, err);
+    if (st == ST_OK && (fsync(fd) != 0 || rename(journal->reserve_path, path) != 0))
+        st = error_from_errno(err, errno, "could not save %s", what);
+    if (st == ST_OK) {
+        close_segment(journal);
+        journal->fd = fd;
+        journal->salt = salt;
+        journal->written_bytes = sizeof header;
+        journal->file_bytes = RESERVE_BYTES;
+        journal->has_reserve = false;
+        st = file_sync_parent(path, err);
+    } else {
+        close(fd);
+    }
+    free(path);
+    return st;
+}
+
+/* Sees that the segment has `bytes` of room after its last frame. */
+static enum status grow(struct journal *journal, size_t bytes, struct error *err)
 {
     static uint8_t zeros[GROWTH_BYTES];
-    if (bytes > UINT32_MAX - journal->frame.len)
-        return error_set(err, ST_TOO_LARGE, "cannot write more than 4 GiB at once");
     enum status st = journal->fd < 0 ? journal_rotate(journal, err) : ST_OK;
-    size_t end = journal->written_bytes + journal->frame.len + bytes + FRAME_HEADER_BYTES;
-    while (st == ST_OK && journal->file_bytes < end) {
+    while (st == ST_OK && journal->file_bytes < journal->written_bytes + bytes) {
         st = file_write_at(journal->fd, bytes_at(zeros, sizeof zeros), (off_t)journal->file_bytes,
                            what, err);
         journal->file_bytes += st == ST_OK ? sizeof zeros : 0;
@@ -264,9 +360,39 @@ enum status journal_claim(struct journal *journal, size_t bytes, struct error *e
     return st;
 }
 
+enum status journal_claim(struct journal *journal, size_t bytes, enum journal_priority priority,
+                          struct error *err)
+{
+    if (bytes > UINT32_MAX - journal->frame.len)
+        return error_set(err, ST_TOO_LARGE, "cannot write more than 4 GiB at once");
+    size_t needed = journal->frame.len + bytes + FRAME_HEADER_BYTES;
+    size_t left_over = priority == JOURNAL_AUDIT ? URGENT_BYTES : 0;
+    enum status st = priority == JOURNAL_ORDINARY ? make_reserve(journal, err) : ST_OK;
+    if (st == ST_OK)
+        st = grow(journal, needed + (journal->has_reserve ? 0 : left_over), err);
+    if (st != ST_STORAGE_FULL)
+        return st;
+    journal->is_full = true;
+    bool fits = SEGMENT_HEADER_BYTES + needed + left_over <= RESERVE_BYTES;
+    return priority != JOURNAL_ORDINARY && journal->has_reserve && fits ? take_reserve(journal, err)
+                                                                        : st;
+}
+
+bool journal_is_full(const struct journal *journal)
+{
+    return journal->is_full;
+}
+
+enum status journal_find_room(struct journal *journal, struct error *err)
+{
+    enum status st = journal_claim(journal, GROWTH_BYTES, JOURNAL_ORDINARY, err);
+    journal->is_full = st == ST_STORAGE_FULL;
+    return st;
+}
+
 enum status journal_add(struct journal *journal, struct bytes changes, struct error *err)
 {
-    enum status st = journal_claim(journal, changes.len, err);
+    enum status st = journal_claim(journal, changes.len, JOURNAL_URGENT, err);
     if (st == ST_OK)
         buffer_add(&journal->frame, changes);
     return st;

@@ -8,8 +8,11 @@
  *   J1  One frame is written for each sync, so only the last can be torn.
  *   J2  An empty frame follows the last synced one, until the next overwrites it. So a bad frame
  *       with any later one behind it was acknowledged, and is damage, not a torn tail.
- *   J3  A segment is never appended to after a restart, and one always exists.
- * Threads: one at a time, but for journal_trim.
+ *   J3  A segment always exists. After a restart it is appended to only if the disk is full, and
+ *       only once all that follows its last frame has been zeroed.
+ *   J4  The file `reserve` holds room, and becomes the next segment when the disk is full. Ordinary
+ *       changes are then refused until there is a new one.
+ * Threads: one at a time, but for journal_trim and journal_is_full.
  */
 #ifndef STORE_JOURNAL_H
 #define STORE_JOURNAL_H
@@ -31,19 +34,31 @@ void journal_close(struct journal *journal);
 uint64_t journal_first_seq(const struct journal *journal); /* as it was opened */
 uint64_t journal_next_seq(const struct journal *journal);
 
-/* Adds changes to the next frame, and claims the disk space for them. Failure, such as a full
- * disk, leaves the journal as it was. */
+/* How much of the reserve a claim may use. */
+enum journal_priority {
+    JOURNAL_ORDINARY, /* none */
+    JOURNAL_AUDIT,    /* three quarters */
+    JOURNAL_URGENT,   /* all */
+};
+
+/* Claims disk space, so that adding up to `bytes` more to the next frame cannot fail. Failure,
+ * such as a full disk, leaves that frame as it was. */
+MUST_CHECK enum status journal_claim(struct journal *journal, size_t bytes,
+                                     enum journal_priority priority, struct error *err);
+
+/* Adds changes, whose space has been claimed, to the next frame. */
 MUST_CHECK enum status journal_add(struct journal *journal, struct bytes changes,
                                    struct error *err);
-
-/* Only claims the space, so that adding up to `bytes` more to this frame cannot fail. */
-MUST_CHECK enum status journal_claim(struct journal *journal, size_t bytes, struct error *err);
 size_t journal_pending_bytes(const struct journal *journal);
+
+/* True from when a claim meets a full disk until journal_find_room succeeds. */
+bool journal_is_full(const struct journal *journal);
+MUST_CHECK enum status journal_find_room(struct journal *journal, struct error *err);
 
 /* Writes and syncs the frame. After a failure the journal must not be written again. */
 MUST_CHECK enum status journal_sync(struct journal *journal, struct error *err);
 
-/* Starts a segment at the next frame. */
+/* Starts a segment at the next frame, unless this one holds all that is left of the reserve. */
 MUST_CHECK enum status journal_rotate(struct journal *journal, struct error *err);
 
 /* Removes the segments before the one that starts at `seq`. */

@@ -14,6 +14,7 @@
 struct restore {
     struct backup_file file;
     struct backup_summary *summary;
+    struct vault **vault;  /* NULL unless it is wanted */
     struct store *store;   /* NULL when only verifying */
     struct buffer changes; /* to one shard, and not yet stored */
     uint32_t home;
@@ -44,6 +45,8 @@ static enum status take_store(struct restore *restore, struct bytes content,
     }
     if (in.failed || in.left || !manifest_is_sound(manifest))
         return malformed(err);
+    if (restore->vault)
+        *restore->vault = vault_new(seed.secret);
     return into ? store_open_seeded(into, &seed, &restore->store, err) : ST_OK;
 }
 
@@ -143,16 +146,14 @@ static enum status take_frames(struct restore *restore, int fd, const struct sto
     return st == ST_OK ? store_changes(restore, err) : st;
 }
 
-enum status backup_restore_from(int fd, struct bytes passphrase, const struct store_options *into,
-                                struct backup_summary *summary, struct error *err)
+static enum status read_backup(struct restore restore, int fd, struct bytes passphrase,
+                               const struct store_options *into, struct error *err)
 {
-    struct restore restore = {.summary = summary, .fd = -1};
-    *summary = (struct backup_summary){0};
+    restore.fd = -1;
+    *restore.summary = (struct backup_summary){0};
     enum status st = backup_file_open(&restore.file, fd, passphrase, err);
     if (st == ST_OK)
         st = take_frames(&restore, fd, into, err);
-    if (restore.store && st == ST_OK)
-        st = store_keep_seeded(restore.store, err);
 
     store_close(restore.store);
     if (restore.fd >= 0)
@@ -163,14 +164,20 @@ enum status backup_restore_from(int fd, struct bytes passphrase, const struct st
     return st;
 }
 
-enum status backup_restore(const char *path, struct bytes passphrase,
-                           const struct store_options *into, struct backup_summary *summary,
-                           struct error *err)
+enum status backup_verify(const char *path, struct bytes passphrase, struct backup_summary *summary,
+                          struct vault **vault, struct error *err)
 {
     int fd = open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return error_from_errno(err, errno, "could not open %s", path);
-    enum status st = backup_restore_from(fd, passphrase, into, summary, err);
+    enum status st = read_backup((struct restore){.summary = summary, .vault = vault}, fd,
+                                 passphrase, NULL, err);
     close(fd);
     return st;
+}
+
+enum status backup_restore(int fd, struct bytes passphrase, const struct store_options *into,
+                           struct backup_summary *summary, struct error *err)
+{
+    return read_backup((struct restore){.summary = summary}, fd, passphrase, into, err);
 }

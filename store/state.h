@@ -60,12 +60,11 @@ struct store_seed {
     uint8_t compression[STORE_MAX_ITEMS]; /* for the shards, which come before the catalogue */
 };
 
-/* Makes an empty store in that likeness, which store_open refuses until it has been kept.
+/* Makes an empty store in that likeness, which store_open refuses until backup_finish_restore.
  * ST_CONFLICT if the folder holds another. With no `seed` it is store_open. */
 MUST_CHECK enum status store_open_seeded(const struct store_options *options,
                                          const struct store_seed *seed, struct store **store,
                                          struct error *err);
-MUST_CHECK enum status store_keep_seeded(struct store *store, struct error *err);
 
 /* `seed` may be NULL. */
 MUST_CHECK enum status store_watch_compression(struct store *store, const struct store_seed *seed,

@@ -2,6 +2,7 @@
 
 #include <assert.h>
 #include <stdlib.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "base/log.h"
@@ -155,4 +156,13 @@ enum status store_health(struct store *store, struct error *err)
         return ST_OK;
     error_set(err, ST_IO, "cannot take writes: an earlier write to the disk failed");
     return error_hint(err, "See the log, check the disk, then restart suifang.");
+}
+
+/* The journal knows only once a write has been refused, and has some room of its own until then. */
+bool store_is_full(const struct store *store)
+{
+    struct statvfs disk;
+    return journal_is_full(store->journal) ||
+           (statvfs(store->folder, &disk) == 0 && disk.f_blocks &&
+            (uint64_t)disk.f_bavail * disk.f_frsize < 256 * KIB);
 }

@@ -18,6 +18,7 @@ struct store_options {
     unsigned shards; /* 0: STORE_DEFAULT_SHARDS */
     bool has_utc_offset;
     int utc_offset_minutes; /* unless stated, +08:00 */
+    bool finishes_restore;  /* opens a folder whose restore is unfinished (backup.h) */
     /* NULL on one machine. A node's folder opens only as that node (peers/transport.h). */
     const struct membership *membership;
 };
@@ -37,6 +38,10 @@ struct vault *store_vault(const struct store *store);
 
 /* ST_OK while writes can be acknowledged; otherwise why they cannot. */
 MUST_CHECK enum status store_health(struct store *store, struct error *err);
+
+/* Whether the disk has no room for ordinary writes. It is false within a second of there being
+ * some. It never waits. */
+bool store_is_full(const struct store *store);
 
 /* How an item's records are stored. The numbers are part of the format. A block that holds several
  * items takes the codec of most of its records. */

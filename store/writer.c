@@ -54,7 +54,7 @@ static enum status run_job(struct txn *txn, struct commit_job *job)
         return job->spans ? ST_ELSEWHERE : st;
     size_t room = txn->changes.len + audit_link_room(store->audit, job->note) +
                   replicate_room(txn, job->note);
-    if (journal_claim(store->journal, room, &job->result) != ST_OK) {
+    if (frames_claim(store, buffer_bytes(&txn->changes), room, &job->result) != ST_OK) {
         store->peers->full_until_us = clock_steady_us() + FULL_US;
         return store_note_failure(store, &job->result);
     }
@@ -143,7 +143,7 @@ static struct commit_job *run_group(struct txn *txn, struct commit_job *first)
     pthread_rwlock_wrlock(&store->gate);
     int64_t started_us = clock_steady_us();
     store->peers->group_since_us = started_us;
-    audit_link_begin(store->audit);
+    audit_link_begin(store);
     struct commit_job *after = first;
     for (; after && (after == first || group_is_open(txn, started_us)); after = after->next) {
         after->spans = false;

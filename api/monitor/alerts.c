@@ -73,6 +73,14 @@ static bool disk_nearly_full(struct trial *trial)
     return percent >= (double)trial->alerts->limits.disk_percent - (trial->raised ? 2 : 0);
 }
 
+static bool ledger_behind(struct trial *trial)
+{
+    if (trial->now->ledger_behind)
+        say(trial, "the ledger in %s is behind, so a restore could undo a revocation or an erasure",
+            trial->now->ledger_behind);
+    return *trial->message;
+}
+
 static bool nats_unreachable(struct trial *trial)
 {
     say(trial, "this node cannot reach any NATS server");
@@ -180,6 +188,8 @@ static const struct rule {
         {"requests_failing", "critical", "See the log. If it reports damage, run suifang check."}},
     [ALERT_DISK_NEARLY_FULL] = {disk_nearly_full, 1, 3,
         {"disk_nearly_full", "critical", "Free some space, or enlarge the disk."}},
+    [ALERT_LEDGER_BEHIND] = {ledger_behind, 1, 1,
+        {"ledger_behind", "critical", "See the log, and check that the folder can be written."}},
     [ALERT_NATS_UNREACHABLE] = {nats_unreachable, 2, 1,
         {"nats_unreachable", "critical", "Check the NATS servers, and the network to them."}},
     [ALERT_SHARD_WITHOUT_OWNER] = {shard_without_owner, 2, 1,

@@ -15,6 +15,7 @@ enum alert_kind {
     ALERT_CHECKPOINTS_FAILING,
     ALERT_REQUESTS_FAILING,
     ALERT_DISK_NEARLY_FULL,
+    ALERT_LEDGER_BEHIND,
     ALERT_NATS_UNREACHABLE,
     ALERT_SHARD_WITHOUT_OWNER,
     ALERT_SHARD_WITHOUT_STANDBY,
@@ -48,6 +49,7 @@ struct alert_sample {
     uint64_t requests, busy_requests, failed_requests; /* so far */
     bool writes_stopped;
     enum status checkpoint_status;
+    const char *ledger_behind; /* as from ledger_place_behind */
     bool has_records;
     int64_t backup_ms; /* 0 if there has been none */
     bool is_unready;   /* this node, so that nothing is known of backups */

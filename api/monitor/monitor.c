@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "api/ledger/ledger.h"
 #include "api/monitor/traffic.h"
 #include "api/routes.h"
 #include "base/calendar.h"
@@ -19,6 +20,7 @@ enum { FIRST_RETRY_MS = 1000, LONGEST_RETRY_MS = 300000 };
 
 struct monitor {
     struct store *store;
+    struct ledger *ledger;
     const atomic_bool *stopping;
     struct cluster *cluster;
     struct monitor_options options;
@@ -33,11 +35,12 @@ struct monitor {
     struct alerts alerts;
 };
 
-struct monitor *monitor_new(struct store *store, const atomic_bool *stopping)
+struct monitor *monitor_new(struct store *store, struct ledger *ledger, const atomic_bool *stopping)
 {
     struct monitor *monitor = mem_alloc(sizeof *monitor);
     *monitor = (struct monitor){
         .store = store,
+        .ledger = ledger,
         .stopping = stopping,
         .opened_ms = clock_now_ms(),
         .lock = PTHREAD_MUTEX_INITIALIZER,
@@ -97,6 +100,7 @@ static struct alert_sample take_sample(const struct monitor *monitor)
                                   .machine = machine_read(store_folder(store)),
                                   .writes_stopped = store_health(store, &err) != ST_OK,
                                   .checkpoint_status = store_backlog(store).checkpoint_status,
+                                  .ledger_behind = ledger_place_behind(monitor->ledger),
                                   .has_records = has_records(store)};
     sample.is_unready = !peers_is_ready(store);
     if (monitor->cluster)

@@ -24,10 +24,12 @@ struct monitor_options {
 };
 
 struct cluster;
+struct ledger;
 struct monitor;
 
 /* `*stopping` must be set before monitor_free. */
-struct monitor *monitor_new(struct store *store, const atomic_bool *stopping);
+struct monitor *monitor_new(struct store *store, struct ledger *ledger,
+                            const atomic_bool *stopping);
 void monitor_free(struct monitor *monitor);
 
 /* Call it before any request, or not at all: each look then takes a sample of its own.

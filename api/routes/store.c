@@ -7,6 +7,8 @@ enum status health_get(struct request *request, struct error *err)
 {
     /* Anyone may ask, so the answer gives only the kind of fault. */
     enum status st = store_health(request->db->store, err);
+    if (st == ST_OK && store_is_full(request->db->store))
+        st = ST_STORAGE_FULL;
     if (st != ST_OK)
         return error_set(err, ST_BUSY, "writes cannot be stored: %s", status_code(st));
     if (request->api->is_starting)

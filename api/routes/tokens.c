@@ -1,4 +1,4 @@
-/* /v1/tokens: making, listing and revoking tokens. */
+/* /v1/tokens: making, listing, revoking and resuming tokens. */
 #include "api/tokens.h"
 
 #include "api/api.h"
@@ -11,7 +11,7 @@
 #include "store/hospitals.h"
 #include "store/patient.h"
 
-enum { NAME_MAX_BYTES = 200 };
+enum { NAME_MAX_BYTES = 200, IDS_MAX = 1000 };
 
 static void copy_time(const struct request *request, const json_t *document, const char *stored,
                       json_t *description, const char *shown)
@@ -50,7 +50,17 @@ static json_t *describe(const struct request *request, const json_t *document)
     copy_time(request, document, "created_ms", description, "created");
     copy_time(request, document, "expires_ms", description, "expires");
     copy_time(request, document, "revoked_ms", description, "revoked");
+    if (token_is_suspended(document))
+        copy_time(request, document, "suspended_ms", description, "suspended");
     return description;
+}
+
+static enum status reply_with_all(struct request *request, const json_t *documents)
+{
+    json_t *descriptions = json_array();
+    for (size_t i = 0; i < json_array_size(documents); i++)
+        json_array_append_new(descriptions, describe(request, json_array_get(documents, i)));
+    return response_json(request, json_pack("{so}", "tokens", descriptions));
 }
 
 static void release_document(void *document)
@@ -275,11 +285,36 @@ enum status tokens_get(struct request *request, struct error *err)
     json_t *documents = NULL;
     if (catalogue_list(request->db->store, TOKEN_KIND, &documents, err) != ST_OK)
         return err->status;
-    json_t *descriptions = json_array();
-    for (size_t i = 0; i < json_array_size(documents); i++)
-        json_array_append_new(descriptions, describe(request, json_array_get(documents, i)));
-    json_decref(documents);
-    return response_json(request, json_pack("{so}", "tokens", descriptions));
+    request_on_end(request, release_document, documents);
+    return reply_with_all(request, documents);
+}
+
+static bool are_distinct_ids(const json_t *ids)
+{
+    bool are = json_is_array(ids) && json_array_size(ids) <= IDS_MAX;
+    for (size_t i = 0; are && i < json_array_size(ids); i++) {
+        json_int_t id = json_integer_value(json_array_get(ids, i));
+        are = id > 0 && id <= UINT32_MAX;
+        for (size_t earlier = 0; are && earlier < i; earlier++)
+            are = id != json_integer_value(json_array_get(ids, earlier));
+    }
+    return are;
+}
+
+enum status tokens_resume_post(struct request *request, struct error *err)
+{
+    json_t *body = NULL;
+    if (request->body.len && body_object(request, "ids", &body, err) != ST_OK)
+        return err->status;
+    const json_t *ids = json_object_get(body, "ids");
+    if (ids && !are_distinct_ids(ids))
+        return request_refuse(request, err, ST_INVALID, "ids",
+                              "ids must be an array of up to %d different tokens' ids", IDS_MAX);
+    json_t *resumed = json_array();
+    request_on_end(request, release_document, resumed);
+    if (tokens_resume(request->api->tokens, ids, resumed, err) != ST_OK)
+        return err->status;
+    return reply_with_all(request, resumed);
 }
 
 enum status token_self_get(struct request *request, struct error *err)

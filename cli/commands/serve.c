@@ -5,6 +5,7 @@
 #include "api/backup_schedule.h"
 #include "api/http/listener.h"
 #include "api/http/server.h"
+#include "api/ledger/ledger.h"
 #include "api/monitor/request_log.h"
 #include "api/sign_in.h"
 #include "api/tokens.h"
@@ -179,6 +180,8 @@ static enum status open_api(struct invocation *invocation, const struct settings
         st = cluster_join(&settings->cluster, &invocation->store, &service->cluster, err);
     if (st == ST_OK)
         st = api_open(&invocation->store, &service->api, err);
+    if (st == ST_OK)
+        st = ledger_set_backup_folder(service->api->ledger, settings->backups.folder, err);
     if (st != ST_OK)
         return st;
     struct api *api = service->api;

@@ -1,5 +1,6 @@
 #include "api/tokens.h"
 #include "base/text.h"
+#include "base/words.h"
 #include "cli/client.h"
 #include "cli/commands.h"
 #include "cli/output.h"
@@ -64,8 +65,9 @@ static enum status create(struct invocation *invocation, struct error *err)
 
 static void show_list(const json_t *reply)
 {
-    output_rows(json_object_get(reply, "tokens"),
-                "id role name hospital patient users shared_history created expires revoked");
+    output_rows(
+        json_object_get(reply, "tokens"),
+        "id role name hospital patient users shared_history created expires revoked suspended");
 }
 
 static enum status list(struct invocation *invocation, struct error *err)
@@ -87,6 +89,27 @@ static enum status revoke_one(struct invocation *invocation, struct error *err)
     call_path(&call, "/v1/tokens");
     call_segment(&call, invocation->arguments[0]);
     return client_show(invocation, &call, show_revoked, err);
+}
+
+static void show_resumed(const json_t *reply)
+{
+    output_line(stdout, "Tokens resumed: %zu.", json_array_size(json_object_get(reply, "tokens")));
+}
+
+static enum status resume(struct invocation *invocation, struct error *err)
+{
+    struct call call = {.method = METHOD_POST,
+                        .json = json_pack(invocation->argument_count ? "{s[]}" : "{}", "ids")};
+    for (size_t i = 0; i < invocation->argument_count; i++) {
+        int64_t id = 0;
+        if (!words_read_integer(invocation->arguments[i], 1, UINT32_MAX, &id)) {
+            call_free(&call);
+            return command_misused(invocation, err, "an ID is a number from suifang token list");
+        }
+        json_array_append_new(json_object_get(call.json, "ids"), json_integer(id));
+    }
+    call_path(&call, "/v1/tokens/resume");
+    return client_show(invocation, &call, show_resumed, err);
 }
 
 const struct command token_create_command = {
@@ -126,4 +149,14 @@ const struct command token_revoke_command = {
     .most_arguments = 1,
     .summary = "stop a token from working, at once and for good",
     .run = revoke_one,
+};
+
+const struct command token_resume_command = {
+    .name = "token resume",
+    .arguments = "[ID...]",
+    .most_arguments = ARGUMENTS_ANY,
+    .summary = "let tokens that a restore suspended work again",
+    .details = "With no ID it resumes them all, so first revoke any that were revoked after the\n"
+               "backup was made.",
+    .run = resume,
 };

@@ -45,8 +45,8 @@ static void forget_rows(struct load *load)
     problems_free(&tally->warnings);
     memset(tally->outcomes, 0, sizeof tally->outcomes);
     tally->superseded = 0;
-    ledger_free(tally->ledger);
-    tally->ledger = NULL;
+    rejections_free(tally->rejections);
+    tally->rejections = NULL;
     bulk_free(load->bulk);
     load->bulk = NULL;
     tally->order->progress->rows = 0;
@@ -57,7 +57,7 @@ static void start_gathering(struct load *load)
     const struct load_order *order = load->tally.order;
     load->bulk = bulk_new(order->db, &order->writing);
     if (order->keep_rejects)
-        load->tally.ledger = ledger_new(store_folder(order->db->store));
+        load->tally.rejections = rejections_new(store_folder(order->db->store));
 }
 
 static enum status reject(struct tally *tally, enum outcome_kind kind, const struct finding *cause,
@@ -66,7 +66,7 @@ static enum status reject(struct tally *tally, enum outcome_kind kind, const str
     tally->outcomes[kind]++;
     struct rejection rejection = {where.place, where.other_place,
                                   problems_add(&tally->errors, cause, where)};
-    return tally->ledger ? ledger_add(tally->ledger, rejection, err) : ST_OK;
+    return tally->rejections ? rejections_add(tally->rejections, rejection, err) : ST_OK;
 }
 
 static void preview(struct load *load, uint64_t place, const struct record *record)

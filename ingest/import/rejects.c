@@ -29,7 +29,7 @@ struct gathering {
     struct tally *tally;
     struct rejects *rejects;
     size_t file;
-    struct rejection next; /* from the ledger */
+    struct rejection next;
     const struct intake_table *table;
     struct part *part; /* of `table` */
     struct buffer place, reason, cells, row;
@@ -136,14 +136,14 @@ static void add_reason(struct buffer *reason, const struct finding *cause)
                   field.len ? ": " : "", cause->message);
 }
 
-static enum status take_from_ledger(struct gathering *job, struct error *err)
+static enum status take_rejection(struct gathering *job, struct error *err)
 {
     add_reason(&job->reason, problems_cause(&job->tally->errors, job->next.reason));
     if (job->next.other_place != PLACE_NONE) {
         buffer_add_text(&job->reason, "; see ");
         report_place(job->tally, job->next.other_place, &job->reason);
     }
-    return ledger_next(job->tally->ledger, &job->next, err);
+    return rejections_next(job->tally->rejections, &job->next, err);
 }
 
 static enum status take_row(void *context, size_t lane, const struct intake_row *row,
@@ -161,7 +161,7 @@ static enum status take_row(void *context, size_t lane, const struct intake_row 
     for (size_t i = 0; !row->record && i < row->findings->error_count; i++)
         add_reason(&job->reason, &row->findings->errors[i]);
     if (row->record)
-        st = take_from_ledger(job, err);
+        st = take_rejection(job, err);
     if (st == ST_OK && row->table != job->table)
         st = turn_to(job, row->table, err);
     if (st != ST_OK)
@@ -196,7 +196,7 @@ enum status rejects_gather(struct tally *tally, struct rejects **out, struct err
     enum status st =
         sealed_file_scratch(store_vault(store), store_folder(store), &rejects->file, err);
     if (st == ST_OK)
-        st = ledger_next(tally->ledger, &job.next, err);
+        st = rejections_next(tally->rejections, &job.next, err);
     for (; st == ST_OK && job.file < tally->order->file_count; job.file++)
         if (file_has_rejects(&job))
             st = intake_run(tally->intakes[job.file], &sink, err);

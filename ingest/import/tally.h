@@ -2,9 +2,9 @@
  * describes it, and rejects.c, which lists its rows. */
 #ifndef INGEST_IMPORT_TALLY_H
 #define INGEST_IMPORT_TALLY_H
-#include "ingest/import/ledger.h"
 #include "ingest/import/load.h"
 #include "ingest/import/problems.h"
+#include "ingest/import/rejections.h"
 
 enum { PREVIEW_ROWS = 10 };
 
@@ -44,7 +44,7 @@ struct tally {
     size_t preview_count;
 
     /* Rows that the normaliser passed and the store did not. Their reasons are problems' causes. */
-    struct ledger *ledger;
+    struct rejections *rejections;
 };
 
 /* Appends `line 7`, after the file's name if there are several. */

@@ -3,7 +3,6 @@
 #include "schema/json.h"
 #include "store/catalogue.h"
 
-#define ANCHOR_KIND "audit"
 #define ANCHOR_NAME bytes_of("head")
 
 enum status audit_read_anchor(struct store *store, struct audit_head *anchor, struct error *err)

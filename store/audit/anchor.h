@@ -4,6 +4,8 @@
 #include "store/audit/link.h"
 #include "store/commit.h"
 
+#define ANCHOR_KIND "audit"
+
 /* It is at most a second behind; in a cluster, some minutes. Zeroed if there is none. */
 MUST_CHECK enum status audit_read_anchor(struct store *store, struct audit_head *anchor,
                                          struct error *err);

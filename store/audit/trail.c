@@ -11,6 +11,7 @@
 #include "store/audit/chapter.h"
 #include "store/audit/outbox.h"
 #include "store/change.h"
+#include "store/journal.h"
 #include "store/state.h"
 
 #define HURRY_BYTES (128 * KIB) /* this much is stored at once, so that links stay small */
@@ -37,7 +38,8 @@ struct audit {
 
     struct audit_draft *waiting;
     struct map failures;
-    uint64_t lost;
+    uint64_t waiting_count, lost;
+    bool is_stopping;
 
     struct audit_draft *link; /* this group is the writer's */
     struct audit_head head, sealed;
@@ -102,10 +104,12 @@ void audit_record(struct store *store, struct audit_note *note)
     pthread_mutex_lock(&audit->lock);
     size_t before = audit->waiting->entries.len;
     if (!note->facts.status || note->facts.count || !is_flooding(audit, &note->facts)) {
-        if (before < WAITING_MAX_BYTES)
+        if (before < WAITING_MAX_BYTES) {
             audit_draft_add(audit->waiting, note, patients, now_ms);
-        else
+            audit->waiting_count++;
+        } else {
             audit->lost++;
+        }
     }
     bool hurry = before < HURRY_BYTES && audit->waiting->entries.len >= HURRY_BYTES;
     pthread_mutex_unlock(&audit->lock);
@@ -122,6 +126,7 @@ static void add_tally(struct audit *audit, struct audit_facts facts, uint64_t *c
     facts.count = *count;
     audit_draft_add(audit->waiting, &(struct audit_note){.facts = facts}, BYTES_NONE,
                     clock_now_ms());
+    audit->waiting_count += *count;
     *count = 0;
 }
 
@@ -138,17 +143,50 @@ static void tally_failures(struct audit *audit)
     }
 }
 
-void audit_link_begin(struct audit *audit)
+static void tally_lost(struct audit *audit)
 {
+    add_tally(audit, (struct audit_facts){.action = AUDIT_LOST, .author = AUDIT_NOBODY},
+              &audit->lost);
+}
+
+/* Entries that find no room go on waiting, so that they cannot keep out a revocation. At a stop
+ * they may use all the reserve, and if they outgrow that too their number is stored. */
+static bool claim_room(struct store *store, size_t bytes, bool is_stopping)
+{
+    struct error err;
+    if (store->stopped)
+        return false;
+    if (journal_claim(store->journal, LINK_OVERHEAD_BYTES + bytes,
+                      is_stopping ? JOURNAL_URGENT : JOURNAL_AUDIT, &err) == ST_OK)
+        return true;
+    store_note_failure(store, &err);
+    return false;
+}
+
+void audit_link_begin(struct store *store)
+{
+    struct audit *audit = store->audit;
     if (audit->link->entries.len)
         return;
     pthread_mutex_lock(&audit->lock);
-    struct audit_draft *empty = audit->link;
-    audit->link = audit->waiting;
-    audit->waiting = empty;
-    audit->link_held = audit->link->entries.len;
-    add_tally(audit, (struct audit_facts){.action = AUDIT_LOST, .author = AUDIT_NOBODY},
-              &audit->lost);
+    size_t bytes = audit->waiting->entries.len;
+    bool is_stopping = audit->is_stopping;
+    pthread_mutex_unlock(&audit->lock);
+    bool has_room = !bytes || claim_room(store, bytes, is_stopping);
+    pthread_mutex_lock(&audit->lock);
+    if (has_room) {
+        struct audit_draft *empty = audit->link;
+        audit->link = audit->waiting;
+        audit->waiting = empty;
+        audit->link_held = audit->link->entries.len;
+    } else if (is_stopping) {
+        audit->lost += audit->waiting_count;
+        audit_draft_clear(audit->waiting);
+    }
+    if (!audit->waiting->entries.len) {
+        audit->waiting_count = 0;
+        tally_lost(audit);
+    }
     pthread_mutex_unlock(&audit->lock);
 }
 
@@ -291,11 +329,24 @@ static void end_window(struct audit *audit)
     audit->window_started_us = clock_steady_us();
 }
 
+/* So that the store is known to have room again without waiting for a write. */
+static void look_for_room(struct store *store)
+{
+    struct error err;
+    if (store->stopped || !journal_is_full(store->journal))
+        return;
+    pthread_rwlock_wrlock(&store->gate);
+    if (journal_find_room(store->journal, &err) != ST_OK)
+        store_note_failure(store, &err);
+    pthread_rwlock_unlock(&store->gate);
+}
+
 static void tick(void *context)
 {
     struct store *store = context;
     struct audit *audit = store->audit;
     struct error err;
+    look_for_room(store);
     if (clock_steady_us() - audit->window_started_us >= WINDOW_US)
         end_window(audit);
     enum status st = !audit->outbox       ? extend_chain(store, &err)
@@ -360,6 +411,9 @@ void audit_stop(struct store *store)
     ticker_stop(&audit->collector);
     ticker_stop(&audit->ticker);
     end_window(audit);
+    pthread_mutex_lock(&audit->lock);
+    audit->is_stopping = true;
+    pthread_mutex_unlock(&audit->lock);
     tick(store);
     tick(store);
 }

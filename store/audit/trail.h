@@ -5,7 +5,7 @@
 #include "store/audit/link.h"
 
 /* Makes an entry of whatever the note has gathered since its last. It is synced within a second.
- * It never fails or waits: while the store takes no writes, entries are held in memory. */
+ * It never fails or waits: while the journal has no room, entries are held in memory. */
 void audit_record(struct store *store, struct audit_note *note);
 
 /* For work that changes records outside the journal, or on other threads: makes the current note a
@@ -22,9 +22,10 @@ MUST_CHECK enum status audit_start(struct store *store, struct error *err);
 void audit_stop(struct store *store);
 void audit_free(struct audit *audit);
 
-/* The writer's. A group's link starts with the entries that are waiting. A job claims journal
- * space for audit_link_room beside its changes, then adds its note, which may be NULL. */
-void audit_link_begin(struct audit *audit);
+/* The writer's. A group's link starts with the entries that are waiting, if it can claim journal
+ * space for them. A job claims audit_link_room beside its changes, then adds its note, which may be
+ * NULL. */
+void audit_link_begin(struct store *store);
 size_t audit_link_room(struct audit *audit, struct audit_note *note);
 void audit_link_add(struct audit *audit, struct audit_note *note);
 

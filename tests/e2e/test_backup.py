@@ -22,7 +22,8 @@ def backup(start_module_server, tmp_path_factory):
 
 def test_a_restored_store_has_the_same_records_and_tokens(backup, suifang, data, start_server):
     path, original = backup
-    assert suifang("restore", path, "--json", env=SECRET).json["records"] == 301
+    assert suifang("restore", path, "--ledger", original.data, "--json",
+                   env=SECRET).json["records"] == 301
     restored = start_server(data=data).connect(original.admin_token)
     assert restored.rows("/v1/records") == original.client("admin").rows("/v1/records")
     assert restored.post("/v1/records", visit(name="王建国")).json["status"] == "duplicate"
@@ -109,7 +110,7 @@ def test_the_schedule_keeps_the_newest(start_server, tmp_path):
     admin = server.connect(server.admin_token)
     assert len(admin.rows("/v1/audit", "entries", action="export")) == 1
     server.stop()
-    first, = folder.iterdir()
+    first, = folder.glob("*.backup")
     prefix = first.name.rsplit("-", 1)[0]
     old = [folder / f"{prefix}-20{year}0101T000000Z.backup" for year in (20, 21, 22)]
     others = [folder / "notes.txt", folder / "suifang-00000000-20200101T000000Z.backup"]
@@ -118,6 +119,6 @@ def test_the_schedule_keeps_the_newest(start_server, tmp_path):
     first.unlink()
     server.start()
     wait_until(lambda: not old[0].exists())
-    kept = set(folder.iterdir()) - {old[2], *others}
+    kept = set(folder.iterdir()) - {old[2], *others, *folder.glob("*.ledger")}
     assert old[2].exists() and all(path.exists() for path in others) and len(kept) == 1
     Program(tmp_path / "unused")("restore", kept.pop(), "--verify", env=SECRET)

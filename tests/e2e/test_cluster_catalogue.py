@@ -140,7 +140,7 @@ def test_a_global_index_goes_into_a_cluster_and_back(make_cluster, data, start_s
     assert_index_is_whole(admin, "by_systolic", at_170(records))
 
     back_up(founder, tmp_path / "backup")
-    Program(tmp_path / "restored")("restore", tmp_path / "backup", env=SECRET)
+    Program(tmp_path / "restored")("restore", tmp_path / "backup", "--ledger", data, env=SECRET)
     admin = start_server(data=tmp_path / "restored").connect(founder.admin_token)
     admin.create(visit(PATIENT, "2024-12-01", systolic=170))
     assert_index_is_whole(admin, "by_systolic", at_170(records) + 1)

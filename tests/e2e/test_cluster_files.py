@@ -213,7 +213,8 @@ def test_a_backup_goes_from_one_machine_to_a_cluster_and_back(make_cluster, star
     back_up(original, tmp_path / "first")
 
     key, founder = tmp_path / "restored.key", tmp_path / "founder"
-    Program(founder)("restore", tmp_path / "first", "--key-file", key, env=SECRET)
+    Program(founder)("restore", tmp_path / "first", "--key-file", key, "--ledger", original.data,
+                     env=SECRET)
     cluster = make_cluster(key_file=key)
     cluster.add_node(data=founder)
     cluster.start().start(2)
@@ -223,7 +224,8 @@ def test_a_backup_goes_from_one_machine_to_a_cluster_and_back(make_cluster, star
     cluster.nodes[1].client().create(visit(900))
     expected = contents(cluster.nodes[1], token, filled)
     back_up(cluster.nodes[2], tmp_path / "second")
-    summary = Program(tmp_path / "alone")("restore", tmp_path / "second", "--json", env=SECRET).json
+    summary = Program(tmp_path / "alone")("restore", tmp_path / "second", "--json", "--ledger",
+                                          founder, env=SECRET).json
     assert summary["attachments"] == len(list((tmp_path / "alone/attachments").iterdir())) == 4
     assert contents(start_server(data=tmp_path / "alone"), token, filled) == expected
 
@@ -262,6 +264,6 @@ def test_one_node_takes_each_scheduled_backup(make_cluster, tmp_path, scheduled)
         cluster.add_node(*schedule)
     cluster.start()
     wait_until(lambda: any("backed up" in node.log for node in cluster.nodes))
-    [taken] = tmp_path.glob("backups*/*")
+    [taken] = tmp_path.glob("backups*/*.backup*")
     Program(tmp_path / "restored")("restore", taken, env=SECRET)
-    assert list(tmp_path.glob("backups*/*")) == [taken]
+    assert list(tmp_path.glob("backups*/*.backup*")) == [taken]

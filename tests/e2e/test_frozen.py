@@ -32,6 +32,7 @@ def expected(tmp_path):
 def thawed(request, expected, suifang, tmp_path):
     if request.param == "backup":
         suifang("restore", tmp_path / "backup", env=PASSPHRASE)
+        suifang("token", "resume")
         # Or the server would make a token, which the answers do not list.
         (suifang.data / "admin.token").write_text(expected["tokens"]["admin"])
     elif expected["machine"] == MACHINE:

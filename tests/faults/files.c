@@ -245,8 +245,9 @@ int posix_fallocate(int fd, off_t offset, off_t len)
         return REAL(posix_fallocate)(fd, offset, len);
     if (control_fails("write"))
         return (int)leave(errno);
-    int failure =
-        take_room(fd, offset, (size_t)len) < len ? ENOSPC : REAL(posix_fallocate)(fd, offset, len);
+    int64_t growth = MAX(offset + len - stat_of(fd).st_size, 0);
+    int failure = growth > control->room_bytes ? ENOSPC : REAL(posix_fallocate)(fd, offset, len);
+    control->room_bytes -= failure ? 0 : growth;
     trace("resize", stat_of(fd).st_ino, stat_of(fd).st_size, NULL, 0);
     return (int)leave(failure);
 }

@@ -18,6 +18,7 @@ const ALERTS = {
   memory_low: ['内存不足', 'Memory is low'],
   overload: ['负载过高', 'The server is overloaded'],
   overload_forecast: ['预计负载过高', 'Overload is forecast'],
+  ledger_behind: ['台账副本未能更新', 'A copy of the ledger is behind'],
   backup_overdue: ['备份逾期', 'A backup is overdue'],
 };
 

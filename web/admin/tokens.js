@@ -1,4 +1,4 @@
-// Listing, making and revoking tokens.
+// Listing, making, revoking and resuming tokens.
 import {get, send, serverNow} from '../core/api.js';
 import {dotted, roleText, when} from '../core/format.js';
 import {t} from '../core/language.js';
@@ -96,10 +96,23 @@ const hasExpired = ({expires}) => Date.parse(expires) <= serverNow();
 /** @param {Row} token */
 function stateOf(token) {
   if (token.revoked) return [badge('plain', t('已撤销', 'Revoked')), aside(when(token.revoked))];
+  if (token.suspended && !hasExpired(token)) {
+    return [badge('warn', t('已暂停', 'Suspended')), aside(when(token.suspended))];
+  }
   const state = hasExpired(token)
     ? badge('plain', t('已过期', 'Expired'))
     : badge('good', t('有效', 'Valid'));
   return [state, token.expires && aside(t('至 ', 'Until ') + when(token.expires))];
+}
+
+/** @param {string} title @param {{ids?: number[]}} json @param {() => void} reload */
+function resumeButton(title, json, reload) {
+  const caution = t(
+    '还原备份时没有可用的台账，无法得知备份之后撤销过哪些令牌。请先撤销不应再使用的令牌。',
+    'The store was restored without a ledger, so it cannot know which tokens were revoked after the backup. First revoke any that should no longer work.',
+  );
+  const resume = () => send('POST', '/v1/tokens/resume', {json}).then(reload);
+  return button(title, () => ask(title, h('p', '', caution), resume, 'primary'), 'small');
 }
 
 /** @param {() => void} reload */
@@ -125,6 +138,8 @@ export async function tokensView(reload) {
   return card(
     [
       t('令牌', 'Tokens'),
+      tokens.some((/** @type {Row} */ token) => token.suspended) &&
+        resumeButton(t('全部恢复', 'Resume all'), {}, reload),
       button(t('生成令牌', 'Make a token'), () => askToCreate(reload), 'primary'),
     ],
     table(
@@ -146,7 +161,11 @@ export async function tokensView(reload) {
           (token) =>
             token.id === session.self.id
               ? aside(t('正在使用', 'In use here'))
-              : !token.revoked && !hasExpired(token) && revoke(token),
+              : !token.revoked &&
+                !hasExpired(token) && [
+                  token.suspended && resumeButton(t('恢复', 'Resume'), {ids: [token.id]}, reload),
+                  revoke(token),
+                ],
           'actions',
         ),
       ],

@@ -1,4 +1,4 @@
-#include "ingest/import/ledger.h"
+#include "ingest/import/rejections.h"
 #include "tests/unit/support.h"
 
 static void test_rejections_come_back_in_order(void **state)
@@ -7,19 +7,19 @@ static void test_rejections_come_back_in_order(void **state)
     static const uint64_t counts[] = {0, 1, 256, 1 << 17, 400000};
     for (size_t i = 0; i < COUNT_OF(counts); i++) {
         struct error err = {0};
-        struct ledger *ledger = ledger_new(*state);
+        struct rejections *rejections = rejections_new(*state);
         struct rejection got = {0};
         for (uint64_t n = 0; n < counts[i]; n++) {
             uint64_t place = n * 7919 % counts[i];
-            assert_ok(ledger_add(ledger, (struct rejection){place, 0, ~place}, &err), &err);
+            assert_ok(rejections_add(rejections, (struct rejection){place, 0, ~place}, &err), &err);
         }
         for (uint64_t place = 0; place < counts[i]; place++) {
-            assert_ok(ledger_next(ledger, &got, &err), &err);
+            assert_ok(rejections_next(rejections, &got, &err), &err);
             assert_true(got.place == place && got.reason == ~place);
         }
-        assert_ok(ledger_next(ledger, &got, &err), &err);
+        assert_ok(rejections_next(rejections, &got, &err), &err);
         assert_true(got.place == PLACE_NONE);
-        ledger_free(ledger);
+        rejections_free(rejections);
     }
 }
 

@@ -1,0 +1,104 @@
+"""The room that is reserved for revoking, restricting and auditing on a full disk."""
+import pytest
+
+from support import Program, Server, id_number, visit, visits, wait_until
+from support.disk import UNLIMITED, Disk
+from test_ledger import act, back_up, make_token, restore, revoke, works
+
+
+@pytest.fixture
+def disk(tmp_path):
+    return Disk(tmp_path / "disk")
+
+
+@pytest.fixture
+def node(disk, tmp_path):
+    """One process, as only one can use a Disk."""
+    server = Server(disk.data, tmp_path / "log", ("--shards", 2, "--no-balancer"), disk.env)
+    yield server.start()
+    server.close()
+
+
+def fill(disk, admin):
+    """Uses up the room that the journal had in hand too."""
+    disk.control.room_bytes = 0
+    for size in (1000, 30, 1):
+        for turn in range(100):
+            records = [visit(5000 + size * turn + n, f"{2010 + size % 7}-01-01")
+                       for n in range(size)]
+            if b"storage" in admin.post("/v1/records/batch", records).body:
+                break
+        else:
+            pytest.fail("writes were never refused")
+
+
+def reads_in(data):
+    return Program(data)("audit", "--action", "read", "--patient", id_number(0), "--json").stdout \
+        .count("/v1/patients/")
+
+
+def test_health_follows_the_room_without_a_write(node, disk):
+    def health():
+        return node.connect(None).get("/healthz").status
+
+    assert health() == 200
+    disk.control.shown_bytes = 0
+    assert health() == 503
+    disk.control.shown_bytes = UNLIMITED
+    fill(disk, node.client())
+    assert health() == 503
+    node.restart()
+    wait_until(lambda: health() == 503)
+    disk.control.room_bytes = UNLIMITED
+    wait_until(lambda: health() == 200)
+    assert (disk.data / "journal/reserve").exists()
+    node.client().create(visit())
+
+
+def test_revoking_restricting_and_auditing_go_on(node, disk, tmp_path):
+    admin = node.client()
+    admin.create_all([visit(n, systolic=120 + n) for n in range(4)])
+    tokens = [make_token(admin) for _ in range(3)]
+    backup = back_up(node, tmp_path / "backups/by-hand")
+    fill(disk, admin)
+    for number, end in enumerate([node.stop, node.kill]):
+        revoke(admin, tokens[number])
+        act(admin, "restrict", number + 1)
+        admin.post("/v1/records", visit(3, "2024-06-01")).expect(507)
+        end()
+        node.start()
+    revoke(admin, tokens[2])
+    assert not any(works(node, token) for token in tokens)
+    assert "ledger_behind" not in admin.get("/v1/alerts").text
+    for _ in range(20):
+        admin.history(id_number(0))
+    node.stop()
+
+    image = disk.cut_power(tmp_path / "image") / "data"
+    counts = restore(backup, tmp_path / "restored", "--ledger", image, "--json").json
+    assert (counts["revoked"], counts["restricted"]) == (3, 2)
+    assert Program(image)("token", "list", "--json").stdout.count('"revoked"') == 3
+    assert reads_in(image) == 20
+    Program(image)("check")
+
+
+@pytest.mark.parametrize("pages", [230, 300])
+def test_reads_cannot_use_the_room_that_a_revocation_needs(node, disk, pages):
+    """Each page's entry names 1,000 patients in 16 kB. The whole reserve holds some 260."""
+    admin = node.client()
+    admin.create_all(visits(1000, 1000))
+    token = make_token(admin)
+    fill(disk, admin)
+    for page in range(pages):
+        admin.get("/v1/records", limit=1000, fields="systolic").expect(200)
+        if page % 10 == 0:
+            admin.get("/v1/audit", limit=1, action="lost").expect(200)  # stores those that wait
+    revoke(admin, token)
+    node.stop()
+    disk.control.room_bytes = UNLIMITED
+    node.start()
+    entries = admin.rows("/v1/audit", "entries", action="read")
+    stored = sum(entry["records"] == 1000 for entry in entries)
+    lost = sum(entry["requests"] for entry in admin.rows("/v1/audit", "entries", action="lost"))
+    assert (stored, lost) == (pages, 0) if pages < 260 else pages <= stored + lost <= pages * 1.1
+    assert not works(node, token)
