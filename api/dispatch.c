@@ -2,7 +2,6 @@
 
 #include "api/admission.h"
 #include "api/audit.h"
-#include "api/limits.h"
 #include "api/monitor/request_log.h"
 #include "api/monitor/traffic.h"
 #include "api/problem.h"
@@ -57,7 +56,7 @@ static enum status reserve_upload(struct exchange *exchange, struct error *err)
 {
     struct allowance *allowance = &exchange->allowance;
     size_t declared = (size_t)MAX(exchange->request.body_bytes, 0);
-    limits_follow_disk(store_folder(exchange->request.db->store));
+    budget_follow_disk(store_folder(exchange->request.db->store));
     if (allowance_take(allowance, RESOURCE_DISK, declared, err) != ST_OK)
         return err->status;
     allowance_give_back(allowance, RESOURCE_DISK, declared);
@@ -164,7 +163,7 @@ enum status request_read(struct request *request, struct bytes *piece, struct er
         return err->status;
     exchange->received_bytes += piece->len;
     if (exchange->received_bytes % DISK_LOOK_BYTES < piece->len)
-        limits_follow_disk(store_folder(request->db->store));
+        budget_follow_disk(store_folder(request->db->store));
     if (admission_check_size(request->route, exchange->received_bytes, err) != ST_OK)
         return err->status;
     return allowance_take(&exchange->allowance, RESOURCE_DISK, piece->len, err);
@@ -280,7 +279,7 @@ static void run_step_on_worker(void *context)
         dispatch_refuse(exchange, ST_BUSY, "the server is stopping");
     else if (exchange->allowance.is_abandoned && !exchange->has_run)
         dispatch_refuse(exchange, ST_BUSY, "the client has gone");
-    else if (has_deadline(exchange) && clock_steady_us() > exchange->request.deadline_us)
+    else if (has_deadline(exchange) && clock_steady_us() > exchange->allowance.deadline_us)
         dispatch_refuse(exchange, ST_BUSY, "the query waited too long for a worker");
     else if (exchange->step_run == RUN_RELAY && clock_steady_us() > exchange->queued_until_us)
         dispatch_refuse(exchange, ST_UNAVAILABLE, "the request waited too long for another node");
@@ -297,15 +296,15 @@ void dispatch_launch(struct exchange *exchange)
         return;
     }
     struct pool *pool = request->api->pools[exchange->step_run];
-    if (has_deadline(exchange)) {
-        request->deadline_us = clock_steady_us() + (int64_t)QUERY_DEADLINE_MS * 1000;
-    } else if (exchange->step_run == RUN_RELAY) {
+    if (exchange->step_run == RUN_RELAY) {
         exchange->queued_until_us = clock_steady_us() + PEERS_PATIENCE_US;
         pool = exchange->lane ? exchange->lane : pool;
     }
     struct allowance *allowance = &exchange->allowance;
-    allowance->deadline_us = has_deadline(exchange) ? request->deadline_us : 0;
-    allowance->stopping = exchange->step_run == RUN_ANALYSIS ? &request->api->stopping : NULL;
+    allowance->deadline_us =
+        has_deadline(exchange) ? clock_steady_us() + (int64_t)QUERY_DEADLINE_MS * 1000 : 0;
+    bool may_be_long = exchange->step_run == RUN_ANALYSIS || exchange->step_run == RUN_STREAM;
+    allowance->stopping = may_be_long ? &request->api->stopping : NULL;
     struct error err;
     if (pool_submit_for(pool, allowance->caller, run_step_on_worker, exchange, &err) != ST_OK)
         finish_job(exchange, &err);

@@ -4,7 +4,7 @@
 #include "api/request.h"
 #include "query/scan.h"
 
-/* Starts `query` with the caller and the deadline, and adds every parameter as a filter but those
+/* Starts `query` with the caller, and adds every parameter as a filter but those
  * in `others`, which are names with spaces between them. scan_open refuses an unknown one. */
 MUST_CHECK enum status filters_read(struct request *request, const char *others,
                                     struct scan_query *query, struct error *err);

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 #include <sys/resource.h>
-#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "base/budget.h"
@@ -94,11 +93,4 @@ unsigned limits_allow_connections(unsigned wanted)
     budget_set_limit(RESOURCE_CONNECTIONS, MAX(allowed, FEWEST_SHARED_CONNECTIONS));
     budget_set_limit(RESOURCE_DESCRIPTORS, spare - allowed);
     return allowed;
-}
-
-void limits_follow_disk(const char *folder)
-{
-    struct statvfs disk;
-    if (statvfs(folder, &disk) == 0)
-        budget_set_limit(RESOURCE_DISK, disk.f_bavail * disk.f_frsize + budget_held(RESOURCE_DISK));
 }

@@ -10,7 +10,4 @@ void limits_follow_machine(void);
 /* Shares out the descriptors again, and returns how many of the `wanted` connections there are
  * descriptors for. */
 unsigned limits_allow_connections(unsigned wanted);
-
-/* The disk's limit moves as the store grows, so call this before drawing on it. */
-void limits_follow_disk(const char *folder);
 #endif

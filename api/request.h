@@ -25,7 +25,7 @@ enum method { METHOD_GET, METHOD_POST, METHOD_PUT, METHOD_DELETE, METHOD_OTHER }
  * repeatable up to that point. */
 enum run {
     RUN_INLINE,   /* on a connection's thread: it must never wait, so writes use request_commit */
-    RUN_QUERY,    /* a read that may be slow, and stops at `deadline_us` */
+    RUN_QUERY,    /* a read that may be slow, and has a deadline */
     RUN_ANALYSIS, /* the same, where a user may ask for any amount of work: SQL and aggregates */
     RUN_WRITE,    /* a write that may be large, and may wait in commit_run */
     RUN_TASK,     /* work that takes as long as it takes, such as a check or an index build */
@@ -74,10 +74,9 @@ struct request {
     struct bytes path_params[REQUEST_MAX_PATH_PARAMS]; /* the pattern's {parts}, as a param's */
     struct param *params;                              /* of the query, in order; names differ */
     size_t param_count;
-    struct buffer body;  /* empty under RUN_UPLOAD */
-    int64_t body_bytes;  /* as declared, or -1 */
-    int body_fd;         /* RUN_UPLOAD in process: the body's file, free to use directly; else -1 */
-    int64_t deadline_us; /* under RUN_QUERY or RUN_ANALYSIS, by clock_steady_us */
+    struct buffer body; /* empty under RUN_UPLOAD */
+    int64_t body_bytes; /* as declared, or -1 */
+    int body_fd;        /* RUN_UPLOAD in process: the body's file, free to use directly; else -1 */
 
     struct arena arena; /* freed once the response has been sent */
     void *state;        /* the handler's own, to carry from one step to the next */

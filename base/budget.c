@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/queue.h>
+#include <sys/statvfs.h>
 
 #include "base/clock.h"
 #include "base/memory.h"
@@ -54,6 +55,13 @@ size_t budget_limit(enum resource resource)
 size_t budget_held(enum resource resource)
 {
     return read_locked(&budget.held[resource]);
+}
+
+void budget_follow_disk(const char *folder)
+{
+    struct statvfs disk;
+    if (statvfs(folder, &disk) == 0)
+        budget_set_limit(RESOURCE_DISK, disk.f_bavail * disk.f_frsize + budget_held(RESOURCE_DISK));
 }
 
 static struct share *share_of(struct allowance *allowance)

@@ -38,6 +38,9 @@ void budget_set_limit(enum resource resource, size_t limit);
 size_t budget_limit(enum resource resource);
 size_t budget_held(enum resource resource);
 
+/* The disk's limit moves as the store grows, so call this before drawing on it. */
+void budget_follow_disk(const char *folder);
+
 /* Zero it, and set `caller` before it is first made current. */
 struct allowance {
     uint32_t caller;             /* allowances with the same number have one share between them */

@@ -76,29 +76,10 @@ static bool load_words(struct sort_item *items, size_t count, size_t depth)
     return any_left;
 }
 
-/* The items agree before `depth`, and their words are loaded from there. */
-/* NOLINTNEXTLINE(misc-no-recursion): no deeper than a key is long */
-static void sort_from(struct sort_item *items, struct sort_item *spare, size_t count, size_t depth,
-                      bool any_left)
+/* Puts the items in the order of one byte of their words, and says where each value of it ends. */
+static void distribute(struct sort_item *items, struct sort_item *spare, size_t count,
+                       unsigned shift, uint32_t ends[257])
 {
-    uint64_t differing = 0;
-    while (count >= FEW_ITEMS) {
-        if (is_in_order(items, count, depth))
-            return;
-        for (size_t i = 1; i < count; i++)
-            differing |= items[i].word ^ items[0].word;
-        if (differing || !any_left)
-            break;
-        depth += WORD_BYTES;
-        any_left = load_words(items, count, depth);
-    }
-    if (!differing) {
-        insertion_sort(items, count, depth);
-        return;
-    }
-
-    unsigned shift = (unsigned)MAX(56 - __builtin_clzll(differing), 0);
-    uint32_t ends[257] = {0};
     for (size_t i = 0; i < count; i++)
         ends[(items[i].word >> shift & 255) + 1]++;
     for (size_t digit = 1; digit < 256; digit++)
@@ -106,9 +87,41 @@ static void sort_from(struct sort_item *items, struct sort_item *spare, size_t c
     for (size_t i = 0; i < count; i++)
         spare[ends[items[i].word >> shift & 255]++] = items[i];
     memcpy(items, spare, count * sizeof *items);
-    for (size_t digit = 0, start = 0; digit < 256; start = ends[digit++])
-        if (ends[digit] - start > 1)
-            sort_from(items + start, spare, ends[digit] - start, depth, any_left);
+}
+
+/* The items agree before `depth`, and their words are loaded from there. */
+/* NOLINTNEXTLINE(misc-no-recursion): each call has at most half of its caller's items */
+static void sort_from(struct sort_item *items, struct sort_item *spare, size_t count, size_t depth,
+                      bool any_left)
+{
+    while (count >= FEW_ITEMS) {
+        if (is_in_order(items, count, depth))
+            return;
+        uint64_t differing = 0;
+        for (size_t i = 1; i < count; i++)
+            differing |= items[i].word ^ items[0].word;
+        if (!differing && !any_left)
+            break;
+        if (!differing) {
+            depth += WORD_BYTES;
+            any_left = load_words(items, count, depth);
+            continue;
+        }
+        uint32_t ends[257] = {0};
+        distribute(items, spare, count, (unsigned)MAX(56 - __builtin_clzll(differing), 0), ends);
+        size_t most_start = 0;
+        size_t most_count = 0;
+        for (size_t digit = 0, start = 0; digit < 256; start = ends[digit++])
+            if (ends[digit] - start > count / 2) {
+                most_start = start;
+                most_count = ends[digit] - start;
+            } else if (ends[digit] - start > 1) {
+                sort_from(items + start, spare, ends[digit] - start, depth, any_left);
+            }
+        items += most_start;
+        count = most_count;
+    }
+    insertion_sort(items, count, depth);
 }
 
 void sort_items(struct sort_item *items, size_t count)

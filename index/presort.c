@@ -7,13 +7,13 @@
  * Those are left out here, and are all that the chunks then have to do. */
 #include "index/build.h"
 #include "index/lister.h"
-#include "store/change.h"
+#include "store/sorted.h"
 #include "store/sorter.h"
 
 #define PILE_BYTES (24 * MIB)
 enum { SLICE_HOMES = 64, LARGE_SHARD_ROWS = 2 * BUILD_CHUNK_ROWS };
 
-/* What a worker has read, and not yet handed in to be sorted. */
+/* Entries on their way to the sorter, or from it. */
 struct pile {
     struct buffer entries; /* as changes */
     size_t count;
@@ -31,7 +31,7 @@ struct presort {
 /* Some of the entries, in order. */
 struct chunk {
     const struct presort *presort;
-    struct buffer entries;
+    struct pile pile;
 };
 
 static void add_to_pile(void *context, struct bytes key, struct bytes value)
@@ -71,6 +71,7 @@ static enum status read_entries(void *context, size_t task, size_t worker, struc
         .entries = {.data = mem_alloc_large(2 * PILE_BYTES), .capacity = 2 * PILE_BYTES}};
     enum status st = ST_OK;
     (void)task;
+    (void)worker;
     for (uint32_t home = 0; st == ST_OK && home < presort->end_home;) {
         uint32_t start = home = atomic_fetch_add(&presort->next_home, SLICE_HOMES);
         st = build_may_go_on(presort->site) ? ST_OK : build_stopped(err);
@@ -79,7 +80,9 @@ static enum status read_entries(void *context, size_t task, size_t worker, struc
         presort->kept->homes_done += (home - start) / 2;
         if (st != ST_OK || (pile.entries.len < PILE_BYTES && home < presort->end_home))
             continue;
-        st = sorter_add_run(presort->sorter, worker, buffer_bytes(&pile.entries), pile.count, err);
+        struct sorted_changes sorted = sorted_changes_of(buffer_bytes(&pile.entries), pile.count);
+        st = sorter_add_run(presort->sorter, sorted_changes_next, &sorted, err);
+        sorted_changes_free(&sorted);
         presort->read_bytes += pile.entries.len;
         pile.entries.len = pile.count = 0;
     }
@@ -93,7 +96,7 @@ static enum status store_chunk(void *context, struct txn *txn, struct error *err
     const struct kept *kept = chunk->presort->kept;
     if (kept->state != INDEX_BUILDING || !build_may_go_on(chunk->presort->site))
         return build_stopped(err);
-    struct decoder in = decoder_of(buffer_bytes(&chunk->entries));
+    struct decoder in = decoder_of(buffer_bytes(&chunk->pile.entries));
     for (struct change entry; change_decode(&in, &entry);)
         if (!kept->index.changed_homes[entry_home(entry.key)])
             txn_put(txn, entry.key, entry.value);
@@ -111,14 +114,15 @@ static enum status store_entries(void *context, size_t task, size_t worker, stru
     (void)task;
     (void)worker;
     while (st == ST_OK &&
-           (st = sorter_take(presort->sorter, BUILD_CHUNK_ROWS, &chunk.entries, err)) == ST_OK &&
-           chunk.entries.len) {
+           (st = sorter_take(presort->sorter, BUILD_CHUNK_ROWS, add_to_pile, &chunk.pile, err)) ==
+               ST_OK &&
+           chunk.pile.count) {
         st = commit_bulk_in(&room, presort->site->db->store, home, store_chunk, &chunk, err);
         presort->kept->homes_done +=
-            (uint32_t)(chunk.entries.len * homes / 2 / presort->read_bytes);
-        chunk.entries.len = 0;
+            (uint32_t)(chunk.pile.entries.len * homes / 2 / presort->read_bytes);
+        chunk.pile.entries.len = chunk.pile.count = 0;
     }
-    buffer_free(&chunk.entries);
+    buffer_free(&chunk.pile.entries);
     buffer_free(&room);
     return st;
 }

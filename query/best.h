@@ -1,25 +1,24 @@
 /* best.h: the rows with the lowest positions among those offered, in bounded memory. This is what
- * sorts a query that no index has in order. Threads: one for each, merged afterwards. */
+ * sorts a query that no index has in order. What outgrows memory goes to store/sorter.h.
+ * Threads: each worker may offer at once; all offering comes before the first best_next. */
 #ifndef QUERY_BEST_H
 #define QUERY_BEST_H
-#include "base/sort.h"
 #include "query/loader.h"
 
-/* Start with `(struct best){.limit = ...}`. */
-struct best {
-    size_t limit;
-    struct sort_item *items; /* each key is a position */
-    size_t count, capacity;
-    struct bytes worst; /* once rows have been left out, the last position that can be among them */
-    struct arena arena;
-};
-
+/* `limit` is how many rows to keep, or SIZE_MAX for all. */
+struct best *best_new(struct store *store, size_t limit);
 void best_free(struct best *best);
-void best_offer(struct best *best, struct bytes position, const struct found *found);
 
-/* Offers all of `other`'s rows to `best`, which is then in order and within its limit. */
-void best_merge(struct best *best, const struct best *other);
+MUST_CHECK enum status best_offer(struct best *best, size_t worker, struct bytes position,
+                                  const struct found *found, struct error *err);
 
-/* The row of one of the items, borrowed from the `best` that holds it. */
-const struct found *best_row(const struct sort_item *item);
+/* Gives the next row in order, borrowed until the next call; `*found` is NULL after the last. */
+MUST_CHECK enum status best_next(struct best *best, struct bytes *position,
+                                 const struct found **found, struct error *err);
+
+/* Whether the rows went through the disk, which leaves each with only its key. */
+bool best_has_spilled(const struct best *best);
+
+/* Whether it has given as many as its limit, so that others may have been left out. */
+bool best_is_at_limit(const struct best *best);
 #endif

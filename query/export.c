@@ -316,8 +316,7 @@ static enum status make_workbook(struct exporter *exporter, struct error *err)
         if (++count % ROWS_PER_SNAPSHOT != 0)
             continue;
         scan_pause(exporter->scan);
-        st = *exporter->options.stopping ? error_set(err, ST_BUSY, "the server is stopping")
-                                         : spreadsheet_status(exporter->spreadsheet, err);
+        st = spreadsheet_status(exporter->spreadsheet, err);
     }
     scan_pause(exporter->scan);
     if (!count)

@@ -2,8 +2,6 @@
  * records. It holds no snapshot between pieces. Threads: one at a time. */
 #ifndef QUERY_EXPORT_H
 #define QUERY_EXPORT_H
-#include <stdatomic.h>
-
 #include "query/scan.h"
 
 /* A CSV file is one table, with the columns of every item that it holds. A workbook has a sheet for
@@ -12,8 +10,7 @@ enum export_format { EXPORT_NDJSON, EXPORT_CSV, EXPORT_XLSX };
 
 struct export_options {
     enum export_format format;
-    enum labels labels;          /* for codes and, in a table, for headings */
-    const atomic_bool *stopping; /* ends the making of a workbook */
+    enum labels labels; /* for codes and, in a table, for headings */
 };
 
 struct exporter;

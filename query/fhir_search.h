@@ -12,7 +12,7 @@
 struct fhir_search {
     const struct fhir_sender *sender;
     enum fhir_type type;
-    struct scan_query query; /* its deadline, order and rows wanted are the caller's to set */
+    struct scan_query query; /* its order and rows wanted are the caller's to set */
     struct fhir_renderer renderer;
     struct arena arena;
 

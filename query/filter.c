@@ -452,7 +452,6 @@ enum status filter_make(struct database *db, const struct scan_query *query, str
         .utc_offset_minutes = store_utc_offset_minutes(db->store),
         .caller = query->caller,
         .masks = role == ROLE_ANALYST,
-        .deadline_us = query->deadline_us,
         .snapshot = query->snapshot,
         .oldest = KEY_TIME_LIMIT,
         .on_identity = arena_alloc(arena, query->condition_count * sizeof(struct criterion)),

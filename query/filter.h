@@ -36,7 +36,6 @@ struct filter {
     bool may_share;  /* other hospitals' records are in scope if the patient is the clinic's */
     bool is_empty;   /* the conditions contradict each other, or the scope */
     bool has_merges; /* the store has, somewhere */
-    int64_t deadline_us;
     const struct scan_snapshot *snapshot;
 
     /* What the key decides. Times are as keys hold them, so `newest` is the lower. */

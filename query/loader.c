@@ -1,7 +1,6 @@
 #include "query/loader.h"
 
 #include "base/calendar.h"
-#include "base/clock.h"
 #include "index/walk.h"
 #include "query/mask.h"
 #include "store/hospitals.h"
@@ -40,15 +39,6 @@ bool loader_damaged(struct loader *loader, const char *what)
         error_set(&loader->failure, ST_DAMAGED, "%s", what);
         error_hint(&loader->failure, "Run suifang check.");
     }
-    return false;
-}
-
-bool loader_check_deadline(struct loader *loader)
-{
-    if (!loader->filter->deadline_us || clock_steady_us() < loader->filter->deadline_us)
-        return true;
-    error_set(&loader->failure, ST_DEADLINE, "the query took too long");
-    error_hint(&loader->failure, "Narrow it, or create an index for it.");
     return false;
 }
 

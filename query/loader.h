@@ -6,6 +6,7 @@
  */
 #ifndef QUERY_LOADER_H
 #define QUERY_LOADER_H
+#include "base/budget.h"
 #include "query/bounds.h"
 
 /* Only what is in scope is counted. */
@@ -96,13 +97,11 @@ bool loader_take_found(struct loader *loader, const struct found *found, struct 
 bool loader_take_key(struct loader *loader, const struct rowkey *key, struct iter *records,
                      enum stage stage);
 
-/* Call it for each step of a loop. False once the deadline has passed. */
-bool loader_check_deadline(struct loader *loader);
-
+/* Call it for each step of a loop. False once the request must stop. */
 static inline bool loader_step(struct loader *loader)
 {
-    return (loader->steps++ % 64 || loader_check_deadline(loader)) &&
-           loader->failure.status == ST_OK;
+    return loader->failure.status == ST_OK &&
+           (loader->steps++ % 64 || allowance_check(&loader->failure) == ST_OK);
 }
 
 /* For the loader's own two files. */

@@ -3,7 +3,6 @@
 
 #include <stdlib.h>
 
-#include "base/thread.h"
 #include "query/best.h"
 #include "query/execution.h"
 #include "query/position.h"
@@ -23,6 +22,7 @@ struct scan {
     struct arena arena;
     struct filter filter;
     uint64_t rows_wanted;
+    size_t sort_limit; /* the rows that the next pass keeps */
     struct explanation explanation;
     struct buffer position;
     struct remote *remote; /* if other nodes do the reading */
@@ -35,12 +35,16 @@ struct scan {
 
     /* The rows that come next, if they had to be sorted. They outlast a pause, but then each is
      * read again. */
-    struct best best;
-    size_t next_best;
-    bool sorts, best_is_stale, best_is_last;
+    struct best *best;
+    bool sorts, best_is_stale;
 
     struct loader loader;
 };
+
+static size_t first_sort_limit(uint64_t rows_wanted)
+{
+    return rows_wanted ? MAX(rows_wanted, FIRST_BEST) : SIZE_MAX;
+}
 
 enum status scan_open(struct database *db, const struct scan_query *query, struct scan **scan,
                       struct error *err)
@@ -48,6 +52,7 @@ enum status scan_open(struct database *db, const struct scan_query *query, struc
     struct scan *opened = mem_alloc(sizeof *opened);
     memset(opened, 0, offsetof(struct scan, loader));
     opened->rows_wanted = query->rows_wanted;
+    opened->sort_limit = first_sort_limit(query->rows_wanted);
     loader_start(&opened->loader, &opened->filter);
     enum status st = filter_make(db, query, &opened->arena, &opened->filter, err);
     *scan = st == ST_OK ? opened : NULL;
@@ -131,50 +136,40 @@ enum status scan_count(struct scan *scan, uint64_t *count, struct error *err)
     return scan_fold(scan, &fold_count, BYTES_NONE, count, err);
 }
 
-struct sorting {
-    struct bytes after;
-    struct best bests[THREAD_WORKERS_MAX];
-};
-
 static enum status sort_part(void *context, size_t worker, struct part *part, struct error *err)
 {
-    (void)err;
-    struct sorting *sorting = context;
+    const struct scan *scan = context;
     struct loader *loader = part->loader;
-    struct best best = sorting->bests[worker]; /* a copy, which shares no cache line */
     struct buffer position = {0};
-    while (part_next(part, TO_CHOOSE)) {
+    enum status st = ST_OK;
+    while (st == ST_OK && part_next(part, TO_CHOOSE)) {
         position.len = 0;
         position_add(loader->filter, &loader->row, &position);
         loader->found.key = loader->row.key;
-        if (bytes_compare(buffer_bytes(&position), sorting->after) > 0)
-            best_offer(&best, buffer_bytes(&position), &loader->found);
+        if (bytes_compare(buffer_bytes(&position), scan_position(scan)) > 0)
+            st = best_offer(scan->best, worker, buffer_bytes(&position), &loader->found, err);
     }
-    sorting->bests[worker] = best;
     buffer_free(&position);
-    return ST_OK;
+    return st;
+}
+
+static void drop_best(struct scan *scan)
+{
+    best_free(scan->best);
+    scan->best = NULL;
 }
 
 /* Each pass finds more rows than the last, in case the caller wants them all. */
 static enum status sort_next_rows(struct scan *scan, struct error *err)
 {
-    size_t limit = scan->rows_wanted ? MAX(scan->rows_wanted, FIRST_BEST) : PLAN_MAX_BEST;
-    limit = MIN(MAX(limit, BEST_GROWTH * scan->best.limit), PLAN_MAX_BEST);
-    struct sorting sorting = {.after = buffer_bytes(&scan->position)};
-    for (size_t i = 0; i < thread_workers(); i++)
-        sorting.bests[i].limit = limit;
-    best_free(&scan->best);
-    scan->best.limit = limit;
-    scan->explanation.sorted = true;
-    enum status st = execution_run_parts(&scan->pull, sort_part, &sorting, err);
-    for (size_t i = 0; i < thread_workers(); i++) {
-        if (st == ST_OK)
-            best_merge(&scan->best, &sorting.bests[i]);
-        best_free(&sorting.bests[i]);
-    }
-    scan->next_best = 0;
+    scan->best = best_new(scan->filter.db->store, scan->sort_limit);
     scan->best_is_stale = false;
-    scan->best_is_last = st == ST_OK && scan->best.count < limit;
+    scan->explanation.sorted = true;
+    enum status st = execution_run_parts(&scan->pull, sort_part, scan, err);
+    if (st != ST_OK)
+        drop_best(scan);
+    else if (scan->sort_limit < SIZE_MAX / BEST_GROWTH)
+        scan->sort_limit *= BEST_GROWTH;
     return st;
 }
 
@@ -189,19 +184,22 @@ static enum status pull_sorted(struct scan *scan, enum stage stage, struct error
 {
     struct shards *shards = &scan->pull.shards;
     while (loader_step(&scan->loader)) {
-        if (scan->next_best == scan->best.count) {
-            if (scan->best_is_last)
-                break;
-            if (sort_next_rows(scan, err) != ST_OK)
-                return err->status;
+        struct bytes position;
+        const struct found *found = NULL;
+        if ((!scan->best && sort_next_rows(scan, err) != ST_OK) ||
+            best_next(scan->best, &position, &found, err) != ST_OK)
+            return err->status;
+        if (!found && !best_is_at_limit(scan->best))
+            break;
+        if (!found) {
+            drop_best(scan);
             continue;
         }
-        const struct sort_item *item = &scan->best.items[scan->next_best++];
-        const struct found *found = best_row(item);
         struct iter *records = shards_records(shards, shards_find(shards, &found->key.patient));
-        move_to(scan, bytes_at(item->key, item->len));
-        if (scan->best_is_stale ? loader_take_key(&scan->loader, &found->key, records, stage)
-                                : loader_take_found(&scan->loader, found, records, stage))
+        move_to(scan, position);
+        if (scan->best_is_stale || best_has_spilled(scan->best)
+                ? loader_take_key(&scan->loader, &found->key, records, stage)
+                : loader_take_found(&scan->loader, found, records, stage))
             return ST_OK;
     }
     scan->has_ended = true;
@@ -348,7 +346,7 @@ void scan_close(struct scan *scan)
     if (scan->explanation.tally.shared)
         audit_note_shared();
     remote_free(scan->remote);
-    best_free(&scan->best);
+    best_free(scan->best);
     loader_finish(&scan->loader);
     buffer_free(&scan->position);
     arena_free(&scan->arena);
@@ -365,23 +363,31 @@ void scan_resume(struct scan *scan, struct bytes position)
     struct buffer copy = {0}; /* it may be the scan's own */
     buffer_add(&copy, position);
     scan_pause(scan);
-    best_free(&scan->best);
+    drop_best(scan);
     buffer_free(&scan->position);
     scan->position = copy;
-    scan->next_best = 0;
-    scan->was_paused = scan->has_ended = scan->sorts = scan->best_is_last = false;
+    scan->sort_limit = first_sort_limit(scan->rows_wanted);
+    scan->was_paused = scan->has_ended = scan->sorts = false;
     if (scan->remote)
         remote_restart(scan->remote);
 }
 
-void scan_confine(struct scan *scan, struct bytes position, const struct rowkey *key)
+void scan_expect(struct scan *scan, uint64_t most_rows)
+{
+    scan->sort_limit = MIN(scan->sort_limit, first_sort_limit(most_rows));
+}
+
+enum status scan_confine(struct scan *scan, struct bytes position, const struct rowkey *key,
+                         struct error *err)
 {
     uint32_t home = patient_home(&key->patient);
-    scan->sorts = scan->best_is_stale = scan->best_is_last = true;
-    scan->best.limit = PLAN_MAX_BEST;
+    scan->sorts = scan->best_is_stale = true;
+    if (!scan->best)
+        scan->best = best_new(scan->filter.db->store, SIZE_MAX);
     if (view_has_home(snapshot_view(&scan->filter.snapshot->shards, home), home) &&
         filter_key(&scan->filter, key) && bytes_compare(position, scan_position(scan)) > 0)
-        best_offer(&scan->best, position, &(struct found){.key = *key});
+        return best_offer(scan->best, 0, position, &(struct found){.key = *key}, err);
+    return ST_OK;
 }
 
 void scan_render(const struct scan *scan, enum labels labels, struct buffer *out)

@@ -10,6 +10,7 @@
  * What is out of scope is as if it were not stored: it is in no row, count, figure or error.
  * The patient that a query names, and every row pulled, go into the audit note
  * (store/audit/note.h). In a cluster each node reads its own shards (scatter/README.md).
+ * A call that reads fails as allowance_check does, once the request must stop (base/budget.h).
  * Threads: use a scan from one thread at a time, which may change.
  */
 #ifndef QUERY_SCAN_H
@@ -81,7 +82,6 @@ struct scan_query {
     bool with_cards;
     struct bytes sort;    /* as "-systolic,name"; one that ends with "time" is oldest first */
     uint64_t rows_wanted; /* how many will probably be pulled, for the planner; 0 for all */
-    int64_t deadline_us;  /* by clock_steady_us, or 0; past it a call fails with ST_DEADLINE */
     const struct scan_snapshot *snapshot; /* NULL: the scan takes its own */
 };
 

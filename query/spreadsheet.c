@@ -1,18 +1,18 @@
 #include "query/spreadsheet.h"
 
+#include <dlfcn.h>
 #include <errno.h>
-#include <sys/mman.h>
-#include <unistd.h>
 #include <xlsxwriter.h>
+#include <xlsxwriter/third_party/ioapi.h>
 
 #include "base/arena.h"
 #include "base/calendar.h"
-#include "base/file.h"
 #include "base/text.h"
-#include "store/sealed_file.h"
+#include "store/spill.h"
 
 enum {
     PIECE_BYTES = 256 * KIB,
+    BLOCK_BYTES = 32 * KIB,
     SERIAL_OF_1970 = 25569,
     FIRST_SOUND_SERIAL = 61, /* spreadsheets take 1900 for a leap year */
     CHOICES_LIMIT = 255,     /* characters in a list, which is the most that the format allows */
@@ -20,8 +20,17 @@ enum {
     ZIP64_CELLS = 10000000,  /* at 400 bytes a cell, a sheet this large could pass 4 GiB */
 };
 
+/* libxlsxwriter writes each part of the file to a temporary stream, and then zips them into a file
+ * that it opens by name. It has no setting for what those are, so this file defines the functions
+ * that make them. That also brings to light a full disk, which the library does not look for. */
+struct scratch {
+    struct spreadsheet *workbook;
+    struct spill_file *file;
+    uint64_t offset;
+};
+
 struct spreadsheet {
-    struct store *store;
+    struct spill *spill;
     struct arena arena;
     lxw_workbook *book; /* NULL once finished */
     lxw_format *heading_format, *formats[CELL_DATE + 1];
@@ -30,8 +39,7 @@ struct spreadsheet {
     size_t scratch_count;
     struct error failure;
 
-    int fd; /* the file, in memory */
-    off_t size, sent;
+    struct scratch zipped; /* the file itself */
 };
 
 struct spreadsheet_table {
@@ -44,16 +52,6 @@ struct spreadsheet_table {
     lxw_row_t next_row;
 };
 
-/* libxlsxwriter writes each part of the file to a temporary stream, rewinds it and reads it once.
- * It has no setting for what those streams are, so this file defines the function that makes them.
- * That also brings to light a full disk, which the library does not look for. */
-struct scratch {
-    struct spreadsheet *workbook;
-    struct sealed_file *file;
-    bool rewound;
-    uint64_t offset;
-};
-
 static _Thread_local struct spreadsheet *calling_workbook;
 
 static bool has_failed(const struct spreadsheet *workbook)
@@ -61,34 +59,37 @@ static bool has_failed(const struct spreadsheet *workbook)
     return workbook->failure.status != ST_OK;
 }
 
+static struct scratch scratch_of(struct spreadsheet *workbook)
+{
+    return (struct scratch){workbook, spill_file_new(workbook->spill), 0};
+}
+
+/* The library is never told of a failure, after which it would only complain on stderr. */
 static ssize_t scratch_write(void *cookie, const char *data, size_t size)
 {
     struct scratch *scratch = cookie;
-    struct spreadsheet *workbook = scratch->workbook;
-    if (has_failed(workbook) ||
-        sealed_file_append(scratch->file, bytes_at(data, size), &workbook->failure) != ST_OK)
-        return 0;
+    if (!has_failed(scratch->workbook) &&
+        spill_file_write(scratch->file, bytes_at(data, size), scratch->offset,
+                         &scratch->workbook->failure) == ST_OK)
+        scratch->offset += size;
     return (ssize_t)size;
 }
 
 static int scratch_seek(void *cookie, off64_t *offset, int whence)
 {
     struct scratch *scratch = cookie;
-    if (*offset != 0 || whence != SEEK_SET || scratch->rewound || has_failed(scratch->workbook))
-        return -1;
-    scratch->rewound =
-        sealed_file_finish(scratch->file, false, &scratch->workbook->failure) == ST_OK;
-    return scratch->rewound ? 0 : -1;
+    if (whence != SEEK_SET)
+        *offset += (off64_t)(whence == SEEK_CUR ? scratch->offset : spill_file_size(scratch->file));
+    scratch->offset = (uint64_t)*offset;
+    return 0;
 }
 
 static ssize_t scratch_read(void *cookie, char *out, size_t size)
 {
     struct scratch *scratch = cookie;
-    if (!scratch->rewound || has_failed(scratch->workbook))
-        return 0;
-    size = MIN(size, sealed_file_size(scratch->file) - scratch->offset);
-    if (sealed_file_read(scratch->file, out, size, scratch->offset, &scratch->workbook->failure) !=
-        ST_OK)
+    size = MIN(size, spill_file_size(scratch->file) - scratch->offset);
+    if (has_failed(scratch->workbook) || spill_file_read(scratch->file, out, size, scratch->offset,
+                                                         &scratch->workbook->failure) != ST_OK)
         return 0;
     scratch->offset += size;
     return (ssize_t)size;
@@ -97,7 +98,7 @@ static ssize_t scratch_read(void *cookie, char *out, size_t size)
 static int scratch_close(void *cookie)
 {
     struct scratch *scratch = cookie;
-    sealed_file_close(scratch->file);
+    spill_file_free(scratch->file);
     return 0;
 }
 
@@ -106,15 +107,35 @@ __attribute__((used)) FILE *lxw_tmpfile(char *tmpdir)
 {
     (void)tmpdir;
     struct spreadsheet *workbook = calling_workbook;
-    struct scratch *scratch = arena_zeroed(&workbook->arena, 1, sizeof *scratch);
-    scratch->workbook = workbook;
+    struct scratch *scratch = arena_alloc(&workbook->arena, sizeof *scratch);
+    *scratch = scratch_of(workbook);
     workbook->scratch_count++;
-    if (!has_failed(workbook) &&
-        sealed_file_scratch(store_vault(workbook->store), store_folder(workbook->store),
-                            &scratch->file, &workbook->failure) != ST_OK)
-        scratch->file = NULL;
     cookie_io_functions_t functions = {scratch_read, scratch_write, scratch_seek, scratch_close};
     return mem_checked(fopencookie(scratch, "w+", functions));
+}
+
+static void *open_zipped(void *unused, const void *path, int mode)
+{
+    (void)unused, (void)path, (void)mode;
+    cookie_io_functions_t functions = {.write = scratch_write, .seek = scratch_seek};
+    return mem_checked(fopencookie(&calling_workbook->zipped, "w", functions));
+}
+
+/* Minizip's, which comes with libxlsxwriter and is not linked by name. It keeps its usual ways to
+ * write a stream, and is given ours to open one. */
+void *open_zip(const char *path, int append) __asm__("zipOpen");
+
+__attribute__((used)) void *open_zip(const char *path, int append)
+{
+    void (*fill)(zlib_filefunc64_def *) = dlsym(RTLD_DEFAULT, "fill_fopen64_filefunc");
+    void *(*open_with)(const void *, int, const char **, zlib_filefunc64_def *) =
+        dlsym(RTLD_DEFAULT, "zipOpen2_64");
+    if (!fill || !open_with)
+        return NULL;
+    zlib_filefunc64_def functions;
+    fill(&functions);
+    functions.zopen64_file = open_zipped;
+    return open_with(path, append, NULL, &functions);
 }
 
 static void check(struct spreadsheet *workbook, lxw_error code)
@@ -152,13 +173,11 @@ static lxw_format *number_format(lxw_workbook *book, const char *pattern)
 struct spreadsheet *spreadsheet_new(struct store *store)
 {
     struct spreadsheet *workbook = mem_zeroed(1, sizeof *workbook);
-    workbook->store = store;
-    workbook->fd = memfd_create("workbook", MFD_CLOEXEC);
-    if (workbook->fd < 0)
-        error_from_errno(&workbook->failure, errno, "could not start a workbook");
-    const char *path = arena_printf(&workbook->arena, "/proc/self/fd/%d", workbook->fd);
+    workbook->spill = spill_new(store, BLOCK_BYTES);
+    workbook->zipped = scratch_of(workbook);
     lxw_workbook_options options = {.constant_memory = LXW_TRUE};
-    workbook->book = mem_checked(workbook_new_opt(path, &options));
+    /* No file can have this name, so a build of the library that opened it itself would fail. */
+    workbook->book = mem_checked(workbook_new_opt("/dev/null/workbook", &options));
     workbook->formats[CELL_TEXT] = number_format(workbook->book, "@");
     workbook->formats[CELL_DATE] = number_format(workbook->book, "yyyy-mm-dd");
     workbook->heading_format = number_format(workbook->book, "@");
@@ -309,16 +328,15 @@ static void close_book(struct spreadsheet *workbook)
 enum status spreadsheet_finish(struct spreadsheet *workbook, struct error *err)
 {
     close_book(workbook);
-    workbook->size = lseek(workbook->fd, 0, SEEK_END);
+    workbook->zipped.offset = 0;
     return spreadsheet_status(workbook, err);
 }
 
 enum status spreadsheet_read(struct spreadsheet *workbook, struct buffer *out, struct error *err)
 {
-    size_t size = MIN((size_t)(workbook->size - workbook->sent), PIECE_BYTES);
-    off_t offset = workbook->sent;
-    workbook->sent += (off_t)size;
-    return file_read_at(workbook->fd, buffer_extend(out, size), size, offset, "the workbook", err);
+    char *piece = (char *)buffer_reserve(out, PIECE_BYTES);
+    out->len += (size_t)scratch_read(&workbook->zipped, piece, PIECE_BYTES);
+    return spreadsheet_status(workbook, err);
 }
 
 void spreadsheet_free(struct spreadsheet *workbook)
@@ -329,8 +347,8 @@ void spreadsheet_free(struct spreadsheet *workbook)
         error_set(&workbook->failure, ST_IO, "the workbook was given up");
         close_book(workbook);
     }
-    if (workbook->fd >= 0)
-        close(workbook->fd);
+    spill_file_free(workbook->zipped.file);
+    spill_free(workbook->spill);
     buffer_free(&workbook->text);
     arena_free(&workbook->arena);
     free(workbook);

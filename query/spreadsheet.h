@@ -1,8 +1,9 @@
 /* spreadsheet.h: tables written as an xlsx file.
  *
- * Rows wait in sealed scratch files, and only the finished, compressed file is held in memory, so
- * no cell reaches the disk in the clear (invariant 7). Failure sticks until spreadsheet_finish.
- * Threads: one at a time.
+ * The rows and the finished file are in one spill (store/spill.h), so a workbook of any size takes
+ * little memory and one descriptor, and no cell reaches the disk in the clear (invariant 7).
+ * Failure sticks until spreadsheet_finish, and that includes the request having to stop. Threads:
+ * one at a time.
  */
 #ifndef QUERY_SPREADSHEET_H
 #define QUERY_SPREADSHEET_H

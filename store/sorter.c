@@ -1,100 +1,112 @@
 #include "store/sorter.h"
 
+#include <pthread.h>
 #include <stdlib.h>
 
 #include "base/memory.h"
-#include "base/thread.h"
-#include "store/sealed_file.h"
-#include "store/sorted.h"
+#include "store/spill.h"
 
+enum { BLOCK_BYTES = 32 * KIB, MOST_MERGED_RUNS = 64 };
+
+/* Its file holds each key and value, sized. */
 struct run {
-    struct sealed_file *file;
-    uint64_t offset, end; /* of what is still to be read */
+    struct spill_file *file;
+    uint64_t offset; /* of what is still to be read */
     struct buffer window;
     struct bytes unread;  /* the end of `window` */
     struct change change; /* the lowest that has not been taken */
 };
 
 struct sorter {
-    struct store *store;
-    struct sealed_file *files[THREAD_WORKERS_MAX];
+    struct spill *spill;
     pthread_mutex_t lock; /* over the rest */
-    struct run **runs;    /* once merging: those not spent, the lowest last */
-    size_t count, capacity;
-    bool is_merging;
+    struct run **waiting; /* oldest first */
+    size_t waiting_count, capacity;
+    struct run *merged[MOST_MERGED_RUNS]; /* those not spent, the lowest last */
+    size_t merged_count;
+    struct run *given; /* whose change was the last to be given */
     struct error failure;
 };
 
 struct sorter *sorter_new(struct store *store)
 {
     struct sorter *sorter = mem_alloc(sizeof *sorter);
-    *sorter = (struct sorter){.store = store, .lock = PTHREAD_MUTEX_INITIALIZER};
+    *sorter =
+        (struct sorter){.spill = spill_new(store, BLOCK_BYTES), .lock = PTHREAD_MUTEX_INITIALIZER};
     return sorter;
 }
 
 static void run_free(struct run *run)
 {
+    if (!run)
+        return;
+    spill_file_free(run->file);
     buffer_free(&run->window);
     free(run);
 }
 
 void sorter_free(struct sorter *sorter)
 {
-    while (sorter->count)
-        run_free(sorter->runs[--sorter->count]);
-    for (size_t i = 0; i < COUNT_OF(sorter->files); i++)
-        sealed_file_close(sorter->files[i]);
-    free(sorter->runs);
+    if (!sorter)
+        return;
+    while (sorter->waiting_count)
+        run_free(sorter->waiting[--sorter->waiting_count]);
+    while (sorter->merged_count)
+        run_free(sorter->merged[--sorter->merged_count]);
+    run_free(sorter->given);
+    spill_free(sorter->spill);
+    free(sorter->waiting);
     free(sorter);
 }
 
-static enum status write_sorted(struct sealed_file *file, struct bytes changes, size_t count,
-                                struct error *err)
+/* The run is the caller's even on failure. */
+static enum status write_run(struct spill *spill, change_source next, void *context,
+                             struct run **run, struct error *err)
 {
-    struct sorted_changes sorted = sorted_changes_of(changes, count);
+    *run = mem_zeroed(1, sizeof **run);
+    struct spill_file *file = (*run)->file = spill_file_new(spill);
     struct buffer piece = {0};
     enum status st = ST_OK;
-    do {
-        struct change change;
-        for (piece.len = 0;
-             piece.len < SEALED_CHUNK_BYTES && sorted_changes_next(&sorted, &change);)
-            change_encode(&change, &piece);
-        st = sealed_file_append(file, buffer_bytes(&piece), err);
-    } while (st == ST_OK && piece.len);
+    for (bool has_more = true; st == ST_OK && has_more; piece.len = 0) {
+        for (struct change change;
+             piece.len < BLOCK_BYTES && (has_more = next(context, &change));) {
+            buffer_add_sized(&piece, change.key);
+            buffer_add_sized(&piece, change.value);
+        }
+        st = spill_file_write(file, buffer_bytes(&piece), spill_file_size(file), err);
+    }
     buffer_free(&piece);
-    sorted_changes_free(&sorted);
+    return st == ST_OK ? spill_file_flush(file, err) : st;
+}
+
+static void add_waiting(struct sorter *sorter, struct run *run)
+{
+    sorter->waiting =
+        mem_grow(sorter->waiting, sorter->waiting_count, &sorter->capacity, sizeof(struct run *));
+    sorter->waiting[sorter->waiting_count++] = run;
+}
+
+enum status sorter_add_run(struct sorter *sorter, change_source next, void *context,
+                           struct error *err)
+{
+    struct run *run = NULL;
+    enum status st = write_run(sorter->spill, next, context, &run, err);
+    pthread_mutex_lock(&sorter->lock);
+    add_waiting(sorter, run);
+    if (st != ST_OK)
+        sorter->failure = *err;
+    pthread_mutex_unlock(&sorter->lock);
     return st;
 }
 
-enum status sorter_add_run(struct sorter *sorter, size_t worker, struct bytes changes, size_t count,
-                           struct error *err)
-{
-    struct sealed_file **file = &sorter->files[worker];
-    if (!*file && sealed_file_scratch(store_vault(sorter->store), store_folder(sorter->store), file,
-                                      err) != ST_OK)
-        return err->status;
-    uint64_t start = sealed_file_size(*file);
-    if (write_sorted(*file, changes, count, err) != ST_OK)
-        return err->status;
-    struct run *run = mem_alloc(sizeof *run);
-    *run = (struct run){.file = *file, .offset = start, .end = sealed_file_size(*file)};
-    pthread_mutex_lock(&sorter->lock);
-    sorter->runs = mem_grow(sorter->runs, sorter->count, &sorter->capacity, sizeof(struct run *));
-    sorter->runs[sorter->count++] = run;
-    pthread_mutex_unlock(&sorter->lock);
-    return ST_OK;
-}
-
-/* Reads as far as the end of a chunk, so that each is unsealed once. */
 static enum status read_more(struct run *run, struct error *err)
 {
-    size_t size =
-        MIN(SEALED_CHUNK_BYTES - run->offset % SEALED_CHUNK_BYTES, run->end - run->offset);
+    size_t size = MIN(BLOCK_BYTES / 2, spill_file_size(run->file) - run->offset);
     if (run->unread.len)
         memmove(run->window.data, run->unread.data, run->unread.len);
     run->window.len = run->unread.len;
     enum status st =
-        sealed_file_read(run->file, buffer_extend(&run->window, size), size, run->offset, err);
+        spill_file_read(run->file, buffer_extend(&run->window, size), size, run->offset, err);
     run->offset += size;
     run->unread = buffer_bytes(&run->window);
     return st;
@@ -105,15 +117,17 @@ static bool advance(struct run *run, struct error *failure)
 {
     do {
         struct decoder in = decoder_of(run->unread);
-        if (change_decode(&in, &run->change)) {
+        run->change.key = decode_sized(&in);
+        run->change.value = decode_sized(&in);
+        if (!in.failed) {
             run->unread = bytes_at(in.at, in.left);
             return true;
         }
-    } while (run->offset < run->end && read_more(run, failure) == ST_OK);
+    } while (run->offset < spill_file_size(run->file) && read_more(run, failure) == ST_OK);
     return false;
 }
 
-/* Moves the run on, and puts it in its place among the first `count`, or else frees it. */
+/* Moves the run on, and puts it in its place among the merged, or else frees it. */
 static void requeue(struct sorter *sorter, struct run *run)
 {
     if (!advance(run, &sorter->failure)) {
@@ -121,41 +135,62 @@ static void requeue(struct sorter *sorter, struct run *run)
         return;
     }
     size_t place = 0;
-    for (size_t end = sorter->count; place < end;) {
+    for (size_t end = sorter->merged_count; place < end;) {
         size_t middle = (place + end) / 2;
-        if (bytes_compare(sorter->runs[middle]->change.key, run->change.key) > 0)
+        if (bytes_compare(sorter->merged[middle]->change.key, run->change.key) > 0)
             place = middle + 1;
         else
             end = middle;
     }
-    for (size_t at = sorter->count++; at > place; at--)
-        sorter->runs[at] = sorter->runs[at - 1];
-    sorter->runs[place] = run;
+    for (size_t at = sorter->merged_count++; at > place; at--)
+        sorter->merged[at] = sorter->merged[at - 1];
+    sorter->merged[place] = run;
 }
 
+/* A change_source. */
+static bool next_merged(void *context, struct change *change)
+{
+    struct sorter *sorter = context;
+    if (sorter->given)
+        requeue(sorter, sorter->given);
+    bool has_more = sorter->merged_count && sorter->failure.status == ST_OK;
+    sorter->given = has_more ? sorter->merged[--sorter->merged_count] : NULL;
+    if (has_more)
+        *change = sorter->given->change;
+    return has_more;
+}
+
+static void merge_oldest(struct sorter *sorter, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        requeue(sorter, sorter->waiting[i]);
+    sorter->waiting_count -= count;
+    memmove(sorter->waiting, sorter->waiting + count, sorter->waiting_count * sizeof(struct run *));
+}
+
+/* Makes longer runs out of short ones, until all can be merged at once. */
 static void start_merging(struct sorter *sorter)
 {
-    sorter->is_merging = true;
-    for (size_t i = 0; i < COUNT_OF(sorter->files); i++)
-        if (sorter->files[i] &&
-            sealed_file_finish(sorter->files[i], false, &sorter->failure) != ST_OK)
-            return;
-    size_t added = sorter->count;
-    sorter->count = 0;
-    for (size_t i = 0; i < added; i++)
-        requeue(sorter, sorter->runs[i]);
+    while (sorter->waiting_count > MOST_MERGED_RUNS && sorter->failure.status == ST_OK) {
+        merge_oldest(sorter, MIN(sorter->waiting_count - MOST_MERGED_RUNS + 1, MOST_MERGED_RUNS));
+        struct run *longer = NULL;
+        struct error err;
+        if (write_run(sorter->spill, next_merged, sorter, &longer, &err) != ST_OK)
+            sorter->failure = err;
+        add_waiting(sorter, longer);
+    }
+    if (sorter->failure.status == ST_OK)
+        merge_oldest(sorter, sorter->waiting_count);
 }
 
-enum status sorter_take(struct sorter *sorter, size_t most, struct buffer *out, struct error *err)
+enum status sorter_take(struct sorter *sorter, size_t most, sorter_taker take, void *context,
+                        struct error *err)
 {
     pthread_mutex_lock(&sorter->lock);
-    if (!sorter->is_merging)
+    if (sorter->waiting_count)
         start_merging(sorter);
-    for (; most && sorter->count && sorter->failure.status == ST_OK; most--) {
-        struct run *lowest = sorter->runs[--sorter->count];
-        change_encode(&lowest->change, out);
-        requeue(sorter, lowest);
-    }
+    for (struct change change; most && next_merged(sorter, &change); most--)
+        take(context, change.key, change.value);
     enum status st = sorter->failure.status;
     if (st != ST_OK)
         *err = sorter->failure;

@@ -4,6 +4,7 @@
 #include "api/authors.h"
 #include "api/params.h"
 #include "api/routes.h"
+#include "base/budget.h"
 #include "base/calendar.h"
 #include "base/json_text.h"
 #include "base/map.h"
@@ -74,7 +75,7 @@ static enum status read_query(struct request *request, struct audit_query *query
     *query = (struct audit_query){.has_action = param_text(request, "action").data,
                                   .from_ms = INT64_MIN,
                                   .to_ms = INT64_MAX,
-                                  .deadline_us = request->deadline_us};
+                                  .deadline_us = allowance_current()->deadline_us};
     unsigned action = 0;
     bool with_bulk = true;
     int64_t before = AUDIT_POSITION_MAX;

@@ -39,7 +39,7 @@ static enum status export_piece(void *exporter, struct buffer *out, struct error
 
 enum status export_get(struct request *request, struct error *err)
 {
-    struct export_options options = {.stopping = &request->api->stopping};
+    struct export_options options = {0};
     unsigned format = EXPORT_NDJSON;
     struct scan_query query;
     if (param_choice(request, "format", FORMAT_NAMES, &format, err) != ST_OK ||
@@ -50,7 +50,6 @@ enum status export_get(struct request *request, struct error *err)
     query.fields = param_text(request, "fields");
     query.sort = param_text(request, "sort");
     query.order = query.sort.len ? SCAN_SORTED : SCAN_STORED;
-    query.deadline_us = 0;
     struct exporter *exporter = NULL;
     if (export_open(request->db, &query, &options, &exporter, err) != ST_OK)
         return err->status;
@@ -163,7 +162,8 @@ static enum status send_rejects_as_workbook(struct request *request, struct reje
     struct spreadsheet_table *table = spreadsheet_add_table(spreadsheet, "rejects", columns, width);
     struct arena row_arena = {0};
     enum status st = ST_OK;
-    while ((st = rejects_next(reader, err)) == ST_OK && reader->cell_count) {
+    while ((st = spreadsheet_status(spreadsheet, err)) == ST_OK &&
+           (st = rejects_next(reader, err)) == ST_OK && reader->cell_count) {
         add_rejected_row(table, reader, cells, width, &row_arena);
         arena_reset(&row_arena);
     }

@@ -40,7 +40,6 @@ void fhir_start_search(const struct request *request, const struct fhir_sender *
 {
     struct care_rules rules = rulebook_read(request->api->rulebook);
     fhir_search_start(search, sender, type, &rules);
-    search->query.deadline_us = request->deadline_us;
 }
 
 /* Both headers are the client's own word, and shape only the links in its own reply. */

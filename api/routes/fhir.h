@@ -11,7 +11,7 @@
 MUST_CHECK enum status fhir_begin(struct request *request, struct fhir_sender **sender,
                                   struct error *err);
 
-/* As fhir_search_start, under the request's deadline and the store's rules. */
+/* As fhir_search_start, under the store's rules. */
 void fhir_start_search(const struct request *request, const struct fhir_sender *sender,
                        enum fhir_type type, struct fhir_search *search);
 

@@ -5,6 +5,7 @@
 #include "api/records.h"
 #include "api/relay.h"
 #include "api/routes/fhir_turn.h"
+#include "base/budget.h"
 #include "base/clock.h"
 #include "base/url.h"
 #include "base/words.h"
@@ -299,13 +300,13 @@ static enum status store_conditionally(struct fhir_posting *posting, struct erro
 {
     struct request *request = posting->request;
     enum status st = fhir_turn_begin(request->db->store, err);
-    request->deadline_us = clock_steady_us() + CONDITIONS_DEADLINE_US;
+    allowance_shorten(clock_steady_us() + CONDITIONS_DEADLINE_US);
     if (st == ST_OK)
         st = read_entries(posting, err);
     if (st == ST_OK)
         st = commit_run(request->db->store, decide_in_turn, posting, err);
     fhir_turn_end();
-    request->deadline_us = 0;
+    allowance_current()->deadline_us = 0;
     return st;
 }
 

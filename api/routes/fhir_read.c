@@ -239,7 +239,6 @@ enum status fhir_export_get(struct request *request, struct error *err)
     struct bytes types = param_text(request, "_type");
     for (enum fhir_type type = 0; type < FHIR_TYPES; type++) {
         fhir_start_search(request, sender, type, &exporting->searches[type]);
-        exporting->searches[type].query.deadline_us = 0;
         exporting->wanted[type] = !types.data;
     }
     exporting->searches[FHIR_OBSERVATION].query.order = SCAN_STORED;

@@ -4,6 +4,7 @@
 #include "api/filters.h"
 #include "api/params.h"
 #include "api/routes.h"
+#include "base/budget.h"
 #include "base/clock.h"
 #include "query/page.h"
 #include "store/audit/note.h"
@@ -55,21 +56,19 @@ static enum status write_page(struct request *request, struct scan_query *query,
 static enum status write_slow_page(struct request *request, struct error *err)
 {
     struct slow_page *slow = request->state;
-    slow->query.deadline_us = request->deadline_us;
     return write_page(request, &slow->query, &slow->page, err);
 }
 
 static enum status respond_page(struct request *request, struct scan_query *query,
                                 const struct page_options *page, struct error *err)
 {
-    if (!request_is_inline(request)) {
-        query->deadline_us = request->deadline_us;
+    if (!request_is_inline(request))
         return write_page(request, query, page, err);
-    }
     if (page->offset + page->limit <= QUICK_ROWS) {
         struct audit_note note = *audit_note_current();
-        query->deadline_us = clock_steady_us() + QUICK_US;
+        allowance_shorten(clock_steady_us() + QUICK_US);
         enum status st = write_page(request, query, page, err);
+        allowance_current()->deadline_us = 0;
         if (st != ST_DEADLINE)
             return st;
         request->response.body.len = 0;

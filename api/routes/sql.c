@@ -4,6 +4,7 @@
 #include "api/dispatch.h"
 #include "api/params.h"
 #include "api/routes.h"
+#include "base/budget.h"
 #include "base/clock.h"
 #include "index/statement.h"
 
@@ -18,9 +19,7 @@ static enum status change_indexes(struct request *request, struct error *err)
 
 enum status sql_post(struct request *request, struct error *err)
 {
-    struct sql_request statement = {.caller = request->caller,
-                                    .rules = request_rules(request),
-                                    .give_up = &request->api->stopping};
+    struct sql_request statement = {.caller = request->caller, .rules = request_rules(request)};
     json_t *body = NULL;
     const char *reason = NULL;
     int64_t timeout_ms = QUERY_DEADLINE_MS;
@@ -32,7 +31,7 @@ enum status sql_post(struct request *request, struct error *err)
         return err->status;
     statement.params = json_object_get(body, "params");
     statement.reason = bytes_of(reason);
-    statement.deadline_us = MIN(request->deadline_us, clock_steady_us() + 1000 * timeout_ms);
+    allowance_shorten(clock_steady_us() + 1000 * timeout_ms);
     if (!statement.text)
         return request_refuse(request, err, ST_BAD_REQUEST, "sql", "sql is required");
     if (statement.params && !json_is_array(statement.params) && !json_is_object(statement.params) &&

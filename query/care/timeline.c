@@ -282,10 +282,8 @@ void timeline_finish(struct timeline *timeline)
 
 void timeline_query(const struct care_asker *asker, const char *fields, struct scan_query *query)
 {
-    *query = (struct scan_query){.caller = asker->caller,
-                                 .fields = bytes_of(fields),
-                                 .order = SCAN_STORED,
-                                 .deadline_us = asker->deadline_us};
+    *query = (struct scan_query){
+        .caller = asker->caller, .fields = bytes_of(fields), .order = SCAN_STORED};
     if (query->caller.role == ROLE_ANALYST)
         query->caller.role = ROLE_ADMIN;
 }

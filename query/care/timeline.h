@@ -93,11 +93,10 @@ void timeline_add(struct timeline *timeline, const struct scan_row *row);
 void timeline_finish(struct timeline *timeline);
 void timeline_clear(struct timeline *timeline);
 
-/* Who is asking, and until when. */
+/* Who is asking. */
 struct care_asker {
     struct database *db;
     struct caller caller;
-    int64_t deadline_us;
 };
 
 /* Starts a query for timelines in the asker's scope. An analyst's has the birth date, which picks a

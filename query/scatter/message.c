@@ -1,5 +1,6 @@
 #include "query/scatter/message.h"
 
+#include "base/budget.h"
 #include "base/clock.h"
 
 enum { ROW_IS_DATE_ONLY = 1, ROW_IS_SHARED = 2 };
@@ -65,8 +66,8 @@ void errand_write(struct bytes query, const struct filter *filter, const struct 
     buffer_add_varint(out, filter->has_patient);
     if (filter->has_patient)
         buffer_add(out, KEY_BYTES(&filter->id.patient));
-    int64_t left_us = filter->deadline_us - clock_steady_us();
-    buffer_add_varint(out, filter->deadline_us ? (uint64_t)MAX(left_us, 0) + 1 : 0);
+    int64_t deadline_us = allowance_current() ? allowance_current()->deadline_us : 0;
+    buffer_add_varint(out, deadline_us ? (uint64_t)MAX(deadline_us - clock_steady_us(), 0) + 1 : 0);
     ready_indexes_write(indexes, out);
 }
 
@@ -77,7 +78,7 @@ void errand_read(struct database *db, struct decoder *in, struct errand *errand)
     if (errand->has_patient)
         decode_into(in, &errand->patient, sizeof errand->patient);
     int64_t left_us = (int64_t)decode_below(in, INT64_MAX / 2);
-    errand->query.deadline_us = left_us ? clock_steady_us() + left_us - 1 : 0;
+    errand->deadline_us = left_us ? clock_steady_us() + left_us - 1 : 0;
     ready_indexes_read(db, in, &errand->indexes);
 }
 

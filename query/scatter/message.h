@@ -24,6 +24,7 @@ struct errand {
     struct scan_query query; /* with no snapshot */
     bool has_patient;        /* though the query may name only an ID number */
     struct patient_key patient;
+    int64_t deadline_us; /* the asker's, by this node's clock; or 0 */
     struct index_set indexes;
 };
 

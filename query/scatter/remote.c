@@ -2,9 +2,12 @@
 
 #include <stdlib.h>
 
+#include "base/budget.h"
 #include "query/scatter/merge.h"
 
 enum { LONG_SKIP_ROWS = 256 }; /* for which it is worth fetching places alone */
+
+enum { ROWS_BETWEEN_CHECKS = 64 };
 
 struct remote {
     struct origin origin;
@@ -143,7 +146,8 @@ static enum status pull(struct remote *remote, enum row_form form, uint64_t rows
                         struct error *err)
 {
     *found = false;
-    if (remote->failure.status != ST_OK)
+    if (remote->failure.status != ST_OK || (remote->rows_pulled % ROWS_BETWEEN_CHECKS == 0 &&
+                                            allowance_check(&remote->failure) != ST_OK))
         return (*err = remote->failure).status;
     enum status st = remote->targets.calls.count
                          ? ST_OK
@@ -194,7 +198,7 @@ static enum status merge_parts(const struct origin *origin, const struct fold *f
     struct decoder in = decoder_of(reply);
     struct bytes part = decode_sized(&in);
     for (; in.left; part = decode_sized(&in))
-        if (fold->merge(context, part, err) != ST_OK)
+        if (allowance_check(err) != ST_OK || fold->merge(context, part, err) != ST_OK)
             return err->status;
     struct decoder explained = decoder_of(part);
     explain_merge(origin->explanation, &explained, origin->arena);
@@ -206,7 +210,8 @@ enum status remote_fold(struct remote *remote, const struct fold *fold, struct b
 {
     const struct origin *origin = &remote->origin;
     struct targets targets = {0};
-    if (targets_open(&targets, origin->filter, CALL_FOLD, err) != ST_OK)
+    if (allowance_check(err) != ST_OK ||
+        targets_open(&targets, origin->filter, CALL_FOLD, err) != ST_OK)
         return err->status;
     struct buffer body = {0};
     errand_write(buffer_bytes(&origin->query), origin->filter, targets.indexes, &body);

@@ -1,5 +1,6 @@
 #include "query/scatter/serve.h"
 
+#include "base/budget.h"
 #include "query/fold.h"
 #include "query/scan_inside.h"
 #include "query/scatter/message.h"
@@ -11,13 +12,24 @@
 static const struct fold *const folds[] = {&fold_count,        &fold_stats,  &fold_items,
                                            &fold_observations, &fold_report, &fold_list};
 
-/* An errand, being run. A zeroed one is closed. */
+/* An errand, being run. */
 struct service {
     struct errand errand;
     struct scan_snapshot snapshot;
     struct view *only; /* if the call came to a home, and not with a snapshot */
     struct scan *scan;
+    struct allowance allowance; /* unless it runs on the thread of the request that asked */
 };
+
+/* Reads the errand, whose caller draws on this node's budget until service_close. */
+static void service_start(struct service *service, struct database *db, struct decoder *in)
+{
+    errand_read(db, in, &service->errand);
+    service->allowance.caller = service->errand.query.caller.author;
+    service->allowance.deadline_us = service->errand.deadline_us;
+    if (!allowance_current())
+        allowance_switch(&service->allowance);
+}
 
 static enum status service_open(struct service *service, struct database *db,
                                 const struct peer_request *request, struct error *err)
@@ -45,6 +57,9 @@ static void service_close(struct service *service)
 {
     scan_close(service->scan);
     view_close(service->only);
+    if (allowance_current() == &service->allowance)
+        allowance_switch(NULL);
+    allowance_end(&service->allowance);
 }
 
 static void add_explanation(const struct scan *scan, struct buffer *out)
@@ -73,11 +88,13 @@ static enum status write_run(struct scan *scan, const struct run_request *run, s
                              struct error *err)
 {
     scan_resume(scan, run->after);
+    scan_expect(scan, run->most_rows);
     if (run->was_paused)
         scan_pause(scan);
     for (struct decoder in = decoder_of(run->among); in.left;) {
         struct place place = place_read(&in);
-        scan_confine(scan, place.position, &place.key);
+        if (scan_confine(scan, place.position, &place.key, err) != ST_OK)
+            return err->status;
     }
     struct buffer rows = {0};
     enum status st = ST_OK;
@@ -100,7 +117,7 @@ static enum status serve_pull(void *db, const struct peer_request *request, stru
     struct service service = {0};
     struct scan_query *query = &service.errand.query;
     struct decoder in = decoder_of(request->body);
-    errand_read(db, &in, &service.errand);
+    service_start(&service, db, &in);
     struct run_request run = run_request_read(&in);
     if (query->rows_wanted)
         query->rows_wanted = MAX(query->rows_wanted, run.most_rows);
@@ -135,7 +152,7 @@ static enum status serve_fold(void *db, const struct peer_request *request, stru
 {
     struct service service = {0};
     struct decoder in = decoder_of(request->body);
-    errand_read(db, &in, &service.errand);
+    service_start(&service, db, &in);
     const struct fold *fold = read_fold(&in);
     struct fold_job job = {
         .db = db, .question = decoder_of(decode_rest(&in)), .take = add_part, .context = reply};

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/map.h"
+#include "query/sql/heap.h"
 #include "schema/json.h"
 
 #define TABLE_STEP " VIRTUAL TABLE INDEX "
@@ -91,7 +92,7 @@ static json_t *table_row(struct arena *arena, const char *step, const struct sql
                      usage->scans, usage->entries, usage->records);
 }
 
-/* Planning again has offered the same `offered` plans in the same order, after the first lot. */
+/* Planning again has offered the first lot of plans again, in order, after all `offered`. */
 static json_t *step_row(struct sql_session *session, const char *detail, int depth, size_t offered)
 {
     const char *table = strstr(detail, TABLE_STEP);
@@ -109,12 +110,13 @@ enum status sql_explain_write(struct sql_session *session, const char *text, str
 {
     size_t offered = session->access_count;
     sqlite3_stmt *steps = NULL;
-    int result = sqlite3_prepare_v2(session->connection,
-                                    arena_printf(&session->arena, "EXPLAIN QUERY PLAN %s", text),
-                                    -1, &steps, NULL);
+    if (sql_prepare(session, arena_printf(&session->arena, "EXPLAIN QUERY PLAN %s", text), &steps,
+                    NULL, err) != ST_OK)
+        return err->status;
+    int result;
     struct map depths = {.value_size = sizeof(int)};
     json_t *rows = json_array();
-    while (steps && (result = sqlite3_step(steps)) == SQLITE_ROW) {
+    while ((result = sqlite3_step(steps)) == SQLITE_ROW && session_may_go_on(session)) {
         int id = sqlite3_column_int(steps, PLAN_ID);
         int parent = sqlite3_column_int(steps, PLAN_PARENT);
         const int *parent_depth = map_find(&depths, bytes_at(&parent, sizeof parent));

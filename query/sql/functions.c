@@ -1,8 +1,12 @@
 #include "query/sql/functions.h"
 
-#include "base/text.h"
+#include <stdlib.h>
 
-enum { MAX_PATTERN_BYTES = 200, MAX_ARGUMENTS = 3 };
+#include "base/text.h"
+#include "query/sql/builtin.h"
+#include "query/sql/times.h"
+
+enum { MAX_PATTERN_BYTES = 200, MAX_PATH_BYTES = 1000, MAX_ARGUMENTS = 3 };
 
 /* False once the call has its result: NULL for a NULL argument, or else an error. */
 static bool read_texts(sqlite3_context *call, int count, sqlite3_value **values,
@@ -24,15 +28,19 @@ static bool read_texts(sqlite3_context *call, int count, sqlite3_value **values,
     return true;
 }
 
-static bool is_short(sqlite3_context *call, struct bytes pattern)
+static bool is_within(sqlite3_context *call, size_t bytes, int limit, const char *what)
 {
-    if (pattern.len <= MAX_PATTERN_BYTES)
+    if (bytes <= (size_t)limit)
         return true;
     struct error err;
-    error_set(&err, ST_TOO_LARGE, "a pattern, or the characters to trim, is longer than %d bytes",
-              MAX_PATTERN_BYTES);
+    error_set(&err, ST_TOO_LARGE, "%s is longer than %d bytes", what, limit);
     sqlite3_result_error_code(call, session_fail(sqlite3_user_data(call), &err));
     return false;
+}
+
+static bool is_short(sqlite3_context *call, struct bytes pattern)
+{
+    return is_within(call, pattern.len, MAX_PATTERN_BYTES, "a pattern, or the characters to trim,");
 }
 
 static const uint8_t *find(struct bytes text, struct bytes part)
@@ -144,6 +152,72 @@ static void call_glob(sqlite3_context *call, int count, sqlite3_value **values)
             call, !sqlite3_strglob((const char *)texts[0].data, (const char *)texts[1].data));
 }
 
+/* SQLite makes what a path lacks by recursing, once for each of its steps. */
+static void change_json(const char *name, sqlite3_context *call, int count, sqlite3_value **values)
+{
+    for (int i = 1; i < count; i += 2)
+        if (!is_within(call, (size_t)sqlite3_value_bytes(values[i]), MAX_PATH_BYTES, "a JSON path"))
+            return;
+    sql_builtin_forward(call, name, count, values);
+}
+
+static void call_json_set(sqlite3_context *call, int count, sqlite3_value **values)
+{
+    change_json("json_set", call, count, values);
+}
+
+static void call_json_insert(sqlite3_context *call, int count, sqlite3_value **values)
+{
+    change_json("json_insert", call, count, values);
+}
+
+/* A format as far as it has been read, and the arguments that it has not yet used. */
+struct format {
+    const char *at;
+    sqlite3_value **values, **end;
+};
+
+/* Reads a width or a precision. */
+static size_t read_amount(struct format *format)
+{
+    if (*format->at == '*') {
+        format->at++;
+        return format->values < format->end ? (size_t)llabs(sqlite3_value_int(*format->values++))
+                                            : 0;
+    }
+    size_t digits = strspn(format->at, "0123456789");
+    size_t amount = digits ? strtoul(format->at, NULL, 10) : 0;
+    format->at += digits;
+    return MIN(amount, INT32_MAX);
+}
+
+/* SQLite repeats a %c as often as its precision says, even once the result is too long. */
+static void call_printf(sqlite3_context *call, int count, sqlite3_value **values)
+{
+    const char *text = count ? (const char *)sqlite3_value_text(values[0]) : NULL;
+    if (!text)
+        return;
+    size_t repeats = 0;
+    for (struct format format = {text, values + 1, values + count};
+         (format.at = strchr(format.at, '%'));) {
+        format.at += 1 + strspn(format.at + 1, "-+ #!0,");
+        read_amount(&format);
+        size_t precision = 0;
+        if (*format.at == '.') {
+            format.at++;
+            precision = read_amount(&format);
+        }
+        format.at += strspn(format.at, "l");
+        repeats += *format.at == 'c' ? precision : 0;
+        format.values += format.values < format.end && !strchr("%n", *format.at);
+        format.at += *format.at != 0;
+    }
+    if (repeats > SQL_MAX_VALUE_BYTES)
+        sqlite3_result_error_toobig(call);
+    else
+        sql_builtin_forward(call, "printf", count, values);
+}
+
 bool sql_functions_register(struct sql_session *session)
 {
     static const struct {
@@ -151,14 +225,32 @@ bool sql_functions_register(struct sql_session *session)
         int count;
         void (*call)(sqlite3_context *, int, sqlite3_value **);
     } functions[] = {
-        {"instr", 2, call_instr}, {"replace", 3, call_replace}, {"trim", 2, call_trim},
-        {"ltrim", 2, call_ltrim}, {"rtrim", 2, call_rtrim},     {"like", 2, call_like},
-        {"like", 3, call_like},   {"glob", 2, call_glob},
+        {"instr", 2, call_instr},
+        {"replace", 3, call_replace},
+        {"trim", 2, call_trim},
+        {"ltrim", 2, call_ltrim},
+        {"rtrim", 2, call_rtrim},
+        {"like", 2, call_like},
+        {"like", 3, call_like},
+        {"glob", 2, call_glob},
+        {"json_set", -1, call_json_set},
+        {"json_insert", -1, call_json_insert},
+        {"printf", -1, call_printf},
+        {"format", -1, call_printf},
+        {"date", -1, sql_call_date},
+        {"time", -1, sql_call_time},
+        {"datetime", -1, sql_call_datetime},
+        {"julianday", -1, sql_call_julianday},
+        {"unixepoch", -1, sql_call_unixepoch},
+        {"strftime", -1, sql_call_strftime},
     };
+    int flags = SQLITE_UTF8 | SQLITE_DETERMINISTIC | SQLITE_INNOCUOUS | SQLITE_SUBTYPE;
+#ifdef SQLITE_RESULT_SUBTYPE
+    flags |= SQLITE_RESULT_SUBTYPE;
+#endif
     bool done = true;
     for (size_t i = 0; i < COUNT_OF(functions); i++)
         done &= sqlite3_create_function(session->connection, functions[i].name, functions[i].count,
-                                        SQLITE_UTF8 | SQLITE_DETERMINISTIC | SQLITE_INNOCUOUS,
-                                        session, functions[i].call, NULL, NULL) == SQLITE_OK;
+                                        flags, session, functions[i].call, NULL, NULL) == SQLITE_OK;
     return done;
 }

@@ -1,12 +1,12 @@
-/* functions.h: SQLite's text searches, in forms that keep to a deadline.
+/* functions.h: the functions that stand in for SQLite's own.
  *
- * SQLite cannot be interrupted inside a function, and its own take time in proportion to the
- * product of their arguments' lengths. These are linear, or bound the second length.
+ * SQLite cannot be interrupted inside a function. Its text searches take time in proportion to the
+ * product of their arguments' lengths; these are linear, or bound the second length. Others are
+ * passed on to SQLite once their arguments are known to be harmless. For dates, see times.h.
  */
 #ifndef QUERY_SQL_FUNCTIONS_H
 #define QUERY_SQL_FUNCTIONS_H
 #include "query/sql/session.h"
 
-/* Replaces instr, replace, like, glob and the trims of given characters. */
 bool sql_functions_register(struct sql_session *session);
 #endif

@@ -4,15 +4,18 @@
 
 #include "base/map.h"
 #include "base/sort.h"
-#include "query/sql/sandbox.h"
+#include "store/sorter.h"
+#include "store/spill.h"
 
-enum { LARGEST_CHUNK_BYTES = 64 * KIB };
+enum { LARGEST_CHUNK_BYTES = 64 * KIB, MOST_HELD_BYTES = 32 * MIB };
 
 /* What a group takes outside the arena: its places in the map, which grows by doubling, and in the
  * sort. */
 enum { GROUP_BYTES = 2 * (sizeof(struct map_entry) + sizeof(struct sort_item) + sizeof(uint64_t)) };
 
-/* Whole rows. A group's first chunk starts with its own cells. */
+enum { CHUNK_NUMBER_BYTES = 8 };
+
+/* Whole rows. The first chunk that a group has in memory starts with the group's own cells. */
 struct chunk {
     struct chunk *next;
     uint32_t len, capacity;
@@ -33,12 +36,20 @@ struct sql_groups {
     struct map by_key; /* bytes that sort as SQLite sorts the group -> struct group */
     struct column_list shared, own;
     struct buffer key, row, scratch;
-    size_t charged_bytes;
+    size_t most_bytes;
+    struct arena arena;
 
+    /* The place among the chunks that are in memory. */
     struct sort_item *sorted; /* `tag` is a position in the map */
     size_t next_group;
     const struct chunk *chunk;
-    struct decoder unread;  /* of `chunk` */
+
+    /* A spilled chunk's key is its group's, a rising number, and 1 if it has the group's cells. */
+    struct sorter *sorter; /* NULL until memory is outgrown */
+    uint64_t chunks_given;
+    struct buffer taken[2]; /* the last to come back without those cells, and the last with */
+
+    struct decoder unread;  /* of the chunk being read */
     struct sql_cell *cells; /* for each of the table's columns */
 };
 
@@ -53,8 +64,10 @@ static bool is_grouped_by(const struct sql_access *access, size_t column)
 struct sql_groups *sql_groups_new(const struct sql_access *access)
 {
     struct sql_groups *groups = mem_alloc(sizeof *groups);
-    *groups = (struct sql_groups){.access = access, .by_key.value_size = sizeof(struct group)};
-    struct arena *arena = &groups->by_key.arena;
+    *groups = (struct sql_groups){.access = access,
+                                  .by_key.value_size = sizeof(struct group),
+                                  .most_bytes = spill_threshold(MOST_HELD_BYTES)};
+    struct arena *arena = &groups->arena;
     size_t count = access->table->column_count;
     groups->cells = arena_zeroed(arena, count, sizeof *groups->cells);
     groups->shared.positions = arena_alloc(arena, count * sizeof(size_t));
@@ -71,7 +84,10 @@ void sql_groups_free(struct sql_groups *groups)
 {
     if (!groups)
         return;
-    sandbox_refund(groups->charged_bytes);
+    sorter_free(groups->sorter);
+    buffer_free(&groups->taken[0]);
+    buffer_free(&groups->taken[1]);
+    arena_free(&groups->arena);
     map_free(&groups->by_key);
     buffer_free(&groups->key);
     buffer_free(&groups->row);
@@ -127,7 +143,7 @@ static void decode_cells(struct sql_groups *groups, const struct column_list *li
     }
 }
 
-static bool extend_group(struct sql_groups *groups, struct group *group)
+static void extend_group(struct sql_groups *groups, struct group *group)
 {
     size_t usual = group->last ? MIN(2 * (size_t)group->last->capacity, LARGEST_CHUNK_BYTES) : 0;
     size_t capacity = MAX(usual, groups->row.len);
@@ -135,15 +151,54 @@ static bool extend_group(struct sql_groups *groups, struct group *group)
     *chunk = (struct chunk){.capacity = (uint32_t)capacity};
     *(group->last ? &group->last->next : &group->first) = chunk;
     group->last = chunk;
+}
 
-    size_t held_bytes = groups->by_key.arena.held_bytes + groups->by_key.count * GROUP_BYTES;
-    if (!sandbox_charge(held_bytes - groups->charged_bytes))
+static void sort_groups(struct sql_groups *groups)
+{
+    const struct map *map = &groups->by_key;
+    groups->sorted = mem_resize(NULL, map->count, sizeof *groups->sorted);
+    for (uint32_t i = 0; i < map->count; i++)
+        groups->sorted[i] =
+            (struct sort_item){map->entries[i].key.data, (uint32_t)map->entries[i].key.len, i, 0};
+    sort_items(groups->sorted, map->count);
+}
+
+/* A change_source: the chunks that are in memory, in order. */
+static bool next_chunk(void *context, struct change *change)
+{
+    struct sql_groups *groups = context;
+    if (!groups->sorted)
+        sort_groups(groups);
+    bool is_first = !groups->chunk || !groups->chunk->next;
+    if (is_first && groups->next_group == groups->by_key.count)
         return false;
-    groups->charged_bytes = held_bytes;
+    groups->next_group += is_first;
+    const struct map_entry *entry =
+        &groups->by_key.entries[groups->sorted[groups->next_group - 1].tag];
+    groups->chunk = is_first ? ((const struct group *)entry->value)->first : groups->chunk->next;
+    groups->key.len = 0;
+    buffer_add(&groups->key, entry->key);
+    buffer_add_be(&groups->key, groups->chunks_given++, CHUNK_NUMBER_BYTES);
+    buffer_add_byte(&groups->key, is_first);
+    *change = (struct change){buffer_bytes(&groups->key),
+                              bytes_at(groups->chunk->data, groups->chunk->len), 0};
     return true;
 }
 
-bool sql_groups_add(struct sql_groups *groups, const struct scan_row *row)
+static enum status spill_groups(struct sql_groups *groups, struct error *err)
+{
+    if (!groups->sorter)
+        groups->sorter = sorter_new(groups->access->table->session->db->store);
+    enum status st = sorter_add_run(groups->sorter, next_chunk, groups, err);
+    map_free(&groups->by_key);
+    free(groups->sorted);
+    groups->sorted = NULL;
+    groups->chunk = NULL;
+    groups->next_group = 0;
+    return st;
+}
+
+enum status sql_groups_add(struct sql_groups *groups, const struct scan_row *row, struct error *err)
 {
     const struct sql_access *access = groups->access;
     groups->key.len = groups->row.len = 0;
@@ -157,53 +212,57 @@ bool sql_groups_add(struct sql_groups *groups, const struct scan_row *row)
     encode_cells(groups, &groups->own, row);
     if (!groups->own.count)
         buffer_add_byte(&groups->row, 0); /* or nothing would show that there is a row */
-    if ((is_new || group->last->capacity - group->last->len < groups->row.len) &&
-        !extend_group(groups, group))
-        return false;
+    if (is_new || group->last->capacity - group->last->len < groups->row.len)
+        extend_group(groups, group);
     bytes_put(group->last->data + group->last->len, buffer_bytes(&groups->row));
     group->last->len += (uint32_t)groups->row.len;
-    return true;
+    size_t held_bytes = groups->by_key.arena.held_bytes + groups->by_key.count * GROUP_BYTES;
+    return held_bytes > groups->most_bytes ? spill_groups(groups, err) : ST_OK;
 }
 
-static void sort_groups(struct sql_groups *groups)
+static bool has_group_cells(struct bytes key)
 {
-    const struct map *map = &groups->by_key;
-    groups->sorted = mem_resize(NULL, map->count, sizeof *groups->sorted);
-    for (uint32_t i = 0; i < map->count; i++)
-        groups->sorted[i] =
-            (struct sort_item){map->entries[i].key.data, (uint32_t)map->entries[i].key.len, i, 0};
-    sort_items(groups->sorted, map->count);
+    return key.data[key.len - 1];
 }
 
-static void open_chunk(struct sql_groups *groups, const struct chunk *chunk)
+static void open_chunk(struct sql_groups *groups, struct bytes key, struct bytes chunk)
 {
-    groups->chunk = chunk;
-    groups->unread = decoder_of(bytes_at(chunk->data, chunk->len));
+    groups->unread = decoder_of(chunk);
+    if (has_group_cells(key))
+        decode_cells(groups, &groups->shared);
 }
 
-static bool enter_next_group(struct sql_groups *groups)
+static void open_spilled_chunk(void *context, struct bytes key, struct bytes chunk)
 {
-    if (!groups->sorted)
-        sort_groups(groups);
-    if (groups->next_group == groups->by_key.count)
-        return false;
-    const struct group *group =
-        groups->by_key.entries[groups->sorted[groups->next_group++].tag].value;
-    open_chunk(groups, group->first);
-    decode_cells(groups, &groups->shared);
-    return true;
+    struct sql_groups *groups = context;
+    struct buffer *copy = &groups->taken[has_group_cells(key)];
+    copy->len = 0;
+    buffer_add(copy, chunk);
+    open_chunk(groups, key, buffer_bytes(copy));
 }
 
-bool sql_groups_next(struct sql_groups *groups)
+static enum status open_next_chunk(struct sql_groups *groups, struct error *err)
 {
-    if (!groups->unread.left && groups->chunk && groups->chunk->next)
-        open_chunk(groups, groups->chunk->next);
-    if (!groups->unread.left && !enter_next_group(groups))
-        return false;
-    decode_cells(groups, &groups->own);
-    if (!groups->own.count)
+    if (groups->sorter && groups->by_key.count && spill_groups(groups, err) != ST_OK)
+        return err->status;
+    if (groups->sorter)
+        return sorter_take(groups->sorter, 1, open_spilled_chunk, groups, err);
+    struct change chunk;
+    if (next_chunk(groups, &chunk))
+        open_chunk(groups, chunk.key, chunk.value);
+    return ST_OK;
+}
+
+enum status sql_groups_next(struct sql_groups *groups, bool *has_row, struct error *err)
+{
+    if (!groups->unread.left && open_next_chunk(groups, err) != ST_OK)
+        return err->status;
+    *has_row = groups->unread.left;
+    if (*has_row && groups->own.count)
+        decode_cells(groups, &groups->own);
+    else if (*has_row)
         decode_be(&groups->unread, 1);
-    return true;
+    return ST_OK;
 }
 
 struct sql_cell sql_groups_cell(const struct sql_groups *groups, size_t column)

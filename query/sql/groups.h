@@ -1,22 +1,22 @@
 /* groups.h: a scan's rows, brought together for GROUP BY.
  *
  * SQLite would sort them all, and hold some fifty bytes for each. Here only the groups are sorted,
- * and a row is a few bytes: its columns that are in use, but for those of its group.
+ * and a row is a few bytes: its columns that are in use, but for those of its group. What outgrows
+ * memory goes to store/sorter.h.
  */
 #ifndef QUERY_SQL_GROUPS_H
 #define QUERY_SQL_GROUPS_H
 #include "query/sql/access.h"
 #include "query/sql/cell.h"
 
-/* What they hold counts toward the statement's memory. */
 struct sql_groups *sql_groups_new(const struct sql_access *access);
 void sql_groups_free(struct sql_groups *groups);
 
-/* False, and of no further use, if the statement may have no more memory. */
-MUST_CHECK bool sql_groups_add(struct sql_groups *groups, const struct scan_row *row);
+MUST_CHECK enum status sql_groups_add(struct sql_groups *groups, const struct scan_row *row,
+                                      struct error *err);
 
-/* Once all are added. Goes to the next row in the access's order; false after the last. */
-bool sql_groups_next(struct sql_groups *groups);
+/* Once all are added. Goes to the next row in the access's order, if there is one. */
+MUST_CHECK enum status sql_groups_next(struct sql_groups *groups, bool *has_row, struct error *err);
 
 /* Of that row, until the next. */
 struct sql_cell sql_groups_cell(const struct sql_groups *groups, size_t column);

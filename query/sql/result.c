@@ -50,7 +50,7 @@ enum status sql_bind_params(struct sql_session *session, sqlite3_stmt *statement
             error_set(err, ST_BAD_REQUEST, "params has no value for parameter %d", position);
             return error_hint(err, "Give an array for ?, or an object for :name.");
         }
-        if (bind_value(statement, position, value) != SQLITE_OK)
+        if (!session_may_go_on(session) || bind_value(statement, position, value) != SQLITE_OK)
             return session_error(session, err);
     }
     return ST_OK;

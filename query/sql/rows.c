@@ -114,10 +114,11 @@ static int pull_row(struct sql_rows *rows)
 static int group_rows(struct sql_rows *rows)
 {
     int result = SQLITE_OK;
+    struct error err;
     rows->groups = sql_groups_new(rows->access);
     while ((result = pull_row(rows)) == SQLITE_OK && rows->row)
-        if (!sql_groups_add(rows->groups, rows->row))
-            return SQLITE_NOMEM;
+        if (sql_groups_add(rows->groups, rows->row, &err) != ST_OK)
+            return session_fail(rows->session, &err);
     return result;
 }
 
@@ -157,7 +158,11 @@ int sql_rows_next(sqlite3_vtab_cursor *base)
     struct sql_rows *rows = (struct sql_rows *)base;
     if (!rows->groups)
         return pull_row(rows);
-    if (!sql_groups_next(rows->groups))
+    struct error err;
+    bool has_row = false;
+    if (sql_groups_next(rows->groups, &has_row, &err) != ST_OK)
+        return session_fail(rows->session, &err);
+    if (!has_row)
         end_scans(rows);
     return SQLITE_OK;
 }

@@ -1,7 +1,7 @@
 /* sandbox.h: a connection on which a stranger's statement can run.
  *
- * It has no file system, its memory is counted, it stops at the deadline, its clock and "localtime"
- * are the store's zone, and it may do only what the authorizer lists.
+ * Its only files are sealed temporary ones, it draws on the request's allowance and stops with it,
+ * its clock is in the store's zone, and it may do only what the authorizer lists.
  */
 #ifndef QUERY_SQL_SANDBOX_H
 #define QUERY_SQL_SANDBOX_H
@@ -11,9 +11,8 @@
 MUST_CHECK enum status sandbox_open(struct sql_session *session, struct error *err);
 void sandbox_close(struct sql_session *session);
 
-/* Counts memory of ours toward the limits of this thread's statement. False if they refuse it. */
-MUST_CHECK bool sandbox_charge(size_t size);
-void sandbox_refund(size_t size);
+/* A bare connection for this thread's statement. Close it even on failure. */
+bool sandbox_connect(sqlite3 **connection);
 
 /* Sets `err` to say which statements there are. */
 enum status sandbox_unsupported(struct error *err);

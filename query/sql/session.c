@@ -2,23 +2,20 @@
 
 #include <ctype.h>
 
+#include "base/budget.h"
 #include "base/text.h"
 
 enum { DIGITS_OF_A_VALUE = 4 };
 
-bool session_may_go_on(struct sql_session *session)
+bool session_has_room(struct sql_session *session, size_t bytes)
 {
     struct error err;
-    if (*session->request->give_up) {
-        error_set(&err, ST_BUSY, "the server is stopping");
-    } else if (clock_steady_us() > session->request->deadline_us) {
-        error_set(&err, ST_DEADLINE, "the statement took too long");
-        error_hint(&err, "Narrow it, join by patient, or use /v1/stats for totals.");
-    } else {
-        return true;
+    if (!session->must_stop && allowance_check_room(bytes, &err) != ST_OK) {
+        if (err.status == ST_DEADLINE)
+            error_hint(&err, "Narrow it, join by patient, or use /v1/stats for totals.");
+        session_stop(session, &err);
     }
-    session_fail(session, &err);
-    return false;
+    return !session->must_stop;
 }
 
 enum status session_scan(struct sql_session *session, struct scan_query *query, struct scan **scan,
@@ -28,7 +25,6 @@ enum status session_scan(struct sql_session *session, struct scan_query *query, 
         return err->status;
     session->has_snapshot = true;
     query->snapshot = &session->snapshot;
-    query->deadline_us = session->request->deadline_us;
     query->caller = session->request->caller;
     /* It applies only where a scan names a patient, so a table's rows would depend on the plan. */
     query->caller.shared_history = false;
@@ -57,10 +53,21 @@ static struct bytes without_values(const char *message)
     return bytes_at(message, len);
 }
 
+/* SQLite gives a statement that passes one of its limits the same code as any other mistake. */
+static bool is_past_limit(struct bytes fault)
+{
+    static const char *const openings[] = {"parser stack overflow", "Recursion limit",
+                                           "Expression tree is too large", "too many ", "at most "};
+    for (size_t i = 0; i < COUNT_OF(openings); i++)
+        if (bytes_starts_with(fault, bytes_of(openings[i])))
+            return true;
+    return false;
+}
+
 static enum status describe_fault(struct sql_session *session, struct error *err)
 {
     struct bytes fault = without_values(sqlite3_errmsg(session->connection));
-    error_set(err, ST_BAD_REQUEST, "%.*s", BYTES_ARGS(fault));
+    error_set(err, is_past_limit(fault) ? ST_TOO_LARGE : ST_BAD_REQUEST, "%.*s", BYTES_ARGS(fault));
     int offset = sqlite3_error_offset(session->connection);
     struct bytes text = bytes_of(session->request->text);
     if (offset >= 0 && (size_t)offset <= text.len) {
@@ -74,7 +81,7 @@ static enum status describe_fault(struct sql_session *session, struct error *err
         return error_hint(err, "The tables are patients and the items that /v1/datasets lists.");
     if (bytes_starts_with(fault, bytes_of("no such column")))
         return error_hint(err, "Text goes in single quotes. SELECT * shows a table's columns.");
-    return ST_BAD_REQUEST;
+    return err->status;
 }
 
 enum status session_error(struct sql_session *session, struct error *err)
@@ -84,13 +91,11 @@ enum status session_error(struct sql_session *session, struct error *err)
         return err->status;
     }
     switch (sqlite3_errcode(session->connection)) {
-    case SQLITE_NOMEM:
-        error_set(err, ST_TOO_LARGE, "the statement needs more than %d MiB of memory",
-                  SQL_MAX_MEMORY_MIB);
-        return error_hint(err, "Sort or group fewer rows and columns, or use /v1/stats.");
+    case SQLITE_NOMEM: /* which is also how it says that a program has too many instructions */
+        return error_set(err, ST_TOO_LARGE, "the statement is too complex");
     case SQLITE_TOOBIG:
         return error_set(err, ST_TOO_LARGE, "a value or a row is longer than %d KiB",
-                         SQL_MAX_VALUE_BYTES >> 10);
+                         sqlite3_limit(session->connection, SQLITE_LIMIT_LENGTH, -1) >> 10);
     default:
         return describe_fault(session, err);
     }

@@ -1,6 +1,8 @@
 #include "query/sql/sql.h"
 
+#include "query/sql/complexity.h"
 #include "query/sql/explain.h"
+#include "query/sql/heap.h"
 #include "query/sql/insert.h"
 #include "query/sql/result.h"
 #include "query/sql/sandbox.h"
@@ -39,8 +41,9 @@ static enum status prepare(struct sql_session *session, const char *text, sqlite
                            struct error *err)
 {
     const char *rest = NULL;
-    if (sqlite3_prepare_v2(session->connection, text, -1, statement, &rest) != SQLITE_OK)
-        return session_error(session, err);
+    if (sql_check_nesting(text, err) != ST_OK ||
+        sql_prepare(session, text, statement, &rest, err) != ST_OK)
+        return err->status;
     if (!*statement)
         return error_set(err, ST_BAD_REQUEST, "there is no statement");
     struct lexer lexer = lexer_of(bytes_of(rest));
@@ -52,6 +55,8 @@ static enum status prepare(struct sql_session *session, const char *text, sqlite
     bool has_columns = sqlite3_column_count(*statement) > 0;
     if (sqlite3_stmt_isexplain(*statement) || has_columns == session->writes)
         return sandbox_unsupported(err);
+    if (sql_limit_values(session, *statement, err) != ST_OK)
+        return err->status;
     return sql_bind_params(session, *statement, err);
 }
 
@@ -75,7 +80,10 @@ static enum status run(struct sql_session *session, struct buffer *out, struct e
     sqlite3_finalize(statement);
     session_end_reading(session);
     if (st == ST_OK && session->explains)
-        return sql_explain_write(session, text, out, err);
+        st = sql_explain_write(session, text, out, err);
+    /* A value that there was no memory to convert reads as NULL, so the answer may be wrong. */
+    if (st == ST_OK && session->must_stop)
+        st = session_error(session, err);
     return st == ST_OK && session->writes ? sql_insert_commit(session, out, err) : st;
 }
 
@@ -85,8 +93,10 @@ enum status sql_run(struct database *db, const struct sql_request *request, stru
     if (strlen(request->text) > SQL_MAX_STATEMENT_BYTES)
         return error_set(err, ST_TOO_LARGE, "the statement is longer than %d MiB",
                          SQL_MAX_STATEMENT_BYTES >> 20);
-    struct sql_session session = {
-        .db = db, .request = request, .utc_offset_minutes = store_utc_offset_minutes(db->store)};
+    struct sql_session session = {.db = db,
+                                  .request = request,
+                                  .utc_offset_minutes = store_utc_offset_minutes(db->store),
+                                  .now_ms = clock_now_ms()};
     enum status st = sandbox_open(&session, err);
     if (st == ST_OK)
         st = run(&session, out, err);

@@ -3,7 +3,6 @@
 #ifndef QUERY_SQL_SQL_H
 #define QUERY_SQL_SQL_H
 #include <jansson.h>
-#include <stdatomic.h>
 
 #include "index/database.h"
 #include "schema/normalise.h"
@@ -14,8 +13,6 @@ enum {
     SQL_MAX_VALUE_BYTES = 256 << 10,
     SQL_MAX_RESULT_ROWS = 100000,
     SQL_MAX_RESULT_MIB = 64,
-    SQL_MAX_MEMORY_MIB = 512,        /* of one statement */
-    SQL_MAX_TOTAL_MEMORY_MIB = 1024, /* of all that are running */
     SQL_MAX_WRITTEN_ROWS = 10000,
     SQL_MAX_OPEN_TABLES = 64,
 };
@@ -26,12 +23,10 @@ struct sql_request {
     const char *text;     /* UTF-8. Those about indexes belong to index/statement.h */
     const json_t *params; /* an array for ?, an object for :name, or NULL */
     struct bytes reason;  /* kept with each correction */
-    int64_t deadline_us;
-    const atomic_bool *give_up; /* once set, the statement ends with ST_BUSY */
 };
 
 /* Appends {"columns": [...], "rows": [[...]]}. After a failure `out` holds nothing of use, and
- * nothing has been written. An error quotes no literal. */
+ * nothing has been written. An error quotes no literal. It stops when allowance_check says so. */
 MUST_CHECK enum status sql_run(struct database *db, const struct sql_request *request,
                                struct buffer *out, struct error *err);
 

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "base/budget.h"
 #include "base/clock.h"
 #include "base/thread.h"
 #include "index/statement.h"
@@ -220,9 +221,14 @@ static void test_a_deadline_is_an_error(void **state)
 {
     struct error err;
     uint64_t count = 0;
-    struct scan *scan =
-        open_scan(database_of(state), (struct scan_query){.deadline_us = 1}, NULL, NULL);
+    struct scan *scan = open_scan(database_of(state), (struct scan_query){0}, NULL, NULL);
+    struct allowance allowance = {.deadline_us = 1};
+    allowance_switch(&allowance);
     assert_int_equal(scan_count(scan, &count, &err), ST_DEADLINE);
+    allowance.is_abandoned = true;
+    assert_int_equal(scan_count(scan, &count, &err), ST_BUSY);
+    allowance_switch(NULL);
+    allowance_end(&allowance);
     scan_close(scan);
 }
 
