@@ -67,7 +67,8 @@ static enum status identify(struct exchange *exchange, struct error *err)
     static const char scheme[] = "Bearer ";
     struct request *request = &exchange->request;
     if (exchange->from_owner) {
-        request->caller = (struct caller){.role = ROLE_ADMIN, .author = AUTHOR_LOCAL};
+        request->role = ROLE_ADMIN;
+        request->scope = role_scope(ROLE_ADMIN);
         return ST_OK;
     }
     const char *credentials = request_header(request, "Authorization");
@@ -77,8 +78,10 @@ static enum status identify(struct exchange *exchange, struct error *err)
     }
     const char *secret = credentials + sizeof scheme - 1;
     secret += strspn(secret, " ");
-    return tokens_admit(request->api->tokens, bytes_at(secret, strcspn(secret, " \t")),
-                        exchange->hops, &request->token, &request->caller, err);
+    enum status st = tokens_admit(request->api->tokens, bytes_at(secret, strcspn(secret, " \t")),
+                                  exchange->hops, &request->token, &request->scope, err);
+    request->role = request->token ? request->token->role : ROLE_NONE;
+    return st;
 }
 
 static enum status check_param_name(struct request *request, struct bytes name, struct error *err)
@@ -156,9 +159,9 @@ enum status admission_decide(struct exchange *exchange, struct error *err)
         return error_set(err, ST_UNAVAILABLE, "this node is out of touch with its cluster");
     if (route->roles != PUBLIC && identify(exchange, err) != ST_OK)
         return err->status;
-    if (!(route->roles & 1U << request->caller.role))
+    if (!(route->roles & 1U << request->role))
         return error_set(err, ST_FORBIDDEN, "the %s role may not use this route",
-                         role_name(request->caller.role));
+                         role_name(request->role));
 
     for (size_t i = 0; i < REQUEST_MAX_PATH_PARAMS && request->path_params[i].len; i++)
         if (url_decode(&request->path_params[i], '+', &request->arena, err) != ST_OK)

@@ -38,7 +38,7 @@ void audit_begin_request(struct exchange *exchange)
     note->route = request->route->pattern;
     note->facts.action = action_of(request->route);
     note->facts.author =
-        exchange->from_owner || request->caller.author ? request->caller.author : AUDIT_NOBODY;
+        exchange->from_owner || request->scope.author ? request->scope.author : AUDIT_NOBODY;
     /* An export goes on after its first entry, which must cover whatever it may yet show. */
     note->facts.bulk = note->facts.action == AUDIT_EXPORT && exchange->status == ST_OK &&
                        !param_text(request, "patient").data;

@@ -15,7 +15,7 @@ const char *author_name(struct request *request, uint32_t author)
     json_t *token = NULL;
     struct error ignored;
     const char *name = NULL;
-    if (request->caller.role != ROLE_ANALYST &&
+    if (!scope_is_anonymous(&request->scope) &&
         catalogue_get(request->db->store, TOKEN_KIND, CATALOGUE_NUMBER(author), &token, &ignored) ==
             ST_OK)
         name = json_string_value(json_object_get(token, "name"));

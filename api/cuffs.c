@@ -125,7 +125,7 @@ static bool find_user(struct draft *draft, struct rules *rules)
 {
     const struct token *token = draft->request->token;
     struct cuff_reading *reading = draft->reading;
-    if (reading->caller.role != ROLE_DEVICE)
+    if (!scope_can(&reading->scope, CAN_SEND_READINGS))
         return true;
     if (draft->user == BLUETOOTH_NO_USER)
         return token->has_patient ||
@@ -135,7 +135,7 @@ static bool find_user(struct draft *draft, struct rules *rules)
         if (user->slot != draft->user)
             continue;
         reading->user = user;
-        reading->caller.patient = user->patient;
+        reading->scope.patient = user->patient;
         rules->defaults = user->defaults;
         rules->default_count = user->default_count;
         return true;
@@ -167,19 +167,17 @@ static bool has_same_values(const struct record *record, const struct record *ot
 static enum status adopt_recent_time(struct request *request, struct record *record,
                                      struct error *err)
 {
-    struct scan_query query = {
-        .caller.role = ROLE_ADMIN, .item = record->dataset, .has_patient = true};
+    struct scan_query query = {.scope = request->scope,
+                               .use = SCAN_TO_DERIVE,
+                               .item = record->dataset,
+                               .has_patient = true};
+    scope_give_up(&query.scope, CAN_READ_SHARED);
     int64_t *time_ms = &record->values[FIELD_TIME].number;
     patient_key_of(store_vault(request->db->store), record, &query.patient);
     survivors_resolve(request->db->survivors, &query.patient);
     struct scan *scan = NULL;
     const struct scan_row *row = NULL;
-    enum status st = ST_OK;
-    if (request->token && request->token->hospital.len)
-        st = scan_query_where(&query, bytes_of("hospital"), SCAN_EQUAL, request->token->hospital,
-                              err);
-    if (st == ST_OK)
-        st = scan_open(request->db, &query, &scan, err);
+    enum status st = scan_open(request->db, &query, &scan, err);
     while (st == ST_OK && (st = scan_next(scan, &row, err)) == ST_OK && row) {
         int64_t stored_ms = row->record.values[FIELD_TIME].number;
         if (stored_ms < *time_ms - RESEND_MINUTES * MS_PER_MINUTE)
@@ -211,7 +209,7 @@ enum status cuff_read(struct request *request, const struct rules *rules, const 
     own.item = schema_dataset(own.schema, DATASET_READING);
     reading->verdict = CUFF_REFUSED;
     reading->user = NULL;
-    reading->caller = request->caller;
+    reading->scope = request->scope;
     if (!take_members(&draft, &own, sent) || !find_user(&draft, &own))
         return ST_OK;
     if (!draft.has_time)

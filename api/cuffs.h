@@ -8,7 +8,7 @@ enum cuff_verdict { CUFF_READ, CUFF_NO_READING, CUFF_REFUSED };
 struct cuff_reading {
     enum cuff_verdict verdict;
     const struct token_user *user; /* whose slot it came from; NULL for the token's own patient */
-    struct caller caller;          /* who may write it */
+    struct scope scope;            /* who may write it */
     struct record record;
     struct findings findings; /* errors if it is refused, and otherwise warnings */
 };

@@ -118,7 +118,7 @@ bool dispatch_begin(struct exchange *exchange)
         return false;
     audit_begin_request(exchange);
     exchange->allowance.caller =
-        request->caller.role == ROLE_NONE ? CALLER_UNKNOWN : request->caller.author;
+        request->role == ROLE_NONE ? CALLER_UNKNOWN : request->scope.author;
     if (exchange->status != ST_OK)
         return true;
     exchange->step = request->route->handler;

@@ -6,7 +6,7 @@
 enum status filters_read(struct request *request, const char *others, struct scan_query *query,
                          struct error *err)
 {
-    *query = (struct scan_query){.caller = request->caller};
+    *query = (struct scan_query){.scope = request->scope};
     for (size_t i = 0; i < request->param_count; i++) {
         const struct param *param = &request->params[i];
         if (!words_find(others, param->name, NULL) &&

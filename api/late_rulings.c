@@ -169,7 +169,7 @@ struct enforcement {
 static enum status decide_enforcement(void *context, struct txn *txn, struct error *err)
 {
     const struct enforcement *enforcement = context;
-    struct write_options options = {.caller.role = ROLE_ADMIN};
+    struct write_options options = {.scope = SCOPE_OF_SERVER};
     struct chart chart;
     chart_open(&chart, enforcement->db, txn, &options);
     chart_turn_to(&chart, &enforcement->patient);

@@ -125,7 +125,7 @@ enum status param_write_options(struct request *request, struct write_options *o
     unsigned mode = COUNT_OF(modes) - 1;
     if (param_choice(request, "on_conflict", "reject correct keep", &mode, err) != ST_OK)
         return err->status;
-    *options = (struct write_options){.caller = request->caller,
+    *options = (struct write_options){.scope = request->scope,
                                       .on_conflict = modes[mode],
                                       .reason = param_text(request, "reason")};
     if (options->reason.len > REASON_MAX_BYTES)
@@ -159,7 +159,7 @@ static enum status param_patient_key(struct request *request, struct bytes text,
 enum status param_patient(struct request *request, struct bytes text, struct patient_key *patient,
                           struct error *err)
 {
-    if (request->caller.role == ROLE_ANALYST && !hex_decode(patient->bytes, PATIENT_BYTES, text))
+    if (scope_is_anonymous(&request->scope) && !hex_decode(patient->bytes, PATIENT_BYTES, text))
         return error_set(err, ST_FORBIDDEN, "an analyst may name a patient only by its handle");
     if (param_patient_key(request, text, patient, err) == ST_OK)
         return ST_OK;

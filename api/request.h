@@ -10,10 +10,10 @@
 #define API_REQUEST_H
 #include <jansson.h>
 
+#include "api/roles.h"
 #include "base/arena.h"
 #include "base/buffer.h"
 #include "index/database.h"
-#include "store/caller.h"
 #include "store/commit.h"
 
 enum { REQUEST_MAX_PATH_PARAMS = 3, RESPONSE_MAX_HEADERS = 8 };
@@ -68,7 +68,8 @@ struct request {
     const struct route *route;
     enum method method;
     bool is_over_tls;
-    struct caller caller;
+    enum role role;
+    struct scope scope;
     const struct token *token; /* NULL for the data folder's owner, and on a public route */
 
     struct bytes path_params[REQUEST_MAX_PATH_PARAMS]; /* the pattern's {parts}, as a param's */

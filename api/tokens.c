@@ -27,12 +27,6 @@ struct tokens {
     struct arena texts;
 };
 
-const char *role_name(enum role role)
-{
-    static const char *const names[] = {"none", "admin", "clinic", "device", "analyst", "monitor"};
-    return names[role];
-}
-
 static struct raw keep_default(struct tokens *tokens, const char *name, const json_t *value)
 {
     return (struct raw){.kind = RAW_TEXT,
@@ -92,10 +86,12 @@ static void fill_token(struct tokens *tokens, const json_t *document, struct tok
 {
     unsigned role = 0;
     if (words_find(ROLE_NAMES, json_bytes(json_object_get(document, "role")), &role))
-        token->caller.role = ROLE_ADMIN + role;
-    token->caller.author = (uint32_t)json_integer_value(json_object_get(document, "id"));
-    token->caller.shared_history = json_is_true(json_object_get(document, "shared_history"));
-    token->has_patient = read_patient(document, &token->caller.patient);
+        token->role = ROLE_ADMIN + role;
+    token->scope = role_scope(token->role);
+    token->scope.author = (uint32_t)json_integer_value(json_object_get(document, "id"));
+    if (json_is_true(json_object_get(document, "shared_history")))
+        token->scope.capabilities |= CAN_READ_SHARED;
+    token->has_patient = read_patient(document, &token->scope.patient);
     fill_users(tokens, document, token);
     token->binding_count = count_bindings(document);
     token->default_count =
@@ -113,7 +109,7 @@ static void forget(struct tokens *tokens, struct bytes name)
     pthread_rwlock_rdlock(&tokens->lock);
     for (size_t i = 0; i < tokens->by_hash.count; i++) {
         struct token *token = *(struct token **)tokens->by_hash.entries[i].value;
-        if (bytes_equal(name, CATALOGUE_NUMBER(token->caller.author)))
+        if (bytes_equal(name, CATALOGUE_NUMBER(token->scope.author)))
             token->revoked = true;
     }
     pthread_rwlock_unlock(&tokens->lock);
@@ -182,7 +178,7 @@ static bool within_rate(struct token *token)
 }
 
 enum status tokens_admit(struct tokens *tokens, struct bytes secret, bool is_counted,
-                         const struct token **admitted, struct caller *caller, struct error *err)
+                         const struct token **admitted, struct scope *scope, struct error *err)
 {
     /* The hash is keyed, so the time that finding it takes tells a caller nothing. */
     uint8_t hash[VAULT_HASH_BYTES];
@@ -193,7 +189,7 @@ enum status tokens_admit(struct tokens *tokens, struct bytes secret, bool is_cou
     pthread_rwlock_unlock(&tokens->lock);
     if (!token)
         return error_set(err, ST_UNAUTHORIZED, "the token is not known");
-    caller->author = token->caller.author; /* for the audit trail, whatever follows */
+    scope->author = token->scope.author; /* for the audit trail, whatever follows */
     if (token->revoked)
         return error_set(err, ST_UNAUTHORIZED, "the token has been revoked");
     if (token->suspended) {
@@ -204,7 +200,7 @@ enum status tokens_admit(struct tokens *tokens, struct bytes secret, bool is_cou
         return error_set(err, ST_UNAUTHORIZED, "the token has expired");
 
     *admitted = token;
-    *caller = token->caller;
+    *scope = token->scope;
     if (token->interval_ns && !is_counted && !within_rate(token))
         return error_set(err, ST_RATE_LIMITED, "the token is over its limit of requests a second");
     if (!token->hospital.len)
@@ -212,7 +208,7 @@ enum status tokens_admit(struct tokens *tokens, struct bytes secret, bool is_cou
     struct hospital hospital;
     enum status st = hospitals_resolve(tokens->store, token->hospital, &hospital, err);
     if (st == ST_OK)
-        caller->hospital = hospital.key;
+        scope_set_hospitals(scope, &hospital.key, 1);
     return st;
 }
 

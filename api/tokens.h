@@ -18,12 +18,11 @@
 #include <jansson.h>
 #include <stdatomic.h>
 
+#include "api/roles.h"
 #include "schema/raw.h"
-#include "store/caller.h"
 #include "store/store.h"
 
 #define TOKEN_KIND "token"
-#define ROLE_NAMES "admin clinic device analyst monitor" /* in the order of enum role */
 
 enum { TOKEN_SECRET_SIZE = 68 }; /* with its NUL */
 enum { TOKEN_DEFAULT_RATE = 2000, TOKEN_MAX_RATE = 1000000, TOKEN_BURST_S = 30 };
@@ -41,7 +40,8 @@ struct token_user {
 
 /* Lasts until tokens_close. */
 struct token {
-    struct caller caller;  /* but for the hospital's key, which follows the register */
+    enum role role;
+    struct scope scope;    /* but for the hospital's key, which follows the register */
     struct bytes hospital; /* nothing unless it is bound to one */
     struct raw defaults[TOKEN_MAX_DEFAULTS];
     size_t default_count;
@@ -56,15 +56,13 @@ struct token {
 
 struct tokens;
 
-const char *role_name(enum role role);
-
 MUST_CHECK enum status tokens_open(struct store *store, struct tokens **tokens, struct error *err);
 void tokens_close(struct tokens *tokens);
 
 /* ST_UNAUTHORIZED or ST_RATE_LIMITED if a request may not be made with that secret. It is counted
  * against the token's rate, unless another node has done that. */
 MUST_CHECK enum status tokens_admit(struct tokens *tokens, struct bytes secret, bool is_counted,
-                                    const struct token **token, struct caller *caller,
+                                    const struct token **token, struct scope *scope,
                                     struct error *err);
 
 /* Adds id, hash and created_ms to `document`, and stores it. */

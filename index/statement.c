@@ -120,10 +120,10 @@ static enum status run(struct database *db, const struct statement *statement,
     return st == ST_NOT_FOUND && statement->lenient && statement->verb != VERB_CREATE ? ST_OK : st;
 }
 
-enum status index_statement_run(struct database *db, const struct caller *caller, struct bytes text,
+enum status index_statement_run(struct database *db, const struct scope *scope, struct bytes text,
                                 const atomic_bool *give_up, struct error *err)
 {
-    if (caller->role != ROLE_ADMIN)
+    if (!scope_can(scope, CAN_MANAGE))
         return error_set(err, ST_FORBIDDEN, "only an admin may change indexes or statistics");
     struct statement statement = {
         .lexer = lexer_of(text), .columns = json_array(), .include = json_array()};

@@ -9,14 +9,14 @@
 #include <stdatomic.h>
 
 #include "index/database.h"
-#include "store/caller.h"
+#include "store/scope.h"
 
 /* Whether `text` starts as one of these does. */
 bool index_statement_is(struct bytes text);
 
 /* Only an admin may. It returns once an index is usable, or with ST_BUSY once `*give_up` is set,
  * so do not call it where a query's deadline applies. */
-MUST_CHECK enum status index_statement_run(struct database *db, const struct caller *caller,
+MUST_CHECK enum status index_statement_run(struct database *db, const struct scope *scope,
                                            struct bytes text, const atomic_bool *give_up,
                                            struct error *err);
 #endif

@@ -21,7 +21,7 @@ static enum status find_record(struct amending *job, struct error *err)
     enum status st = slot_load(&job->slot, &job->chart, key, err);
     if (st != ST_OK)
         return st;
-    if (!caller_owns(&amendment->options.caller, &key->hospital) || chart_refusal(&job->chart) ||
+    if (!scope_owns(&amendment->options.scope, &key->hospital) || chart_refusal(&job->chart) ||
         key->tie >= job->slot.count)
         return error_set(err, ST_NOT_FOUND, "there is no such record");
     job->tie = &job->slot.ties[key->tie];
@@ -248,7 +248,7 @@ enum status amend_decide(void *context, struct txn *txn, struct error *err)
 {
     struct amendment *amendment = context;
     struct amending job = {.amendment = amendment};
-    struct packer packer = {.db = amendment->db, .caller = amendment->options.caller};
+    struct packer packer = {.db = amendment->db, .scope = amendment->options.scope};
     struct buffer packed = {0};
     amendment->result = (struct outcome){.other_place = PLACE_NONE};
     chart_open(&job.chart, amendment->db, txn, &amendment->options);

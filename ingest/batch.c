@@ -20,7 +20,7 @@ struct batch {
 struct batch *batch_new(struct database *db, const struct write_options *options)
 {
     struct batch *batch = mem_alloc(sizeof *batch);
-    *batch = (struct batch){.options = *options, .packer = {.db = db, .caller = options->caller}};
+    *batch = (struct batch){.options = *options, .packer = {.db = db, .scope = options->scope}};
     return batch;
 }
 

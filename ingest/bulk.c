@@ -69,7 +69,7 @@ struct bulk *bulk_new(struct database *db, const struct write_options *options)
                           .working_bytes = MIN(room / 3, WORKING_BYTES),
                           .report_lock = PTHREAD_MUTEX_INITIALIZER};
     for (size_t i = 0; i < COUNT_OF(bulk->lanes); i++)
-        bulk->lanes[i].packer = (struct packer){.db = db, .caller = options->caller};
+        bulk->lanes[i].packer = (struct packer){.db = db, .scope = options->scope};
     return bulk;
 }
 

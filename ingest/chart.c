@@ -267,7 +267,7 @@ static enum status visible_name(struct chart *chart, size_t number, struct bytes
                                 struct error *err)
 {
     *name = BYTES_NONE;
-    if (!spelling_is_visible(&chart->patient.spellings[number], &chart->options->caller))
+    if (!spelling_is_visible(&chart->patient.spellings[number], &chart->options->scope))
         return ST_OK;
     struct record identity;
     enum status st = chart_read_spelling(chart, number, &identity, err);

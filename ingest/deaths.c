@@ -83,37 +83,42 @@ static int64_t find_event(struct deaths *deaths, const struct hospital_key *hosp
     return found_ms;
 }
 
-/* It must have had the patient before this write, or a dry run could ask about anyone. */
-static bool reads_shared_history(struct deaths *deaths, const struct caller *caller)
+static bool is_in_care_of(struct deaths *deaths, const struct hospital_key *hospital)
 {
-    if (!caller->shared_history)
-        return false;
     struct chart *chart = deaths->chart;
     for (const struct dataset *item = NULL; (item = schema_next(chart->db->schema, item));) {
         if (item->keeps_conflicts)
             continue;
         struct key key;
-        struct bytes visits =
-            seek_records(chart, &caller->hospital, item->number, KEY_TIME_MAX_MS, &key);
+        struct bytes visits = seek_records(chart, hospital, item->number, KEY_TIME_MAX_MS, &key);
         for (; iter_within(chart->iter, visits) && deaths->reads_left; iter_next(chart->iter)) {
             if (!row_is_voided(chart->iter->value))
                 return true;
             deaths->reads_left--;
         }
     }
-    return find_event(deaths, &caller->hospital, "enrolled", KEY_TIME_MAX_MS) != INT64_MAX;
+    return find_event(deaths, hospital, "enrolled", KEY_TIME_MAX_MS) != INT64_MAX;
+}
+
+/* It must have had the patient before this write, or a dry run could ask about anyone. */
+static bool reads_shared_history(struct deaths *deaths, const struct scope *scope)
+{
+    for (size_t i = 0; scope_can(scope, CAN_READ_SHARED) && i < scope->hospital_count; i++)
+        if (is_in_care_of(deaths, &scope_hospitals(scope)[i]))
+            return true;
+    return false;
 }
 
 /* Every record has a spelling of its own hospital, so these say whose events there may be. */
 static void find_stored(struct deaths *deaths, int64_t last_ms)
 {
-    const struct caller *caller = &deaths->chart->options->caller;
+    const struct scope *scope = &deaths->chart->options->scope;
     const struct spelling *spellings = deaths->chart->patient.spellings;
-    bool shares = deaths->stored_spellings && reads_shared_history(deaths, caller);
+    bool shares = deaths->stored_spellings && reads_shared_history(deaths, scope);
     struct map others = {0}; /* most patients have one hospital, and need no map */
     for (size_t i = 0; i < deaths->stored_spellings; i++) {
         const struct hospital_key *hospital = &spellings[i].hospital;
-        bool is_own = caller_owns(caller, hospital);
+        bool is_own = scope_owns(scope, hospital);
         bool is_new = !i;
         if ((is_own || shares) && !hospital_key_equal(hospital, &spellings->hospital))
             map_add(&others, KEY_BYTES(hospital), &is_new);

@@ -20,7 +20,8 @@ enum on_conflict decide_conflict_mode(const struct database *db,
                                       const struct write_options *options, unsigned item)
 {
     /* A device reads nothing, so it may neither learn of a difference nor correct one. */
-    if (options->on_conflict != ON_CONFLICT_DEFAULT && options->caller.role != ROLE_DEVICE)
+    if (options->on_conflict != ON_CONFLICT_DEFAULT &&
+        !scope_can(&options->scope, CAN_SEND_READINGS))
         return options->on_conflict;
     return schema_dataset(db->schema, item)->keeps_conflicts ? ON_CONFLICT_KEEP
                                                              : ON_CONFLICT_REJECT;
@@ -76,7 +77,8 @@ static enum status judge_unrepeated(struct slot *slot, const struct entry *entry
                                     enum outcome_kind *kind, struct error *err)
 {
     const struct write_options *options = slot->chart->options;
-    if (options->on_conflict != ON_CONFLICT_KEEP && options->caller.role != ROLE_DEVICE &&
+    if (options->on_conflict != ON_CONFLICT_KEEP &&
+        !scope_can(&options->scope, CAN_SEND_READINGS) &&
         slot_find_identified(slot, entry, met, err) != ST_OK)
         return err->status;
     if (*met)
@@ -105,7 +107,7 @@ static enum status warn_of_extra(struct slot *slot, const struct tie *tie,
                                  struct error *err)
 {
     struct entry stored;
-    if (!entry->parts[PART_EXTRA].len || slot->chart->options->caller.role == ROLE_DEVICE)
+    if (!entry->parts[PART_EXTRA].len || scope_can(&slot->chart->options->scope, CAN_SEND_READINGS))
         return ST_OK;
     if (slot_entry_of(slot, tie, tie_current(tie), &stored, err) != ST_OK)
         return err->status;
@@ -121,7 +123,7 @@ static enum status decide_card(struct decision *decision, const struct entry *en
     const struct patient *patient = &chart->patient;
     size_t *hidden = &decision->spellings_hidden;
     while (*hidden < patient->spelling_count &&
-           !spelling_is_visible(&patient->spellings[*hidden], &chart->options->caller))
+           !spelling_is_visible(&patient->spellings[*hidden], &chart->options->scope))
         ++*hidden;
     outcome->kind = *hidden < patient->spelling_count ? OUTCOME_DUPLICATE : OUTCOME_CREATED;
     uint32_t spelling = 0;

@@ -15,18 +15,17 @@ void packer_free(struct packer *packer)
     buffer_free(&packer->part);
 }
 
-static enum status permit(const struct caller *caller, const struct dataset *dataset,
+static enum status permit(const struct scope *scope, const struct dataset *dataset,
                           const struct rowkey *key, struct error *err)
 {
-    if (caller_owns(caller, &key->hospital))
+    if (scope_owns(scope, &key->hospital))
         return ST_OK;
-    if (caller->role == ROLE_CLINIC)
+    if (scope_can(scope, CAN_EDIT))
         return error_set(err, ST_FORBIDDEN, "a clinic may write only its own hospital's records");
-    if (caller->role != ROLE_DEVICE)
+    if (!scope_can(scope, CAN_SEND_READINGS))
         return error_set(err, ST_FORBIDDEN, "this token may not write records");
     if (strcmp(dataset->name, "bp_reading") != 0 ||
-        !patient_key_equal(&caller->patient, &key->patient) ||
-        !hospital_key_equal(&caller->hospital, &key->hospital))
+        !patient_key_equal(&scope->patient, &key->patient) || !scope_covers(scope, &key->hospital))
         return error_set(err, ST_FORBIDDEN,
                          "a device may write only bp_reading, for its own patient and hospital");
     return ST_OK;
@@ -70,7 +69,7 @@ static enum status make_key(struct packer *packer, const struct record **given,
     be_put(key->item, is_card ? ITEM_OF_CARD : record->dataset->number, ITEM_BYTES);
     key_put_time(key->time, is_card ? 0 : record->values[FIELD_TIME].number);
 
-    st = permit(&packer->caller, record->dataset, key, err);
+    st = permit(&packer->scope, record->dataset, key, err);
     if (st == ST_OK)
         follow_merges(packer, &key->patient);
     if (st == ST_OK && !known) {
@@ -118,7 +117,7 @@ enum status entry_pack(struct packer *packer, const struct record *record, uint6
     enum status st = make_key(packer, &record, &spare, &entry.key, err);
     if (st != ST_OK)
         return st;
-    if (packer->caller.role == ROLE_DEVICE) {
+    if (scope_can(&packer->scope, CAN_SEND_READINGS)) {
         spare = *record;
         entry.warnings = drop_details(&spare);
         record = &spare;

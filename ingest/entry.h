@@ -27,10 +27,10 @@ struct entry {
     uint8_t warnings;               /* those of enum write_warning that the record alone gives */
 };
 
-/* One thread's. Start with `db` and `caller` set, and the rest zeroed. */
+/* One thread's. Start with `db` and `scope` set, and the rest zeroed. */
 struct packer {
     struct database *db;
-    struct caller caller;
+    struct scope scope;
     struct map hospitals; /* text to struct hospital */
     struct map survivors; /* a merged identity's key to the one that its entries were given */
     struct buffer part;

@@ -178,7 +178,7 @@ static enum status run(const struct joining *joining, bool undoing, json_t **rep
     struct sweep_tally tally = {0};
     const char *reason = undoing ? "a join of hospitals was undone" : "two hospitals were joined";
     struct sweep sweep = {.db = joining->db,
-                          .options = {.caller = joining->caller, .reason = bytes_of(reason)},
+                          .options = {.scope = joining->scope, .reason = bytes_of(reason)},
                           .progress = joining->progress,
                           .kind = &join_sweep,
                           .terms = &join.terms};

@@ -110,7 +110,7 @@ static void enter_merge(const struct merge *merge, struct txn *txn)
     json_t *document = json_pack(
         "{so so so sI sI}", "patient", patient_handle(&merge->patient), "into",
         patient_handle(&merge->into), "reason", json_of_bytes(merge->options.reason), "author",
-        (json_int_t)merge->options.caller.author, "time_ms", (json_int_t)clock_now_ms());
+        (json_int_t)merge->options.scope.author, "time_ms", (json_int_t)clock_now_ms());
     catalogue_put(txn, MERGE_KIND, KEY_BYTES(&merge->patient), document);
     json_decref(document);
     patient_put_state(txn, &merge->patient, PATIENT_MERGED);

@@ -41,7 +41,7 @@ const struct finding *outcome_next_warning(const struct outcome *outcome, unsign
 
 void write_options_write(const struct write_options *options, struct buffer *out)
 {
-    caller_write(&options->caller, out);
+    scope_write(&options->scope, out);
     buffer_add_byte(out, (uint8_t)options->on_conflict);
     buffer_add_byte(out, options->brings_file);
     buffer_add_varint(out, options->source);
@@ -50,7 +50,7 @@ void write_options_write(const struct write_options *options, struct buffer *out
 
 void write_options_read(struct decoder *in, struct write_options *options)
 {
-    caller_read(in, &options->caller);
+    scope_read(in, &options->scope);
     options->on_conflict = (enum on_conflict)decode_be(in, 1);
     options->brings_file = decode_be(in, 1);
     options->source = decode_varint(in);

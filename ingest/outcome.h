@@ -2,7 +2,7 @@
 #ifndef INGEST_OUTCOME_H
 #define INGEST_OUTCOME_H
 #include "schema/record.h"
-#include "store/caller.h"
+#include "store/scope.h"
 
 struct finding;
 
@@ -10,7 +10,7 @@ struct finding;
 enum on_conflict { ON_CONFLICT_DEFAULT, ON_CONFLICT_REJECT, ON_CONFLICT_CORRECT, ON_CONFLICT_KEEP };
 
 struct write_options {
-    struct caller caller;
+    struct scope scope;
     enum on_conflict on_conflict; /* the default is each dataset's own */
     uint64_t source;              /* an import's number, or SOURCE_DIRECT */
     struct bytes reason;          /* kept with each correction; borrowed */
@@ -20,7 +20,8 @@ struct write_options {
 /* A device may correct nothing, whatever it asks. */
 static inline bool write_options_correct(const struct write_options *options)
 {
-    return options->on_conflict == ON_CONFLICT_CORRECT && options->caller.role != ROLE_DEVICE;
+    return options->on_conflict == ON_CONFLICT_CORRECT &&
+           !scope_can(&options->scope, CAN_SEND_READINGS);
 }
 
 enum outcome_kind {

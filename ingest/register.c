@@ -57,7 +57,7 @@ static json_t *in_order(json_t *by_text)
     return list;
 }
 
-enum status register_list(struct store *store, const struct caller *caller, json_t **descriptions,
+enum status register_list(struct store *store, const struct scope *scope, json_t **descriptions,
                           struct error *err)
 {
     json_t *entries = NULL;
@@ -67,7 +67,7 @@ enum status register_list(struct store *store, const struct caller *caller, json
         json_t *entry = json_array_get(entries, i);
         struct hospital hospital;
         st = hospitals_resolve(store, member(entry, "text"), &hospital, err);
-        if (st == ST_OK && (caller->role == ROLE_ANALYST || caller_owns(caller, &hospital.key)))
+        if (st == ST_OK && scope_covers(scope, &hospital.key))
             describe_entry(description_of(by_text, hospital.text), entry);
     }
     *descriptions = st == ST_OK ? in_order(by_text) : NULL;
@@ -76,13 +76,13 @@ enum status register_list(struct store *store, const struct caller *caller, json
     return st;
 }
 
-enum status register_describe(struct store *store, const struct caller *caller, struct bytes text,
+enum status register_describe(struct store *store, const struct scope *scope, struct bytes text,
                               json_t **description, struct error *err)
 {
     struct hospital hospital;
     json_t *all = NULL;
     if (hospitals_resolve(store, text, &hospital, err) != ST_OK ||
-        register_list(store, caller, &all, err) != ST_OK)
+        register_list(store, scope, &all, err) != ST_OK)
         return err->status;
     *description = NULL;
     for (size_t i = 0; i < json_array_size(all); i++)

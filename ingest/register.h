@@ -11,9 +11,9 @@
 enum { REGISTER_TEXT_LIMIT = 100 }; /* in one change */
 
 /* Those whose records the caller may read, in the order of their texts. */
-MUST_CHECK enum status register_list(struct store *store, const struct caller *caller,
+MUST_CHECK enum status register_list(struct store *store, const struct scope *scope,
                                      json_t **descriptions, struct error *err);
-MUST_CHECK enum status register_describe(struct store *store, const struct caller *caller,
+MUST_CHECK enum status register_describe(struct store *store, const struct scope *scope,
                                          struct bytes text, json_t **description,
                                          struct error *err);
 
@@ -33,7 +33,7 @@ MUST_CHECK enum status register_drop_alias(struct store *store, struct bytes tex
 
 struct joining {
     struct database *db;
-    struct caller caller;
+    struct scope scope;
     struct progress *progress;
     struct bytes hospital; /* that gives up its records, or gets them back */
     struct bytes into;     /* for a join */

@@ -149,7 +149,7 @@ struct row *slot_append(struct slot *slot, struct tie *tie, const struct entry *
     version->row = (struct row){.flags = flags,
                                 .spelling = spelling,
                                 .version = (uint32_t)tie->count,
-                                .author = chart->options->caller.author,
+                                .author = chart->options->scope.author,
                                 .written_s = chart->now_s};
     slot_add_source(slot, version, chart->options->source);
     struct row_secrets secrets = {.reason = reason};

@@ -109,7 +109,7 @@ const struct sweep_kind undo_sweep = {.terms_bytes = TERMS_BYTES,
                                       .chooses_patient = has_spelling,
                                       .change = undo_slot};
 
-enum status undo_import(struct database *db, const struct caller *caller, uint32_t import,
+enum status undo_import(struct database *db, const struct scope *scope, uint32_t import,
                         struct progress *progress, struct sweep_tally *tally, struct error *err)
 {
     char reason[40];
@@ -117,7 +117,7 @@ enum status undo_import(struct database *db, const struct caller *caller, uint32
     uint8_t terms[TERMS_BYTES];
     be_put(terms, import, sizeof terms);
     struct sweep sweep = {.db = db,
-                          .options = {.caller = *caller, .reason = bytes_of(reason)},
+                          .options = {.scope = *scope, .reason = bytes_of(reason)},
                           .progress = progress,
                           .kind = &undo_sweep,
                           .terms = terms};

@@ -18,9 +18,9 @@ enum undo_count {
     UNDO_EDITED_SINCE, /* left, because it has a later version from elsewhere */
 };
 
-MUST_CHECK enum status undo_import(struct database *db, const struct caller *caller,
-                                   uint32_t import, struct progress *progress,
-                                   struct sweep_tally *tally, struct error *err);
+MUST_CHECK enum status undo_import(struct database *db, const struct scope *scope, uint32_t import,
+                                   struct progress *progress, struct sweep_tally *tally,
+                                   struct error *err);
 
 /* The same for one loaded slot and its patient's spellings. The caller stores the slot. */
 MUST_CHECK enum status undo_in_slot(struct slot *slot, uint32_t import, struct sweep_tally *tally,

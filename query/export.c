@@ -98,7 +98,7 @@ static size_t list_fields(const struct exporter *exporter, const struct dataset 
         }
     }
     for (size_t i = 0; !exporter->query.fields.data && i < dataset->field_count; i++)
-        if (exporter->query.caller.role != ROLE_ANALYST ||
+        if (!scope_is_anonymous(&exporter->query.scope) ||
             dataset->listed[i]->disclosure != DISCLOSE_NOTHING)
             fields[count++] = dataset->listed[i];
     return count;

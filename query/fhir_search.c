@@ -12,11 +12,11 @@
 void fhir_search_start(struct fhir_search *search, const struct fhir_sender *sender,
                        enum fhir_type type, const struct care_rules *rules)
 {
-    bool anonymous = sender->caller.role == ROLE_ANALYST;
+    bool anonymous = scope_is_anonymous(&sender->scope);
     *search = (struct fhir_search){
         .sender = sender,
         .type = type,
-        .query.caller = sender->caller,
+        .query.scope = sender->scope,
         .renderer = {sender->rules.utc_offset_minutes, {.rules = *rules}},
         .views = FHIR_VIEW_BOTH,
     };
@@ -78,7 +78,7 @@ static enum status by_patient_identifier(struct fhir_search *search, struct byte
 {
     struct patient_key key;
     struct bytes value = token;
-    if (search->sender->caller.role == ROLE_ANALYST)
+    if (scope_is_anonymous(&search->sender->scope))
         return error_set(err, ST_FORBIDDEN, "an analyst may not search by an identifier");
     if (!has_system(token))
         return where(search, "id_number", SCAN_EQUAL, token, err);
@@ -289,7 +289,7 @@ static enum status write_patient(struct fhir_search *search, struct buffer *out,
 {
     struct database *db = search->sender->db;
     struct scan_query query = {
-        .caller = search->query.caller,
+        .scope = search->query.scope,
         .item = schema_find(db->schema, bytes_of("care_event")),
         .has_patient = true,
         .patient = search->row->key.patient,
@@ -299,7 +299,7 @@ static enum status write_patient(struct fhir_search *search, struct buffer *out,
         .sort = bytes_of("time"), /* the register goes by the earliest */
         .rows_wanted = 1,
     };
-    query.caller.shared_history = false;
+    scope_give_up(&query.scope, CAN_READ_SHARED);
     struct scan *scan = NULL;
     const struct scan_row *death = NULL;
     enum status st = scan_open(db, &query, &scan, err);

@@ -1,7 +1,5 @@
 #include "query/filter.h"
 
-#include <stdlib.h>
-
 #include "base/clock.h"
 #include "base/text.h"
 #include "index/search_terms.h"
@@ -75,46 +73,24 @@ bool needs_covered(const struct needs *needs, const struct index *index)
     return index_carries(index, &needs->body) && !needs->notes && !needs->extra;
 }
 
-static int compare_hospitals(const void *a, const void *b)
-{
-    uint64_t left = be_get(a, HOSPITAL_BYTES);
-    uint64_t right = be_get(b, HOSPITAL_BYTES);
-    return (left > right) - (left < right);
-}
-
-size_t hospitals_before(const void *items, size_t count, size_t size,
-                        const struct hospital_key *hospital)
-{
-    size_t low = 0;
-    for (size_t high = count; low < high;) {
-        size_t middle = (low + high) / 2;
-        if (compare_hospitals((const uint8_t *)items + middle * size, hospital) < 0)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
-
 /* Keeps `keys`, which it reorders. */
 static void narrow_hospitals(struct filter *filter, struct hospital_key *keys, size_t count)
 {
-    qsort(keys, count, sizeof *keys, compare_hospitals);
+    count = hospital_keys_sort(keys, count);
     size_t kept = 0;
     for (size_t i = 0; i < count; i++)
-        if ((!kept || compare_hospitals(&keys[kept - 1], &keys[i])) &&
-            filter_has_hospital(filter, &keys[i]))
+        if (filter_has_hospital(filter, &keys[i]))
             keys[kept++] = keys[i];
     filter->hospitals = keys;
     filter->hospital_count = kept;
     filter->is_empty |= !kept;
 }
 
-static void narrow_to_hospital(struct making *making, const struct hospital_key *hospital)
+static void narrow_to_hospitals(struct making *making, const struct hospital_key *hospitals,
+                                size_t count)
 {
-    struct hospital_key *key = arena_alloc(making->arena, sizeof *key);
-    *key = *hospital;
-    narrow_hospitals(making->filter, key, 1);
+    struct hospital_key *keys = arena_alloc(making->arena, count * sizeof *keys);
+    narrow_hospitals(making->filter, memcpy(keys, hospitals, count * sizeof *keys), count);
 }
 
 static enum status narrow_to_named_hospitals(struct making *making,
@@ -369,14 +345,16 @@ static void narrow_to_scope(struct making *making, const struct scan_query *quer
         filter->is_empty |=
             query->has_patient && !patient_key_equal(&query->patient, &query->id.patient);
         filter->id = query->id;
-        narrow_to_hospital(making, &query->id.hospital);
+        narrow_to_hospitals(making, &query->id.hospital, 1);
         narrow_times(filter, time_ms, time_ms);
     }
-    if (query->caller.role == ROLE_CLINIC) {
-        filter->may_share = query->caller.shared_history && filter->has_patient;
-        if (!filter->may_share)
-            narrow_to_hospital(making, &query->caller.hospital);
-    }
+    const struct scope *scope = &query->scope;
+    if (scope->has_every_hospital ||
+        (query->use == SCAN_TO_RANK && scope_can(scope, CAN_RANK_ACROSS)))
+        return;
+    filter->may_share = scope_can(scope, CAN_READ_SHARED) && filter->has_patient;
+    if (!filter->may_share)
+        narrow_to_hospitals(making, scope_hospitals(scope), scope->hospital_count);
 }
 
 /* Whether a resident's number can be nobody else's, and no index has been made to look for one. */
@@ -441,8 +419,9 @@ static bool needs_identities(const struct filter *filter)
 enum status filter_make(struct database *db, const struct scan_query *query, struct arena *arena,
                         struct filter *filter, struct error *err)
 {
-    enum role role = query->caller.role;
-    if (role != ROLE_ADMIN && role != ROLE_CLINIC && role != ROLE_ANALYST)
+    bool finds_resend = query->use == SCAN_TO_DERIVE && query->has_patient &&
+                        scope_can(&query->scope, CAN_SEND_READINGS);
+    if (!scope_can(&query->scope, CAN_READ) && !finds_resend)
         return error_set(err, ST_FORBIDDEN, "this token may not read records");
     if (!text_is_utf8(query->sort) || !text_is_utf8(query->fields))
         return error_set(err, ST_BAD_REQUEST, "a list of columns is not UTF-8");
@@ -450,8 +429,8 @@ enum status filter_make(struct database *db, const struct scan_query *query, str
         .db = db,
         .vault = store_vault(db->store),
         .utc_offset_minutes = store_utc_offset_minutes(db->store),
-        .caller = query->caller,
-        .masks = role == ROLE_ANALYST,
+        .scope = query->scope,
+        .masks = scope_is_anonymous(&query->scope) && query->use == SCAN_TO_SHOW,
         .snapshot = query->snapshot,
         .oldest = KEY_TIME_LIMIT,
         .on_identity = arena_alloc(arena, query->condition_count * sizeof(struct criterion)),

@@ -31,8 +31,8 @@ struct filter {
     struct database *db;
     struct vault *vault;
     int utc_offset_minutes;
-    struct caller caller;
-    bool masks;      /* its rows, for an analyst: mask.h */
+    struct scope scope;
+    bool masks;      /* its rows: mask.h */
     bool may_share;  /* other hospitals' records are in scope if the patient is the clinic's */
     bool is_empty;   /* the conditions contradict each other, or the scope */
     bool has_merges; /* the store has, somewhere */
@@ -89,19 +89,11 @@ void needs_add(struct needs *needs, const struct dataset *dataset, const struct 
 /* Whether the index's entries, with the patient's identity, meet `needs`. */
 bool needs_covered(const struct needs *needs, const struct index *index);
 
-/* How many of `count` items, which start with a hospital's key and are in its order, are before it.
- */
-size_t hospitals_before(const void *items, size_t count, size_t size,
-                        const struct hospital_key *hospital);
-
 static inline bool filter_has_hospital(const struct filter *filter,
                                        const struct hospital_key *hospital)
 {
-    size_t count = filter->hospital_count;
-    size_t at =
-        count > 1 ? hospitals_before(filter->hospitals, count, sizeof *hospital, hospital) : 0;
     return !filter->hospitals ||
-           (at < count && hospital_key_equal(&filter->hospitals[at], hospital));
+           hospital_keys_include(filter->hospitals, filter->hospital_count, hospital);
 }
 
 /* The selection for a row whose key passes, or NULL. The patient is taken on trust. */

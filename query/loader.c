@@ -103,7 +103,7 @@ static bool add_secrets(struct loader *loader, const struct needs *needs, struct
     if (!row_decode(value, &row))
         return loader_damaged(loader, "a record is malformed");
     /* Unknown columns may hold anything, such as another hospital's spelling. */
-    bool extra = needs->extra && caller_owns(&loader->filter->caller, &loader->row.key.hospital);
+    bool extra = needs->extra && scope_owns(&loader->filter->scope, &loader->row.key.hospital);
     if (!row.sealed.len || !(extra || (needs->notes && row.flags & ROW_HAS_NOTES)))
         return true;
     if (row_unseal(loader->filter->vault, &loader->row.key, &row, &loader->scratch, &secrets,
@@ -171,7 +171,7 @@ static bool load_row(struct loader *loader, const struct selection *selection, i
 static void tally_record(struct loader *loader)
 {
     loader->tally.records++;
-    if (loader->is_shared && !caller_owns(&loader->filter->caller, &loader->row.key.hospital))
+    if (loader->is_shared && !scope_owns(&loader->filter->scope, &loader->row.key.hospital))
         loader->tally.shared = true;
 }
 

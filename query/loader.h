@@ -61,7 +61,7 @@ bool loader_take_patient(struct loader *loader, struct view *view);
 static inline bool loader_admits(const struct loader *loader, const struct rowkey *key)
 {
     return !loader->filter->may_share || loader->is_shared ||
-           caller_owns(&loader->filter->caller, &key->hospital);
+           scope_owns(&loader->filter->scope, &key->hospital);
 }
 
 /* Loads a row of the current patient, whose key has passed filter_key. */

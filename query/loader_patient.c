@@ -9,7 +9,7 @@
 static bool sees_spelling(const struct loader *loader, size_t spelling)
 {
     assert(loader->patient.spellings); /* they are left unread only where no identity is needed */
-    return spelling_is_visible(&loader->patient.spellings[spelling], &loader->filter->caller);
+    return spelling_is_visible(&loader->patient.spellings[spelling], &loader->filter->scope);
 }
 
 static bool decode_spelling(struct loader *loader, size_t spelling, struct record *identity)
@@ -176,11 +176,12 @@ static bool is_enrolment_or_visit(const struct loader *loader, const struct rowk
            record.values[event->number].number == field_code_position(event, "enrolled");
 }
 
-static bool is_clinics_patient(const struct loader *loader, struct view *view)
+static bool is_in_care_of(const struct loader *loader, struct view *view,
+                          const struct hospital_key *hospital)
 {
     struct key prefix;
     key_of_patient(&prefix, &loader->patient.key);
-    key_add(&prefix, KEY_BYTES(&loader->filter->caller.hospital));
+    key_add(&prefix, KEY_BYTES(hospital));
     struct iter *iter = iter_new(view);
     const struct rowkey *key;
     iter_seek(iter, key_bytes(&prefix));
@@ -190,6 +191,15 @@ static bool is_clinics_patient(const struct loader *loader, struct view *view)
     bool found = iter_within(iter, key_bytes(&prefix));
     iter_free(iter);
     return found;
+}
+
+static bool is_in_scopes_care(const struct loader *loader, struct view *view)
+{
+    const struct scope *scope = &loader->filter->scope;
+    for (size_t i = 0; i < scope->hospital_count; i++)
+        if (is_in_care_of(loader, view, &scope_hospitals(scope)[i]))
+            return true;
+    return false;
 }
 
 bool loader_take_patient(struct loader *loader, struct view *view)
@@ -208,7 +218,7 @@ bool loader_take_patient(struct loader *loader, struct view *view)
         loader->patient_passes = filter->order == SCAN_PATIENTS ? gather_spellings(loader)
                                                                 : some_spelling_passes(loader);
     loader->is_shared =
-        filter->may_share && loader->patient_passes && is_clinics_patient(loader, view);
+        filter->may_share && loader->patient_passes && is_in_scopes_care(loader, view);
     return loader->patient_passes;
 }
 

@@ -318,6 +318,11 @@ enum status scan_skip(struct scan *scan, uint64_t count, struct error *err)
     return st;
 }
 
+const struct scope *scan_scope(const struct scan *scan)
+{
+    return &scan->filter.scope;
+}
+
 bool scan_has_ended(const struct scan *scan)
 {
     return scan->has_ended;

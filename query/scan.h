@@ -1,10 +1,9 @@
 /* scan.h: the one way to read records. It plans the query and applies the caller's scope.
  *
- *   - An admin reads everything, and a device nothing.
- *   - A clinic reads its own hospital's records and spellings. With `shared_history`, a query that
- *     names a patient whom it has enrolled or followed up also gives that patient's other records,
- *     under the clinic's own spelling and without `extra`.
- *   - An analyst gets rows as mask.h leaves them. `age` is derived for it.
+ *   - A scope reads its own hospitals' records and spellings. With CAN_READ_SHARED, a query that
+ *     names a patient whom one of them has enrolled or followed up also gives that patient's other
+ *     records, under the scope's own spelling and without `extra`.
+ *   - An anonymous scope gets rows as mask.h leaves them. `age` is derived for it.
  *   - Voided records and restricted patients are never given.
  *
  * What is out of scope is as if it were not stored: it is in no row, count, figure or error.
@@ -17,7 +16,7 @@
 #define QUERY_SCAN_H
 #include "index/indexes.h"
 #include "schema/codec.h"
-#include "store/caller.h"
+#include "store/scope.h"
 
 enum { SCAN_MAX_CONDITIONS = 30, SCAN_MAX_SORT_COLUMNS = 4, SCAN_MAX_CHOICES = 1000 };
 
@@ -48,6 +47,16 @@ enum scan_order {
                       gathers all the spellings in scope, and any may pass a condition */
 };
 
+/* What the rows are for. Those that are not to be shown must not leave the code that reads them. */
+enum scan_use {
+    SCAN_TO_SHOW,
+    /* A figure or a decision is worked out from them, which must be the same for every caller. So
+     * they are not masked, and a scope that only sends readings may look at a patient's. */
+    SCAN_TO_DERIVE,
+    /* The same, to put a work list in order. With CAN_RANK_ACROSS they are every hospital's. */
+    SCAN_TO_RANK,
+};
+
 /* Every shard at one moment, for scans that must agree with each other, as a join's do. They use
  * it from one thread at a time, and are closed before it is. */
 struct scan_snapshot {
@@ -61,9 +70,10 @@ MUST_CHECK enum status scan_snapshot_open(struct database *db, struct scan_snaps
                                           struct error *err);
 void scan_snapshot_close(struct scan_snapshot *snapshot);
 
-/* Zero it, and set the caller. Texts are borrowed until the scan is closed. */
+/* Zero it, and set the scope. Texts are borrowed until the scan is closed. */
 struct scan_query {
-    struct caller caller;
+    struct scope scope;
+    enum scan_use use;
     const struct dataset *item; /* NULL for all; a condition on `item` chooses several */
     bool has_patient, has_id;
     struct patient_key patient;
@@ -112,6 +122,8 @@ struct scan;
 MUST_CHECK enum status scan_open(struct database *db, const struct scan_query *query,
                                  struct scan **scan, struct error *err);
 void scan_close(struct scan *scan);
+
+const struct scope *scan_scope(const struct scan *scan);
 
 /* Pulls the next row in order; `*row` is NULL after the last. */
 MUST_CHECK enum status scan_next(struct scan *scan, const struct scan_row **row, struct error *err);

@@ -77,7 +77,7 @@ enum status stats_open(struct database *db, const struct stats_question *questio
     struct stats *made = mem_zeroed(1, sizeof *made);
     const struct dataset *item = only_item(db, query);
     if (stats_plan_make(&made->plan, db, item, question, err) != ST_OK ||
-        (query->caller.role == ROLE_ANALYST && check_masked_lists(&made->plan, err) != ST_OK)) {
+        (scope_is_anonymous(&query->scope) && check_masked_lists(&made->plan, err) != ST_OK)) {
         stats_close(made);
         return err->status;
     }

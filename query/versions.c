@@ -80,16 +80,15 @@ static enum status visit_rows(struct reading *reading, struct iter *iter, struct
     return visit_row(reading, &current, err);
 }
 
-enum status versions_visit(struct database *db, const struct caller *caller,
-                           const struct rowkey *key, version_visit visit, void *context,
-                           struct error *err)
+enum status versions_visit(struct database *db, const struct scope *scope, const struct rowkey *key,
+                           version_visit visit, void *context, struct error *err)
 {
     struct reading reading = {.db = db,
                               .key = key,
-                              .whole = caller_owns(caller, &key->hospital),
+                              .whole = scope_owns(scope, &key->hospital),
                               .visit = visit,
                               .context = context};
-    if (!reading.whole && caller->role != ROLE_ANALYST)
+    if (!scope_can(scope, CAN_READ) || !scope_covers(scope, &key->hospital))
         return error_set(err, ST_NOT_FOUND, "there is no such record");
     struct view *view = NULL;
     if (view_open(db->store, patient_home(&key->patient), &view, err) != ST_OK)

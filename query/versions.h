@@ -3,8 +3,8 @@
 #define QUERY_VERSIONS_H
 #include "index/database.h"
 #include "schema/record.h"
-#include "store/caller.h"
 #include "store/row.h"
+#include "store/scope.h"
 
 /* Borrowed until the visit returns. */
 struct record_version {
@@ -18,7 +18,7 @@ typedef enum status (*version_visit)(void *context, const struct record_version 
 
 /* Oldest first. They are for an admin, an analyst and the record's own clinic; to anyone else, as
  * for a restricted patient, it is ST_NOT_FOUND. */
-MUST_CHECK enum status versions_visit(struct database *db, const struct caller *caller,
+MUST_CHECK enum status versions_visit(struct database *db, const struct scope *scope,
                                       const struct rowkey *key, version_visit visit, void *context,
                                       struct error *err);
 #endif

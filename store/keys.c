@@ -1,5 +1,7 @@
 #include "store/keys.h"
 
+#include <stdlib.h>
+
 #include <assert.h>
 
 static uint32_t home_at(struct bytes key, size_t from_end)
@@ -85,4 +87,35 @@ struct bytes key_of_version(struct key *key, const struct rowkey *rowkey, uint32
     key_add(key, KEY_BYTES(rowkey));
     key_add_be(key, version, VERSION_BYTES);
     return key_bytes(key);
+}
+
+static int compare_hospitals(const void *a, const void *b)
+{
+    uint64_t left = be_get(a, HOSPITAL_BYTES);
+    uint64_t right = be_get(b, HOSPITAL_BYTES);
+    return (left > right) - (left < right);
+}
+
+size_t hospitals_before(const void *items, size_t count, size_t size,
+                        const struct hospital_key *hospital)
+{
+    size_t low = 0;
+    for (size_t high = count; low < high;) {
+        size_t middle = (low + high) / 2;
+        if (compare_hospitals((const uint8_t *)items + middle * size, hospital) < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+size_t hospital_keys_sort(struct hospital_key *keys, size_t count)
+{
+    qsort(keys, count, sizeof *keys, compare_hospitals);
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++)
+        if (!kept || !hospital_key_equal(&keys[kept - 1], &keys[i]))
+            keys[kept++] = keys[i];
+    return kept;
 }

@@ -41,6 +41,21 @@ static inline bool hospital_key_equal(const struct hospital_key *a, const struct
     return !memcmp(a, b, sizeof *a);
 }
 
+/* How many of `count` items, which start with a hospital's key and are in its order, are before it.
+ */
+size_t hospitals_before(const void *items, size_t count, size_t size,
+                        const struct hospital_key *hospital);
+
+/* Puts them in order and drops repeats. Returns how many are left. */
+size_t hospital_keys_sort(struct hospital_key *keys, size_t count);
+
+static inline bool hospital_keys_include(const struct hospital_key *sorted, size_t count,
+                                         const struct hospital_key *hospital)
+{
+    size_t at = count > 1 ? hospitals_before(sorted, count, sizeof *hospital, hospital) : 0;
+    return at < count && hospital_key_equal(&sorted[at], hospital);
+}
+
 /* Its bytes are the stored key; in hexadecimal, they are the `id` that users see. */
 struct rowkey {
     struct patient_key patient;

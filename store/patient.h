@@ -12,8 +12,8 @@
 
 #include "base/arena.h"
 #include "schema/record.h"
-#include "store/caller.h"
 #include "store/commit.h"
+#include "store/scope.h"
 #include "store/vault.h"
 
 enum { PATIENT_MAX_SPELLINGS = 4096 };
@@ -38,9 +38,9 @@ static inline bool spelling_is_withdrawn(const struct spelling *spelling)
 }
 
 /* Whether it counts as the patient's, for that caller. */
-static inline bool spelling_is_visible(const struct spelling *spelling, const struct caller *caller)
+static inline bool spelling_is_visible(const struct spelling *spelling, const struct scope *scope)
 {
-    return !spelling_is_withdrawn(spelling) && caller_owns(caller, &spelling->hospital);
+    return !spelling_is_withdrawn(spelling) && scope_owns(scope, &spelling->hospital);
 }
 
 struct patient {

@@ -60,10 +60,10 @@ static void write_line(const struct exchange *exchange, enum log_level level, co
                       request->route->pattern);
     buffer_printf(&more, ",\"status\":%u,\"ms\":", request->response.status);
     json_text_decimal(&more, elapsed_us, 3);
-    if (request->caller.role != ROLE_NONE)
-        buffer_printf(&more, ",\"role\":\"%s\"", role_name(request->caller.role));
-    if (request->caller.author != AUTHOR_LOCAL)
-        buffer_printf(&more, ",\"token\":%" PRIu32, request->caller.author);
+    if (request->role != ROLE_NONE)
+        buffer_printf(&more, ",\"role\":\"%s\"", role_name(request->role));
+    if (request->scope.author != AUTHOR_LOCAL)
+        buffer_printf(&more, ",\"token\":%" PRIu32, request->scope.author);
     if (exchange->status != ST_OK)
         buffer_printf(&more, ",\"code\":\"%s\"", status_code(exchange->status));
     if (traffic_outcome(exchange) >= TRAFFIC_BUSY) {

@@ -74,7 +74,7 @@ static enum status gather_metadata(struct request *request, struct metadata *met
 static enum status add_identity(struct request *request, struct bytes named,
                                 struct metadata *metadata, struct error *err)
 {
-    struct scan_query query = {.caller = request->caller,
+    struct scan_query query = {.scope = request->scope,
                                .has_patient = true,
                                .order = SCAN_PATIENTS,
                                .fields = bytes_of(IDENTITY_FIELDS)};
@@ -145,7 +145,7 @@ static enum status read_record(struct request *request, struct record *record,
         return request_refuse(request, err, ST_INVALID, fixed->name, "%s is set by the server",
                               fixed->name);
     /* A token's name may be a person's, and analysts read this field. */
-    uint32_t author = request->caller.author;
+    uint32_t author = request->scope.author;
     record_set_text(record, ATTACHMENT_UPLOADER, bytes_of(author_number(request, author)));
     return ST_OK;
 }
@@ -282,7 +282,7 @@ static enum status respond_file(struct request *request, const struct record *re
 
 enum status attachment_get(struct request *request, struct error *err)
 {
-    struct scan_query query = {.caller = request->caller,
+    struct scan_query query = {.scope = request->scope,
                                .item = schema_dataset(request->db->schema, DATASET_ATTACHMENT),
                                .has_id = true,
                                .fields = bytes_of("title,media_type,sha256,file")};

@@ -69,7 +69,7 @@ static void add_reading(struct request *request, struct posting *posting, size_t
         return;
     struct batch **batch = &posting->batches[reading->user ? 1 + reading->user->slot : 0];
     if (!*batch)
-        *batch = batch_new(request->db, &(struct write_options){.caller = reading->caller,
+        *batch = batch_new(request->db, &(struct write_options){.scope = reading->scope,
                                                                 .on_conflict = ON_CONFLICT_KEEP});
     struct error fault;
     if (batch_add(*batch, &reading->record, index, &fault) == ST_OK) {

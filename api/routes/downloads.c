@@ -174,7 +174,7 @@ static enum status send_rejects_as_workbook(struct request *request, struct reje
 static enum status send_rejects(struct request *request, uint32_t number, struct error *err)
 {
     struct rejects_reader *reader = arena_zeroed(&request->arena, 1, sizeof *reader);
-    if (imports_rejects(request->api->imports, &request->caller, number, &reader->rejects, err) !=
+    if (imports_rejects(request->api->imports, &request->scope, number, &reader->rejects, err) !=
         ST_OK)
         return err->status;
     request_on_end(request, release_reader, reader);

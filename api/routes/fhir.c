@@ -29,7 +29,7 @@ enum status fhir_begin(struct request *request, struct fhir_sender **sender, str
     if (param_rules(request, &request->arena, &rules, err) != ST_OK)
         return err->status;
     *sender = arena_alloc(&request->arena, sizeof **sender);
-    fhir_sender_open(*sender, request->db, &request->caller, &rules);
+    fhir_sender_open(*sender, request->db, &request->scope, &rules);
     request_on_end(request, release_sender, *sender);
     request->response.content_type = FHIR_MEDIA_TYPE;
     return ST_OK;

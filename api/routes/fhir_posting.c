@@ -123,7 +123,7 @@ static enum status find_existing(struct fhir_posting *posting, struct fhir_entry
     struct database *db = posting->request->db;
     struct fhir_search search;
     fhir_start_search(posting->request, posting->sender, entry->type, &search);
-    search.query.caller.shared_history = false;
+    scope_give_up(&search.query.scope, CAN_READ_SHARED);
     if (entry->type == FHIR_OBSERVATION) {
         struct patient_key patient;
         patient_key_of(store_vault(db->store), &posting->content.record, &patient);

@@ -42,7 +42,7 @@ static enum status respond_created(struct request *request, struct error *err)
         return ST_OK;
 
     /* A device reads nothing. */
-    if (request->caller.role != ROLE_DEVICE && !entry->is_superseded &&
+    if (request->role != ROLE_DEVICE && !entry->is_superseded &&
         !prefers(request, "return=OperationOutcome")) {
         enum status st = fhir_respond_resource(request, posting->sender, entry->type,
                                                bytes_of(strchr(path, '/') + 1), err);

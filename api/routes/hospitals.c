@@ -36,7 +36,7 @@ static enum status read_path(struct request *request, size_t at, struct bytes *t
 static enum status respond(struct request *request, struct bytes text, struct error *err)
 {
     json_t *description = NULL;
-    if (register_describe(request->db->store, &request->caller, text, &description, err) != ST_OK)
+    if (register_describe(request->db->store, &request->scope, text, &description, err) != ST_OK)
         return err->status;
     return response_json(request, description);
 }
@@ -44,7 +44,7 @@ static enum status respond(struct request *request, struct bytes text, struct er
 enum status hospitals_get(struct request *request, struct error *err)
 {
     json_t *list = NULL;
-    if (register_list(request->db->store, &request->caller, &list, err) != ST_OK)
+    if (register_list(request->db->store, &request->scope, &list, err) != ST_OK)
         return err->status;
     return response_json(request, json_pack("{so}", "hospitals", list));
 }
@@ -159,7 +159,7 @@ enum status hospital_alias_delete(struct request *request, struct error *err)
 static enum status join(struct request *request, struct bytes into, struct error *err)
 {
     struct progress progress = {.stopping = &request->api->stopping};
-    struct joining joining = {request->db, request->caller, &progress, BYTES_NONE, into};
+    struct joining joining = {request->db, request->scope, &progress, BYTES_NONE, into};
     json_t *report = NULL;
     if (read_path(request, 0, &joining.hospital, err) != ST_OK)
         return err->status;

@@ -13,7 +13,7 @@ enum { FILE_NAME_MAX_BYTES = 255 };
 
 static struct importer importer_of(struct request *request)
 {
-    return (struct importer){request->caller, author_name(request, request->caller.author),
+    return (struct importer){request->scope, author_name(request, request->scope.author),
                              request->token ? request->token->hospital : BYTES_NONE};
 }
 
@@ -43,7 +43,7 @@ static enum status respond(struct request *request, uint32_t number, unsigned st
                            struct error *err)
 {
     json_t *description = NULL;
-    if (imports_describe(request->api->imports, &request->caller, number, &description, err) !=
+    if (imports_describe(request->api->imports, &request->scope, number, &description, err) !=
         ST_OK)
         return err->status;
     request->response.status = status;
@@ -198,7 +198,7 @@ enum status import_get(struct request *request, struct error *err)
 static enum status release(struct request *request, uint32_t number, struct error *err)
 {
     request->response.status = 204;
-    return imports_release(request->api->imports, &request->caller, number, err);
+    return imports_release(request->api->imports, &request->scope, number, err);
 }
 
 enum status import_files_delete(struct request *request, struct error *err)
@@ -208,7 +208,7 @@ enum status import_files_delete(struct request *request, struct error *err)
 
 static enum status stop(struct request *request, uint32_t number, struct error *err)
 {
-    if (imports_stop(request->api->imports, &request->caller, number, err) != ST_OK)
+    if (imports_stop(request->api->imports, &request->scope, number, err) != ST_OK)
         return err->status;
     return respond(request, number, 202, err);
 }
@@ -221,7 +221,7 @@ enum status import_stop_post(struct request *request, struct error *err)
 enum status imports_get(struct request *request, struct error *err)
 {
     json_t *list = NULL;
-    if (imports_list(request->db->store, &request->caller, &list, err) != ST_OK)
+    if (imports_list(request->db->store, &request->scope, &list, err) != ST_OK)
         return err->status;
     return response_json(request, json_pack("{so}", "imports", list));
 }

@@ -125,14 +125,14 @@ enum status patients_get(struct request *request, struct error *err)
         return err->status;
     query.order = SCAN_PATIENTS;
     query.fields =
-        bytes_of(request->caller.role == ROLE_ANALYST ? ANONYMOUS_PATIENT_FIELDS : PATIENT_FIELDS);
+        bytes_of(scope_is_anonymous(&request->scope) ? ANONYMOUS_PATIENT_FIELDS : PATIENT_FIELDS);
     return respond_page(request, &query, &page, err);
 }
 
 enum status record_get(struct request *request, struct error *err)
 {
     struct scan_query query = {
-        .caller = request->caller, .has_id = true, .fields = param_text(request, "fields")};
+        .scope = request->scope, .has_id = true, .fields = param_text(request, "fields")};
     enum labels labels = LABELS_NONE;
     struct scan *scan = NULL;
     if (param_labels(request, &labels, err) != ST_OK ||

@@ -37,7 +37,7 @@ static enum status read_hospital(struct request *request, struct care_query *que
 static enum status read_care(struct request *request, struct care_query *query, struct error *err)
 {
     *query = (struct care_query){
-        .asker = {request->db, request->caller},
+        .asker = {request->db, request->scope},
         .rules = rulebook_read(request->api->rulebook),
         .today = calendar_local_day(clock_now_ms(), store_utc_offset_minutes(request->db->store))};
     if (param_labels(request, &query->language, err) != ST_OK)

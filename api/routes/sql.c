@@ -10,7 +10,7 @@
 
 static enum status change_indexes(struct request *request, struct error *err)
 {
-    if (index_statement_run(request->db, &request->caller, bytes_of(request->state),
+    if (index_statement_run(request->db, &request->scope, bytes_of(request->state),
                             &request->api->stopping, err) != ST_OK)
         return err->status;
     buffer_add_text(&request->response.body, "{\"columns\":[],\"rows\":[]}");
@@ -19,7 +19,7 @@ static enum status change_indexes(struct request *request, struct error *err)
 
 enum status sql_post(struct request *request, struct error *err)
 {
-    struct sql_request statement = {.caller = request->caller, .rules = request_rules(request)};
+    struct sql_request statement = {.scope = request->scope, .rules = request_rules(request)};
     json_t *body = NULL;
     const char *reason = NULL;
     int64_t timeout_ms = QUERY_DEADLINE_MS;

@@ -320,9 +320,9 @@ enum status tokens_resume_post(struct request *request, struct error *err)
 enum status token_self_get(struct request *request, struct error *err)
 {
     if (!request->token)
-        return response_json(request, json_pack("{ss}", "role", role_name(request->caller.role)));
+        return response_json(request, json_pack("{ss}", "role", role_name(request->role)));
     json_t *document = NULL;
-    if (catalogue_get(request->db->store, TOKEN_KIND, CATALOGUE_NUMBER(request->caller.author),
+    if (catalogue_get(request->db->store, TOKEN_KIND, CATALOGUE_NUMBER(request->scope.author),
                       &document, err) != ST_OK)
         return err->status;
     request_on_end(request, release_document, document);

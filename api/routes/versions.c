@@ -186,7 +186,7 @@ enum status record_versions_get(struct request *request, struct error *err)
         return err->status;
     buffer_add_text(&request->response.body, "{\"versions\":[");
     enum status st =
-        versions_visit(request->db, &request->caller, &listing.key, write_version, &listing, err);
+        versions_visit(request->db, &request->scope, &listing.key, write_version, &listing, err);
     buffer_add_text(&request->response.body, "]}");
     return st;
 }

@@ -24,7 +24,7 @@ static struct bytes default_hospital(const struct raw *defaults, size_t count)
                      "hospital");
 }
 
-void fhir_sender_open(struct fhir_sender *sender, struct database *db, const struct caller *caller,
+void fhir_sender_open(struct fhir_sender *sender, struct database *db, const struct scope *scope,
                       const struct rules *rules)
 {
     struct raw constants = mapping_constants(rules->mapping);
@@ -32,7 +32,7 @@ void fhir_sender_open(struct fhir_sender *sender, struct database *db, const str
     hospital = hospital.len ? hospital : default_hospital(constants.items, constants.item_count);
     *sender = (struct fhir_sender){
         .db = db,
-        .caller = *caller,
+        .scope = *scope,
         .rules = *rules,
         .hospital = hospital.len ? hospital : bytes_of(FHIR_UNSTATED_HOSPITAL),
         .states_hospital = hospital.len,
@@ -211,7 +211,7 @@ enum status fhir_key_of_reference(const struct fhir_sender *sender, struct bytes
         reference = name_of_id(reference, arena);
     /* A sender's own id may look like a handle, so names come first. To an analyst they are as
      * identifying as any other number. */
-    enum status st = sender->caller.role == ROLE_ANALYST
+    enum status st = scope_is_anonymous(&sender->scope)
                          ? ST_NOT_FOUND
                          : key_of_name(sender, reference, arena, key, err);
     if (st != ST_NOT_FOUND)
@@ -270,7 +270,7 @@ enum status fhir_stored_patient(const struct fhir_sender *sender, const struct p
     fhir_card_open(sender, BYTES_NONE, patient);
     for (size_t i = 0; st == ST_OK && i < stored.spelling_count; i++) {
         if (spelling_is_withdrawn(&stored.spellings[i]) ||
-            !spelling_is_visible(&stored.spellings[i], &sender->caller))
+            !spelling_is_visible(&stored.spellings[i], &sender->scope))
             continue;
         st = patient_decode_identity(store_vault(sender->db->store), &stored, i, arena, patient,
                                      err);
@@ -312,8 +312,8 @@ static enum status add_at_hand(const struct fhir_sender *sender, struct bytes na
 static enum status add_stored(const struct fhir_sender *sender, const struct patient_key *key,
                               struct fhir_values *values, struct error *err)
 {
-    if (sender->caller.role == ROLE_DEVICE) {
-        struct patient_key bound = sender->caller.patient;
+    if (scope_can(&sender->scope, CAN_SEND_READINGS)) {
+        struct patient_key bound = sender->scope.patient;
         survivors_resolve(sender->db->survivors, &bound);
         return patient_key_equal(key, &bound) ? ST_OK : unknown(err);
     }
@@ -377,7 +377,7 @@ enum status fhir_read_subject(const struct fhir_sender *sender, const struct raw
     struct bytes reference = fhir_text(subject, "reference");
     struct bytes token = fhir_token(fhir_element(subject, "identifier"), values->arena);
     struct bytes type = fhir_text(subject, "type");
-    if (subject->kind == RAW_NULL && sender->caller.role == ROLE_DEVICE)
+    if (subject->kind == RAW_NULL && scope_can(&sender->scope, CAN_SEND_READINGS))
         return ST_OK;
     if ((type.len && !bytes_is(type, "Patient")) || (!reference.len && !token.len))
         return error_set(err, ST_NOT_FOUND, "must name a Patient, by reference or identifier");

@@ -4,7 +4,7 @@
 #define INGEST_FHIR_SENDER_H
 #include "index/database.h"
 #include "ingest/readers/fhir.h"
-#include "store/caller.h"
+#include "store/scope.h"
 
 #define FHIR_NAME_KIND "fhir_name"
 #define FHIR_UNSTATED_HOSPITAL "unstated"
@@ -25,7 +25,7 @@ struct fhir_card {
 
 struct fhir_sender {
     struct database *db; /* NULL if only the resources at hand are known */
-    struct caller caller;
+    struct scope scope;
     struct rules rules;
     struct bytes hospital;
     bool states_hospital;
@@ -35,7 +35,7 @@ struct fhir_sender {
 };
 
 /* The hospital is the one that `rules` give a record that has none. */
-void fhir_sender_open(struct fhir_sender *sender, struct database *db, const struct caller *caller,
+void fhir_sender_open(struct fhir_sender *sender, struct database *db, const struct scope *scope,
                       const struct rules *rules);
 void fhir_sender_close(struct fhir_sender *sender);
 

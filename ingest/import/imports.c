@@ -98,8 +98,8 @@ void imports_resume(struct imports *imports)
 static bool goes_before(const struct imports *imports, const struct job *job,
                         const struct job *other)
 {
-    bool has_had_turn = job->caller.author == imports->last_author;
-    if (has_had_turn != (other->caller.author == imports->last_author))
+    bool has_had_turn = job->scope.author == imports->last_author;
+    if (has_had_turn != (other->scope.author == imports->last_author))
         return !has_had_turn;
     return job->ticket < other->ticket;
 }
@@ -121,7 +121,7 @@ static struct job *next_in_line(struct imports *imports)
 static void work_on(struct imports *imports, struct job *job)
 {
     struct job_state state = {.summary = json_deep_copy(job->state.summary)};
-    imports->last_author = job->caller.author;
+    imports->last_author = job->scope.author;
     pthread_mutex_unlock(&imports->lock);
     imports_pause(imports);
     allowance_give_back(&job->allowance, RESOURCE_MEMORY, SIZE_MAX); /* its last run's report */
@@ -170,7 +170,7 @@ static struct holdings holdings_of(const struct imports *imports, uint32_t autho
 {
     struct holdings held = {0};
     for (struct job *job = imports->jobs; job; job = job->next) {
-        if (job->caller.author != author)
+        if (job->scope.author != author)
             continue;
         held.imports++;
         held.files += job->ticket ? 0 : job->upload_count + (job->state.rejects != NULL);
@@ -196,16 +196,16 @@ static enum status make_room(struct imports *imports, uint32_t author, struct er
 static void shed_files(struct imports *imports, const struct job *newest)
 {
     struct holdings held;
-    while ((held = holdings_of(imports, newest->caller.author, newest)).stalest &&
+    while ((held = holdings_of(imports, newest->scope.author, newest)).stalest &&
            held.files > budget_limit(RESOURCE_DESCRIPTORS) / 3)
         forget(imports, held.stalest);
 }
 
 /* Takes over `summary`. */
-static enum status hold(struct imports *imports, const struct caller *caller, uint32_t number,
+static enum status hold(struct imports *imports, const struct scope *scope, uint32_t number,
                         json_t *summary, struct job **held, struct error *err)
 {
-    enum status st = make_room(imports, caller->author, err);
+    enum status st = make_room(imports, scope->author, err);
     if (st == ST_OK && !imports->has_worker)
         st = thread_start(&imports->worker, "import", work, imports, err);
     if (st != ST_OK) {
@@ -216,8 +216,8 @@ static enum status hold(struct imports *imports, const struct caller *caller, ui
     *held = mem_alloc(sizeof **held);
     **held = (struct job){.next = imports->jobs,
                           .number = number,
-                          .caller = *caller,
-                          .allowance.caller = caller->author,
+                          .scope = *scope,
+                          .allowance.caller = scope->author,
                           .touched_us = clock_steady_us(),
                           .state.summary = summary,
                           .progress.stopping = imports->stopping};
@@ -234,7 +234,7 @@ static struct job *held_job(const struct imports *imports, uint32_t number)
 }
 
 /* `*job` is NULL if the import is only in the catalogue. The caller owns `*summary`. */
-static enum status find(struct imports *imports, const struct caller *caller, uint32_t number,
+static enum status find(struct imports *imports, const struct scope *scope, uint32_t number,
                         struct job **job, json_t **summary, struct error *err)
 {
     struct node_name other;
@@ -251,7 +251,7 @@ static enum status find(struct imports *imports, const struct caller *caller, ui
         return err->status;
     if (!*job)
         summary_mark_if_interrupted(*summary);
-    return summary_check_visible(imports->db->store, caller, *summary, err);
+    return summary_check_visible(imports->db->store, scope, *summary, err);
 }
 
 static enum status refuse_while_working(const struct job *job, struct error *err)
@@ -259,11 +259,11 @@ static enum status refuse_while_working(const struct job *job, struct error *err
     return job && job->ticket ? import_refuse_as_working(job->number, err) : ST_OK;
 }
 
-static enum status find_runnable(struct imports *imports, const struct caller *caller,
+static enum status find_runnable(struct imports *imports, const struct scope *scope,
                                  uint32_t number, struct job **job, struct error *err)
 {
     json_t *summary = NULL;
-    enum status st = find(imports, caller, number, job, &summary, err);
+    enum status st = find(imports, scope, number, job, &summary, err);
     json_decref(summary);
     if (st != ST_OK || refuse_while_working(*job, err) != ST_OK)
         return err->status;
@@ -298,9 +298,9 @@ enum status imports_add_file(struct imports *imports, const struct importer *imp
     struct job *job = NULL;
     pthread_mutex_lock(&imports->lock);
     if (st == ST_OK)
-        st = is_new ? hold(imports, &importer->caller, *number,
+        st = is_new ? hold(imports, &importer->scope, *number,
                            new_summary(importer, *number, "uploaded"), &job, err)
-                    : find_runnable(imports, &importer->caller, *number, &job, err);
+                    : find_runnable(imports, &importer->scope, *number, &job, err);
     if (st == ST_OK && job->upload_count == LOAD_FILE_LIMIT)
         st = error_set(err, ST_TOO_LARGE, "an import has at most %d files", LOAD_FILE_LIMIT);
     if (st == ST_OK) {
@@ -321,7 +321,7 @@ enum status imports_add_file(struct imports *imports, const struct importer *imp
 }
 
 /* Takes over the summary. With `lasting`, it is first saved, so that a crash leaves a mark. */
-static enum status queue(struct imports *imports, struct job *job, const struct caller *caller,
+static enum status queue(struct imports *imports, struct job *job, const struct scope *scope,
                          struct job_start start, bool lasting, struct error *err)
 {
     json_t *summary = start.summary;
@@ -336,7 +336,7 @@ static enum status queue(struct imports *imports, struct job *job, const struct 
     }
     job_state_free(&job->state);
     job->state = (struct job_state){.summary = summary};
-    job->caller = *caller;
+    job->scope = *scope;
     job->ticket = ++imports->last_ticket;
     job->progress.cancelled = false;
     progress_start(&job->progress, PHASE_WAITING, 0);
@@ -349,13 +349,13 @@ enum status imports_run(struct imports *imports, const struct importer *importer
 {
     struct job *job = NULL;
     pthread_mutex_lock(&imports->lock);
-    enum status st = find_runnable(imports, &importer->caller, number, &job, err);
+    enum status st = find_runnable(imports, &importer->scope, number, &job, err);
     if (st == ST_OK) {
         json_t *summary = new_summary(importer, number, "running");
         json_object_set(summary, "files", json_object_get(job->state.summary, "files"));
         json_object_set_new(summary, "dry_run", json_boolean(settings->dry_run));
         summary_set_time(imports->db->store, summary, "started");
-        st = queue(imports, job, &importer->caller, (struct job_start){number, summary, NULL},
+        st = queue(imports, job, &importer->scope, (struct job_start){number, summary, NULL},
                    !settings->dry_run, err);
     }
     if (st == ST_OK)
@@ -380,13 +380,13 @@ static enum status queue_undo(struct imports *imports, const struct importer *im
     if (summary_is(summary, "undone"))
         return ST_OK;
     if (!job &&
-        hold(imports, &importer->caller, number, json_deep_copy(summary), &job, err) != ST_OK)
+        hold(imports, &importer->scope, number, json_deep_copy(summary), &job, err) != ST_OK)
         return err->status;
     if (!json_object_get(summary, "undo"))
         json_object_set_new(summary, "undo", json_pack("{ss}", "author", importer->author));
     json_object_del(summary, "error");
     summary_set_state(summary, "undoing");
-    return queue(imports, job, &importer->caller,
+    return queue(imports, job, &importer->scope,
                  (struct job_start){number, json_incref(summary), seen}, true, err);
 }
 
@@ -415,7 +415,7 @@ enum status imports_undo(struct imports *imports, const struct importer *importe
     enum status st = look_at_holder(imports->db->store, number, &seen, err);
     pthread_mutex_lock(&imports->lock);
     if (st == ST_OK)
-        st = find(imports, &importer->caller, number, &job, &summary, err);
+        st = find(imports, &importer->scope, number, &job, &summary, err);
     if (st == ST_OK)
         st = queue_undo(imports, importer, seen, job, summary, err);
     pthread_mutex_unlock(&imports->lock);
@@ -424,13 +424,13 @@ enum status imports_undo(struct imports *imports, const struct importer *importe
     return st;
 }
 
-enum status imports_stop(struct imports *imports, const struct caller *caller, uint32_t number,
+enum status imports_stop(struct imports *imports, const struct scope *scope, uint32_t number,
                          struct error *err)
 {
     struct job *job = NULL;
     json_t *summary = NULL;
     pthread_mutex_lock(&imports->lock);
-    enum status st = find(imports, caller, number, &job, &summary, err);
+    enum status st = find(imports, scope, number, &job, &summary, err);
     if (st == ST_OK && job)
         job->progress.cancelled = true;
     pthread_mutex_unlock(&imports->lock);
@@ -438,13 +438,13 @@ enum status imports_stop(struct imports *imports, const struct caller *caller, u
     return st;
 }
 
-enum status imports_release(struct imports *imports, const struct caller *caller, uint32_t number,
+enum status imports_release(struct imports *imports, const struct scope *scope, uint32_t number,
                             struct error *err)
 {
     struct job *job = NULL;
     json_t *summary = NULL;
     pthread_mutex_lock(&imports->lock);
-    enum status st = find(imports, caller, number, &job, &summary, err);
+    enum status st = find(imports, scope, number, &job, &summary, err);
     if (st == ST_OK && job && (st = refuse_while_working(job, err)) == ST_OK)
         forget(imports, job);
     pthread_mutex_unlock(&imports->lock);
@@ -464,13 +464,13 @@ void imports_release_all(struct imports *imports)
     pthread_mutex_unlock(&imports->lock);
 }
 
-enum status imports_describe(struct imports *imports, const struct caller *caller, uint32_t number,
+enum status imports_describe(struct imports *imports, const struct scope *scope, uint32_t number,
                              json_t **description, struct error *err)
 {
     struct job *job = NULL;
     json_t *details = NULL;
     pthread_mutex_lock(&imports->lock);
-    enum status st = find(imports, caller, number, &job, description, err);
+    enum status st = find(imports, scope, number, &job, description, err);
     bool working = st == ST_OK && job && job->ticket;
     if (working)
         json_object_set_new(*description, "progress", job_progress_json(job));
@@ -492,13 +492,13 @@ enum status imports_describe(struct imports *imports, const struct caller *calle
     return st;
 }
 
-enum status imports_rejects(struct imports *imports, const struct caller *caller, uint32_t number,
+enum status imports_rejects(struct imports *imports, const struct scope *scope, uint32_t number,
                             struct rejects **rejects, struct error *err)
 {
     struct job *job = NULL;
     json_t *summary = NULL;
     pthread_mutex_lock(&imports->lock);
-    enum status st = find(imports, caller, number, &job, &summary, err);
+    enum status st = find(imports, scope, number, &job, &summary, err);
     if (st == ST_OK && job && job->state.rejects) {
         *rejects = rejects_hold(job->state.rejects);
     } else if (st == ST_OK) {

@@ -40,7 +40,7 @@ void import_settings_free(struct import_settings *settings);
 
 /* Who is asking, as an import shows it. */
 struct importer {
-    struct caller caller;
+    struct scope scope;
     const char *author;
     struct bytes hospital; /* a clinic's, whose tokens alone, beside an admin's, see the import */
 };
@@ -69,11 +69,11 @@ MUST_CHECK enum status imports_undo(struct imports *imports, const struct import
                                     uint32_t number, struct error *err);
 
 /* Asks its run or undo, if there is one, to stop. */
-MUST_CHECK enum status imports_stop(struct imports *imports, const struct caller *caller,
+MUST_CHECK enum status imports_stop(struct imports *imports, const struct scope *scope,
                                     uint32_t number, struct error *err);
 
 /* Lets go of its uploads and rejects. */
-MUST_CHECK enum status imports_release(struct imports *imports, const struct caller *caller,
+MUST_CHECK enum status imports_release(struct imports *imports, const struct scope *scope,
                                        uint32_t number, struct error *err);
 
 /* The same for every import, as an erasure needs: nothing says which files hold its patient. One
@@ -81,11 +81,11 @@ MUST_CHECK enum status imports_release(struct imports *imports, const struct cal
 void imports_release_all(struct imports *imports);
 
 /* The caller owns what these three give. The list is newest first, and without details. */
-MUST_CHECK enum status imports_describe(struct imports *imports, const struct caller *caller,
+MUST_CHECK enum status imports_describe(struct imports *imports, const struct scope *scope,
                                         uint32_t number, json_t **description, struct error *err);
-MUST_CHECK enum status imports_list(struct store *store, const struct caller *caller,
+MUST_CHECK enum status imports_list(struct store *store, const struct scope *scope,
                                     json_t **descriptions, struct error *err);
-MUST_CHECK enum status imports_rejects(struct imports *imports, const struct caller *caller,
+MUST_CHECK enum status imports_rejects(struct imports *imports, const struct scope *scope,
                                        uint32_t number, struct rejects **rejects,
                                        struct error *err);
 

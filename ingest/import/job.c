@@ -121,7 +121,7 @@ static void undo(struct database *db, struct job *job, json_t *summary)
                                         [UNDO_EDITED_SINCE] = "edited_since"};
     struct sweep_tally tally = {0};
     struct error err = {0};
-    enum status st = undo_import(db, &job->caller, job->number, &job->progress, &tally, &err);
+    enum status st = undo_import(db, &job->scope, job->number, &job->progress, &tally, &err);
     json_t *undone = json_object_get(summary, "undo");
     for (size_t i = 0; i < COUNT_OF(names); i++)
         json_object_set_new(undone, names[i],
@@ -199,7 +199,7 @@ static void record_end(struct database *db, const struct job *job, const struct 
     const json_t *undone = json_object_get(state->summary, "undo");
     struct audit_note note = {
         .facts = {.action = job->settings ? AUDIT_IMPORT : AUDIT_UNDO,
-                  .author = job->caller.author,
+                  .author = job->scope.author,
                   .import = job->number,
                   .count = job->settings ? figure(state->summary, "created") +
                                                figure(state->summary, "corrected")

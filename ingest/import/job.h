@@ -17,7 +17,7 @@ struct job_state {
 struct job {
     struct job *next;
     uint32_t number;
-    struct caller caller; /* who last asked for something */
+    struct scope scope; /* who last asked for something */
     int64_t touched_us;
     struct job_state state;
     struct upload *uploads; /* none once it can no longer be run */
@@ -44,7 +44,7 @@ uint32_t summary_number(const json_t *summary);
 bool summary_was_run(const json_t *summary);
 bool summary_is_unfinished(const json_t *summary); /* running or undoing */
 void summary_mark_if_interrupted(json_t *summary); /* given that nobody is working on it */
-MUST_CHECK enum status summary_check_visible(struct store *store, const struct caller *caller,
+MUST_CHECK enum status summary_check_visible(struct store *store, const struct scope *scope,
                                              const json_t *summary, struct error *err);
 
 enum status import_refuse_as_working(uint32_t number, struct error *err);

@@ -27,16 +27,16 @@ void summary_mark_if_interrupted(json_t *summary)
                           summary_is(summary, "running") ? "interrupted" : "undo_interrupted");
 }
 
-enum status summary_check_visible(struct store *store, const struct caller *caller,
+enum status summary_check_visible(struct store *store, const struct scope *scope,
                                   const json_t *summary, struct error *err)
 {
     struct bytes owner = json_bytes(json_object_get(summary, "hospital"));
     struct hospital hospital;
-    if (caller->role == ROLE_ADMIN)
+    if (scope_can(scope, CAN_MANAGE))
         return ST_OK;
     if (owner.len && hospitals_resolve(store, owner, &hospital, err) != ST_OK)
         return err->status;
-    return owner.len && caller_owns(caller, &hospital.key)
+    return owner.len && scope_owns(scope, &hospital.key)
                ? ST_OK
                : error_set(err, ST_NOT_FOUND, "there is no such " IMPORT_KIND);
 }
@@ -58,7 +58,7 @@ static enum status bring_up_to_date(struct store *store, const json_t *working, 
     return ST_OK;
 }
 
-enum status imports_list(struct store *store, const struct caller *caller, json_t **descriptions,
+enum status imports_list(struct store *store, const struct scope *scope, json_t **descriptions,
                          struct error *err)
 {
     json_t *stored = NULL;
@@ -70,7 +70,7 @@ enum status imports_list(struct store *store, const struct caller *caller, json_
         if (summary_is_unfinished(summary) &&
             (working || (st = holders_list_working(store, &working, err)) == ST_OK))
             st = bring_up_to_date(store, working, summary, err);
-        if (st == ST_OK && (st = summary_check_visible(store, caller, summary, err)) == ST_OK)
+        if (st == ST_OK && (st = summary_check_visible(store, scope, summary, err)) == ST_OK)
             json_array_append(*descriptions, summary);
         st = st == ST_NOT_FOUND ? ST_OK : st;
     }

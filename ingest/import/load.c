@@ -344,8 +344,7 @@ enum status load_run(const struct load_order *order, struct load_result *result,
         .tally = {.order = order, .new_hospitals = json_array(), .absent_columns = json_array()},
         .lock = PTHREAD_MUTEX_INITIALIZER};
     *result = (struct load_result){0};
-    fhir_sender_open(&load.patients.sender, order->db, &order->writing.caller,
-                     order->reading.rules);
+    fhir_sender_open(&load.patients.sender, order->db, &order->writing.scope, order->reading.rules);
     enum status st = run(&load, result, err);
     result->counts = report_counts(&load.tally);
     result->details = report_details(&load.tally);

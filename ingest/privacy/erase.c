@@ -140,7 +140,7 @@ static enum status decide_hiding(void *context, struct txn *txn, struct error *e
     struct erasure *erasure = context;
     if (read_document(erasure, txn, err) != ST_OK)
         return err->status;
-    struct write_options options = {.caller.role = ROLE_ADMIN};
+    struct write_options options = {.scope = SCOPE_OF_SERVER};
     struct chart chart;
     chart_open(&chart, erasure->db, txn, &options);
     chart_turn_to(&chart, &erasure->traces.patient);

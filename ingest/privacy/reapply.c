@@ -306,7 +306,7 @@ enum status reapply_events(struct database *db, const json_t *held, const json_t
         .db = db,
         .histories.value_size = sizeof(struct privacy_history),
         .counts = counts,
-        .options = {.caller.role = ROLE_ADMIN, .reason = bytes_of("parted after the backup")}};
+        .options = {.scope = SCOPE_OF_SERVER, .reason = bytes_of("parted after the backup")}};
     enum status st = add_events(&work, held, later, err);
     include_survivors(&work);
     if (st == ST_OK)

@@ -31,7 +31,7 @@ void withheld_put(struct txn *txn, const struct patient_key *patient, json_t *do
         json_array_append_new(json_object_get(document, "events"),
                               json_pack("{ss so sI sI}", "action", action, "reason",
                                         json_of_bytes(options->reason), "author",
-                                        (json_int_t)options->caller.author, "time_ms",
+                                        (json_int_t)options->scope.author, "time_ms",
                                         (json_int_t)clock_now_ms()));
     catalogue_put(txn, WITHHELD_KIND, KEY_BYTES(patient), document);
 }

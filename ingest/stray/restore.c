@@ -355,7 +355,7 @@ static enum status decide_step(void *context, struct txn *txn, struct error *err
 {
     struct step *step = context;
     struct restoring *restoring = step->restoring;
-    struct write_options options = {.caller.role = ROLE_ADMIN, .reason = bytes_of(REASON)};
+    struct write_options options = {.scope = SCOPE_OF_SERVER, .reason = bytes_of(REASON)};
     struct job job = {.restoring = restoring, .rulings.txn = txn};
     chart_open(&job.stray, restoring->db, txn, &options);
     chart_open(&job.chart, restoring->db, txn, &options);

@@ -17,8 +17,8 @@ struct listing {
     const struct list_query *query;
     const struct care_query *care;
     int32_t day;
-    struct period period;   /* of LIST_BEHIND */
-    bool keeps_to_hospital; /* of other hospitals' records, only departures count */
+    struct period period;    /* of LIST_BEHIND */
+    const struct scope *own; /* while it is ranked across hospitals: whose patients it lists */
     struct placing after;
     struct shortlist page;
     struct {
@@ -34,8 +34,11 @@ static uint64_t rank_of(unsigned tier, int32_t days)
 static bool is_workable(const struct listing *listing, const struct timeline *timeline)
 {
     const struct contact *call = register_event(timeline, 1U << EVENT_CALLED, listing->day);
-    return (!call || listing->day - call->day >= listing->query->uncalled_days) &&
-           care_query_covers(listing->care, register_hospital(timeline, listing->day));
+    if (call && listing->day - call->day < listing->query->uncalled_days)
+        return false;
+    const struct hospital_key *hospital = register_hospital(timeline, listing->day);
+    return care_query_covers(listing->care, hospital) &&
+           (!listing->own || scope_covers(listing->own, hospital));
 }
 
 /* Those who are only just late are the likeliest to come back. */
@@ -106,18 +109,16 @@ static struct reach reach_of(const struct listing *listing)
         return report_reach(&listing->query->report, 0);
     return (struct reach){listing->day + 1, listing->day, kinds[kind].days_before,
                           kinds[kind].fields,
-                          listing->keeps_to_hospital ? &listing->care->hospital : NULL};
+                          listing->own && !scope_can(listing->own, CAN_READ_SHARED)};
 }
 
-/* report query | kind | number | uncalled days | rule | day | keeps to the hospital | wanted |
+/* report query | kind | number | uncalled days | rule | day | wanted |
  * the placing to follow? */
-static void write_question(const struct listing *listing, const struct list_query *query,
-                           struct buffer *out)
+static void write_question(const struct listing *listing, struct buffer *out)
 {
-    const uint64_t numbers[] = {
-        query->kind,         query->number,        (uint64_t)query->uncalled_days,
-        query->rule,         zigzag(listing->day), listing->keeps_to_hospital,
-        listing->page.wanted};
+    const struct list_query *query = listing->query;
+    const uint64_t numbers[] = {query->kind, query->number,        (uint64_t)query->uncalled_days,
+                                query->rule, zigzag(listing->day), listing->page.wanted};
     report_query_write(&query->report, out);
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
         buffer_add_varint(out, numbers[i]);
@@ -135,7 +136,6 @@ static enum status read_question(struct decoder *in, struct list_query *query,
     query->uncalled_days = (int)decode_varint(in);
     query->rule = (enum alert_rule)decode_varint(in);
     listing->day = (int32_t)unzigzag(decode_varint(in));
-    listing->keeps_to_hospital = decode_varint(in);
     listing->page.wanted = decode_varint(in);
     if (in->left) {
         decode_into(in, &listing->after, sizeof listing->after);
@@ -147,12 +147,22 @@ static enum status read_question(struct decoder *in, struct list_query *query,
     return fold_check_read(in, err);
 }
 
+/* Whether it is a work list of a clinic's own patients. */
+static bool is_clinics_own(const struct listing *listing, const struct scope *scope)
+{
+    const struct care_query *care = listing->care;
+    return scope_can(scope, CAN_RANK_ACROSS) && listing->query->kind != LIST_BEHIND &&
+           (!care->has_hospital || scope_covers(scope, &care->hospital));
+}
+
 static enum status rank_here(struct fold_job *job, struct error *err)
 {
     struct list_query query = {0};
     struct listing listing;
     if (read_question(&job->question, &query, &listing, err) != ST_OK)
         return err->status;
+    if (is_clinics_own(&listing, scan_scope(job->scan)))
+        listing.own = scan_scope(job->scan);
     for (size_t i = 0; i < thread_workers(); i++)
         listing.workers[i].part = listing.page;
 
@@ -176,30 +186,15 @@ static enum status merge_part(void *page, struct bytes part, struct error *err)
 
 const struct fold fold_list = {"list", rank_here, merge_part};
 
-/* Whether it is a work list of a clinic's own patients. */
-static bool is_clinics_own(const struct listing *listing)
-{
-    const struct caller *caller = &listing->care->asker.caller;
-    return caller->role == ROLE_CLINIC && listing->query->kind != LIST_BEHIND &&
-           care_query_covers(listing->care, &caller->hospital);
-}
-
-/* A clinic's work list is ranked in the bureau's scope, so that nobody calls a patient whose death
- * was recorded elsewhere. That gives only keys, and each patient is then read in the clinic's own.
- */
+/* A clinic's work list is ranked across hospitals, so that nobody calls a patient whose death was
+ * recorded elsewhere. That gives only keys, and each patient is then read as usual. */
 static enum status rank_all(struct listing *listing, struct error *err)
 {
-    struct list_query query = *listing->query;
-    struct care_query *care = &query.report.care;
-    if (is_clinics_own(listing)) {
-        listing->keeps_to_hospital = !care->asker.caller.shared_history;
-        care->has_hospital = true;
-        care->hospital = care->asker.caller.hospital;
-        care->asker.caller = (struct caller){.role = ROLE_ADMIN};
-    }
+    const struct care_asker *asker = &listing->care->asker;
+    enum scan_use use = is_clinics_own(listing, &asker->scope) ? SCAN_TO_RANK : SCAN_TO_DERIVE;
     struct buffer question = {0};
-    write_question(listing, &query, &question);
-    enum status st = timelines_fold(&care->asker, reach_of(listing).fields, &fold_list,
+    write_question(listing, &question);
+    enum status st = timelines_fold(asker, use, reach_of(listing).fields, &fold_list,
                                     buffer_bytes(&question), &listing->page, err);
     buffer_free(&question);
     shortlist_trim(&listing->page);
@@ -209,16 +204,14 @@ static enum status rank_all(struct listing *listing, struct error *err)
 static uint64_t digest_of(const struct list_query *query)
 {
     const struct care_query *care = &query->report.care;
-    const struct caller *caller = &care->asker.caller;
     bool behind = query->kind == LIST_BEHIND;
     struct buffer text = {0};
-    buffer_printf(&text, "%s %u %d %d %d %d %d ",
+    buffer_printf(&text, "%s %u %d %d %d %d ",
                   behind ? query->report.kind->name : kinds[query->kind].name, query->number,
                   query->report.month_day, query->day_is_default ? DAY_NEVER : query->day,
-                  query->uncalled_days, (int)query->rule, (int)caller->role);
-    buffer_add(&text, KEY_BYTES(&caller->hospital));
+                  query->uncalled_days, (int)query->rule);
     buffer_add(&text, KEY_BYTES(&care->hospital));
-    uint64_t digest = bytes_hash(buffer_bytes(&text), 0);
+    uint64_t digest = bytes_hash(buffer_bytes(&text), scope_digest(&care->asker.scope));
     buffer_free(&text);
     return digest;
 }
@@ -258,7 +251,7 @@ static enum status write_patient(const struct listing *listing, const struct pat
     struct summary_query query = {.care = listing->care,
                                   .patient = *patient,
                                   .day = listing->day,
-                                  .shares = is_clinics_own(listing)};
+                                  .shares = is_clinics_own(listing, &listing->care->asker.scope)};
     enum status st = summary_read(&query, &summary, err);
     if (st == ST_OK &&
         kinds[listing->query->kind].rank(listing, &summary.timeline) != RANK_UNLISTED) {

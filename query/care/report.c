@@ -142,8 +142,8 @@ static enum status count_all(const struct report_query *query, struct hospital_c
 {
     struct buffer question = {0};
     report_query_write(query, &question);
-    enum status st = timelines_fold(&query->care.asker, query->kind->reach.fields, &fold_report,
-                                    buffer_bytes(&question), tally, err);
+    enum status st = timelines_fold(&query->care.asker, SCAN_TO_DERIVE, query->kind->reach.fields,
+                                    &fold_report, buffer_bytes(&question), tally, err);
     buffer_free(&question);
     return st;
 }
@@ -179,7 +179,7 @@ static enum status expect_registered(const struct care_asker *asker, struct hosp
             continue;
         st = hospitals_resolve(asker->db->store, json_bytes(json_object_get(entry, "text")),
                                &hospital, err);
-        if (st == ST_OK && caller_owns(&asker->caller, &hospital.key)) {
+        if (st == ST_OK && scope_owns(&asker->scope, &hospital.key)) {
             counts_row(tally, &hospital.key);
             map_add(expected, KEY_BYTES(&hospital.key), NULL);
         }

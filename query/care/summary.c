@@ -13,9 +13,9 @@
 static const unsigned identity_fields[] = {FIELD_ID_NUMBER, FIELD_NAME, FIELD_PHONE,
                                            FIELD_ADDRESS,   FIELD_SEX,  FIELD_RECORD_NUMBER};
 
-static bool is_analyst(const struct summary *summary)
+static bool is_anonymous(const struct summary *summary)
 {
-    return summary->query.care->asker.caller.role == ROLE_ANALYST;
+    return scope_is_anonymous(&summary->query.care->asker.scope);
 }
 
 /* Keeps those of a record's `fields` that the caller may see, unless a newer record gave them. At
@@ -25,7 +25,7 @@ static void state(struct summary *summary, struct stated *stated, const struct r
 {
     if (stated->member.len && time_ms < stated->time_ms)
         return;
-    for (size_t i = 0; is_analyst(summary) && i < COUNT_OF(fields.words); i++)
+    for (size_t i = 0; is_anonymous(summary) && i < COUNT_OF(fields.words); i++)
         fields.words[i] &= record->dataset->anonymous.words[i];
     struct buffer *member = &summary->scratch;
     member->len = 0;
@@ -73,10 +73,11 @@ static enum status open_scan(const struct summary *summary, struct scan **scan, 
 {
     const struct care_asker *asker = &summary->query.care->asker;
     struct scan_query query;
-    timeline_query(asker, is_analyst(summary) ? ANONYMOUS_FIELDS : NAMED_FIELDS, &query);
+    timeline_query(asker, is_anonymous(summary) ? ANONYMOUS_FIELDS : NAMED_FIELDS, &query);
     query.has_patient = true;
     query.patient = summary->query.patient;
-    query.caller.shared_history &= summary->query.shares;
+    if (!summary->query.shares)
+        scope_give_up(&query.scope, CAN_READ_SHARED);
     if (!summary->query.whole && timeline_query_no_readings(&query, err) != ST_OK)
         return err->status;
     return scan_open(asker->db, &query, scan, err);
@@ -148,7 +149,7 @@ static void write_identity(const struct summary *summary, struct buffer *out)
         }
     }
     int32_t birth_day = summary->timeline.birth_day;
-    if (birth_day <= summary->query.day && !is_analyst(summary)) {
+    if (birth_day <= summary->query.day && !is_anonymous(summary)) {
         write_day(out, "birth_date", birth_day);
         buffer_printf(out, ",\"age\":%d", calendar_age(birth_day, summary->query.day));
     }
@@ -181,7 +182,7 @@ static void write_pressure(const struct summary *summary, struct buffer *out)
         visit->systolic, visit->diastolic,
         grade_names[grade_of(visit->systolic, visit->diastolic)][summary->query.care->language],
         truth(contact_is_under(visit, target, 0)));
-    if (is_analyst(summary) && tells_birthday(summary, visit))
+    if (is_anonymous(summary) && tells_birthday(summary, visit))
         buffer_add_text(out, "null");
     else
         buffer_printf(out, "{\"systolic\":%d,\"diastolic\":%d}", target.systolic, target.diastolic);

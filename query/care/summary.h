@@ -8,7 +8,7 @@ struct summary_query {
     struct patient_key patient;
     int32_t day;
     bool whole;  /* every item, and not just those that a list is made from */
-    bool shares; /* other hospitals' records too, if the caller has `shared_history` */
+    bool shares; /* other hospitals' records too, if the scope has CAN_READ_SHARED */
 };
 
 /* One field of the identity, from the newest record that has it. */

@@ -282,10 +282,10 @@ void timeline_finish(struct timeline *timeline)
 
 void timeline_query(const struct care_asker *asker, const char *fields, struct scan_query *query)
 {
-    *query = (struct scan_query){
-        .caller = asker->caller, .fields = bytes_of(fields), .order = SCAN_STORED};
-    if (query->caller.role == ROLE_ANALYST)
-        query->caller.role = ROLE_ADMIN;
+    *query = (struct scan_query){.scope = asker->scope,
+                                 .fields = bytes_of(fields),
+                                 .use = SCAN_TO_DERIVE,
+                                 .order = SCAN_STORED};
 }
 
 enum status timeline_query_no_readings(struct scan_query *query, struct error *err)
@@ -297,10 +297,10 @@ enum status timeline_query_no_readings(struct scan_query *query, struct error *e
 struct visiting {
     timeline_taker *take;
     void *context;
-    const struct hospital_key *only;
+    const struct scope *scope;
     struct visiting_worker {
         _Alignas(64) struct timeline timeline; /* no two workers share a cache line */
-        bool died_elsewhere;                   /* with `only` */
+        bool died_elsewhere;                   /* if it keeps to its own */
     } workers[THREAD_WORKERS_MAX];
 };
 
@@ -329,10 +329,10 @@ static void note_death(struct visiting_worker *worker, struct scan_series *serie
     }
 }
 
-static void take_series_of_one_hospital(void *context, size_t number, struct scan_series *series)
+static void take_own_series(void *context, size_t number, struct scan_series *series)
 {
     struct visiting *visiting = context;
-    if (hospital_key_equal(&series->key.hospital, visiting->only))
+    if (scope_covers(visiting->scope, &series->key.hospital))
         take_series(context, number, series);
     else if (rowkey_item(&series->key) != DATASET_DEFAULT)
         note_death(&visiting->workers[number], series);
@@ -358,13 +358,14 @@ static enum status end_patient(void *context, size_t number, struct error *err)
     return ST_OK;
 }
 
-enum status timelines_fold(const struct care_asker *asker, const char *fields,
+enum status timelines_fold(const struct care_asker *asker, enum scan_use use, const char *fields,
                            const struct fold *fold, struct bytes question, void *context,
                            struct error *err)
 {
     struct scan_query query;
     struct scan *scan = NULL;
     timeline_query(asker, fields, &query);
+    query.use = use;
     if (timeline_query_no_readings(&query, err) != ST_OK ||
         scan_open(asker->db, &query, &scan, err) != ST_OK)
         return err->status;
@@ -376,13 +377,12 @@ enum status timelines_fold(const struct care_asker *asker, const char *fields,
 enum status timelines_visit(const struct fold_job *job, const struct reach *reach,
                             timeline_taker *take, void *context, struct error *err)
 {
-    struct visiting visiting = {.take = take, .context = context, .only = reach->only};
+    struct visiting visiting = {.take = take, .context = context, .scope = scan_scope(job->scan)};
     for (size_t i = 0; i < thread_workers(); i++) {
         timeline_open(&visiting.workers[i].timeline, job->db, reach);
         clear_worker(&visiting.workers[i]);
     }
-    struct scan_visitor visitor = {.series =
-                                       reach->only ? take_series_of_one_hospital : take_series,
+    struct scan_visitor visitor = {.series = reach->keeps_to_own ? take_own_series : take_series,
                                    .patient_end = end_patient,
                                    .context = &visiting};
     enum status st = scan_visit(job->scan, &visitor, err);

@@ -49,9 +49,9 @@ struct reach {
     int32_t first_day, last_day;
     unsigned days_before; /* and back to so many earlier days that have a pressure */
     const char *fields;   /* as in a scan_query; the marks of fields left out are not reliable */
-    /* If not NULL, only that hospital's rows make a timeline, and one who has died by another's
+    /* Only rows of the scope's own hospitals make a timeline, and one who has died by another's
      * account has none. For timelines_visit. */
-    const struct hospital_key *only;
+    bool keeps_to_own;
 };
 
 /* The fields that every reach needs, and all that any may. */
@@ -96,20 +96,20 @@ void timeline_clear(struct timeline *timeline);
 /* Who is asking. */
 struct care_asker {
     struct database *db;
-    struct caller caller;
+    struct scope scope;
 };
 
-/* Starts a query for timelines in the asker's scope. An analyst's has the birth date, which picks a
- * patient's target and which no caller of this may show to one. */
+/* Starts a query for timelines in the asker's scope. It is SCAN_TO_DERIVE, so it has the birth
+ * date, which picks a patient's target and must not be shown to an anonymous scope. */
 void timeline_query(const struct care_asker *asker, const char *fields, struct scan_query *query);
 
 /* Narrows it to follow-ups and care events. */
 MUST_CHECK enum status timeline_query_no_readings(struct scan_query *query, struct error *err);
 
 /* Runs a fold over the follow-ups and care events in the asker's scope. */
-MUST_CHECK enum status timelines_fold(const struct care_asker *asker, const char *fields,
-                                      const struct fold *fold, struct bytes question, void *context,
-                                      struct error *err);
+MUST_CHECK enum status timelines_fold(const struct care_asker *asker, enum scan_use use,
+                                      const char *fields, const struct fold *fold,
+                                      struct bytes question, void *context, struct error *err);
 
 /* Within that fold: calls `take` with each patient's finished timeline, on the terms of
  * scan_visitor. */

@@ -8,12 +8,13 @@ enum { VALUE_IS_TEXT = FIELD_LIMIT };
 
 void query_write(const struct scan_query *query, struct buffer *out)
 {
-    caller_write(&query->caller, out);
+    scope_write(&query->scope, out);
     const uint64_t numbers[] = {
         query->item ? query->item->number + 1U : 0,
         query->has_patient,
         query->has_id,
         query->fields.data != NULL,
+        query->use,
         query->order,
         query->with_cards,
         query->rows_wanted,
@@ -35,13 +36,14 @@ void query_write(const struct scan_query *query, struct buffer *out)
 static void query_read(const struct schema *schema, struct decoder *in, struct scan_query *query)
 {
     *query = (struct scan_query){0};
-    caller_read(in, &query->caller);
+    scope_read(in, &query->scope);
     unsigned item = (unsigned)decode_below(in, DATASET_LIMIT + 1);
     query->item = item ? schema_dataset(schema, item - 1) : NULL;
     in->failed |= item && !query->item;
     query->has_patient = decode_varint(in);
     query->has_id = decode_varint(in);
     bool has_fields = decode_varint(in);
+    query->use = (enum scan_use)decode_below(in, SCAN_TO_RANK + 1);
     query->order = (enum scan_order)decode_below(in, SCAN_PATIENTS + 1);
     query->with_cards = decode_varint(in);
     query->rows_wanted = decode_varint(in);

@@ -25,7 +25,7 @@ struct service {
 static void service_start(struct service *service, struct database *db, struct decoder *in)
 {
     errand_read(db, in, &service->errand);
-    service->allowance.caller = service->errand.query.caller.author;
+    service->allowance.caller = service->errand.query.scope.author;
     service->allowance.deadline_us = service->errand.deadline_us;
     if (!allowance_current())
         allowance_switch(&service->allowance);

@@ -51,7 +51,7 @@ static void read_column_list(struct sql_insertion *insertion, struct lexer lexer
 void sql_insert_start(struct sql_session *session, bool corrects, struct lexer lexer)
 {
     const struct sql_request *request = session->request;
-    struct write_options options = {.caller = request->caller,
+    struct write_options options = {.scope = request->scope,
                                     .on_conflict =
                                         corrects ? ON_CONFLICT_CORRECT : ON_CONFLICT_DEFAULT,
                                     .source = SOURCE_DIRECT,

@@ -112,10 +112,9 @@ static enum status check_read(const struct sql_session *session, const char *tab
 
 static enum status check_insert(struct sql_session *session, const char *table, struct error *err)
 {
-    enum role role = session->request->caller.role;
     if (!sql_table_dataset(session->db, table))
         return sandbox_unsupported(err);
-    if (role != ROLE_ADMIN && role != ROLE_CLINIC)
+    if (!scope_can(&session->request->scope, CAN_EDIT))
         return error_set(err, ST_FORBIDDEN, "this token may not write records");
     if (!strcmp(table, SQL_PATIENTS)) {
         error_set(err, ST_BAD_REQUEST, "cannot write to " SQL_PATIENTS);

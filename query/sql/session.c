@@ -25,9 +25,9 @@ enum status session_scan(struct sql_session *session, struct scan_query *query, 
         return err->status;
     session->has_snapshot = true;
     query->snapshot = &session->snapshot;
-    query->caller = session->request->caller;
+    query->scope = session->request->scope;
     /* It applies only where a scan names a patient, so a table's rows would depend on the plan. */
-    query->caller.shared_history = false;
+    scope_give_up(&query->scope, CAN_READ_SHARED);
     return scan_open(session->db, query, scan, err);
 }
 

@@ -6,7 +6,7 @@
 
 #include "index/database.h"
 #include "schema/normalise.h"
-#include "store/caller.h"
+#include "store/scope.h"
 
 enum {
     SQL_MAX_STATEMENT_BYTES = 1 << 20,
@@ -18,7 +18,7 @@ enum {
 };
 
 struct sql_request {
-    struct caller caller;
+    struct scope scope;
     struct rules rules;   /* for the rows that it writes */
     const char *text;     /* UTF-8. Those about indexes belong to index/statement.h */
     const json_t *params; /* an array for ?, an object for :name, or NULL */

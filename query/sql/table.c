@@ -16,7 +16,7 @@ const struct dataset *sql_table_dataset(struct database *db, const char *name)
 enum status sql_table_check_field(const struct sql_session *session, const struct field *field,
                                   struct error *err)
 {
-    return session->request->caller.role == ROLE_ANALYST ? mask_check_field(field, err) : ST_OK;
+    return scope_is_anonymous(&session->request->scope) ? mask_check_field(field, err) : ST_OK;
 }
 
 static void add_handle(struct sql_table *table, const char *name, enum sql_source source)
@@ -31,7 +31,7 @@ static void add_column(struct sql_table *table, struct column column)
     *added = (struct sql_column){
         .name = column.field->name,
         .column = column,
-        .hidden = table->session->request->caller.role == ROLE_ANALYST &&
+        .hidden = scope_is_anonymous(&table->session->request->scope) &&
                   mask_check_column(table->dataset, &column, &refusal) != ST_OK,
     };
     for (unsigned i = 0; i < column.field->decimals; i++)

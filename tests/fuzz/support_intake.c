@@ -79,7 +79,7 @@ void fuzz_intake(struct bytes content, const char *format, const char *encoding)
                                     .utc_offset_minutes = UTC_OFFSET_MINUTES,
                                     .now_ms = START_OF_2026_MS}};
     struct fhir_roll patients = {0};
-    fhir_sender_open(&patients.sender, NULL, &(struct caller){.role = ROLE_ADMIN}, &watch.rules);
+    fhir_sender_open(&patients.sender, NULL, &(struct scope)SCOPE_OF_SERVER, &watch.rules);
     const struct intake_options options = {format, encoding, &watch.rules, &patients};
     const struct intake_sink sink = {.context = &watch, .row = watch_row, .start_over = start_over};
     struct input input = input_of_bytes(content);

@@ -8,7 +8,7 @@
 #include "schema/normalise.h"
 #include "store/commit.h"
 
-static const struct write_options by_admin = {.caller.role = ROLE_ADMIN};
+static const struct write_options by_admin = {.scope = SCOPE_OF_SERVER};
 
 static struct record record_of(struct database *db, int patient, struct arena *arena)
 {

@@ -77,7 +77,7 @@ struct trial {
 };
 
 static atomic_bool never;
-static const struct write_options admin = {.caller.role = ROLE_ADMIN,
+static const struct write_options admin = {.scope = SCOPE_OF_SERVER,
                                            .reason = {(const uint8_t *)"test", 4}};
 static const char *const hospitals[HOSPITALS] = {"H0", "H1"};
 
@@ -118,7 +118,7 @@ static void look(struct trial *trial)
 {
     struct error err;
     struct scan *scan = NULL;
-    struct scan_query query = {.caller = admin.caller,
+    struct scan_query query = {.scope = admin.scope,
                                .item = schema_dataset(trial->db->schema, DATASET_DEFAULT),
                                .order = SCAN_STORED};
     unsigned systolic = dataset_field(query.item, bytes_of("systolic"))->number;
@@ -231,7 +231,7 @@ static void end_import(struct trial *trial)
     json_decref(summary);
     struct progress progress = {.stopping = &never};
     assert_ok(
-        undo_import(trial->db, &admin.caller, import, &progress, &(struct sweep_tally){0}, &err),
+        undo_import(trial->db, &admin.scope, import, &progress, &(struct sweep_tally){0}, &err),
         &err);
     trial->undone[import] = true;
 }
@@ -294,7 +294,7 @@ static void join_or_part(struct trial *trial)
 {
     struct error err;
     struct progress progress = {.stopping = &never};
-    struct joining joining = {trial->db, admin.caller, &progress, bytes_of(hospitals[1]),
+    struct joining joining = {trial->db, admin.scope, &progress, bytes_of(hospitals[1]),
                               bytes_of(hospitals[0])};
     struct hospital hospital;
     json_t *report = NULL;

@@ -14,11 +14,12 @@
 #include "query/scan.h"
 #include "schema/json.h"
 #include "schema/normalise.h"
+#include "store/hospitals.h"
 #include "store/rewrite.h"
 
-enum { PATIENTS = 60, VISITS = 25, ROWS = PATIENTS * VISITS };
+enum { PATIENTS = 60, HOSPITALS = 4, VISITS = 25, ROWS = PATIENTS * VISITS };
 
-static const struct caller admin = {.role = ROLE_ADMIN};
+static const struct scope admin = SCOPE_OF_SERVER;
 static const atomic_bool never;
 
 struct fixture {
@@ -34,11 +35,12 @@ static void add_visit(struct database *db, struct batch *batch, int number)
     struct raw raw;
     struct record record;
     struct findings findings;
-    const char *text =
-        arena_printf(&arena,
-                     "{\"id_type\":\"99\",\"id_number\":\"%d\",\"name\":\"Ann\",\"hospital\":\"1\","
-                     "\"time\":\"2024-01-%02d\",\"systolic\":%d,\"diastolic\":80}",
-                     number % PATIENTS, 1 + number / PATIENTS, 120 + number % 50);
+    const char *text = arena_printf(
+        &arena,
+        "{\"id_type\":\"99\",\"id_number\":\"%d\",\"name\":\"Ann\",\"hospital\":\"%d\","
+        "\"time\":\"2024-01-%02d\",\"systolic\":%d,\"diastolic\":80}",
+        number % PATIENTS, 1 + number % PATIENTS % HOSPITALS, 1 + number / PATIENTS,
+        120 + number % 50);
     assert_ok(json_parse_raw(bytes_of(text), &arena, &raw, &err), &err);
     assert_true(normalise_object(&rules, &raw, &arena, &record, &findings));
     assert_ok(batch_add(batch, &record, (uint64_t)number, &err), &err);
@@ -53,7 +55,7 @@ static int open_fixture(void **state)
     assert_ok(database_open(&(struct store_options){.folder = fixture->folder, .shards = 4},
                             &fixture->db, &err),
               &err);
-    struct batch *batch = batch_new(fixture->db, &(struct write_options){.caller = admin});
+    struct batch *batch = batch_new(fixture->db, &(struct write_options){.scope = admin});
     for (int i = 0; i < ROWS; i++)
         add_visit(fixture->db, batch, i);
     assert_ok(commit_run(fixture->db->store, batch_decide, batch, &err), &err);
@@ -87,7 +89,7 @@ static struct scan *open_scan(struct database *db, struct scan_query query, cons
 {
     struct error err;
     struct scan *scan = NULL;
-    query.caller = admin;
+    query.scope = admin;
     if (filter)
         assert_ok(scan_query_filter(&query, bytes_of(filter), bytes_of(value), &err), &err);
     assert_ok(scan_open(db, &query, &scan, &err), &err);
@@ -130,6 +132,46 @@ static void assert_every_way_gives(struct database *db, size_t patients, size_t 
     assert_int_equal(
         pull_all(open_scan(db, (struct scan_query){.order = SCAN_PATIENTS}, "name", "Ann")),
         patients);
+}
+
+static size_t count_in(struct database *db, const struct scope *scope, const char *hospital)
+{
+    struct error err;
+    struct scan *scan = NULL;
+    struct scan_query query = {.scope = *scope};
+    if (hospital)
+        assert_ok(scan_query_filter(&query, bytes_of("hospital"), bytes_of(hospital), &err), &err);
+    assert_ok(scan_open(db, &query, &scan, &err), &err);
+    return pull_all(scan);
+}
+
+static void test_a_scope_reads_its_set_of_hospitals_on_any_node(void **state)
+{
+    struct database *db = database_of(state);
+    struct error err;
+    static const char *const named[] = {"3", "1", "3", "4"};
+    struct hospital_key keys[COUNT_OF(named)];
+    for (size_t i = 0; i < COUNT_OF(named); i++) {
+        struct hospital hospital;
+        assert_ok(hospitals_resolve(db->store, bytes_of(named[i]), &hospital, &err), &err);
+        keys[i] = hospital.key;
+    }
+    static const size_t distinct[] = {0, 1, 2, 2, 3};
+    for (size_t count = 0; count < COUNT_OF(distinct); count++) {
+        struct scope made = {.capabilities = CAN_READ | CAN_EDIT};
+        struct scope sent;
+        struct buffer message = {0};
+        scope_set_hospitals(&made, keys, count);
+        scope_write(&made, &message);
+        struct decoder in = decoder_of(buffer_bytes(&message));
+        scope_read(&in, &sent);
+        buffer_free(&message);
+        assert_int_equal(scope_digest(&sent), scope_digest(&made));
+        assert_int_equal(count_in(db, &sent, NULL), distinct[count] * ROWS / HOSPITALS);
+        assert_int_equal(count_in(db, &sent, "1"), count > 1 ? ROWS / HOSPITALS : 0);
+        assert_int_equal(count_in(db, &sent, "2"), 0);
+        assert_int_equal(scope_owns(&sent, &keys[1]), count > 1);
+    }
 }
 
 static void test_pauses_lose_and_repeat_nothing(void **state)
@@ -388,7 +430,8 @@ static void test_statements(void **state)
     assert_false(index_statement_is(bytes_of("SELECT 'CREATE INDEX'")));
     assert_false(index_statement_is(BYTES_NONE));
     struct error err;
-    assert_int_equal(index_statement_run(database_of(state), &(struct caller){.role = ROLE_CLINIC},
+    assert_int_equal(index_statement_run(database_of(state),
+                                         &(struct scope){.capabilities = CAN_READ | CAN_EDIT},
                                          bytes_of("DROP INDEX b"), &never, &err),
                      ST_FORBIDDEN);
 }
@@ -398,6 +441,7 @@ static void test_statements(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        ON_FIXTURE(test_a_scope_reads_its_set_of_hospitals_on_any_node),
         ON_FIXTURE(test_pauses_lose_and_repeat_nothing),
         ON_FIXTURE(test_a_visit_goes_patient_by_patient),
         ON_FIXTURE(test_a_deadline_is_an_error),

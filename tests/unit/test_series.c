@@ -128,16 +128,17 @@ static void note_series(void *context, size_t worker, struct scan_series *series
     }
 }
 
-static void compare(struct trial *trial, enum role role, const char *filter, const char *value)
+static void compare(struct trial *trial, enum field_mask mask, const char *filter,
+                    const char *value)
 {
     struct error err;
     struct scan *scan = NULL;
     struct scan_query query = {
-        .caller.role = role,
+        .scope = {.capabilities = CAN_READ, .mask = mask, .has_every_hospital = true},
         .item = schema_dataset(trial->db->schema, DATASET_DEFAULT),
         .order = SCAN_STORED,
-        .fields = bytes_of(role == ROLE_ANALYST ? "systolic,heart_rate,next_visit,age"
-                                                : "systolic,heart_rate,next_visit,birth_date")};
+        .fields = bytes_of(mask == MASK_ANONYMOUS ? "systolic,heart_rate,next_visit,age"
+                                                  : "systolic,heart_rate,next_visit,birth_date")};
     if (filter)
         assert_ok(scan_query_filter(&query, bytes_of(filter), bytes_of(value), &err), &err);
     assert_ok(scan_open(trial->db, &query, &scan, &err), &err);
@@ -168,8 +169,8 @@ static void compare_all(struct trial *trial)
         {NULL, NULL},      {"from", "2024-04-01"},  {"to", "2024-09-01"}, {"hospital", "1"},
         {"hospital", "2"}, {"systolic.gte", "180"}, {"id_number", "0"}};
     for (size_t i = 0; i < COUNT_OF(filters); i++)
-        compare(trial, ROLE_ADMIN, filters[i][0], filters[i][1]);
-    compare(trial, ROLE_ANALYST, NULL, NULL);
+        compare(trial, MASK_NONE, filters[i][0], filters[i][1]);
+    compare(trial, MASK_ANONYMOUS, NULL, NULL);
 }
 
 static void test_a_visit_gives_what_a_pull_does(void **state)
@@ -185,7 +186,7 @@ static void test_a_visit_gives_what_a_pull_does(void **state)
 
     for (int round = 0; round < ROUNDS; round++) {
         struct batch *batch =
-            batch_new(trial.db, &(struct write_options){.caller.role = ROLE_ADMIN});
+            batch_new(trial.db, &(struct write_options){.scope = SCOPE_OF_SERVER});
         for (unsigned i = 0; i < (round ? LATER_ROWS : FIRST_ROWS); i++)
             add_visit(&trial, batch, i);
         assert_ok(commit_run(trial.db->store, batch_decide, batch, &err), &err);

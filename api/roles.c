@@ -1,0 +1,24 @@
+#include "api/roles.h"
+
+static const struct {
+    const char *name;
+    struct scope scope;
+} roles[] = {
+    [ROLE_NONE] = {"none", {0}},
+    [ROLE_ADMIN] = {"admin", SCOPE_OF_SERVER},
+    [ROLE_CLINIC] = {"clinic", {.capabilities = CAN_READ | CAN_EDIT | CAN_RANK_ACROSS}},
+    [ROLE_DEVICE] = {"device", {.capabilities = CAN_SEND_READINGS}},
+    [ROLE_ANALYST] =
+        {"analyst", {.capabilities = CAN_READ, .mask = MASK_ANONYMOUS, .has_every_hospital = true}},
+    [ROLE_MONITOR] = {"monitor", {0}},
+};
+
+const char *role_name(enum role role)
+{
+    return roles[role].name;
+}
+
+struct scope role_scope(enum role role)
+{
+    return roles[role].scope;
+}

@@ -1,0 +1,14 @@
+/* roles.h: the roles that a token can have, and the scope (store/scope.h) that each is given. */
+#ifndef API_ROLES_H
+#define API_ROLES_H
+#include "store/scope.h"
+
+enum role { ROLE_NONE, ROLE_ADMIN, ROLE_CLINIC, ROLE_DEVICE, ROLE_ANALYST, ROLE_MONITOR };
+
+#define ROLE_NAMES "admin clinic device analyst monitor" /* in that order */
+
+const char *role_name(enum role role);
+
+/* With no author. A clinic's or a device's has no hospital until it is given one. */
+struct scope role_scope(enum role role);
+#endif
