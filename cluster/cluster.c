@@ -129,9 +129,18 @@ enum status cluster_join(const struct cluster_options *options, struct store_opt
     cluster->members = members_new();
     pthread_mutex_init(&cluster->lock, NULL);
     cluster->membership.node = node_name_of(bytes_of(options->node));
-    cluster->membership.transport =
-        (struct transport){cluster,     send_call,   bus_receive, bus_forget,    find_owner,
-                           list_others, is_stopping, has_quorum,  tenure_append, spread_catalogue};
+    cluster->membership.transport = (struct transport){.context = cluster,
+                                                       .send = send_call,
+                                                       .receive = bus_receive,
+                                                       .forget = bus_forget,
+                                                       .find_owner = find_owner,
+                                                       .list_others = list_others,
+                                                       .is_stopping = is_stopping,
+                                                       .has_quorum = has_quorum,
+                                                       .append = tenure_append,
+                                                       .await_late = tenure_await_late,
+                                                       .end_late = tenure_end_late,
+                                                       .spread_catalogue = spread_catalogue};
     if (read_key(cluster, store, err) != ST_OK)
         return err->status;
     int64_t reminded_us = clock_steady_us() - REMINDER_US + RENEWAL_US;
@@ -273,10 +282,10 @@ enum status cluster_start(struct cluster *cluster, struct database *db, struct e
     cluster->grants = grants_new(cluster);
     cluster->steward = steward_new(cluster);
     mending_serve(cluster);
-    if (catalogue_watch(db->store, PLACEMENT_KIND, note_placement, cluster, err) != ST_OK ||
-        bus_listen(cluster->bus, &cluster->membership.node,
-                   (struct bus_listener){answer, hear, cluster}, err) != ST_OK)
+    if (catalogue_watch(db->store, PLACEMENT_KIND, note_placement, cluster, err) != ST_OK)
         return err->status;
+    bus_listen(cluster->bus, &cluster->membership.node,
+               (struct bus_listener){answer, hear, cluster});
     copies_supervise(cluster); /* so that its first heartbeat tells of every copy (C4, C5) */
     if (ticker_start(&cluster->heart, "heart", HEARTBEAT_MS, beat, cluster, err) != ST_OK ||
         ticker_start(&cluster->renewer, "renewer", RENEWER_MS, tenures_renew, cluster, err) !=

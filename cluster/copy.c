@@ -28,6 +28,30 @@ void copy_set_role(struct copy *copy, enum copy_role role)
         ticker_hurry(&copy->cluster->heart);
 }
 
+bool copy_lock_by(struct copy *copy, int64_t until_us)
+{
+    pthread_mutex_lock(&copy->mutex);
+    for (int64_t left_us; copy->is_locked && (left_us = until_us - clock_steady_us()) > 0;)
+        thread_wait_ms(&copy->unlocked, &copy->mutex, MIN(left_us, LEASE_US) / 1000 + 1);
+    bool was_free = !copy->is_locked;
+    copy->is_locked = true;
+    pthread_mutex_unlock(&copy->mutex);
+    return was_free;
+}
+
+void copy_lock(struct copy *copy)
+{
+    copy_lock_by(copy, INT64_MAX);
+}
+
+void copy_unlock(struct copy *copy)
+{
+    pthread_mutex_lock(&copy->mutex);
+    copy->is_locked = false;
+    pthread_cond_broadcast(&copy->unlocked);
+    pthread_mutex_unlock(&copy->mutex);
+}
+
 /* Logs a failure that will be tried again, but not too often. */
 static void copy_complain(struct copy *copy, const struct error *err)
 {
@@ -73,13 +97,13 @@ static bool could_take_over(struct copy *copy, const struct node_name *node)
  * So it is made only while every holder is level, and is about to have all that. */
 static void trim_if_due(struct copy *copy, const struct shard_orders *orders)
 {
-    pthread_mutex_lock(&copy->lock); /* so that no entry is half sent */
+    copy_lock(copy); /* so that no entry is half sent */
     uint64_t seq = copy->needed_seq;
     bool is_due =
         copy->tenure.untrimmed_bytes > TRIM_BYTES || clock_steady_us() - copy->trimmed_us > TRIM_US;
     if (is_due)
         copy->tenure.untrimmed_bytes = 0;
-    pthread_mutex_unlock(&copy->lock);
+    copy_unlock(copy);
     if (!is_due)
         return;
     copy->trimmed_us = clock_steady_us();
@@ -218,7 +242,8 @@ static struct copy *copy_of(struct cluster *cluster, struct replica *replica)
                           .replica = replica,
                           .stream = stream_of_shard(cluster, replica->name),
                           .has_retired = true,
-                          .lock = PTHREAD_MUTEX_INITIALIZER};
+                          .mutex = PTHREAD_MUTEX_INITIALIZER,
+                          .unlocked = PTHREAD_COND_INITIALIZER};
     if (replica->name.first_home < PATIENT_HOMES)
         snprintf(copy->title, sizeof copy->title, "shard %u", replica->name.id);
     else

@@ -59,7 +59,9 @@ struct copy {
     _Atomic enum copy_role role; /* this group is what the others are told */
     _Atomic uint64_t number, needed_seq;
 
-    pthread_mutex_t lock; /* over the tenure, and held while a message is offered */
+    pthread_mutex_t mutex; /* these three are copy_lock's */
+    pthread_cond_t unlocked;
+    bool is_locked;
     struct tenure tenure;
 
     struct follower follower; /* the rest is the thread's */
@@ -76,6 +78,13 @@ void copies_supervise(void *context);      /* a ticker's tick, given the cluster
 void copies_stop(struct cluster *cluster); /* each first hands over what it owns */
 void copies_free(struct cluster *cluster);
 void copy_set_role(struct copy *copy, enum copy_role role);
+
+/* The lock is over the tenure, and is held while a message is offered. Unlike a mutex, it may be
+ * handed to another thread. */
+bool copy_lock_by(struct copy *copy, int64_t until_us);
+void copy_lock(struct copy *copy);
+void copy_unlock(struct copy *copy);
+
 struct stream *stream_of_shard(struct cluster *cluster, struct shard_name shard);
 
 /* follower.c */
@@ -96,8 +105,12 @@ MUST_CHECK enum status claim_if_due(struct copy *copy, const struct shard_orders
 
 /* tenure.c */
 MUST_CHECK enum status tenure_begin(struct copy *copy, bool serves, struct error *err);
-void tenure_append(void *cluster, struct append *appends, size_t count);
 void tenures_renew(void *cluster);
+
+/* As transport.h has them. */
+void tenure_append(struct append *appends, size_t count, bool must_wait);
+void tenure_await_late(struct append *append);
+void tenure_end_late(struct append *append, bool is_stored);
 
 /* With a release or a seal. It does not seal a shard that a joint job has locked. */
 void tenure_end(struct copy *copy, enum message_kind kind, const struct node_name *heir);

@@ -8,18 +8,26 @@
 #include "base/memory.h"
 #include "cluster/copy.h"
 
-/* A message, or an entry's several, on the way to one stream. Its copy is locked. */
+/* How long the writer waits for one stream, while the writes to every other wait for the writer;
+ * and how long a lease that has been renewed stays locked for another's sake. */
+enum { WRITER_PATIENCE_US = 200000, RENEWER_PATIENCE_US = 5000 };
+#define FOR_EVER (INT64_MAX / 2)
+
+/* A message, or an entry's several, on the way to one stream. */
 struct sending {
     struct copy *copy;
     enum message_kind kind;
     struct node_name heir;
     bool wipes;
+    bool has_lock;        /* an entry takes it as its first step */
+    uint64_t epoch;       /* in which the entry was decided */
+    struct bytes changes; /* the entry's */
     struct buffer sealed;
 
     struct decoder rest;
     uint32_t part;
     struct flight *flight;
-    int64_t sent_us;
+    int64_t sent_us; /* or, until then, when it began to wait for the lock */
     bool is_done;
     struct error result;
 };
@@ -89,35 +97,59 @@ static void confirm(struct sending *sending)
         replica_set_lease(sending->copy->replica, tenure->until_us);
 }
 
-/* The streams side by side, and each one's parts in turn. */
-static void send_all(struct sending *sendings, size_t count)
+static void seal_entry(struct sending *sending)
 {
-    struct sending *end = sendings + count;
-    for (struct sending *sending = sendings; sending < end; sending++)
-        sending->rest = decoder_of(buffer_bytes(&sending->sealed));
-    for (bool is_done = false; !is_done;) {
-        is_done = true;
-        for (struct sending *sending = sendings; sending < end; sending++)
-            if (!sending->is_done)
-                offer(sending);
-        for (struct sending *sending = sendings; sending < end; sending++) {
-            if (!sending->is_done)
-                confirm(sending);
-            is_done &= sending->is_done;
-        }
+    struct copy *copy = sending->copy;
+    sending->is_done = !is_in_tenure(copy) || copy->tenure.epoch != sending->epoch;
+    if (!sending->is_done)
+        vault_seal(copy->tenure.vault, bytes_of(stream_name(copy->stream)), sending->changes,
+                   &sending->sealed);
+    sending->rest = decoder_of(buffer_bytes(&sending->sealed));
+}
+
+/* Takes it as far as its next offer. False if it is done, or has waited that long to no end. */
+static bool advance(struct sending *sending, int64_t patience_us)
+{
+    int64_t until_us = sending->sent_us + patience_us;
+    if (sending->is_done)
+        return false;
+    if (!sending->has_lock) {
+        if (!(sending->has_lock = copy_lock_by(sending->copy, until_us)))
+            return false;
+        seal_entry(sending);
+    } else if (sending->flight) {
+        if (!stream_can_confirm(sending->flight, until_us))
+            return false;
+        confirm(sending);
+    }
+    if (!sending->is_done)
+        offer(sending);
+    return true;
+}
+
+/* The streams side by side, and each one's parts in turn. One that takes longer over a step is
+ * left undone. */
+static void send_all(struct sending *sendings, size_t count, int64_t patience_us)
+{
+    for (size_t i = 0; i < count; i++)
+        advance(&sendings[i], 0);
+    for (bool has_advanced = true; has_advanced;) {
+        has_advanced = false;
+        for (size_t i = 0; i < count; i++)
+            has_advanced |= advance(&sendings[i], patience_us);
     }
 }
 
 enum status tenure_begin(struct copy *copy, bool serves, struct error *err)
 {
-    struct sending claim = {.copy = copy, .kind = MESSAGE_LEASE};
+    struct sending claim = {.copy = copy, .kind = MESSAGE_LEASE, .has_lock = true};
     uint64_t epoch = vault_random_id();
     if (replica_lead(copy->replica, epoch, err) != ST_OK)
         return err->status;
-    pthread_mutex_lock(&copy->lock);
+    copy_lock(copy);
     copy->tenure = (struct tenure){
         .epoch = epoch, .seq = copy->follower.seen_seq, .state = copy->follower.state};
-    send_all(&claim, 1);
+    send_all(&claim, 1, FOR_EVER);
     if (claim.result.status == ST_OK) {
         set_key(copy);
         if (serves || copy->replica->joint)
@@ -127,26 +159,28 @@ enum status tenure_begin(struct copy *copy, bool serves, struct error *err)
         copy->tenure = (struct tenure){0};
         *err = claim.result;
     }
-    pthread_mutex_unlock(&copy->lock);
+    copy_unlock(copy);
     return claim.result.status;
 }
 
 void tenure_end(struct copy *copy, enum message_kind kind, const struct node_name *heir)
 {
-    struct sending last = {.copy = copy, .kind = kind, .heir = *heir};
-    pthread_mutex_lock(&copy->lock);
+    struct sending last = {.copy = copy, .kind = kind, .heir = *heir, .has_lock = true};
+    copy_lock(copy);
     if (is_in_tenure(copy) && !(kind == MESSAGE_SEAL && copy->replica->joint)) {
         replica_set_lease(copy->replica, 0);
-        send_all(&last, 1);
+        send_all(&last, 1, FOR_EVER);
         resign(copy);
     }
-    pthread_mutex_unlock(&copy->lock);
+    copy_unlock(copy);
 }
 
 static void finish_entry(struct sending *sending, struct append *append)
 {
     struct copy *copy = sending->copy;
     struct tenure *tenure = &copy->tenure;
+    if (!sending->sealed.len)
+        return;
     if (sending->result.status != ST_OK) {
         lose(copy, sending->result.message);
         return;
@@ -161,28 +195,63 @@ static void finish_entry(struct sending *sending, struct append *append)
     append->state = tenure->state;
 }
 
-void tenure_append(void *cluster, struct append *appends, size_t count)
+static void end_entry(struct sending *sending)
 {
-    (void)cluster;
+    copy_unlock(sending->copy);
+    buffer_free(&sending->sealed);
+}
+
+void tenure_append(struct append *appends, size_t count, bool must_wait)
+{
     struct sending *sendings = mem_zeroed(count, sizeof *sendings);
+    for (size_t i = 0; i < count; i++)
+        sendings[i] = (struct sending){.copy = appends[i].replica->keeper,
+                                       .kind = MESSAGE_ENTRY,
+                                       .wipes = appends[i].wipes,
+                                       .epoch = appends[i].replica->epoch,
+                                       .changes = appends[i].changes,
+                                       .sent_us = clock_steady_us()};
+    send_all(sendings, count, must_wait ? FOR_EVER : WRITER_PATIENCE_US);
     for (size_t i = 0; i < count; i++) {
-        struct copy *copy = appends[i].replica->keeper;
-        sendings[i] =
-            (struct sending){.copy = copy, .kind = MESSAGE_ENTRY, .wipes = appends[i].wipes};
-        pthread_mutex_lock(&copy->lock);
-        sendings[i].is_done = !is_in_tenure(copy);
-        if (!sendings[i].is_done)
-            vault_seal(copy->tenure.vault, bytes_of(stream_name(copy->stream)), appends[i].changes,
-                       &sendings[i].sealed);
-    }
-    send_all(sendings, count);
-    for (size_t i = 0; i < count; i++) {
-        if (sendings[i].sealed.len)
+        if (sendings[i].is_done) {
             finish_entry(&sendings[i], &appends[i]);
-        pthread_mutex_unlock(&sendings[i].copy->lock);
-        buffer_free(&sendings[i].sealed);
+            end_entry(&sendings[i]);
+        } else {
+            appends[i].late = mem_alloc(sizeof *sendings);
+            *appends[i].late = sendings[i];
+        }
     }
     free(sendings);
+}
+
+void tenure_await_late(struct append *append)
+{
+    send_all(append->late, 1, FOR_EVER);
+    finish_entry(append->late, append);
+}
+
+void tenure_end_late(struct append *append, bool is_stored)
+{
+    if (append->accepted && !is_stored)
+        lose(append->late->copy, "it could not store an entry that its stream has");
+    end_entry(append->late);
+    free(append->late);
+}
+
+/* Unlocks the copies of those that are done, and keeps the rest. Returns how many that is. */
+static size_t end_renewals(struct sending *sendings, size_t count)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (!sendings[i].is_done) {
+            sendings[kept++] = sendings[i];
+            continue;
+        }
+        if (sendings[i].result.status != ST_OK)
+            lose(sendings[i].copy, sendings[i].result.message);
+        copy_unlock(sendings[i].copy);
+    }
+    return kept;
 }
 
 void tenures_renew(void *cluster)
@@ -193,22 +262,19 @@ void tenures_renew(void *cluster)
     bool is_stuck = peers_is_stuck(((struct cluster *)cluster)->store); /* so let the leases end */
     for (struct copy *copy = cluster_copies(cluster); copy; copy = copy->next) {
         /* One that is locked is sending a message, which renews it. */
-        if (copy->role != COPY_OWNER || pthread_mutex_trylock(&copy->lock) != 0)
+        if (copy->role != COPY_OWNER || !copy_lock_by(copy, 0))
             continue;
         if (!is_in_tenure(copy) || is_stuck ||
             clock_steady_us() < copy->tenure.until_us - LEASE_US + RENEWAL_US) {
-            pthread_mutex_unlock(&copy->lock);
+            copy_unlock(copy);
             continue;
         }
         sendings = mem_grow(sendings, count, &capacity, sizeof *sendings);
-        sendings[count++] = (struct sending){.copy = copy, .kind = MESSAGE_LEASE};
+        sendings[count++] = (struct sending){.copy = copy, .kind = MESSAGE_LEASE, .has_lock = true};
     }
-    if (count)
-        send_all(sendings, count);
-    for (size_t i = 0; i < count; i++) {
-        if (sendings[i].result.status != ST_OK)
-            lose(sendings[i].copy, sendings[i].result.message);
-        pthread_mutex_unlock(&sendings[i].copy->lock);
+    for (int64_t patience_us = RENEWER_PATIENCE_US; count; patience_us += RENEWER_PATIENCE_US) {
+        send_all(sendings, count, patience_us);
+        count = end_renewals(sendings, count);
     }
     free(sendings);
 }

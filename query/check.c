@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "base/crash_guard.h"
 #include "base/thread.h"
 #include "index/entry.h"
 #include "index/search_terms.h"
@@ -190,9 +189,8 @@ static bool check_next(struct shard_check *check)
     return iter_next(iter);
 }
 
-static void walk_shard(void *context)
+static void walk_shard(struct shard_check *check)
 {
-    struct shard_check *check = context;
     check->facts = view_facts(check->view);
     iter_seek(check->iter, BYTES_NONE);
     while (check->iter->valid && !*check->give_up && check_next(check))
@@ -207,8 +205,7 @@ static enum status check_shard(void *context, size_t shard, size_t worker, struc
     struct shard_check *check = (struct shard_check *)context + shard;
     view_insist_on_file(check->view);
     check->iter = iter_new(check->view);
-    if (!crash_guard_run(walk_shard, check))
-        view_damaged(check->view, "the page structure, which crashed its reader,");
+    walk_shard(check);
     iter_free(check->iter);
     arena_free(&check->arena);
     entry_free(&check->entry);

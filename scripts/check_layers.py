@@ -11,11 +11,12 @@ INCLUDE = re.compile(r'\s*#\s*include\s*([<"])(.+?)[>"]')
 LAYERS = {
     "base": ("utf8proc", "xxhash"),
     "schema": (),
-    "store": ("lmdb", "openssl/", "zstd", "zdict", "lz4"),
+    "store": ("lmdb", "zstd", "zdict", "lz4", "openssl/core", "openssl/evp", "openssl/hmac",
+              "openssl/rand", "openssl/sha"),
     "index": (),
     "ingest": ("csv.h", "uchardet", "iconv", "zip.h", "expat", "freexl"),
     "query": ("sqlite3", "xlsxwriter"),
-    "cluster": ("nats",),
+    "cluster": ("nats", "openssl/ssl", "openssl/err"),
     "api": ("microhttpd",),
     "cli": ("curl/",),
 }

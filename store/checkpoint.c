@@ -64,13 +64,6 @@ static enum status write_frozen(struct store *store, struct shard *shard, struct
     return ST_OK;
 }
 
-void checkpoint_shed_memory(struct store *store, struct shard *shard)
-{
-    pthread_mutex_lock(&store->view_lock);
-    shard_shed_memory(shard);
-    pthread_mutex_unlock(&store->view_lock);
-}
-
 enum status checkpoint_shard(struct store *store, struct shard *shard, struct error *err)
 {
     enum status st = write_frozen(store, shard, err);
@@ -90,7 +83,7 @@ static enum status write_all_frozen(struct store *store, struct error *err)
         st = store_health(store, err);
         if (st == ST_OK)
             st = write_frozen(store, shard, err);
-        checkpoint_shed_memory(store, shard);
+        shard_reopen_if_due(store, shard);
         pthread_mutex_unlock(&shard->file_lock);
     }
     return st;

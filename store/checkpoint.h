@@ -13,9 +13,6 @@ MUST_CHECK enum status checkpoint_make_room(struct store *store, struct error *e
 /* store_checkpoint, for a caller that holds checkpoint_lock. */
 MUST_CHECK enum status checkpoint_locked(struct store *store, struct error *err);
 
-/* shard_shed_memory, for a caller that holds the shard's file_lock. */
-void checkpoint_shed_memory(struct store *store, struct shard *shard);
-
 /* Empties one shard's memtables. The caller holds the gate and the shard's file_lock. */
 MUST_CHECK enum status checkpoint_shard(struct store *store, struct shard *shard,
                                         struct error *err);

@@ -58,7 +58,7 @@ struct commit_job {
     struct error result;
     struct store *store;
     struct replica *site;
-    bool spans;
+    bool spans, is_held_up;
 };
 
 /* Queues `job`, which must live until its `done`. Callers take turns at the writer, and each one's

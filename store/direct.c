@@ -50,7 +50,7 @@ static enum status run_direct(struct buffer *room, struct store *store, struct s
     *room = txn.changes;
     txn.changes = (struct buffer){0};
     txn_free(&txn);
-    checkpoint_shed_memory(store, shard);
+    shard_reopen_if_due(store, shard);
     return st;
 }
 

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "base/crash_guard.h"
 #include "store/shard.h"
 #include "store/sieve.h"
 
@@ -117,20 +116,12 @@ void directory_rehearse(const struct directory_search *searches, size_t count)
     }
 }
 
-struct making {
-    struct directory *directory;
-    MDB_cursor *cursor;
-    size_t count;
-};
-
-static void list_blocks(void *context)
+static void list_blocks(struct directory *directory, MDB_cursor *cursor, size_t count)
 {
-    const struct making *making = context;
-    struct directory *directory = making->directory;
     MDB_val upper;
     MDB_val stored;
-    while (directory->count < making->count &&
-           mdb_cursor_get(making->cursor, &upper, &stored, MDB_NEXT) == MDB_SUCCESS &&
+    while (directory->count < count &&
+           mdb_cursor_get(cursor, &upper, &stored, MDB_NEXT) == MDB_SUCCESS &&
            upper.mv_size <= KEY_MAX_BYTES && stored.mv_size <= UINT32_MAX) {
         key_prefix end = prefix_of(bytes_of_val(upper));
         directory->ends[directory->count] = directory->group_ends[directory->count / GROUP_BLOCKS] =
@@ -147,18 +138,17 @@ static void list_blocks(void *context)
 
 struct directory *directory_new(MDB_txn *txn, MDB_dbi table, size_t count)
 {
-    struct making making = {.count = count};
-    if (mdb_cursor_open(txn, table, &making.cursor) != MDB_SUCCESS)
+    MDB_cursor *cursor = NULL;
+    if (mdb_cursor_open(txn, table, &cursor) != MDB_SUCCESS)
         return NULL;
-    struct directory *directory = making.directory = mem_alloc(sizeof *directory);
+    struct directory *directory = mem_alloc(sizeof *directory);
     *directory = (struct directory){
         .ends = mem_zeroed(roundup(count, GROUP_BLOCKS), sizeof(key_prefix)),
         .group_ends = mem_zeroed(howmany(count, GROUP_BLOCKS), sizeof(key_prefix)),
         .blocks = mem_zeroed(roundup(count, GROUP_BLOCKS), sizeof *directory->blocks)};
-    /* A damaged page must not crash a reader that had no need of it. */
-    bool is_whole = crash_guard_run(list_blocks, &making) && directory->count == count;
-    mdb_cursor_close(making.cursor);
-    if (is_whole)
+    list_blocks(directory, cursor, count);
+    mdb_cursor_close(cursor);
+    if (directory->count == count)
         return directory;
     directory_free(directory);
     return NULL;
@@ -215,9 +205,8 @@ struct sifting {
 };
 
 /* It gives up at any damage, which a seek will then report. */
-static void hash_terms(void *context)
+static void hash_terms(struct sifting *sifting)
 {
-    struct sifting *sifting = context;
     struct block_reader *reader = &sifting->reader;
     struct bytes reached = BYTES_NONE;
     struct bytes upper;
@@ -247,9 +236,8 @@ static struct sieve *sift_terms(const struct directory *directory,
                                 const struct dictionary *dictionary)
 {
     struct sifting sifting = {.directory = directory, .dictionary = dictionary};
-    struct sieve *sieve = NULL;
-    if (crash_guard_run(hash_terms, &sifting) && sifting.is_whole)
-        sieve = sieve_new(sifting.count);
+    hash_terms(&sifting);
+    struct sieve *sieve = sifting.is_whole ? sieve_new(sifting.count) : NULL;
     for (size_t i = 0; sieve && i < sifting.count; i++)
         sieve_add(sieve, sifting.hashes[i]);
     block_reader_free(&sifting.reader);

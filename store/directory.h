@@ -12,7 +12,8 @@
 
 #include "store/block.h"
 
-/* Of what `txn` shows, which is `count` values. NULL if that is not what its pages hold. */
+/* Of what `txn` shows, which is `count` values. NULL if that is not what its pages hold. They must
+ * have been verified (pages.h). */
 struct directory *directory_new(MDB_txn *txn, MDB_dbi table, size_t count);
 void directory_free(struct directory *directory);
 

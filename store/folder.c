@@ -88,6 +88,7 @@ void store_give_replica(struct store *store, struct shard *shard)
 static enum status open_shards(struct store *store, const struct manifest *manifest,
                                enum shard_opening opening, struct error *err)
 {
+    store->address_bytes = shard_address_space();
     store->utc_offset_minutes = manifest->utc_offset_minutes;
     size_t count = manifest->shard_count;
     store->shard_count = count + SPECIAL_SHARDS;

@@ -2,7 +2,9 @@
  * writing packs the file instead of halving its pages. */
 #include "store/merge.h"
 
+#include "base/clock.h"
 #include "store/block.h"
+#include "store/peers/node.h"
 
 enum { PIECE_BLOCKS = 1024, SLACK_BYTES = 150 };
 
@@ -222,7 +224,7 @@ static void merge_piece(struct merge *merge)
         mdb_txn_abort(merge->txn);
 }
 
-enum status merge_into_shard(const struct store *store, struct shard *shard,
+enum status merge_into_shard(struct store *store, struct shard *shard,
                              const struct merge_order *order, struct error *err)
 {
     if (pages_verify(shard, PAGES_TO_WRITE, err) != ST_OK)
@@ -230,9 +232,11 @@ enum status merge_into_shard(const struct store *store, struct shard *shard,
     struct merge merge = {
         .store = store, .shard = shard, .order = order, .err = err, .plain_limit = BLOCK_BYTES};
     next_change(&merge);
-    do
+    do {
+        shard_reopen_if_due(store, shard);
         merge_piece(&merge);
-    while (merge.status == ST_OK && merge.has_change);
+        store->peers->merged_us = clock_steady_us();
+    } while (merge.status == ST_OK && merge.has_change);
     buffer_free(&merge.old);
     block_reader_free(&merge.reader);
     block_writer_free(&merge.writer);

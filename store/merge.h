@@ -15,6 +15,6 @@ struct merge_order {
 };
 
 /* Durable on ST_OK. The caller holds the shard's file_lock, unless no one else has it yet. */
-MUST_CHECK enum status merge_into_shard(const struct store *store, struct shard *shard,
+MUST_CHECK enum status merge_into_shard(struct store *store, struct shard *shard,
                                         const struct merge_order *order, struct error *err);
 #endif

@@ -1,8 +1,10 @@
 #include "store/pages.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/file.h"
 #include "store/shard.h"
@@ -10,8 +12,9 @@
 /* LMDB 0.9's layout, which lmdb.h does not give. It is in the machine's own sizes and order. */
 enum { PAGE_BRANCH = 1, PAGE_LEAF = 2, PAGE_OVERFLOW = 4, NODE_OVERFLOWS = 1 };
 enum { META_PAGES = 2, DEPTH_LIMIT = 32, KEY_LIMIT_BYTES = 511, TREE_FLAGS = 0xff };
+enum { PAGE_LEAST_BYTES = 4096, PAGE_MOST_BYTES = 32768 };
 #define NO_PAGE SIZE_MAX
-#define PAGE_LIMIT ((size_t)1 << 27) /* beyond the largest map */
+#define PAGE_LIMIT ((size_t)1 << 30) /* which is 4 TiB at the least */
 
 struct page_header {
     size_t number;
@@ -31,7 +34,7 @@ struct node_header {
 };
 
 struct tree {
-    uint32_t unused;
+    uint32_t page_bytes; /* in the free list's only */
     uint16_t flags, depth;
     size_t branch_pages, leaf_pages, overflow_pages, entries, root;
 };
@@ -50,7 +53,7 @@ struct walk {
     const struct shard *shard;
     int fd;
     size_t page_bytes, file_pages, last_page;
-    bool opens_blocks;
+    enum page_use use;
     uint8_t *claims;  /* for each page */
     bool is_disputed; /* a page of the blocks is said to be free */
     struct error *err;
@@ -126,28 +129,32 @@ static bool walk_overflow(struct walk *walk, size_t first, size_t size)
     size_t pages = howmany(sizeof header + size, walk->page_bytes);
     if (first >= walk->file_pages || pages > walk->file_pages - first)
         return false;
-    if (walk->claimant == BY_BLOCKS && !walk->opens_blocks)
+    if (walk->claimant == BY_BLOCKS && walk->use != PAGES_TO_CHECK)
         return claim(walk, first, pages);
     if (!read_at(walk, first, 0, &header, sizeof header) || header.number != first ||
         header.kind != PAGE_OVERFLOW || header.overflow_pages < pages ||
         !claim(walk, first, header.overflow_pages))
         return false;
-    if (walk->claimant == BY_BLOCKS)
-        return true;
-    uint8_t *list = mem_alloc(size + 1);
-    bool is_sound = read_at(walk, first, sizeof header, list, size) &&
-                    claim_free_pages(walk, bytes_at(list, size));
-    free(list);
+    uint8_t *value = mem_alloc(size + 1);
+    bool is_sound = read_at(walk, first, sizeof header, value, size) &&
+                    (walk->claimant == BY_BLOCKS || claim_free_pages(walk, bytes_at(value, size)));
+    free(value);
     return is_sound;
 }
 
-static bool walk_value(struct walk *walk, const struct node_header *node, struct decoder *in)
+static bool is_needed(const struct walk *walk, struct bytes key)
+{
+    return walk->use != PAGES_TO_OPEN || bytes_compare(key, SHARD_DICTIONARY_KEY) <= 0;
+}
+
+static bool walk_value(struct walk *walk, const struct node_header *node, struct bytes key,
+                       struct decoder *in)
 {
     walk->entries++;
     if (node->flags == NODE_OVERFLOWS) {
         size_t first = 0;
         decode_into(in, &first, sizeof first);
-        return !in->failed && walk_overflow(walk, first, node->size);
+        return !in->failed && (!is_needed(walk, key) || walk_overflow(walk, first, node->size));
     }
     struct bytes value = decode_bytes(in, node->size);
     return !node->flags && !in->failed &&
@@ -173,9 +180,11 @@ static bool walk_nodes(struct walk *walk, struct bytes page, const struct page_h
         struct bytes key = decode_bytes(&in, node.key_bytes);
         bool is_branch = depth > 1;
         bool is_keyless = is_branch && at == sizeof *header;
-        if (in.failed || !(is_keyless || keeps_order(walk, key, is_branch)) ||
-            !(is_branch ? walk_page(walk, (size_t)node.flags << 32 | node.size, depth - 1)
-                        : walk_value(walk, &node, &in)))
+        if (in.failed || !(is_keyless || keeps_order(walk, key, is_branch)))
+            return false;
+        size_t child = (size_t)node.flags << 32 | node.size;
+        if (is_branch ? (is_keyless || is_needed(walk, key)) && !walk_page(walk, child, depth - 1)
+                      : !walk_value(walk, &node, key, &in))
             return false;
         filled += roundup(page.len - offset - in.left, 2);
     }
@@ -210,7 +219,7 @@ static bool walk_tree(struct walk *walk, const struct tree *tree, enum claimant 
     if (tree->root == NO_PAGE)
         return claimant == BY_FREE_LIST && !tree->depth;
     return tree->depth && tree->depth <= DEPTH_LIMIT && walk_page(walk, tree->root, tree->depth) &&
-           walk->entries == tree->entries;
+           (walk->use == PAGES_TO_OPEN || walk->entries == tree->entries);
 }
 
 static enum page_verdict judge(struct walk *walk, const struct meta_page *meta, size_t version)
@@ -221,7 +230,9 @@ static enum page_verdict judge(struct walk *walk, const struct meta_page *meta, 
     walk->claims = mem_zeroed(meta->last_page + 1, 1);
     enum page_verdict verdict = PAGES_UNREADABLE;
     if (walk_tree(walk, &meta->blocks, BY_BLOCKS))
-        verdict = walk_tree(walk, &meta->free_list, BY_FREE_LIST) ? PAGES_SOUND : PAGES_UNWRITABLE;
+        verdict = walk->use == PAGES_TO_OPEN || walk_tree(walk, &meta->free_list, BY_FREE_LIST)
+                      ? PAGES_SOUND
+                      : PAGES_UNWRITABLE;
     free(walk->claims);
     return walk->is_disputed ? PAGES_UNREADABLE : verdict;
 }
@@ -249,34 +260,72 @@ static enum page_verdict judge_version(struct walk *walk, MDB_txn *txn)
     return is_current ? judge(walk, &meta, version) : PAGES_UNSEEN;
 }
 
-static enum status look(struct shard *shard, bool opens_blocks, struct error *err)
+static enum status look(const struct shard *shard, enum page_use use, enum page_verdict *verdict,
+                        struct error *err)
 {
     MDB_stat sizes;
     mdb_env_stat(shard->env, &sizes);
-    struct walk walk = {
-        .shard = shard, .page_bytes = sizes.ms_psize, .opens_blocks = opens_blocks, .err = err};
+    struct walk walk = {.shard = shard, .page_bytes = sizes.ms_psize, .use = use, .err = err};
     mdb_env_get_fd(shard->env, &walk.fd);
-    enum page_verdict verdict = PAGES_UNSEEN;
-    while (walk.status == ST_OK && verdict == PAGES_UNSEEN) {
+    *verdict = PAGES_UNSEEN;
+    while (walk.status == ST_OK && *verdict == PAGES_UNSEEN) {
         MDB_txn *txn = NULL;
         walk.status = shard_error(shard, mdb_txn_begin(shard->env, NULL, MDB_RDONLY, &txn), err);
         if (walk.status == ST_OK)
-            verdict = judge_version(&walk, txn);
+            *verdict = judge_version(&walk, txn);
         mdb_txn_abort(txn);
     }
-    if (walk.status == ST_OK)
-        shard->pages = verdict;
     return walk.status;
 }
 
 enum status pages_verify(struct shard *shard, enum page_use use, struct error *err)
 {
-    if ((use == PAGES_TO_CHECK || shard->pages == PAGES_UNSEEN) &&
-        look(shard, use == PAGES_TO_CHECK, err) != ST_OK)
-        return err->status;
     enum page_verdict verdict = shard->pages;
+    if (use == PAGES_TO_OPEN || use == PAGES_TO_CHECK || verdict == PAGES_UNSEEN) {
+        if (look(shard, use, &verdict, err) != ST_OK)
+            return err->status;
+        if (use != PAGES_TO_OPEN)
+            shard->pages = verdict;
+    }
     if (verdict == PAGES_SOUND || (verdict == PAGES_UNWRITABLE && use == PAGES_TO_READ))
         return ST_OK;
     return shard_damaged(
         shard, verdict == PAGES_UNWRITABLE ? "the list of free pages" : "the page structure", err);
+}
+
+/* LMDB divides by the page size, and reading a mapped page past the file's end kills a process. */
+static enum status judge_header(const struct shard *shard, int fd, size_t file_bytes,
+                                struct error *err)
+{
+    struct meta_page metas[META_PAGES];
+    if (file_read_at(fd, metas, sizeof *metas, 0, shard->name, err) != ST_OK)
+        return err->status;
+    size_t page_bytes = metas->free_list.page_bytes;
+    if (page_bytes < PAGE_LEAST_BYTES || page_bytes > PAGE_MOST_BYTES || !powerof2(page_bytes))
+        return shard_damaged(shard, "the page structure", err);
+    if (file_read_at(fd, metas + 1, sizeof *metas, (off_t)page_bytes, shard->name, err) != ST_OK)
+        return err->status;
+    const struct meta_page *newest = &metas[metas[0].version < metas[1].version];
+    if (newest->free_list.page_bytes != page_bytes || newest->last_page >= PAGE_LIMIT)
+        return shard_damaged(shard, "the page structure", err);
+    const struct tree *tree = &newest->blocks;
+    if (file_bytes / page_bytes <
+        META_PAGES + tree->branch_pages + tree->leaf_pages + tree->overflow_pages)
+        return error_set(err, ST_DAMAGED, "%s is cut short", shard->name);
+    return ST_OK;
+}
+
+enum status pages_verify_header(const struct shard *shard, struct error *err)
+{
+    struct stat file;
+    if (stat(shard->path, &file) != 0 || !file.st_size) {
+        error_set(err, ST_DAMAGED, "%s is missing or empty", shard->path);
+        return error_hint(err, "Put it back, or restore the store from a backup.");
+    }
+    int fd = open(shard->path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return error_from_errno(err, errno, "could not open %s", shard->name);
+    enum status st = judge_header(shard, fd, (size_t)file.st_size, err);
+    close(fd);
+    return st;
 }

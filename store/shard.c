@@ -5,6 +5,8 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/auxv.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -14,15 +16,15 @@
 #include "store/block.h"
 #include "store/state.h"
 
-/* The map costs only address space, and cannot be resized while in use. */
-#define MAP_BYTES (32 * GIB)
-#define AUDIT_MAP_BYTES (256 * GIB)
-#define MARK_KEY bytes_at("\0", 1)
-#define DICTIONARY_KEY bytes_at("\0d", 2)
+#define SPARE_MOST_BYTES (32 * GIB)
+#define AUDIT_SPARE_MOST_BYTES (256 * GIB)
+#define COMMIT_MOST_BYTES (2 * GIB) /* of a file's pages, that one commit may copy */
 #define DRAFT ".draft"
 
 /* LMDB gives each reader 64 bytes of the lock file, and its header takes the place of two. */
 enum { MAX_READERS = 2048, LOCK_FILE_BYTES = (MAX_READERS + 2) * 64 };
+
+enum { VIEWS_PATIENCE_US = 100000, VIEWS_POLL_US = 1000, VIEWS_RESPITE_US = 1000000 };
 
 static char *path_of(const char *folder, struct shard_name name, const char *suffix)
 {
@@ -59,9 +61,10 @@ enum status shard_error(const struct shard *shard, int result, struct error *err
     case MDB_READERS_FULL:
         return error_set(err, ST_BUSY, "could not read %s: too many readers", shard->name);
     case MDB_MAP_FULL:
-        error_set(err, ST_STORAGE_FULL, "cannot write %s: it is as large as it may be",
+        error_set(err, ST_STORAGE_FULL, "could not write %s: it has outgrown its memory map",
                   shard->name);
-        return error_hint(err, "Split the shard.");
+        return error_hint(err, "The map grows once no long read, such as a backup, is using the "
+                               "file, if the process has the address space (ulimit -v).");
     case MDB_PANIC:
         error_set(err, ST_IO, "cannot use %s: a write of its header failed", shard->name);
         return error_hint(err, "See the log, check the disk, then restart suifang.");
@@ -78,12 +81,12 @@ enum status shard_error(const struct shard *shard, int result, struct error *err
 enum status shard_read_mark(const struct shard *shard, MDB_txn *txn, struct shard_mark *mark,
                             struct error *err)
 {
-    MDB_val key = val_of(MARK_KEY);
+    MDB_val key = val_of(SHARD_MARK_KEY);
     MDB_val value;
     enum status st = shard_error(shard, mdb_get(txn, shard->table, &key, &value), err);
     if (st != ST_OK)
         return st;
-    if (!checksum_holds(MARK_KEY, bytes_of_val(value)))
+    if (!checksum_holds(SHARD_MARK_KEY, bytes_of_val(value)))
         return shard_damaged(shard, "the header", err);
     struct decoder in = decoder_of(bytes_skip(bytes_of_val(value), CHECKSUM_BYTES));
     uint64_t format = decode_be(&in, 4);
@@ -122,8 +125,8 @@ enum status shard_write_mark(const struct shard *shard, MDB_txn *txn, const stru
     buffer_add_be(&value, mark->seq, 8);
     buffer_add_be(&value, (uint64_t)mark->records, 8);
     buffer_add_be(&value, shard->owner, 8);
-    checksum_put(MARK_KEY, value.data, value.len);
-    enum status st = put(shard, txn, MARK_KEY, buffer_bytes(&value), err);
+    checksum_put(SHARD_MARK_KEY, value.data, value.len);
+    enum status st = put(shard, txn, SHARD_MARK_KEY, buffer_bytes(&value), err);
     buffer_free(&value);
     return st;
 }
@@ -137,17 +140,6 @@ static enum status fill_new(const struct shard *shard, MDB_txn *txn, struct erro
                          block_finish(&block, BLOCK_LAST_UPPER, COMPRESSION_NONE, NULL), err);
     block_writer_free(&block);
     return st == ST_OK ? shard_write_mark(shard, txn, &(struct shard_mark){0}, err) : st;
-}
-
-/* Reading a mapped page past the end of the file would kill the process. */
-static enum status check_length(const struct shard *shard, off_t length, struct error *err)
-{
-    MDB_stat tree;
-    mdb_env_stat(shard->env, &tree);
-    size_t tree_pages = tree.ms_branch_pages + tree.ms_leaf_pages + tree.ms_overflow_pages;
-    if ((size_t)length / tree.ms_psize < 2 + tree_pages)
-        return error_set(err, ST_DAMAGED, "%s is cut short", shard->name);
-    return ST_OK;
 }
 
 /* LMDB would leave holes in it, and map it. On a full disk, touching one kills the process. */
@@ -165,37 +157,67 @@ static enum status fill_lock_file(const struct shard *shard, struct error *err)
     return failure ? error_from_errno(err, failure, "could not open %s", shard->name) : ST_OK;
 }
 
-static enum status open_environment(struct shard *shard, bool create, struct error *err)
+size_t shard_address_space(void)
 {
-    struct stat file = {0};
-    if (!create && (stat(shard->path, &file) != 0 || !file.st_size)) {
-        error_set(err, ST_DAMAGED, "%s is missing or empty", shard->path);
-        return error_hint(err, "Put it back, or restore the store from a backup.");
-    }
-    if (fill_lock_file(shard, err) != ST_OK)
-        return err->status;
+    size_t top = getauxval(AT_RANDOM); /* an address in the first stack, which is mapped highest */
+    struct rlimit limit;
+    return getrlimit(RLIMIT_AS, &limit) == 0 ? MIN(top, limit.rlim_cur) : top;
+}
+
+/* However the patients are divided, the shards' spare room comes to under half of the space. */
+static size_t spare_bytes_of(struct shard_name name, size_t space)
+{
+    if (name.first_home >= PATIENT_HOMES)
+        return MIN(space / 32,
+                   name.first_home == HOME_AUDIT ? AUDIT_SPARE_MOST_BYTES : SPARE_MOST_BYTES);
+    size_t by_range = space / 4 / PATIENT_HOMES * (name.last_home - name.first_home + 1);
+    return MIN(by_range + space / 8 / STORE_MAX_SHARDS, SPARE_MOST_BYTES);
+}
+
+static int map_file(struct shard *shard, size_t map_bytes)
+{
+    if (shard->env)
+        mdb_env_close(shard->env);
+    shard->env = NULL;
     int result = mdb_env_create(&shard->env);
     if (!result)
-        result = mdb_env_set_mapsize(shard->env,
-                                     shard->first_home == HOME_AUDIT ? AUDIT_MAP_BYTES : MAP_BYTES);
+        result = mdb_env_set_mapsize(shard->env, roundup(map_bytes, 64 * KIB));
     if (!result)
         result = mdb_env_set_maxreaders(shard->env, MAX_READERS);
-    if (!result)
-        result = mdb_env_open(shard->env, shard->path, MDB_NOSUBDIR | MDB_NOTLS, 0600);
+    return result ? result : mdb_env_open(shard->env, shard->path, MDB_NOSUBDIR | MDB_NOTLS, 0600);
+}
+
+static size_t file_bytes_of(const struct shard *shard)
+{
+    struct stat file;
+    return stat(shard->path, &file) == 0 ? (size_t)file.st_size : 0;
+}
+
+static enum status open_environment(struct shard *shard, bool create, struct error *err)
+{
+    if ((!create && pages_verify_header(shard, err) != ST_OK) ||
+        fill_lock_file(shard, err) != ST_OK)
+        return err->status;
+    size_t file_bytes = file_bytes_of(shard);
+    size_t room = shard->spare_bytes + MIN(file_bytes, COMMIT_MOST_BYTES);
+    int result;
+    while ((result = map_file(shard, file_bytes + room)) == ENOMEM && room > GIB)
+        room /= 2;
+    shard->remap_bytes = file_bytes + MIN(room, shard->spare_bytes) / 2;
     if (result > 0)
         return error_from_errno(err, result, "could not open %s", shard->name);
     enum status st = shard_error(shard, result, err);
-    return st == ST_OK && !create ? check_length(shard, file.st_size, err) : st;
+    return st == ST_OK && !create ? pages_verify(shard, PAGES_TO_OPEN, err) : st;
 }
 
 static enum status read_dictionary(struct shard *shard, MDB_txn *txn, struct error *err)
 {
-    MDB_val key = val_of(DICTIONARY_KEY);
+    MDB_val key = val_of(SHARD_DICTIONARY_KEY);
     MDB_val value;
     int result = mdb_get(txn, shard->table, &key, &value);
     if (result)
         return result == MDB_NOTFOUND ? ST_OK : shard_error(shard, result, err);
-    if (checksum_holds(DICTIONARY_KEY, bytes_of_val(value)))
+    if (checksum_holds(SHARD_DICTIONARY_KEY, bytes_of_val(value)))
         shard->dictionary = dictionary_open(bytes_skip(bytes_of_val(value), CHECKSUM_BYTES));
     return shard->dictionary ? ST_OK : shard_damaged(shard, "the dictionary", err);
 }
@@ -214,11 +236,11 @@ enum status shard_set_dictionary(struct shard *shard, struct bytes dictionary, s
     struct buffer value = {0};
     buffer_extend(&value, CHECKSUM_BYTES);
     buffer_add(&value, dictionary);
-    checksum_put(DICTIONARY_KEY, value.data, value.len);
+    checksum_put(SHARD_DICTIONARY_KEY, value.data, value.len);
     MDB_txn *txn = NULL;
     enum status st = shard_error(shard, mdb_txn_begin(shard->env, NULL, 0, &txn), err);
     if (st == ST_OK)
-        st = put(shard, txn, DICTIONARY_KEY, buffer_bytes(&value), err);
+        st = put(shard, txn, SHARD_DICTIONARY_KEY, buffer_bytes(&value), err);
     if (st == ST_OK)
         st = read_dictionary(shard, txn, err);
     buffer_free(&value);
@@ -252,6 +274,7 @@ enum status shard_open(const struct store *store, struct shard_name name,
                              .last_home = name.last_home,
                              .owner = be_get(store->key_check, 8),
                              .path = path_of(folder, name, opening == SHARD_DRAFT ? DRAFT : ""),
+                             .spare_bytes = spare_bytes_of(name, store->address_bytes),
                              .references = 1,
                              .file_lock = PTHREAD_MUTEX_INITIALIZER,
                              .readers.lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP,
@@ -278,20 +301,34 @@ enum status shard_open(const struct store *store, struct shard_name name,
     return st;
 }
 
-void shard_shed_memory(struct shard *shard)
+static void reopen(struct shard *shard)
 {
-    if (!shard->swollen || shard->references > 1)
-        return;
     shard->swollen = false;
-    dictionary_close(shard->dictionary);
-    shard->dictionary = NULL;
     readers_clear(&shard->readers);
-    mdb_env_close(shard->env);
     struct error err;
     if (open_environment(shard, false, &err) != ST_OK || open_table(shard, false, &err) != ST_OK) {
         log_message(LOG_ERROR, "%s; stopping. Every acknowledged write is kept.", err.message);
         _Exit(EXIT_FAILURE);
     }
+}
+
+void shard_reopen_if_due(struct store *store, struct shard *shard)
+{
+    bool is_filling = file_bytes_of(shard) > shard->remap_bytes;
+    if (!is_filling && !shard->swollen)
+        return;
+    pthread_mutex_lock(&store->view_lock);
+    /* No view opens meanwhile, so a stream of short ones cannot keep the map from growing. */
+    if (is_filling && shard->references > 1 &&
+        clock_steady_us() - store->views_awaited_us > VIEWS_RESPITE_US) {
+        store->views_awaited_us = clock_steady_us();
+        while (shard->references > 1 &&
+               clock_steady_us() - store->views_awaited_us < VIEWS_PATIENCE_US)
+            usleep(VIEWS_POLL_US);
+    }
+    if (shard->references == 1)
+        reopen(shard);
+    pthread_mutex_unlock(&store->view_lock);
 }
 
 /* The lock file goes along. The old one is in use while any view of the old file is open, and

@@ -10,6 +10,10 @@
 #include "store/pages.h"
 #include "store/readers.h"
 
+/* These come before every block's key. */
+#define SHARD_MARK_KEY bytes_at("\0", 1)
+#define SHARD_DICTIONARY_KEY bytes_at("\0d", 2)
+
 struct shard {
     uint32_t id, first_home, last_home;
     uint64_t owner; /* the start of its store's key check */
@@ -17,9 +21,11 @@ struct shard {
     const char *name; /* the end of `path`, for messages */
     MDB_env *env;
     MDB_dbi table;
+    size_t spare_bytes;        /* of address space, that its map has beyond the file */
+    size_t remap_bytes;        /* the size of file at which it needs a larger map */
     pthread_mutex_t file_lock; /* held to write the file */
     atomic_bool rewriting;     /* so bulk jobs must go through the journal */
-    atomic_bool swollen;       /* by a large commit: see shard_shed_memory */
+    atomic_bool swollen;       /* by a large commit: see shard_reopen_if_due */
     _Atomic enum page_verdict pages;
     struct dictionary *dictionary; /* NULL if the file has none */
     struct replica *replica;       /* NULL unless a cluster copies it */
@@ -46,6 +52,9 @@ enum shard_opening {
     SHARD_DRAFT, /* new, and beside the stored one until shard_adopt_draft */
 };
 
+/* What this process may map in all: the kernel's limit, or a lower one that was set for it. */
+size_t shard_address_space(void);
+
 MUST_CHECK enum status shard_open(const struct store *store, struct shard_name name,
                                   enum shard_opening opening, struct shard **shard,
                                   struct error *err);
@@ -58,9 +67,10 @@ enum status shard_remove_files(const struct shard *shard, struct error *err);
 MUST_CHECK enum status shard_remove_strays(const char *folder, struct shard *const *shards,
                                            size_t count, struct error *err);
 
-/* LMDB keeps the buffers of its largest commit for as long as it is open, so this reopens a swollen
- * shard, if no view has it. The caller holds file_lock and the store's view_lock. */
-void shard_shed_memory(struct shard *shard);
+/* For as long as LMDB is open it keeps the buffers of its largest commit, and its map cannot grow.
+ * So this reopens a shard that is swollen or is filling its map, if no view has it. The caller is
+ * the file's only writer, and has no transaction open. */
+void shard_reopen_if_due(struct store *store, struct shard *shard);
 
 /* For a new shard, before it has any entry. */
 MUST_CHECK enum status shard_set_dictionary(struct shard *shard, struct bytes dictionary,

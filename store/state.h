@@ -17,6 +17,7 @@ struct store {
     char *folder;
     char *key_file; /* NULL if the key is in the folder */
     int lock_fd;
+    size_t address_bytes; /* of the process, for the shards' maps to share */
     int utc_offset_minutes;
     uint8_t key_check[KEY_CHECK_BYTES];
     _Atomic uint8_t compression[STORE_MAX_ITEMS];
@@ -46,6 +47,8 @@ struct store {
     struct shard **shards; /* in order of home, so the special ones are last */
     size_t shard_count;
     uint64_t synced_seq;
+
+    int64_t views_awaited_us; /* under view_lock: see shard_reopen_if_due */
 
     atomic_size_t active_bytes; /* in the active memtables */
     _Atomic enum status checkpoint_status;

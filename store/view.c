@@ -50,7 +50,7 @@ static struct view *view_of(struct store *store, struct shard *shard, bool unsyn
     view->seq = unsynced ? UINT64_MAX : store->synced_seq;
     if (shard->replica) {
         view->epoch = shard->replica->epoch;
-        view->was_locked = shard->replica->joint;
+        view->was_locked = shard->replica->joint || shard->replica->lateness == LATE_AND_HIDDEN;
     }
     return view;
 }
@@ -190,6 +190,8 @@ struct shard_facts view_facts(struct view *view)
     struct shard_facts facts = {shard->id, shard->first_home, shard->last_home, 0, 0};
     struct shard_mark mark;
     if (view->failure.status != ST_OK ||
+        (shard->pages == PAGES_UNREADABLE &&
+         pages_verify(view->shard, PAGES_TO_OPEN, &view->failure) != ST_OK) ||
         shard_read_mark(shard, view->file.txn, &mark, &view->failure) != ST_OK)
         return facts;
     if (view->frozen && mark.seq < view->frozen->frozen_seq)

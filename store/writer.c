@@ -48,6 +48,8 @@ static enum status run_job(struct txn *txn, struct commit_job *job)
     audit_note_switch(NULL);
     if (store->is_clustered) {
         job->spans = txn->role == TXN_OWN && (st == ST_ELSEWHERE || !replicate_can_commit(txn));
+        job->is_held_up = !job->spans && late_holds_up(txn);
+        job->spans |= job->is_held_up;
         job->site = txn->role == TXN_COPIED ? NULL : txn->site;
     }
     if (st != ST_OK || job->spans || !txn->changes.len)
@@ -127,13 +129,6 @@ static bool group_is_open(const struct txn *txn, int64_t started_us)
            !(txn->site && txn->site->name.first_home == HOME_CATALOGUE);
 }
 
-static void refuse_job(struct commit_job *job)
-{
-    error_set(&job->result, ST_UNAVAILABLE,
-              "could not confirm the write: its stream did not answer, or has a new owner");
-    error_hint(&job->result, "Send it again. A repeat is harmless.");
-}
-
 /* Decides, syncs and publishes jobs from `first`, and returns the one after the last. */
 static struct commit_job *run_group(struct txn *txn, struct commit_job *first)
 {
@@ -142,11 +137,11 @@ static struct commit_job *run_group(struct txn *txn, struct commit_job *first)
     enum status st = checkpoint_make_room(store, &failure);
     pthread_rwlock_wrlock(&store->gate);
     int64_t started_us = clock_steady_us();
-    store->peers->group_since_us = started_us;
+    store->peers->gate_passed_us = started_us;
     audit_link_begin(store);
     struct commit_job *after = first;
     for (; after && (after == first || group_is_open(txn, started_us)); after = after->next) {
-        after->spans = false;
+        after->spans = after->is_held_up = false;
         after->site = NULL;
         uint64_t noted = after->note ? after->note->facts.count : 0;
         if (st == ST_OK)
@@ -167,9 +162,8 @@ static struct commit_job *run_group(struct txn *txn, struct commit_job *first)
         if (st != ST_OK)
             job->result = failure;
         else if (job->site && job->site->was_refused)
-            refuse_job(job);
+            replicate_refuse(job);
     }
-    store->peers->group_since_us = 0;
     pthread_rwlock_unlock(&store->gate);
     return after;
 }
@@ -215,6 +209,8 @@ static void finish_job(struct store *store, struct commit_job *job)
 {
     if (job->bytes)
         store->writer->queued_bytes -= job->bytes;
+    if (late_takes_job(store, job))
+        return;
     if (job->spans)
         span_submit(store, job);
     else

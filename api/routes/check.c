@@ -34,7 +34,7 @@ enum status check_post(struct request *request, struct error *err)
     if (check_database(request->db, &request->api->stopping, &report, err) != ST_OK)
         return err->status;
     const json_t *problems = json_object_get(report, "problems");
-    /* Pages that are damaged could crash a reader that has no guard. */
+    /* Damage to the trail's file has been reported already. */
     if (!json_array_size(problems) &&
         check_trail(request, text.data ? &known : NULL, report, err) != ST_OK) {
         json_decref(report);

@@ -1,19 +1,6 @@
-#include "base/crash_guard.h"
 #include "cli/client.h"
 #include "cli/commands.h"
 #include "cli/output.h"
-
-struct opening {
-    struct invocation *invocation;
-    struct error *err;
-    enum status status;
-};
-
-static void open_store(void *context)
-{
-    struct opening *opening = context;
-    opening->status = client_connect(opening->invocation, opening->err);
-}
 
 static json_int_t figure(const json_t *report, const char *name)
 {
@@ -40,13 +27,8 @@ static void show(const json_t *report)
 
 static enum status check(struct invocation *invocation, struct error *err)
 {
-    /* Opening a store reads some of its pages too. */
-    struct opening opening = {invocation, err, ST_OK};
-    if (!crash_guard_run(open_store, &opening))
-        return error_set(err, ST_DAMAGED,
-                         "a shard's pages are so damaged that the store cannot be opened");
-    if (opening.status != ST_OK)
-        return opening.status;
+    if (client_connect(invocation, err) != ST_OK)
+        return err->status;
 
     struct call call = {.method = METHOD_POST};
     call_path(&call, "/v1/check");

@@ -1,3 +1,4 @@
+#include <assert.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -10,7 +11,7 @@
 #define PART_OVERHEAD_BYTES (2 * KIB)
 
 /* A server that has gone silent is given up after some four seconds. */
-enum { PING_MS = 1000, PINGS_UNANSWERED = 3, RECONNECT_MS = 100, TIMEOUT_MS = 2000 };
+enum { PING_MS = 1000, PINGS_UNANSWERED = 3, RECONNECT_MS = 100, REPLACE_MS = 500 };
 
 enum { DRAIN_MS = 250 };
 
@@ -19,10 +20,54 @@ enum status bus_error(natsStatus status, const char *doing, struct error *err)
     return error_set(err, ST_UNAVAILABLE, "could not %s: %s", doing, natsStatus_GetText(status));
 }
 
+struct client *client_hold(struct bus *bus)
+{
+    pthread_mutex_lock(&bus->client_lock);
+    struct client *client = bus->client;
+    client->references++;
+    pthread_mutex_unlock(&bus->client_lock);
+    return client;
+}
+
+void client_release(struct client *client)
+{
+    if (!client || --client->references)
+        return;
+    jsCtx_Destroy(client->jetstream);
+    natsConnection_Destroy(client->connection);
+    sem_destroy(&client->handler_ended);
+    free(client);
+}
+
 size_t bus_part_bytes(struct bus *bus)
 {
-    size_t most = (size_t)MAX(natsConnection_GetMaxPayload(bus->connection), 0);
+    struct client *client = client_hold(bus);
+    size_t most = (size_t)MAX(natsConnection_GetMaxPayload(client->connection), 0);
+    client_release(client);
     return MIN(MAX(most, 2 * PART_OVERHEAD_BYTES) - PART_OVERHEAD_BYTES, PART_MAX_BYTES);
+}
+
+static bool is_connected(const struct client *client)
+{
+    return natsConnection_Status(client->connection) == NATS_CONN_STATUS_CONNECTED;
+}
+
+natsStatus bus_publish(struct bus *bus, const char *subject, const char *reply, struct bytes body,
+                       const char *header, const char *value)
+{
+    struct client *client = client_hold(bus);
+    natsMsg *message = NULL;
+    natsStatus status =
+        is_connected(client)
+            ? natsMsg_Create(&message, subject, reply, (const char *)body.data, (int)body.len)
+            : NATS_CONNECTION_DISCONNECTED;
+    if (!status && header)
+        status = natsMsgHeader_Set(message, header, value);
+    if (!status)
+        status = natsConnection_PublishMsg(client->connection, message);
+    natsMsg_Destroy(message);
+    client_release(client);
+    return status;
 }
 
 static void log_loss(natsConnection *connection, void *context)
@@ -42,10 +87,14 @@ static void log_return(natsConnection *connection, void *context)
 static void log_trouble(natsConnection *connection, natsSubscription *subscription,
                         natsStatus status, void *context)
 {
-    (void)connection;
+    const char *text = "";
     (void)subscription;
     (void)context;
     log_message(LOG_WARNING, "NATS reports: %s", natsStatus_GetText(status));
+    /* The library never asks again for a subscription that was denied, but the next client will. */
+    if (status == NATS_NOT_PERMITTED && natsConnection_GetLastError(connection, &text) &&
+        strstr(text, "for Subscription"))
+        natsConnection_Close(connection);
 }
 
 static natsStatus set_servers(natsOptions *made, const char *urls)
@@ -78,15 +127,15 @@ static natsStatus set_security(natsOptions *made, const struct bus_options *opti
     return status;
 }
 
-static natsStatus connect_with(struct bus *bus, const struct bus_options *options)
+static natsStatus connect_with(struct bus *bus, natsConnection **connection)
 {
     natsOptions *made = NULL;
     natsStatus status = natsOptions_Create(&made);
     if (status)
         return status;
     natsOptions_SetName(made, "suifang");
-    natsOptions_SetTimeout(made, TIMEOUT_MS);
-    natsOptions_SetWriteDeadline(made, 2 * (int64_t)TIMEOUT_MS);
+    natsOptions_SetTimeout(made, CONNECT_MS);
+    natsOptions_SetWriteDeadline(made, 2 * (int64_t)CONNECT_MS); /* which tls.c relies on */
     natsOptions_SetPingInterval(made, PING_MS);
     natsOptions_SetMaxPingsOut(made, PINGS_UNANSWERED);
     natsOptions_SetMaxReconnect(made, -1);
@@ -95,8 +144,9 @@ static natsStatus connect_with(struct bus *bus, const struct bus_options *option
     natsOptions_SetDisconnectedCB(made, log_loss, NULL);
     natsOptions_SetReconnectedCB(made, log_return, NULL);
     natsOptions_SetErrorHandler(made, log_trouble, NULL);
-    if (!(status = set_servers(made, options->urls)) && !(status = set_security(made, options)))
-        status = natsConnection_Connect(&bus->connection, made);
+    if (!(status = set_servers(made, buffer_text(&bus->urls))) &&
+        !(status = set_security(made, &bus->options)))
+        status = natsConnection_Connect(connection, made);
     natsOptions_Destroy(made);
     return status;
 }
@@ -127,41 +177,130 @@ static enum status explain_refusal(natsStatus status, struct error *err)
     return err->status = ST_BAD_REQUEST;
 }
 
+void client_unsubscribe(struct client *client, natsSubscription *subscription)
+{
+    if (!subscription)
+        return;
+    natsSubscription_Unsubscribe(subscription);
+    natsConnection_FlushTimeout(client->connection, DRAIN_MS);
+    natsSubscription_Destroy(subscription);
+}
+
+/* Waits for its handlers, and gives up the bus's hold on it. */
+static void client_retire(struct client *client)
+{
+    client_unsubscribe(client, client->news);
+    client_unsubscribe(client, client->calls);
+    client_unsubscribe(client, client->replies);
+    natsConnection_Close(client->connection);
+    /* nats_CloseAndWait would wait too, but stops the thread that frees their messages first. */
+    for (size_t i = 0; i < client->handler_count; i++)
+        TEMP_FAILURE_RETRY(sem_wait(&client->handler_ended));
+    client_release(client);
+}
+
+static natsStatus client_open(struct bus *bus, struct client **opened)
+{
+    struct client *client = mem_alloc(sizeof *client);
+    *client = (struct client){.references = 1};
+    sem_init(&client->handler_ended, 0, 0);
+    jsOptions waiting;
+    jsOptions_Init(&waiting);
+    waiting.Wait = CONNECT_MS / 2;
+    natsStatus status = connect_with(bus, &client->connection);
+    if (!status)
+        status = natsConnection_JetStream(&client->jetstream, client->connection, &waiting);
+    if (!status)
+        status = client_subscribe(bus, client);
+    if (status)
+        client_retire(client);
+    else
+        *opened = client;
+    return status;
+}
+
+static void add_traffic(const struct client *client, struct bus_traffic *total)
+{
+    struct bus_traffic own = {0};
+    natsStatistics *counts = NULL;
+    if (!natsStatistics_Create(&counts) && !natsConnection_GetStats(client->connection, counts))
+        natsStatistics_GetCounts(counts, &own.received_messages, &own.received_bytes,
+                                 &own.sent_messages, &own.sent_bytes, &own.reconnections);
+    natsStatistics_Destroy(counts);
+    total->received_messages += own.received_messages;
+    total->received_bytes += own.received_bytes;
+    total->sent_messages += own.sent_messages;
+    total->sent_bytes += own.sent_bytes;
+    total->reconnections += own.reconnections;
+}
+
+/* The servers that the options name may be the ones that are down. */
+static void keep_learned_urls(struct bus *bus)
+{
+    char **urls = NULL;
+    int count = 0;
+    natsConnection_GetDiscoveredServers(bus->client->connection, &urls, &count);
+    for (int i = 0; i < count; i++) {
+        if (!strstr(buffer_text(&bus->urls), urls[i]))
+            buffer_printf(&bus->urls, ",%s", urls[i]);
+        free(urls[i]);
+    }
+    free(urls);
+}
+
+static void replace_client(struct bus *bus)
+{
+    struct client *closed = bus->client;
+    struct client *opened = NULL;
+    keep_learned_urls(bus);
+    natsStatus status = client_open(bus, &opened);
+    if (status && status != bus->refusal)
+        log_message(LOG_WARNING, "could not connect to NATS: %s; trying again",
+                    natsStatus_GetText(status));
+    bus->refusal = status;
+    if (status)
+        return;
+    struct bus_traffic earlier = bus->earlier;
+    add_traffic(closed, &earlier);
+    earlier.reconnections++;
+    pthread_mutex_lock(&bus->client_lock);
+    bus->client = opened;
+    bus->earlier = earlier;
+    pthread_mutex_unlock(&bus->client_lock);
+    log_return(opened->connection, NULL);
+    client_retire(closed);
+}
+
+static void reconnect_if_closed(void *context)
+{
+    struct bus *bus = context;
+    pthread_mutex_lock(&bus->reconnect_lock);
+    if (natsConnection_IsClosed(bus->client->connection))
+        replace_client(bus);
+    pthread_mutex_unlock(&bus->reconnect_lock);
+}
+
 enum status bus_open(const struct bus_options *options, struct vault *vault, struct bus **bus,
                      struct error *err)
 {
+    assert(tls_is_guarded());
     struct bus *opened = mem_alloc(sizeof *opened);
-    *opened = (struct bus){.cluster = options->cluster,
-                           .names_several = strchr(options->urls, ','),
+    *opened = (struct bus){.options = *options,
                            .vault = vault,
                            .id = vault_random_id(),
+                           .reconnect_lock = PTHREAD_MUTEX_INITIALIZER,
+                           .client_lock = PTHREAD_MUTEX_INITIALIZER,
                            .lock = PTHREAD_MUTEX_INITIALIZER};
-    sem_init(&opened->handler_ended, 0, 0);
-    natsStatus status = connect_with(opened, options);
-    if (status) {
-        natsConnection_Destroy(opened->connection);
-        free(opened);
-        return explain_refusal(status, err);
-    }
-    jsOptions waiting;
-    jsOptions_Init(&waiting);
-    waiting.Wait = TIMEOUT_MS / 2;
-    status = natsConnection_JetStream(&opened->jetstream, opened->connection, &waiting);
-    enum status st = status ? bus_error(status, "use JetStream", err) : flights_start(opened, err);
+    buffer_add(&opened->urls, bytes_of(options->urls));
+    natsStatus status = client_open(opened, &opened->client);
+    enum status st = status ? explain_refusal(status, err)
+                            : ticker_start(&opened->reconnector, "reconnector", REPLACE_MS,
+                                           reconnect_if_closed, opened, err);
     if (st == ST_OK)
         *bus = opened;
     else
         bus_close(opened);
     return st;
-}
-
-void bus_unsubscribe(struct bus *bus, natsSubscription *subscription)
-{
-    if (!subscription)
-        return;
-    natsSubscription_Unsubscribe(subscription);
-    natsConnection_FlushTimeout(bus->connection, DRAIN_MS);
-    natsSubscription_Destroy(subscription);
 }
 
 void bus_stop(struct bus *bus)
@@ -177,30 +316,25 @@ void bus_close(struct bus *bus)
     if (!bus)
         return;
     bus_stop(bus);
+    ticker_stop(&bus->reconnector);
+    struct client *client = bus->client;
     /* So that a call on its way here is refused, and its caller is not left waiting. */
-    if (bus->calls && !natsSubscription_DrainTimeout(bus->calls, DRAIN_MS))
-        natsSubscription_WaitForDrainCompletion(bus->calls, DRAIN_MS);
-    bus_unsubscribe(bus, bus->news);
-    bus_unsubscribe(bus, bus->calls);
-    bus_unsubscribe(bus, bus->replies);
-    jsCtx_Destroy(bus->jetstream);
-    natsConnection_Destroy(bus->connection);
-    /* nats_CloseAndWait would wait too, but stops the thread that frees their messages first. */
-    for (size_t i = 0; i < bus->handler_count; i++)
-        TEMP_FAILURE_RETRY(sem_wait(&bus->handler_ended));
-    sem_destroy(&bus->handler_ended);
+    if (client && client->calls && !natsSubscription_DrainTimeout(client->calls, DRAIN_MS))
+        natsSubscription_WaitForDrainCompletion(client->calls, DRAIN_MS);
+    if (client)
+        client_retire(client);
+    buffer_free(&bus->urls);
     free(bus);
 }
 
 struct bus_traffic bus_traffic(struct bus *bus)
 {
-    struct bus_traffic traffic = {
-        natsConnection_Status(bus->connection) == NATS_CONN_STATUS_CONNECTED, .reconnections = 0};
-    natsStatistics *counts = NULL;
-    if (!natsStatistics_Create(&counts) && !natsConnection_GetStats(bus->connection, counts))
-        natsStatistics_GetCounts(counts, &traffic.received_messages, &traffic.received_bytes,
-                                 &traffic.sent_messages, &traffic.sent_bytes,
-                                 &traffic.reconnections);
-    natsStatistics_Destroy(counts);
+    pthread_mutex_lock(&bus->client_lock);
+    struct bus_traffic traffic = bus->earlier;
+    pthread_mutex_unlock(&bus->client_lock);
+    struct client *client = client_hold(bus);
+    add_traffic(client, &traffic);
+    traffic.is_connected = is_connected(client);
+    client_release(client);
     return traffic;
 }

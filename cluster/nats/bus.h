@@ -20,8 +20,8 @@ struct bus_options {
 
 struct bus;
 
-/* ST_UNAVAILABLE if no server answers, which may yet change. Once open, it reconnects for ever.
- * The options' texts and `vault` are borrowed until it is closed. */
+/* ST_UNAVAILABLE if no server answers, which may yet change. Once open, it reconnects for ever,
+ * whatever ended the connection. The options' texts and `vault` are borrowed until it is closed. */
 MUST_CHECK enum status bus_open(const struct bus_options *options, struct vault *vault,
                                 struct bus **bus, struct error *err);
 
@@ -41,8 +41,7 @@ struct bus_listener {
     void *context;
 };
 
-MUST_CHECK enum status bus_listen(struct bus *bus, const struct node_name *node,
-                                  struct bus_listener listener, struct error *err);
+void bus_listen(struct bus *bus, const struct node_name *node, struct bus_listener listener);
 
 /* To every other node that is listening, at most once. */
 void bus_announce(struct bus *bus, struct bytes news);

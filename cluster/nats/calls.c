@@ -32,16 +32,11 @@ struct answer {
 static natsStatus send_part(struct bus *bus, const char *subject, const char *inbox,
                             enum part_kind kind, uint32_t before, struct bytes content)
 {
-    if (natsConnection_Status(bus->connection) != NATS_CONN_STATUS_CONNECTED)
-        return NATS_CONNECTION_DISCONNECTED; /* or it would be kept, and sent late */
     struct buffer part = {0};
     buffer_add_byte(&part, (uint8_t)kind);
     buffer_add_be(&part, before, 4);
     buffer_add(&part, content);
-    natsStatus status =
-        inbox ? natsConnection_PublishRequest(bus->connection, subject, inbox, part.data,
-                                              (int)part.len)
-              : natsConnection_Publish(bus->connection, subject, part.data, (int)part.len);
+    natsStatus status = bus_publish(bus, subject, inbox, buffer_bytes(&part), NULL, NULL);
     buffer_free(&part);
     return status;
 }
@@ -121,38 +116,13 @@ static void on_reply(natsConnection *connection, natsSubscription *subscription,
     natsMsg_Destroy(message);
 }
 
-static void on_end(void *bus)
-{
-    sem_post(&((struct bus *)bus)->handler_ended);
-}
-
-static enum status subscribe(struct bus *bus, natsSubscription **subscription, const char *subject,
-                             natsMsgHandler handler, struct error *err)
-{
-    natsStatus status =
-        natsConnection_Subscribe(subscription, bus->connection, subject, handler, bus);
-    if (!status)
-        status = natsSubscription_SetOnCompleteCB(*subscription, on_end, bus);
-    bus->handler_count += !status;
-    if (!status) /* the handlers never wait, so only a burst can pile up */
-        status = natsSubscription_SetPendingLimits(*subscription, -1, -1);
-    return status ? bus_error(status, "subscribe on NATS", err) : ST_OK;
-}
-
-enum status flights_start(struct bus *bus, struct error *err)
-{
-    char subject[SUBJECT_SIZE];
-    snprintf(subject, sizeof subject, "%s.inbox.%" PRIx64 ".*", bus->cluster, bus->id);
-    return subscribe(bus, &bus->replies, subject, on_reply, err);
-}
-
 struct flight *flight_new(struct bus *bus, bool is_raw)
 {
     struct flight *flight = mem_alloc(sizeof *flight);
     *flight = (struct flight){.bus = bus, .is_raw = is_raw, .changed = PTHREAD_COND_INITIALIZER};
     pthread_mutex_lock(&bus->lock);
-    snprintf(flight->inbox, sizeof flight->inbox, "%s.inbox.%" PRIx64 ".%" PRIx64, bus->cluster,
-             bus->id, ++bus->flights_made);
+    snprintf(flight->inbox, sizeof flight->inbox, "%s.inbox.%" PRIx64 ".%" PRIx64,
+             bus->options.cluster, bus->id, ++bus->flights_made);
     flight->next = bus->flights;
     bus->flights = flight;
     pthread_mutex_unlock(&bus->lock);
@@ -168,12 +138,29 @@ void flight_note_sent(struct flight *flight, natsStatus status)
     pthread_mutex_unlock(&flight->bus->lock);
 }
 
+static bool has_ended(const struct flight *flight, int64_t silence_us)
+{
+    return flight->state != FLIGHT_WAITING || flight->bus->stopping ||
+           clock_steady_us() - flight->heard_us >= silence_us;
+}
+
+bool flight_ends_by(struct flight *flight, int64_t silence_us, int64_t until_us)
+{
+    struct bus *bus = flight->bus;
+    pthread_mutex_lock(&bus->lock);
+    bool ended;
+    for (int64_t left_us;
+         !(ended = has_ended(flight, silence_us)) && (left_us = until_us - clock_steady_us()) > 0;)
+        thread_wait_ms(&flight->changed, &bus->lock, MIN(left_us / 1000 + 1, WAIT_STEP_MS));
+    pthread_mutex_unlock(&bus->lock);
+    return ended;
+}
+
 void flight_await(struct flight *flight, int64_t silence_us)
 {
     struct bus *bus = flight->bus;
     pthread_mutex_lock(&bus->lock);
-    while (flight->state == FLIGHT_WAITING && !bus->stopping &&
-           clock_steady_us() - flight->heard_us < silence_us)
+    while (!has_ended(flight, silence_us))
         thread_wait_ms(&flight->changed, &bus->lock, WAIT_STEP_MS);
     struct flight **link = &bus->flights;
     while (*link != flight)
@@ -191,7 +178,7 @@ void flight_free(struct flight *flight)
 
 static void write_node_subject(struct bus *bus, const struct node_name *node, char *subject)
 {
-    snprintf(subject, SUBJECT_SIZE, "%s.node.%" PRIx64, bus->cluster,
+    snprintf(subject, SUBJECT_SIZE, "%s.node.%" PRIx64, bus->options.cluster,
              bytes_hash(bytes_of(node->text), 0));
 }
 
@@ -308,29 +295,62 @@ static void on_news(natsConnection *connection, natsSubscription *subscription, 
     natsMsg_Destroy(message);
 }
 
-enum status bus_listen(struct bus *bus, const struct node_name *node, struct bus_listener listener,
-                       struct error *err)
+static void on_end(void *client)
+{
+    sem_post(&((struct client *)client)->handler_ended);
+}
+
+static natsStatus subscribe(struct bus *bus, struct client *client, natsSubscription **subscription,
+                            const char *subject, natsMsgHandler handler)
+{
+    if (*subscription)
+        return NATS_OK;
+    natsStatus status =
+        natsConnection_Subscribe(subscription, client->connection, subject, handler, bus);
+    if (!status)
+        status = natsSubscription_SetOnCompleteCB(*subscription, on_end, client);
+    client->handler_count += !status;
+    /* The handlers never wait, so only a burst can pile up. */
+    return status ? status : natsSubscription_SetPendingLimits(*subscription, -1, -1);
+}
+
+static void write_news_subject(const struct bus *bus, char *subject)
+{
+    snprintf(subject, SUBJECT_SIZE, "%s.news", bus->options.cluster);
+}
+
+natsStatus client_subscribe(struct bus *bus, struct client *client)
 {
     char subject[SUBJECT_SIZE];
+    snprintf(subject, sizeof subject, "%s.inbox.%" PRIx64 ".*", bus->options.cluster, bus->id);
+    natsStatus status = subscribe(bus, client, &client->replies, subject, on_reply);
+    if (status || !*bus->node_subject)
+        return status;
+    status = subscribe(bus, client, &client->calls, bus->node_subject, on_call);
+    write_news_subject(bus, subject);
+    return status ? status : subscribe(bus, client, &client->news, subject, on_news);
+}
+
+void bus_listen(struct bus *bus, const struct node_name *node, struct bus_listener listener)
+{
     bus->listener = listener;
     pthread_mutex_lock(&bus->lock);
     bus->answerers = pool_new("peer", ANSWERERS_MAX, ANSWERERS_MAX);
     pthread_mutex_unlock(&bus->lock);
-    write_node_subject(bus, node, subject);
-    if (subscribe(bus, &bus->calls, subject, on_call, err) != ST_OK)
-        return err->status;
-    snprintf(subject, sizeof subject, "%s.news", bus->cluster);
-    return subscribe(bus, &bus->news, subject, on_news, err);
+    pthread_mutex_lock(&bus->reconnect_lock);
+    write_node_subject(bus, node, bus->node_subject);
+    if (client_subscribe(bus, bus->client)) /* the next client will */
+        natsConnection_Close(bus->client->connection);
+    pthread_mutex_unlock(&bus->reconnect_lock);
 }
 
 void bus_announce(struct bus *bus, struct bytes news)
 {
     char subject[SUBJECT_SIZE];
     struct buffer sealed = {0};
-    snprintf(subject, sizeof subject, "%s.news", bus->cluster);
+    write_news_subject(bus, subject);
     vault_seal(bus->vault, bytes_of(subject), news, &sealed);
-    if (natsConnection_Status(bus->connection) == NATS_CONN_STATUS_CONNECTED)
-        natsConnection_Publish(bus->connection, subject, sealed.data, (int)sealed.len);
+    bus_publish(bus, subject, NULL, buffer_bytes(&sealed), NULL, NULL);
     buffer_free(&sealed);
 }
 

@@ -20,17 +20,18 @@ struct stream {
     struct bus *bus;
     char name[SUBJECT_SIZE], subject[SUBJECT_SIZE], republished[SUBJECT_SIZE];
     natsSubscription *following;
-    atomic_bool is_made;    /* as far as asking for a message goes */
-    atomic_uint unanswered; /* questions for the last message, in a row */
+    struct client *follower; /* which has that subscription */
+    atomic_bool is_made;     /* as far as asking for a message goes */
+    atomic_uint unanswered;  /* questions for the last message, in a row */
 };
 
 struct stream *stream_new(struct bus *bus, const char *name)
 {
     struct stream *stream = mem_zeroed(1, sizeof *stream);
     stream->bus = bus;
-    snprintf(stream->name, SUBJECT_SIZE, "%s-%s", bus->cluster, name);
-    snprintf(stream->subject, SUBJECT_SIZE, "%s.log.%s", bus->cluster, name);
-    snprintf(stream->republished, SUBJECT_SIZE, "%s.stored.%s", bus->cluster, name);
+    snprintf(stream->name, SUBJECT_SIZE, "%s-%s", bus->options.cluster, name);
+    snprintf(stream->subject, SUBJECT_SIZE, "%s.log.%s", bus->options.cluster, name);
+    snprintf(stream->republished, SUBJECT_SIZE, "%s.stored.%s", bus->options.cluster, name);
     return stream;
 }
 
@@ -60,7 +61,7 @@ static enum status stream_error(const struct stream *stream, natsStatus status, 
     return code ? error_hint(err, "JetStream's error is %d.", (int)code) : ST_UNAVAILABLE;
 }
 
-static enum status create(struct stream *stream, struct error *err)
+static enum status create(struct stream *stream, jsCtx *jetstream, struct error *err)
 {
     jsStreamConfig config;
     jsStreamConfig_Init(&config);
@@ -76,8 +77,8 @@ static enum status create(struct stream *stream, struct error *err)
     jsOptions_Init(&waiting);
     waiting.Wait = CREATE_MS;
     jsErrCode code = 0;
-    natsStatus status = js_AddStream(NULL, stream->bus->jetstream, &config, &waiting, &code);
-    if (code == JSStreamReplicasNotSupportedErr && stream->bus->names_several) {
+    natsStatus status = js_AddStream(NULL, jetstream, &config, &waiting, &code);
+    if (code == JSStreamReplicasNotSupportedErr && strchr(stream->bus->options.urls, ',')) {
         /* Each would get a cluster of its own. */
         error_set(err, ST_BAD_REQUEST,
                   "--nats names several servers, but they are not one cluster");
@@ -85,7 +86,7 @@ static enum status create(struct stream *stream, struct error *err)
     }
     if (code == JSStreamReplicasNotSupportedErr) {
         config.Replicas = 1;
-        status = js_AddStream(NULL, stream->bus->jetstream, &config, &waiting, &code);
+        status = js_AddStream(NULL, jetstream, &config, &waiting, &code);
     }
     return status ? stream_error(stream, status, code, err) : ST_OK;
 }
@@ -101,16 +102,16 @@ static void take(natsMsg *from, uint64_t seq, struct stream_message *message)
 
 /* A lone server of version 2.9 crashes if it is asked for a message of a stream that it is still
  * making. Only a message shows that it has finished, and until then the stream is empty. */
-static enum status make_sure(struct stream *stream, jsOptions *waiting, struct error *err)
+static enum status make_sure(struct stream *stream, jsCtx *jetstream, jsOptions *waiting,
+                             struct error *err)
 {
     jsStreamInfo *info = NULL;
     jsErrCode code = 0;
-    natsStatus status =
-        js_GetStreamInfo(&info, stream->bus->jetstream, stream->name, waiting, &code);
+    natsStatus status = js_GetStreamInfo(&info, jetstream, stream->name, waiting, &code);
     if (code == JSStreamNotFoundErr) {
-        if (create(stream, err) != ST_OK)
+        if (create(stream, jetstream, err) != ST_OK)
             return err->status;
-        status = js_GetStreamInfo(&info, stream->bus->jetstream, stream->name, NULL, &code);
+        status = js_GetStreamInfo(&info, jetstream, stream->name, NULL, &code);
     }
     if (status)
         return stream_error(stream, status, code, err);
@@ -119,15 +120,15 @@ static enum status make_sure(struct stream *stream, jsOptions *waiting, struct e
     return ST_OK;
 }
 
-enum status stream_last(struct stream *stream, struct stream_message *message, struct error *err)
+static enum status ask_for_last(struct stream *stream, jsCtx *jetstream,
+                                struct stream_message *message, struct error *err)
 {
     natsMsg *last = NULL;
     jsErrCode code = 0;
-    jsCtx *jetstream = stream->bus->jetstream;
     jsOptions waiting;
     jsOptions_Init(&waiting);
     waiting.Wait = stream->unanswered++ % (HASTY_ASKS + 1) ? ASK_AGAIN_MS : ASK_MS;
-    if (!stream->is_made && make_sure(stream, &waiting, err) != ST_OK)
+    if (!stream->is_made && make_sure(stream, jetstream, &waiting, err) != ST_OK)
         return err->status;
     natsStatus status = stream->is_made ? js_GetLastMsg(&last, jetstream, stream->name,
                                                         stream->subject, &waiting, &code)
@@ -141,13 +142,22 @@ enum status stream_last(struct stream *stream, struct stream_message *message, s
     return ST_OK;
 }
 
+enum status stream_last(struct stream *stream, struct stream_message *message, struct error *err)
+{
+    struct client *client = client_hold(stream->bus);
+    enum status st = ask_for_last(stream, client->jetstream, message, err);
+    client_release(client);
+    return st;
+}
+
 enum status stream_read(struct stream *stream, uint64_t seq, struct stream_message *message,
                         struct error *err)
 {
     natsMsg *found = NULL;
     jsDirectGetMsgOptions wanted = {.Sequence = seq, .NextBySubject = stream->subject};
-    natsStatus status =
-        js_DirectGetMsg(&found, stream->bus->jetstream, stream->name, NULL, &wanted);
+    struct client *client = client_hold(stream->bus);
+    natsStatus status = js_DirectGetMsg(&found, client->jetstream, stream->name, NULL, &wanted);
+    client_release(client);
     if (status)
         return stream_error(stream, status, 0, err);
     take(found, natsMsg_GetSequence(found), message);
@@ -159,11 +169,15 @@ bool stream_follow(struct stream *stream, int64_t timeout_ms, struct stream_mess
     natsStatus status = NATS_OK;
     natsMsg *heard = NULL;
     const char *seq = "0";
-    if (!stream->following)
-        status = natsConnection_SubscribeSync(&stream->following, stream->bus->connection,
+    if (!stream->follower) {
+        stream->follower = client_hold(stream->bus);
+        status = natsConnection_SubscribeSync(&stream->following, stream->follower->connection,
                                               stream->republished);
+    }
     if (!status)
         status = natsSubscription_NextMsg(&heard, stream->following, timeout_ms);
+    if (status && !natsSubscription_IsValid(stream->following)) /* its client was closed */
+        stream_unfollow(stream);
     if (status && status != NATS_TIMEOUT) /* it would fail at once again */
         usleep((useconds_t)(1000 * timeout_ms));
     if (status)
@@ -175,7 +189,9 @@ bool stream_follow(struct stream *stream, int64_t timeout_ms, struct stream_mess
 
 void stream_unfollow(struct stream *stream)
 {
-    bus_unsubscribe(stream->bus, stream->following);
+    client_unsubscribe(stream->follower, stream->following);
+    client_release(stream->follower);
+    stream->follower = NULL;
     stream->following = NULL;
 }
 
@@ -183,25 +199,19 @@ void stream_unfollow(struct stream *stream)
  * for 0, which means that it is empty. */
 struct flight *stream_offer(struct stream *stream, uint64_t last_seq, struct bytes body)
 {
-    natsConnection *connection = stream->bus->connection;
     struct flight *flight = flight_new(stream->bus, true);
     char expected[24];
     snprintf(expected, sizeof expected, "%" PRIu64, last_seq);
-    natsMsg *message = NULL;
-    natsStatus status = natsMsg_Create(&message, stream->subject, flight->inbox,
-                                       (const char *)body.data, (int)body.len);
-    if (!status)
-        status = natsMsgHeader_Set(message,
-                                   last_seq ? "Nats-Expected-Last-Sequence"
-                                            : "Nats-Expected-Last-Subject-Sequence",
-                                   expected);
-    if (!status)
-        status = natsConnection_Status(connection) == NATS_CONN_STATUS_CONNECTED
-                     ? natsConnection_PublishMsg(connection, message)
-                     : NATS_CONNECTION_DISCONNECTED;
-    natsMsg_Destroy(message);
-    flight_note_sent(flight, status);
+    const char *fence =
+        last_seq ? "Nats-Expected-Last-Sequence" : "Nats-Expected-Last-Subject-Sequence";
+    flight_note_sent(
+        flight, bus_publish(stream->bus, stream->subject, flight->inbox, body, fence, expected));
     return flight;
+}
+
+bool stream_can_confirm(struct flight *flight, int64_t until_us)
+{
+    return flight_ends_by(flight, CONFIRM_US, until_us);
 }
 
 enum status stream_confirm(struct flight *flight, uint64_t last_seq, struct error *err)
@@ -234,15 +244,19 @@ enum status stream_trim(struct stream *stream, uint64_t seq, struct error *err)
     options.Wait = CREATE_MS;
     options.Stream.Purge.Sequence = seq;
     jsErrCode code = 0;
+    struct client *client = client_hold(stream->bus);
     /* Up to sequence 1 the server would take it to mean everything. */
     natsStatus status =
-        seq > 1 ? js_PurgeStream(stream->bus->jetstream, stream->name, &options, &code) : NATS_OK;
+        seq > 1 ? js_PurgeStream(client->jetstream, stream->name, &options, &code) : NATS_OK;
+    client_release(client);
     return status ? stream_error(stream, status, code, err) : ST_OK;
 }
 
 enum status stream_delete(struct stream *stream, struct error *err)
 {
     jsErrCode code = 0;
-    natsStatus status = js_DeleteStream(stream->bus->jetstream, stream->name, NULL, &code);
+    struct client *client = client_hold(stream->bus);
+    natsStatus status = js_DeleteStream(client->jetstream, stream->name, NULL, &code);
+    client_release(client);
     return status && code != JSStreamNotFoundErr ? stream_error(stream, status, code, err) : ST_OK;
 }

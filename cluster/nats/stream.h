@@ -38,6 +38,9 @@ void stream_unfollow(struct stream *stream);
 struct flight *stream_offer(struct stream *stream, uint64_t last_seq, struct bytes body);
 MUST_CHECK enum status stream_confirm(struct flight *flight, uint64_t last_seq, struct error *err);
 
+/* Waits, no later than `until_us`, until stream_confirm would not wait. False if it still would. */
+bool stream_can_confirm(struct flight *flight, int64_t until_us);
+
 /* Removes the messages before `seq`. Their bytes may stay in the servers' files. */
 MUST_CHECK enum status stream_trim(struct stream *stream, uint64_t seq, struct error *err);
 

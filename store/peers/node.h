@@ -16,7 +16,8 @@ struct peers {
     _Atomic int64_t ready_until_us;
     _Atomic int64_t hush_until_us; /* until then no shard may be locked, so that readers get in */
     _Atomic uint64_t catalogue_number;
-    _Atomic int64_t group_since_us; /* 0 unless the writer has one in hand */
+    _Atomic int64_t gate_passed_us; /* when the gate was last seen to be free */
+    _Atomic int64_t merged_us;      /* and checkpoint_lock, or its holder to commit to a file */
     _Atomic int64_t full_until_us;  /* the disk is taken to be full until then */
 
     uint64_t watched_number; /* this group is under the gate: when a watched kind last changed */
@@ -92,8 +93,26 @@ size_t replicate_room(const struct txn *txn, struct audit_note *note);
 bool replicate_hold(struct txn *txn, struct audit_note *note);
 
 /* Offers the held changes to their streams. Appends to `accepted` what the journal is to take, and
- * to `states` what the memtables need as well. A shard that was refused is as it was. */
+ * to `states` what the memtables need as well. A shard that was refused, or is late, is as it was.
+ */
 void replicate_send(struct store *store, struct buffer *accepted, struct buffer *states);
+
+/* late.c. Has another thread finish a late append, and takes its replica's `outgoing`. False if
+ * there is no thread for it. */
+bool late_start(const struct append *append);
+
+/* For a group that changes the catalogue. */
+void late_hide_all(struct store *store);
+
+/* Whether the job's shard has a late entry, so that it must decide again after that. */
+bool late_holds_up(const struct txn *txn);
+
+/* For the writer, before its next group. True if the job's own entry is late, or it was held up by
+ * one: it is then out of the writer's hands. */
+bool late_takes_job(struct store *store, struct commit_job *job);
+
+/* Fails a job whose entry was not confirmed. */
+void replicate_refuse(struct commit_job *job);
 
 /* loans.c: views held for other nodes. */
 void loans_serve(struct store *store);

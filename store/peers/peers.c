@@ -29,9 +29,12 @@ struct peers *peers_new(const struct membership *membership)
     if (membership) {
         peers->transport = &membership->transport;
         peers->name = membership->node;
+        peers->gate_passed_us = peers->merged_us = clock_steady_us();
         peers->changed_seq = mem_zeroed(HOME_END, sizeof *peers->changed_seq);
         peers->spans = pool_new("span", SPAN_THREADS, SPANS_WAITING);
-        peers->settlers = pool_new("settler", REPLICAS_MAX, 0);
+        peers->settlers =
+            pool_new("settler", (size_t)2 * REPLICAS_MAX, 0); /* an intent and a late entry */
+        ;
     }
     return peers;
 }
@@ -140,11 +143,22 @@ bool peers_is_full(const struct store *store)
     return clock_steady_us() < store->peers->full_until_us;
 }
 
-bool peers_is_stuck(const struct store *store)
+/* Whoever hangs in a write or a sync that others depend on holds one of these two locks. */
+bool peers_is_stuck(struct store *store)
 {
-    enum { STUCK_US = 6000000 };
-    int64_t since_us = store->peers->group_since_us;
-    return since_us && clock_steady_us() - since_us > STUCK_US;
+    enum { GATE_STUCK_US = 6000000, CHECKPOINT_STUCK_US = 30000000 };
+    struct peers *peers = store->peers;
+    int64_t now_us = clock_steady_us();
+    if (pthread_rwlock_trywrlock(&store->gate) == 0) {
+        pthread_rwlock_unlock(&store->gate);
+        peers->gate_passed_us = now_us;
+    }
+    if (pthread_mutex_trylock(&store->checkpoint_lock) == 0) {
+        pthread_mutex_unlock(&store->checkpoint_lock);
+        peers->merged_us = now_us;
+    }
+    return now_us - peers->gate_passed_us > GATE_STUCK_US ||
+           now_us - peers->merged_us > CHECKPOINT_STUCK_US;
 }
 
 static enum status out_of_touch(struct store *store, struct error *err)

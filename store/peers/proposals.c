@@ -23,7 +23,7 @@ static struct replica *enter(struct txn *txn, uint32_t home, struct error *err)
 {
     struct replica *replica = txn->store->shards[store_shard_at(txn->store, home)]->replica;
     txn_pin(txn, replica, TXN_PROPOSED);
-    if (replica && replica_is_owned(replica))
+    if (replica && replica_is_owned(replica) && !late_holds_up(txn))
         return replica;
     error_set(err, ST_ELSEWHERE, "its owner has changed");
     return NULL;

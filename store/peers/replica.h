@@ -43,6 +43,9 @@ struct replica_entry {
 void replica_state_advance(struct vault *vault, struct replica_state *state,
                            const struct replica_entry *entry);
 
+/* Whether an entry is still on its way to the stream, though the writer has gone on (late.c). */
+enum lateness { NOT_LATE, LATE, LATE_AND_HIDDEN };
+
 /* It lasts as long as the store, even once its shard has been split. */
 struct replica {
     struct store *store;
@@ -54,8 +57,10 @@ struct replica {
     _Atomic uint64_t epoch;
     _Atomic uint64_t joint; /* the job that holds it locked (span.h), or 0 */
     _Atomic int64_t locked_us;
-    struct replica_state state; /* this group is under the gate */
-    struct buffer lineage;      /* the last position of each earlier epoch */
+    _Atomic enum lateness lateness;
+    struct commit_job *late_jobs; /* under the peers' lock; the last comes first */
+    struct replica_state state;   /* this group is under the gate */
+    struct buffer lineage;        /* the last position of each earlier epoch */
     struct buffer outgoing;
     struct audit_draft audited; /* the entries of the jobs that made those changes */
     bool outgoing_wipes, was_refused;
@@ -78,7 +83,7 @@ MUST_CHECK enum status replica_lead(struct replica *replica, uint64_t epoch, str
 /* Makes this node the owner until then, or with 0 no longer. It never waits. Any thread. */
 void replica_set_lease(struct replica *replica, int64_t until_us);
 
-/* For one that is no owner. Durable on ST_OK. */
+/* For one that is no owner, or is late. Durable on ST_OK. */
 MUST_CHECK enum status replica_apply(struct replica *replica, const struct replica_entry *entries,
                                      size_t count, struct error *err);
 

@@ -95,11 +95,18 @@ void replicate_send(struct store *store, struct buffer *accepted, struct buffer 
                                            .changes = buffer_bytes(&replica->outgoing),
                                            .wipes = replica->outgoing_wipes};
     }
+    /* The catalogue is never late, since every job reads it. */
     if (count)
-        peers->transport->append(peers->transport->context, appends, count);
+        peers->transport->append(appends, count,
+                                 shard_of(store, HOME_CATALOGUE)->replica->outgoing.len);
     for (struct append *append = appends; append < appends + count; append++) {
         struct replica *replica = append->replica;
-        replica->was_refused = !append->accepted;
+        bool is_late = append->late && late_start(append);
+        if (append->late && !is_late) {
+            peers->transport->await_late(append);
+            peers->transport->end_late(append, append->accepted);
+        }
+        replica->was_refused = !append->accepted && !is_late;
         if (append->accepted) {
             size_t held_len = held_lens[append - appends];
             buffer_add(accepted, bytes_at(append->changes.data, held_len));
@@ -112,6 +119,8 @@ void replicate_send(struct store *store, struct buffer *accepted, struct buffer 
         buffer_free(&replica->outgoing);
         replica->outgoing_wipes = false;
     }
+    if (peers->changed_seq[HOME_CATALOGUE] > store->synced_seq)
+        late_hide_all(store);
     peers->outgoing_bytes = 0;
     explicit_bzero(appends, count * sizeof *appends);
     free(appends);

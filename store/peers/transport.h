@@ -11,6 +11,7 @@ struct append {
     struct bytes changes;
     bool wipes;
 
+    struct sending *late; /* the cluster's; if not NULL, what follows is not yet known */
     bool accepted; /* if not, the stream may have it all the same, and this node is no owner */
     struct replica_state state; /* after it */
 };
@@ -30,8 +31,12 @@ struct transport {
     bool (*is_stopping)(void *context);
     bool (*has_quorum)(void *context); /* at least half of the nodes are ready */
 
-    /* For the writer: adds each to its shard's stream, behind the fence. */
-    void (*append)(void *context, struct append *appends, size_t count);
+    /* For the writer: adds each to its shard's stream, behind the fence. Unless it must wait, it
+     * soon leaves a slow one late. That needs `await_late` and then `end_late`, on any thread, and
+     * its stream takes nothing else meanwhile. One that was not stored ends the ownership. */
+    void (*append)(struct append *appends, size_t count, bool must_wait);
+    void (*await_late)(struct append *append);
+    void (*end_late)(struct append *append, bool is_stored);
 
     /* For the leader: returns once no node can be ready without the catalogue's entry `number`. */
     enum status (*spread_catalogue)(void *context, uint64_t number, struct error *err);
@@ -55,9 +60,10 @@ MUST_CHECK enum status peers_await_catalogue(struct store *store, uint64_t numbe
                                              struct error *err);
 void peers_set_ready(struct store *store, int64_t until_us);
 
-/* Whether the disk has lately been too full for a write; and whether it has stopped answering. */
+/* Whether the disk has lately been too full for a write; and whether it has stopped answering,
+ * which must be asked several times a second. */
 bool peers_is_full(const struct store *store);
-bool peers_is_stuck(const struct store *store);
+bool peers_is_stuck(struct store *store);
 
 /* Call it every second or so: frees what other nodes have abandoned here. */
 void peers_tidy(struct store *store);

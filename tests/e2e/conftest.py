@@ -23,6 +23,7 @@ ONE_PROCESS_ONLY = {
         "test_damage.py",
         "test_check.py::test_a_flipped_bit_is_an_error_and_never_an_answer",
         "test_check.py::test_broken_pages_are_damage_and_no_crash",
+        "test_check.py::test_damage_under_a_running_server_is_found_and_crashes_nothing",
         "test_crash.py::test_a_torn_journal_tail_is_dropped",
         "test_crash.py::test_damage_in_the_middle_of_the_journal_is_an_error"],
     "injects faults into one process's system calls": [

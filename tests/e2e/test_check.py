@@ -63,5 +63,19 @@ def test_broken_pages_are_damage_and_no_crash(sound, data, suifang, seed):
                 content[at:at + 300] = noise.randbytes(300)
 
     damage(sound, data, scramble)
-    result = suifang("check", status=1, env={"ASAN_OPTIONS": "detect_leaks=0"})
-    assert "damaged" in result.stderr
+    for command in "check", "export", "shards":
+        assert "damaged" in suifang(command, status=1).stderr
+
+
+def test_damage_under_a_running_server_is_found_and_crashes_nothing(sound, data, start_server):
+    shutil.copytree(sound[0], data)
+    server = start_server(data=data)
+    admin = server.client()
+    assert admin.post("/v1/check").json["ok"]
+    with (data / sound[1]).open("r+b") as file:
+        file.truncate(2 * PAGE)  # so that touching any mapped page of its tree is fatal
+    assert "the page structure is damaged" in admin.post("/v1/check").json["problems"][0]
+    assert admin.get(f"/v1/patients/{id_number(1)}/records").expect(500)["code"] == "damaged"
+    admin.get("/v1/shards")
+    admin.get("/metrics")
+    server.stop()

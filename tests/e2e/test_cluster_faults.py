@@ -143,6 +143,27 @@ def test_an_owner_with_a_full_disk_gives_its_shards_up(make_cluster, tmp_path):
     disk.control.room_bytes = UNLIMITED
 
 
+def test_an_owner_whose_checkpoint_hangs_is_replaced(make_cluster, tmp_path):
+    """Its writer hangs in no sync, but waits behind the checkpoint's."""
+    disk = Disk(tmp_path / "disk")
+    cluster = make_cluster(options=SHARDS).start(2)
+    node = cluster.add_node(data=disk.data)
+    node.env = {**disk.env, "FAULT_STALLED_THREAD": "checkpoint"}
+    admin = cluster.start().nodes[0].client()
+    assert node.name in owners(cluster)
+    disk.control.stalled = 1
+    try:
+        admin.create_all(visits(2000, patients=200, other_signs="水肿" * 150))
+        wait_until(lambda: disk.control.stalled == 2, "a checkpoint")
+        wait_until(lambda: "its lease ran out" in node.log, "its leases to end")
+        wait_until(lambda: admin.get("/v1/stats").status == 200, "the standbys to take over")
+        assert node.name not in owners(cluster)
+    finally:
+        node.kill()
+    admin.create_all([visit(patient) for patient in range(3000, 3030)])
+    assert admin.get("/v1/stats").json["rows"] == [{"count": 2030}]
+
+
 def test_an_owner_whose_disk_hangs_is_replaced_and_its_last_write_audited(make_cluster, tmp_path):
     disk = Disk(tmp_path / "disk")
     cluster = make_cluster(options=SHARDS).start(2)

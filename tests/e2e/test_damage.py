@@ -5,7 +5,6 @@ import random
 import re
 import shutil
 import struct
-import subprocess
 
 import pytest
 
@@ -59,15 +58,13 @@ def assert_refused(suifang, complaint):
 
 
 def assert_right_or_an_error(suifang, truth):
-    """LMDB's own pages may crash the opening of a store. `check` finds whatever stops a read, and
-    a store that it passes can be written."""
-    env = {"ASAN_OPTIONS": "detect_leaks=0"}
+    """Nothing crashes. `check` finds whatever stops a read, and a store that it passes can be
+    written."""
     untouched = Program(copy_store(suifang.data, suifang.data.with_name("untouched")))
-    with suifang.start("export", env=env, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as export:
-        output, _ = export.communicate()
-    checked = untouched("check", status=None, env=env)
-    if output != truth:
-        assert export.returncode and truth.startswith(output) and checked.status
+    export = suifang("export", status=None)
+    checked = untouched("check", status=None)
+    if export.output != truth:
+        assert export.status and truth.startswith(export.output) and checked.status
     if checked.status:
         assert re.search("damaged|cut short|missing or empty|another", checked.stderr)
     else:
@@ -154,7 +151,8 @@ def test_a_damaged_list_of_free_pages_stops_only_writes_to_the_file(suifang, dat
 def test_a_flipped_setting_in_lmdbs_header(suifang, data, byte, bit):
     for page in (0, 1):
         flip(data / FIRST, 8 * (page * PAGE + byte) + bit)
-    assert "damaged" in suifang("check", status=1, env={"ASAN_OPTIONS": "detect_leaks=0"}).stderr
+    for command in "check", "export":
+        assert "damaged" in suifang(command, status=1).stderr
 
 
 @pytest.mark.parametrize("name", ["store.json", "store.key", "journal/*.log"])

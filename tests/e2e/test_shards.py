@@ -4,7 +4,8 @@ import threading
 import time
 
 import pytest
-from support import id_number, visit, visits
+from support import Program, Server, csv_of, id_number, visit, visits
+from support.program import BINARY
 from support.waiting import wait_until
 
 
@@ -112,3 +113,26 @@ def test_the_balancer_measures_plans_and_splits_on_size(start_server, suifang, d
     admin = start_server(*options, data=data).client()
     wait_until(lambda: len(shards_of(admin)) > 1)
     assert sum(shard["records"] for shard in shards_of(admin)) == 6000
+
+
+@pytest.mark.parametrize("shards", [16, 255])
+def test_a_store_lives_in_the_address_space_of_a_39_bit_kernel(start_server, tmp_path, shards):
+    """It asks for `start_server` so as to be run among the tests that have no sanitizer."""
+    if b"san.so" in BINARY.read_bytes():
+        pytest.skip("a sanitizer needs more address space than that")
+    limited = {"launcher": ["prlimit", f"--as={512 << 30}"],
+               "env": {"SUIFANG_PASSPHRASE": "a passphrase of some length"}}
+    suifang, restored = Program(tmp_path / "data"), Program(tmp_path / "restored")
+    server = Server(suifang.data, tmp_path / "log", ["--shards", shards])
+    server.launcher = limited["launcher"]
+    try:
+        server.start()
+        suifang("import", "-", stdin=csv_of(visits(600, patients=300)), **limited)
+        suifang("shards", "split", 1, **limited)
+        suifang("shards", "compact", shards + 1, **limited)
+        suifang("backup", tmp_path / "backup", **limited)
+    finally:
+        server.close()
+    restored("restore", tmp_path / "backup", **limited)
+    report = restored("check", "--json", **limited).json
+    assert (report["shards"], report["records"]) == (shards + 1, 600)

@@ -261,10 +261,18 @@ int statvfs(const char *path, struct statvfs *disk)
     return (int)leave(0);
 }
 
+static bool thread_may_stall(void)
+{
+    char name[16] = "";
+    const char *only = getenv("FAULT_STALLED_THREAD");
+    pthread_getname_np(pthread_self(), name, sizeof name);
+    return !only || !strcmp(name, only);
+}
+
 static int sync_with(int (*real)(int), int fd)
 {
     char path[PATH_MAX];
-    for (int64_t set = 1; control && control->stalled; set = 1) {
+    for (int64_t set = 1; control && control->stalled && thread_may_stall(); set = 1) {
         atomic_compare_exchange_strong(&control->stalled, &set, 2);
         usleep(1000);
     }

@@ -3,7 +3,7 @@
  *
  * $FAULT_DISK names a folder. Calls on files under its `root/` are watched and appended to its
  * `trace`, and its file `control` is a struct control, which the test may change at any time.
- * One process uses it at a time.
+ * One process uses it at a time. With $FAULT_STALLED_THREAD, only threads of that name stall.
  */
 #ifndef TESTS_FAULTS_SHIM_H
 #define TESTS_FAULTS_SHIM_H
