@@ -109,6 +109,8 @@ static enum status check_share(struct allowance *allowance, enum resource resour
                   limit / 2 / MIB);
         return error_hint(err, "Send or ask for less at a time, or give the server more memory.");
     }
+    if (resource == RESOURCE_MEMORY && allowance->is_background)
+        return ST_OK;
     error_set(err, ST_BUSY, "this caller has its share of the server's %s in use", names[resource]);
     return error_hint(err, "Send fewer requests at once.");
 }

@@ -46,6 +46,7 @@ struct allowance {
     uint32_t caller;             /* allowances with the same number have one share between them */
     _Atomic int64_t deadline_us; /* by clock_steady_us, or 0 for none */
     atomic_bool is_abandoned;    /* nobody is waiting for the answer any more */
+    bool is_background; /* it has no client to try again, so others' use of memory never stops it */
     const atomic_bool *stopping; /* if not NULL, it is abandoned once that is set */
 
     atomic_bool is_counted;

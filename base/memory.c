@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/budget.h"
+#include "base/thread.h"
 
 void *mem_checked(void *memory)
 {
@@ -72,10 +73,18 @@ void *mem_alloc_large(size_t size)
 }
 
 /* glibc sets its allocator up at the first call, without a lock. Where a sanitizer has replaced
- * malloc, that would be mem_give_back's, on several threads at once. */
+ * malloc, that would be mem_give_back's, on several threads at once.
+ *
+ * What a request frees must serve the next, or the process outgrows any budget. But glibc never
+ * fits an aligned block into the hole that another left, and each of its heaps keeps its own holes.
+ * So large blocks are mapped apart, and the heaps are few. */
 __attribute__((constructor)) static void set_up_allocator(void)
 {
+    enum { HEAPS = 4, KEPT_BYTES = 32 * MIB };
     (void)mallinfo2();
+    mallopt(M_MMAP_THRESHOLD, 2 * MEM_LARGE_BYTES);
+    mallopt(M_TRIM_THRESHOLD, KEPT_BYTES);
+    mallopt(M_ARENA_MAX, (int)MAX(HEAPS, thread_workers()));
 }
 
 void mem_give_back(size_t spare_bytes)

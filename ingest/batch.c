@@ -21,6 +21,7 @@ struct batch *batch_new(struct database *db, const struct write_options *options
 {
     struct batch *batch = mem_alloc(sizeof *batch);
     *batch = (struct batch){.options = *options, .packer = {.db = db, .scope = options->scope}};
+    batch->options.is_brief = true;
     return batch;
 }
 
@@ -64,15 +65,27 @@ static enum status decide_hospitals(void *context, struct txn *txn, struct error
     return packer_confirm(&batch->packer, txn, err);
 }
 
+struct batch_piece {
+    struct batch *batch;
+    const struct sort_item *items;
+    size_t count;
+};
+
+static enum status decide_one_piece(void *context, struct txn *txn, struct error *err)
+{
+    const struct batch_piece *piece = context;
+    struct batch *batch = piece->batch;
+    if (packer_confirm(&batch->packer, txn, err) != ST_OK)
+        return err->status;
+    return decide_entries(batch->packer.db, txn, &batch->options, piece->items, piece->count,
+                          batch->outcomes, err);
+}
+
 enum status batch_decide(void *context, struct txn *txn, struct error *err)
 {
     struct batch *batch = context;
-    const struct sort_item *items = sorted_entries(batch);
-    enum status st = packer_confirm(&batch->packer, txn, err);
-    if (st == ST_OK)
-        st = decide_entries(batch->packer.db, txn, &batch->options, items, batch->count,
-                            batch->outcomes, err);
-    return st;
+    return decide_one_piece(&(struct batch_piece){batch, sorted_entries(batch), batch->count}, txn,
+                            err);
 }
 
 bool batch_is_local(const struct batch *batch)
@@ -93,21 +106,29 @@ static enum status enter_new_hospitals(struct batch *batch, struct error *err)
     return st;
 }
 
-enum status batch_store(struct batch *batch, struct error *err)
+static enum status store_piece(void *context, const struct sort_item *items, size_t count,
+                               struct error *err)
 {
-    const struct sort_item *items = sorted_entries(batch); /* here, to spare the writer */
-    commit_await_room(batch->packer.db->store);
+    struct batch *batch = context;
+    struct store *store = batch->packer.db->store;
+    commit_await_room(store);
     if (batch_is_local(batch))
-        return commit_run(batch->packer.db->store, batch_decide, batch, err);
-    if (enter_new_hospitals(batch, err) != ST_OK)
-        return err->status;
+        return commit_run(store, decide_one_piece, &(struct batch_piece){batch, items, count}, err);
     struct buffer premises = {0};
     packer_write_premises(&batch->packer, &premises);
-    struct consignment consignment = {&batch->options, buffer_bytes(&premises), items, batch->count,
+    struct consignment consignment = {&batch->options, buffer_bytes(&premises), items, count,
                                       false};
     enum status st = owners_decide(batch->packer.db, &consignment, batch->outcomes, err);
     buffer_free(&premises);
     return st;
+}
+
+enum status batch_store(struct batch *batch, struct error *err)
+{
+    const struct sort_item *items = sorted_entries(batch); /* here, to spare the writer */
+    if (!batch_is_local(batch) && enter_new_hospitals(batch, err) != ST_OK)
+        return err->status;
+    return decide_in_pieces(store_piece, batch, items, batch->count, err);
 }
 
 uint32_t batch_first_home(const struct batch *batch)

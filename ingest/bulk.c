@@ -158,29 +158,41 @@ static enum status gather(struct share *share, struct arena *arena, struct error
     return ST_OK;
 }
 
+/* Whether other writes are waiting behind its jobs. */
+static bool must_yield(const struct bulk *bulk)
+{
+    return !bulk->dry_run && commit_bulk_records(bulk->db->store, SIZE_MAX) < SIZE_MAX;
+}
+
 static enum status decide_share(void *context, struct txn *txn, struct error *err)
 {
     const struct share *share = context;
-    return decide_entries(share->bulk->db, txn, &share->bulk->options, share->items, share->count,
+    struct write_options options = share->bulk->options;
+    options.is_brief = must_yield(share->bulk);
+    return decide_entries(share->bulk->db, txn, &options, share->items, share->count,
                           share->outcomes, err);
 }
 
-static enum status run_part(struct share *part, struct error *err)
+static enum status run_part(void *share, const struct sort_item *items, size_t count,
+                            struct error *err)
 {
-    struct bulk *bulk = part->bulk;
+    struct share piece = *(struct share *)share;
+    piece.items += items - piece.items;
+    piece.count = count;
+    struct bulk *bulk = piece.bulk;
     struct store *store = bulk->db->store;
     if (store_is_clustered(store)) {
         struct consignment consignment = {&bulk->options, buffer_bytes(&bulk->premises),
-                                          part->items, part->count, bulk->dry_run};
-        return owners_decide(bulk->db, &consignment, part->outcomes, err);
+                                          piece.items, piece.count, bulk->dry_run};
+        return owners_decide(bulk->db, &consignment, piece.outcomes, err);
     }
     if (bulk->dry_run)
-        return commit_rehearse(store, decide_share, part, err);
-    uint32_t home = patient_home(entry_item_patient(part->items));
+        return commit_rehearse(store, decide_share, &piece, err);
+    uint32_t home = patient_home(entry_item_patient(piece.items));
     if (bulk->direct)
-        return commit_bulk_in(part->room, store, home, decide_share, part, err);
+        return commit_bulk_in(piece.room, store, home, decide_share, &piece, err);
     commit_await_room(store);
-    return commit_run(store, decide_share, part, err);
+    return commit_run(store, decide_share, &piece, err);
 }
 
 /* `part` is within one range. */
@@ -189,7 +201,7 @@ static enum status commit_part(struct share *part, struct error *err)
     struct bulk *bulk = part->bulk;
     for (uint32_t i = 0; i < part->count; i++)
         part->items[i].tag = i;
-    enum status st = run_part(part, err);
+    enum status st = decide_in_pieces(run_part, part, part->items, part->count, err);
     if (st != ST_OK)
         return st;
     pthread_mutex_lock(&bulk->report_lock);

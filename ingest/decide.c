@@ -4,7 +4,11 @@
 #include "ingest/deaths.h"
 #include "schema/dataset.h"
 
+/* What a brief job may load beyond USUAL_VERSIONS for each entry. It takes some 30 ms. */
+enum { BRIEF_VERSIONS = 30000, USUAL_VERSIONS = 2, BYTES_LIKE_A_VERSION = 2048 };
+
 struct decision {
+    atomic_llong *versions_left; /* of all the job's parts; NULL unless it is brief */
     struct chart chart;
     struct slot slot;
     struct deaths deaths;
@@ -217,6 +221,22 @@ static void look_ahead(struct decision *decision, const struct sort_item *items,
     view_expect(view, key_bytes(&seeks->key));
 }
 
+static enum status load_slot(struct decision *decision, const struct rowkey *key, struct error *err)
+{
+    struct slot *slot = &decision->slot;
+    if (slot_load(slot, &decision->chart, key, err) != ST_OK)
+        return err->status;
+    long long excess =
+        (long long)(slot->version_count + slot->version_bytes / BYTES_LIKE_A_VERSION) -
+        USUAL_VERSIONS;
+    /* One slot alone always passes, so that a job can be made small enough. */
+    if (excess <= 0 || !decision->versions_left ||
+        atomic_fetch_sub(decision->versions_left, excess) > 0)
+        return ST_OK;
+    error_set(err, ST_TOO_LARGE, "the records meet over %d stored versions", BRIEF_VERSIONS);
+    return error_hint(err, "Nothing was stored. Send fewer at a time, or send them as a batch.");
+}
+
 /* Decides the run of items that share the first one's patient, and counts them. */
 static enum status decide_patient(struct decision *decision, const struct sort_item *items,
                                   size_t count, struct outcome *outcomes, size_t *taken,
@@ -241,7 +261,7 @@ static enum status decide_patient(struct decision *decision, const struct sort_i
         struct entry entry;
         entry_unpack(&items[i], &entry);
         if (!i || memcmp(items[i].key, items[i - 1].key, SLOT_BYTES) != 0)
-            st = slot_load(&decision->slot, chart, &entry.key, err);
+            st = load_slot(decision, &entry.key, err);
         if (st == ST_OK)
             st = decide_entry(decision, &entry, &outcomes[items[i].tag], err);
         if (st == ST_OK &&
@@ -263,6 +283,7 @@ struct docket {
     const struct sort_item *items;
     size_t count;
     struct outcome *outcomes;
+    atomic_llong versions_left;
 };
 
 /* The first item from `at` on that is a patient's first, or else `end`. */
@@ -278,12 +299,14 @@ static size_t next_patient_at(const struct sort_item *items, size_t at, size_t e
 static enum status decide_part(void *context, struct txn *txn, size_t first, size_t end,
                                struct error *err)
 {
-    const struct docket *docket = context;
+    struct docket *docket = context;
     first = next_patient_at(docket->items, first, end);
     if (first == end)
         return ST_OK;
     end = next_patient_at(docket->items, end, docket->count);
-    struct decision decision = {.rehearsed = docket->items};
+    struct decision decision = {.versions_left =
+                                    docket->options->is_brief ? &docket->versions_left : NULL,
+                                .rehearsed = docket->items};
     chart_open(&decision.chart, docket->db, txn, docket->options);
     deaths_open(&decision.deaths, &decision.chart);
     enum status st = ST_OK;
@@ -300,6 +323,18 @@ enum status decide_entries(struct database *db, struct txn *txn,
                            const struct write_options *options, const struct sort_item *items,
                            size_t count, struct outcome *outcomes, struct error *err)
 {
-    struct docket docket = {db, options, items, count, outcomes};
+    struct docket docket = {db, options, items, count, outcomes, BRIEF_VERSIONS};
     return txn_decide_parts(txn, decide_part, &docket, count, err);
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): each level halves the items */
+enum status decide_in_pieces(decide_piece store, void *context, const struct sort_item *items,
+                             size_t count, struct error *err)
+{
+    enum status st = store(context, items, count, err);
+    if (st != ST_TOO_LARGE || count == 1)
+        return st;
+    if (decide_in_pieces(store, context, items, count / 2, err) != ST_OK)
+        return err->status;
+    return decide_in_pieces(store, context, items + count / 2, count - count / 2, err);
 }

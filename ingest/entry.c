@@ -100,7 +100,13 @@ void entry_inspect(struct packer *packer, const struct record *record, struct en
 static uint8_t drop_details(struct record *record)
 {
     uint8_t warning = 0;
-    for (unsigned field = FIELD_NAME; field <= FIELD_RECORD_NUMBER; field++) {
+    /* A resident's sex and birth date come from the number. */
+    bool is_resident = record->values[FIELD_ID_TYPE].number == ID_RESIDENT_CARD;
+    for (unsigned field = FIELD_NAME; field <= FIELD_BIRTH_DATE; field++) {
+        bool is_detail = field <= FIELD_RECORD_NUMBER ||
+                         (!is_resident && (field == FIELD_SEX || field == FIELD_BIRTH_DATE));
+        if (!is_detail)
+            continue;
         warning |= record_has(record, field) ? WARNING_DETAILS_IGNORED : 0;
         field_set_remove(&record->present, field);
     }

@@ -28,7 +28,7 @@ const struct finding *outcome_next_warning(const struct outcome *outcome, unsign
         {"", "half_pressure", "the follow-up has only one of the two pressures"},
         {"time", "after_death", "the follow-up is dated after the patient's recorded death"},
         {"", "details_ignored",
-         "a device cannot set a name, phone, address or record number, so those are left out"},
+         "a device cannot set a patient's name or other details, so those are left out"},
         {"extra", "extra_ignored",
          "the record is stored already, with other values in its unknown columns; those stay"},
     };

@@ -15,6 +15,7 @@ struct write_options {
     uint64_t source;              /* an import's number, or SOURCE_DIRECT */
     struct bytes reason;          /* kept with each correction; borrowed */
     bool brings_file;             /* without it, an attachment's record can only be a duplicate */
+    bool is_brief; /* a job that meets very many stored versions gives up; not sent between nodes */
 };
 
 /* A device may correct nothing, whatever it asks. */
@@ -39,7 +40,7 @@ enum write_warning {
     WARNING_NO_PRESSURE = 4,
     WARNING_HALF_PRESSURE = 8,
     WARNING_AFTER_DEATH = 16,
-    WARNING_DETAILS_IGNORED = 32, /* a device sent a name, phone, address or record number */
+    WARNING_DETAILS_IGNORED = 32, /* a device sent a name, or another of the patient's details */
     WARNING_EXTRA_IGNORED = 64,   /* a duplicate has other unknown columns than what is stored */
 };
 

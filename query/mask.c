@@ -82,9 +82,10 @@ enum status mask_check_column(const struct dataset *dataset, const struct column
         return mask_check_field(column->field, err);
     /* A field may have been marked as identifying since the expression was made. */
     struct field_set inputs = field_set_both(&column->formula->inputs, &dataset->masked);
-    unsigned number = 0;
-    return field_set_take(&inputs, &number) ? mask_check_field(dataset->fields[number], err)
-                                            : ST_OK;
+    for (unsigned number = 0; field_set_take(&inputs, &number);)
+        if (mask_check_field(dataset->fields[number], err) != ST_OK)
+            return err->status;
+    return ST_OK;
 }
 
 enum status mask_check_member(const struct field *group, const struct field *member,

@@ -49,7 +49,7 @@ static const char *explain(const json_error_t *error)
 }
 
 /* A tree can be a hundred times the size of its text, so it is sized up before it is built. */
-static enum status check_tree_fits(struct bytes text, struct error *err)
+static enum status reserve_tree(struct bytes text, size_t *reserved_bytes, struct error *err)
 {
     enum { SMALL_TEXT_BYTES = 8 * KIB, VALUE_BYTES = 170, OBJECT_BYTES = 200 }; /* with its raw */
     if (text.len <= SMALL_TEXT_BYTES)
@@ -63,11 +63,12 @@ static enum status check_tree_fits(struct bytes text, struct error *err)
         values += byte == ',' || byte == '[' || byte == '{';
         objects += byte == '[' || byte == '{';
     }
-    if (values <= JSON_VALUE_LIMIT)
-        return allowance_check_room(2 * text.len + values * VALUE_BYTES + objects * OBJECT_BYTES,
-                                    err);
-    error_set(err, ST_TOO_LARGE, "the JSON has over %d values", JSON_VALUE_LIMIT);
-    return error_hint(err, "Send less at a time, or import it as a file.");
+    if (values > JSON_VALUE_LIMIT) {
+        error_set(err, ST_TOO_LARGE, "the JSON has over %d values", JSON_VALUE_LIMIT);
+        return error_hint(err, "Send less at a time, or import it as a file.");
+    }
+    *reserved_bytes = 2 * text.len + values * VALUE_BYTES + objects * OBJECT_BYTES;
+    return allowance_take(allowance_current(), RESOURCE_MEMORY, *reserved_bytes, err);
 }
 
 enum status json_parse(struct bytes text, struct arena *arena, json_t **tree, struct error *err)
@@ -77,13 +78,16 @@ enum status json_parse(struct bytes text, struct arena *arena, json_t **tree, st
         text = bytes_skip(text, byte_order_mark.len);
 
     *tree = NULL;
-    if (check_tree_fits(text, err) != ST_OK)
+    size_t reserved_bytes = 0;
+    if (reserve_tree(text, &reserved_bytes, err) != ST_OK)
         return err->status;
     json_error_t error;
     parse_arena = arena;
     *tree = json_loadb(text.len ? (const char *)text.data : "", text.len,
                        JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &error);
     parse_arena = NULL;
+    if (reserved_bytes) /* the tree is now counted for what it is */
+        allowance_give_back(allowance_current(), RESOURCE_MEMORY, reserved_bytes);
     if (*tree)
         return ST_OK;
     return error_set(err, ST_BAD_REQUEST, "the JSON %s at line %d, column %d", explain(&error),

@@ -17,7 +17,7 @@ enum { JSON_RAW_DEPTH_LIMIT = 32, JSON_VALUE_LIMIT = 2000000 };
 
 /* Any one value, after a byte-order mark or not. A repeated key is an error. ST_BAD_REQUEST gives
  * the line and column, and never quotes the text. ST_TOO_LARGE past JSON_VALUE_LIMIT values, and a
- * large text can fail as allowance_check does. */
+ * large text can fail as allowance_take does. */
 MUST_CHECK enum status json_parse(struct bytes text, struct arena *arena, json_t **tree,
                                   struct error *err);
 

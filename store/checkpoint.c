@@ -8,10 +8,6 @@
 #include "store/journal.h"
 #include "store/merge.h"
 
-/* Keys are random, so a checkpoint rewrites about a block for each record until it is rewriting
- * them all. The more it gathers first, the less each record costs. */
-#define CHECKPOINT_BYTES (128 * MIB)
-#define STALL_BYTES (2 * CHECKPOINT_BYTES)
 /* Scans are quickest with nothing to merge, so a pause in writing is used too. */
 #define PAUSE_CHECKPOINT_BYTES MIB
 

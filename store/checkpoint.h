@@ -3,6 +3,12 @@
 #define STORE_CHECKPOINT_H
 #include "store/state.h"
 
+/* Keys are random, so a checkpoint rewrites about a block for each record until it is rewriting
+ * them all. The more it gathers first, the less each record costs. */
+#define CHECKPOINT_BYTES (128 * MIB)
+#define LARGE_JOBS_WAIT_BYTES (CHECKPOINT_BYTES * 3 / 2)
+#define STALL_BYTES (2 * CHECKPOINT_BYTES)
+
 /* The thread that checkpoints when the memtables are large, or old, or writing has paused. */
 MUST_CHECK enum status checkpointer_start(struct store *store, struct error *err);
 void checkpointer_stop(struct store *store); /* after a last checkpoint */

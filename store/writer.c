@@ -273,7 +273,8 @@ size_t commit_bulk_records(struct store *store, size_t most)
 void commit_await_room(struct store *store)
 {
     enum { POLL_US = 10000 };
-    while (store->active_bytes >= 192 * MIB && store->checkpoint_status == ST_OK && !store->stopped)
+    while (store->active_bytes >= LARGE_JOBS_WAIT_BYTES && store->checkpoint_status == ST_OK &&
+           !store->stopped)
         usleep(POLL_US);
 }
 

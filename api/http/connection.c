@@ -293,7 +293,6 @@ static void begin(struct http_exchange *http, const char *method, const char *ve
     struct exchange *exchange = &http->exchange;
     struct request *request = &exchange->request;
     http->begun = true;
-    atomic_store_explicit(&http->watched->idle_since_us, NO_DEADLINE, memory_order_relaxed);
     http->entrance->busy++; /* before dispatch looks whether the server is stopping */
     http->is_http_1_0 = !strcmp(version, MHD_HTTP_VERSION_1_0);
     request->method = method_of(method);
@@ -304,19 +303,21 @@ static void begin(struct http_exchange *http, const char *method, const char *ve
 }
 
 /* Past its share, a caller's connection is closed after this answer. Those who show no token are
- * still served meanwhile, since anyone could use up their share. */
+ * still served meanwhile, since anyone could use up their share, but must be quick about it. */
 static void take_seat(struct http_exchange *http)
 {
     struct exchange *exchange = &http->exchange;
     struct allowance *seat = &http->watched->seat;
-    if (exchange->from_owner || (seat->share && seat->caller == exchange->allowance.caller))
-        return;
-    allowance_end(seat);
-    seat->caller = exchange->allowance.caller;
     struct error refusal;
-    http->is_unseated = allowance_take(seat, RESOURCE_CONNECTIONS, 1, &refusal) != ST_OK;
-    if (http->is_unseated && exchange->status == ST_OK &&
-        (seat->caller != CALLER_UNKNOWN || exchange->request.body_bytes)) {
+    if (!exchange->from_owner && (!seat->share || seat->caller != exchange->allowance.caller)) {
+        allowance_end(seat);
+        seat->caller = exchange->allowance.caller;
+        http->is_unseated = allowance_take(seat, RESOURCE_CONNECTIONS, 1, &refusal) != ST_OK;
+    }
+    atomic_store_explicit(&http->watched->idle_since_us,
+                          http->is_unseated ? clock_steady_us() : NO_DEADLINE,
+                          memory_order_relaxed);
+    if (http->is_unseated && exchange->status == ST_OK && seat->caller != CALLER_UNKNOWN) {
         exchange->error = refusal;
         exchange->status = refusal.status;
     }

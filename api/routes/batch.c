@@ -149,11 +149,6 @@ static const char *stated_encoding(struct request *request)
 
 static enum status store_slices(struct posting *posting, struct error *err)
 {
-    /* The reply cannot be refused once rows are stored. A buffer grows to twice what it holds. */
-    enum { RESULT_BYTES = 400 };
-    if (allowance_check_room(2 * (posting->findings.held_bytes + posting->row_count * RESULT_BYTES),
-                             err) != ST_OK)
-        return err->status;
     posting->outcomes = mem_zeroed(posting->row_count + 1, sizeof(const struct outcome *));
     for (size_t i = 0; i < posting->slice_count; i++) {
         struct batch *slice = posting->slices[i];
@@ -296,6 +291,22 @@ static void write_reply(struct posting *posting, bool only_failures, struct buff
     buffer_add_text(out, "]}");
 }
 
+/* A reply cannot be refused once rows are stored, so room for it is taken first. */
+static enum status store_and_reply(struct posting *posting, bool only_failures, struct buffer *out,
+                                   struct error *err)
+{
+    enum { RESULT_BYTES = 400 };
+    size_t reply_bytes = posting->findings.held_bytes + posting->row_count * RESULT_BYTES;
+    struct allowance *allowance = reply_bytes > SMALL_REQUEST_BYTES ? allowance_current() : NULL;
+    if (allowance_take(allowance, RESOURCE_MEMORY, reply_bytes, err) != ST_OK)
+        return err->status;
+    enum status st = store_slices(posting, err);
+    if (st == ST_OK)
+        write_reply(posting, only_failures, out);
+    allowance_give_back(allowance, RESOURCE_MEMORY, reply_bytes);
+    return st;
+}
+
 enum status batch_post(struct request *request, struct error *err)
 {
     struct posting posting = {.db = request->db,
@@ -317,9 +328,7 @@ enum status batch_post(struct request *request, struct error *err)
         st = intake_run(posting.intake, &sink, err);
     buffer_free(&request->body);
     if (st == ST_OK)
-        st = store_slices(&posting, err);
-    if (st == ST_OK)
-        write_reply(&posting, minimal, &request->response.body);
+        st = store_and_reply(&posting, minimal, &request->response.body, err);
     if (minimal)
         response_header(request, "Preference-Applied", "return=minimal");
     release_posting(&posting);

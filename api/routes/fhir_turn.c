@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include "base/budget.h"
 #include "base/pool.h"
 #include "store/audit/note.h"
 #include "store/catalogue.h"
@@ -11,6 +12,8 @@
 #define TURN_KIND PLACEMENT_KIND "_conditions"
 
 static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+/* Each caller has only one request waiting for `turn`, so that none can keep it for long. */
+static pthread_mutex_t callers_turns[16] = {[0 ... 15] = PTHREAD_MUTEX_INITIALIZER};
 static json_int_t claim; /* what this process last put in the document; under `turn` */
 
 /* Frees the document. */
@@ -21,9 +24,15 @@ static bool is_claimed(json_t *document)
     return is_ours;
 }
 
+static pthread_mutex_t *callers_turn(void)
+{
+    return &callers_turns[allowance_current()->caller % COUNT_OF(callers_turns)];
+}
+
 enum status fhir_turn_begin(struct store *store, struct error *err)
 {
     pool_stand_aside();
+    pthread_mutex_lock(callers_turn());
     pthread_mutex_lock(&turn);
     pool_step_back();
     if (!store_is_clustered(store))
@@ -46,6 +55,7 @@ enum status fhir_turn_begin(struct store *store, struct error *err)
 void fhir_turn_end(void)
 {
     pthread_mutex_unlock(&turn);
+    pthread_mutex_unlock(callers_turn());
 }
 
 enum status fhir_turn_confirm(struct txn *txn, struct error *err)

@@ -217,7 +217,7 @@ static enum status hold(struct imports *imports, const struct scope *scope, uint
     **held = (struct job){.next = imports->jobs,
                           .number = number,
                           .scope = *scope,
-                          .allowance.caller = scope->author,
+                          .allowance = {.caller = scope->author, .is_background = true},
                           .touched_us = clock_steady_us(),
                           .state.summary = summary,
                           .progress.stopping = imports->stopping};

@@ -23,6 +23,7 @@ struct package {
     zip_error_t source_error;
     zip_t *archive;
     uint64_t directory_bytes; /* read while it was being opened */
+    size_t library_bytes;     /* taken from the allowance */
 
     zip_file_t *part;
     zip_stat_t part_stat;
@@ -122,9 +123,10 @@ enum status package_open(const struct input *input, struct package **opened, str
                                       : refuse_damage(package, zip_error_strerror(&failure), err);
     if (!package->archive)
         zip_source_free(source);
+    size_t heap_bytes = package->directory_bytes * DIRECTORY_HEAP_RATIO;
     if (st == ST_OK)
-        st = allowance_take(allowance_current(), RESOURCE_MEMORY,
-                            package->directory_bytes * DIRECTORY_HEAP_RATIO, err);
+        st = allowance_take(allowance_current(), RESOURCE_MEMORY, heap_bytes, err);
+    package->library_bytes = st == ST_OK ? heap_bytes : 0;
     zip_error_fini(&failure);
     return st;
 }
@@ -143,6 +145,7 @@ void package_close(struct package *package)
     close_part(package);
     if (package->archive)
         zip_discard(package->archive);
+    allowance_give_back(allowance_current(), RESOURCE_MEMORY, package->library_bytes);
     free(package);
 }
 

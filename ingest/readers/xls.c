@@ -22,7 +22,8 @@ enum { OWN_HEAP_RATIO = 4, LIBRARY_HEAP_RATIO = 4, LIBRARY_CELL_BYTES = 16 };
 
 struct xls_reader {
     struct reader reader;
-    const void *book; /* FreeXL's */
+    const void *book;     /* FreeXL's */
+    size_t library_bytes; /* taken from the allowance for it */
     struct biff_book rest;
     struct biff_sheet *sheet;
     size_t next_cell; /* of `sheet` */
@@ -175,11 +176,11 @@ static enum status load_book(struct xls_reader *xls, const struct input *input, 
         input_read(input, buffer_extend(&file, input->size_bytes), input->size_bytes, 0, err);
     if (st == ST_OK)
         st = biff_read(buffer_bytes(&file), &xls->rest, err);
+    size_t heap_bytes =
+        LIBRARY_HEAP_RATIO * input->size_bytes + LIBRARY_CELL_BYTES * xls->rest.cells_declared;
     if (st == ST_OK)
-        st = allowance_take(allowance_current(), RESOURCE_MEMORY,
-                            LIBRARY_HEAP_RATIO * input->size_bytes +
-                                LIBRARY_CELL_BYTES * xls->rest.cells_declared,
-                            err);
+        st = allowance_take(allowance_current(), RESOURCE_MEMORY, heap_bytes, err);
+    xls->library_bytes = st == ST_OK ? heap_bytes : 0;
     if (st == ST_OK)
         st = open_copy(xls, buffer_bytes(&file), err);
     buffer_free(&file);
@@ -217,6 +218,7 @@ static void close_reader(struct reader *reader)
     biff_free(&xls->rest);
     arena_free(&xls->row_arena);
     buffer_free(&xls->number);
+    allowance_give_back(allowance_current(), RESOURCE_MEMORY, xls->library_bytes);
     free(xls);
 }
 

@@ -110,6 +110,36 @@ def test_an_import_makes_do_with_little_memory(small):
     assert import_rows(small.client("clinic"), rows)["created"] == len(rows)
 
 
+def test_an_import_outlasts_its_own_callers_other_requests(small):
+    clinic = small.client("clinic")
+    held = clinic.post("/v1/imports", body=csv_of(visits(3000, 300)), hold=True).expect(201)
+    with ExitStack() as stack:
+        send(stack, small, clinic, "POST /v1/records/batch", b" ", 60 * MIB)
+        wait_until(lambda: metric(small.client(), "suifang_http_buffered_bytes") > 60 * MIB)
+        ended = finished(clinic, clinic.post(f"/v1/imports/{held['import']}/run"))
+    assert (ended["state"], ended["created"]) == ("done", 3000)
+
+
+def test_a_batch_that_meets_very_many_versions_is_stored_in_pieces(device, admin):
+    def readings(values):
+        return csv_of([reading(time=f"2024-01-01T{slot // 60:02}:{slot % 60:02}:00+08:00",
+                               systolic=100 + value % 100, diastolic=60 + value // 100)
+                       for slot in range(170) for value in values])
+
+    assert device.post("/v1/records/batch", body=readings(range(200))).json["created"] == 34_000
+    reply = device.post("/v1/records/batch", body=readings([7, 250])).expect(200)
+    assert [result["status"] for result in reply["results"]] == ["duplicate", "created"] * 170
+    assert admin.get("/v1/records", total=True).json["total"] == 34_170
+
+
+def test_those_with_no_token_cannot_keep_others_from_signing_in(small):
+    code = small.client().post("/v1/tokens/links").expect(201)["code"]
+    with ExitStack() as stack:
+        for _ in range(80):
+            assert reply_on(send(stack, small, small.connect("none"), "GET /healthz")).status == 200
+        small.connect(None).post("/sign-in", {"code": code}).expect(200)
+
+
 def test_unfinished_bodies_use_up_only_their_own_callers_share(small):
     hog, admin = small.client("device"), small.client()
     with ExitStack() as stack:

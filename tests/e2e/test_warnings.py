@@ -231,3 +231,12 @@ def test_a_device_sets_no_details_by_any_route(clinic, device):
         ("王建国", "13800000001", "城关镇")
     assert "别" not in json.dumps(clinic.history(PATIENT), ensure_ascii=False)
     clinic.create(visit(time="2024-05-01", phone="13800000003"))
+
+
+def test_a_device_sets_no_sex_or_birth_date(server, clinic):
+    passport = {"id_type": "03", "id_number": "E12345678"}
+    patient = clinic.create(visit(**passport, sex="1", birth_date="1950-02-03"))["patient"]
+    sent = reading(time="2024-04-01T07:30:00+08:00", **passport, sex="2", birth_date="1990-01-01")
+    assert codes(server.client("device", patient=patient).create(sent)) == ["details_ignored"]
+    shown = clinic.get(f"/v1/patients/{patient}").expect(200)
+    assert (shown["sex"], shown["birth_date"]) == ("1", "1950-02-03")

@@ -53,7 +53,7 @@ const FINDINGS = {
   contradicts_id: '与身份证号不一致',
   control_character: '含有不可见的控制字符',
   damaged_by_spreadsheet: '号码的末几位已被电子表格改掉，请按文本重新录入',
-  details_ignored: '设备不能设置姓名、电话、地址或档案号，已忽略',
+  details_ignored: '设备不能设置患者的姓名、电话等基本信息，已忽略',
   extra_ignored: '这条记录已经存在，但未识别的列内容不同，保留原有内容',
   differs: '与已保存的记录不同',
   ditto: '不能写“同上”，请填写实际内容',
