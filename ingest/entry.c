@@ -101,7 +101,7 @@ static uint8_t drop_details(struct record *record)
 {
     uint8_t warning = 0;
     /* A resident's sex and birth date come from the number. */
-    bool is_resident = record->values[FIELD_ID_TYPE].number == ID_RESIDENT_CARD;
+    bool is_resident = id_type_is_resident((enum id_type)record->values[FIELD_ID_TYPE].number);
     for (unsigned field = FIELD_NAME; field <= FIELD_BIRTH_DATE; field++) {
         bool is_detail = field <= FIELD_RECORD_NUMBER ||
                          (!is_resident && (field == FIELD_SEX || field == FIELD_BIRTH_DATE));
