@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "api/erasure.h"
+#include "api/fhir/search.h"
 #include "api/ledger/ledger.h"
 #include "api/limits.h"
 #include "api/monitor/monitor.h"
@@ -11,12 +12,12 @@
 #include "api/tokens.h"
 #include "base/pool.h"
 #include "base/thread.h"
+#include "care/lists.h"
+#include "care/rules.h"
 #include "cluster/balancer.h"
 #include "ingest/import/imports.h"
-#include "ingest/owners.h"
 #include "ingest/sweep.h"
-#include "query/care/rules.h"
-#include "query/scatter/serve.h"
+#include "ingest/write/owners.h"
 
 /* One caller alone can use half of each. */
 enum { WAITING_MAX = 512, TASKS_MAX = 16, UPLOADS_MAX = 64, STREAMS_WAITING_MAX = 1 << 17 };
@@ -47,7 +48,10 @@ static enum status prepare_for_cluster(struct api *api, struct error *err)
     pool_allow_spares(api->pools[RUN_STREAM], SPARES_MAX);
     api->checker = (struct checker){api->db, &api->stopping};
     checker_serve(&api->checker);
-    queries_serve(api->db);
+    static const struct fold *const folds[] = {
+        &fold_count, &fold_stats, &fold_items, &fold_observations, &fold_report, &fold_list, NULL};
+    api->query_server = (struct query_server){api->db, folds};
+    queries_serve(&api->query_server);
     return relay_open(api, &api->relay, err);
 }
 

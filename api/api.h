@@ -6,6 +6,7 @@
 
 #include "api/request.h"
 #include "query/scatter/check_nodes.h"
+#include "query/scatter/serve.h"
 
 struct api {
     struct database *db;
@@ -21,6 +22,7 @@ struct api {
     struct imports *imports;
     struct erasures *erasures;
     struct checker checker;
+    struct query_server query_server;
     struct pool *pools[RUN_KINDS];
     bool serves_tls;         /* set before any request comes */
     atomic_bool is_starting; /* a node that listens, and has yet to be ready for the first time */

@@ -15,7 +15,7 @@
 #include "ingest/attachments/attachments.h"
 #include "schema/json.h"
 #include "store/audit/trail.h"
-#include "store/backup.h"
+#include "store/backup/backup.h"
 #include "store/catalogue.h"
 #include "store/peers/peers.h"
 

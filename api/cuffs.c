@@ -4,9 +4,9 @@
 #include "base/calendar.h"
 #include "base/words.h"
 #include "ingest/readers/bluetooth.h"
-#include "query/scan.h"
-#include "store/patient.h"
-#include "store/survivors.h"
+#include "query/scan/scan.h"
+#include "records/patient.h"
+#include "records/survivors.h"
 
 enum { PACKET_MEMBERS = 5, RESEND_MINUTES = 10 };
 

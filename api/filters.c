@@ -1,7 +1,7 @@
 #include "api/filters.h"
 
 #include "base/words.h"
-#include "store/survivors.h"
+#include "records/survivors.h"
 
 enum status filters_read(struct request *request, const char *others, struct scan_query *query,
                          struct error *err)

@@ -2,7 +2,7 @@
 #ifndef API_FILTERS_H
 #define API_FILTERS_H
 #include "api/request.h"
-#include "query/scan.h"
+#include "query/scan/scan.h"
 
 /* Starts `query` with the caller, and adds every parameter as a filter but those
  * in `others`, which are names with spaces between them. scan_open refuses an unknown one. */

@@ -7,9 +7,9 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/words.h"
-#include "query/page.h"
+#include "query/output/page.h"
+#include "records/patient.h"
 #include "schema/json.h"
-#include "store/patient.h"
 
 struct rules request_rules(const struct request *request)
 {

@@ -3,7 +3,7 @@
 #ifndef API_PARAMS_H
 #define API_PARAMS_H
 #include "api/request.h"
-#include "ingest/outcome.h"
+#include "ingest/write/outcome.h"
 #include "schema/normalise.h"
 
 struct page_options;

@@ -3,7 +3,7 @@
 #include "api/api.h"
 #include "api/problem.h"
 #include "base/json_text.h"
-#include "query/care/critical.h"
+#include "care/critical.h"
 #include "schema/json.h"
 
 enum status refuse_findings(struct request *request, const struct finding *errors, size_t count,

@@ -3,7 +3,7 @@
 #ifndef API_RECORDS_H
 #define API_RECORDS_H
 #include "api/request.h"
-#include "ingest/outcome.h"
+#include "ingest/write/outcome.h"
 #include "schema/normalise.h"
 
 #define CONFLICT_MESSAGE "a different record has the same patient, hospital, item and time"

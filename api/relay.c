@@ -8,7 +8,7 @@
 #include "api/relay/tickets.h"
 #include "api/routes.h"
 #include "base/pool.h"
-#include "store/survivors.h"
+#include "records/survivors.h"
 
 #define BODY_PIECE_BYTES (2 * MIB)
 enum { HOPS_MAX = 2, LANE_THREADS = 256, LANE_WAITING_MAX = 16384 };

@@ -1,7 +1,7 @@
-/* roles.h: the roles that a token can have, and the scope (store/scope.h) that each is given. */
+/* roles.h: the roles that a token can have, and the scope (records/scope.h) that each is given. */
 #ifndef API_ROLES_H
 #define API_ROLES_H
-#include "store/scope.h"
+#include "records/scope.h"
 
 enum role { ROLE_NONE, ROLE_ADMIN, ROLE_CLINIC, ROLE_DEVICE, ROLE_ANALYST, ROLE_MONITOR };
 

@@ -9,10 +9,10 @@
 #include "base/log.h"
 #include "base/map.h"
 #include "base/words.h"
+#include "records/patient.h"
 #include "schema/json.h"
 #include "store/catalogue.h"
 #include "store/hospitals.h"
-#include "store/patient.h"
 #include "store/vault.h"
 
 #define SECRET_PREFIX "sf_" /* lets a scanner for leaked secrets know one */

@@ -5,7 +5,7 @@
 #include "index/datasets.h"
 #include "index/indexes.h"
 #include "index/statistics.h"
-#include "store/survivors.h"
+#include "records/survivors.h"
 
 enum status database_open(const struct store_options *options, struct database **db,
                           struct error *err)

@@ -10,9 +10,9 @@
 #ifndef INDEX_ENTRY_H
 #define INDEX_ENTRY_H
 #include "index/definition.h"
+#include "records/patient.h"
+#include "records/row.h"
 #include "schema/codec.h"
-#include "store/patient.h"
-#include "store/row.h"
 
 enum { ENTRY_PREFIX_BYTES = 5, ENTRY_COLUMN_MAX_BYTES = 25 };
 

@@ -7,8 +7,8 @@
  * Those are left out here, and are all that the chunks then have to do. */
 #include "index/build.h"
 #include "index/lister.h"
-#include "store/sorted.h"
-#include "store/sorter.h"
+#include "store/engine/sorted.h"
+#include "store/files/sorter.h"
 
 #define PILE_BYTES (24 * MIB)
 enum { SLICE_HOMES = 64, LARGE_SHARD_ROWS = 2 * BUILD_CHUNK_ROWS };

@@ -9,7 +9,7 @@
 #include <stdatomic.h>
 
 #include "index/database.h"
-#include "store/scope.h"
+#include "records/scope.h"
 
 /* Whether `text` starts as one of these does. */
 bool index_statement_is(struct bytes text);

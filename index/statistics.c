@@ -5,8 +5,8 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "records/row.h"
 #include "store/peers/peers.h"
-#include "store/row.h"
 
 enum {
     SAMPLE_ROWS = 1024,

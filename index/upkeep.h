@@ -2,8 +2,8 @@
 #ifndef INDEX_UPKEEP_H
 #define INDEX_UPKEEP_H
 #include "index/database.h"
-#include "store/patient.h"
-#include "store/row.h"
+#include "records/patient.h"
+#include "records/row.h"
 
 /* One job's upkeep, under the index definitions that hold for that job. Bulk jobs run side by
  * side, each with its own. */

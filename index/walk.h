@@ -5,8 +5,8 @@
  */
 #ifndef INDEX_WALK_H
 #define INDEX_WALK_H
-#include "store/patient.h"
-#include "store/row.h"
+#include "records/patient.h"
+#include "records/row.h"
 
 /* A row starts with its flags, lowest bits first. */
 static inline bool row_is_voided(struct bytes value)

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "ingest/fhir/resource.h"
-#include "ingest/readers/spreadsheet.h"
+#include "ingest/readers/excel/number_formats.h"
 
 /* Below these lie years, and above them dates written as 20240305. */
 enum { SERIAL_LEAST = 3000, SERIAL_LIMIT = 100000 };

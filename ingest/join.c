@@ -1,8 +1,8 @@
 /* Joining hospitals, for register.h. The register changes first, so that new records go to the
  * right place, and then the stored ones follow. The entry of the hospital that is given up has
  * "join": {"into", "state"}, whose state is joining, joined or undoing. */
-#include "ingest/move.h"
 #include "ingest/register.h"
+#include "ingest/write/move.h"
 #include "schema/json.h"
 #include "store/catalogue.h"
 

@@ -2,10 +2,10 @@
 
 #include "base/clock.h"
 #include "index/walk.h"
-#include "ingest/move.h"
+#include "ingest/write/move.h"
+#include "records/survivors.h"
 #include "schema/json.h"
 #include "store/catalogue.h"
-#include "store/survivors.h"
 
 struct job {
     struct merge *merge;

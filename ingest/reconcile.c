@@ -1,9 +1,9 @@
 #include "ingest/reconcile.h"
 
 #include "ingest/stray/restore.h"
-#include "store/attachment_files.h"
 #include "store/audit/outbox.h"
 #include "store/commit.h"
+#include "store/files/attachment_files.h"
 
 enum {
     JOB_PATIENTS = 32,     /* few, so that other writes seldom come between */

@@ -14,7 +14,7 @@
 #include <jansson.h>
 
 #include "ingest/progress.h"
-#include "ingest/slot.h"
+#include "ingest/write/slot.h"
 
 enum { SWEEP_COUNTS = 4, SWEEP_NAMED_LIMIT = 100 };
 

@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "ingest/move.h"
+#include "ingest/write/move.h"
 
 enum { TERMS_BYTES = 4 };
 

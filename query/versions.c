@@ -1,9 +1,9 @@
 #include "query/versions.h"
 
-#include "query/mask.h"
+#include "query/scan/mask.h"
+#include "records/patient.h"
 #include "store/audit/note.h"
 #include "store/hospitals.h"
-#include "store/patient.h"
 
 struct reading {
     struct database *db;

@@ -2,9 +2,9 @@
 #ifndef QUERY_VERSIONS_H
 #define QUERY_VERSIONS_H
 #include "index/database.h"
+#include "records/row.h"
+#include "records/scope.h"
 #include "schema/record.h"
-#include "store/row.h"
-#include "store/scope.h"
 
 /* Borrowed until the visit returns. */
 struct record_version {

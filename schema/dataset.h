@@ -42,7 +42,7 @@ enum field_syntax {
 };
 
 /* What an analyst gets of a field. It follows from the field's type, so that no text that someone
- * typed is given, whatever a dataset file adds. query/mask.h applies it. */
+ * typed is given, whatever a dataset file adds. query/scan/mask.h applies it. */
 enum disclosure {
     DISCLOSE_NOTHING,
     DISCLOSE_VALUE,

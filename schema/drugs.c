@@ -2,7 +2,7 @@
 
 #include "base/json_text.h"
 #include "base/text.h"
-#include "schema/scan.h"
+#include "schema/text_cursor.h"
 
 static bool take_gap(struct bytes *in)
 {

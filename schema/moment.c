@@ -1,7 +1,7 @@
 #include "schema/moment.h"
 
 #include "base/calendar.h"
-#include "schema/scan.h"
+#include "schema/text_cursor.h"
 
 enum {
     SERIAL_OF_1970 = 25569,

@@ -4,8 +4,8 @@
 #include "base/text.h"
 #include "schema/reading.h"
 #include "schema/resident_id.h"
-#include "schema/scan.h"
 #include "schema/table.h"
+#include "schema/text_cursor.h"
 
 struct bytes reading_shown_name(struct bytes name)
 {

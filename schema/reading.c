@@ -3,7 +3,7 @@
 #include "base/calendar.h"
 #include "base/text.h"
 #include "schema/dataset_file.h"
-#include "schema/scan.h"
+#include "schema/text_cursor.h"
 
 static const struct source no_source;
 

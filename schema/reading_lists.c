@@ -3,7 +3,7 @@
 #include "schema/drugs.h"
 #include "schema/json.h"
 #include "schema/reading.h"
-#include "schema/scan.h"
+#include "schema/text_cursor.h"
 
 enum { EXTRA_LIMIT_BYTES = 65536, EXTRA_NAME_LIMIT_BYTES = 1000 };
 

@@ -2,7 +2,7 @@
 
 #include "base/calendar.h"
 #include "base/text.h"
-#include "schema/scan.h"
+#include "schema/text_cursor.h"
 
 enum { OLD_LENGTH = 15, BIRTH_AT = 6, SEX_AT = 16, CHECK_AT = 17 };
 

@@ -2,8 +2,8 @@
 #include "base/calendar.h"
 #include "base/text.h"
 #include "schema/resident_id.h"
-#include "schema/scan.h"
 #include "schema/table_plan.h"
+#include "schema/text_cursor.h"
 
 enum { KEPT_DIGITS = 15 };
 

@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "schema/dataset_file.h"
 #include "schema/reading.h"
-#include "schema/scan.h"
+#include "schema/text_cursor.h"
 
 /* Far past every range, and small enough to multiply by a unit's factor in 128 bits. */
 #define AMOUNT_LIMIT INT64_C(2000000000000000000)

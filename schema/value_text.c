@@ -6,7 +6,7 @@
 #include "schema/dataset_file.h"
 #include "schema/guard.h"
 #include "schema/reading.h"
-#include "schema/scan.h"
+#include "schema/text_cursor.h"
 
 enum { SPREADSHEET_DIGITS = 15, CELL_LIMIT_BYTES = 1 << 17 };
 

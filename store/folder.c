@@ -8,9 +8,9 @@
 
 #include "base/file.h"
 #include "base/log.h"
-#include "store/backup.h"
-#include "store/backup_file.h"
-#include "store/journal.h"
+#include "store/backup/backup.h"
+#include "store/backup/backup_file.h"
+#include "store/engine/journal.h"
 #include "store/keyfile.h"
 #include "store/peers/node.h"
 

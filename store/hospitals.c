@@ -5,7 +5,7 @@
 #include "base/map.h"
 #include "schema/json.h"
 #include "store/catalogue.h"
-#include "store/state.h"
+#include "store/engine/state.h"
 
 struct known {
     struct bytes text; /* nothing once the entry is gone */

@@ -152,4 +152,12 @@ static inline const struct rowkey *key_as_rowkey(struct bytes key)
     bool is_row = key.len == 1 + ROWKEY_BYTES && key_table_of(key) == TABLE_RECORDS;
     return is_row ? (const struct rowkey *)(key.data + 1) : NULL;
 }
+
+/* A shard counts the values under rowkeys, but for those with this bit in their first byte. */
+enum { VALUE_UNCOUNTED = 2 };
+
+static inline bool entry_is_record(struct bytes key, struct bytes value)
+{
+    return key_as_rowkey(key) && value.len && !(value.data[0] & VALUE_UNCOUNTED);
+}
 #endif

@@ -1,7 +1,7 @@
 #include "store/load.h"
 
+#include "store/engine/writer.h"
 #include "store/peers/node.h"
-#include "store/writer.h"
 
 static struct shard_load view_load(struct view *view)
 {

@@ -9,12 +9,11 @@
 #include <stdlib.h>
 
 #include "base/file.h"
-#include "store/block.h"
-#include "store/checkpoint.h"
+#include "store/engine/block.h"
+#include "store/engine/block_merge.h"
+#include "store/engine/checkpoint.h"
+#include "store/engine/state.h"
 #include "store/manifest.h"
-#include "store/merge.h"
-#include "store/row.h"
-#include "store/state.h"
 
 #define SAMPLE_BYTES (2 * MIB)
 

@@ -6,16 +6,16 @@
 #include <unistd.h>
 
 #include "base/log.h"
-#include "store/attachment_files.h"
 #include "store/audit/trail.h"
 #include "store/catalogue.h"
-#include "store/checkpoint.h"
+#include "store/engine/checkpoint.h"
+#include "store/engine/journal.h"
+#include "store/engine/writer.h"
+#include "store/files/attachment_files.h"
 #include "store/folder.h"
 #include "store/hospitals.h"
-#include "store/journal.h"
 #include "store/peers/node.h"
 #include "store/peers/span.h"
-#include "store/writer.h"
 
 enum status store_open(const struct store_options *options, struct store **store, struct error *err)
 {

@@ -4,10 +4,10 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
-#include "store/directory.h"
+#include "store/engine/directory.h"
+#include "store/engine/state.h"
 #include "store/peers/borrowed.h"
 #include "store/peers/replica.h"
-#include "store/state.h"
 
 static struct memtable *hold_unless_empty(struct memtable *table)
 {

@@ -5,7 +5,7 @@
 #include "base/words.h"
 #include "ingest/privacy/reapply.h"
 #include "schema/json.h"
-#include "store/backup.h"
+#include "store/backup/backup.h"
 #include "store/catalogue.h"
 
 static json_int_t number_in(const json_t *object, const char *member)

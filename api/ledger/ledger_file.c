@@ -11,7 +11,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/memory.h"
-#include "store/backup.h"
+#include "store/backup/backup.h"
 
 #define MAGIC bytes_of("SFLG")
 #define ROOM_BYTES (64 * KIB)

@@ -5,7 +5,7 @@
 #include "api/ledger/kinds.h"
 #include "api/tokens.h"
 #include "schema/json.h"
-#include "store/backup.h"
+#include "store/backup/backup.h"
 #include "store/catalogue.h"
 
 static bool is_of_kind(const json_t *entry, const struct ledger_kind *kind)

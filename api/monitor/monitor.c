@@ -13,7 +13,7 @@
 #include "base/ticker.h"
 #include "cluster/roster.h"
 #include "schema/json.h"
-#include "store/backup.h"
+#include "store/backup/backup.h"
 #include "store/load.h"
 
 enum { FIRST_RETRY_MS = 1000, LONGEST_RETRY_MS = 300000 };

@@ -13,10 +13,10 @@
 #include "base/text.h"
 #include "base/words.h"
 #include "ingest/attachments/media.h"
-#include "query/scan.h"
+#include "query/scan/scan.h"
+#include "records/survivors.h"
 #include "schema/json.h"
 #include "schema/render.h"
-#include "store/survivors.h"
 
 #define METADATA_HEADER "Attachment-Metadata"
 #define UNKNOWN_TYPE "application/octet-stream"

@@ -10,9 +10,9 @@
 #include "base/map.h"
 #include "base/text.h"
 #include "base/words.h"
-#include "query/page.h"
+#include "query/output/page.h"
+#include "records/survivors.h"
 #include "store/audit/search.h"
-#include "store/survivors.h"
 
 struct listing {
     struct request *request;

@@ -1,4 +1,4 @@
-#include "store/backup.h"
+#include "store/backup/backup.h"
 #include "api/params.h"
 #include "api/routes.h"
 #include "ingest/attachments/attachments.h"

@@ -3,7 +3,7 @@
  * The whole body is read before anything is stored. It is then stored in slices, so that other
  * writes wait for one slice and not for the batch.
  */
-#include "ingest/batch.h"
+#include "ingest/write/batch.h"
 
 #include <stdlib.h>
 
@@ -13,8 +13,8 @@
 #include "api/records.h"
 #include "api/routes.h"
 #include "base/json_text.h"
+#include "care/critical.h"
 #include "ingest/intake.h"
-#include "query/care/critical.h"
 
 enum { BATCH_MAX_ROWS = 250000, SLICE_ROWS = 2048 };
 #define SLICE_BYTES (2 * MIB)

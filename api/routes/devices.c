@@ -6,8 +6,8 @@
 #include "api/problem.h"
 #include "api/routes.h"
 #include "api/tokens.h"
-#include "ingest/batch.h"
-#include "query/care/critical.h"
+#include "care/critical.h"
+#include "ingest/write/batch.h"
 #include "schema/json.h"
 
 enum { BACKLOG_MAX = 2000, USER_SLOTS = 256 };

@@ -8,9 +8,9 @@
 #include "api/routes/imports.h"
 #include "ingest/import/imports.h"
 #include "ingest/import/rejects.h"
-#include "query/csv_text.h"
-#include "query/export.h"
-#include "query/template.h"
+#include "query/output/csv_text.h"
+#include "query/output/export.h"
+#include "query/output/template.h"
 #include "schema/guard.h"
 
 #define FORMAT_NAMES "ndjson csv xlsx" /* in the order of enum export_format */

@@ -2,7 +2,7 @@
 #ifndef API_ROUTES_DOWNLOADS_H
 #define API_ROUTES_DOWNLOADS_H
 #include "api/request.h"
-#include "query/spreadsheet.h"
+#include "query/output/spreadsheet.h"
 
 /* It lasts as long as the request. */
 struct spreadsheet *start_spreadsheet(struct request *request);

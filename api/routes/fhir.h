@@ -1,8 +1,8 @@
 /* fhir.h: what the routes under /fhir share. */
 #ifndef API_ROUTES_FHIR_H
 #define API_ROUTES_FHIR_H
+#include "api/fhir/search.h"
 #include "api/request.h"
-#include "query/fhir_search.h"
 
 #define FHIR_MEDIA_TYPE "application/fhir+json; charset=utf-8"
 

@@ -6,8 +6,8 @@
 #include "api/routes/fhir.h"
 #include "base/decoder.h"
 #include "base/words.h"
-#include "query/criterion.h"
-#include "query/cursor.h"
+#include "query/output/cursor.h"
+#include "query/scan/criterion.h"
 
 enum { PIECE_BYTES = 256 * KIB };
 

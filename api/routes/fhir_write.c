@@ -1,8 +1,8 @@
 /* Writing under /fhir: one resource, and batch and transaction bundles. */
 #include <inttypes.h>
 
+#include "api/fhir/posting.h"
 #include "api/routes.h"
-#include "api/routes/fhir_posting.h"
 #include "schema/json.h"
 
 enum { BUNDLE_MAX_ENTRIES = 50000, QUICK_ENTRIES = 200 };

@@ -3,9 +3,9 @@
 #include "api/routes.h"
 #include "base/calendar.h"
 #include "ingest/merge.h"
+#include "records/survivors.h"
 #include "schema/json.h"
 #include "store/catalogue.h"
-#include "store/survivors.h"
 
 static enum status read_merge(struct request *request, struct merge *merge, struct error *err)
 {

@@ -6,9 +6,9 @@
 #include "api/routes.h"
 #include "base/budget.h"
 #include "base/clock.h"
-#include "query/page.h"
+#include "query/output/page.h"
+#include "records/survivors.h"
 #include "store/audit/note.h"
-#include "store/survivors.h"
 
 #define PAGE_PARAMS "limit offset cursor total explain labels"
 #define LIST_PARAMS PAGE_PARAMS " fields sort order"

@@ -3,7 +3,7 @@
 #include "api/records.h"
 #include "api/relay.h"
 #include "api/routes.h"
-#include "ingest/batch.h"
+#include "ingest/write/batch.h"
 
 struct posting {
     struct batch *batch;

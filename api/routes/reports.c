@@ -5,11 +5,11 @@
 #include "api/routes/downloads.h"
 #include "base/calendar.h"
 #include "base/clock.h"
-#include "query/care/lists.h"
-#include "query/care/summary.h"
-#include "query/care/workbook.h"
+#include "care/lists.h"
+#include "care/summary.h"
+#include "care/workbook.h"
+#include "records/survivors.h"
 #include "store/hospitals.h"
-#include "store/survivors.h"
 
 enum { FIRST_YEAR = 1900, LAST_YEAR = 2999, UNCALLED_MAX_DAYS = 3650 };
 

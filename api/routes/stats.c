@@ -1,5 +1,5 @@
 /* GET /v1/stats: aggregates. */
-#include "query/stats.h"
+#include "query/stats/stats.h"
 #include "api/filters.h"
 #include "api/params.h"
 #include "api/routes.h"

@@ -6,10 +6,10 @@
 #include "api/routes.h"
 #include "base/calendar.h"
 #include "base/words.h"
+#include "records/patient.h"
 #include "schema/json.h"
 #include "store/catalogue.h"
 #include "store/hospitals.h"
-#include "store/patient.h"
 
 enum { NAME_MAX_BYTES = 200, IDS_MAX = 1000 };
 

@@ -10,9 +10,9 @@
 #include "base/json_text.h"
 #include "base/text.h"
 #include "base/words.h"
-#include "ingest/amend.h"
-#include "query/care/critical.h"
-#include "query/record_json.h"
+#include "care/critical.h"
+#include "ingest/write/amend.h"
+#include "query/output/record_json.h"
 
 struct change {
     struct amendment amendment;

@@ -11,7 +11,7 @@
 #include "cli/output.h"
 #include "cli/passphrase.h"
 #include "schema/json.h"
-#include "store/backup.h"
+#include "store/backup/backup.h"
 
 #define PASSPHRASE_OPTION "passphrase-file"
 #define PASSPHRASE_HELP "read the passphrase here, in place of SUIFANG_PASSPHRASE or asking"

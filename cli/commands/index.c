@@ -4,7 +4,7 @@
 #include "cli/client.h"
 #include "cli/commands.h"
 #include "cli/output.h"
-#include "query/criterion.h"
+#include "query/scan/criterion.h"
 #include "schema/json.h"
 
 enum { POLL_US = 20000 };

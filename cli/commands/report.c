@@ -1,9 +1,9 @@
 #include "base/file.h"
 #include "base/words.h"
+#include "care/indicators.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/saving.h"
-#include "query/care/indicators.h"
 
 #define RULES_FILE_LIMIT_BYTES (64 * KIB)
 

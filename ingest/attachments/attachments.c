@@ -4,9 +4,9 @@
 
 #include "base/log.h"
 #include "ingest/attachments/media.h"
-#include "ingest/batch.h"
+#include "ingest/write/batch.h"
+#include "records/row.h"
 #include "schema/dataset.h"
-#include "store/row.h"
 
 static const unsigned fixed_fields[] = {ATTACHMENT_BYTES, ATTACHMENT_UPLOADER, ATTACHMENT_SHA256,
                                         ATTACHMENT_FILE};

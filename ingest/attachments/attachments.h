@@ -5,8 +5,8 @@
 #include <stdatomic.h>
 
 #include "index/database.h"
-#include "ingest/outcome.h"
-#include "store/attachment_files.h"
+#include "ingest/write/outcome.h"
+#include "store/files/attachment_files.h"
 
 #define ATTACHMENT_MAX_BYTES (2 * GIB)
 #define ATTACHMENT_NEEDS_UPLOAD "an attachment is made only by sending its file to /v1/attachments"
@@ -44,7 +44,7 @@ MUST_CHECK enum status attachments_store(struct database *db, const struct write
 MUST_CHECK enum status attachments_open(struct database *db, const struct record *record,
                                         struct sealed_file **file, struct error *err);
 
-/* A backup_file_finder (store/backup.h). */
+/* A backup_file_finder (store/backup/backup.h). */
 bool attachments_file_of(void *db, struct iter *row, struct attachment_name *name);
 
 /* Reads each of a patient's files to its end. Adds to `*count`, and a line for each that is missing

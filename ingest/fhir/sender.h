@@ -4,7 +4,7 @@
 #define INGEST_FHIR_SENDER_H
 #include "index/database.h"
 #include "ingest/readers/fhir.h"
-#include "store/scope.h"
+#include "records/scope.h"
 
 #define FHIR_NAME_KIND "fhir_name"
 #define FHIR_UNSTATED_HOSPITAL "unstated"

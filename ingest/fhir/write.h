@@ -2,8 +2,8 @@
  * Threads: one at a time. */
 #ifndef INGEST_FHIR_WRITE_H
 #define INGEST_FHIR_WRITE_H
-#include "ingest/batch.h"
 #include "ingest/fhir/sender.h"
+#include "ingest/write/batch.h"
 
 /* Start with `sender` and `batch` set, and the rest zeroed. Records go straight to the batch. */
 struct fhir_write {

@@ -21,7 +21,7 @@
 #include "index/database.h"
 #include "ingest/import/rejects.h"
 #include "ingest/import/upload.h"
-#include "ingest/outcome.h"
+#include "ingest/write/outcome.h"
 #include "schema/normalise.h"
 #include "store/commit.h"
 #include "store/peers/peers.h"

@@ -3,10 +3,10 @@
 #include <stdlib.h>
 
 #include "base/thread.h"
-#include "ingest/bulk.h"
 #include "ingest/fhir/write.h"
 #include "ingest/import/rejects.h"
 #include "ingest/import/tally.h"
+#include "ingest/write/bulk.h"
 #include "schema/json.h"
 #include "schema/render.h"
 

@@ -9,8 +9,8 @@
 
 #include "index/database.h"
 #include "ingest/intake.h"
-#include "ingest/outcome.h"
 #include "ingest/progress.h"
+#include "ingest/write/outcome.h"
 
 enum { LOAD_FILE_LIMIT = 256 };
 

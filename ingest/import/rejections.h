@@ -4,7 +4,7 @@
 #ifndef INGEST_IMPORT_REJECTIONS_H
 #define INGEST_IMPORT_REJECTIONS_H
 #include "base/error.h"
-#include "ingest/outcome.h"
+#include "ingest/write/outcome.h"
 
 struct rejection {
     uint64_t place;

@@ -9,7 +9,7 @@
 #include "ingest/import/tally.h"
 #include "schema/guard.h"
 #include "schema/json.h"
-#include "store/sealed_file.h"
+#include "store/files/sealed_file.h"
 
 enum { LENGTH_BYTES = 4 };
 

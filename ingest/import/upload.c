@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "base/memory.h"
-#include "store/sealed_file.h"
+#include "store/files/sealed_file.h"
 
 static enum status read_spool(void *spool, void *out, size_t size, uint64_t offset,
                               struct error *err)

@@ -5,10 +5,10 @@
 #include "index/statistics.h"
 #include "ingest/attachments/attachments.h"
 #include "ingest/privacy/traces.h"
+#include "records/survivors.h"
 #include "schema/json.h"
 #include "store/catalogue.h"
 #include "store/rewrite.h"
-#include "store/survivors.h"
 
 struct beginning {
     struct withholding *withholding;

@@ -4,10 +4,10 @@
 
 #include "base/map.h"
 #include "ingest/merge.h"
+#include "records/survivors.h"
 #include "schema/json.h"
 #include "store/audit/trail.h"
 #include "store/catalogue.h"
-#include "store/survivors.h"
 
 static bool is_action(const json_t *event, const char *action)
 {

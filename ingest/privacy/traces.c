@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/map.h"
-#include "ingest/slot.h"
+#include "ingest/write/slot.h"
 #include "store/peers/peers.h"
 
 void traces_free(struct traces *traces)

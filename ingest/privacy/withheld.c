@@ -2,10 +2,10 @@
 
 #include "base/clock.h"
 #include "index/walk.h"
+#include "records/survivors.h"
 #include "schema/json.h"
 #include "store/audit/note.h"
 #include "store/catalogue.h"
-#include "store/survivors.h"
 
 enum status withheld_get(struct txn *txn, const struct patient_key *patient, json_t **document,
                          struct error *err)

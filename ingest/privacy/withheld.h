@@ -11,7 +11,7 @@
 #define INGEST_PRIVACY_WITHHELD_H
 #include <jansson.h>
 
-#include "ingest/chart.h"
+#include "ingest/write/chart.h"
 
 #define WITHHELD_KIND "withheld"
 #define WITHHELD_STATES "restricted erasing erased lifted"

@@ -1,7 +1,8 @@
 /* graft.h: giving a slot the versions that a stray copy's slot has and it lacks.
  *
- * A record's *lineage* is the versions that somebody sent and that still stand (ingest/move.h).
- * What an undo or a move wrote is left out, since the catalogue calls for it on both sides.
+ * A record's *lineage* is the versions that somebody sent and that still stand
+ * (ingest/write/move.h). What an undo or a move wrote is left out, since the catalogue calls for it
+ * on both sides.
  *
  * Two lineages are followed for as long as their values agree. If the cluster's ends first, it is
  * given the rest. If they part, the stray one goes on in whichever record has its next values, or
@@ -9,8 +10,8 @@
  */
 #ifndef INGEST_STRAY_GRAFT_H
 #define INGEST_STRAY_GRAFT_H
-#include "ingest/move.h"
 #include "ingest/stray/rulings.h"
+#include "ingest/write/move.h"
 
 /* The slots are loaded, and the caller stores `to`. */
 struct graft {

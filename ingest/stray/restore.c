@@ -3,10 +3,10 @@
 #include <stdlib.h>
 
 #include "index/walk.h"
-#include "ingest/move.h"
 #include "ingest/stray/graft.h"
 #include "ingest/undo.h"
-#include "store/survivors.h"
+#include "ingest/write/move.h"
+#include "records/survivors.h"
 
 #define REASON "two copies of the shard were reconciled"
 

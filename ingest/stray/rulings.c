@@ -2,8 +2,8 @@
 
 #include "ingest/import/imports.h"
 #include "ingest/privacy/erase.h"
+#include "records/survivors.h"
 #include "schema/json.h"
-#include "store/survivors.h"
 
 void rulings_free(struct rulings *rulings)
 {

@@ -1,7 +1,7 @@
 /* rulings.h: what the catalogue settles, for a job that reconciles two copies. */
 #ifndef INGEST_STRAY_RULINGS_H
 #define INGEST_STRAY_RULINGS_H
-#include "ingest/slot.h"
+#include "ingest/write/slot.h"
 
 /* One job's. Start with `txn` set, and the rest zeroed. */
 struct rulings {

@@ -15,7 +15,7 @@
 #ifndef QUERY_SCATTER_MESSAGE_H
 #define QUERY_SCATTER_MESSAGE_H
 #include "base/decoder.h"
-#include "query/filter.h"
+#include "query/scan/filter.h"
 
 void query_write(const struct scan_query *query, struct buffer *out);
 

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/budget.h"
-#include "query/scatter/merge.h"
+#include "query/scatter/interleave.h"
 
 enum { LONG_SKIP_ROWS = 256 }; /* for which it is worth fetching places alone */
 

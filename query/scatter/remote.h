@@ -1,8 +1,8 @@
 /* remote.h: the asking side of a scan whose shards are on other nodes. scan.c alone calls it. */
 #ifndef QUERY_SCATTER_REMOTE_H
 #define QUERY_SCATTER_REMOTE_H
-#include "query/explain.h"
-#include "query/fold.h"
+#include "query/scan/explain.h"
+#include "query/scan/fold.h"
 #include "query/scatter/message.h"
 
 struct remote;

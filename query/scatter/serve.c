@@ -1,16 +1,13 @@
 #include "query/scatter/serve.h"
 
 #include "base/budget.h"
-#include "query/fold.h"
-#include "query/scan_inside.h"
+#include "query/scan/fold.h"
+#include "query/scan/scan_inside.h"
+#include "query/scan/shards.h"
 #include "query/scatter/message.h"
-#include "query/shards.h"
 #include "store/peers/peers.h"
 
 #define LONGEST_RUN_BYTES (4096 * KIB)
-
-static const struct fold *const folds[] = {&fold_count,        &fold_stats,  &fold_items,
-                                           &fold_observations, &fold_report, &fold_list};
 
 /* An errand, being run. */
 struct service {
@@ -137,23 +134,24 @@ static enum status add_part(void *reply, struct bytes part, struct error *err)
     return ST_OK;
 }
 
-static const struct fold *read_fold(struct decoder *in)
+static const struct fold *read_fold(const struct fold *const *folds, struct decoder *in)
 {
     struct bytes name = decode_sized(in);
-    for (size_t i = 0; i < COUNT_OF(folds); i++)
-        if (bytes_is(name, folds[i]->name))
-            return folds[i];
-    in->failed = true;
-    return folds[0];
+    while (*folds && !bytes_is(name, (*folds)->name))
+        folds++;
+    in->failed |= !*folds;
+    return *folds;
 }
 
-static enum status serve_fold(void *db, const struct peer_request *request, struct buffer *reply,
-                              struct error *err)
+static enum status serve_fold(void *context, const struct peer_request *request,
+                              struct buffer *reply, struct error *err)
 {
+    const struct query_server *server = context;
+    struct database *db = server->db;
     struct service service = {0};
     struct decoder in = decoder_of(request->body);
     service_start(&service, db, &in);
-    const struct fold *fold = read_fold(&in);
+    const struct fold *fold = read_fold(server->folds, &in);
     struct fold_job job = {
         .db = db, .question = decoder_of(decode_rest(&in)), .take = add_part, .context = reply};
     enum status st = fold_check_read(&in, err);
@@ -178,9 +176,10 @@ static enum status serve_lookalikes(void *db, const struct peer_request *request
     return st;
 }
 
-void queries_serve(struct database *db)
+void queries_serve(struct query_server *server)
 {
+    struct database *db = server->db;
     peers_serve(db->store, CALL_PULL, serve_pull, db);
-    peers_serve(db->store, CALL_FOLD, serve_fold, db);
+    peers_serve(db->store, CALL_FOLD, serve_fold, server);
     peers_serve(db->store, CALL_LOOKALIKES, serve_lookalikes, db);
 }

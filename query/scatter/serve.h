@@ -3,6 +3,13 @@
 #define QUERY_SCATTER_SERVE_H
 #include "index/database.h"
 
-/* Before the cluster is started. */
-void queries_serve(struct database *db);
+struct fold;
+
+struct query_server {
+    struct database *db;
+    const struct fold *const *folds; /* all that may be asked for, and then NULL */
+};
+
+/* Before the cluster is started. `server` is borrowed until it has stopped. */
+void queries_serve(struct query_server *server);
 #endif

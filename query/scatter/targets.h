@@ -2,7 +2,7 @@
  * patient's owner. */
 #ifndef QUERY_SCATTER_TARGETS_H
 #define QUERY_SCATTER_TARGETS_H
-#include "query/filter.h"
+#include "query/scan/filter.h"
 #include "store/peers/peers.h"
 
 /* A zeroed one is closed. */

@@ -4,8 +4,8 @@
 
 #include "base/map.h"
 #include "base/sort.h"
-#include "store/sorter.h"
-#include "store/spill.h"
+#include "store/files/sorter.h"
+#include "store/files/spill.h"
 
 enum { LARGEST_CHUNK_BYTES = 64 * KIB, MOST_HELD_BYTES = 32 * MIB };
 

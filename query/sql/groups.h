@@ -2,7 +2,7 @@
  *
  * SQLite would sort them all, and hold some fifty bytes for each. Here only the groups are sorted,
  * and a row is a few bytes: its columns that are in use, but for those of its group. What outgrows
- * memory goes to store/sorter.h.
+ * memory goes to store/files/sorter.h.
  */
 #ifndef QUERY_SQL_GROUPS_H
 #define QUERY_SQL_GROUPS_H

@@ -5,12 +5,12 @@
 
 #include "base/json_text.h"
 #include "base/text.h"
-#include "ingest/batch.h"
+#include "ingest/write/batch.h"
 #include "query/sql/constraint.h"
 #include "query/sql/result.h"
+#include "records/row.h"
 #include "schema/json.h"
 #include "schema/render.h"
-#include "store/row.h"
 
 struct sql_insertion {
     bool corrects;

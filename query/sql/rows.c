@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "query/mask.h"
+#include "query/scan/mask.h"
 #include "query/sql/constraint.h"
 #include "query/sql/explain.h"
 #include "query/sql/groups.h"

@@ -11,7 +11,7 @@
 #include "query/sql/heap.h"
 #include "query/sql/table.h"
 #include "query/sql/temp_file.h"
-#include "store/spill.h"
+#include "store/files/spill.h"
 
 #define VFS_NAME "suifang"
 #define JULIAN_MS_AT_1970 INT64_C(210866760000000)

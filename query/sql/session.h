@@ -4,7 +4,7 @@
 #include <sqlite3.h>
 
 #include "base/clock.h"
-#include "query/scan.h"
+#include "query/scan/scan.h"
 #include "query/sql/sql.h"
 
 struct sql_session {

@@ -5,8 +5,8 @@
 #include <jansson.h>
 
 #include "index/database.h"
+#include "records/scope.h"
 #include "schema/normalise.h"
-#include "store/scope.h"
 
 enum {
     SQL_MAX_STATEMENT_BYTES = 1 << 20,

@@ -1,6 +1,6 @@
 #include "query/sql/table.h"
 
-#include "query/mask.h"
+#include "query/scan/mask.h"
 #include "query/sql/access.h"
 #include "query/sql/insert.h"
 #include "query/sql/rows.h"

@@ -1,6 +1,6 @@
 #include "query/sql/temp_file.h"
 
-#include "store/spill.h"
+#include "store/files/spill.h"
 
 static struct spill_file *content_of(sqlite3_file *base)
 {

@@ -10,9 +10,9 @@
 #include "store/audit/anchor.h"
 #include "store/audit/chapter.h"
 #include "store/audit/outbox.h"
-#include "store/change.h"
-#include "store/journal.h"
-#include "store/state.h"
+#include "store/engine/change.h"
+#include "store/engine/journal.h"
+#include "store/engine/state.h"
 
 #define HURRY_BYTES (128 * KIB) /* this much is stored at once, so that links stay small */
 #define WAITING_MAX_BYTES (64 * MIB)

@@ -2,8 +2,8 @@
 #ifndef STORE_PEERS_NODE_H
 #define STORE_PEERS_NODE_H
 #include "base/map.h"
+#include "store/engine/txn.h"
 #include "store/peers/transport.h"
-#include "store/txn.h"
 
 struct peers {
     const struct transport *transport; /* NULL on one machine */

@@ -3,10 +3,10 @@
 #include "base/clock.h"
 #include "store/audit/outbox.h"
 #include "store/audit/trail.h"
+#include "store/engine/watchers.h"
 #include "store/peers/borrowed.h"
 #include "store/peers/node.h"
 #include "store/rewrite.h"
-#include "store/watchers.h"
 
 /* A copy that has missed more changes of owner than this is treated as one that went astray. */
 enum { POSITION_BYTES = 16, LINEAGE_MAX_BYTES = 4096 * POSITION_BYTES, SAVE_OVERHEAD_BYTES = 160 };

@@ -1,6 +1,6 @@
 /* The container and the records of an old workbook, as far as they are read without FreeXL. */
 #include "base/text.h"
-#include "ingest/readers/biff.h"
+#include "ingest/readers/excel/biff.h"
 #include "tests/fuzz/support.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -2,8 +2,8 @@
 #include "tests/unit/support.h"
 
 #include "base/clock.h"
-#include "ingest/amend.h"
 #include "ingest/attachments/attachments.h"
+#include "ingest/write/amend.h"
 #include "schema/json.h"
 #include "schema/normalise.h"
 #include "store/commit.h"

@@ -2,8 +2,8 @@
 #include "tests/unit/support.h"
 
 #include "store/commit.h"
+#include "store/engine/state.h"
 #include "store/rewrite.h"
-#include "store/state.h"
 
 enum { VALUES_A_JOB = 100, VALUE_BYTES = 1000, JOBS = 100 };
 

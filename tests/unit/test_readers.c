@@ -7,8 +7,8 @@
 
 #include "base/file.h"
 #include "base/thread.h"
+#include "ingest/readers/excel/number_formats.h"
 #include "ingest/readers/reader.h"
-#include "ingest/readers/spreadsheet.h"
 #include "schema/json.h"
 #include "tests/unit/rows_dump.h"
 

@@ -11,8 +11,6 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "ingest/amend.h"
-#include "ingest/batch.h"
 #include "ingest/import/job.h"
 #include "ingest/merge.h"
 #include "ingest/privacy/erase.h"
@@ -20,12 +18,14 @@
 #include "ingest/reconcile.h"
 #include "ingest/register.h"
 #include "ingest/undo.h"
+#include "ingest/write/amend.h"
+#include "ingest/write/batch.h"
 #include "query/check.h"
-#include "query/scan.h"
+#include "query/scan/scan.h"
+#include "records/survivors.h"
 #include "schema/json.h"
-#include "store/attachment_files.h"
 #include "store/catalogue.h"
-#include "store/survivors.h"
+#include "store/files/attachment_files.h"
 
 enum { TRIALS = 12, STEPS = 40, VALUES_MAX = 4 * STEPS, IMPORTS = 12, PIECES = 70, NONE = -1 };
 

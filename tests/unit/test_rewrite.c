@@ -4,9 +4,9 @@
 #include <stdlib.h>
 
 #include "base/thread.h"
+#include "records/row.h"
 #include "store/commit.h"
 #include "store/rewrite.h"
-#include "store/row.h"
 
 enum { FIRST_ROWS = 20000, ROWS_A_JOB = 50, ITEM = 1 };
 

@@ -3,7 +3,7 @@
 
 #include "base/file.h"
 #include "base/memory.h"
-#include "store/sealed_file.h"
+#include "store/files/sealed_file.h"
 #include "tests/unit/support.h"
 
 enum { CHUNK = SEALED_CHUNK_BYTES, STORED = CHUNK + VAULT_SEAL_OVERHEAD, HEADER = 21 };

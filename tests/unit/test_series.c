@@ -6,8 +6,8 @@
 #include "base/clock.h"
 #include "index/upkeep.h"
 #include "index/walk.h"
-#include "ingest/batch.h"
-#include "query/scan.h"
+#include "ingest/write/batch.h"
+#include "query/scan/scan.h"
 #include "schema/json.h"
 #include "schema/normalise.h"
 

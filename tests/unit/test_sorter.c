@@ -5,10 +5,10 @@
 
 #include "base/budget.h"
 #include "base/thread.h"
-#include "query/best.h"
-#include "store/sorted.h"
-#include "store/sorter.h"
-#include "store/spill.h"
+#include "query/scan/best.h"
+#include "store/engine/sorted.h"
+#include "store/files/sorter.h"
+#include "store/files/spill.h"
 
 enum { MOST_RUNS = 4200, NUMBER_BYTES = 4, LONG_VALUE_BYTES = 128 * KIB + 7 };
 

@@ -1,6 +1,6 @@
 #include <zip.h>
 
-#include "query/spreadsheet.h"
+#include "query/output/spreadsheet.h"
 #include "tests/unit/support.h"
 
 static void read_part(zip_t *zip, const char *name, struct buffer *out)

@@ -1,0 +1,357 @@
+#include "care/lists.h"
+
+#include "base/calendar.h"
+#include "base/decoder.h"
+#include "base/thread.h"
+#include "care/shortlist.h"
+#include "care/summary.h"
+#include "care/wording.h"
+#include "care/workbook.h"
+#include "query/output/cursor.h"
+#include "query/stats/grade.h"
+#include "schema/json.h"
+
+#define RANK_UNLISTED UINT64_MAX
+
+struct listing {
+    const struct list_query *query;
+    const struct care_query *care;
+    int32_t day;
+    struct period period;    /* of LIST_BEHIND */
+    const struct scope *own; /* while it is ranked across hospitals: whose patients it lists */
+    struct placing after;
+    struct shortlist page;
+    struct {
+        _Alignas(64) struct shortlist part; /* no two workers share a cache line */
+    } workers[THREAD_WORKERS_MAX];
+};
+
+static uint64_t rank_of(unsigned tier, int32_t days)
+{
+    return (uint64_t)tier << 32 | (uint32_t)days;
+}
+
+static bool is_workable(const struct listing *listing, const struct timeline *timeline)
+{
+    const struct contact *call = register_event(timeline, 1U << EVENT_CALLED, listing->day);
+    if (call && listing->day - call->day < listing->query->uncalled_days)
+        return false;
+    const struct hospital_key *hospital = register_hospital(timeline, listing->day);
+    return care_query_covers(listing->care, hospital) &&
+           (!listing->own || scope_covers(listing->own, hospital));
+}
+
+/* Those who are only just late are the likeliest to come back. */
+static uint64_t rank_overdue(const struct listing *listing, const struct timeline *timeline)
+{
+    int32_t due = register_due(timeline, &listing->care->rules, listing->day);
+    if (listing->day <= due || !is_workable(listing, timeline))
+        return RANK_UNLISTED;
+    const struct contact *visit = register_pressure(timeline, listing->day);
+    enum grade grade = visit ? grade_of(visit->systolic, visit->diastolic) : GRADE_NORMAL;
+    return rank_of(GRADE_3 - MAX(grade, GRADE_HIGH_NORMAL), listing->day - due);
+}
+
+static uint64_t rank_alert(const struct listing *listing, const struct timeline *timeline)
+{
+    struct care_alert alert = register_alert(timeline, &listing->care->rules, listing->day);
+    enum alert_rule only = listing->query->rule;
+    if (alert.rule == ALERT_NONE || (only != ALERT_NONE && alert.rule != only) ||
+        !is_workable(listing, timeline))
+        return RANK_UNLISTED;
+    return rank_of(alert.rule, listing->day - alert.visit->day);
+}
+
+struct watcher {
+    struct counter counter; /* first, so that one converts to the other */
+    const struct listing *listing;
+    bool counted;
+};
+
+static void watch(struct counter *counter, const struct hospital_key *hospital, unsigned numbers)
+{
+    struct watcher *watcher = (struct watcher *)counter;
+    watcher->counted |= numbers >> watcher->listing->query->number & 1 &&
+                        care_query_covers(watcher->listing->care, hospital);
+}
+
+static uint64_t rank_behind(const struct listing *listing, const struct timeline *timeline)
+{
+    struct watcher watcher = {{watch}, listing, false};
+    listing->query->report.kind->count(timeline, &listing->care->rules, &listing->period,
+                                       &watcher.counter);
+    return watcher.counted ? 0 : RANK_UNLISTED;
+}
+
+static const struct {
+    const char *name;
+    uint64_t (*rank)(const struct listing *listing, const struct timeline *timeline);
+    unsigned days_before;
+    const char *fields;
+} kinds[] = {
+    [LIST_OVERDUE] = {"overdue", rank_overdue, 1, TIMELINE_FIELDS ",next_visit"},
+    [LIST_ALERTS] = {"alerts", rank_alert, 2, TIMELINE_ALL_FIELDS},
+    [LIST_BEHIND] = {.rank = rank_behind},
+};
+
+static void offer_patient(void *context, size_t worker, const struct timeline *timeline)
+{
+    struct listing *listing = context;
+    uint64_t rank = kinds[listing->query->kind].rank(listing, timeline);
+    if (rank != RANK_UNLISTED)
+        shortlist_offer(&listing->workers[worker].part, rank, &timeline->patient);
+}
+
+static struct reach reach_of(const struct listing *listing)
+{
+    enum list_kind kind = listing->query->kind;
+    if (kind == LIST_BEHIND)
+        return report_reach(&listing->query->report, 0);
+    return (struct reach){listing->day + 1, listing->day, kinds[kind].days_before,
+                          kinds[kind].fields,
+                          listing->own && !scope_can(listing->own, CAN_READ_SHARED)};
+}
+
+/* report query | kind | number | uncalled days | rule | day | wanted |
+ * the placing to follow? */
+static void write_question(const struct listing *listing, struct buffer *out)
+{
+    const struct list_query *query = listing->query;
+    const uint64_t numbers[] = {query->kind, query->number,        (uint64_t)query->uncalled_days,
+                                query->rule, zigzag(listing->day), listing->page.wanted};
+    report_query_write(&query->report, out);
+    for (size_t i = 0; i < COUNT_OF(numbers); i++)
+        buffer_add_varint(out, numbers[i]);
+    if (listing->page.after)
+        buffer_add(out, KEY_BYTES(listing->page.after));
+}
+
+static enum status read_question(struct decoder *in, struct list_query *query,
+                                 struct listing *listing, struct error *err)
+{
+    *listing = (struct listing){.query = query, .care = &query->report.care};
+    report_query_read(in, &query->report);
+    query->kind = (enum list_kind)(decode_varint(in) % COUNT_OF(kinds));
+    query->number = (unsigned)decode_varint(in);
+    query->uncalled_days = (int)decode_varint(in);
+    query->rule = (enum alert_rule)decode_varint(in);
+    listing->day = (int32_t)unzigzag(decode_varint(in));
+    listing->page.wanted = decode_varint(in);
+    if (in->left) {
+        decode_into(in, &listing->after, sizeof listing->after);
+        listing->page.after = &listing->after;
+    }
+    in->failed |= query->kind == LIST_BEHIND && !query->report.kind;
+    if (!in->failed && query->kind == LIST_BEHIND)
+        listing->period = report_period(&query->report, 0);
+    return fold_check_read(in, err);
+}
+
+/* Whether it is a work list of a clinic's own patients. */
+static bool is_clinics_own(const struct listing *listing, const struct scope *scope)
+{
+    const struct care_query *care = listing->care;
+    return scope_can(scope, CAN_RANK_ACROSS) && listing->query->kind != LIST_BEHIND &&
+           (!care->has_hospital || scope_covers(scope, &care->hospital));
+}
+
+static enum status rank_here(struct fold_job *job, struct error *err)
+{
+    struct list_query query = {0};
+    struct listing listing;
+    if (read_question(&job->question, &query, &listing, err) != ST_OK)
+        return err->status;
+    if (is_clinics_own(&listing, scan_scope(job->scan)))
+        listing.own = scan_scope(job->scan);
+    for (size_t i = 0; i < thread_workers(); i++)
+        listing.workers[i].part = listing.page;
+
+    struct reach reach = reach_of(&listing);
+    enum status st = timelines_visit(job, &reach, offer_patient, &listing, err);
+    for (size_t i = 0; i < thread_workers(); i++) {
+        shortlist_encode(&listing.workers[i].part, &job->part);
+        if (st == ST_OK)
+            st = fold_hand_in(job, err);
+        shortlist_free(&listing.workers[i].part);
+    }
+    return st;
+}
+
+static enum status merge_part(void *page, struct bytes part, struct error *err)
+{
+    if (!shortlist_merge(page, part))
+        return error_set(err, ST_DAMAGED, "a part of the list is malformed");
+    return ST_OK;
+}
+
+const struct fold fold_list = {"list", rank_here, merge_part};
+
+/* A clinic's work list is ranked across hospitals, so that nobody calls a patient whose death was
+ * recorded elsewhere. That gives only keys, and each patient is then read as usual. */
+static enum status rank_all(struct listing *listing, struct error *err)
+{
+    const struct care_asker *asker = &listing->care->asker;
+    enum scan_use use = is_clinics_own(listing, &asker->scope) ? SCAN_TO_RANK : SCAN_TO_DERIVE;
+    struct buffer question = {0};
+    write_question(listing, &question);
+    enum status st = timelines_fold(asker, use, reach_of(listing).fields, &fold_list,
+                                    buffer_bytes(&question), &listing->page, err);
+    buffer_free(&question);
+    shortlist_trim(&listing->page);
+    return st;
+}
+
+static uint64_t digest_of(const struct list_query *query)
+{
+    const struct care_query *care = &query->report.care;
+    bool behind = query->kind == LIST_BEHIND;
+    struct buffer text = {0};
+    buffer_printf(&text, "%s %u %d %d %d %d ",
+                  behind ? query->report.kind->name : kinds[query->kind].name, query->number,
+                  query->report.month_day, query->day_is_default ? DAY_NEVER : query->day,
+                  query->uncalled_days, (int)query->rule);
+    buffer_add(&text, KEY_BYTES(&care->hospital));
+    uint64_t digest = bytes_hash(buffer_bytes(&text), scope_digest(&care->asker.scope));
+    buffer_free(&text);
+    return digest;
+}
+
+static enum status read_cursor(struct listing *listing, struct error *err)
+{
+    struct arena arena = {0};
+    struct bytes position;
+    enum status st =
+        cursor_read(store_vault(listing->care->asker.db->store), digest_of(listing->query),
+                    listing->query->page.cursor, &arena, &position, err);
+    if (st == ST_OK) {
+        struct decoder in = decoder_of(position);
+        listing->day = (int32_t)unzigzag(decode_varint(&in));
+        decode_into(&in, &listing->after, sizeof listing->after);
+        listing->page.after = &listing->after;
+    }
+    arena_free(&arena);
+    return st;
+}
+
+static void write_cursor(const struct listing *listing, const struct placing *last,
+                         struct buffer *out)
+{
+    struct buffer position = {0};
+    buffer_add_varint(&position, zigzag(listing->day));
+    buffer_add(&position, KEY_BYTES(last));
+    cursor_write(store_vault(listing->care->asker.db->store), digest_of(listing->query),
+                 buffer_bytes(&position), out);
+    buffer_free(&position);
+}
+
+static enum status write_patient(const struct listing *listing, const struct patient_key *patient,
+                                 struct buffer *out, struct error *err)
+{
+    struct summary summary;
+    struct summary_query query = {.care = listing->care,
+                                  .patient = *patient,
+                                  .day = listing->day,
+                                  .shares = is_clinics_own(listing, &listing->care->asker.scope)};
+    enum status st = summary_read(&query, &summary, err);
+    if (st == ST_OK &&
+        kinds[listing->query->kind].rank(listing, &summary.timeline) != RANK_UNLISTED) {
+        if (out->data[out->len - 1] != '[')
+            buffer_add_byte(out, ',');
+        st = summary_write(&summary, out, err);
+        if (listing->query->kind == LIST_ALERTS) {
+            const struct care_rules *rules = &listing->care->rules;
+            struct care_alert alert = register_alert(&summary.timeline, rules, listing->day);
+            buffer_add_byte(out, ',');
+            alert_write_members(&alert, rules, out);
+        }
+        buffer_add_byte(out, '}');
+    }
+    summary_free(&summary);
+    return st;
+}
+
+static json_t *wording_of_list(const struct listing *listing)
+{
+    const struct list_query *query = listing->query;
+    return wording_of(query->kind == LIST_BEHIND ? query->report.kind->name
+                                                 : kinds[query->kind].name,
+                      &listing->care->rules, listing->care->language);
+}
+
+static enum status write_page(const struct listing *listing, struct buffer *out, struct error *err)
+{
+    const struct list_query *query = listing->query;
+    const struct shortlist *page = &listing->page;
+    size_t end = MIN(page->count, query->page.offset + query->page.limit);
+    buffer_add_text(out, "{\"patients\":[");
+    for (size_t i = query->page.offset; i < end; i++)
+        if (write_patient(listing, &page->kept[i].patient, out, err) != ST_OK)
+            return err->status;
+    buffer_add_text(out, "],\"next\":");
+    if (page->count > end)
+        write_cursor(listing, &page->kept[end - 1], out);
+    else
+        buffer_add_text(out, "null");
+    if (query->page.total)
+        buffer_printf(out, ",\"total\":%ju", (uintmax_t)page->total);
+
+    buffer_add_text(out, ",\"as_of\":\"");
+    calendar_write_date(out, listing->day);
+    buffer_add_text(out, "\",\"rules\":");
+    json_t *rules = wording_of_list(listing);
+    json_write(out, rules);
+    json_decref(rules);
+    buffer_add_byte(out, '}');
+    return ST_OK;
+}
+
+/* Ranks the first `wanted`. Free the listing's page, even on failure. */
+static enum status start_listing(const struct list_query *query, size_t wanted,
+                                 struct listing *listing, struct error *err)
+{
+    *listing = (struct listing){
+        .query = query, .care = &query->report.care, .day = query->day, .page.wanted = wanted};
+    if (query->page.cursor.len && read_cursor(listing, err) != ST_OK)
+        return err->status;
+    if (query->kind == LIST_BEHIND) {
+        listing->period = report_period(&query->report, 0);
+        listing->day = listing->period.last_day;
+    }
+    return rank_all(listing, err);
+}
+
+enum status list_write_page(const struct list_query *query, struct buffer *out, struct error *err)
+{
+    struct listing listing;
+    /* One more than the page shows whether another follows. */
+    enum status st =
+        start_listing(query, query->page.offset + query->page.limit + 1, &listing, err);
+    if (st == ST_OK)
+        st = write_page(&listing, out, err);
+    shortlist_free(&listing.page);
+    return st;
+}
+
+enum status list_add_sheets(const struct list_query *query, struct spreadsheet *workbook,
+                            struct arena *arena, struct error *err)
+{
+    struct listing listing;
+    enum status st = start_listing(query, SIZE_MAX / 2, &listing, err);
+    struct patient_sheet sheet;
+    patient_sheet_open(&sheet, workbook, listing.care, arena);
+    struct buffer entry = {0};
+    for (size_t i = 0; st == ST_OK && i < listing.page.count; i++) {
+        entry.len = 0;
+        buffer_add_byte(&entry, '[');
+        st = write_patient(&listing, &listing.page.kept[i].patient, &entry, err);
+        if (st == ST_OK && entry.len > 1)
+            st = patient_sheet_add(&sheet, bytes_skip(buffer_bytes(&entry), 1), err);
+    }
+    patient_sheet_close(&sheet);
+    json_t *rules = wording_of_list(&listing);
+    workbook_add_rules(workbook, rules, arena);
+    json_decref(rules);
+    buffer_free(&entry);
+    shortlist_free(&listing.page);
+    return st;
+}

@@ -1,0 +1,340 @@
+#include "ingest/write/decide.h"
+
+#include "ingest/attachments/attachments.h"
+#include "ingest/write/deaths.h"
+#include "schema/dataset.h"
+
+/* What a brief job may load beyond USUAL_VERSIONS for each entry. It takes some 30 ms. */
+enum { BRIEF_VERSIONS = 30000, USUAL_VERSIONS = 2, BYTES_LIKE_A_VERSION = 2048 };
+
+struct decision {
+    atomic_llong *versions_left; /* of all the job's parts; NULL unless it is brief */
+    struct chart chart;
+    struct slot slot;
+    struct deaths deaths;
+    int64_t last_followup_ms; /* of the patient's that stand; INT64_MIN if there is none */
+    size_t spellings_hidden;  /* how many, from the first, are known not to be the caller's */
+    /* For each spelling that this write has added to the patient, its earliest record. */
+    size_t first_new, bringer_count, bringer_capacity;
+    struct outcome **bringers;
+    const struct sort_item *rehearsed; /* the first item whose patient has not been */
+};
+
+enum on_conflict decide_conflict_mode(const struct database *db,
+                                      const struct write_options *options, unsigned item)
+{
+    /* A device reads nothing, so it may neither learn of a difference nor correct one. */
+    if (options->on_conflict != ON_CONFLICT_DEFAULT &&
+        !scope_can(&options->scope, CAN_SEND_READINGS))
+        return options->on_conflict;
+    return schema_dataset(db->schema, item)->keeps_conflicts ? ON_CONFLICT_KEEP
+                                                             : ON_CONFLICT_REJECT;
+}
+
+static enum status refuse(struct outcome *outcome, const char *why)
+{
+    outcome->kind = OUTCOME_REFUSED;
+    outcome->refusal = why;
+    outcome->warnings = 0;
+    return ST_OK;
+}
+
+static void note_bringer(struct decision *decision, uint32_t spelling, struct outcome *outcome)
+{
+    if (spelling < decision->first_new)
+        return;
+    size_t at = spelling - decision->first_new;
+    if (at == decision->bringer_count) {
+        decision->bringers =
+            arena_grow(&decision->chart.arena, decision->bringers, decision->bringer_count++,
+                       &decision->bringer_capacity, sizeof(struct outcome *));
+        decision->bringers[at] = outcome;
+    }
+    if (outcome->place < decision->bringers[at]->place)
+        decision->bringers[at] = outcome;
+}
+
+/* What an entry that repeats nothing does, and to which record, if to one that exists. */
+static enum outcome_kind judge_new(const struct slot *slot, struct tie **met)
+{
+    size_t live = 0;
+    for (size_t t = 0; t < slot->count; t++) {
+        if (tie_is_live(&slot->ties[t])) {
+            *met = &slot->ties[t];
+            live++;
+        }
+    }
+    if (!live)
+        return OUTCOME_CREATED;
+    const struct chart *chart = slot->chart;
+    enum on_conflict mode =
+        decide_conflict_mode(chart->db, chart->options, rowkey_item(&slot->key));
+    if (mode == ON_CONFLICT_KEEP)
+        return OUTCOME_CREATED;
+    /* Among several, nothing says which one is meant. */
+    return mode == ON_CONFLICT_CORRECT && live == 1 ? OUTCOME_CORRECTED : OUTCOME_CONFLICT;
+}
+
+/* Readings at one time normally all stay, but one that the sender identifies as a stored one is at
+ * odds with it. A device may not learn of that. */
+static enum status judge_unrepeated(struct slot *slot, const struct entry *entry, struct tie **met,
+                                    enum outcome_kind *kind, struct error *err)
+{
+    const struct write_options *options = slot->chart->options;
+    if (options->on_conflict != ON_CONFLICT_KEEP &&
+        !scope_can(&options->scope, CAN_SEND_READINGS) &&
+        slot_find_identified(slot, entry, met, err) != ST_OK)
+        return err->status;
+    if (*met)
+        *kind = options->on_conflict == ON_CONFLICT_CORRECT ? OUTCOME_CORRECTED : OUTCOME_CONFLICT;
+    else
+        *kind = judge_new(slot, met);
+    return ST_OK;
+}
+
+/* Why a record of that kind cannot be stored in the slot; NULL if it can. */
+static const char *slot_refusal(const struct slot *slot, enum outcome_kind kind)
+{
+    if (kind == OUTCOME_DUPLICATE)
+        return NULL;
+    if (rowkey_item(&slot->key) == DATASET_ATTACHMENT && !slot->chart->options->brings_file)
+        return ATTACHMENT_NEEDS_UPLOAD;
+    if (kind == OUTCOME_CREATED && slot->count == SLOT_MAX_TIES)
+        return SLOT_FULL;
+    return kind == OUTCOME_CORRECTED && !slot_takes_correction(slot, false) ? SLOT_TOO_MANY_VERSIONS
+                                                                            : NULL;
+}
+
+/* Unknown columns play no part in whether a record is a repeat, so a repeat's are dropped. */
+static enum status warn_of_extra(struct slot *slot, const struct tie *tie,
+                                 const struct entry *entry, struct outcome *outcome,
+                                 struct error *err)
+{
+    struct entry stored;
+    if (!entry->parts[PART_EXTRA].len || scope_can(&slot->chart->options->scope, CAN_SEND_READINGS))
+        return ST_OK;
+    if (slot_entry_of(slot, tie, tie_current(tie), &stored, err) != ST_OK)
+        return err->status;
+    if (!bytes_equal(stored.parts[PART_EXTRA], entry->parts[PART_EXTRA]))
+        outcome->warnings |= WARNING_EXTRA_IGNORED;
+    return ST_OK;
+}
+
+static enum status decide_card(struct decision *decision, const struct entry *entry,
+                               struct outcome *outcome, struct error *err)
+{
+    struct chart *chart = &decision->chart;
+    const struct patient *patient = &chart->patient;
+    size_t *hidden = &decision->spellings_hidden;
+    while (*hidden < patient->spelling_count &&
+           !spelling_is_visible(&patient->spellings[*hidden], &chart->options->scope))
+        ++*hidden;
+    outcome->kind = *hidden < patient->spelling_count ? OUTCOME_DUPLICATE : OUTCOME_CREATED;
+    uint32_t spelling = 0;
+    enum status st =
+        chart_spelling(chart, &entry->key.hospital, entry->parts[PART_IDENTITY], &spelling, err);
+    if (st == ST_OK)
+        note_bringer(decision, spelling, outcome);
+    return st == ST_TOO_LARGE ? refuse(outcome, CHART_TOO_MANY_SPELLINGS) : st;
+}
+
+static enum status decide_entry(struct decision *decision, const struct entry *entry,
+                                struct outcome *outcome, struct error *err)
+{
+    struct slot *slot = &decision->slot;
+    struct chart *chart = &decision->chart;
+    *outcome =
+        (struct outcome){.place = entry->place, .key = entry->key, .other_place = PLACE_NONE};
+    if (chart_refusal(chart))
+        return refuse(outcome, chart_refusal(chart));
+    if (rowkey_item(&entry->key) == ITEM_OF_CARD)
+        return decide_card(decision, entry, outcome, err);
+
+    struct repeat repeat;
+    enum outcome_kind kind = OUTCOME_DUPLICATE;
+    enum status st = slot_find_repeat(slot, entry, false, &repeat, err);
+    struct tie *tie = repeat.tie;
+    if (st != ST_OK || (!tie && judge_unrepeated(slot, entry, &tie, &kind, err) != ST_OK))
+        return err->status;
+    if (slot_refusal(slot, kind))
+        return refuse(outcome, slot_refusal(slot, kind));
+    bool is_superseded = repeat.tie && !repeat.is_shown;
+    outcome->warnings = entry->warnings | (is_superseded ? WARNING_SUPERSEDED : 0);
+    if (kind == OUTCOME_CONFLICT || (is_superseded && write_options_correct(chart->options)))
+        return slot_conflict(slot, tie, entry, outcome, err);
+    if (repeat.is_shown && warn_of_extra(slot, tie, entry, outcome, err) != ST_OK)
+        return err->status;
+
+    uint32_t spelling = 0;
+    st = chart_spelling(chart, &entry->key.hospital, entry->parts[PART_IDENTITY], &spelling, err);
+    if (st != ST_OK)
+        return st == ST_TOO_LARGE ? refuse(outcome, CHART_TOO_MANY_SPELLINGS) : st;
+    note_bringer(decision, spelling, outcome);
+    if (kind == OUTCOME_DUPLICATE)
+        st = slot_find_repeat(slot, entry, true, &repeat, err);
+    else if (kind == OUTCOME_CORRECTED)
+        slot_append(slot, tie, entry, spelling, chart->options->reason);
+    else
+        slot_append(slot, tie = slot_add_tie(slot), entry, spelling, BYTES_NONE);
+    slot_report(slot, tie, kind, outcome);
+    if (entry->is_followup)
+        decision->last_followup_ms = MAX(decision->last_followup_ms, key_get_time(entry->key.time));
+    return st;
+}
+
+/* Once all of a patient's items are decided, since the death may be among them. */
+static void warn_of_death(struct decision *decision, const struct sort_item *items, size_t count,
+                          struct outcome *outcomes)
+{
+    if (decision->last_followup_ms == INT64_MIN)
+        return;
+    int64_t from_ms = deaths_next_day_ms(&decision->deaths, decision->last_followup_ms);
+    for (size_t i = 0; from_ms != INT64_MAX && i < count; i++) {
+        struct entry entry;
+        entry_unpack(&items[i], &entry);
+        if (entry.is_followup && key_get_time(entry.key.time) >= from_ms)
+            outcomes[items[i].tag].warnings |= WARNING_AFTER_DEATH;
+    }
+}
+
+/* In a batch each patient is far from the last, so that deciding is mostly waiting for memory. */
+static void look_ahead(struct decision *decision, const struct sort_item *items, size_t count)
+{
+    const struct view *view = decision->chart.iter->view;
+    struct view_seek seeks[VIEW_REHEARSED_MAX];
+    size_t wanted = 0;
+    while (wanted < MIN(count - 1, COUNT_OF(seeks)) &&
+           (!wanted || items + 1 >= decision->rehearsed)) {
+        const struct patient_key *next = entry_item_patient(&items[wanted + 1]);
+        if (patient_key_equal(next, entry_item_patient(&items[wanted])) ||
+            !view_has_home(view, patient_home(next)))
+            break;
+        seeks[wanted].view = view;
+        key_of_patient(&seeks[wanted++].key, next);
+    }
+    if (!wanted)
+        return;
+    if (items + 1 >= decision->rehearsed) {
+        view_rehearse(seeks, wanted);
+        decision->rehearsed = items + 1 + wanted;
+    }
+    view_expect(view, key_bytes(&seeks->key));
+}
+
+static enum status load_slot(struct decision *decision, const struct rowkey *key, struct error *err)
+{
+    struct slot *slot = &decision->slot;
+    if (slot_load(slot, &decision->chart, key, err) != ST_OK)
+        return err->status;
+    long long excess =
+        (long long)(slot->version_count + slot->version_bytes / BYTES_LIKE_A_VERSION) -
+        USUAL_VERSIONS;
+    /* One slot alone always passes, so that a job can be made small enough. */
+    if (excess <= 0 || !decision->versions_left ||
+        atomic_fetch_sub(decision->versions_left, excess) > 0)
+        return ST_OK;
+    error_set(err, ST_TOO_LARGE, "the records meet over %d stored versions", BRIEF_VERSIONS);
+    return error_hint(err, "Nothing was stored. Send fewer at a time, or send them as a batch.");
+}
+
+/* Decides the run of items that share the first one's patient, and counts them. */
+static enum status decide_patient(struct decision *decision, const struct sort_item *items,
+                                  size_t count, struct outcome *outcomes, size_t *taken,
+                                  struct error *err)
+{
+    enum { LOOK_AHEAD = 4, CACHE_LINE = 64 };
+    struct chart *chart = &decision->chart;
+    chart_turn_to(chart, entry_item_patient(items));
+    look_ahead(decision, items, count);
+    decision->first_new = chart->patient.spelling_count;
+    decision->bringer_count = decision->bringer_capacity = decision->spellings_hidden = 0;
+    decision->last_followup_ms = INT64_MIN;
+    deaths_turn(&decision->deaths);
+
+    enum status st = ST_OK;
+    size_t i = 0;
+    for (; st == ST_OK && i < count && !memcmp(items[i].key, items->key, PATIENT_BYTES); i++) {
+        if (i + LOOK_AHEAD < count) {
+            __builtin_prefetch(items[i + LOOK_AHEAD].key);
+            __builtin_prefetch(items[i + LOOK_AHEAD].key + CACHE_LINE);
+        }
+        struct entry entry;
+        entry_unpack(&items[i], &entry);
+        if (!i || memcmp(items[i].key, items[i - 1].key, SLOT_BYTES) != 0)
+            st = load_slot(decision, &entry.key, err);
+        if (st == ST_OK)
+            st = decide_entry(decision, &entry, &outcomes[items[i].tag], err);
+        if (st == ST_OK &&
+            (i + 1 == count || memcmp(items[i].key, items[i + 1].key, SLOT_BYTES) != 0)) {
+            deaths_note(&decision->deaths, &decision->slot);
+            st = slot_store(&decision->slot, err);
+        }
+    }
+    *taken = i;
+    if (st != ST_OK)
+        return st;
+    warn_of_death(decision, items, i, outcomes);
+    return chart_compare_names(chart, decision->first_new, decision->bringers, err);
+}
+
+struct docket {
+    struct database *db;
+    const struct write_options *options;
+    const struct sort_item *items;
+    size_t count;
+    struct outcome *outcomes;
+    atomic_llong versions_left;
+};
+
+/* The first item from `at` on that is a patient's first, or else `end`. */
+static size_t next_patient_at(const struct sort_item *items, size_t at, size_t end)
+{
+    while (at && at < end &&
+           patient_key_equal(entry_item_patient(&items[at]), entry_item_patient(&items[at - 1])))
+        at++;
+    return at;
+}
+
+/* A patient belongs to the part that has their first item. */
+static enum status decide_part(void *context, struct txn *txn, size_t first, size_t end,
+                               struct error *err)
+{
+    struct docket *docket = context;
+    first = next_patient_at(docket->items, first, end);
+    if (first == end)
+        return ST_OK;
+    end = next_patient_at(docket->items, end, docket->count);
+    struct decision decision = {.versions_left =
+                                    docket->options->is_brief ? &docket->versions_left : NULL,
+                                .rehearsed = docket->items};
+    chart_open(&decision.chart, docket->db, txn, docket->options);
+    deaths_open(&decision.deaths, &decision.chart);
+    enum status st = ST_OK;
+    for (size_t taken = 0; first < end && st == ST_OK; first += taken)
+        st = decide_patient(&decision, docket->items + first, end - first, docket->outcomes, &taken,
+                            err);
+    deaths_close(&decision.deaths);
+    slot_free(&decision.slot);
+    chart_close(&decision.chart);
+    return st;
+}
+
+enum status decide_entries(struct database *db, struct txn *txn,
+                           const struct write_options *options, const struct sort_item *items,
+                           size_t count, struct outcome *outcomes, struct error *err)
+{
+    struct docket docket = {db, options, items, count, outcomes, BRIEF_VERSIONS};
+    return txn_decide_parts(txn, decide_part, &docket, count, err);
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): each level halves the items */
+enum status decide_in_pieces(decide_piece store, void *context, const struct sort_item *items,
+                             size_t count, struct error *err)
+{
+    enum status st = store(context, items, count, err);
+    if (st != ST_TOO_LARGE || count == 1)
+        return st;
+    if (decide_in_pieces(store, context, items, count / 2, err) != ST_OK)
+        return err->status;
+    return decide_in_pieces(store, context, items + count / 2, count - count / 2, err);
+}

@@ -1,0 +1,49 @@
+/* move.h: giving records another key, as joining two hospitals does, and taking them back.
+ *
+ * A version *stands* while it has a source. Every version that stands goes with its record, voids
+ * included, so whatever is sent again under the new key is still a duplicate (invariant 3), and an
+ * import can still be undone. The old key is left with a ROW_MOVED void that links to the new one,
+ * and nothing stands there. Moving a record back restores its old id.
+ *
+ * A record that arrives where its values already are is *folded*: its versions stand beneath a
+ * ROW_MOVED void that links to its twin. It comes back if the twin goes.
+ */
+#ifndef INGEST_WRITE_MOVE_H
+#define INGEST_WRITE_MOVE_H
+#include "ingest/write/slot.h"
+
+/* The slots are loaded, of one chart or of two, and the caller stores them. The voids left
+ * behind take their chart's reason. */
+struct move {
+    struct slot *from, *to;
+    const bool *chosen;    /* for each tie of `from`; NULL for all */
+    struct bytes identity; /* a PART_IDENTITY for every version; nothing to keep each one's own */
+    uint32_t flags;        /* ROW_BY_UNDO if this takes a move back; otherwise 0 */
+
+    /* Counts of the records that were not voided. */
+    size_t moved, folded;
+    size_t conflicting; /* of those moved: a different record was there, and both are kept */
+};
+
+MUST_CHECK enum status move_records(struct move *move, struct error *err);
+
+/* Where a record was moved to, borrowed; NULL if it is still here. */
+const struct rowkey *move_destination(const struct rowkey *key, const struct row *current);
+
+/* The latest version that stands; NULL if none does. */
+const struct row *tie_standing(const struct tie *tie);
+
+/* Makes the tie's current version what tie_standing gives, by appending a copy of it or a void.
+ * The new version gets `flags`. */
+MUST_CHECK enum status tie_restore(struct slot *slot, struct tie *tie, uint32_t flags,
+                                   struct error *err);
+
+/* Leaves the void of a record whose versions have been copied to `destination`. */
+void tie_depart(struct slot *slot, struct tie *tie, struct rowkey destination, uint32_t flags);
+
+bool tie_is_folded(const struct slot *slot, const struct tie *tie);
+void tie_fold(struct slot *slot, struct tie *tie, const struct tie *twin);
+
+/* Brings back each folded record whose values no other record in the slot has any more. */
+MUST_CHECK enum status slot_unfold(struct slot *slot, uint32_t flags, struct error *err);
+#endif

@@ -1,0 +1,333 @@
+#include "ingest/write/slot.h"
+
+#include <assert.h>
+
+#include "schema/dataset.h"
+#include "store/audit/note.h"
+
+static struct version *next_version(struct slot *slot, struct tie *tie)
+{
+    tie->versions =
+        arena_grow(&slot->arena, tie->versions, tie->count, &tie->capacity, sizeof *tie->versions);
+    return &tie->versions[tie->count++];
+}
+
+static void count_version(struct slot *slot, const struct row *row)
+{
+    slot->version_count++;
+    slot->version_bytes += row->body.len + row->sealed.len;
+}
+
+static bool load_version(struct slot *slot, struct tie *tie, struct bytes value)
+{
+    struct version *version = next_version(slot, tie);
+    version->changed = version->is_open = false;
+    if (!row_decode(arena_copy(&slot->arena, value), &version->row))
+        return false;
+    count_version(slot, &version->row);
+    return true;
+}
+
+/* Puts the earlier versions before the current one, which is all that the tie has so far. */
+static bool load_earlier_versions(struct slot *slot, struct tie *tie)
+{
+    struct version current = tie->versions[--tie->count];
+    struct rowkey rowkey = slot_rowkey(slot, tie);
+    struct iter *iter = iter_new(slot->chart->iter->view);
+    bool sound = true;
+    for (uint32_t number = 1; sound && number < current.row.version; number++) {
+        struct key key;
+        sound = iter_find(iter, key_of_version(&key, &rowkey, number)) &&
+                load_version(slot, tie, iter->value) && tie_current(tie)->version == number;
+    }
+    iter_free(iter);
+    *next_version(slot, tie) = current;
+    return sound;
+}
+
+enum status slot_load(struct slot *slot, struct chart *chart, const struct rowkey *key,
+                      struct error *err)
+{
+    arena_reset(&slot->arena);
+    *slot = (struct slot){.chart = chart, .key = *key, .arena = slot->arena};
+    struct key stored;
+    struct bytes prefix = chart_seek(chart, key, &stored);
+    struct iter *iter = chart->iter;
+    for (; iter_within(iter, prefix); iter_next(iter)) {
+        const struct rowkey *found = key_as_rowkey(iter->key);
+        struct tie *tie = found && found->tie == slot->count ? slot_add_tie(slot) : NULL;
+        if (!tie || !load_version(slot, tie, iter->value) ||
+            (tie_current(tie)->version > 1 && !load_earlier_versions(slot, tie))) {
+            view_damaged(iter->view, "a record");
+            break;
+        }
+        tie->stored_count = tie->count;
+    }
+    chart->passed.len = 0;
+    key_add(&chart->passed, prefix);
+    return view_status(iter->view, err);
+}
+
+void slot_free(struct slot *slot)
+{
+    arena_free(&slot->arena);
+}
+
+static const struct row *unless_voided(const struct row *row)
+{
+    return row->flags & ROW_VOIDED ? NULL : row;
+}
+
+static enum status store_tie(struct slot *slot, const struct tie *tie, struct error *err)
+{
+    struct chart *chart = slot->chart;
+    struct rowkey rowkey = slot_rowkey(slot, tie);
+    for (size_t number = 1; number <= tie->count; number++) {
+        const struct version *version = &tie->versions[number - 1];
+        bool is_current = number == tie->count;
+        if (!version->changed && (is_current || number != tie->stored_count))
+            continue;
+        struct key key;
+        chart->value.len = 0;
+        row_encode(&version->row, &chart->value);
+        txn_put(chart->txn,
+                is_current ? key_of_row(&key, &rowkey)
+                           : key_of_version(&key, &rowkey, (uint32_t)number),
+                buffer_bytes(&chart->value));
+    }
+    if (tie->count == tie->stored_count)
+        return ST_OK;
+    const struct row *before =
+        tie->stored_count ? unless_voided(&tie->versions[tie->stored_count - 1].row) : NULL;
+    const struct row *after = unless_voided(tie_current(tie));
+    txn_count_record(chart->txn, !!after - !!before);
+    return upkeep_row(chart->upkeep, &chart->patient, &chart->arena, &rowkey, before, after, err);
+}
+
+enum status slot_store(struct slot *slot, struct error *err)
+{
+    enum status st = ST_OK;
+    for (size_t i = 0; i < slot->count && st == ST_OK; i++)
+        st = store_tie(slot, &slot->ties[i], err);
+    return st;
+}
+
+struct rowkey slot_rowkey(const struct slot *slot, const struct tie *tie)
+{
+    struct rowkey key = slot->key;
+    key.tie = (uint8_t)(tie - slot->ties);
+    return key;
+}
+
+struct tie *slot_add_tie(struct slot *slot)
+{
+    assert(slot->count < SLOT_MAX_TIES);
+    slot->ties =
+        arena_grow(&slot->arena, slot->ties, slot->count, &slot->capacity, sizeof *slot->ties);
+    slot->ties[slot->count] = (struct tie){.place = PLACE_NONE};
+    return &slot->ties[slot->count++];
+}
+
+void slot_add_source(struct slot *slot, struct version *version, uint64_t source)
+{
+    struct row *row = &version->row;
+    if (row_has_source(row, source))
+        return;
+    row->sources = sources_with(row->sources, source, &slot->arena);
+    version->changed = true;
+}
+
+struct row *slot_append(struct slot *slot, struct tie *tie, const struct entry *entry,
+                        uint32_t spelling, struct bytes reason)
+{
+    const struct chart *chart = slot->chart;
+    uint32_t flags = entry
+                         ? (entry->date_only ? ROW_DATE_ONLY : 0)
+                         : ROW_VOIDED | (tie->count ? tie_current(tie)->flags & ROW_DATE_ONLY : 0);
+    struct version *version = next_version(slot, tie);
+    version->is_open = false;
+    version->row = (struct row){.flags = flags,
+                                .spelling = spelling,
+                                .version = (uint32_t)tie->count,
+                                .author = chart->options->scope.author,
+                                .written_s = chart->now_s};
+    slot_add_source(slot, version, chart->options->source);
+    struct row_secrets secrets = {.reason = reason};
+    tie->place = entry ? entry->place : PLACE_NONE;
+    if (entry) {
+        version->row.body = entry->parts[PART_BODY];
+        secrets.notes = entry->parts[PART_NOTES];
+        secrets.extra = entry->parts[PART_EXTRA];
+    }
+    struct rowkey key = slot_rowkey(slot, tie);
+    audit_note_patient(&key.patient, 1);
+    row_seal(chart->vault, &key, &secrets, &slot->arena, &version->row);
+    count_version(slot, &version->row);
+    return &version->row;
+}
+
+/* Sealed parts are bound to their key, so they are made anew. */
+enum status slot_append_copy(struct slot *slot, struct tie *tie, const struct rowkey *key,
+                             const struct row *row, uint32_t spelling, struct row **copy,
+                             struct error *err)
+{
+    struct row_secrets secrets;
+    if (row_unseal(slot->chart->vault, key, row, &slot->arena, &secrets, err) != ST_OK)
+        return err->status;
+    struct entry entry = {
+        .place = PLACE_NONE,
+        .parts = {
+            [PART_BODY] = row->body, [PART_NOTES] = secrets.notes, [PART_EXTRA] = secrets.extra}};
+    *copy = slot_append(slot, tie, &entry, spelling, secrets.reason);
+    (*copy)->flags = row->flags;
+    (*copy)->link = row->link;
+    (*copy)->author = row->author;
+    (*copy)->written_s = row->written_s;
+    (*copy)->sources = row->sources;
+    return ST_OK;
+}
+
+enum status slot_entry_of(struct slot *slot, const struct tie *tie, const struct row *row,
+                          struct entry *entry, struct error *err)
+{
+    struct rowkey key = slot_rowkey(slot, tie);
+    struct row_secrets secrets;
+    enum status st = row_unseal(slot->chart->vault, &key, row, &slot->arena, &secrets, err);
+    *entry = (struct entry){
+        .key = slot->key, .place = PLACE_NONE, .date_only = row->flags & ROW_DATE_ONLY};
+    entry->parts[PART_BODY] = row->body;
+    entry->parts[PART_NOTES] = secrets.notes;
+    entry->parts[PART_EXTRA] = secrets.extra;
+    return st;
+}
+
+static uint64_t digest_of(struct bytes body, struct bytes notes)
+{
+    return bytes_hash(body, notes.len ? bytes_hash(notes, 0) : 0);
+}
+
+static struct bytes identifier_in(const struct slot *slot, struct bytes notes)
+{
+    const struct dataset *dataset =
+        notes.len ? schema_dataset(slot->chart->db->schema, rowkey_item(&slot->key)) : NULL;
+    const struct field *field = dataset ? dataset_field(dataset, bytes_of("identifier")) : NULL;
+    struct record record;
+    record_start(&record, dataset);
+    bool is_read =
+        field && field_holds_text(field) && codec_decode(notes, PART_NOTES, NULL, &record);
+    return is_read ? record_text(&record, field->number) : BYTES_NONE;
+}
+
+static enum status open_version(struct slot *slot, const struct tie *tie, struct version *version,
+                                struct error *err)
+{
+    struct entry stored = {0};
+    if (version->row.flags & ROW_HAS_NOTES &&
+        slot_entry_of(slot, tie, &version->row, &stored, err) != ST_OK)
+        return err->status;
+    version->is_open = true;
+    version->notes = stored.parts[PART_NOTES];
+    version->identifier = identifier_in(slot, version->notes);
+    version->digest = digest_of(version->row.body, version->notes);
+    return ST_OK;
+}
+
+enum status slot_holds(struct slot *slot, const struct tie *tie, const struct row *row,
+                       const struct entry *entry, bool *holds, struct error *err)
+{
+    struct version *version = &tie->versions[row->version - 1];
+    *holds = !(row->flags & ROW_VOIDED) && bytes_equal(row->body, entry->parts[PART_BODY]);
+    if (*holds && !version->is_open && open_version(slot, tie, version, err) != ST_OK)
+        return err->status;
+    *holds = *holds && bytes_equal(version->notes, entry->parts[PART_NOTES]);
+    return ST_OK;
+}
+
+enum status slot_find_repeat(struct slot *slot, const struct entry *entry, bool credit,
+                             struct repeat *repeat, struct error *err)
+{
+    *repeat = (struct repeat){0};
+    uint64_t digest =
+        slot->count ? digest_of(entry->parts[PART_BODY], entry->parts[PART_NOTES]) : 0;
+    for (struct tie *tie = slot->ties; tie && tie < slot->ties + slot->count; tie++) {
+        struct version *end = tie->versions + tie->count;
+        for (struct version *version = tie->versions; version < end; version++) {
+            bool holds = false;
+            if (!version->is_open && open_version(slot, tie, version, err) != ST_OK)
+                return err->status;
+            if (version->digest != digest || version->row.flags & ROW_WITHDRAWN)
+                continue;
+            if (slot_holds(slot, tie, &version->row, entry, &holds, err) != ST_OK)
+                return err->status;
+            bool is_current = version + 1 == end;
+            if (holds && (is_current || !repeat->tie || (!repeat->is_shown && tie_is_live(tie))))
+                *repeat = (struct repeat){tie, is_current};
+            if (holds && credit)
+                slot_add_source(slot, version, slot->chart->options->source);
+        }
+    }
+    return ST_OK;
+}
+
+enum status slot_find_identified(struct slot *slot, const struct entry *entry, struct tie **found,
+                                 struct error *err)
+{
+    struct bytes identifier =
+        identifier_in(slot, slot->count ? entry->parts[PART_NOTES] : BYTES_NONE);
+    *found = NULL;
+    for (size_t t = 0; identifier.len && t < slot->count && !*found; t++) {
+        struct tie *tie = &slot->ties[t];
+        struct version *current = &tie->versions[tie->count - 1];
+        if (!current->is_open && open_version(slot, tie, current, err) != ST_OK)
+            return err->status;
+        if (tie_is_live(tie) && bytes_equal(current->identifier, identifier))
+            *found = tie;
+    }
+    return ST_OK;
+}
+
+void slot_report(const struct slot *slot, const struct tie *tie, enum outcome_kind kind,
+                 struct outcome *outcome)
+{
+    outcome->kind = kind;
+    outcome->key = slot_rowkey(slot, tie);
+    outcome->version = (uint32_t)tie->count;
+}
+
+static bool decode_values(const struct dataset *dataset, struct bytes body, struct bytes notes,
+                          struct record *record)
+{
+    record_start(record, dataset);
+    return dataset && codec_decode(body, PART_BODY, NULL, record) &&
+           codec_decode(notes, PART_NOTES, NULL, record);
+}
+
+static bool field_differs(const struct record *a, const struct record *b, unsigned field)
+{
+    if (!record_has(a, field) || !record_has(b, field))
+        return record_has(a, field) != record_has(b, field);
+    if (field_set_has(&a->dataset->texts, field))
+        return !bytes_equal(a->values[field].text, b->values[field].text);
+    return a->values[field].number != b->values[field].number;
+}
+
+enum status slot_conflict(struct slot *slot, const struct tie *tie, const struct entry *entry,
+                          struct outcome *outcome, struct error *err)
+{
+    const struct dataset *dataset =
+        schema_dataset(slot->chart->db->schema, rowkey_item(&slot->key));
+    struct version *current = &tie->versions[tie->count - 1];
+    struct record ours;
+    struct record theirs;
+    if (!current->is_open && open_version(slot, tie, current, err) != ST_OK)
+        return err->status;
+    if (!decode_values(dataset, entry->parts[PART_BODY], entry->parts[PART_NOTES], &ours) ||
+        !decode_values(dataset, current->row.body, current->notes, &theirs))
+        return error_set(err, ST_DAMAGED, "a stored record is malformed");
+    slot_report(slot, tie, OUTCOME_CONFLICT, outcome);
+    outcome->other_place = tie->place;
+    for (unsigned field = 0; field < FIELD_LIMIT; field++)
+        if (field_differs(&ours, &theirs, field))
+            field_set_add(&outcome->differing, field);
+    return ST_OK;
+}

@@ -1,0 +1,115 @@
+/* slot.h: the records of one patient, hospital, item and time, with all their versions.
+ * Load a slot, change it in memory, then store it: that lists the changes to rows, versions,
+ * counts and indexes together. Start with a zeroed one, and load it as often as needed. */
+#ifndef INGEST_WRITE_SLOT_H
+#define INGEST_WRITE_SLOT_H
+#include "ingest/write/chart.h"
+#include "ingest/write/entry.h"
+
+enum { SLOT_MAX_TIES = 256 };
+#define SLOT_FULL "at most 256 different records are kept for one patient, hospital, item and time"
+
+/* Every write to a slot loads all its versions, so corrections stop at these. Those made by a
+ * record's id have as much again, so that what a runaway sender leaves can still be mended. */
+enum { SLOT_MAX_VERSIONS = 1000, SLOT_MAX_VERSION_BYTES = 4 << 20 };
+#define SLOT_TOO_MANY_VERSIONS \
+    "corrections stop at 1000 versions, or 4 MiB, for one patient, hospital, item and time"
+
+struct version {
+    struct row row;
+    bool changed; /* set it after changing a stored row's sources or flags */
+
+    /* Kept from its first comparison, so that a job opens it only once. */
+    bool is_open;
+    uint64_t digest;
+    struct bytes notes, identifier;
+};
+
+/* One record. Its position in the slot is its rowkey's tie. */
+struct tie {
+    struct version *versions; /* oldest first */
+    size_t count, capacity, stored_count;
+    uint64_t place; /* of the entry that made its current version in this job, or PLACE_NONE */
+};
+
+struct slot {
+    struct chart *chart;
+    struct rowkey key;
+    struct tie *ties;
+    size_t count, capacity;
+    size_t version_count, version_bytes; /* of all its records */
+    struct arena arena;                  /* lasts until the next load */
+};
+
+/* `key` is of the chart's patient; its tie is ignored. Rising order is quickest. */
+MUST_CHECK enum status slot_load(struct slot *slot, struct chart *chart, const struct rowkey *key,
+                                 struct error *err);
+MUST_CHECK enum status slot_store(struct slot *slot, struct error *err);
+void slot_free(struct slot *slot);
+
+static inline struct row *tie_current(const struct tie *tie)
+{
+    return &tie->versions[tie->count - 1].row;
+}
+
+static inline bool tie_is_live(const struct tie *tie)
+{
+    return tie->count && !(tie_current(tie)->flags & ROW_VOIDED);
+}
+
+static inline bool slot_takes_correction(const struct slot *slot, bool is_by_id)
+{
+    size_t shares = 1 + is_by_id;
+    return slot->version_count < shares * SLOT_MAX_VERSIONS &&
+           slot->version_bytes < shares * SLOT_MAX_VERSION_BYTES;
+}
+
+struct rowkey slot_rowkey(const struct slot *slot, const struct tie *tie);
+
+/* A record with no version yet; give it one. There must be room. Other ties may move. */
+struct tie *slot_add_tie(struct slot *slot);
+
+/* Adds the next version, with the chart's author, time and source, and returns it for flags, a
+ * link or other sources. Of `entry` it takes the date's form, body, notes and extra, which are
+ * borrowed until the slot is stored. Without one, the version is a void. */
+struct row *slot_append(struct slot *slot, struct tie *tie, const struct entry *entry,
+                        uint32_t spelling, struct bytes reason);
+
+/* Appends a version that is stored under `key`, with its own author, time, sources and link. */
+MUST_CHECK enum status slot_append_copy(struct slot *slot, struct tie *tie,
+                                        const struct rowkey *key, const struct row *row,
+                                        uint32_t spelling, struct row **copy, struct error *err);
+
+/* A stored version as an entry without its identity, to append again here or in another slot. */
+MUST_CHECK enum status slot_entry_of(struct slot *slot, const struct tie *tie,
+                                     const struct row *row, struct entry *entry, struct error *err);
+
+/* Whether a version holds the entry's values. Identity and `extra` take no part. */
+MUST_CHECK enum status slot_holds(struct slot *slot, const struct tie *tie, const struct row *row,
+                                  const struct entry *entry, bool *holds, struct error *err);
+
+/* The record that has, or ever had, the entry's values (invariant 3). */
+struct repeat {
+    struct tie *tie; /* NULL if there is none. One that shows them comes first, then a live one */
+    bool is_shown;   /* its current version has them */
+};
+
+/* With `credit`, it counts the chart's source among the senders of each version that has them. */
+MUST_CHECK enum status slot_find_repeat(struct slot *slot, const struct entry *entry, bool credit,
+                                        struct repeat *repeat, struct error *err);
+
+/* The live record with the entry's `identifier`; NULL if there is none, or the entry has none. */
+MUST_CHECK enum status slot_find_identified(struct slot *slot, const struct entry *entry,
+                                            struct tie **found, struct error *err);
+
+/* Makes `outcome` a conflict between `entry` and the tie's current version. */
+MUST_CHECK enum status slot_conflict(struct slot *slot, const struct tie *tie,
+                                     const struct entry *entry, struct outcome *outcome,
+                                     struct error *err);
+
+/* Makes `outcome` say `kind` of the tie as it now stands. */
+void slot_report(const struct slot *slot, const struct tie *tie, enum outcome_kind kind,
+                 struct outcome *outcome);
+
+void slot_add_source(struct slot *slot, struct version *version, uint64_t source);
+#endif

@@ -1,0 +1,15 @@
+/* position.h: a row's place in a query's order, as bytes that sort (invariant 6).
+ *
+ *     its sort columns | time 6, inverted | patient | hospital | item | tie
+ *
+ * What follows the columns is its tail, which is inverted for oldest first.
+ */
+#ifndef QUERY_SCAN_POSITION_H
+#define QUERY_SCAN_POSITION_H
+#include "query/scan/filter.h"
+
+void position_add(const struct filter *filter, const struct scan_row *row, struct buffer *out);
+
+/* Writes ROWKEY_BYTES. */
+void position_put_tail(const struct filter *filter, const struct rowkey *key, uint8_t *out);
+#endif

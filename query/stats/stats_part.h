@@ -1,0 +1,70 @@
+/* stats_part.h: the groups of some of the patients, to be merged with those of the others.
+ *
+ * A group's key has a word for each grouping, and then the bytes of those that are texts, whose
+ * words are their lengths. It depends on nothing but the plan and the row.
+ */
+#ifndef QUERY_STATS_STATS_PART_H
+#define QUERY_STATS_STATS_PART_H
+#include "query/stats/stats_plan.h"
+
+#define STATS_BLANK INT64_MAX /* as a word */
+
+/* How often one value has been seen; a free slot has no count. */
+struct value_tally {
+    int64_t value;
+    uint64_t count;
+};
+
+/* Arenas align to 8 bytes. */
+typedef __int128 wide_sum __attribute__((aligned(8)));
+
+struct running_summary {
+    uint64_t count;
+    int64_t min, max;
+    wide_sum sum;
+    struct value_tally *tallies; /* a hash table */
+    uint32_t tally_count, tally_slots;
+};
+
+struct stats_group {
+    uint64_t records, patients;
+    uint64_t last_patient;
+    struct running_summary summaries[]; /* as the plan's */
+};
+
+struct stats_part {
+    const struct stats_plan *plan;
+    struct map groups; /* key -> struct stats_group */
+    size_t tally_count;
+    uint64_t patient;            /* counts the patients, so that a group can tell a new one */
+    struct recent_group *recent; /* by a quick hash of their keys */
+    struct buffer key;
+    struct buffer member; /* the text of a list's member */
+};
+
+void stats_part_start(struct stats_part *part, const struct stats_plan *plan);
+void stats_part_free(struct stats_part *part);
+
+/* A patient's rows must come together, and be followed by stats_part_end_patient. */
+MUST_CHECK enum status stats_part_add(struct stats_part *part, const struct scan_row *row,
+                                      struct error *err);
+
+static inline void stats_part_end_patient(struct stats_part *part)
+{
+    part->patient++;
+}
+
+/* Appends the part as bytes that any machine can merge under the same plan. They hold the values
+ * grouped by, which may be sealed ones (invariant 7). */
+void stats_part_write(const struct stats_part *part, struct buffer *out);
+
+/* Adds what was written of a part that shares no patient with this one. */
+MUST_CHECK enum status stats_part_merge(struct stats_part *part, struct bytes written,
+                                        struct error *err);
+
+static inline bool grouping_is_text(const struct stats_grouping *grouping)
+{
+    return grouping->kind == BY_TEXT || grouping->kind == BY_PATIENT ||
+           grouping->kind == BY_EACH_ENTRY;
+}
+#endif

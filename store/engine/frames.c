@@ -1,0 +1,169 @@
+#include "store/engine/frames.h"
+
+#include <stdlib.h>
+
+#include "base/thread.h"
+#include "store/audit/anchor.h"
+#include "store/catalogue.h"
+#include "store/engine/journal.h"
+#include "store/engine/watchers.h"
+#include "store/peers/node.h"
+
+/* Every hand reads all the changes, so more of them would gain little. */
+enum { HANDS = 4, SHARED_BYTES = 64 * KIB };
+
+static void note_change(struct store *store, struct shard *shard, uint32_t home,
+                        const struct change *change, uint64_t seq)
+{
+    shard_tally(shard, change);
+    if (key_table_of(change->key) == TABLE_RECORDS)
+        store_count_home(store, home);
+    if (home == HOME_CATALOGUE)
+        watchers_note(store, change->key);
+    if (store->is_clustered && key_table_of(change->key) != TABLE_REPLICA)
+        store->peers->changed_seq[home] = seq;
+}
+
+/* Changes on their way to the memtables. Each of `hands` threads adds those of some shards. */
+struct applying {
+    struct store *store;
+    struct bytes changes;
+    uint64_t seq;
+    const uint64_t *held; /* in a replay: the sequence that each shard's file has reached */
+    size_t hands;
+};
+
+static enum status refuse_frame(struct error *err)
+{
+    return error_set(err, ST_DAMAGED, "the journal is damaged: a frame is malformed");
+}
+
+static enum status apply_hand(void *context, size_t hand, size_t worker, struct error *err)
+{
+    const struct applying *applying = context;
+    struct store *store = applying->store;
+    struct change run[MEMTABLE_SEARCHES_MAX];
+    struct memtable_search searches[MEMTABLE_SEARCHES_MAX];
+    struct decoder in = decoder_of(applying->changes);
+    (void)worker;
+    for (size_t at = 0; in.left;) {
+        size_t count = 0;
+        while (count < COUNT_OF(run) && change_decode(&in, &run[count])) {
+            uint32_t home = key_home(run[count].key);
+            if (home == HOME_END)
+                return refuse_frame(err);
+            if (!shard_owns(store->shards[at], home))
+                at = store_shard_at(store, home);
+            if (at % applying->hands != hand ||
+                (applying->held && applying->held[at] >= applying->seq))
+                continue;
+            if (!applying->held)
+                note_change(store, store->shards[at], home, &run[count], applying->seq);
+            searches[count] = (struct memtable_search){store->shards[at]->active, run[count].key};
+            count++;
+        }
+        if (count > MEMTABLE_SEARCHES_MAX / 4)
+            memtable_rehearse(searches, count);
+        for (size_t i = 0; i < count; i++)
+            memtable_add((struct memtable *)searches[i].table, &run[i], applying->seq);
+    }
+    return in.failed ? refuse_frame(err) : ST_OK;
+}
+
+static enum status apply(struct applying applying, struct error *err)
+{
+    /* A cluster's job is one shard's. */
+    bool is_shared = applying.changes.len >= SHARED_BYTES && !applying.store->is_clustered;
+    applying.hands = is_shared ? HANDS : 1;
+    return is_shared ? thread_share(HANDS, apply_hand, &applying, err)
+                     : apply_hand(&applying, 0, 0, err);
+}
+
+static enum journal_priority priority_of(struct bytes changes)
+{
+    enum journal_priority priority = JOURNAL_ORDINARY;
+    struct decoder in = decoder_of(changes);
+    for (struct change change; change_decode(&in, &change);) {
+        if (catalogue_key_is_of(change.key, CATALOGUE_URGENT_KINDS))
+            return JOURNAL_URGENT;
+        if (key_table_of(change.key) == TABLE_AUDIT || catalogue_key_is_of(change.key, ANCHOR_KIND))
+            priority = JOURNAL_AUDIT;
+    }
+    return priority;
+}
+
+enum status frames_claim(struct store *store, struct bytes changes, size_t bytes, struct error *err)
+{
+    enum status st = journal_claim(store->journal, bytes, JOURNAL_ORDINARY, err);
+    enum journal_priority priority =
+        st == ST_STORAGE_FULL ? priority_of(changes) : JOURNAL_ORDINARY;
+    return priority == JOURNAL_ORDINARY ? st : journal_claim(store->journal, bytes, priority, err);
+}
+
+void frames_apply(struct store *store, struct bytes changes)
+{
+    struct error impossible;
+    apply((struct applying){store, changes, .seq = journal_next_seq(store->journal)}, &impossible);
+}
+
+void frames_publish(struct store *store)
+{
+    size_t active_bytes = 0;
+    pthread_mutex_lock(&store->view_lock);
+    store->synced_seq = journal_next_seq(store->journal) - 1;
+    for (size_t i = 0; i < store->shard_count; i++) {
+        struct memtable *table = store->shards[i]->active;
+        table->synced_records = table->records;
+        active_bytes += memtable_is_empty(table) ? 0 : table->arena.held_bytes;
+    }
+    struct memtable *trail = store->shards[store_shard_at(store, HOME_AUDIT)]->active;
+    store->audit_bytes = memtable_is_empty(trail) ? 0 : trail->arena.held_bytes;
+    pthread_mutex_unlock(&store->view_lock);
+    store->active_bytes = active_bytes;
+}
+
+struct recovery {
+    struct store *store;
+    uint64_t *held; /* the sequence that each shard's file has reached */
+};
+
+static enum status replay(void *context, uint64_t seq, struct bytes changes, struct error *err)
+{
+    struct recovery *recovery = context;
+    return apply((struct applying){recovery->store, changes, seq, .held = recovery->held}, err);
+}
+
+static enum status read_held(struct store *store, size_t at, uint64_t *held, struct error *err)
+{
+    struct view *view = view_new(store, store->shards[at]->first_home, false);
+    struct shard_mark mark = {0};
+    enum status st = view_status(view, err);
+    if (st == ST_OK)
+        st = shard_read_mark(view->shard, view->file.txn, &mark, err);
+    view_close(view);
+    *held = mark.seq;
+    return st;
+}
+
+enum status frames_recover(struct store *store, struct error *err)
+{
+    struct recovery recovery = {store, mem_zeroed(store->shard_count, sizeof(uint64_t))};
+    enum status st = ST_OK;
+    for (size_t i = 0; i < store->shard_count && st == ST_OK; i++)
+        st = read_held(store, i, &recovery.held[i], err);
+    if (st == ST_OK)
+        st = journal_open(store->folder, replay, &recovery, &store->journal, err);
+    for (size_t i = 0; i < store->shard_count && st == ST_OK; i++) {
+        uint64_t wanted = recovery.held[i] + 1;
+        if (wanted < journal_first_seq(store->journal) ||
+            wanted > journal_next_seq(store->journal)) {
+            st = error_set(err, ST_DAMAGED, "%s and the journal are from different times",
+                           store->shards[i]->name);
+            error_hint(err, "A file was lost or replaced. Restore the store from a backup.");
+        }
+    }
+    free(recovery.held);
+    if (st == ST_OK)
+        frames_publish(store);
+    return st;
+}
