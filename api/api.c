@@ -19,9 +19,15 @@
 #include "ingest/sweep.h"
 #include "ingest/write/owners.h"
 
-/* One caller alone can use half of each. */
-enum { WAITING_MAX = 512, TASKS_MAX = 16, UPLOADS_MAX = 64, STREAMS_WAITING_MAX = 1 << 17 };
-enum { RELAYS_MAX = 512, RELAYS_WAITING_MAX = 16384, SPARES_MAX = 512 };
+/* One caller alone can use half of each. A request that waits holds a connection and its memory,
+ * and those are limited already, so a queue has room for all that there can be. */
+enum {
+    TASKS_MAX = 16,
+    UPLOADS_MAX = 64,
+    RELAYS_MAX = 512,
+    SPARES_MAX = 512,
+    WAITING_MAX = 1 << 17
+};
 enum { BATCHES_WAITING_MAX = 16 }; /* for the writer, beside those being read, to share a sync */
 
 static void make_pools(struct api *api)
@@ -35,9 +41,8 @@ static void make_pools(struct api *api)
     api->pools[RUN_TASK] = pool_new("task", TASKS_MAX, WAITING_MAX);
     /* A waiting upload would keep its client waiting unanswered, for as long as the others take. */
     api->pools[RUN_UPLOAD] = pool_new("upload", UPLOADS_MAX, 0);
-    /* A response that has begun must not be refused its next piece. */
-    api->pools[RUN_STREAM] = pool_new("stream", threads, STREAMS_WAITING_MAX);
-    api->pools[RUN_RELAY] = pool_new("relay", RELAYS_MAX, RELAYS_WAITING_MAX);
+    api->pools[RUN_STREAM] = pool_new("stream", threads, WAITING_MAX);
+    api->pools[RUN_RELAY] = pool_new("relay", RELAYS_MAX, WAITING_MAX);
 }
 
 /* Workers that wait for an unreachable shard must not hold up the requests for other shards. */

@@ -144,8 +144,9 @@ void dispatch_receive(struct exchange *exchange, struct bytes piece)
     struct request *request = &exchange->request;
     if (exchange->status != ST_OK)
         return;
-    size_t total = request->body.len + piece.len;
-    exchange->status = admission_check_size(request->route, total, &exchange->error);
+    exchange->received_bytes += piece.len;
+    exchange->status =
+        admission_check_size(request->route, exchange->received_bytes, &exchange->error);
     if (exchange->status == ST_OK)
         exchange->status = reserve_body(exchange, piece.len, &exchange->error);
     if (exchange->status == ST_OK)

@@ -61,7 +61,7 @@ void traffic_count_answer(const struct exchange *exchange, int64_t elapsed_us)
     const struct request *request = &exchange->request;
     _Atomic uint64_t *row = own_row(request);
     add(&row[traffic_outcome(exchange)], 1);
-    add(&row[TRAFFIC_RECEIVED_BYTES], request->body.len + exchange->received_bytes);
+    add(&row[TRAFFIC_RECEIVED_BYTES], exchange->received_bytes);
     add(&row[TRAFFIC_SENT_BYTES], request->response.body.len);
     add(&row[TRAFFIC_US], (uint64_t)elapsed_us);
     add(&row[TRAFFIC_BUCKETS + latency_bucket(elapsed_us)], 1);

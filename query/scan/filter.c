@@ -349,8 +349,9 @@ static void narrow_to_scope(struct making *making, const struct scan_query *quer
         narrow_times(filter, time_ms, time_ms);
     }
     const struct scope *scope = &query->scope;
-    if (scope->has_every_hospital ||
-        (query->use == SCAN_TO_RANK && scope_can(scope, CAN_RANK_ACROSS)))
+    filter->sees_everywhere = scope->has_every_hospital ||
+                              (query->use == SCAN_TO_RANK && scope_can(scope, CAN_RANK_ACROSS));
+    if (filter->sees_everywhere)
         return;
     filter->may_share = scope_can(scope, CAN_READ_SHARED) && filter->has_patient;
     if (!filter->may_share)

@@ -32,10 +32,11 @@ struct filter {
     struct vault *vault;
     int utc_offset_minutes;
     struct scope scope;
-    bool masks;      /* its rows: mask.h */
-    bool may_share;  /* other hospitals' records are in scope if the patient is the clinic's */
-    bool is_empty;   /* the conditions contradict each other, or the scope */
-    bool has_merges; /* the store has, somewhere */
+    bool masks;           /* its rows: mask.h */
+    bool sees_everywhere; /* no hospital's records are out of scope */
+    bool may_share;       /* other hospitals' records are in scope if the patient is the clinic's */
+    bool is_empty;        /* the conditions contradict each other, or the scope */
+    bool has_merges;      /* the store has, somewhere */
     const struct scan_snapshot *snapshot;
 
     /* What the key decides. Times are as keys hold them, so `newest` is the lower. */

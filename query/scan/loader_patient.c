@@ -64,13 +64,13 @@ static void read_documents(struct loader *loader, struct view *view)
         patient_find(iter, &key, &loader->patient_arena, &loader->patient);
         iter_free(iter);
     }
-    bool is_analyst = loader->filter->masks;
     for (size_t i = 0; i < loader->patient.spelling_count; i++) {
         struct record identity;
         struct patient_key key;
         record_start(&identity, NULL);
         bool is_seen = sees_spelling(loader, i);
-        if (!(is_seen || (is_analyst && !spelling_is_withdrawn(&loader->patient.spellings[i]))) ||
+        if (!(is_seen || (loader->filter->sees_everywhere &&
+                          !spelling_is_withdrawn(&loader->patient.spellings[i]))) ||
             !decode_spelling(loader, i, &identity))
             continue;
         loader->document_passes |= try_document(loader, &identity);
