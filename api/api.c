@@ -43,6 +43,8 @@ static void make_pools(struct api *api)
     api->pools[RUN_UPLOAD] = pool_new("upload", UPLOADS_MAX, 0);
     api->pools[RUN_STREAM] = pool_new("stream", threads, WAITING_MAX);
     api->pools[RUN_RELAY] = pool_new("relay", RELAYS_MAX, WAITING_MAX);
+    for (enum run run = RUN_QUERY; run < RUN_RELAY; run++)
+        pool_give_way(api->pools[run]);
 }
 
 /* Workers that wait for an unreachable shard must not hold up the requests for other shards. */

@@ -16,6 +16,7 @@ struct share {
     uint32_t caller;
     size_t allowances;
     size_t held[RESOURCE_COUNT];
+    const struct allowance *spared; /* see is_spared */
     LIST_ENTRY(share) link;
 };
 
@@ -88,6 +89,18 @@ static void set_held(struct allowance *allowance, enum resource resource, size_t
     budget.held[resource] += change;
 }
 
+/* Requests that outgrow their share together would all be refused, and again at each retry. So the
+ * first to meet the limit may go on, within three quarters of the budget, while the others stop. */
+static bool is_spared(const struct allowance *allowance, size_t more_bytes)
+{
+    struct share *share = allowance->share;
+    if (allowance->held[RESOURCE_MEMORY] <= SMALL_REQUEST_BYTES ||
+        budget.held[RESOURCE_MEMORY] + more_bytes > budget.limits[RESOURCE_MEMORY] / 4 * 3)
+        return false;
+    share->spared = share->spared ? share->spared : allowance;
+    return share->spared == allowance;
+}
+
 /* Under the lock. */
 static enum status check_share(struct allowance *allowance, enum resource resource, size_t more,
                                struct error *err)
@@ -109,7 +122,7 @@ static enum status check_share(struct allowance *allowance, enum resource resour
                   limit / 2 / MIB);
         return error_hint(err, "Send or ask for less at a time, or give the server more memory.");
     }
-    if (resource == RESOURCE_MEMORY && allowance->is_background)
+    if (resource == RESOURCE_MEMORY && (allowance->is_background || is_spared(allowance, more)))
         return ST_OK;
     error_set(err, ST_BUSY, "this caller has its share of the server's %s in use", names[resource]);
     return error_hint(err, "Send fewer requests at once.");
@@ -197,6 +210,8 @@ void allowance_end(struct allowance *allowance)
     pthread_mutex_lock(&budget.lock);
     for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++)
         set_held(allowance, resource, 0);
+    if (allowance->share->spared == allowance)
+        allowance->share->spared = NULL;
     struct share *unused = --allowance->share->allowances ? NULL : allowance->share;
     if (unused)
         LIST_REMOVE(unused, link);

@@ -31,6 +31,7 @@ struct queue {
 struct pool {
     const char *name;
     size_t most_threads, most_waiting, spares;
+    bool gives_way;
     pthread_t *threads;
 
     pthread_mutex_t lock;
@@ -60,6 +61,11 @@ void pool_allow_spares(struct pool *pool, size_t spares)
 {
     pool->spares = spares;
     pool->threads = mem_resize(pool->threads, pool->most_threads + spares, sizeof(pthread_t));
+}
+
+void pool_give_way(struct pool *pool)
+{
+    pool->gives_way = true;
 }
 
 void pool_free(struct pool *pool)
@@ -178,6 +184,8 @@ static bool has_waiting_jobs(const struct pool *pool)
 static void *work(void *argument)
 {
     struct pool *pool = argument;
+    if (pool->gives_way)
+        thread_give_way();
     pthread_mutex_lock(&pool->lock);
     while (has_waiting_jobs(pool) || !pool->closing) {
         struct queue *queue = next_to_serve(pool);

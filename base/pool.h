@@ -15,6 +15,9 @@ struct pool *pool_new(const char *name, size_t most_threads, size_t most_waiting
 /* Before the first job. Lets up to `spares` more threads stand in for those that stand aside. */
 void pool_allow_spares(struct pool *pool, size_t spares);
 
+/* Before the first job. Its threads then yield the cores to others (thread_give_way). */
+void pool_give_way(struct pool *pool);
+
 /* These go round a wait that uses nothing of this machine's. They do nothing on a thread that is
  * not of a pool with spares, and the second never waits. */
 void pool_stand_aside(void);

@@ -4,7 +4,9 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <sys/resource.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "base/budget.h"
 #include "base/clock.h"
@@ -50,6 +52,13 @@ enum status thread_start(pthread_t *thread, const char *name, void *(*run)(void 
         return error_from_errno(err, failure, "could not start the %s thread", name);
     pthread_setname_np(*thread, name);
     return ST_OK;
+}
+
+void thread_give_way(void)
+{
+    enum { NICENESS = 7 };
+    /* On Linux these concern one thread. */
+    setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, (id_t)getpid()) + NICENESS);
 }
 
 void thread_wait_ms(pthread_cond_t *signal, pthread_mutex_t *lock, int64_t timeout_ms)

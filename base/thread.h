@@ -15,6 +15,9 @@ size_t thread_workers(void);
 MUST_CHECK enum status thread_start(pthread_t *thread, const char *name, void *(*run)(void *),
                                     void *argument, struct error *err);
 
+/* Lets this thread, and those that it starts, give way to the ones that answer short requests. */
+void thread_give_way(void);
+
 /* Waits on `signal` for at most `timeout_ms`; may return early, as any such wait may. */
 void thread_wait_ms(pthread_cond_t *signal, pthread_mutex_t *lock, int64_t timeout_ms);
 

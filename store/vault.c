@@ -127,8 +127,12 @@ struct vault *vault_of_passphrase(struct bytes passphrase, struct bytes salt, un
 {
     enum { BLOCK_FACTOR = 8 };
     uint8_t secret[VAULT_SECRET_BYTES];
+    /* It takes 128 MiB that no allowance counts, so only one runs at a time. */
+    static pthread_mutex_t one_at_a_time = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&one_at_a_time);
     require(EVP_PBE_scrypt((const char *)passphrase.data, passphrase.len, salt.data, salt.len,
                            (uint64_t)1 << cost, BLOCK_FACTOR, 1, 2 * GIB, secret, sizeof secret));
+    pthread_mutex_unlock(&one_at_a_time);
     struct vault *vault = vault_new(secret);
     OPENSSL_cleanse(secret, sizeof secret);
     return vault;

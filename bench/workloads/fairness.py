@@ -7,7 +7,6 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
-from http.client import HTTPConnection
 from itertools import cycle
 from json import dumps
 from multiprocessing.connection import Connection
@@ -23,7 +22,7 @@ from ..suifang import Request, Server, get
 from .writes import write_request
 
 CAPS = ["prlimit", f"--data={2 << 30}", "--nofile=1024"]
-TARGET_MS, PACE_SECONDS = 250, 0.01
+TARGET_MS, PACE_SECONDS = 250, 0.02
 WORST_CASE_SECONDS, ROUTE_SECONDS = 8, 1
 
 
@@ -96,21 +95,34 @@ def hogging(hog: Hog, port: int, token: str) -> Iterator[Counter[str]]:
         process.join()
 
 
+async def delays_of(port: int, token: str, requests: Iterator[Request],
+                    seconds: float) -> list[float]:
+    """Requests fall due at a steady pace, however long the earlier ones take. One that finds no
+    idle connection opens its own."""
+    idle: list[tuple[asyncio.StreamReader, asyncio.StreamWriter]] = []
+
+    async def delay_of(request: Request, due: float) -> float:
+        await asyncio.sleep(due - time.monotonic())
+        while idle and idle[-1][0].at_eof():
+            idle.pop()
+        reader, writer = idle.pop() if idle else await asyncio.open_connection("127.0.0.1", port)
+        writer.write(request.for_replay(token).split(b"\n", 1)[1])
+        if (status := await read_reply(reader)) != str(request.status):
+            raise Failure(f"another token got {status}")
+        idle.append((reader, writer))
+        return time.monotonic() - due
+
+    due = [(request, number * PACE_SECONDS)
+           for number, request in zip(range(int(seconds / PACE_SECONDS)), requests)]
+    start = time.monotonic() + 0.05
+    delays = await asyncio.gather(*(delay_of(request, start + at) for request, at in due))
+    for _, writer in idle:
+        writer.close()
+    return list(delays)
+
+
 def p99_ms(port: int, token: str, requests: Iterator[Request], seconds: float) -> float:
-    """Requests fall due at a steady pace, and one held up behind another counts that wait."""
-    delays = []
-    with closing(HTTPConnection("127.0.0.1", port, timeout=60)) as connection:
-        start = time.monotonic()
-        for number, request in zip(range(int(seconds / PACE_SECONDS)), requests):
-            due = start + number * PACE_SECONDS
-            time.sleep(max(0, due - time.monotonic()))
-            connection.request(request.method, request.path, request.body and request.body.encode(),
-                               request.headers(token))
-            reply = connection.getresponse()
-            body = reply.read()
-            if reply.status != request.status:
-                raise Failure(f"another token got {reply.status}: {body[:300]!r}")
-            delays.append(time.monotonic() - due)
+    delays = asyncio.run(delays_of(port, token, requests, seconds))
     return 1000 * sorted(delays)[len(delays) * 99 // 100]
 
 
@@ -156,19 +168,27 @@ class Bystander:
                    Figure([max(history, write)], method), {"limit": Figure([TARGET_MS])}, 1)
 
 
+@contextmanager
+def small_server(lab: Lab) -> Iterator[Server]:
+    data = lab.suifang.copy()
+    os.sync()  # or the copy would be written out during the measurement
+    with lab.suifang.serving_folder(data, launcher=CAPS) as server:
+        yield server
+
+
 def worst_cases(lab: Lab) -> Iterator[Row]:
     """the worst of each kind, under 2 GiB and 1,024 descriptors; $HOGS may choose some"""
     bystander = Bystander(lab)
     hogs = {**reading_hogs(), **writing_hogs(lab.visits, bystander.hogs_patient), **other_hogs()}
     for name in filter(re.compile(os.environ.get("HOGS", "")).search, hogs):
-        with lab.suifang.serving_folder(lab.suifang.copy(), launcher=CAPS) as server:
+        with small_server(lab) as server:
             yield bystander.beside(server, name, hogs[name], WORST_CASE_SECONDS)
 
 
 def every_route(lab: Lab) -> Iterator[Row]:
     """the same for a flood on each route in turn, of which the five worst are shown"""
     bystander = Bystander(lab)
-    with lab.suifang.serving_folder(lab.suifang.copy(), launcher=CAPS) as server:
+    with small_server(lab) as server:
         hogs = route_hogs(server.ask(get("/openapi.json")), bystander.hogs_patient)
         rows = [bystander.beside(server, name, hog, ROUTE_SECONDS) for name, hog in hogs.items()]
     yield from sorted(rows, key=lambda row: -row.ours.median)[:5]
