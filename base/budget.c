@@ -162,7 +162,7 @@ void allowance_give_back(struct allowance *allowance, enum resource resource, si
     pthread_mutex_unlock(&budget.lock);
 }
 
-static void report_heap(void)
+OUT_OF_LINE static void report_heap(void)
 {
     struct allowance *allowance = current.allowance;
     ptrdiff_t bytes = current.unreported_bytes;
@@ -230,7 +230,7 @@ static enum status check_memory(struct allowance *allowance, size_t more_bytes, 
     return st;
 }
 
-enum status allowance_check_room(size_t bytes, struct error *err)
+OUT_OF_LINE enum status allowance_check_room(size_t bytes, struct error *err)
 {
     struct allowance *allowance = current.allowance;
     if (!allowance)

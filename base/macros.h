@@ -5,6 +5,8 @@
 #include <sys/param.h> /* MIN and MAX */
 
 #define MUST_CHECK __attribute__((warn_unused_result))
+/* Kept out of the flattened loops of scans, which would otherwise take minutes to compile. */
+#define OUT_OF_LINE __attribute__((noinline))
 #define PRINTF_LIKE(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 

@@ -34,23 +34,23 @@ static void *counted(void *memory)
 void free_uncounted(void *memory) __asm__("__real_free");
 void free_counted(void *memory) __asm__("__wrap_free");
 
-__attribute__((used)) void free_counted(void *memory)
+__attribute__((used)) OUT_OF_LINE void free_counted(void *memory)
 {
     allowance_count_heap(-size_of(memory));
     free_uncounted(memory);
 }
 
-void *mem_alloc(size_t size)
+OUT_OF_LINE void *mem_alloc(size_t size)
 {
     return counted(malloc(MAX(size, 1)));
 }
 
-void *mem_zeroed(size_t count, size_t size)
+OUT_OF_LINE void *mem_zeroed(size_t count, size_t size)
 {
     return counted(calloc(MAX(count, 1), MAX(size, 1)));
 }
 
-void *mem_resize(void *memory, size_t count, size_t size)
+OUT_OF_LINE void *mem_resize(void *memory, size_t count, size_t size)
 {
     allowance_count_heap(-size_of(memory));
     return counted(reallocarray(memory, MAX(count, 1), MAX(size, 1)));
@@ -64,7 +64,7 @@ void *mem_grow(void *array, size_t count, size_t *capacity, size_t size)
     return mem_resize(array, *capacity, size);
 }
 
-void *mem_alloc_large(size_t size)
+OUT_OF_LINE void *mem_alloc_large(size_t size)
 {
     size = roundup(size, MEM_LARGE_BYTES);
     void *memory = counted(aligned_alloc(MEM_LARGE_BYTES, size));

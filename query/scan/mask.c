@@ -43,8 +43,8 @@ static struct bytes mask_entries(const struct masking *masking, const struct fie
     return masked;
 }
 
-void mask_record(struct vault *vault, const struct hospital_key *hospital, struct record *record,
-                 struct arena *arena)
+OUT_OF_LINE void mask_record(struct vault *vault, const struct hospital_key *hospital,
+                             struct record *record, struct arena *arena)
 {
     struct masking masking = {vault, hospital, arena};
     struct field_set left = field_set_both(&record->present, &record->dataset->masked);
