@@ -171,7 +171,8 @@ OUT_OF_LINE static void report_heap(void)
         allowance_give_back(allowance, RESOURCE_MEMORY, (size_t)-bytes);
         return;
     }
-    current.has_grown = allowance->is_counted = true;
+    current.has_grown = true;
+    allowance->is_counted = true;
     pthread_mutex_lock(&budget.lock);
     set_held(allowance, RESOURCE_MEMORY, allowance->held[RESOURCE_MEMORY] + (size_t)bytes);
     pthread_mutex_unlock(&budget.lock);

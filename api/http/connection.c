@@ -308,7 +308,7 @@ static void take_seat(struct http_exchange *http)
 {
     struct exchange *exchange = &http->exchange;
     struct allowance *seat = &http->watched->seat;
-    struct error refusal;
+    struct error refusal = {0};
     if (!exchange->from_owner && (!seat->share || seat->caller != exchange->allowance.caller)) {
         allowance_end(seat);
         seat->caller = exchange->allowance.caller;

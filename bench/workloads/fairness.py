@@ -30,7 +30,9 @@ def token_for(server: Server, role: Optional[str], patient: Visit) -> str:
     bindings = {"device": {"hospital": patient["hospital"], "patient": patient["id_number"]},
                 "clinic": {"hospital": patient["hospital"]}}
     wanted = {"role": role, **bindings.get(role or "", {})}
-    return server.ask(Request("/v1/tokens", dumps(wanted), status=201))["token"] if role else ""
+    if not role:
+        return ""
+    return str(server.ask(Request("/v1/tokens", dumps(wanted), status=201))["token"])
 
 
 async def read_reply(reader: asyncio.StreamReader) -> str:

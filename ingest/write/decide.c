@@ -162,7 +162,8 @@ static enum status decide_entry(struct decision *decision, const struct entry *e
     outcome->warnings = entry->warnings | (is_superseded ? WARNING_SUPERSEDED : 0);
     if (kind == OUTCOME_CONFLICT || (is_superseded && write_options_correct(chart->options)))
         return slot_conflict(slot, tie, entry, outcome, err);
-    if (repeat.is_shown && warn_of_extra(slot, tie, entry, outcome, err) != ST_OK)
+    if (repeat.tie && repeat.is_shown &&
+        warn_of_extra(slot, repeat.tie, entry, outcome, err) != ST_OK)
         return err->status;
 
     uint32_t spelling = 0;
