@@ -20,5 +20,7 @@ const char *role_name(enum role role)
 
 struct scope role_scope(enum role role)
 {
-    return roles[role].scope;
+    struct scope scope = roles[role].scope;
+    scope.cursor_tag = role;
+    return scope;
 }

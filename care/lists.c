@@ -206,12 +206,13 @@ static uint64_t digest_of(const struct list_query *query)
     const struct care_query *care = &query->report.care;
     bool behind = query->kind == LIST_BEHIND;
     struct buffer text = {0};
-    buffer_printf(&text, "%s %u %d %d %d %d ",
+    buffer_printf(&text, "%s %u %d %d %d %d %d ",
                   behind ? query->report.kind->name : kinds[query->kind].name, query->number,
                   query->report.month_day, query->day_is_default ? DAY_NEVER : query->day,
-                  query->uncalled_days, (int)query->rule);
+                  query->uncalled_days, (int)query->rule, (int)care->asker.scope.cursor_tag);
+    buffer_add(&text, KEY_BYTES(&care->asker.scope.only_hospital));
     buffer_add(&text, KEY_BYTES(&care->hospital));
-    uint64_t digest = bytes_hash(buffer_bytes(&text), scope_digest(&care->asker.scope));
+    uint64_t digest = bytes_hash(buffer_bytes(&text), 0);
     buffer_free(&text);
     return digest;
 }

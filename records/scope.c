@@ -43,13 +43,6 @@ static struct bytes hospital_bytes(const struct scope *scope)
     return bytes_at(scope_hospitals(scope), scope->hospital_count * HOSPITAL_BYTES);
 }
 
-uint64_t scope_digest(const struct scope *scope)
-{
-    const uint64_t parts[] = {scope->capabilities, scope->mask, scope->author,
-                              scope->has_every_hospital};
-    return bytes_hash(hospital_bytes(scope), bytes_hash(bytes_at(parts, sizeof parts), 0));
-}
-
 void scope_write(const struct scope *scope, struct buffer *out)
 {
     buffer_add_varint(out, scope->capabilities);

@@ -30,7 +30,9 @@ enum { AUTHOR_LOCAL = 0 }; /* a command run by the owner of the data folder, or 
 struct scope {
     unsigned capabilities;
     enum field_mask mask;
-    uint32_t author;            /* its token's number, or AUTHOR_LOCAL */
+    uint32_t author; /* its token's number, or AUTHOR_LOCAL */
+    uint32_t
+        cursor_tag; /* with the author, what its cursors are bound to; not sent between nodes */
     struct patient_key patient; /* for CAN_SEND_READINGS */
 
     bool has_every_hospital; /* or else those that scope_set_hospitals gave */
@@ -81,9 +83,6 @@ static inline bool scope_owns(const struct scope *scope, const struct hospital_k
 {
     return scope_can(scope, CAN_EDIT) && scope_covers(scope, hospital);
 }
-
-/* Differs between scopes, but for chance. A cursor is bound to it. */
-uint64_t scope_digest(const struct scope *scope);
 
 /* For messages between nodes:
  *

@@ -7,10 +7,12 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/decoder.h"
 #include "base/file.h"
 #include "base/log.h"
 #include "base/memory.h"
+#include "schema/json.h"
 #include "store/backup/backup.h"
 
 #define MAGIC bytes_of("SFLG")
@@ -108,10 +110,40 @@ static enum status read_parts(struct vault *vault, const char *path, struct ledg
     return st;
 }
 
+json_t *ledger_restore_entry(int64_t known_ms)
+{
+    return json_pack("{ss ss sI sI}", "kind", BACKUP_KIND, "action", "restore", "time_ms",
+                     (json_int_t)clock_now_ms(), "known_ms", (json_int_t)known_ms);
+}
+
+/* A restored store goes on dating its ledger, but hears nothing more of the store that a backup
+ * from before that restore was taken from. */
+static int64_t limit_date(int64_t date_ms, const json_t *entry, int64_t backup_ms)
+{
+    bool is_cut_off = backup_ms &&
+                      bytes_is(json_bytes(json_object_get(entry, "action")), "restore") &&
+                      json_integer_value(json_object_get(entry, "time_ms")) > backup_ms;
+    return is_cut_off ? MIN(date_ms, json_integer_value(json_object_get(entry, "known_ms")))
+                      : date_ms;
+}
+
 enum status ledger_file_read(struct vault *vault, const char *path, struct ledger_content *content,
                              struct error *err)
 {
-    return read_parts(vault, path, content, &(struct spare_room){0}, err);
+    struct ledger_content file = {0};
+    enum status st = read_parts(vault, path, &file, &(struct spare_room){0}, err);
+    const char *text = NULL;
+    json_t *entry = NULL;
+    json_object_foreach(file.entries, text, entry)
+    {
+        ledger_content_add(content, entry);
+        file.date_ms = limit_date(file.date_ms, entry, content->backup_ms);
+    }
+    content->date_ms = MAX(content->date_ms, file.date_ms);
+    json_decref(content->folders);
+    content->folders = json_incref(file.folders);
+    ledger_content_free(&file);
+    return st;
 }
 
 enum status ledger_file_read_all(struct vault *vault, const char *folder,

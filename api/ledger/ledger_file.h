@@ -15,15 +15,20 @@ enum { LEDGER_REFRESH_MS = 60000 };
 
 /* Zero it to start. Entries never change, so two ledgers combine as the union of their sets. */
 struct ledger_content {
-    json_t *entries; /* an object, with each entry under its own text; NULL while there is none */
-    int64_t date_ms; /* until when it is known to be whole; 0 if that is unknown */
-    json_t *folders; /* in a data folder's own file: [that folder, its server's backup folder] */
+    json_t *entries;   /* an object, with each entry under its own text; NULL while there is none */
+    int64_t date_ms;   /* until when it is known to be whole; 0 if that is unknown */
+    int64_t backup_ms; /* set for a restore: files are dated by what they know since this backup */
+    json_t *folders;   /* in a data folder's own file: [that folder, its server's backup folder] */
 };
 
 void ledger_content_free(struct ledger_content *content);
 
 /* Returns whether the entry, which is borrowed and must not change afterwards, is new. */
 bool ledger_content_add(struct ledger_content *content, json_t *entry);
+
+/* A new entry, which says that a store was restored just now and knows what became of the one that
+ * it came from only until `known_ms`. */
+json_t *ledger_restore_entry(int64_t known_ms);
 
 /* The name of a store's file in `folder`, which the caller frees. `node` may be NULL. */
 char *ledger_file_path(struct vault *vault, const char *folder, const char *node);

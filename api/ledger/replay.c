@@ -76,11 +76,16 @@ static enum status refuse_unknown_kinds(const struct ledger_content *ledger, str
 
 /* Entries about tokens that this backup lacks still matter if a later one is restored. */
 static enum status carry_over(struct store *store, const struct ledger_content *ledger,
-                              struct error *err)
+                              int64_t backup_ms, struct error *err)
 {
     char *path = ledger_file_path(store_vault(store), store_folder(store), NULL);
-    struct ledger_content carried = {.entries = ledger->entries, .date_ms = ledger->date_ms};
+    struct ledger_content carried = {.entries = json_copy(ledger->entries),
+                                     .date_ms = ledger->date_ms};
+    json_t *restored = ledger_restore_entry(MAX(ledger->date_ms, backup_ms - 1));
+    ledger_content_add(&carried, restored);
+    json_decref(restored);
     enum status st = ledger_file_update(store_vault(store), path, &carried, err);
+    ledger_content_free(&carried);
     free(path);
     return st;
 }
@@ -101,7 +106,7 @@ enum status ledger_finish_restore(const struct store_options *options,
     for (size_t i = 0; i < LEDGER_KINDS && st == ST_OK; i++)
         st = apply_kind(replay, &ledger_kinds[i], ledger, err);
     if (st == ST_OK)
-        st = carry_over(replay.db->store, ledger, err);
+        st = carry_over(replay.db->store, ledger, outcome->backup_ms, err);
     if (st == ST_OK)
         st = backup_finish_restore(replay.db->store, err);
     tokens_close(replay.tokens);

@@ -153,8 +153,7 @@ static enum status store_slices(struct posting *posting, struct error *err)
     for (size_t i = 0; i < posting->slice_count; i++) {
         struct batch *slice = posting->slices[i];
         if (allowance_check(err) != ST_OK || batch_store(slice, err) != ST_OK)
-            return i ? error_hint(err, "Part of the batch is stored. Send it all again to finish.")
-                     : err->status;
+            return error_hint(err, "Part of the batch may be stored. Send it all again to finish.");
         const struct outcome *outcomes = batch_outcomes(slice);
         for (size_t n = 0, count = batch_count(slice); n < count; n++)
             posting->outcomes[outcomes[n].place] = &outcomes[n];

@@ -49,7 +49,8 @@ struct paging {
 /* A link's parameters may hold an ID number or a name, so they are sealed with its place. */
 static uint64_t link_digest(const struct request *request)
 {
-    const uint64_t parts[] = {scope_digest(&request->scope), fhir_route_type(request)};
+    const uint64_t parts[] = {request->scope.cursor_tag, request->scope.author,
+                              fhir_route_type(request)};
     return bytes_hash(bytes_at(parts, sizeof parts), bytes_hash(bytes_of("fhir"), 0));
 }
 

@@ -84,6 +84,7 @@ static enum status read_ledgers(struct invocation *invocation, struct vault *vau
                                 struct restoration *restoration, struct error *err)
 {
     struct ledger_content *ledger = &restoration->ledger;
+    ledger->backup_ms = restoration->summary.made_ms;
     const char *beside = dirname(arena_printf(&invocation->arena, "%s", restoration->path));
     enum status st = option_text(invocation, "no-ledger")
                          ? ST_OK
@@ -171,6 +172,9 @@ static void show_restoration(const struct invocation *invocation,
     if (!invocation->json && date_ms)
         output_line(stdout, "The ledger is dated %s, and knows of nothing later.",
                     json_string_value(date));
+    if (!invocation->json && !date_ms && !is_made)
+        output_line(stdout, "There is no ledger beside it, so a restore would bring back patients "
+                            "who were erased or restricted since.");
     if (!invocation->json && date_ms && is_made)
         output_line(stdout,
                     "Tokens revoked: %zu; patients erased: %zu, restricted: %zu, lifted: %zu.",

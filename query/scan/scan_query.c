@@ -62,7 +62,8 @@ uint64_t scan_query_digest(const struct scan_query *query)
     }
     const uint64_t parts[] = {
         conditions,
-        scope_digest(&query->scope),
+        query->scope.cursor_tag,
+        query->scope.author,
         query->item ? query->item->number : 0,
         query->has_patient ? bytes_hash(KEY_BYTES(&query->patient), 0) : 0,
         query->has_id ? bytes_hash(KEY_BYTES(&query->id), 0) : 0,

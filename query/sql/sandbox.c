@@ -22,12 +22,13 @@ enum {
     MOST_CACHED_BYTES = 32 * MIB, /* of one sort or temporary table */
 };
 
+/* With the window functions. */
 static const char aggregates[] =
-    "count sum total avg min max group_concat json_group_array json_group_object";
+    "count sum total avg min max group_concat json_group_array json_group_object "
+    "row_number rank dense_rank percent_rank cume_dist ntile lag lead first_value last_value "
+    "nth_value";
 
 static const char functions[] =
-    "row_number rank dense_rank percent_rank cume_dist ntile lag lead first_value last_value "
-    "nth_value "
     "coalesce ifnull iif nullif typeof likely unlikely likelihood random "
     "char format glob hex instr length like lower ltrim printf quote replace rtrim substr "
     "substring trim unicode upper "

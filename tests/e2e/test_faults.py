@@ -16,7 +16,6 @@ import pytest
 from support import Program, Server, csv_of, wait_until
 from support.disk import ALLOCATORS, IO_KINDS, UNLIMITED, Disk, copy_store, sample
 from support.program import assert_no_sanitizer_report, use_one_core
-from support.waiting import PATIENCE_SECONDS
 from support.workload import (FAILURES, STEPS, Ledger, Refused, accepted, import_file, import_many,
                               records, split, write_batch, write_one, write_some)
 from test_http import dial, head, reply_on
@@ -338,7 +337,7 @@ def test_a_compacted_shard_does_not_share_the_old_files_readers(server, admin):
         assert os.fstat(old.fileno()).st_ino != lock.stat().st_ino
 
 
-def test_a_stalled_disk_fills_the_queue_and_reads_go_on(filled, tmp_path):
+def test_writes_wait_for_a_stalled_disk_and_reads_go_on(filled, tmp_path):
     with Trial(tmp_path / "disk", filled) as trial:
         server, ledger = trial.server.start(), trial.ledger
         trial.disk.control.stalled = 1
@@ -350,20 +349,16 @@ def test_a_stalled_disk_fills_the_queue_and_reads_go_on(filled, tmp_path):
                                     f"Content-Length: {len(body)}") + body)
             waiting[connection] = record
         wait_until(lambda: trial.disk.control.stalled == 2, "a sync to stall")
+        filled.verify(server.client().rows("/v1/records"))  # and none of the unsynced
         with selectors.DefaultSelector() as replies:
             for connection in waiting:
                 replies.register(connection, selectors.EVENT_READ)
-            early = {key.fileobj for key, _ in replies.select(PATIENCE_SECONDS)}
-        assert early
-        filled.verify(server.client().rows("/v1/records"))  # and none of the unsynced
+            assert replies.select(0.2) == []
 
         trial.disk.control.stalled = 0
         for connection, record in waiting.items():
             with connection:
-                reply = reply_on(connection)
-            if reply.status == 200 and connection not in early:
-                ledger.send([record], lambda: None)
-            else:
-                assert (reply.status, reply.headers["Retry-After"]) == (503, "1")
+                assert reply_on(connection).status == 200
+            ledger.send([record], lambda: None)
         trial.kill()
         ledger.verify_folder(trial.disk.cut_power(tmp_path / "image") / "data")

@@ -252,6 +252,18 @@ def test_a_second_restore_has_the_entries_of_both_stores(lost, tmp_path):
         == ["erased", "restricted"]
 
 
+def test_a_restored_stores_ledger_claims_no_more_than_it_was_told(lost, tmp_path):
+    def restored(name, *options):
+        result = restore(lost.backup, tmp_path / name, "--json", *options)
+        Program(tmp_path / name)("token", "list")
+        return result
+
+    restored("blind")
+    assert "patients are back" in restored("second", "--ledger", tmp_path / "blind").stderr
+    told = restored("trial", "--ledger", lost.ledger).json["ledger"]
+    assert restored("third", "--ledger", tmp_path / "trial").json["ledger"] == told
+
+
 def test_a_token_is_not_taken_for_another_with_its_id(lost, tmp_path):
     one, other = Program(tmp_path / "one"), Program(tmp_path / "other")
     restore(lost.backup, one.data, "--ledger", lost.ledger)

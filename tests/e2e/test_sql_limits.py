@@ -49,6 +49,9 @@ TOO_LARGE = {
                                      + ("+1" * 190 + " ISNULL COLLATE binary") * 2500,
     "compound": listed("SELECT 1", 50_000, " UNION "),
     "join": "SELECT 1 FROM " + listed(f"{VISITS} t{{n}}", 20_000),
+    "calls over one window": "SELECT " + listed(
+        "coalesce(" + listed("coalesce(" + listed("rank()over w", 100) + ")", 100) + ")", 4)
+    + " FROM (SELECT 1 x) WINDOW w AS (ORDER BY x)",
     "named windows": "SELECT 1 WINDOW " + listed("w{next} AS (w{n})", 40_000),
     "windows": "SELECT " + ", ".join(
         listed(f"sum(1) OVER (ORDER BY {column}+{{n}})", 60, "+") for column in range(400)),

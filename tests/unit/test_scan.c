@@ -166,7 +166,7 @@ static void test_a_scope_reads_its_set_of_hospitals_on_any_node(void **state)
         struct decoder in = decoder_of(buffer_bytes(&message));
         scope_read(&in, &sent);
         buffer_free(&message);
-        assert_int_equal(scope_digest(&sent), scope_digest(&made));
+        assert_int_equal(sent.hospital_count, distinct[count]);
         assert_int_equal(count_in(db, &sent, NULL), distinct[count] * ROWS / HOSPITALS);
         assert_int_equal(count_in(db, &sent, "1"), count > 1 ? ROWS / HOSPITALS : 0);
         assert_int_equal(count_in(db, &sent, "2"), 0);
@@ -234,7 +234,7 @@ static void test_a_visit_goes_patient_by_patient(void **state)
         size_t rows;
     } cases[] = {
         {NULL, NULL, false, ROWS},
-        {"hospital", "1", false, ROWS},
+        {"hospital", "1", false, ROWS / HOSPITALS},
         {"to", "2024-01-01", false, PATIENTS},
         {"to", "2024-01-10", true, (size_t)5 * PATIENTS},
     };
