@@ -8,6 +8,7 @@
 #include "api/tokens.h"
 #include "base/url.h"
 #include "base/words.h"
+#include "records/joins.h"
 #include "store/peers/peers.h"
 
 /* Matches before decoding, so that an encoded slash stays within its segment. */
@@ -80,6 +81,8 @@ static enum status identify(struct exchange *exchange, struct error *err)
     secret += strspn(secret, " ");
     enum status st = tokens_admit(request->api->tokens, bytes_at(secret, strcspn(secret, " \t")),
                                   exchange->hops, &request->token, &request->scope, err);
+    if (st == ST_OK)
+        joins_widen_scope(joins_now(request->db->joins), &request->scope);
     request->role = request->token ? request->token->role : ROLE_NONE;
     return st;
 }

@@ -208,7 +208,7 @@ enum status tokens_admit(struct tokens *tokens, struct bytes secret, bool is_cou
     struct hospital hospital;
     enum status st = hospitals_resolve(tokens->store, token->hospital, &hospital, err);
     if (st == ST_OK)
-        scope_set_hospitals(scope, &hospital.key, 1);
+        scope_set_hospitals(scope, &hospital.sent_as, 1);
     return st;
 }
 

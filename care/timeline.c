@@ -50,6 +50,7 @@ void timeline_open(struct timeline *timeline, struct database *db, const struct 
     *timeline = (struct timeline){
         .utc_offset_minutes = offset,
         .store = db->store,
+        .joins = joins_now(db->joins),
         .first_ms = calendar_midnight_ms(reach->first_day, offset),
         .last_ms = calendar_midnight_ms(reach->last_day + 1, offset) - 1,
         .days_before = reach->days_before,
@@ -91,7 +92,7 @@ static struct contact *add_contact(struct timeline *timeline, struct contacts *c
     *contact =
         (struct contact){.time_ms = row->time_ms,
                          .day = calendar_local_day(row->time_ms, timeline->utc_offset_minutes),
-                         .hospital = row->hospital,
+                         .hospital = *joins_root(timeline->joins, &row->hospital),
                          .date_only = row->numbers.date_only};
     return contact;
 }

@@ -7,6 +7,7 @@
 #ifndef CARE_TIMELINE_H
 #define CARE_TIMELINE_H
 #include "query/scan/fold.h"
+#include "records/joins.h"
 
 #define DAY_NEVER INT32_MAX
 
@@ -32,9 +33,9 @@ struct contact {
     int32_t day;
     int32_t next_visit;           /* or DAY_NEVER */
     uint16_t systolic, diastolic; /* 0 if not taken */
-    struct hospital_key hospital;
-    uint8_t event; /* of a care event */
-    uint8_t marks; /* of a follow-up */
+    struct hospital_key hospital; /* the root, of those that are joined */
+    uint8_t event;                /* of a care event */
+    uint8_t marks;                /* of a follow-up */
     bool date_only;
 };
 
@@ -76,6 +77,7 @@ struct timeline {
 
     /* The fold's own. */
     struct store *store;
+    const struct joins *joins;
     struct timeline_layout layout;
     int64_t first_ms, last_ms, birth_stated_ms;
     unsigned days_before;

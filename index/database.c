@@ -5,6 +5,7 @@
 #include "index/datasets.h"
 #include "index/indexes.h"
 #include "index/statistics.h"
+#include "records/joins.h"
 #include "records/survivors.h"
 
 enum status database_open(const struct store_options *options, struct database **db,
@@ -18,6 +19,8 @@ enum status database_open(const struct store_options *options, struct database *
         statistics_serve(opened->statistics, opened->store);
         st = survivors_open(opened->store, &opened->survivors, err);
     }
+    if (st == ST_OK)
+        st = join_cache_open(opened->store, &opened->joins, err);
     if (st == ST_OK)
         st = datasets_watch(opened, err);
     if (st == ST_OK)
@@ -40,6 +43,7 @@ void database_close(struct database *db)
     indexes_free(db->indexes);
     statistics_free(db->statistics);
     survivors_free(db->survivors);
+    join_cache_free(db->joins);
     schema_close(db->schema);
     free(db);
 }

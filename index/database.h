@@ -8,6 +8,7 @@ struct database {
     struct schema *schema;
     struct store *store;
     struct survivors *survivors;
+    struct join_cache *joins;
     struct indexes *indexes;
     struct statistics *statistics;
 };

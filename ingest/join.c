@@ -1,22 +1,26 @@
-/* Joining hospitals, for register.h. The register changes first, so that new records go to the
- * right place, and then the stored ones follow. The entry of the hospital that is given up has
- * "join": {"into", "state"}, whose state is joining, joined or undoing. */
-#include "ingest/register.h"
+#include "ingest/join.h"
+
+#include "ingest/rekeyed.h"
 #include "ingest/write/move.h"
 #include "schema/json.h"
 #include "store/catalogue.h"
+#include "store/hospitals.h"
 
-enum { COUNT_MOVED, COUNT_FOLDED, COUNT_CONFLICTING };
+enum { COUNT_SHOWN, COUNT_FOLDED, COUNT_CONFLICTING };
+enum pass { PASS_FOLD, PASS_UNFOLD, PASS_RETURN_REKEYED };
 
+/* There is a sweep for each hospital that `pair.from` consists of. */
 struct terms {
-    struct hospital_key from, into;
-    uint8_t undoing;
+    struct rekeying pair;
+    struct hospital_key member;
+    uint8_t pass;
 };
-_Static_assert(sizeof(struct terms) == 2 * HOSPITAL_BYTES + 1, "the terms are only bytes");
+_Static_assert(sizeof(struct terms) == 3 * HOSPITAL_BYTES + 1, "the terms are only bytes");
 
 struct join {
     const struct joining *joining;
-    json_t *entry; /* of the hospital that is given up */
+    bool undoing;
+    json_t *entry; /* of the hospital that is joined */
     struct terms terms;
 };
 
@@ -30,15 +34,25 @@ static struct bytes text_of(const json_t *entry)
     return json_bytes(json_object_get(entry, "text"));
 }
 
-/* Records left half moved would be missed by a join that came after. */
+static bool is_finished(const json_t *entry)
+{
+    return bytes_is(join_member(entry, "state"), "joined");
+}
+
+static bool keeps_keys(const json_t *entry)
+{
+    return json_object_get(json_object_get(entry, "join"), "keeps_keys");
+}
+
+/* A join takes each of its two hospitals to be free of duplicates already. */
 static enum status refuse_if_unfinished(struct txn *txn, const json_t *own, struct error *err)
 {
     json_t *entries = NULL;
     enum status st = catalogue_list_in(txn, HOSPITAL_KIND, &entries, err);
     for (size_t i = 0; st == ST_OK && i < json_array_size(entries); i++) {
         const json_t *entry = json_array_get(entries, i);
-        struct bytes state = join_member(entry, "state");
-        if (!state.len || bytes_is(state, "joined") || bytes_equal(text_of(entry), text_of(own)))
+        if (!json_object_get(entry, "join") || is_finished(entry) ||
+            bytes_equal(text_of(entry), text_of(own)))
             continue;
         error_set(err, ST_CONFLICT, "the join of %.*s, or its undo, is not finished",
                   BYTES_ARGS(text_of(entry)));
@@ -71,7 +85,10 @@ static enum status start_join(json_t *entry, json_t *target, struct error *err)
     }
     json_t *text = json_object_get(target, "text");
     json_object_set(entry, "same_as", text);
-    json_object_set_new(entry, "join", json_pack("{sOss}", "into", text, "state", "joining"));
+    if (!into.len)
+        json_object_set_new(entry, "join", json_pack("{sOsb}", "into", text, "keeps_keys", true));
+    if (!is_finished(entry))
+        json_object_set_new(json_object_get(entry, "join"), "state", json_string("joining"));
     return ST_OK;
 }
 
@@ -83,6 +100,8 @@ static enum status start_undo(json_t *entry, const json_t *target, struct error 
         return error_hint(err, "Undo that join first.");
     }
     json_object_del(entry, "same_as");
+    if (!keeps_keys(entry))
+        json_object_set_new(entry, HOSPITAL_REKEYED, json_true());
     json_object_set_new(json_object_get(entry, "join"), "state", json_string("undoing"));
     return ST_OK;
 }
@@ -95,16 +114,15 @@ static enum status decide_start(void *context, struct txn *txn, struct error *er
     if (find_entry(txn, join->joining->hospital, &join->entry, err) != ST_OK ||
         refuse_if_unfinished(txn, join->entry, err) != ST_OK)
         return err->status;
-    struct bytes into =
-        join->terms.undoing ? join_member(join->entry, "into") : join->joining->into;
+    struct bytes into = join->undoing ? join_member(join->entry, "into") : join->joining->into;
     if (!into.len)
         return error_set(err, ST_CONFLICT, "that hospital is not joined to another");
     if (hospitals_root_in(txn, into, &target, err) != ST_OK)
         return err->status;
-    enum status st = join->terms.undoing ? start_undo(join->entry, target, err)
-                                         : start_join(join->entry, target, err);
-    hospitals_key(txn_store(txn), text_of(join->entry), &join->terms.from);
-    hospitals_key(txn_store(txn), text_of(target), &join->terms.into);
+    enum status st =
+        join->undoing ? start_undo(join->entry, target, err) : start_join(join->entry, target, err);
+    hospitals_key(txn_store(txn), text_of(join->entry), &join->terms.pair.from);
+    hospitals_key(txn_store(txn), text_of(target), &join->terms.pair.into);
     hospitals_put(txn, join->entry);
     json_decref(target);
     return st;
@@ -116,7 +134,7 @@ static enum status decide_finish(void *context, struct txn *txn, struct error *e
     json_t *entry = NULL;
     if (hospitals_get_in(txn, text_of(join->entry), &entry, err) != ST_OK)
         return err->status;
-    if (join->terms.undoing)
+    if (join->undoing)
         json_object_del(entry, "join");
     else
         json_object_set_new(json_object_get(entry, "join"), "state", json_string("joined"));
@@ -125,72 +143,137 @@ static enum status decide_finish(void *context, struct txn *txn, struct error *e
     return ST_OK;
 }
 
-/* To join, whatever is still here. To undo, whatever the join took away: not what the undo of an
- * earlier join, the other way round, sent home. */
-static bool is_to_move(const void *context, const struct rowkey *key, const struct row *row)
+static bool is_chosen(const void *context, const struct rowkey *key, const struct row *row)
 {
-    const struct terms *join = context;
-    if (!bytes_equal(KEY_BYTES(&key->hospital), KEY_BYTES(&join->from)))
-        return false;
-    const struct rowkey *went = move_destination(key, row);
-    if (!join->undoing)
-        return !went;
-    return went && !(row->flags & ROW_BY_UNDO) && !memcmp(went, key, PATIENT_BYTES) &&
-           bytes_equal(KEY_BYTES(&went->hospital), KEY_BYTES(&join->into));
+    const struct terms *terms = context;
+    if (terms->pass == PASS_RETURN_REKEYED)
+        return rekeyed_is_away(&terms->pair, key, row);
+    if (hospital_key_equal(&key->hospital, &terms->member))
+        return !(row->flags & ROW_VOIDED) ||
+               (terms->pass == PASS_UNFOLD && row->flags & ROW_SHARED);
+    return terms->pass == PASS_UNFOLD && row->flags & ROW_SHARED &&
+           hospital_key_equal(&row->link.hospital, &terms->member);
 }
 
-static enum status move_slot(const void *context, struct slot *slot, struct slot *other,
+static bool is_shown_of_member(const struct terms *terms, const struct tie *tie)
+{
+    return tie_is_live(tie) && hospital_key_equal(&tie->hospital, &terms->member);
+}
+
+/* Folds the record if the hospital that it is joined to has, or ever had, its values. */
+static enum status fold_record(const struct terms *terms, struct slot *slot, struct tie *tie,
+                               struct sweep_tally *tally, struct error *err)
+{
+    struct entry entry;
+    bool conflicts = false;
+    for (struct tie *other = slot->ties; other < slot->ties + slot->count; other++) {
+        bool is_twin = false;
+        if (joins_is_part_of(slot->chart->joins, &other->hospital, &terms->pair.from) ||
+            tie_is_folded(slot, other))
+            continue;
+        if (slot_entry_of(slot, tie, tie_current(tie), &entry, err) != ST_OK ||
+            tie_ever_held(slot, other, &entry, &is_twin, err) != ST_OK)
+            return err->status;
+        if (is_twin) {
+            tie_fold(slot, tie, other);
+            tally->counts[COUNT_FOLDED]++;
+            return ST_OK;
+        }
+        conflicts |= tie_is_live(other);
+    }
+    tally->counts[COUNT_SHOWN]++;
+    tally->counts[COUNT_CONFLICTING] += conflicts;
+    return ST_OK;
+}
+
+static enum status fold_slot(const struct terms *terms, struct slot *slot,
                              struct sweep_tally *tally, struct error *err)
 {
-    const struct terms *join = context;
-    struct rowkey other_key = slot->key;
-    other_key.hospital = join->into;
-    if (slot_load(other, slot->chart, &other_key, err) != ST_OK)
-        return err->status;
-    bool taken[SLOT_MAX_TIES] = {0};
-    for (size_t i = 0; join->undoing && i < slot->count; i++)
-        if (is_to_move(join, &slot->key, tie_current(&slot->ties[i])))
-            taken[tie_current(&slot->ties[i])->link.tie] = true;
-    struct move move =
-        join->undoing
-            ? (struct move){.from = other, .to = slot, .chosen = taken, .flags = ROW_BY_UNDO}
-            : (struct move){.from = slot, .to = other};
-    if (move_records(&move, err) != ST_OK)
-        return err->status;
-    tally->counts[COUNT_MOVED] += move.moved;
-    tally->counts[COUNT_FOLDED] += move.folded;
-    tally->counts[COUNT_CONFLICTING] += move.conflicting;
-    for (size_t i = 0; move.conflicting && i < move.to->count; i++) {
-        struct rowkey key = slot_rowkey(move.to, &move.to->ties[i]);
-        if (tie_is_live(&move.to->ties[i]))
+    uint64_t conflicting = tally->counts[COUNT_CONFLICTING];
+    for (size_t i = 0; i < slot->count; i++)
+        if (is_shown_of_member(terms, &slot->ties[i]) &&
+            fold_record(terms, slot, &slot->ties[i], tally, err) != ST_OK)
+            return err->status;
+    for (size_t i = 0; tally->counts[COUNT_CONFLICTING] != conflicting && i < slot->count; i++) {
+        struct rowkey key = slot_rowkey(slot, &slot->ties[i]);
+        if (tie_is_live(&slot->ties[i]))
             sweep_name(tally, &key);
     }
-    return slot_store(other, err);
+    return ST_OK;
+}
+
+static enum status change_slot(const void *context, struct slot *slot, struct slot *spare,
+                               struct sweep_tally *tally, struct error *err)
+{
+    const struct terms *terms = context;
+    if (terms->pass == PASS_RETURN_REKEYED)
+        return rekeyed_return_slot(&terms->pair, slot, spare, tally, err);
+    if (terms->pass == PASS_FOLD)
+        return fold_slot(terms, slot, tally, err);
+    enum status st = slot_unfold(slot, ROW_BY_UNDO, err);
+    for (size_t i = 0; i < slot->count; i++)
+        tally->counts[COUNT_SHOWN] += is_shown_of_member(terms, &slot->ties[i]);
+    return st;
 }
 
 const struct sweep_kind join_sweep = {
-    .terms_bytes = sizeof(struct terms), .chooses = is_to_move, .change = move_slot};
+    .terms_bytes = sizeof(struct terms), .chooses = is_chosen, .change = change_slot};
 
-static enum status run(const struct joining *joining, bool undoing, json_t **report,
-                       struct error *err)
+/* A sweep names only so many records, so it goes round until it has named them all. */
+static enum status return_rekeyed(struct terms *terms, const struct sweep *sweep, struct error *err)
 {
-    struct join join = {.joining = joining, .terms.undoing = undoing};
-    struct sweep_tally tally = {0};
-    const char *reason = undoing ? "a join of hospitals was undone" : "two hospitals were joined";
+    enum status st = ST_OK;
+    terms->pass = PASS_RETURN_REKEYED;
+    for (bool has_more = true; st == ST_OK && has_more;) {
+        struct sweep_tally tally = {0};
+        st = sweep_run(sweep, &tally, err);
+        for (size_t i = 0; st == ST_OK && i < tally.named_count; i++)
+            st = rekeyed_return_named(&terms->pair, sweep, &tally.named[i], err);
+        has_more = tally.named_count == SWEEP_NAMED_LIMIT;
+    }
+    return st;
+}
+
+static enum status sweep_members(struct join *join, struct sweep_tally *tally, struct error *err)
+{
+    const struct joining *joining = join->joining;
+    struct terms *terms = &join->terms;
+    const char *reason =
+        join->undoing ? "a join of hospitals was undone" : "two hospitals were joined";
     struct sweep sweep = {.db = joining->db,
                           .options = {.scope = joining->scope, .reason = bytes_of(reason)},
                           .progress = joining->progress,
                           .kind = &join_sweep,
-                          .terms = &join.terms};
+                          .terms = terms};
+    if (join->undoing && !keeps_keys(join->entry) && return_rekeyed(terms, &sweep, err) != ST_OK)
+        return err->status;
+    const struct joins *joins = joins_now(joining->db->joins);
+    struct join_group group = joins_group(joins, &terms->pair.from);
+    terms->pass = join->undoing ? PASS_UNFOLD : PASS_FOLD;
+    for (size_t i = 0; i < group.count; i++) {
+        terms->member = group.members[i];
+        if (joins_is_part_of(joins, &terms->member, &terms->pair.from) &&
+            sweep_run(&sweep, tally, err) != ST_OK)
+            return err->status;
+    }
+    return ST_OK;
+}
+
+static enum status run(const struct joining *joining, bool undoing, json_t **report,
+                       struct error *err)
+{
+    struct join join = {.joining = joining, .undoing = undoing};
+    struct sweep_tally tally = {0};
     enum status st = commit_run(joining->db->store, decide_start, &join, err);
-    if (st == ST_OK && (st = sweep_run(&sweep, &tally, err)) != ST_OK)
-        error_hint(err, "Some records have moved. Run it again to finish.");
+    if (st == ST_OK && !is_finished(join.entry) &&
+        (st = sweep_members(&join, &tally, err)) != ST_OK)
+        error_hint(err, "It has begun. Run it again to finish.");
     if (st == ST_OK)
         st = commit_run(joining->db->store, decide_finish, &join, err);
     if (st == ST_OK)
         *report = json_pack("{sososIsIsIso}", "hospital", json_of_bytes(text_of(join.entry)),
                             "into", json_of_bytes(join_member(join.entry, "into")), "moved",
-                            (json_int_t)tally.counts[COUNT_MOVED], "duplicate",
+                            (json_int_t)tally.counts[COUNT_SHOWN], "duplicate",
                             (json_int_t)tally.counts[COUNT_FOLDED], "conflicts",
                             (json_int_t)tally.counts[COUNT_CONFLICTING], "conflicting_records",
                             sweep_named_ids(&tally));

@@ -46,9 +46,9 @@ static enum status own_document(struct chart *chart, struct bytes *document, str
 
 /* A record belongs to the identity that its first version came under. One that was corrected under
  * the other must not carry that one's name and number away. */
-static enum status choose_leavers(struct job *job, struct move *move, bool *chosen,
-                                  struct error *err)
+static enum status choose_leavers(struct job *job, struct move *move, struct error *err)
 {
+    bool *chosen = arena_alloc(&move->from->arena, move->from->count + 1);
     bool mixed = false;
     for (size_t i = 0; i < move->from->count; i++) {
         const struct tie *tie = &move->from->ties[i];
@@ -73,12 +73,11 @@ static enum status move_slot(struct job *job, struct rowkey key, struct slot *fr
                              struct error *err)
 {
     struct move move = {.from = from, .to = to};
-    bool chosen[SLOT_MAX_TIES];
     if (slot_load(from, &job->from, &key, err) != ST_OK)
         return err->status;
     key.patient = job->to.patient.key;
     if (slot_load(to, &job->to, &key, err) != ST_OK ||
-        (job->leaving && choose_leavers(job, &move, chosen, err) != ST_OK) ||
+        (job->leaving && choose_leavers(job, &move, err) != ST_OK) ||
         move_records(&move, err) != ST_OK || slot_store(from, err) != ST_OK)
         return err->status;
     job->merge->moved += move.moved;

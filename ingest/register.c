@@ -127,7 +127,7 @@ static enum status refuse_taken(const json_t *stored, struct error *err)
     error_set(err, ST_CONFLICT, "a code, name or alias of this entry is another hospital's: %.*s",
               BYTES_ARGS(member(stored, "text")));
     return error_hint(err, "To change that hospital, edit it. If the two are one and both are "
-                           "entered, join them: that moves the records too.");
+                           "entered, join them.");
 }
 
 /* The one hospital that the known texts mean, and the first of those; NULL if none is known. */

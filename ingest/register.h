@@ -1,12 +1,13 @@
-/* register.h: the hospitals' codes, names and aliases, and joining two hospitals into one.
+/* register.h: the hospitals' codes, names and aliases.
  *
  * Every text here is a normalised FIELD_HOSPITAL, and any of a hospital's will do to name it.
  * A description is {hospital, code, name, aliases, joined}, and is owned by the caller.
- * Threads: any, but the caller keeps joins apart from each other and from imports.
+ * Threads: any.
  */
 #ifndef INGEST_REGISTER_H
 #define INGEST_REGISTER_H
-#include "ingest/sweep.h"
+#include "records/scope.h"
+#include "store/hospitals.h"
 
 enum { REGISTER_TEXT_LIMIT = 100 }; /* in one change */
 
@@ -30,19 +31,4 @@ MUST_CHECK enum status register_add(struct store *store, const struct register_e
                                     struct error *err);
 MUST_CHECK enum status register_drop_alias(struct store *store, struct bytes text,
                                            struct bytes alias, struct error *err);
-
-struct joining {
-    struct database *db;
-    struct scope scope;
-    struct progress *progress;
-    struct bytes hospital; /* that gives up its records, or gets them back */
-    struct bytes into;     /* for a join */
-};
-
-/* Makes one hospital an alias of another and moves its records there (move.h), or takes that back.
- * Calling either again finishes one that was interrupted. `report` counts this call's records. */
-MUST_CHECK enum status register_join(const struct joining *joining, json_t **report,
-                                     struct error *err);
-MUST_CHECK enum status register_undo_join(const struct joining *joining, json_t **report,
-                                          struct error *err);
 #endif

@@ -1,6 +1,7 @@
 #include "query/versions.h"
 
 #include "query/scan/mask.h"
+#include "records/joins.h"
 #include "records/patient.h"
 #include "store/audit/note.h"
 #include "store/hospitals.h"
@@ -21,11 +22,13 @@ static enum status decode(struct reading *reading, const struct row *row,
 {
     struct store *store = reading->db->store;
     const struct dataset *dataset = schema_dataset(reading->db->schema, rowkey_item(reading->key));
+    const struct hospital_key *root =
+        joins_root(joins_now(reading->db->joins), &reading->key->hospital);
     struct bytes hospital;
     struct bytes identity = BYTES_NONE;
     if (!dataset || row->spelling >= reading->patient.spelling_count)
         return error_set(err, ST_DAMAGED, "a stored record is malformed");
-    if (hospitals_text(store, &reading->key->hospital, &hospital, err) != ST_OK ||
+    if (hospitals_text(store, root, &hospital, err) != ST_OK ||
         (reading->whole && patient_identity(store_vault(store), &reading->patient, row->spelling,
                                             &reading->arena, &identity, err) != ST_OK))
         return err->status;
@@ -42,7 +45,7 @@ static enum status decode(struct reading *reading, const struct row *row,
         if (!codec_decode(parts[part], part, NULL, record))
             return error_set(err, ST_DAMAGED, "a stored record is malformed");
     if (!reading->whole)
-        mask_record(store_vault(store), &reading->key->hospital, record, &reading->arena);
+        mask_record(store_vault(store), root, record, &reading->arena);
     return ST_OK;
 }
 

@@ -98,12 +98,16 @@ enum status hospitals_resolve(struct store *store, struct bytes text, struct hos
                               struct error *err)
 {
     *hospital = (struct hospital){0};
+    bool is_past_join = false;
     for (struct known known = {.same_as = text}; known.same_as.len;) {
         struct bytes sought = hospital->text = known.same_as;
         hospitals_key(store, sought, &hospital->key);
         if (!be_get(hospital->key.bytes, HOSPITAL_BYTES))
             return refuse_collision(err);
+        if (!is_past_join)
+            hospital->sent_as = hospital->key;
         known = look_up(store, &hospital->key);
+        is_past_join |= known.joined;
         hospital->is_new = !known.text.len;
         if (hospital->is_new)
             return ST_OK;

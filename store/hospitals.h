@@ -5,10 +5,11 @@
  *     text          always
  *     same_as       an alias's, or a joined hospital's: the text of another entry
  *     join          a joined hospital's (ingest/join.c)
+ *     rekeyed       true once a join that re-keyed its records has been undone
  *     code, name    if they were registered
  *
- * Following `same_as` leads to the root, whose key and text are those of the records.
- * Threads: any.
+ * Following `same_as` leads past aliases to the hospital that keys what is sent under that text,
+ * and past joins to the root, whose text the records show (records/joins.h). Threads: any.
  */
 #ifndef STORE_HOSPITALS_H
 #define STORE_HOSPITALS_H
@@ -17,9 +18,11 @@
 #include "store/commit.h"
 
 #define HOSPITAL_KIND "hospital"
+#define HOSPITAL_REKEYED "rekeyed"
 
 struct hospital {
-    struct hospital_key key;
+    struct hospital_key key;     /* the root's */
+    struct hospital_key sent_as; /* the same, unless that hospital is joined to another */
     struct bytes text;   /* as records show it; borrowed from the store or, if new, the caller */
     struct bytes issuer; /* for an alias, the text that it was given to; otherwise nothing */
     bool is_new;         /* not in the catalogue yet */
@@ -34,7 +37,7 @@ MUST_CHECK enum status hospitals_text(struct store *store, const struct hospital
                                       struct bytes *text, struct error *err);
 
 /* A job calls this before it stores a record under the hospital. It enters a new one, and is
- * ST_BUSY for one that has become part of another since it was resolved. */
+ * ST_BUSY for one whose root has become part of another since it was resolved. */
 MUST_CHECK enum status hospitals_enter(struct txn *txn, const struct hospital *hospital,
                                        struct error *err);
 

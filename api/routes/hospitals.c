@@ -4,6 +4,7 @@
 #include "api/routes.h"
 #include "api/tokens.h"
 #include "ingest/import/imports.h"
+#include "ingest/join.h"
 #include "ingest/register.h"
 #include "schema/json.h"
 #include "store/catalogue.h"

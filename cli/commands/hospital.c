@@ -187,7 +187,7 @@ const struct command hospital_join_command = {
     .arguments = "HOSPITAL INTO",
     .least_arguments = 2,
     .most_arguments = 2,
-    .summary = "make two hospitals one, moving the first one's records",
+    .summary = "make the first hospital part of the second",
     .details = "Records that both hold become one. The tokens of either then work for the whole.\n"
                "If it is interrupted, run it again.\n\n"
                "  suifang hospital join 城关镇卫生院 470100018",

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "ingest/attachments/media.h"
 #include "ingest/write/batch.h"
+#include "ingest/write/copies.h"
 #include "records/row.h"
 #include "schema/dataset.h"
 
@@ -151,7 +152,9 @@ struct storing {
     struct record record;
     struct batch *batch;
     bool corrects;
+    const struct write_options *options;
     struct outcome *outcome;
+    struct hospital_key sent_as;
     struct attachment_draft *draft;
     const struct patient_key *doubted; /* NULL until the draft is published */
 };
@@ -187,8 +190,12 @@ static enum status decide_upload(void *context, struct txn *txn, struct error *e
     *outcome = *batch_outcomes(storing->batch);
     struct holdings holdings = {0};
     const struct patient_key *patient = &outcome->key.patient;
-    enum status st = list_holdings(storing->db, txn_view(txn, patient_home(patient)), patient,
-                                   &outcome->key.hospital, &holdings, err);
+    struct hospital_key sent_as = storing->sent_as = outcome->key.hospital;
+    struct join_group group = joins_group(joins_now(storing->db->joins), &sent_as);
+    enum status st = ST_OK;
+    for (size_t i = 0; st == ST_OK && i < group.count; i++)
+        st = list_holdings(storing->db, txn_view(txn, patient_home(patient)), patient,
+                           &group.members[i], &holdings, err);
     const struct holding *repeat = find_repeat(&holdings, storing);
     if (repeat && outcome->kind == OUTCOME_CREATED)
         *outcome = (struct outcome){.kind = !repeat->shown && storing->corrects ? OUTCOME_CONFLICT
@@ -206,6 +213,36 @@ static enum status decide_upload(void *context, struct txn *txn, struct error *e
         return error_hint(err, "Send it again.");
     }
     return attachment_draft_claim(storing->draft, txn, patient, err);
+}
+
+/* The upload repeats a joined hospital's attachment, so its sender's copy names that one's file. */
+static enum status decide_copy(void *context, struct txn *txn, struct error *err)
+{
+    const struct storing *storing = context;
+    const struct rowkey *key = &storing->outcome->key;
+    struct chart chart;
+    struct slot slot = {0};
+    struct buffer identity = {0};
+    struct entry entry;
+    chart_open(&chart, storing->db, txn, storing->options);
+    chart_turn_to(&chart, &key->patient);
+    enum status st = slot_load(&slot, &chart, key, err);
+    struct tie *shown = slot_find(&slot, key);
+    if (st == ST_OK && !chart_refusal(&chart) && shown && tie_is_live(shown) &&
+        hospital_key_equal(joins_root(chart.joins, &storing->sent_as),
+                           joins_root(chart.joins, &key->hospital)) &&
+        (st = slot_entry_of(&slot, shown, tie_current(shown), &entry, err)) == ST_OK) {
+        codec_encode(&storing->record, PART_IDENTITY, &identity);
+        entry.parts[PART_IDENTITY] = buffer_bytes(&identity);
+        entry.key.hospital = storing->sent_as;
+        st = copies_add(&slot, &shown, &entry, NULL, err);
+    }
+    if (st == ST_OK)
+        st = slot_store(&slot, err);
+    buffer_free(&identity);
+    slot_free(&slot);
+    chart_close(&chart);
+    return st;
 }
 
 /* The rehearsal finds the patient, and spares a duplicate from ever having a name. */
@@ -269,12 +306,17 @@ enum status attachments_store(struct database *db, const struct write_options *o
     uploading.brings_file = true;
     uploading.on_conflict = ON_CONFLICT_KEEP;
     outcome->kind = OUTCOME_CREATED;
+    storing.options = &uploading;
     storing.batch = batch_new(db, &uploading);
     enum status st = batch_add(storing.batch, &storing.record, 0, err);
     if (st == ST_OK)
         st = commit_upload(&storing, err);
     batch_free(storing.batch);
-    return st == ST_CONFLICT && outcome->kind != OUTCOME_CREATED ? ST_OK : st;
+    if (st != ST_CONFLICT || outcome->kind == OUTCOME_CREATED)
+        return st;
+    bool needs_copy = outcome->kind == OUTCOME_DUPLICATE &&
+                      !hospital_key_equal(&outcome->key.hospital, &storing.sent_as);
+    return needs_copy ? commit_run(db->store, decide_copy, &storing, err) : ST_OK;
 }
 
 enum status attachments_open(struct database *db, const struct record *record,

@@ -34,7 +34,10 @@ static void note_link(struct traces *traces, struct iter *iter)
     if (patient_key_equal(&from->patient, &traces->patient) ||
         !(left || patient_key_equal(&row.link.patient, &traces->patient)))
         return;
-    add_link(traces, (struct link){*from, row.link, left, false});
+    uint8_t kind = row.flags & ROW_MOVED         ? LINK_MOVE
+                   : row.flags & ROW_SAME_PERSON ? LINK_SAME_PERSON
+                                                 : LINK_OTHER_PERSON;
+    add_link(traces, (struct link){*from, row.link, kind, left, false});
 }
 
 static enum status search_shard(struct traces *traces, struct view *view, bool has_keys,
@@ -68,12 +71,14 @@ static void write_links(const struct traces *traces, struct buffer *out)
             continue;
         buffer_add(out, KEY_BYTES(&links[i].from));
         buffer_add(out, KEY_BYTES(&links[i].to));
+        buffer_add_byte(out, links[i].kind);
         buffer_add_byte(out, links[i].left);
     }
     map_free(&leavers);
 }
 
-/* CALL_FIND_TRACES: patient 16 -> keys, each sized, all sized | for each link: from, to, left 1 */
+/* CALL_FIND_TRACES: patient 16 -> keys, each sized, all sized | for each link: from, to, kind 1,
+ * left 1 */
 static enum status search_own(void *give_up, const struct peer_request *request,
                               struct buffer *reply, struct error *err)
 {
@@ -110,6 +115,7 @@ static bool read_found(struct bytes reply, struct traces *traces)
         struct link link = {0};
         decode_into(&in, &link.from, sizeof link.from);
         decode_into(&in, &link.to, sizeof link.to);
+        link.kind = (uint8_t)decode_be(&in, 1);
         link.left = decode_be(&in, 1);
         add_link(traces, link);
     }
@@ -129,12 +135,15 @@ static void choose_links(struct traces *traces)
         grew = false;
         for (size_t i = 0; i < traces->link_count; i++) {
             struct link *link = &traces->links[i];
-            if (link->is_cut || !(patient_key_equal(&link->to.patient, &traces->patient) ||
-                                  map_find(&blanked, KEY_BYTES(&link->to))))
+            const bool *target = map_find(&blanked, KEY_BYTES(&link->to));
+            if (link->is_cut || !(target || patient_key_equal(&link->to.patient, &traces->patient)))
                 continue;
             link->is_cut = grew = true;
+            /* A successor that only merges took there has been parted from the patient since. */
+            bool changed_person = link->kind == LINK_OTHER_PERSON || (target && *target);
+            link->left &= link->kind != LINK_SAME_PERSON || changed_person;
             if (link->left)
-                map_add(&blanked, KEY_BYTES(&link->from), NULL);
+                *(bool *)map_add(&blanked, KEY_BYTES(&link->from), NULL) = changed_person;
         }
     }
     map_free(&blanked);
@@ -201,6 +210,7 @@ enum status traces_remove(struct database *db, struct txn *txn, const struct tra
     struct chart chart;
     struct slot slot = {0};
     chart_open(&chart, db, txn, &options);
+    chart.joins = NULL; /* a link names one key, so each hospital's slot is loaded apart */
     enum status st = ST_OK;
     const struct link *end = traces->links + traces->link_count;
     for (const struct link *link = traces->links; st == ST_OK && link != end;) {

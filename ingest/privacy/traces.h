@@ -12,8 +12,12 @@
 #include "index/database.h"
 #include "store/commit.h"
 
+/* A merge or a fold; or else a correction, which kept the identity document or did not. */
+enum { LINK_MOVE, LINK_SAME_PERSON, LINK_OTHER_PERSON };
+
 struct link {
     struct rowkey from, to;
+    uint8_t kind;
     bool left;   /* `from` is void now, because its record went to `to` */
     bool is_cut; /* it leads to the patient, directly or by way of records that left */
 };

@@ -212,7 +212,7 @@ static enum status branch(struct grafting *grafting, struct cursor *cursor, cons
     if (graft->to->count == SLOT_MAX_TIES)
         return error_set(err, ST_CONFLICT, "%s", SLOT_FULL);
     cursor->tie = graft->to->count;
-    slot_add_tie(graft->to);
+    slot_add_tie(graft->to, &graft->to->key.hospital);
     return add_version(graft, cursor, err);
 }
 

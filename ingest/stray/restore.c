@@ -194,6 +194,7 @@ static enum status move_misplaced(struct job *job, const struct errand *errand, 
     struct slot to = {0};
     bool stays = patient_key_equal(&errand->from.patient, &errand->to.patient);
     chart_open(&other, job->chart.db, job->chart.txn, job->chart.options);
+    other.joins = NULL;
     chart_turn_to(&job->chart, &errand->from.patient);
     chart_turn_to(&other, &errand->to.patient);
     enum status st = slot_load(&job->slot, &job->chart, &errand->from, err);
@@ -359,6 +360,7 @@ static enum status decide_step(void *context, struct txn *txn, struct error *err
     struct job job = {.restoring = restoring, .rulings.txn = txn};
     chart_open(&job.stray, restoring->db, txn, &options);
     chart_open(&job.chart, restoring->db, txn, &options);
+    job.stray.joins = job.chart.joins = NULL; /* each hospital's slot is restored apart */
     enum status st = ST_OK;
     if (step->errand)
         st = step->for_errand(&job, step->errand, err);

@@ -125,6 +125,6 @@ enum status rulings_hospital(struct store *store, struct hospital_key *key, stru
     if (hospitals_text(store, key, &text, err) != ST_OK ||
         hospitals_resolve(store, text, &hospital, err) != ST_OK)
         return err->status;
-    *key = hospital.key;
+    *key = hospital.sent_as;
     return ST_OK;
 }

@@ -1,6 +1,7 @@
 #include "ingest/write/amend.h"
 
 #include "ingest/attachments/attachments.h"
+#include "ingest/write/copies.h"
 #include "ingest/write/deaths.h"
 #include "ingest/write/decide.h"
 #include "schema/dataset.h"
@@ -9,6 +10,7 @@ struct amending {
     struct amendment *amendment;
     struct chart chart, other_chart; /* the second only when the patient changes */
     struct slot slot, other_slot;
+    struct rowkey key;
     struct tie *tie;
     struct entry entry; /* the replacement */
 };
@@ -16,15 +18,19 @@ struct amending {
 static enum status find_record(struct amending *job, struct error *err)
 {
     const struct amendment *amendment = job->amendment;
-    const struct rowkey *key = &amendment->key;
+    struct rowkey *key = &job->key;
+    *key = amendment->key;
     chart_turn_to(&job->chart, &key->patient);
+    /* The version to restore is one of those that are listed under the id that was given. */
+    if (!amendment->restored_version)
+        joins_follow_id(job->chart.joins, job->chart.iter->view, key);
     enum status st = slot_load(&job->slot, &job->chart, key, err);
     if (st != ST_OK)
         return st;
+    job->tie = slot_find(&job->slot, key);
     if (!scope_owns(&amendment->options.scope, &key->hospital) || chart_refusal(&job->chart) ||
-        key->tie >= job->slot.count)
+        !job->tie)
         return error_set(err, ST_NOT_FOUND, "there is no such record");
-    job->tie = &job->slot.ties[key->tie];
     bool takes_any = amendment->restored_version && !amendment->expected_version;
     if (!takes_any && job->tie->count != amendment->expected_version) {
         error_set(err, ST_STALE, "the record is now at version %zu", job->tie->count);
@@ -35,10 +41,21 @@ static enum status find_record(struct amending *job, struct error *err)
     return ST_OK;
 }
 
-static struct row *void_record(struct amending *job)
+static struct row *void_tie(struct amending *job, struct tie *tie)
 {
-    return slot_append(&job->slot, job->tie, NULL, tie_current(job->tie)->spelling,
+    return slot_append(&job->slot, tie, NULL, tie_current(tie)->spelling,
                        job->amendment->options.reason);
+}
+
+static enum status void_record(struct amending *job, struct error *err)
+{
+    struct tie **ties = NULL;
+    if (copies_list(&job->slot, job->tie, &ties, err) != ST_OK)
+        return err->status;
+    for (; *ties; ties++)
+        void_tie(job, *ties);
+    slot_report(&job->slot, job->tie, OUTCOME_CORRECTED, &job->amendment->result);
+    return ST_OK;
 }
 
 /* Unlike a record that is sent again, this counts identity and `extra`, and may bring back an
@@ -63,8 +80,8 @@ static enum status correct_in_place(struct amending *job, struct error *err)
         error_set(err, ST_CONFLICT, "the record has too many versions to take another");
         return error_hint(err, "Void it, and enter it anew.");
     }
-    if (!same)
-        slot_append(&job->slot, job->tie, entry, spelling, job->amendment->options.reason);
+    if (!same && copies_correct(&job->slot, job->tie, entry, err) != ST_OK)
+        return err->status;
     slot_report(&job->slot, job->tie, same ? OUTCOME_DUPLICATE : OUTCOME_CORRECTED,
                 &job->amendment->result);
     return ST_OK;
@@ -95,17 +112,62 @@ static enum status add_successor(struct amending *job, struct tie **successor, s
 {
     struct slot *slot = &job->other_slot;
     const struct entry *entry = &job->entry;
-    if (slot->count == SLOT_MAX_TIES)
+    if (!slot_has_room(slot, &entry->key.hospital))
         return error_set(err, ST_CONFLICT, "%s", SLOT_FULL);
     uint32_t spelling = 0;
     enum status st = chart_spelling(slot->chart, &entry->key.hospital, entry->parts[PART_IDENTITY],
                                     &spelling, err);
     if (st != ST_OK)
         return st;
-    *successor = slot_add_tie(slot);
+    *successor = slot_add_tie(slot, &entry->key.hospital);
     struct row *row = slot_append(slot, *successor, entry, spelling, slot->chart->options->reason);
     row->flags |= ROW_LINKED;
-    row->link = job->amendment->key;
+    row->link = job->key;
+    return ST_OK;
+}
+
+/* A record shows the root of joined hospitals, so naming any of them does not change its own. */
+static void keep_hospital(const struct amending *job, const struct tie *tie, struct entry *entry)
+{
+    const struct joins *joins = job->chart.joins;
+    if (hospital_key_equal(joins_root(joins, &entry->key.hospital),
+                           joins_root(joins, &tie->hospital)))
+        entry->key.hospital = tie->hospital;
+}
+
+/* Whichever patient that document belongs to, now or after a merge is undone. */
+static enum status keeps_document(struct amending *job, bool *keeps, struct error *err)
+{
+    struct record identity;
+    struct patient_key before;
+    struct patient_key after;
+    if (chart_read_spelling(&job->chart, tie_current(job->tie)->spelling, &identity, err) != ST_OK)
+        return err->status;
+    patient_key_of(job->chart.vault, &identity, &before);
+    record_start(&identity, NULL);
+    if (!codec_decode(job->entry.parts[PART_IDENTITY], PART_IDENTITY, NULL, &identity))
+        return error_set(err, ST_DAMAGED, "a patient's identity is malformed");
+    patient_key_of(job->chart.vault, &identity, &after);
+    *keeps = patient_key_equal(&before, &after);
+    return ST_OK;
+}
+
+/* Voids the record and its copies, and links each to its own hospital's successor. */
+static enum status leave_for(struct amending *job, struct tie **successor, struct error *err)
+{
+    struct tie **ties = NULL;
+    bool is_same_person = false;
+    if (keeps_document(job, &is_same_person, err) != ST_OK ||
+        copies_list(&job->slot, job->tie, &ties, err) != ST_OK)
+        return err->status;
+    for (; *ties; ties++) {
+        struct entry entry = job->entry;
+        struct row *voided = void_tie(job, *ties);
+        voided->flags |= ROW_LINKED | (is_same_person ? ROW_SAME_PERSON : 0);
+        keep_hospital(job, *ties, &entry);
+        if (copies_add(&job->other_slot, successor, &entry, &voided->link, err) != ST_OK)
+            return err->status;
+    }
     return ST_OK;
 }
 
@@ -124,15 +186,9 @@ static enum status move_record(struct amending *job, struct chart *chart, struct
         return st;
     if (met && !same && !keeps_both(job))
         return slot_conflict(slot, met, &job->entry, &amendment->result, err);
-    if (same)
-        slot_add_source(slot, &met->versions[met->count - 1], amendment->options.source);
-    else if ((st = add_successor(job, &met, err)) != ST_OK)
-        return st;
-
+    if ((!same && add_successor(job, &met, err) != ST_OK) || leave_for(job, &met, err) != ST_OK)
+        return err->status;
     slot_report(slot, met, OUTCOME_CORRECTED, &amendment->result);
-    struct row *voided = void_record(job);
-    voided->flags |= ROW_LINKED;
-    voided->link = amendment->result.key;
     return slot_store(slot, err);
 }
 
@@ -149,8 +205,8 @@ static enum status place_entry(struct amending *job, struct chart *chart, struct
     if (entry->is_followup && time_ms >= deaths_next_day_ms(&deaths, time_ms))
         result->warnings |= WARNING_AFTER_DEATH;
     deaths_close(&deaths);
-    return memcmp(&entry->key, &job->amendment->key, SLOT_BYTES) != 0 ? move_record(job, chart, err)
-                                                                      : correct_in_place(job, err);
+    return memcmp(&entry->key, &job->key, SLOT_BYTES) != 0 ? move_record(job, chart, err)
+                                                           : correct_in_place(job, err);
 }
 
 static enum status replace_record(struct amending *job, struct txn *txn, struct error *err)
@@ -257,13 +313,13 @@ enum status amend_decide(void *context, struct txn *txn, struct error *err)
     if (st == ST_OK && amendment->restored_version) {
         st = restore_version(&job, &packer, err);
     } else if (st == ST_OK && !amendment->replacement) {
-        void_record(&job);
-        slot_report(&job.slot, job.tie, OUTCOME_CORRECTED, &amendment->result);
+        st = void_record(&job, err);
     } else if (st == ST_OK && (st = pack_replacement(&job, &packer, &packed, err)) == ST_OK) {
         struct sort_item item;
         struct decoder in = decoder_of(buffer_bytes(&packed));
         entry_next(&in, &item);
         entry_unpack(&item, &job.entry);
+        keep_hospital(&job, job.tie, &job.entry);
         st = replace_record(&job, txn, err);
     }
     if (st == ST_OK)

@@ -13,6 +13,7 @@ void chart_open(struct chart *chart, struct database *db, struct txn *txn,
                             .vault = store_vault(db->store),
                             .options = options,
                             .upkeep = upkeep_new(db, txn),
+                            .joins = joins_now(db->joins),
                             .now_s = clock_now_ms() / 1000,
                             .spellings.value_size = sizeof(uint32_t)};
 }
@@ -29,6 +30,7 @@ void chart_close(struct chart *chart)
     iter_free(chart->iter);
     upkeep_free(chart->upkeep);
     unmap_spellings(chart);
+    map_free(&chart->joined_slots);
     arena_free(&chart->arena);
     buffer_free(&chart->value);
 }
@@ -46,6 +48,8 @@ void chart_turn_in(struct chart *chart, struct view *view, const struct patient_
     }
     audit_note_patient(patient, 0);
     unmap_spellings(chart);
+    if (chart->joined_slots.count)
+        map_free(&chart->joined_slots);
     arena_reset(&chart->arena);
     patient_find(chart->iter, patient, &chart->arena, &chart->patient);
     key_of_spelling(&chart->passed, patient, PATIENT_MAX_SPELLINGS);

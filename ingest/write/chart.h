@@ -8,6 +8,7 @@
 #include "base/map.h"
 #include "index/upkeep.h"
 #include "ingest/write/outcome.h"
+#include "records/joins.h"
 
 #define CHART_ERASED "this patient was erased; an admin can lift the erasure"
 #define CHART_RESTRICTED "this patient's records are restricted; an admin can lift the restriction"
@@ -24,6 +25,7 @@ struct chart {
     struct vault *vault;
     const struct write_options *options; /* borrowed */
     struct upkeep *upkeep;
+    const struct joins *joins;
     int64_t now_s;
 
     struct patient patient;
@@ -33,6 +35,8 @@ struct chart {
      * own; and from a hospital and an identity, the number of that spelling if it stands. */
     struct map spellings;
     size_t spellings_mapped;
+
+    struct map joined_slots; /* the patient's that have been loaded, each under its root */
 
     struct iter *iter;
     struct key passed; /* `iter` is at the first entry after all with this prefix */

@@ -1,7 +1,9 @@
 #include "ingest/write/decide.h"
 
 #include "ingest/attachments/attachments.h"
+#include "ingest/write/copies.h"
 #include "ingest/write/deaths.h"
+#include "ingest/write/move.h"
 #include "schema/dataset.h"
 
 /* What a brief job may load beyond USUAL_VERSIONS for each entry. It takes some 30 ms. */
@@ -93,14 +95,18 @@ static enum status judge_unrepeated(struct slot *slot, const struct entry *entry
 }
 
 /* Why a record of that kind cannot be stored in the slot; NULL if it can. */
-static const char *slot_refusal(const struct slot *slot, enum outcome_kind kind)
+static const char *slot_refusal(const struct slot *slot, const struct entry *entry,
+                                const struct repeat *repeat, enum outcome_kind kind)
 {
+    bool may_add = kind == OUTCOME_CREATED || (slot->is_joined && !repeat->is_own);
+    const char *lack_of_room =
+        may_add && !slot_has_room(slot, &entry->key.hospital) ? SLOT_FULL : NULL;
     if (kind == OUTCOME_DUPLICATE)
-        return NULL;
+        return lack_of_room;
     if (rowkey_item(&slot->key) == DATASET_ATTACHMENT && !slot->chart->options->brings_file)
         return ATTACHMENT_NEEDS_UPLOAD;
-    if (kind == OUTCOME_CREATED && slot->count == SLOT_MAX_TIES)
-        return SLOT_FULL;
+    if (lack_of_room)
+        return lack_of_room;
     return kind == OUTCOME_CORRECTED && !slot_takes_correction(slot, false) ? SLOT_TOO_MANY_VERSIONS
                                                                             : NULL;
 }
@@ -138,6 +144,20 @@ static enum status decide_card(struct decision *decision, const struct entry *en
     return st == ST_TOO_LARGE ? refuse(outcome, CHART_TOO_MANY_SPELLINGS) : st;
 }
 
+/* A correction, or a repeat of what only another of the joined hospitals has sent. */
+static enum status write_to_met(struct decision *decision, const struct entry *entry,
+                                enum outcome_kind kind, struct tie **met, struct outcome *outcome,
+                                struct error *err)
+{
+    struct slot *slot = &decision->slot;
+    size_t spelling = decision->chart.patient.spelling_count;
+    if (kind == OUTCOME_CORRECTED && copies_correct(slot, *met, entry, err) != ST_OK)
+        return err->status;
+    for (; spelling < decision->chart.patient.spelling_count; spelling++)
+        note_bringer(decision, (uint32_t)spelling, outcome);
+    return slot->is_joined ? copies_add(slot, met, entry, NULL, err) : ST_OK;
+}
+
 static enum status decide_entry(struct decision *decision, const struct entry *entry,
                                 struct outcome *outcome, struct error *err)
 {
@@ -156,8 +176,9 @@ static enum status decide_entry(struct decision *decision, const struct entry *e
     struct tie *tie = repeat.tie;
     if (st != ST_OK || (!tie && judge_unrepeated(slot, entry, &tie, &kind, err) != ST_OK))
         return err->status;
-    if (slot_refusal(slot, kind))
-        return refuse(outcome, slot_refusal(slot, kind));
+    const char *refusal = slot_refusal(slot, entry, &repeat, kind);
+    if (refusal)
+        return refuse(outcome, refusal);
     bool is_superseded = repeat.tie && !repeat.is_shown;
     outcome->warnings = entry->warnings | (is_superseded ? WARNING_SUPERSEDED : 0);
     if (kind == OUTCOME_CONFLICT || (is_superseded && write_options_correct(chart->options)))
@@ -171,12 +192,14 @@ static enum status decide_entry(struct decision *decision, const struct entry *e
     if (st != ST_OK)
         return st == ST_TOO_LARGE ? refuse(outcome, CHART_TOO_MANY_SPELLINGS) : st;
     note_bringer(decision, spelling, outcome);
-    if (kind == OUTCOME_DUPLICATE)
+    if (kind == OUTCOME_CREATED) {
+        tie = slot_add_tie(slot, &entry->key.hospital);
+        slot_append(slot, tie, entry, spelling, BYTES_NONE);
+    } else if (repeat.is_own) {
         st = slot_find_repeat(slot, entry, true, &repeat, err);
-    else if (kind == OUTCOME_CORRECTED)
-        slot_append(slot, tie, entry, spelling, chart->options->reason);
-    else
-        slot_append(slot, tie = slot_add_tie(slot), entry, spelling, BYTES_NONE);
+    } else {
+        st = write_to_met(decision, entry, kind, &tie, outcome, err);
+    }
     slot_report(slot, tie, kind, outcome);
     if (entry->is_followup)
         decision->last_followup_ms = MAX(decision->last_followup_ms, key_get_time(entry->key.time));
@@ -225,7 +248,9 @@ static void look_ahead(struct decision *decision, const struct sort_item *items,
 static enum status load_slot(struct decision *decision, const struct rowkey *key, struct error *err)
 {
     struct slot *slot = &decision->slot;
-    if (slot_load(slot, &decision->chart, key, err) != ST_OK)
+    /* An unjoin may not have reached this slot yet. */
+    if (slot_load(slot, &decision->chart, key, err) != ST_OK ||
+        (decision->chart.joins && slot_unfold(slot, ROW_BY_UNDO, err) != ST_OK))
         return err->status;
     long long excess =
         (long long)(slot->version_count + slot->version_bytes / BYTES_LIKE_A_VERSION) -
@@ -261,7 +286,9 @@ static enum status decide_patient(struct decision *decision, const struct sort_i
         }
         struct entry entry;
         entry_unpack(&items[i], &entry);
-        if (!i || memcmp(items[i].key, items[i - 1].key, SLOT_BYTES) != 0)
+        if (chart->joins)
+            st = entry_confirm_root(&items[i], &entry, chart->joins, err);
+        if (st == ST_OK && (!i || memcmp(items[i].key, items[i - 1].key, SLOT_BYTES) != 0))
             st = load_slot(decision, &entry.key, err);
         if (st == ST_OK)
             st = decide_entry(decision, &entry, &outcomes[items[i].tag], err);

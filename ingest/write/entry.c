@@ -47,7 +47,8 @@ static void follow_merges(struct packer *packer, struct patient_key *patient)
 /* A hospital is remembered only once a record is permitted, so no refused one is entered.
  * A local identifier issued under an alias is the hospital's own: `*given` then becomes `spare`. */
 static enum status make_key(struct packer *packer, const struct record **given,
-                            struct record *spare, struct rowkey *key, struct error *err)
+                            struct record *spare, struct rowkey *key, struct hospital_key *sent_as,
+                            struct error *err)
 {
     struct store *store = packer->db->store;
     const struct record *record = *given;
@@ -64,6 +65,7 @@ static enum status make_key(struct packer *packer, const struct record **given,
         *given = record = spare;
     }
     key->hospital = hospital->key;
+    *sent_as = hospital->sent_as;
     patient_key_of(store_vault(store), record, &key->patient);
     bool is_card = !record_has(record, FIELD_TIME);
     be_put(key->item, is_card ? ITEM_OF_CARD : record->dataset->number, ITEM_BYTES);
@@ -120,7 +122,8 @@ enum status entry_pack(struct packer *packer, const struct record *record, uint6
 {
     struct entry entry = {.place = place};
     struct record spare;
-    enum status st = make_key(packer, &record, &spare, &entry.key, err);
+    struct hospital_key sent_as;
+    enum status st = make_key(packer, &record, &spare, &entry.key, &sent_as, err);
     if (st != ST_OK)
         return st;
     if (scope_can(&packer->scope, CAN_SEND_READINGS)) {
@@ -144,13 +147,21 @@ enum status entry_pack(struct packer *packer, const struct record *record, uint6
     }
     buffer_add_byte(out, entry.is_followup);
     buffer_add_byte(out, entry.warnings);
+    if (!hospital_key_equal(&sent_as, &entry.key.hospital))
+        buffer_add(out, KEY_BYTES(&sent_as));
     be_put(out->data + start, out->len - start - LENGTH_BYTES, LENGTH_BYTES);
     return ST_OK;
 }
 
-static enum status refuse_stale(const char *what, struct error *err)
+static enum status refuse_stale_merge(struct error *err)
 {
-    return error_set(err, ST_BUSY, "could not store the records: %s changed meanwhile", what);
+    return error_set(err, ST_BUSY,
+                     "could not store the records: a patient's merge changed meanwhile");
+}
+
+static enum status refuse_stale_hospital(struct error *err)
+{
+    return error_set(err, ST_BUSY, "could not store the records: a hospital changed meanwhile");
 }
 
 static enum status confirm_merges(const struct packer *packer, struct txn *txn, struct error *err)
@@ -161,7 +172,7 @@ static enum status confirm_merges(const struct packer *packer, struct txn *txn, 
         if (survivors_follow_in(txn, &patient, NULL, err) != ST_OK)
             return err->status;
         if (!patient_key_equal(&patient, packer->survivors.entries[i].value))
-            return refuse_stale("a patient's merge", err);
+            return refuse_stale_merge(err);
     }
     return ST_OK;
 }
@@ -187,7 +198,9 @@ void packer_write_premises(const struct packer *packer, struct buffer *out)
     for (size_t i = 0; i < packer->hospitals.count; i++) {
         const struct hospital *hospital = packer->hospitals.entries[i].value;
         buffer_add_byte(out, PREMISE_HOSPITAL);
-        buffer_add_sized(out, hospital->text);
+        buffer_add_sized(out, packer->hospitals.entries[i].key);
+        buffer_add(out, KEY_BYTES(&hospital->key));
+        buffer_add(out, KEY_BYTES(&hospital->sent_as));
     }
     for (size_t i = 0; i < packer->survivors.count; i++) {
         buffer_add_byte(out, PREMISE_MERGE);
@@ -196,14 +209,22 @@ void packer_write_premises(const struct packer *packer, struct buffer *out)
     }
 }
 
-static enum status read_hospital(struct packer *packer, struct bytes text, struct error *err)
+static enum status read_hospital(struct packer *packer, struct decoder *in, struct error *err)
 {
+    struct bytes text = decode_sized(in);
+    struct hospital_key root;
+    struct hospital_key sent_as;
+    decode_into(in, &root, sizeof root);
+    decode_into(in, &sent_as, sizeof sent_as);
     bool added = false;
     packer->hospitals.value_size = sizeof(struct hospital);
     struct hospital *hospital = map_add(&packer->hospitals, text, &added);
     if (added && hospitals_resolve(packer->db->store, text, hospital, err) != ST_OK)
         return err->status;
-    return bytes_equal(hospital->text, text) ? ST_OK : refuse_stale("a hospital", err);
+    return hospital_key_equal(&hospital->key, &root) &&
+                   hospital_key_equal(&hospital->sent_as, &sent_as)
+               ? ST_OK
+               : refuse_stale_hospital(err);
 }
 
 static enum status read_merge(struct packer *packer, struct decoder *in, struct error *err)
@@ -217,7 +238,7 @@ static enum status read_merge(struct packer *packer, struct decoder *in, struct 
     struct patient_key *first = map_add(&packer->survivors, KEY_BYTES(&sent), &added);
     if (added)
         *first = survivor;
-    return patient_key_equal(first, &survivor) ? ST_OK : refuse_stale("a patient's merge", err);
+    return patient_key_equal(first, &survivor) ? ST_OK : refuse_stale_merge(err);
 }
 
 enum status packer_read_premises(struct packer *packer, struct bytes premises, struct error *err)
@@ -226,7 +247,7 @@ enum status packer_read_premises(struct packer *packer, struct bytes premises, s
     enum status st = ST_OK;
     while (in.left && st == ST_OK)
         st = decode_be(&in, 1) == PREMISE_MERGE ? read_merge(packer, &in, err)
-                                                : read_hospital(packer, decode_sized(&in), err);
+                                                : read_hospital(packer, &in, err);
     return in.failed ? peers_malformed(err) : st;
 }
 
@@ -260,6 +281,17 @@ void entry_unpack(const struct sort_item *item, struct entry *entry)
         entry->parts[part] = decode_sized(&in);
     entry->is_followup = decode_be(&in, 1);
     entry->warnings = (uint8_t)decode_be(&in, 1);
+    if (in.left)
+        decode_into(&in, &entry->key.hospital, HOSPITAL_BYTES);
+}
+
+enum status entry_confirm_root(const struct sort_item *item, const struct entry *entry,
+                               const struct joins *joins, struct error *err)
+{
+    const struct hospital_key *sorted_by = (const void *)(item->key + PATIENT_BYTES);
+    return hospital_key_equal(joins_root(joins, &entry->key.hospital), sorted_by)
+               ? ST_OK
+               : refuse_stale_hospital(err);
 }
 
 const struct patient_key *entry_patient(struct bytes packed)

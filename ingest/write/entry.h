@@ -2,9 +2,10 @@
  * packed into bytes that sort by slot and then by place.
  *
  *     length 4 | slot 30 | place 8 | date only 1 | each record_part, sized |
- *     follow-up 1 | warnings 1
+ *     follow-up 1 | warnings 1 | sent as 6?
  *
- * A node of release 1.0 neither sends nor reads the last two.
+ * The slot has the root of joined hospitals, so that their entries for one time sort together. The
+ * last part is the hospital that the record was sent as, if that is another.
  */
 #ifndef INGEST_WRITE_ENTRY_H
 #define INGEST_WRITE_ENTRY_H
@@ -13,13 +14,14 @@
 #include "base/sort.h"
 #include "index/database.h"
 #include "ingest/write/outcome.h"
+#include "records/joins.h"
 #include "schema/codec.h"
 #include "store/hospitals.h"
 
 enum { ITEM_OF_CARD = 0 }; /* of an entry that brings a spelling and no record */
 
 struct entry {
-    struct rowkey key; /* with tie 0 */
+    struct rowkey key; /* with the hospital that it was sent as, and tie 0 */
     uint64_t place;
     bool date_only;
     struct bytes parts[PART_COUNT]; /* borrowed from the packed bytes */
@@ -58,7 +60,8 @@ bool packer_has_new_hospital(const struct packer *packer);
 
 /* What the keys rest on, so that another node can confirm it. Several packers' may be joined.
  *
- *     each:  0 | a hospital's text, sized    or    1 | merged identity 16 | survivor 16 */
+ *     each:  0 | a hospital's text, sized | root 6 | sent as 6
+ *       or:  1 | merged identity 16 | survivor 16 */
 void packer_write_premises(const struct packer *packer, struct buffer *out);
 
 /* Into a new packer, which may borrow from `premises`. Fails as packer_confirm would. */
@@ -71,6 +74,10 @@ uint64_t entry_place(const struct sort_item *item);
 struct bytes entry_bytes(const struct sort_item *item); /* as it was packed */
 
 void entry_unpack(const struct sort_item *item, struct entry *entry);
+
+/* ST_BUSY if a join or its undo has changed which entries it must be decided with. */
+MUST_CHECK enum status entry_confirm_root(const struct sort_item *item, const struct entry *entry,
+                                          const struct joins *joins, struct error *err);
 
 /* The patient of the entry that starts `packed`, or that `item` stands for. */
 const struct patient_key *entry_patient(struct bytes packed);

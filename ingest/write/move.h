@@ -1,4 +1,4 @@
-/* move.h: giving records another key, as joining two hospitals does, and taking them back.
+/* move.h: giving records another key, as merging two patients does, and taking them back.
  *
  * A version *stands* while it has a source. Every version that stands goes with its record, voids
  * included, so whatever is sent again under the new key is still a duplicate (invariant 3), and an
@@ -6,7 +6,8 @@
  * and nothing stands there. Moving a record back restores its old id.
  *
  * A record that arrives where its values already are is *folded*: its versions stand beneath a
- * ROW_MOVED void that links to its twin. It comes back if the twin goes.
+ * ROW_MOVED void that links to its twin. It comes back if the twin goes, or leaves the slot because
+ * their hospitals are unjoined.
  */
 #ifndef INGEST_WRITE_MOVE_H
 #define INGEST_WRITE_MOVE_H
@@ -18,7 +19,8 @@ struct move {
     struct slot *from, *to;
     const bool *chosen;    /* for each tie of `from`; NULL for all */
     struct bytes identity; /* a PART_IDENTITY for every version; nothing to keep each one's own */
-    uint32_t flags;        /* ROW_BY_UNDO if this takes a move back; otherwise 0 */
+    const struct hospital_key *hospital; /* for every record; NULL to keep each one's own */
+    uint32_t flags;                      /* ROW_BY_UNDO if this takes a move back; otherwise 0 */
 
     /* Counts of the records that were not voided. */
     size_t moved, folded;
@@ -29,6 +31,9 @@ MUST_CHECK enum status move_records(struct move *move, struct error *err);
 
 /* Where a record was moved to, borrowed; NULL if it is still here. */
 const struct rowkey *move_destination(const struct rowkey *key, const struct row *current);
+
+/* The key that a version was moved or corrected from, borrowed; NULL if there is none. */
+const struct rowkey *move_origin(const struct row *row);
 
 /* The latest version that stands; NULL if none does. */
 const struct row *tie_standing(const struct tie *tie);
@@ -44,6 +49,13 @@ void tie_depart(struct slot *slot, struct tie *tie, struct rowkey destination, u
 bool tie_is_folded(const struct slot *slot, const struct tie *tie);
 void tie_fold(struct slot *slot, struct tie *tie, const struct tie *twin);
 
-/* Brings back each folded record whose values no other record in the slot has any more. */
+/* NULL unless the record has values: it is live, or would be if it were not folded. */
+const struct row *tie_values(const struct tie *tie);
+
+/* Whether a version of the record that stands has the entry's values. */
+MUST_CHECK enum status tie_ever_held(struct slot *slot, const struct tie *tie,
+                                     const struct entry *entry, bool *held, struct error *err);
+
+/* Brings back each folded record whose twin has gone, unless another can take that one's place. */
 MUST_CHECK enum status slot_unfold(struct slot *slot, uint32_t flags, struct error *err);
 #endif

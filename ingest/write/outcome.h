@@ -73,9 +73,10 @@ const struct finding *outcome_next_warning(const struct outcome *outcome, unsign
 /* For messages between nodes. A reason that is read is borrowed from the message.
  *
  *     options  caller | on_conflict 1 | brings file 1 | source | reason, sized
- *     outcome  kind 1 | tie 1 | warnings 1 | version | refusal 1? | other place, differing?
+ *     outcome  kind 1 | hospital 6 | tie 1 | warnings 1 | version | refusal 1? |
+ *              other place, differing?
  *
- * An outcome travels without its place and slot, which the reader has. */
+ * An outcome travels without its place, patient, item and time, which the reader has. */
 void write_options_write(const struct write_options *options, struct buffer *out);
 void write_options_read(struct decoder *in, struct write_options *options);
 void outcome_write(const struct outcome *outcome, struct buffer *out);

@@ -45,17 +45,25 @@ static bool load_earlier_versions(struct slot *slot, struct tie *tie)
     return sound;
 }
 
-enum status slot_load(struct slot *slot, struct chart *chart, const struct rowkey *key,
-                      struct error *err)
+static struct tie *next_tie(struct slot *slot, const struct hospital_key *hospital, size_t number)
 {
-    arena_reset(&slot->arena);
-    *slot = (struct slot){.chart = chart, .key = *key, .arena = slot->arena};
+    slot->ties =
+        arena_grow(&slot->arena, slot->ties, slot->count, &slot->capacity, sizeof *slot->ties);
+    slot->ties[slot->count] =
+        (struct tie){.hospital = *hospital, .number = (uint8_t)number, .place = PLACE_NONE};
+    return &slot->ties[slot->count++];
+}
+
+static void load_hospital(struct slot *slot, const struct rowkey *key)
+{
+    struct chart *chart = slot->chart;
     struct key stored;
     struct bytes prefix = chart_seek(chart, key, &stored);
     struct iter *iter = chart->iter;
-    for (; iter_within(iter, prefix); iter_next(iter)) {
+    for (size_t number = 0; iter_within(iter, prefix); iter_next(iter), number++) {
         const struct rowkey *found = key_as_rowkey(iter->key);
-        struct tie *tie = found && found->tie == slot->count ? slot_add_tie(slot) : NULL;
+        struct tie *tie =
+            found && found->tie == number ? next_tie(slot, &key->hospital, number) : NULL;
         if (!tie || !load_version(slot, tie, iter->value) ||
             (tie_current(tie)->version > 1 && !load_earlier_versions(slot, tie))) {
             view_damaged(iter->view, "a record");
@@ -65,7 +73,34 @@ enum status slot_load(struct slot *slot, struct chart *chart, const struct rowke
     }
     chart->passed.len = 0;
     key_add(&chart->passed, prefix);
-    return view_status(iter->view, err);
+}
+
+static void load_joined(struct slot *slot, const struct join_group *group)
+{
+    struct rowkey key = slot->key;
+    bool is_first = false;
+    key.hospital = *group->root;
+    map_add(&slot->chart->joined_slots, bytes_at(&key, SLOT_BYTES), &is_first);
+    for (size_t i = 0; is_first && i < group->count; i++) {
+        key.hospital = group->members[i];
+        load_hospital(slot, &key);
+    }
+}
+
+enum status slot_load(struct slot *slot, struct chart *chart, const struct rowkey *key,
+                      struct error *err)
+{
+    arena_reset(&slot->arena);
+    *slot = (struct slot){.chart = chart, .key = *key, .arena = slot->arena};
+    struct join_group group = {0};
+    if (chart->joins)
+        group = joins_group(chart->joins, &key->hospital);
+    slot->is_joined = group.count > 1;
+    if (slot->is_joined)
+        load_joined(slot, &group);
+    else
+        load_hospital(slot, key);
+    return view_status(chart->iter->view, err);
 }
 
 void slot_free(struct slot *slot)
@@ -115,17 +150,38 @@ enum status slot_store(struct slot *slot, struct error *err)
 struct rowkey slot_rowkey(const struct slot *slot, const struct tie *tie)
 {
     struct rowkey key = slot->key;
-    key.tie = (uint8_t)(tie - slot->ties);
+    key.hospital = tie->hospital;
+    key.tie = tie->number;
     return key;
 }
 
-struct tie *slot_add_tie(struct slot *slot)
+struct tie *slot_find(const struct slot *slot, const struct rowkey *key)
 {
-    assert(slot->count < SLOT_MAX_TIES);
-    slot->ties =
-        arena_grow(&slot->arena, slot->ties, slot->count, &slot->capacity, sizeof *slot->ties);
-    slot->ties[slot->count] = (struct tie){.place = PLACE_NONE};
-    return &slot->ties[slot->count++];
+    for (size_t i = 0; i < slot->count; i++) {
+        struct rowkey own = slot_rowkey(slot, &slot->ties[i]);
+        if (!memcmp(&own, key, sizeof own))
+            return &slot->ties[i];
+    }
+    return NULL;
+}
+
+static size_t count_ties(const struct slot *slot, const struct hospital_key *hospital)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < slot->count; i++)
+        count += hospital_key_equal(&slot->ties[i].hospital, hospital);
+    return count;
+}
+
+bool slot_has_room(const struct slot *slot, const struct hospital_key *hospital)
+{
+    return slot->count < SLOT_MAX_TIES || count_ties(slot, hospital) < SLOT_MAX_TIES;
+}
+
+struct tie *slot_add_tie(struct slot *slot, const struct hospital_key *hospital)
+{
+    assert(slot_has_room(slot, hospital));
+    return next_tie(slot, hospital, count_ties(slot, hospital));
 }
 
 void slot_add_source(struct slot *slot, struct version *version, uint64_t source)
@@ -193,8 +249,9 @@ enum status slot_entry_of(struct slot *slot, const struct tie *tie, const struct
     struct rowkey key = slot_rowkey(slot, tie);
     struct row_secrets secrets;
     enum status st = row_unseal(slot->chart->vault, &key, row, &slot->arena, &secrets, err);
-    *entry = (struct entry){
-        .key = slot->key, .place = PLACE_NONE, .date_only = row->flags & ROW_DATE_ONLY};
+    *entry =
+        (struct entry){.key = key, .place = PLACE_NONE, .date_only = row->flags & ROW_DATE_ONLY};
+    entry->key.tie = 0;
     entry->parts[PART_BODY] = row->body;
     entry->parts[PART_NOTES] = secrets.notes;
     entry->parts[PART_EXTRA] = secrets.extra;
@@ -243,6 +300,19 @@ enum status slot_holds(struct slot *slot, const struct tie *tie, const struct ro
     return ST_OK;
 }
 
+/* A record that a join re-keyed (ingest/rekeyed.h) links to the hospital that it will go back to.
+ */
+static bool was_sent_as(const struct slot *slot, const struct tie *tie,
+                        const struct hospital_key *hospital)
+{
+    if (hospital_key_equal(&tie->hospital, hospital))
+        return true;
+    const struct row *first = &tie->versions->row;
+    const struct tie *left = first->flags & ROW_LINKED ? slot_find(slot, &first->link) : NULL;
+    return left && tie_current(left)->flags & ROW_MOVED &&
+           hospital_key_equal(&left->hospital, hospital);
+}
+
 enum status slot_find_repeat(struct slot *slot, const struct entry *entry, bool credit,
                              struct repeat *repeat, struct error *err)
 {
@@ -259,10 +329,14 @@ enum status slot_find_repeat(struct slot *slot, const struct entry *entry, bool 
                 continue;
             if (slot_holds(slot, tie, &version->row, entry, &holds, err) != ST_OK)
                 return err->status;
+            if (!holds)
+                continue;
             bool is_current = version + 1 == end;
-            if (holds && (is_current || !repeat->tie || (!repeat->is_shown && tie_is_live(tie))))
-                *repeat = (struct repeat){tie, is_current};
-            if (holds && credit)
+            bool is_own = was_sent_as(slot, tie, &entry->key.hospital);
+            if (is_current || !repeat->tie || (!repeat->is_shown && tie_is_live(tie)))
+                *repeat = (struct repeat){tie, is_current, repeat->is_own};
+            repeat->is_own |= is_own;
+            if (is_own && credit)
                 slot_add_source(slot, version, slot->chart->options->source);
         }
     }

@@ -1,4 +1,5 @@
 /* slot.h: the records of one patient, hospital, item and time, with all their versions.
+ * Hospitals that are joined have one slot between them, in which each record keeps its own key.
  * Load a slot, change it in memory, then store it: that lists the changes to rows, versions,
  * counts and indexes together. Start with a zeroed one, and load it as often as needed. */
 #ifndef INGEST_WRITE_SLOT_H
@@ -25,23 +26,28 @@ struct version {
     struct bytes notes, identifier;
 };
 
-/* One record. Its position in the slot is its rowkey's tie. */
+/* One record. */
 struct tie {
-    struct version *versions; /* oldest first */
+    struct hospital_key hospital; /* that it was sent as */
+    uint8_t number;               /* its rowkey's tie */
+    struct version *versions;     /* oldest first */
     size_t count, capacity, stored_count;
     uint64_t place; /* of the entry that made its current version in this job, or PLACE_NONE */
 };
 
 struct slot {
     struct chart *chart;
-    struct rowkey key;
+    struct rowkey key; /* as it was loaded by */
+    bool is_joined;
     struct tie *ties;
     size_t count, capacity;
     size_t version_count, version_bytes; /* of all its records */
     struct arena arena;                  /* lasts until the next load */
 };
 
-/* `key` is of the chart's patient; its tie is ignored. Rising order is quickest. */
+/* `key` is of the chart's patient; its tie is ignored. Rising order is quickest.
+ * Several keys lead to a joined slot, and only the first that a chart is given finds its records.
+ * So a walk over a patient's keys changes each record once. */
 MUST_CHECK enum status slot_load(struct slot *slot, struct chart *chart, const struct rowkey *key,
                                  struct error *err);
 MUST_CHECK enum status slot_store(struct slot *slot, struct error *err);
@@ -66,8 +72,14 @@ static inline bool slot_takes_correction(const struct slot *slot, bool is_by_id)
 
 struct rowkey slot_rowkey(const struct slot *slot, const struct tie *tie);
 
+/* The record that has that key; NULL if it is none of the slot's. */
+struct tie *slot_find(const struct slot *slot, const struct rowkey *key);
+
+/* Whether that hospital may have another record there. */
+bool slot_has_room(const struct slot *slot, const struct hospital_key *hospital);
+
 /* A record with no version yet; give it one. There must be room. Other ties may move. */
-struct tie *slot_add_tie(struct slot *slot);
+struct tie *slot_add_tie(struct slot *slot, const struct hospital_key *hospital);
 
 /* Adds the next version, with the chart's author, time and source, and returns it for flags, a
  * link or other sources. Of `entry` it takes the date's form, body, notes and extra, which are
@@ -92,9 +104,11 @@ MUST_CHECK enum status slot_holds(struct slot *slot, const struct tie *tie, cons
 struct repeat {
     struct tie *tie; /* NULL if there is none. One that shows them comes first, then a live one */
     bool is_shown;   /* its current version has them */
+    bool is_own;     /* some such record was sent as the entry's hospital */
 };
 
-/* With `credit`, it counts the chart's source among the senders of each version that has them. */
+/* With `credit`, it counts the chart's source among the senders of each version that has them,
+ * in the records that were sent as the entry's hospital. */
 MUST_CHECK enum status slot_find_repeat(struct slot *slot, const struct entry *entry, bool credit,
                                         struct repeat *repeat, struct error *err);
 

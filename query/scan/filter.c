@@ -97,14 +97,20 @@ static enum status narrow_to_named_hospitals(struct making *making,
                                              const struct criterion *criterion)
 {
     struct hospital_key *keys = arena_alloc(making->arena, criterion->count * sizeof *keys);
+    size_t count = 0;
+    size_t capacity = criterion->count;
     for (size_t i = 0; i < criterion->count; i++) {
         struct hospital hospital;
         if (hospitals_resolve(making->filter->db->store, criterion->texts[i], &hospital,
                               making->err) != ST_OK)
             return making->err->status;
-        keys[i] = hospital.key;
+        struct join_group group = joins_group(making->filter->joins, &hospital.sent_as);
+        for (size_t m = 0; m < group.count; m++) {
+            keys = arena_grow(making->arena, keys, count, &capacity, sizeof *keys);
+            keys[count++] = group.members[m];
+        }
     }
-    narrow_hospitals(making->filter, keys, criterion->count);
+    narrow_hospitals(making->filter, keys, count);
     return ST_OK;
 }
 
@@ -334,18 +340,29 @@ static enum status add_shown(struct making *making, struct bytes list)
     return ST_OK;
 }
 
+static enum status follow_id(struct filter *filter, struct error *err)
+{
+    struct view *view = NULL;
+    if (view_open(filter->db->store, patient_home(&filter->id.patient), &view, err) != ST_OK)
+        return err->status;
+    joins_follow_id(filter->joins, view, &filter->id);
+    enum status st = view_status(view, err);
+    view_close(view);
+    return st;
+}
+
 static void narrow_to_scope(struct making *making, const struct scan_query *query)
 {
     struct filter *filter = making->filter;
     filter->has_patient = query->has_patient || query->has_id;
     filter->has_id = query->has_id;
-    filter->id.patient = query->patient;
-    if (query->has_id) {
+    if (!query->has_id) {
+        filter->id.patient = query->patient;
+    } else {
         int64_t time_ms = key_get_time(query->id.time);
         filter->is_empty |=
             query->has_patient && !patient_key_equal(&query->patient, &query->id.patient);
-        filter->id = query->id;
-        narrow_to_hospitals(making, &query->id.hospital, 1);
+        narrow_to_hospitals(making, &filter->id.hospital, 1);
         narrow_times(filter, time_ms, time_ms);
     }
     const struct scope *scope = &query->scope;
@@ -432,7 +449,9 @@ enum status filter_make(struct database *db, const struct scan_query *query, str
         .utc_offset_minutes = store_utc_offset_minutes(db->store),
         .scope = query->scope,
         .masks = scope_is_anonymous(&query->scope) && query->use == SCAN_TO_SHOW,
+        .joins = joins_now(db->joins),
         .snapshot = query->snapshot,
+        .id = query->id,
         .oldest = KEY_TIME_LIMIT,
         .on_identity = arena_alloc(arena, query->condition_count * sizeof(struct criterion)),
         .order = query->order,
@@ -440,6 +459,8 @@ enum status filter_make(struct database *db, const struct scan_query *query, str
     };
     struct making making = {filter, arena, filter_rules(filter), err};
     bool excluded[DATASET_LIMIT] = {0};
+    if (query->has_id && filter->joins && follow_id(filter, err) != ST_OK)
+        return err->status;
     narrow_to_scope(&making, query);
     enum status st = select_items(&making, query);
     for (size_t i = 0; st == ST_OK && i < query->condition_count; i++)

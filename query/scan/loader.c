@@ -86,8 +86,8 @@ static bool add_hospital(struct loader *loader)
 {
     const struct hospital_key *key = &loader->row.key.hospital;
     if (!hospital_key_equal(&loader->hospital, key)) {
-        if (hospitals_text(loader->filter->db->store, key, &loader->hospital_text,
-                           &loader->failure) != ST_OK)
+        if (hospitals_text(loader->filter->db->store, joins_root(loader->filter->joins, key),
+                           &loader->hospital_text, &loader->failure) != ST_OK)
             return false;
         loader->hospital = *key;
     }
@@ -134,7 +134,8 @@ static bool finish_row(struct loader *loader, const struct selection *selection,
         record_set_number(record, FIELD_AGE, calendar_age(birth_day, day));
     }
     if (filter->masks)
-        mask_record(filter->vault, &loader->row.key.hospital, record, &loader->scratch);
+        mask_record(filter->vault, joins_root(filter->joins, &loader->row.key.hospital), record,
+                    &loader->scratch);
     if (needs->hospital && !add_hospital(loader))
         return false;
     for (size_t i = 0; i < selection->criterion_count; i++)

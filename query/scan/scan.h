@@ -4,6 +4,8 @@
  *     names a patient whom one of them has enrolled or followed up also gives that patient's other
  *     records, under the scope's own spelling and without `extra`.
  *   - An anonymous scope gets rows as mask.h leaves them. `age` is derived for it.
+ *   - Joined hospitals are one in every column and condition, though a row's key has the one that
+ *     it was sent as. The id of a record that a join folded gives the one shown in its place.
  *   - Voided records and restricted patients are never given.
  *
  * What is out of scope is as if it were not stored: it is in no row, count, figure or error.

@@ -25,7 +25,10 @@ void stats_part_start(struct stats_part *part, const struct stats_plan *plan)
 {
     size_t group_bytes =
         sizeof(struct stats_group) + plan->summary_count * sizeof(struct running_summary);
-    *part = (struct stats_part){.plan = plan, .groups.value_size = group_bytes, .patient = 1};
+    *part = (struct stats_part){.plan = plan,
+                                .joins = joins_now(plan->db->joins),
+                                .groups.value_size = group_bytes,
+                                .patient = 1};
     part->recent = mem_zeroed(1 << RECENT_BITS, sizeof *part->recent);
     buffer_extend(&part->key, 8 * plan->grouping_count);
 }
@@ -170,7 +173,8 @@ static int64_t number_word(const struct placing *placing, const struct stats_gro
     case BY_ITEM:
         return rowkey_item(key);
     case BY_HOSPITAL:
-        return (int64_t)be_get(key->hospital.bytes, HOSPITAL_BYTES);
+        return (int64_t)be_get(joins_root(placing->part->joins, &key->hospital)->bytes,
+                               HOSPITAL_BYTES);
     case BY_TIME:
         return key_get_time(key->time);
     case BY_DAY:

@@ -6,6 +6,7 @@
 #ifndef QUERY_STATS_STATS_PART_H
 #define QUERY_STATS_STATS_PART_H
 #include "query/stats/stats_plan.h"
+#include "records/joins.h"
 
 #define STATS_BLANK INT64_MAX /* as a word */
 
@@ -34,6 +35,7 @@ struct stats_group {
 
 struct stats_part {
     const struct stats_plan *plan;
+    const struct joins *joins;
     struct map groups; /* key -> struct stats_group */
     size_t tally_count;
     uint64_t patient;            /* counts the patients, so that a group can tell a new one */

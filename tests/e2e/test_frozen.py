@@ -2,11 +2,13 @@
 import json
 import tarfile
 
+import freeze_joins as joins
 import pytest
 from freeze import (CORRECTED, ERASED, FHIR, JOINED, JOURNALLED, MERGED, MONITORED, RESTRICTED,
                     UNDONE, VOIDED)
-from support import HOSPITAL, PATIENT, Server, reading, visit
+from support import HOSPITAL, OTHER_HOSPITAL, PATIENT, Server, reading, visit
 from support.frozen import ARCHIVE, MACHINE, PASSPHRASE, ask, audit_trail
+from support.importing import amend, exported
 
 TYPED = ["doctor", "medications", "insulin", "referral_to", "referral_department", "device",
          "media_type", "uploader"]
@@ -105,3 +107,36 @@ def test_it_opens_whole_and_goes_on(thawed, expected, suifang):
         assert len(admin.history(patient)) == 1
     assert [row["hospital"] for row in admin.history(JOINED)] == ["城关医院"]
     assert admin.rows("/v1/records", item="hypertension_followup", to="2023") == []
+
+
+@pytest.mark.parametrize("finishes", [False, True])
+def test_joins_that_gave_records_new_keys_can_be_undone(finishes, suifang, start_server):
+    def held(hospital):
+        return sorted((row["id_number"], row["time"], row["systolic"])
+                      for row in exported(admin, hospital=hospital))
+
+    suifang("restore", joins.BACKUP, env=PASSPHRASE)
+    server = start_server(data=suifang.data)
+    admin = server.client()
+    assert len(held(OTHER_HOSPITAL)) == 256 + 41 and len(held(HOSPITAL)) == 7
+    if finishes:
+        suifang("hospital", "join", joins.STOPPED, OTHER_HOSPITAL)
+    suifang("hospital", "unjoin", joins.STOPPED)
+    assert (len(held(OTHER_HOSPITAL)), len(held(joins.STOPPED))) == (256, 41)
+
+    [plain], [later] = admin.history(joins.PLAIN), admin.history(joins.LATER)
+    amend(admin, later, joins.SENT[6] | {"time": "2024-05-01", "hospital": HOSPITAL}).expect(200)
+    assert admin.post("/v1/records/batch", joins.SENT).expect(200)["duplicate"] == len(joins.SENT)
+    suifang("hospital", "unjoin", joins.FINISHED)
+    server.restart()
+    assert held(HOSPITAL) == [(joins.TWIN, "2024-03-05", 141), (joins.SURVIVOR, "2024-01-01", 150)]
+    assert held(joins.FINISHED) == [
+        (joins.PLAIN, "2024-03-05", 140), (joins.TWIN, "2024-03-05", 141),
+        (joins.REDATED, "2024-04-01", 143), (joins.SURVIVOR, "2024-03-05", 144),
+        (joins.SURVIVOR, "2024-04-01", 145), (joins.LATER, "2024-05-01", 146)]
+    assert admin.get(f"/v1/records/{plain['id']}").expect(200)["hospital"] == joins.FINISHED
+    again = joins.SENT + joins.SENT_AS_STOPPED
+    assert admin.post("/v1/records/batch", again).expect(200)["duplicate"] == len(again)
+    suifang("merge", "undo", joins.MERGED, "--reason", "two people")
+    assert [row["hospital"] for row in admin.history(joins.MERGED)] == [joins.FINISHED]
+    suifang("check")

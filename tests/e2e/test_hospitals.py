@@ -1,11 +1,14 @@
 """The hospitals' register, and joining two hospitals."""
+import json
 import random
 import threading
 from urllib.parse import quote
 
 import pytest
 
-from support import HOSPITAL, OTHER_HOSPITAL, csv_of, id_number, visit, visits, wait_until
+from support import (HOSPITAL, OTHER_HOSPITAL, csv_of, id_number, reading, visit, visits,
+                     wait_until)
+from support.frozen import ask
 from support.importing import amend, counts, exported, import_rows, undo
 
 NAME = "城关镇卫生院"
@@ -86,7 +89,7 @@ def test_a_hospital_is_edited_and_its_tokens_stay_with_it(server, admin, suifang
     suifang("hospital", "unalias", HOSPITAL, NAME)
 
 
-def test_a_join_moves_and_deduplicates_and_can_be_undone(server, admin, clinic, suifang):
+def test_a_join_deduplicates_and_can_be_undone(server, admin, clinic, suifang):
     named = server.connect(admin.post("/v1/tokens", {"role": "clinic", "hospital": NAME})
                            .expect(201)["token"])
     file = [visit(n, hospital=NAME, other_signs="水肿") for n in range(5)]
@@ -127,6 +130,145 @@ def test_edits_and_undos_carry_through_a_join(admin):
     unjoin(admin).expect(200)
     undo(admin, named)
     assert [(record["hospital"], record["systolic"]) for record in exported(admin)] == [(NAME, 161)]
+
+
+def pressures(client, **filters):
+    return sorted(record["systolic"] for record in exported(client, **filters))
+
+
+def test_a_merge_or_a_new_date_leaves_a_record_its_hospitals(admin, clinic):
+    admin.create_all([visit(1, hospital=NAME, systolic=141), visit(2, hospital=NAME), visit(3)])
+    join(admin).expect(200)
+    admin.post(f"/v1/patients/{id_number(1)}/merge", {"into": id_number(3)}, reason="one") \
+        .expect(200)
+    amend(clinic, clinic.history(id_number(2))[0], visit(2, "2024-04-01", systolic=142)).expect(200)
+    unjoin(admin).expect(200)
+    assert (pressures(clinic), pressures(admin, hospital=NAME)) == ([150], [141, 142])
+
+
+def test_what_is_sent_during_a_join_goes_back_too(server, admin, clinic):
+    named = server.client("clinic", hospital=NAME)
+    admin.create_all([visit(9, hospital=NAME, systolic=139), visit(3, systolic=143), visit(4)])
+    join(admin).expect(200)
+    sent = [visit(n, hospital=None, systolic=140 + n) for n in range(5)]
+    replies = named.post("/v1/records/batch", sent, on_conflict="correct", reason="paper") \
+        .expect(200)["results"]
+    assert [reply["status"] for reply in replies] == ["created"] * 3 + ["duplicate", "corrected"]
+    amend(named, replies[0]).expect(200)
+    amend(clinic, replies[1], visit(1, systolic=161)).expect(200)
+    assert pressures(named) == pressures(clinic) == [139, 142, 143, 144, 161]
+    unjoin(admin).expect(200)
+    assert named.post("/v1/records/batch", sent).expect(200)["duplicate"] == 5
+    assert (pressures(named), pressures(clinic)) == ([139, 142, 143, 144, 161], [143, 144])
+
+
+def test_ids_keep_working_and_a_change_reaches_both_of_two_twins(server, admin, clinic):
+    named = server.client("clinic", hospital=NAME)
+    alone, corrected, voided = named.create_all([visit(n, hospital=NAME) for n in range(3)])
+    shown = clinic.create_all([visit(1), visit(2)])
+    clinic.get(f"/v1/records/{alone['id']}").expect(404)
+    join(admin).expect(200)
+    assert [clinic.get(f"/v1/records/{each['id']}").expect(200)["id"]
+            for each in (alone, corrected, voided)] == [each["id"] for each in (alone, *shown)]
+    query = f"SELECT count(*) FROM hypertension_followup WHERE id = '{voided['id']}'"
+    assert admin.post("/v1/sql", {"sql": query}).expect(200)["rows"] == [[0]]
+    amend(named, corrected, visit(1, systolic=161)).expect(200)
+    amend(named, voided).expect(200)
+    unjoin(admin).expect(200)
+    assert (pressures(named), pressures(clinic)) == ([150, 161], [161])
+    assert named.get(f"/v1/records/{corrected['id']}").expect(200)["id"] == corrected["id"]
+    clinic.get(f"/v1/records/{corrected['id']}").expect(404)
+
+    clinic.create(visit(5))
+    join(admin).expect(200)
+    repeat = named.post("/v1/records", visit(5, hospital=NAME, systolic=150)).expect(200)
+    amend(named, repeat).expect(200)
+    named.post(f"/v1/records/{repeat['id']}/restore", version=1, reason="right").expect(200)
+    unjoin(admin).expect(200)
+    assert len(named.history(id_number(5))) == len(clinic.history(id_number(5))) == 1
+
+
+def test_local_identifiers_and_attachments_stay_with_their_sender(server, admin, clinic):
+    def upload(client):
+        return client.post("/v1/attachments", body=b"scan", headers={
+            "Attachment-Metadata": json.dumps({"patient": id_number(1)})})
+
+    named = server.client("clinic", hospital=NAME)
+    local = visit("0001", id_type="99", hospital=None)
+    patients = [client.create(local)["patient"] for client in (named, clinic)]
+    upload(clinic).expect(201)
+    join(admin).expect(200)
+    assert [client.create(local | {"time": "2024-04-01"})["patient"]
+            for client in (named, clinic)] == patients != patients[::-1]
+    assert upload(named).expect(200)["status"] == "duplicate"
+    assert len(admin.rows("/v1/attachments")) == 1
+    unjoin(admin).expect(200)
+    for client, patient in zip((named, clinic), patients):
+        assert len(client.history(patient)) == 2
+        [attachment] = client.rows("/v1/attachments")
+        assert client.get(f"/v1/attachments/{attachment['id']}").body == b"scan"
+
+
+def test_an_erasure_blanks_what_a_correction_left_under_each_joined_hospital(admin):
+    hospitals = [HOSPITAL, NAME]
+    wrong = admin.create_all([visit(1, hospital=each, systolic=170) for each in hospitals])
+    admin.create_all([visit(1, systolic=130), visit(1, hospital=NAME, systolic=131)],
+                     on_conflict="keep")
+    join(admin).expect(200)
+    amend(admin, wrong[0], visit(2, systolic=170)).expect(200)
+    admin.delete(f"/v1/patients/{id_number(2)}", reason="asked").expect(200)
+    for record in wrong:
+        versions = admin.get(f"/v1/records/{record['id']}/versions").expect(200)["versions"]
+        assert all(version["voided"] for version in versions)
+    unjoin(admin).expect(200)
+    assert pressures(admin) == [130, 131]
+
+
+def without_ids(answer):
+    if isinstance(answer, dict):
+        return {name: without_ids(value) for name, value in answer.items()
+                if name not in ("id", "version", "next", "fullUrl", "meta", "link")}
+    return list(map(without_ids, answer)) if isinstance(answer, list) else answer
+
+
+def test_every_interface_answers_as_if_joined_hospitals_had_always_been_one(server, admin, analyst):
+    draw, parts = random.Random(1), [HOSPITAL, NAME, "东关卫生室"]
+    rows = [visit(n % 12, f"2024-{1 + n // 12:02}-{1 + n % 12:02}", doctor="李明",
+                  hospital=draw.choice([HOSPITAL, HOSPITAL, OTHER_HOSPITAL]),
+                  systolic=draw.randrange(120, 190), diastolic=draw.randrange(70, 100))
+            for n in range(96)]
+    rows += [reading(1, f"2024-08-{day:02}T07:00:00+08:00") for day in range(1, 9)]
+    table = "hypertension_followup"
+    admin.post("/v1/sql", {"sql": f"CREATE INDEX i ON {table} (systolic, hospital)"}).expect(200)
+    asked = [(path, None) for path in (
+        "/v1/records?limit=200", "/v1/records?sort=-hospital,systolic&limit=200",
+        f"/v1/records?hospital={HOSPITAL}&systolic.gte=160", "/v1/records?hospital.contains=018",
+        "/v1/patients?limit=50", f"/v1/patients/{id_number(1)}?as_of=2024-12-01",
+        f"/v1/patients/{id_number(1)}/records", f"/fhir/Observation?patient={id_number(1)}",
+        "/v1/stats?group_by=hospital&measures=count,patients,avg(systolic)",
+        "/v1/stats?group_by=doctor", "/v1/reports/national?year=2024",
+        f"/v1/reports/national?year=2024&hospital={HOSPITAL}", "/v1/reports/hearts?month=2024-08",
+        "/v1/reports/quality?month=2024-08", "/v1/reports/overdue?as_of=2025-06-01")]
+    asked += [("/v1/sql", {"sql": query}) for query in (
+        f"SELECT hospital, count(*), count(DISTINCT patient) FROM {table} GROUP BY 1",
+        f"SELECT hospital, time FROM {table} WHERE hospital = '{HOSPITAL}' ORDER BY time LIMIT 30")]
+    clients = [admin, analyst, server.client("clinic", shared_history=True)]
+
+    def answers():
+        return [without_ids(ask(client, *question)) for client in clients for question in asked]
+
+    whole = import_rows(admin, rows)
+    expected = answers()
+    assert [question for question, answer in zip(asked, expected) if answer["status"] != 200] == []
+    undo(admin, whole)
+    import_rows(admin, [row | {"hospital": part} for row in rows for part in
+                        (draw.sample(parts, draw.randint(1, 2)) if row["hospital"] == HOSPITAL
+                         else [OTHER_HOSPITAL])])
+    join(admin, parts[2], NAME).expect(200)
+    join(admin).expect(200)
+    clients[2] = server.client("clinic", hospital=parts[2], shared_history=True)
+    for question, found, wanted in zip(asked * 3, answers(), expected):
+        assert found == wanted, question
 
 
 @pytest.mark.parametrize("seed", range(2))

@@ -1,7 +1,7 @@
 """Merging two identities of one person, and parting them."""
 import pytest
 from support import OTHER_HOSPITAL, PATIENT, Program, csv_of, id_number, reading, visit
-from support.importing import import_rows, undo
+from support.importing import amend, import_rows, undo
 
 OLD = id_number(7)
 OLD_RECORDS = [visit(OLD, "2024-01-10", name="李秀英", phone="13800000007"),
@@ -206,3 +206,25 @@ def test_a_survivor_is_one_patient_to_filters_sql_and_exports(admin, clinic, sui
         assert [record["id_number"] for record in copy("export").ndjson] == [PATIENT] * 4
     unmerge(admin).expect(200)
     assert [record["id_number"] for record in admin.history(OLD)] == [OLD] * 2
+
+
+def test_erasing_a_former_survivor_leaves_the_other_patients_versions(admin, survivor):
+    merge(admin).expect(200)
+    stored = admin.history(OLD)[-1]
+    amend(admin, stored, OLD_RECORDS[0] | {"time": "2024-01-11"}).expect(200)
+    unmerge(admin).expect(200)
+    admin.delete(f"/v1/patients/{PATIENT}", reason="asked").expect(200)
+    assert admin.post("/v1/records", OLD_RECORDS[0]).expect(200)["status"] == "duplicate"
+    assert times(admin, OLD) == ["2024-09-01", "2024-01-11"]
+
+
+def test_erasure_follows_a_record_that_was_redated_merged_and_given_to_the_patient(admin, survivor):
+    amend(admin, admin.history(OLD)[-1], OLD_RECORDS[0] | {"time": "2024-01-11"}).expect(200)
+    first = admin.post("/v1/records", OLD_RECORDS[0]).expect(200)
+    merge(admin).expect(200)
+    moved = admin.post("/v1/records", OLD_RECORDS[0]).expect(200)
+    amend(admin, admin.history(OLD)[-1], visit(9, "2024-01-11")).expect(200)
+    admin.delete(f"/v1/patients/{id_number(9)}", reason="asked").expect(200)
+    assert moved["id"] != first["id"]
+    versions = admin.get(f"/v1/records/{moved['id']}/versions").expect(200)["versions"]
+    assert all(version["voided"] for version in versions)

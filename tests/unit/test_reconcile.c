@@ -12,6 +12,7 @@
 
 #include "base/clock.h"
 #include "ingest/import/job.h"
+#include "ingest/join.h"
 #include "ingest/merge.h"
 #include "ingest/privacy/erase.h"
 #include "ingest/privacy/traces.h"
