@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "api/late_rulings.h"
 #include "api/tokens.h"
 #include "base/clock.h"
 #include "base/log.h"
@@ -124,12 +123,7 @@ static void clear_up_if_leading(void *context)
         erasures->due_us = 0;
         return;
     }
-    struct error err;
-    bool has_rulings = false;
-    if (late_rulings_enforce(erasures->api, &has_rulings, &err) != ST_OK &&
-        !erasures->api->stopping)
-        log_message(LOG_WARNING, "could not hide a restricted or erased patient: %s", err.message);
-    if (has_rulings || clock_steady_us() >= erasures->due_us)
+    if (clock_steady_us() >= erasures->due_us)
         erasures->due_us = (clear_up(erasures->api) ? CLEAR_UP_US : RETRY_US) + clock_steady_us();
 }
 
@@ -139,7 +133,6 @@ enum status erasures_open(struct api *api, struct erasures **erasures, struct er
     *opened = (struct erasures){.api = api};
     traces_serve(api->db->store, &api->stopping);
     peers_serve(api->db->store, CALL_FINISH_ERASURES, take_part, api);
-    late_rulings_serve(api);
     if (store_is_clustered(api->db->store))
         return ticker_start(&opened->ticker, "erasures", LOOK_MS, clear_up_if_leading, opened, err);
     clear_up(api);

@@ -195,6 +195,12 @@ enum status relay_open(struct api *api, struct relay **opened, struct error *err
     return guests_open(api, &relay->guests, err);
 }
 
+void relay_drain(struct relay *relay)
+{
+    if (relay)
+        guests_drain(relay->guests);
+}
+
 void relay_close(struct relay *relay)
 {
     if (!relay)

@@ -38,6 +38,10 @@ struct relay;
 MUST_CHECK enum status relay_open(struct api *api, struct relay **relay, struct error *err);
 void relay_close(struct relay *relay);
 
+/* For a node that is stopping, and so takes no more relayed requests: waits a moment for those that
+ * it has taken, which would fail if it handed its shards over first. Accepts NULL. */
+void relay_drain(struct relay *relay);
+
 /* The home whose owner the request's row sends it to, or HOME_END. */
 uint32_t relay_home_of_route(struct request *request);
 #endif

@@ -45,6 +45,8 @@ const struct command *const commands[] = {
     &backup_command,
     &restore_command,
     &key_new_command,
+    &nats_config_command,
+    &recover_command,
     &dataset_list_command,
     &dataset_show_command,
     &dataset_load_command,

@@ -32,6 +32,8 @@ extern const struct command token_create_command, token_list_command, token_revo
 extern const struct command report_command, report_rules_command;
 extern const struct command generate_command;
 extern const struct command key_new_command;
+extern const struct command nats_config_command;
+extern const struct command recover_command;
 extern const struct command merge_command, merge_list_command, merge_undo_command;
 extern const struct command attachment_add_command, attachment_list_command, attachment_get_command;
 extern const struct command dataset_list_command, dataset_show_command, dataset_load_command;

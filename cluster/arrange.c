@@ -137,8 +137,8 @@ static bool is_secure(const struct placement *placement, const struct situation 
 }
 
 /* Such a copy is about to be dropped, so it must not be listed again and counted on. */
-static bool has_stray(const struct situation *situation, const struct placed_shard *shard,
-                      const struct node_name *node)
+static bool has_unlisted_copy(const struct situation *situation, const struct placed_shard *shard,
+                              const struct node_name *node)
 {
     return !is_catalogue(shard) && !holds(shard, node) && is_ready(situation, node) &&
            role_of(situation, node, shard->name) != COPY_NONE;
@@ -151,7 +151,7 @@ bool arrange_is_obeyed(const struct placement *placement, const struct situation
         return false;
     for (size_t i = 0; i < placement->node_count; i++) {
         const struct node_name *node = &placement->nodes[i].name;
-        if (has_stray(situation, shard, node) ||
+        if (has_unlisted_copy(situation, shard, node) ||
             (holds(shard, node) && is_up(situation, node) &&
              role_of(situation, node, shard->name) < COPY_STANDBY))
             return false;
@@ -233,7 +233,7 @@ static const struct node_name *emptiest(const struct work *work, const struct pl
     for (size_t i = 0; i < work->placement->node_count; i++) {
         const struct node_name *node = &work->placement->nodes[i].name;
         if (work->shares[i].is_usable && (!best || work->shares[i].held < least) &&
-            !holds(shard, node) && !has_stray(work->situation, shard, node)) {
+            !holds(shard, node) && !has_unlisted_copy(work->situation, shard, node)) {
             best = node;
             least = work->shares[i].held;
         }

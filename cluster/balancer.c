@@ -361,7 +361,7 @@ static enum status act_once(struct balancer *balancer, struct error *err)
     return st;
 }
 
-/* It keeps out of the steward's way (P2). */
+/* It keeps out of the placer's way (P2). */
 static bool may_act(struct balancer *balancer)
 {
     if (balancer->options.only_watch || !peers_is_leader(balancer->store))

@@ -1,7 +1,7 @@
 /* The charter is the one message of a stream of its own. Whoever puts it there founds the cluster,
  * and whoever can unseal it has the right key.
  *
- *     format 1 | sealed: cluster 16 | founder 16 | UTC offset | for each shard: id, first home */
+ *     protocol 1 | sealed: cluster 16 | founder 16 | UTC offset | each shard: id, first home */
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -41,7 +41,7 @@ static void write_charter(struct cluster *cluster, const struct manifest *manife
         buffer_add_varint(&plain, manifest->shards[i].id);
         buffer_add_varint(&plain, manifest->shards[i].first_home);
     }
-    buffer_add_byte(out, STORE_FORMAT);
+    buffer_add_byte(out, PEERS_PROTOCOL);
     vault_seal(cluster->vault, bytes_of(stream_name(stream)), buffer_bytes(&plain), out);
     buffer_free(&plain);
 }
@@ -69,7 +69,9 @@ static enum status offer(struct cluster *cluster, const struct store_options *st
         error_set(err, ST_CONFLICT, "%s belongs to another cluster", store->folder);
         return error_hint(err, "Check --cluster.");
     }
-    if (read_founder(store->folder, !*manifest.node.text, founder, err) != ST_OK)
+    if (*manifest.node.text) /* nobody founds it a second time, and so makes an admin token */
+        vault_random(founder, sizeof founder);
+    else if (read_founder(store->folder, true, founder, err) != ST_OK)
         return err->status;
     struct buffer charter = {0};
     write_charter(cluster, &manifest, founder, stream, &charter);
@@ -105,10 +107,14 @@ static enum status take_terms(struct cluster *cluster, const struct store_option
 static enum status read_charter(struct cluster *cluster, const struct store_options *store,
                                 struct stream *stream, struct bytes charter, struct error *err)
 {
-    if (charter.len && charter.data[0] > STORE_FORMAT)
-        return error_set(err, ST_NEWER_FORMAT,
-                         "cannot join the cluster: it is in format %u, newer than %d",
-                         charter.data[0], STORE_FORMAT);
+    if (charter.len && charter.data[0] != PEERS_PROTOCOL) {
+        error_set(err, ST_CONFLICT,
+                  "cannot join the cluster: it was started by another version of suifang, with "
+                  "protocol %u, and this one has %d",
+                  charter.data[0], PEERS_PROTOCOL);
+        return error_hint(err, "Run one version on every node. To upgrade, stop all the nodes "
+                               "and give NATS an empty store_dir, as in docs/cluster.md.");
+    }
     uint8_t *room = mem_alloc(charter.len + 1);
     struct bytes plain;
     enum status st = vault_unseal(cluster->vault, bytes_of(stream_name(stream)),

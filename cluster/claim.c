@@ -1,7 +1,5 @@
-/* When a copy may claim its shard (C2, C4, C5). The fence settles a race, so the rest of the
- * waiting here is only to let the best claimant go first. That matters after a stream has lost its
- * tail: the best is then the copy that has got furthest, and a lesser one would serve without
- * acknowledged writes until it had been reconciled. */
+/* When a copy may claim its shard (C2, C4). The fence settles a race, so the rest of the waiting
+ * here is only to let the best claimant go first. */
 #include <stdlib.h>
 
 #include "base/clock.h"
@@ -9,13 +7,11 @@
 #include "base/memory.h"
 #include "cluster/copy.h"
 #include "cluster/grants.h"
-#include "store/peers/outcomes.h"
 
 enum {
     TURN_US = 400000,       /* between one claimant's turn and the next's */
     ROLL_CALL_US = 2000000, /* for a holder that is starting too to be heard */
     DEFERENCE_US = 8000000, /* to a copy that is further on, and yet does not claim */
-    LATELY_READY_US = 15000000,
 };
 
 /* How many would be preferred to this node. */
@@ -43,65 +39,24 @@ static bool holders_are_heard(struct copy *copy, const struct shard_orders *orde
     return are_heard;
 }
 
-/* C5. One that was down may have missed changes that the stream has since lost. Exactly half will
- * do if they saw the others go, since those cannot have led without them. */
-static enum status check_may_lead(struct cluster *cluster, struct error *err)
-{
-    struct attendance nodes = cluster_attendance(cluster);
-    bool was_ready = grants_was_ready_since(cluster->grants, clock_steady_us() - LATELY_READY_US);
-    if (nodes.up == nodes.listed || 2 * nodes.with_catalogue > nodes.listed ||
-        (!nodes.is_away &&
-         (was_ready || (2 * nodes.with_catalogue == nodes.listed && !nodes.missed))))
-        return ST_OK;
-    return error_set(err, ST_UNAVAILABLE,
-                     "only %zu of %zu nodes are up with their data, and the others may have later "
-                     "changes; start them, on an empty folder if a disk is lost",
-                     nodes.with_catalogue, nodes.listed);
-}
-
-/* A holder that is down and has not been drained; or NULL. */
-static const struct node_name *find_absent(struct cluster *cluster,
-                                           const struct placed_shard *shard)
+/* C4. Any node may have the latest copy, since the placement that this one knows may be stale. */
+static enum status check_all_are_up(struct cluster *cluster, struct error *err)
 {
     struct member *member = mem_alloc(sizeof *member);
-    const struct node_name *absent = NULL;
+    enum status st = ST_OK;
     pthread_mutex_lock(&cluster->lock);
-    for (const struct node_name *node = shard->holders; node < shard->holders + shard->holder_count;
-         node++) {
-        size_t at = placement_node_at(&cluster->placement, node);
-        members_find(cluster->members, node, member);
-        if (!member_is_up(member) && at < cluster->placement.node_count &&
-            !cluster->placement.nodes[at].is_draining)
-            absent = node;
+    for (size_t i = 0; i < cluster->placement.node_count && st == ST_OK; i++) {
+        const struct placed_node *node = &cluster->placement.nodes[i];
+        members_find(cluster->members, &node->name, member);
+        if (!member_is_up(member) && !cluster_is_self(cluster, &node->name))
+            st = error_set(err, ST_UNAVAILABLE,
+                           "its stream has lost entries, and node %s may have the latest; start "
+                           "that node, on an empty folder if its disk is lost",
+                           node->name.text);
     }
     pthread_mutex_unlock(&cluster->lock);
     free(member);
-    return absent;
-}
-
-/* C4 */
-static enum status check_may_serve(struct copy *copy, const struct shard_orders *orders,
-                                   struct error *err)
-{
-    struct cluster *cluster = copy->cluster;
-    bool are_met = false;
-    enum status st = outcomes_are_met(copy->replica, &are_met, err);
-    if (st != ST_OK || are_met)
-        return st;
-    const struct node_name *absent = find_absent(cluster, &orders->placed);
-    if (absent)
-        return error_set(err, ST_UNAVAILABLE,
-                         "this copy lacks its part of a change that spans shards; start node %s, "
-                         "or drain it if its disk is lost",
-                         absent->text);
-    if (members_furthest(cluster->members, &cluster->membership.node, copy->replica->name) >
-        copy->follower.state.position.number)
-        return error_set(err, ST_UNAVAILABLE, "another node has a later copy, and has not claimed");
-    if (outcomes_waive(copy->replica, err) != ST_OK)
-        return err->status;
-    log_message(LOG_ERROR, "no copy of %s is left with its part of a change that spans shards",
-                copy->title);
-    return ST_OK;
+    return st;
 }
 
 static bool should_give_way(struct copy *copy, const struct shard_orders *orders, int64_t now_us)
@@ -152,17 +107,18 @@ enum status claim_if_due(struct copy *copy, const struct shard_orders *orders, s
     if ((!is_level && last->seq && !replica_has_passed(copy->replica, head_after(last))) ||
         should_give_way(copy, orders, now_us))
         return ST_OK;
-    if ((copy_is_catalogue(copy) ? check_may_lead(copy->cluster, err)
-                                 : check_may_serve(copy, orders, err)) != ST_OK)
+    /* A copy that has applied no message is a founder's, or a half of a split. */
+    bool is_ahead = !is_level && follower->state.stream_seq;
+    if (is_ahead && check_all_are_up(copy->cluster, err) != ST_OK)
         return err->status;
 
     if (copy_is_catalogue(copy))
         grants_inherit(copy->cluster->grants, now_us - follower->heard_us < TAKEOVER_US);
-    if (tenure_begin(copy, !orders->split.shard, err) != ST_OK) {
+    if (ownership_begin(copy, !orders->split.shard, err) != ST_OK) {
         follower->knows_last = false;
         return ST_OK;
     }
-    if (!is_level && last->seq)
+    if (is_ahead)
         log_message(LOG_WARNING, "the stream of %s had lost entries, and goes on from this copy",
                     copy->title);
     log_message(LOG_INFO, "now owns %s", copy->title);

@@ -8,7 +8,7 @@
 #include "base/memory.h"
 #include "cluster/copy.h"
 #include "cluster/grants.h"
-#include "cluster/steward.h"
+#include "cluster/placer.h"
 #include "store/catalogue.h"
 #include "store/keyfile.h"
 
@@ -43,13 +43,6 @@ static size_t list_others(void *context, bool only_owners, struct node_name node
 static bool is_stopping(void *context)
 {
     return ((struct cluster *)context)->leaving;
-}
-
-static bool has_quorum(void *context)
-{
-    struct cluster *cluster = context;
-    struct attendance nodes = cluster_attendance(cluster);
-    return 2 * nodes.ready >= nodes.listed;
 }
 
 static enum status spread_catalogue(void *context, uint64_t number, struct error *err)
@@ -128,6 +121,7 @@ enum status cluster_join(const struct cluster_options *options, struct store_opt
     cluster->options = *options;
     cluster->members = members_new();
     pthread_mutex_init(&cluster->lock, NULL);
+    pthread_mutex_init(&cluster->set_aside_lock, NULL);
     cluster->membership.node = node_name_of(bytes_of(options->node));
     cluster->membership.transport = (struct transport){.context = cluster,
                                                        .send = send_call,
@@ -136,10 +130,9 @@ enum status cluster_join(const struct cluster_options *options, struct store_opt
                                                        .find_owner = find_owner,
                                                        .list_others = list_others,
                                                        .is_stopping = is_stopping,
-                                                       .has_quorum = has_quorum,
-                                                       .append = tenure_append,
-                                                       .await_late = tenure_await_late,
-                                                       .end_late = tenure_end_late,
+                                                       .append = ownership_append,
+                                                       .await_late = ownership_await_late,
+                                                       .end_late = ownership_end_late,
                                                        .spread_catalogue = spread_catalogue};
     if (read_key(cluster, store, err) != ST_OK)
         return err->status;
@@ -178,29 +171,6 @@ struct shard_orders cluster_orders(struct cluster *cluster, struct shard_name sh
     return orders;
 }
 
-struct attendance cluster_attendance(struct cluster *cluster)
-{
-    const struct shard_name catalogue = replica_of(cluster->store, HOME_CATALOGUE)->name;
-    struct member *member = mem_alloc(sizeof *member);
-    pthread_mutex_lock(&cluster->lock);
-    struct attendance count = {.listed = cluster->placement.node_count};
-    for (size_t i = 0; i < count.listed; i++) {
-        const struct placed_node *node = &cluster->placement.nodes[i];
-        members_find(cluster->members, &node->name, member);
-        bool is_self = cluster_is_self(cluster, &node->name);
-        bool is_up = is_self || member_is_up(member);
-        bool has_catalogue = is_self || (is_up && member_copy(member, catalogue).number);
-        count.up += is_up;
-        count.ready += is_self ? peers_is_ready(cluster->store) : is_up && member->is_ready;
-        count.with_catalogue += has_catalogue;
-        count.missed += !has_catalogue && !node->is_away;
-        count.is_away |= is_self && node->is_away;
-    }
-    pthread_mutex_unlock(&cluster->lock);
-    free(member);
-    return count;
-}
-
 static enum status note_placement(void *context, struct bytes name, const json_t *document,
                                   struct error *err)
 {
@@ -231,7 +201,7 @@ static void announce(struct cluster *cluster, bool has_left)
     struct buffer news = {0};
     member_write(self, &news);
     if (members_note(cluster->members, self))
-        steward_hurry(cluster->steward);
+        placer_hurry(cluster->placer);
     bus_announce(cluster->bus, buffer_bytes(&news));
     buffer_free(&news);
     free(self);
@@ -250,6 +220,11 @@ static void beat(void *context)
 static void hear(void *context, struct bytes news)
 {
     struct cluster *cluster = context;
+    if (news.len && news.data[0] != PEERS_PROTOCOL &&
+        clock_steady_us() >= cluster->next_version_warning_us) {
+        log_message(LOG_ERROR, "ignoring a node that runs another version of suifang; stop it");
+        cluster->next_version_warning_us = clock_steady_us() + REMINDER_US;
+    }
     struct member *member = mem_alloc(sizeof *member);
     if (!member_read(news, member) || member->process == cluster->process) {
         free(member);
@@ -257,7 +232,7 @@ static void hear(void *context, struct bytes news)
     }
     if (!cluster_is_self(cluster, &member->name)) {
         if (members_note(cluster->members, member)) {
-            steward_hurry(cluster->steward);
+            placer_hurry(cluster->placer);
             if (!member->is_ready) /* it may have just started, and know nobody */
                 ticker_hurry(&cluster->heart);
         }
@@ -280,21 +255,21 @@ enum status cluster_start(struct cluster *cluster, struct database *db, struct e
     cluster->process = vault_random_id();
     cluster->started_ms = clock_now_ms();
     cluster->grants = grants_new(cluster);
-    cluster->steward = steward_new(cluster);
+    cluster->placer = placer_new(cluster);
     mending_serve(cluster);
     if (catalogue_watch(db->store, PLACEMENT_KIND, note_placement, cluster, err) != ST_OK)
         return err->status;
     bus_listen(cluster->bus, &cluster->membership.node,
                (struct bus_listener){answer, hear, cluster});
-    copies_supervise(cluster); /* so that its first heartbeat tells of every copy (C4, C5) */
+    copies_supervise(cluster); /* so that its first heartbeat tells of every copy (C4) */
     if (ticker_start(&cluster->heart, "heart", HEARTBEAT_MS, beat, cluster, err) != ST_OK ||
-        ticker_start(&cluster->renewer, "renewer", RENEWER_MS, tenures_renew, cluster, err) !=
+        ticker_start(&cluster->renewer, "renewer", RENEWER_MS, ownership_renew_all, cluster, err) !=
             ST_OK ||
         ticker_start(&cluster->supervisor, "supervisor", SUPERVISOR_MS, copies_supervise, cluster,
                      err) != ST_OK ||
         grants_start(cluster->grants, err) != ST_OK)
         return err->status;
-    return steward_start(cluster->steward, err);
+    return placer_start(cluster->placer, err);
 }
 
 enum status cluster_await_ready(struct cluster *cluster, struct error *err)
@@ -343,7 +318,7 @@ void cluster_stop(struct cluster *cluster)
     ticker_stop(&cluster->renewer);
     cluster->stopping = true;
     bus_stop(cluster->bus);
-    steward_stop(cluster->steward);
+    placer_stop(cluster->placer);
     grants_stop(cluster->grants);
     ticker_stop(&cluster->heart);
     announce(cluster, true);
@@ -356,7 +331,7 @@ void cluster_free(struct cluster *cluster)
         return;
     copies_free(cluster);
     bus_close(cluster->bus);
-    steward_free(cluster->steward);
+    placer_free(cluster->placer);
     grants_free(cluster->grants);
     members_free(cluster->members);
     vault_free(cluster->vault);

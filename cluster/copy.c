@@ -93,16 +93,15 @@ static bool could_take_over(struct copy *copy, const struct node_name *node)
     return could;
 }
 
-/* A server of version 2.9 that restarts may repeat a trim as one of all that the stream then held.
- * So it is made only while every holder is level, and is about to have all that. */
+/* Only while every holder is level, so that none has to take a fresh copy. */
 static void trim_if_due(struct copy *copy, const struct shard_orders *orders)
 {
     copy_lock(copy); /* so that no entry is half sent */
     uint64_t seq = copy->needed_seq;
-    bool is_due =
-        copy->tenure.untrimmed_bytes > TRIM_BYTES || clock_steady_us() - copy->trimmed_us > TRIM_US;
+    bool is_due = copy->ownership.untrimmed_bytes > TRIM_BYTES ||
+                  clock_steady_us() - copy->trimmed_us > TRIM_US;
     if (is_due)
-        copy->tenure.untrimmed_bytes = 0;
+        copy->ownership.untrimmed_bytes = 0;
     copy_unlock(copy);
     if (!is_due)
         return;
@@ -152,9 +151,9 @@ static void own(struct copy *copy, const struct shard_orders *orders)
     struct error err;
     if (is_ousted || store_health(copy->cluster->store, &err) != ST_OK ||
         (is_ailing(copy->cluster) && find_heir(copy, orders) != &nobody))
-        tenure_end(copy, MESSAGE_RELEASE, find_heir(copy, orders));
+        ownership_end(copy, MESSAGE_RELEASE, find_heir(copy, orders));
     else if (orders->split.shard)
-        tenure_end(copy, MESSAGE_SEAL, &nobody);
+        ownership_end(copy, MESSAGE_SEAL, &nobody);
     else
         trim_if_due(copy, orders);
     if (copy->role == COPY_OWNER)
@@ -217,7 +216,7 @@ static void *keep(void *argument)
         struct shard_orders orders = cluster_orders(cluster, copy->replica->name);
         struct error err;
         if (cluster->leaving) {
-            tenure_end(copy, MESSAGE_RELEASE, find_heir(copy, &orders));
+            ownership_end(copy, MESSAGE_RELEASE, find_heir(copy, &orders));
             break;
         }
         if (copy->role == COPY_OWNER)

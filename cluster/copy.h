@@ -4,10 +4,9 @@
  *       behind the stream's fence.
  *   C2  It claims only a stream whose last position it has reached, and only once the last owner
  *       has released it, or has been silent for longer than a lease, or was this node.
- *   C3  A copy that holds what the owner has not is reconciled before it is replaced or dropped.
- *   C4  A copy that lacks its part of a committed joint job claims only once no copy can have it.
- *   C5  The catalogue is claimed by a node that was lately ready, or else only among enough nodes
- *       that one of them would have been.
+ *   C3  A copy that holds what the owner has not is set aside before it is replaced or dropped.
+ *   C4  A copy is ahead of its stream only if NATS has lost data. It then claims only once every
+ *       node is up, so that the stream goes on from the furthest copy.
  */
 #ifndef CLUSTER_COPY_H
 #define CLUSTER_COPY_H
@@ -17,7 +16,7 @@
 #include "cluster/state.h"
 
 /* While it is the owner. */
-struct tenure {
+struct ownership {
     uint64_t epoch; /* 0 if it is not */
     uint64_t seq;   /* of the stream's last message */
     int64_t until_us;
@@ -28,7 +27,7 @@ struct tenure {
 
 /* While it is not. Zeroed until it is started. */
 struct follower {
-    struct replica_state state; /* with the entries in hand */
+    struct replica_state state; /* with the entries that are pending */
     struct vault *vault;
     uint64_t seen_seq;
     struct message_head last; /* the message at `seen_seq`; zeroed if the stream is empty */
@@ -39,7 +38,7 @@ struct follower {
 
     struct buffer parts; /* of the entry that is coming */
     uint32_t part_count;
-    struct replica_entry *entries; /* in hand, and not yet applied */
+    struct replica_entry *entries; /* heard, and not yet applied */
     size_t entry_count, entry_capacity, entry_bytes;
     struct arena arena;
     struct stream_message heard, fetched;
@@ -62,7 +61,9 @@ struct copy {
     pthread_mutex_t mutex; /* these three are copy_lock's */
     pthread_cond_t unlocked;
     bool is_locked;
-    struct tenure tenure;
+    struct ownership ownership;
+
+    struct position set_aside_at; /* under the cluster's set_aside_lock */
 
     struct follower follower; /* the rest is the thread's */
     int64_t trimmed_us, complained_us;
@@ -79,7 +80,7 @@ void copies_stop(struct cluster *cluster); /* each first hands over what it owns
 void copies_free(struct cluster *cluster);
 void copy_set_role(struct copy *copy, enum copy_role role);
 
-/* The lock is over the tenure, and is held while a message is offered. Unlike a mutex, it may be
+/* The lock is over the ownership, and is held while a message is offered. Unlike a mutex, it may be
  * handed to another thread. */
 bool copy_lock_by(struct copy *copy, int64_t until_us);
 void copy_lock(struct copy *copy);
@@ -103,17 +104,17 @@ void follower_retrace(struct follower *follower);
 MUST_CHECK enum status claim_if_due(struct copy *copy, const struct shard_orders *orders,
                                     struct error *err);
 
-/* tenure.c */
-MUST_CHECK enum status tenure_begin(struct copy *copy, bool serves, struct error *err);
-void tenures_renew(void *cluster);
+/* ownership.c */
+MUST_CHECK enum status ownership_begin(struct copy *copy, bool serves, struct error *err);
+void ownership_renew_all(void *cluster);
 
 /* As transport.h has them. */
-void tenure_append(struct append *appends, size_t count, bool must_wait);
-void tenure_await_late(struct append *append);
-void tenure_end_late(struct append *append, bool is_stored);
+void ownership_append(struct append *appends, size_t count, bool must_wait);
+void ownership_await_late(struct append *append);
+void ownership_end_late(struct append *append, bool is_stored);
 
 /* With a release or a seal. It does not seal a shard that a joint job has locked. */
-void tenure_end(struct copy *copy, enum message_kind kind, const struct node_name *heir);
+void ownership_end(struct copy *copy, enum message_kind kind, const struct node_name *heir);
 
 /* mend.c */
 void mending_serve(struct cluster *cluster);

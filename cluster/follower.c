@@ -98,7 +98,8 @@ static enum status take(struct copy *copy, const struct stream_message *message,
     struct bytes part = BYTES_NONE;
     if (message->seq && !message_read(copy->cluster->vault, stream_name(copy->stream),
                                       buffer_bytes(&message->body), &head, &part))
-        return error_set(err, ST_DAMAGED, "the stream %s holds a message that no node sent",
+        return error_set(err, ST_DAMAGED,
+                         "the stream %s holds a message that no node of this version sent",
                          stream_name(copy->stream));
     if (head.seq != message->seq) /* it got past the fence, and its sender knows that it failed */
         head = (struct message_head){

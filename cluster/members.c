@@ -33,7 +33,7 @@ struct copy_report member_copy(const struct member *member, struct shard_name sh
 
 void member_write(const struct member *member, struct buffer *out)
 {
-    buffer_add_byte(out, STORE_FORMAT);
+    buffer_add_byte(out, PEERS_PROTOCOL);
     buffer_add_sized(out, bytes_of(member->name.text));
     buffer_add_be(out, member->process, 8);
     buffer_add_be(out, (uint64_t)member->started_ms, 8);
@@ -51,7 +51,7 @@ void member_write(const struct member *member, struct buffer *out)
 bool member_read(struct bytes news, struct member *member)
 {
     struct decoder in = decoder_of(news);
-    if (decode_be(&in, 1) != STORE_FORMAT)
+    if (decode_be(&in, 1) != PEERS_PROTOCOL)
         return false;
     member->name = node_name_of(decode_sized(&in));
     member->process = decode_be(&in, 8);

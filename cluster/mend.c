@@ -6,7 +6,7 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "cluster/copy.h"
-#include "ingest/reconcile.h"
+#include "store/peers/set_aside.h"
 
 enum { WIPE_POLL_US = 10000, WIPE_PATIENCE_US = 600000000 };
 
@@ -43,33 +43,38 @@ static enum status trace(struct copy *copy, bool *is_passed, struct error *err)
     return st;
 }
 
-/* A change to the catalogue is acknowledged once every ready node has it. So these were not, unless
- * all the nodes that have led since were down then, or have lost their disks (C5). */
-static enum status offer_rulings(struct store *store, struct error *err)
+/* Records cannot be read without the catalogue that they were written under, which may be about to
+ * be replaced too. So all the copies that are not known to be level are set aside together. */
+static enum status set_aside_unconfirmed(struct cluster *cluster, struct error *err)
 {
-    struct peer_call call = {.procedure = CALL_OFFER_RULINGS, .node = *peers_own_name(store)};
-    enum status st = peers_call(store, &call, 1, err);
-    buffer_free(&call.reply);
-    if (st == ST_OK)
-        log_message(LOG_ERROR, "reconciled the catalogue: revocations, restrictions, erasures and "
-                               "new hospitals stand; make any other change from just before the "
-                               "power cut again");
-    return st;
+    struct replica *replicas[REPLICAS_MAX];
+    struct position positions[REPLICAS_MAX];
+    size_t count = 0;
+    for (size_t i = 0, listed = replicas_list(cluster->store, replicas); i < listed; i++) {
+        const struct copy *copy = replicas[i]->keeper;
+        if (!copy || (copy->role >= COPY_STANDBY && !copy_is_catalogue(copy)))
+            continue;
+        positions[count] = replica_state(replicas[i]).position;
+        replicas[count++] = replicas[i];
+    }
+    if (set_aside_replicas(cluster->store, replicas, count, &cluster->leaving, err) != ST_OK)
+        return err->status;
+    while (count--)
+        ((struct copy *)replicas[count]->keeper)->set_aside_at = positions[count];
+    return ST_OK;
 }
 
-static enum status reconcile(struct copy *copy, struct error *err)
+static enum status set_aside(struct copy *copy, struct error *err)
 {
-    log_message(LOG_WARNING, "this copy of %s holds entries that its stream has lost", copy->title);
-    if (copy_is_catalogue(copy))
-        return offer_rulings(copy->cluster->store, err);
-    struct view *view = replica_view(copy->replica);
-    uint64_t restored = 0;
-    enum status st =
-        reconcile_copy(copy->cluster->db, view, &copy->cluster->leaving, &restored, err);
-    view_close(view);
+    struct cluster *cluster = copy->cluster;
+    pthread_mutex_lock(&cluster->set_aside_lock);
+    enum status st = position_equal(copy->set_aside_at, copy->follower.state.position)
+                         ? ST_OK
+                         : set_aside_unconfirmed(cluster, err);
+    pthread_mutex_unlock(&cluster->set_aside_lock);
     if (st == ST_OK)
-        log_message(LOG_WARNING, "reconciled %s: its owner lacked %llu", copy->title,
-                    (unsigned long long)restored);
+        log_message(LOG_ERROR, "set aside its copy of %s, which holds entries that NATS has lost",
+                    copy->title);
     return st;
 }
 
@@ -77,7 +82,7 @@ enum status copy_mend(struct copy *copy, bool wanted, struct error *err)
 {
     bool is_passed = !copy->follower.state.position.number;
     if ((!is_passed && trace(copy, &is_passed, err) != ST_OK) ||
-        (!is_passed && reconcile(copy, err) != ST_OK))
+        (!is_passed && set_aside(copy, err) != ST_OK))
         return err->status;
     stream_unfollow(copy->stream);
     enum status st = wanted ? replica_fetch(copy->replica, &copy->cluster->leaving, err)

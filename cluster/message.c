@@ -18,7 +18,7 @@ void message_write(struct vault *vault, const char *stream, const struct message
     buffer_add_varint(&plain, head->before.number);
     buffer_add_sized(&plain, bytes_of(head->node.text));
     buffer_add_sized(&plain, bytes_of(head->heir.text));
-    buffer_add_byte(out, STORE_FORMAT);
+    buffer_add_byte(out, PEERS_PROTOCOL);
     buffer_add_varint(out, plain.len + VAULT_SEAL_OVERHEAD);
     vault_seal(vault, bytes_of(stream), buffer_bytes(&plain), out);
     buffer_add(out, part);
@@ -29,7 +29,7 @@ bool message_read(struct vault *vault, const char *stream, struct bytes message,
                   struct message_head *head, struct bytes *part)
 {
     struct decoder in = decoder_of(message);
-    bool is_ours = decode_be(&in, 1) == STORE_FORMAT;
+    bool is_ours = decode_be(&in, 1) == PEERS_PROTOCOL;
     struct bytes sealed = decode_sized(&in);
     uint8_t room[HEAD_MAX_BYTES];
     struct bytes plain;

@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "cluster/placer.h"
 #include "cluster/roster.h"
-#include "cluster/steward.h"
 
 enum { POLL_US = 20000, GIVING_S = 30, CARRYING_OUT_S = 600 };
 

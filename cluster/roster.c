@@ -1,7 +1,7 @@
 #include "cluster/roster.h"
 
 #include "base/memory.h"
-#include "cluster/steward.h"
+#include "cluster/placer.h"
 
 const struct roster_node *roster_node(const struct roster *roster, const struct node_name *name)
 {

@@ -25,10 +25,13 @@ struct cluster {
     atomic_bool leaving;  /* it takes on no more shards */
     atomic_bool stopping; /* nor does it wait for other nodes */
 
+    int64_t next_version_warning_us; /* the listener's */
     struct members *members;
     struct grants *grants;
-    struct steward *steward;
+    struct placer *placer;
     struct ticker heart, renewer, supervisor;
+
+    pthread_mutex_t set_aside_lock; /* held while copies are set aside */
 
     pthread_mutex_t lock; /* over the rest */
     struct placement placement;
@@ -46,16 +49,6 @@ struct copy *cluster_copies(struct cluster *cluster);
 /* As the catalogue here has it. It has no shards until the first leader has written one. */
 void cluster_placement(struct cluster *cluster, struct placement *placement);
 struct shard_orders cluster_orders(struct cluster *cluster, struct shard_name shard);
-
-/* Of the nodes that the placement lists. */
-struct attendance {
-    size_t listed, up, ready;
-    size_t with_catalogue; /* those that are up, and did not start on an empty folder */
-    size_t missed;         /* the rest, less those that the placement has as away */
-    bool is_away;          /* it has this node so */
-};
-
-struct attendance cluster_attendance(struct cluster *cluster);
 
 /* charter.c: sets the rest of `membership`. ST_UNAVAILABLE if it is worth trying again. */
 MUST_CHECK enum status charter_settle(struct cluster *cluster, const struct store_options *store,

@@ -38,17 +38,59 @@ install_packages() {
         -o DPkg::Lock::Timeout=300 --no-install-recommends "${missing[@]}" >&2
 }
 
+# The mirror from which this machine's apt takes Debian's own main archive.
+debian_mirror() {
+    # shellcheck disable=SC2016 # apt expands these
+    apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Label: Debian' 'Component: main' \
+        'Identifier: Packages' | grep -m 1 . ||
+        # With no lists yet, apt knows only the sources' own names for their suites.
+        apt-get indextargets --no-release-info --format '$(REPO_URI) $(RELEASE)' 'Component: main' \
+            'Identifier: Packages' |
+        awk '!found && $2 ~ /^(bookworm|trixie|forky|(old)*stable|testing|unstable|sid)$/ {
+                 print $1; found = 1 }
+             END { exit !found }'
+}
+
+# unpack_package PACKAGE SUITE FOLDER. apt is given sources and lists of its own, so this needs no
+# root and changes nothing on the machine. It verifies the package against Debian's keyring.
+unpack_package() (
+    if ! mirror=$(debian_mirror); then
+        step "apt has no Debian mirror here: put the program of $1 ($2) on the PATH yourself"
+        exit 1
+    fi
+    mkdir -p "$(dirname "$3")"
+    work=$(mktemp -d "$3.XXXXXX")
+    trap 'rm -rf "$work"' EXIT
+    mkdir -p "$work"/{lists/partial,parts}
+    touch "$work/status"
+    echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg" \
+        "arch=$(dpkg --print-architecture) target=Packages] $mirror $2 main" >"$work/sources.list"
+    options=(-qq -o Acquire::Retries=5 -o APT::Sandbox::User="$(id -un)" -o Dir::Cache="$work"
+        -o Dir::Etc::SourceList="$work/sources.list" -o Dir::Etc::SourceParts="$work/parts"
+        -o Dir::Etc::Preferences="$work/status" -o Dir::Etc::PreferencesParts="$work/parts"
+        -o Dir::State::Lists="$work/lists" -o Dir::State::Status="$work/status")
+    # The machine's hooks are about its own lists. This file is read after the one that sets them.
+    printf '#clear APT::Update::%s;\n' Pre-Invoke Post-Invoke Post-Invoke-Success >"$work/apt.conf"
+    cd "$work"
+    apt-get -c apt.conf "${options[@]}" --error-on=any update
+    apt-get -c apt.conf "${options[@]}" download "$1"
+    dpkg-deb --extract "$1"_*.deb root
+    mv -T root "$3" || [[ -d $3 ]] # another script may have got there first
+)
+
 # provide_program NAME: puts it on the PATH. Installing its package, which scripts/packages.txt
-# names, would start a server on every interface, so that is only unpacked.
+# names, would start a server on every interface, so that is only unpacked. The machine's own may
+# be too old, so it is used only where there is no apt.
 provide_program() {
-    local package
-    PATH+=:/usr/sbin:$PWD/build-tools/usr/bin:$PWD/build-tools/usr/sbin
-    command -v "$1" >/dev/null && return
-    package=$(awk -v name="$1" '$1 == name { print $2 }' scripts/packages.txt)
-    step "Unpacking $package into build-tools"
-    mkdir -p build-tools
-    (cd build-tools && as_root apt-get update -qq && apt-get download -qq "$package" &&
-        dpkg-deb --extract "$package"_*.deb . && rm "$package"_*.deb) >&2
+    local package suite folder
+    read -r package suite < <(awk -v name="$1" '$1 == name { print $2, $3 }' scripts/packages.txt)
+    folder=$PWD/build-tools/$package-$suite
+    PATH=$folder/usr/bin:$folder/usr/sbin:$PATH
+    if [[ -d $folder ]] || { ! debian_mirror &>/dev/null && command -v "$1" >/dev/null; }; then
+        return
+    fi
+    step "Unpacking $package of Debian $suite into build-tools"
+    unpack_package "$package" "$suite" "$folder" >&2
 }
 
 # The console's linters and browser driver. Any Node.js from 18 on will do.

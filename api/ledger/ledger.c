@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "api/ledger/kinds.h"
+#include "api/ledger/replay.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"
@@ -11,6 +12,7 @@
 #include "base/ticker.h"
 #include "store/catalogue.h"
 #include "store/peers/peers.h"
+#include "store/peers/set_aside.h"
 
 /* A disk that hangs holds up one change for PATIENCE_US, and no more. */
 enum { RETRY_MS = 1000, PATIENCE_US = 2000000 };
@@ -35,6 +37,10 @@ struct ledger_watch {
 struct ledger {
     struct database *db;
     struct ledger_watch watches[LEDGER_KINDS];
+
+    struct ticker applier; /* to the replicas that were set aside */
+    struct buffer applied; /* the applier's: the version and the folders of its last success */
+    atomic_bool is_unapplied;
 
     pthread_mutex_t lock; /* over the rest */
     pthread_cond_t tried;
@@ -131,6 +137,38 @@ static enum status enter(void *context, struct bytes name, const json_t *documen
     return st;
 }
 
+static void apply_to_set_aside(void *context)
+{
+    struct ledger *ledger = context;
+    struct store *store = ledger->db->store;
+    glob_t folders = set_aside_list(store);
+    struct buffer due = {0};
+    pthread_mutex_lock(&ledger->lock);
+    const struct ledger_copy *own = &ledger->copies[IN_DATA_FOLDER];
+    buffer_add_varint(&due, own->has_failed ? 0 : own->tried_version);
+    pthread_mutex_unlock(&ledger->lock);
+    for (size_t i = 0; i < folders.gl_pathc; i++)
+        buffer_add_text(&due, folders.gl_pathv[i]);
+
+    bool is_due = !bytes_equal(buffer_bytes(&due), buffer_bytes(&ledger->applied));
+    bool has_failed = false;
+    for (size_t i = 0; is_due && i < folders.gl_pathc; i++) {
+        struct error err;
+        if (ledger_apply_to_set_aside(store_folder(store), folders.gl_pathv[i], &err) == ST_OK)
+            continue;
+        has_failed = true;
+        if (!ledger->is_unapplied)
+            log_message(LOG_WARNING, "%s may still hold an erased patient: %s", folders.gl_pathv[i],
+                        err.message);
+    }
+    ledger->is_unapplied = has_failed;
+    buffer_free(&ledger->applied);
+    if (has_failed)
+        buffer_free(&due);
+    ledger->applied = due;
+    globfree(&folders);
+}
+
 static void stop_copy(struct ledger_copy *copy)
 {
     struct ledger *ledger = copy->ledger;
@@ -206,6 +244,8 @@ enum status ledger_open(struct database *db, struct ledger **opened, struct erro
     pthread_mutex_lock(&ledger->lock);
     write_now(ledger);
     pthread_mutex_unlock(&ledger->lock);
+    if (st == ST_OK && store_is_clustered(db->store))
+        st = ticker_start(&ledger->applier, "set-aside", RETRY_MS, apply_to_set_aside, ledger, err);
     return st;
 }
 
@@ -236,10 +276,17 @@ const char *ledger_place_behind(struct ledger *ledger)
     return place;
 }
 
+bool ledger_is_unapplied(const struct ledger *ledger)
+{
+    return ledger->is_unapplied;
+}
+
 void ledger_close(struct ledger *ledger)
 {
     if (!ledger)
         return;
+    ticker_stop(&ledger->applier);
+    buffer_free(&ledger->applied);
     for (size_t i = 0; i < LEDGER_KINDS; i++)
         catalogue_unwatch(ledger->db->store, &ledger->watches[i]);
     for (size_t i = 0; i < COPIES; i++) {

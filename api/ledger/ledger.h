@@ -19,4 +19,7 @@ MUST_CHECK enum status ledger_set_backup_folder(struct ledger *ledger, const cha
 
 /* Where a copy is behind, in a static phrase; NULL if none is. */
 const char *ledger_place_behind(struct ledger *ledger);
+
+/* Whether replicas that this node has set aside may lack some of its entries. */
+bool ledger_is_unapplied(const struct ledger *ledger);
 #endif

@@ -7,6 +7,7 @@
 #include "schema/json.h"
 #include "store/backup/backup.h"
 #include "store/catalogue.h"
+#include "store/manifest.h"
 
 static bool is_of_kind(const json_t *entry, const struct ledger_kind *kind)
 {
@@ -90,6 +91,16 @@ static enum status carry_over(struct store *store, const struct ledger_content *
     return st;
 }
 
+static enum status apply_all(struct ledger_replay replay, const struct ledger_content *ledger,
+                             struct error *err)
+{
+    enum status st = tokens_open(replay.db->store, &replay.tokens, err);
+    for (size_t i = 0; i < LEDGER_KINDS && st == ST_OK; i++)
+        st = apply_kind(replay, &ledger_kinds[i], ledger, err);
+    tokens_close(replay.tokens);
+    return st;
+}
+
 enum status ledger_finish_restore(const struct store_options *options,
                                   const struct ledger_content *ledger,
                                   struct ledger_outcome *outcome, struct error *err)
@@ -102,14 +113,37 @@ enum status ledger_finish_restore(const struct store_options *options,
     if (st == ST_OK)
         st = database_open(&unfinished, &replay.db, err);
     if (st == ST_OK)
-        st = tokens_open(replay.db->store, &replay.tokens, err);
-    for (size_t i = 0; i < LEDGER_KINDS && st == ST_OK; i++)
-        st = apply_kind(replay, &ledger_kinds[i], ledger, err);
+        st = apply_all(replay, ledger, err);
     if (st == ST_OK)
         st = carry_over(replay.db->store, ledger, outcome->backup_ms, err);
     if (st == ST_OK)
         st = backup_finish_restore(replay.db->store, err);
-    tokens_close(replay.tokens);
     database_close(replay.db);
+    return st;
+}
+
+enum status ledger_apply_to_set_aside(const char *node_folder, const char *folder,
+                                      struct error *err)
+{
+    struct manifest node = {0};
+    struct manifest own = {0};
+    struct ledger_content ledger = {0};
+    struct ledger_replay replay = {.outcome = &(struct ledger_outcome){.is_current = true}};
+    enum status st = manifest_read(folder, &own, err); /* or opening it would make a store */
+    if (st == ST_NOT_FOUND)
+        error_set(err, st, "%s holds no replicas that were set aside", folder);
+    if (st == ST_OK)
+        st = manifest_read(node_folder, &node, err);
+    if (st == ST_OK)
+        st = database_open(&(struct store_options){.folder = folder, .key_file = node.key_file},
+                           &replay.db, err);
+    if (st == ST_OK)
+        st = ledger_file_read_all(store_vault(replay.db->store), node_folder, &ledger, err);
+    if (st == ST_OK)
+        st = apply_all(replay, &ledger, err);
+    database_close(replay.db);
+    ledger_content_free(&ledger);
+    free(node.key_file);
+    free(own.key_file);
     return st;
 }

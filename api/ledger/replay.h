@@ -1,4 +1,4 @@
-/* replay.h: the last step of a restore, which applies the ledger. */
+/* replay.h: applying the ledger to a store that is older than it. */
 #ifndef API_LEDGER_REPLAY_H
 #define API_LEDGER_REPLAY_H
 #include "api/ledger/ledger_file.h"
@@ -18,4 +18,9 @@ struct ledger_outcome {
 MUST_CHECK enum status ledger_finish_restore(const struct store_options *options,
                                              const struct ledger_content *ledger,
                                              struct ledger_outcome *outcome, struct error *err);
+
+/* Applies a node's ledger to replicas that it has set aside (store/peers/set_aside.h), so that they
+ * forget whoever has since been erased. ST_LOCKED while something else has them open. */
+MUST_CHECK enum status ledger_apply_to_set_aside(const char *node_folder, const char *folder,
+                                                 struct error *err);
 #endif

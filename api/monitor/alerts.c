@@ -78,6 +78,8 @@ static bool ledger_behind(struct trial *trial)
     if (trial->now->ledger_behind)
         say(trial, "the ledger in %s is behind, so a restore could undo a revocation or an erasure",
             trial->now->ledger_behind);
+    else if (trial->now->ledger_unapplied)
+        say(trial, "a folder in set-aside/ may still hold a patient who has been erased");
     return *trial->message;
 }
 
@@ -85,6 +87,22 @@ static bool nats_unreachable(struct trial *trial)
 {
     say(trial, "this node cannot reach any NATS server");
     return trial->now->cluster.is_cut_off;
+}
+
+static bool nats_unsynced(struct trial *trial)
+{
+    say(trial, "this node takes no writes: a NATS server is not confirmed to have "
+               "sync_interval: always");
+    return trial->now->cluster.is_unsynced;
+}
+
+static bool replica_set_aside(struct trial *trial)
+{
+    say(trial,
+        "NATS has lost writes, perhaps erasures and revocations too; folders in set-aside/ "
+        "that hold them: %zu",
+        trial->now->cluster.set_aside);
+    return trial->now->cluster.set_aside;
 }
 
 static bool shard_without_owner(struct trial *trial)
@@ -192,6 +210,10 @@ static const struct rule {
         {"ledger_behind", "critical", "See the log, and check that the folder can be written."}},
     [ALERT_NATS_UNREACHABLE] = {nats_unreachable, 2, 1,
         {"nats_unreachable", "critical", "Check the NATS servers, and the network to them."}},
+    [ALERT_NATS_UNSYNCED] = {nats_unsynced, 1, 1,
+        {"nats_unsynced", "critical", "See the log for which server, and suifang nats-config."}},
+    [ALERT_REPLICA_SET_ASIDE] = {replica_set_aside, 1, 1,
+        {"replica_set_aside", "critical", "Run suifang recover on each folder, then remove it."}},
     [ALERT_SHARD_WITHOUT_OWNER] = {shard_without_owner, 2, 1,
         {"shard_without_owner", "critical", "Start a node that suifang shards says holds them."}},
     [ALERT_SHARD_WITHOUT_STANDBY] = {shard_without_standby, 3, 1,

@@ -17,6 +17,8 @@ enum alert_kind {
     ALERT_DISK_NEARLY_FULL,
     ALERT_LEDGER_BEHIND,
     ALERT_NATS_UNREACHABLE,
+    ALERT_NATS_UNSYNCED,
+    ALERT_REPLICA_SET_ASIDE,
     ALERT_SHARD_WITHOUT_OWNER,
     ALERT_SHARD_WITHOUT_STANDBY,
     ALERT_NODE_DOWN,
@@ -38,7 +40,9 @@ struct alert_limits {
 
 /* Zeroed on one machine. The audit trail counts as a shard. */
 struct cluster_sample {
-    bool is_cut_off; /* from NATS */
+    bool is_cut_off;  /* from NATS */
+    bool is_unsynced; /* a NATS server is not known to sync each message */
+    size_t set_aside; /* folders of replicas */
     size_t unowned_shards, lone_shards, down_nodes;
     struct node_name down_node; /* one of them */
 };
@@ -50,6 +54,7 @@ struct alert_sample {
     bool writes_stopped;
     enum status checkpoint_status;
     const char *ledger_behind; /* as from ledger_place_behind */
+    bool ledger_unapplied;
     bool has_records;
     int64_t backup_ms; /* 0 if there has been none */
     bool is_unready;   /* this node, so that nothing is known of backups */

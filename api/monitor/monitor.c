@@ -15,6 +15,7 @@
 #include "schema/json.h"
 #include "store/backup/backup.h"
 #include "store/load.h"
+#include "store/peers/set_aside.h"
 
 enum { FIRST_RETRY_MS = 1000, LONGEST_RETRY_MS = 300000 };
 
@@ -70,10 +71,14 @@ static bool has_records(struct store *store)
 }
 
 /* A node that is cut off cannot tell how the others are. One that is alone needs no standbys. */
-static struct cluster_sample sample_cluster(struct cluster *cluster)
+static struct cluster_sample sample_cluster(struct cluster *cluster, const struct store *store)
 {
     struct roster *roster = roster_take(cluster);
     struct cluster_sample sample = {.is_cut_off = !roster->traffic.is_connected};
+    sample.is_unsynced = !sample.is_cut_off && roster->traffic.is_unsynced;
+    glob_t set_aside = set_aside_list(store);
+    sample.set_aside = set_aside.gl_pathc;
+    globfree(&set_aside);
     size_t staying = 0;
     for (size_t i = 0; !sample.is_cut_off && i < roster->node_count; i++) {
         const struct roster_node *node = &roster->nodes[i];
@@ -101,10 +106,11 @@ static struct alert_sample take_sample(const struct monitor *monitor)
                                   .writes_stopped = store_health(store, &err) != ST_OK,
                                   .checkpoint_status = store_backlog(store).checkpoint_status,
                                   .ledger_behind = ledger_place_behind(monitor->ledger),
+                                  .ledger_unapplied = ledger_is_unapplied(monitor->ledger),
                                   .has_records = has_records(store)};
     sample.is_unready = !peers_is_ready(store);
     if (monitor->cluster)
-        sample.cluster = sample_cluster(monitor->cluster);
+        sample.cluster = sample_cluster(monitor->cluster, store);
     if (!sample.is_unready && backup_last_ms(store, &sample.backup_ms, &err) != ST_OK)
         log_message(LOG_WARNING, "could not read the time of the last backup: %s", err.message);
     for (size_t row = 0; row <= route_count; row++) {

@@ -1,6 +1,7 @@
 #include "api/relay/guests.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "api/local.h"
 #include "api/relay/message.h"
@@ -12,11 +13,13 @@
 /* A stream that nobody has pulled for this long has lost its node. A slow client is cut off first,
  * unless it is the data folder's owner. */
 enum { IDLE_S = 900, SWEEP_MS = 10000 };
+enum { DRAIN_US = 1000000, DRAIN_POLL_US = 1000 };
 
 struct guests {
     struct api *api;
     struct tickets streams;
     struct ticker sweeper;
+    atomic_uint answering;
 };
 
 struct guest {
@@ -48,11 +51,10 @@ static enum status fetch_piece(struct exchange *exchange, struct bytes *piece, s
     return st;
 }
 
-static enum status receive(void *context, const struct peer_request *request, struct buffer *reply,
-                           struct error *err)
+static enum status answer(struct guests *guests, const struct peer_request *request,
+                          struct buffer *reply, struct error *err)
 {
     static const struct carrier fetcher = {local_wake, fetch_piece};
-    struct guests *guests = context;
     if (guests->api->stopping)
         return error_set(err, ST_ELSEWHERE, "it is stopping");
     struct guest *guest = mem_zeroed(1, sizeof *guest);
@@ -83,6 +85,23 @@ static enum status receive(void *context, const struct peer_request *request, st
     if (!stream)
         guest_free(guest);
     return ST_OK;
+}
+
+static enum status receive(void *context, const struct peer_request *request, struct buffer *reply,
+                           struct error *err)
+{
+    struct guests *guests = context;
+    guests->answering++;
+    enum status st = answer(guests, request, reply, err);
+    guests->answering--;
+    return st;
+}
+
+void guests_drain(struct guests *guests)
+{
+    for (int64_t until_us = clock_steady_us() + DRAIN_US;
+         guests->answering && clock_steady_us() < until_us;)
+        usleep(DRAIN_POLL_US);
 }
 
 static enum status drop(void *context, const struct peer_request *request, struct buffer *reply,

@@ -7,6 +7,8 @@ struct guests;
 
 MUST_CHECK enum status guests_open(struct api *api, struct guests **guests, struct error *err);
 
+void guests_drain(struct guests *guests); /* as relay_drain */
+
 /* After the cluster has stopped. Ends the streams that are left. */
 void guests_close(struct guests *guests);
 #endif

@@ -7,6 +7,7 @@
 #include "api/http/server.h"
 #include "api/ledger/ledger.h"
 #include "api/monitor/request_log.h"
+#include "api/relay.h"
 #include "api/sign_in.h"
 #include "api/tokens.h"
 #include "base/file.h"
@@ -225,8 +226,10 @@ static void stop(struct service *service)
 {
     server_stop(service->server);
     backup_schedule_stop(service->schedule);
-    if (service->api)
+    if (service->api) {
         service->api->stopping = true;
+        relay_drain(service->api->relay);
+    }
     cluster_stop(service->cluster);
     api_close(service->api);
     cluster_free(service->cluster);
@@ -255,7 +258,8 @@ static enum status serve(struct invocation *invocation, struct error *err)
     settings.server.listen_fd = settings.listener.fd;
 
     struct service service = {0};
-    if (settings.monitoring.webhook)
+    bool uses_curl = settings.monitoring.webhook || settings.cluster.node;
+    if (uses_curl)
         remote_start();
     enum status st = start(invocation, &settings, &service, err);
     if (st == ST_OK) {
@@ -267,7 +271,7 @@ static enum status serve(struct invocation *invocation, struct error *err)
     if (st == ST_OK)
         log_message(LOG_INFO, "stopping");
     stop(&service);
-    if (settings.monitoring.webhook)
+    if (uses_curl)
         remote_finish();
     return st;
 }
@@ -289,6 +293,8 @@ const struct command serve_command = {
             {"node", "NAME", .help = "this node's name, which no other may have"},
             {"cluster", "NAME",
              .help = "for several on one NATS (default " CLUSTER_DEFAULT_NAME ")"},
+            {"nats-monitor", "URL,...",
+             .help = "their monitoring ports (default: each one's port plus 4000)"},
             {"nats-credentials", "FILE",
              .help = "a NATS credentials file, with a JWT and its seed"},
             {"nats-ca", "FILE", .help = "use TLS to NATS, and trust these PEM certificates"},

@@ -293,9 +293,10 @@ enum status bus_open(const struct bus_options *options, struct vault *vault, str
                            .lock = PTHREAD_MUTEX_INITIALIZER};
     buffer_add(&opened->urls, bytes_of(options->urls));
     natsStatus status = client_open(opened, &opened->client);
-    enum status st = status ? explain_refusal(status, err)
-                            : ticker_start(&opened->reconnector, "reconnector", REPLACE_MS,
-                                           reconnect_if_closed, opened, err);
+    enum status st = status ? explain_refusal(status, err) : sync_check_start(opened, err);
+    if (st == ST_OK)
+        st = ticker_start(&opened->reconnector, "reconnector", REPLACE_MS, reconnect_if_closed,
+                          opened, err);
     if (st == ST_OK)
         *bus = opened;
     else
@@ -316,6 +317,7 @@ void bus_close(struct bus *bus)
     if (!bus)
         return;
     bus_stop(bus);
+    sync_check_stop(bus);
     ticker_stop(&bus->reconnector);
     struct client *client = bus->client;
     /* So that a call on its way here is refused, and its caller is not left waiting. */
@@ -335,6 +337,7 @@ struct bus_traffic bus_traffic(struct bus *bus)
     struct client *client = client_hold(bus);
     add_traffic(client, &traffic);
     traffic.is_connected = is_connected(client);
+    traffic.is_unsynced = bus->is_unsynced;
     client_release(client);
     return traffic;
 }

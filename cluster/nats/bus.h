@@ -16,12 +16,22 @@ struct bus_options {
     const char *urls; /* with commas between them; one may hold a user and password */
     const char *cluster;
     const char *credentials_file, *ca_file, *certificate_file, *key_file; /* each may be NULL */
+    /* The servers' monitoring ports, likewise. If NULL, each is its client port's plus 4,000. */
+    const char *monitor_urls;
+    /* Appends the body of a GET, or fails within a second or two. */
+    enum status (*fetch)(const char *url, const char *ca_file, struct buffer *body,
+                         struct error *err);
 };
+
+/* What a server's other ports are, beyond its client port, in `suifang nats-config`. */
+enum { NATS_ROUTE_PORT_OFFSET = 2000, NATS_MONITOR_PORT_OFFSET = 4000 };
 
 struct bus;
 
-/* ST_UNAVAILABLE if no server answers, which may yet change. Once open, it reconnects for ever,
- * whatever ended the connection. The options' texts and `vault` are borrowed until it is closed. */
+/* It opens only once every server that is up is confirmed to sync each message. ST_UNAVAILABLE if
+ * no server answers, or one cannot be asked, which may yet change. Once open, it reconnects for
+ * ever, whatever ended the connection. The options' texts and `vault` are borrowed until it is
+ * closed. */
 MUST_CHECK enum status bus_open(const struct bus_options *options, struct vault *vault,
                                 struct bus **bus, struct error *err);
 
@@ -52,6 +62,7 @@ void bus_reassure(struct bus *bus);
 /* Totals since it was opened, streams included. */
 struct bus_traffic {
     bool is_connected;
+    bool is_unsynced; /* a server is no longer confirmed to sync, so no stream is added to */
     uint64_t sent_messages, sent_bytes, received_messages, received_bytes, reconnections;
 };
 

@@ -1,6 +1,7 @@
 /* connection.h: an open bus, as this folder's files share it. */
 #ifndef CLUSTER_NATS_CONNECTION_H
 #define CLUSTER_NATS_CONNECTION_H
+#include <jansson.h>
 #include <nats/nats.h>
 #include <pthread.h>
 #include <semaphore.h>
@@ -52,6 +53,11 @@ struct bus {
     struct client *client;
     struct bus_traffic earlier; /* of the clients that were closed */
 
+    struct ticker sync_checker;
+    json_t *monitors;     /* these two are its own: each confirmed server's, by the server's id */
+    int64_t confirmed_us; /* when they all last were */
+    atomic_bool is_unsynced;
+
     struct bus_listener listener;
     atomic_bool stopping;
 
@@ -85,6 +91,10 @@ enum status bus_error(natsStatus status, const char *doing, struct error *err);
 /* Accepts NULL. The library may crash if a subscription is freed while its reader has a message for
  * it in hand, so this first waits for the reader to answer a ping. */
 void client_unsubscribe(struct client *client, natsSubscription *subscription);
+
+/* sync_check.c: confirms the servers, as bus_open has it, and then keeps `is_unsynced` current. */
+MUST_CHECK enum status sync_check_start(struct bus *bus, struct error *err);
+void sync_check_stop(struct bus *bus);
 
 /* tls.c: whether its functions stand in for OpenSSL's, as they do unless the program was linked so
  * as to hide them. */

@@ -84,6 +84,11 @@ static enum status create(struct stream *stream, jsCtx *jetstream, struct error 
                   "--nats names several servers, but they are not one cluster");
         return error_hint(err, "Give each server a cluster block with routes to the others.");
     }
+    if (code == JSClusterNoPeersErr)
+        return error_set(err, ST_UNAVAILABLE,
+                         "could not make the stream %s: JetStream has fewer than three servers "
+                         "with room for it; if all are up, restart the one that /jsz leaves out",
+                         stream->name);
     if (code == JSStreamReplicasNotSupportedErr) {
         config.Replicas = 1;
         status = js_AddStream(NULL, jetstream, &config, &waiting, &code);
@@ -100,7 +105,7 @@ static void take(natsMsg *from, uint64_t seq, struct stream_message *message)
     natsMsg_Destroy(from);
 }
 
-/* A lone server of version 2.9 crashes if it is asked for a message of a stream that it is still
+/* A lone server has been seen to crash when asked for a message of a stream that it was still
  * making. Only a message shows that it has finished, and until then the stream is empty. */
 static enum status make_sure(struct stream *stream, jsCtx *jetstream, jsOptions *waiting,
                              struct error *err)
@@ -204,8 +209,10 @@ struct flight *stream_offer(struct stream *stream, uint64_t last_seq, struct byt
     snprintf(expected, sizeof expected, "%" PRIu64, last_seq);
     const char *fence =
         last_seq ? "Nats-Expected-Last-Sequence" : "Nats-Expected-Last-Subject-Sequence";
-    flight_note_sent(
-        flight, bus_publish(stream->bus, stream->subject, flight->inbox, body, fence, expected));
+    flight_note_sent(flight, stream->bus->is_unsynced
+                                 ? NATS_CONNECTION_DISCONNECTED
+                                 : bus_publish(stream->bus, stream->subject, flight->inbox, body,
+                                               fence, expected));
     return flight;
 }
 

@@ -11,7 +11,7 @@
 #define TAKEN_BYTES (2 * MIB) /* from one node in one round */
 #define LINK_BYTES (128 * KIB)
 
-/* The anchor is kept behind what a stream could lose in a power cut. */
+/* The anchor is kept behind, so that the trail can go on should a damaged stream lose its end. */
 enum { ANCHOR_LAG_US = 300000000 };
 enum { COUNT_BYTES = 6, RANDOM_BYTES = 8, ORIGIN_BYTES = COUNT_BYTES + RANDOM_BYTES };
 
@@ -360,68 +360,4 @@ enum status outbox_start(struct outbox *outbox, struct store *store,
     enum status st = view_status(view, err);
     view_close(view);
     return st;
-}
-
-struct restoring {
-    const struct audit_link *link;
-    struct audit_head anchor;
-    bool was_missing;
-};
-
-/* A restored link has another place and seal, so its old seal is kept as a mark. */
-static enum status decide_restoring(void *context, struct txn *txn, struct error *err)
-{
-    struct restoring *restoring = context;
-    struct view *view = txn_view(txn, HOME_AUDIT);
-    struct iter *iter = iter_new(view);
-    struct key key;
-    (void)err;
-    key_of_mark(&key, KEY_RESTORED, KEY_BYTES(&restoring->link->head.seal));
-    restoring->was_missing = !iter_find(iter, key_bytes(&key));
-    iter_free(iter);
-    if (restoring->was_missing) {
-        struct audit_head head = audit_find_head(view, &restoring->anchor);
-        put_link(txn, &head, restoring->link->entries);
-        txn_put(txn, key_bytes(&key), BYTES_NONE);
-    }
-    return ST_OK;
-}
-
-/* Each seal vouches for all before it, so the two chains are one up to the last that they share. */
-static uint64_t find_fork(struct view *stray, struct view *trail)
-{
-    struct iter *ours = iter_new(stray);
-    struct iter *theirs = iter_new(trail);
-    struct key key;
-    struct audit_link link;
-    uint64_t fork = AUDIT_POSITION_MAX;
-    while (iter_seek_before(ours, audit_link_key(&key, fork)) && audit_link_at(ours, &link) &&
-           !(iter_find(theirs, ours->key) && bytes_equal(theirs->value, ours->value)))
-        fork = link.position;
-    iter_free(theirs);
-    iter_free(ours);
-    return fork;
-}
-
-enum status audit_reconcile(struct store *store, struct view *stray, uint64_t *restored,
-                            struct error *err)
-{
-    struct audit_link link;
-    struct restoring restoring = {.link = &link};
-    struct view *trail = NULL;
-    if (audit_read_anchor(store, &restoring.anchor, err) != ST_OK ||
-        view_open(store, HOME_AUDIT, &trail, err) != ST_OK)
-        return err->status;
-    struct key key;
-    audit_link_key(&key, find_fork(stray, trail));
-    enum status st = view_status(trail, err);
-    view_close(trail);
-    struct iter *iter = iter_new(stray);
-    for (iter_seek(iter, key_bytes(&key)); st == ST_OK && audit_link_at(iter, &link);
-         iter_next(iter)) {
-        st = commit_run(store, decide_restoring, &restoring, err);
-        *restored += st == ST_OK && restoring.was_missing;
-    }
-    iter_free(iter);
-    return st == ST_OK ? view_status(stray, err) : st;
 }

@@ -45,9 +45,4 @@ MUST_CHECK enum status outbox_rescue(struct outbox *outbox, struct bytes audited
 
 /* For the trail's owner: one round, and the chapters and the anchor that are then due. */
 MUST_CHECK enum status outbox_collect(struct outbox *outbox, struct error *err);
-
-/* Appends the links that only a stray copy of the trail has (ingest/reconcile.h), and counts them.
- */
-MUST_CHECK enum status audit_reconcile(struct store *store, struct view *stray, uint64_t *restored,
-                                       struct error *err);
 #endif

@@ -50,7 +50,7 @@ bool backoff_wait(struct store *store, struct backoff *backoff);
 /* replica.c. A replica's own keys are TABLE_REPLICA | first home 4 | one of these. */
 enum replica_key {
     KEY_STATE = 's',
-    KEY_LINEAGE = 'l',
+    KEY_EPOCH_ENDS = 'l',
     KEY_INTENT = 'i',
     KEY_OUTCOME = 'o', /* in the catalogue (outcomes.h) */
     KEY_FENCE = 'f',
@@ -58,7 +58,6 @@ enum replica_key {
     KEY_COLLECTED = 'c',
     KEY_PROCESS = 'p',
     KEY_RESCUED = 'u',
-    KEY_RESTORED = 'r',
 };
 
 struct bytes key_of_replica(struct key *key, uint32_t home, enum replica_key kind);

@@ -1,4 +1,4 @@
-/* A call:   format 1 | procedure 1 | flags 1 | catalogue number | home | loan | sender, sized |
+/* A call:   protocol 1 | procedure 1 | flags 1 | catalogue number | home | loan | sender, sized |
  *           audit note? | body
  * A reply:  status 1 | note was entered 1 | catalogue number | message and hint, sized | body */
 #include <stdlib.h>
@@ -34,7 +34,6 @@ struct peers *peers_new(const struct membership *membership)
         peers->spans = pool_new("span", SPAN_THREADS, SPANS_WAITING);
         peers->settlers =
             pool_new("settler", (size_t)2 * REPLICAS_MAX, 0); /* an intent and a late entry */
-        ;
     }
     return peers;
 }
@@ -44,7 +43,7 @@ void peers_free(struct peers *peers)
     while (peers->replicas) {
         struct replica *replica = peers->replicas;
         peers->replicas = replica->next;
-        buffer_free(&replica->lineage);
+        buffer_free(&replica->epoch_ends);
         buffer_free(&replica->outgoing);
         buffer_free(&replica->audited.entries);
         free(replica);
@@ -227,15 +226,15 @@ static enum status run_handler(enum procedure procedure, uint64_t loan,
 static enum status answer(struct store *store, struct decoder *in, struct audit_note *note,
                           struct buffer *reply, struct error *err)
 {
-    uint64_t format = decode_be(in, 1);
+    uint64_t protocol = decode_be(in, 1);
     uint64_t procedure = decode_be(in, 1);
     uint64_t flags = decode_be(in, 1);
     uint64_t number = decode_varint(in);
     uint64_t home = decode_varint(in);
     uint64_t loan = decode_varint(in);
     struct node_name from = node_name_of(decode_sized(in));
-    if (format != STORE_FORMAT)
-        return error_set(err, ST_NEWER_FORMAT, "node %s runs another format of suifang",
+    if (protocol != PEERS_PROTOCOL)
+        return error_set(err, ST_NEWER_FORMAT, "node %s runs another version of suifang",
                          store->peers->name.text);
     if (flags & CALL_HAS_NOTE) {
         pthread_mutex_lock(&store->peers->lock);
@@ -289,7 +288,7 @@ static struct flight *send_to(struct store *store, const struct node_name *node,
     const struct transport *transport = store->peers->transport;
     struct audit_note *note = call->with_note ? audit_note_current() : NULL;
     struct buffer message = {0};
-    buffer_add_byte(&message, STORE_FORMAT);
+    buffer_add_byte(&message, PEERS_PROTOCOL);
     buffer_add_byte(&message, (uint8_t)call->procedure);
     buffer_add_byte(&message, (call->is_bare ? CALL_IS_BARE : 0) | (note ? CALL_HAS_NOTE : 0));
     buffer_add_varint(&message, vouched_number(store));
@@ -388,7 +387,7 @@ static void give_up(struct store *store, struct peer_call *call)
     error_hint(err, "Send the request again shortly. A repeat is harmless.");
 }
 
-static bool is_astray(const struct peer_call *call)
+static bool needs_owner(const struct peer_call *call)
 {
     return call->result.status == ST_ELSEWHERE && !*call->node.text;
 }
@@ -398,7 +397,7 @@ static bool make_round(struct store *store, struct peer_call *calls, size_t coun
 {
     bool *is_here = mem_zeroed(count, sizeof *is_here);
     for (size_t i = 0; i < count; i++) {
-        if (is_first || is_astray(&calls[i])) {
+        if (is_first || needs_owner(&calls[i])) {
             start(store, &calls[i]);
             is_here[i] = !calls[i].flight && calls[i].result.status == ST_OK;
         }
@@ -411,7 +410,7 @@ static bool make_round(struct store *store, struct peer_call *calls, size_t coun
     for (size_t i = 0; i < count; i++) {
         if (calls[i].flight)
             calls[i].result.status = land(store, &calls[i]);
-        is_done &= !is_astray(&calls[i]);
+        is_done &= !needs_owner(&calls[i]);
     }
     return is_done;
 }

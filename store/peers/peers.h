@@ -14,6 +14,10 @@
 
 enum { NODES_MAX = 128, NODE_NAME_SIZE = 64 };
 
+/* The first byte of all that nodes say to each other. Raise it when any of that changes, so that
+ * nodes of two versions refuse each other. Version 1.0.0 has 1. */
+enum { PEERS_PROTOCOL = 2 };
+
 /* How long a shard without an owner is waited for, before it is ST_UNAVAILABLE. */
 enum { PEERS_PATIENCE_US = 6000000 };
 
@@ -76,8 +80,6 @@ enum procedure {
     CALL_KEEP_CODE,
     CALL_REDEEM_CODE,
     CALL_FINISH_ERASURES,
-    CALL_OFFER_RULINGS,
-    CALL_ENTER_RULING,
 
     PROCEDURE_COUNT,
 };

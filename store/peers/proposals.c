@@ -13,9 +13,6 @@ struct proposal {
     uint64_t epoch, seq, catalogue_number, joint;
     bool read_catalogue;
     struct bytes homes, changes;
-
-    struct position intent; /* where it was stored, if it became one */
-    bool is_early;          /* it has outcomes, and this leader has made no entry yet */
 };
 
 /* Makes the job one of that shard's owner. NULL if this node is not that. */
@@ -61,10 +58,7 @@ static enum status decide_proposal(void *context, struct txn *txn, struct error 
         return err->status;
     int64_t now_us = clock_steady_us();
     bool is_intent = proposal->joint && proposal->home != HOME_CATALOGUE;
-    proposal->is_early =
-        proposal->joint && !is_intent && replica->state.position.epoch != replica->epoch;
-    if (!still_holds(txn, proposal) || proposal->is_early ||
-        (is_intent && now_us < txn->store->peers->hush_until_us))
+    if (!still_holds(txn, proposal) || (is_intent && now_us < txn->store->peers->hush_until_us))
         return error_set(err, ST_STALE, "another write came between");
     if (!is_intent) {
         buffer_add(&txn->changes, proposal->changes);
@@ -78,7 +72,6 @@ static enum status decide_proposal(void *context, struct txn *txn, struct error 
     buffer_free(&intent);
     replica->locked_us = now_us;
     replica->joint = proposal->joint;
-    proposal->intent = (struct position){replica->epoch, replica->state.position.number + 1};
     return ST_OK;
 }
 
@@ -92,6 +85,7 @@ static enum status take_proposal(void *context, const struct peer_request *reque
                                  struct buffer *reply, struct error *err)
 {
     (void)context;
+    (void)reply;
     struct decoder in = decoder_of(request->body);
     struct proposal proposal = {.home = request->home, .shard = (uint32_t)decode_varint(&in)};
     proposal.epoch = decode_varint(&in);
@@ -104,10 +98,6 @@ static enum status take_proposal(void *context, const struct peer_request *reque
     if (in.failed || request->home == HOME_END)
         return peers_malformed(err);
     enum status st = commit_run(request->store, decide_proposal, &proposal, err);
-    if (st == ST_STALE && proposal.is_early) /* an inquiry makes one */
-        (void)!joint_inquire(request->store, proposal.joint, &(bool){false}, &(struct error){0});
-    buffer_add_be(reply, proposal.intent.epoch, 8);
-    buffer_add_varint(reply, proposal.intent.number);
     return st == ST_OK && request->home == HOME_CATALOGUE ? spread_catalogue(request->store, err)
                                                           : st;
 }
@@ -208,7 +198,6 @@ static void settle_intent(void *context)
     struct error err;
     if (resolution.joint &&
         (joint_inquire(replica->store, resolution.joint, &resolution.stands, &err) != ST_OK ||
-         (resolution.stands && joint_await_quorum(replica->store, &err) != ST_OK) ||
          resolve(replica->store, resolution, &err) != ST_OK))
         log_message(LOG_WARNING, "shard %u is still locked: %s", replica->name.id, err.message);
 }

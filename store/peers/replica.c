@@ -8,8 +8,8 @@
 #include "store/peers/node.h"
 #include "store/rewrite.h"
 
-/* A copy that has missed more changes of owner than this is treated as one that went astray. */
-enum { POSITION_BYTES = 16, LINEAGE_MAX_BYTES = 4096 * POSITION_BYTES, SAVE_OVERHEAD_BYTES = 160 };
+/* A copy that has missed more changes of owner than this is taken to have diverged. */
+enum { POSITION_BYTES = 16, ENDS_MAX_BYTES = 4096 * POSITION_BYTES, SAVE_OVERHEAD_BYTES = 160 };
 
 struct bytes key_of_replica(struct key *key, uint32_t home, enum replica_key kind)
 {
@@ -52,14 +52,14 @@ static void add_state(uint32_t home, const struct replica_state *state, struct b
 void replica_save(struct replica *replica, const struct replica_state *state,
                   struct buffer *changes)
 {
-    struct buffer *lineage = &replica->lineage;
+    struct buffer *ends = &replica->epoch_ends;
     struct position before = replica->state.position;
     if (before.number && before.epoch != state->position.epoch) {
-        if (lineage->len == LINEAGE_MAX_BYTES)
-            memmove(lineage->data, lineage->data + POSITION_BYTES, lineage->len -= POSITION_BYTES);
-        buffer_add_be(lineage, before.epoch, 8);
-        buffer_add_be(lineage, before.number, 8);
-        add_put(replica->name.first_home, KEY_LINEAGE, buffer_bytes(lineage), changes);
+        if (ends->len == ENDS_MAX_BYTES)
+            memmove(ends->data, ends->data + POSITION_BYTES, ends->len -= POSITION_BYTES);
+        buffer_add_be(ends, before.epoch, 8);
+        buffer_add_be(ends, before.number, 8);
+        add_put(replica->name.first_home, KEY_EPOCH_ENDS, buffer_bytes(ends), changes);
     }
     replica->state = *state;
     add_state(replica->name.first_home, state, changes);
@@ -67,7 +67,7 @@ void replica_save(struct replica *replica, const struct replica_state *state,
 
 size_t replica_save_room(const struct replica *replica)
 {
-    return replica->lineage.len + SAVE_OVERHEAD_BYTES;
+    return replica->epoch_ends.len + SAVE_OVERHEAD_BYTES;
 }
 
 struct view *replica_view(struct replica *replica)
@@ -94,10 +94,10 @@ static enum status read_own(struct replica *replica, enum replica_key kind, stru
 static enum status load(struct replica *replica, struct error *err)
 {
     struct buffer value = {0};
-    replica->lineage.len = 0;
+    replica->epoch_ends.len = 0;
     enum status st = read_own(replica, KEY_STATE, &value, err);
     if (st == ST_OK)
-        st = read_own(replica, KEY_LINEAGE, &replica->lineage, err);
+        st = read_own(replica, KEY_EPOCH_ENDS, &replica->epoch_ends, err);
     struct decoder in = decoder_of(buffer_bytes(&value));
     struct replica_state *state = &replica->state;
     state->position.epoch = decode_be(&in, 8);
@@ -195,22 +195,13 @@ bool replica_has_passed(struct replica *replica, struct position position)
 {
     pthread_rwlock_rdlock(&replica->store->gate);
     struct position last = replica->state.position;
-    struct decoder in = decoder_of(buffer_bytes(&replica->lineage));
+    struct decoder in = decoder_of(buffer_bytes(&replica->epoch_ends));
     while (last.epoch != position.epoch && in.left) {
         last.epoch = decode_be(&in, 8);
         last.number = decode_be(&in, 8);
     }
     pthread_rwlock_unlock(&replica->store->gate);
     return last.epoch == position.epoch && last.number >= position.number;
-}
-
-bool replica_has_forgotten(struct replica *replica, struct position position)
-{
-    pthread_rwlock_rdlock(&replica->store->gate);
-    bool has_forgotten = replica->lineage.len == LINEAGE_MAX_BYTES &&
-                         position.number < be_get(replica->lineage.data + 8, 8);
-    pthread_rwlock_unlock(&replica->store->gate);
-    return has_forgotten;
 }
 
 bool replica_is_owned(const struct replica *replica)
@@ -310,7 +301,7 @@ static enum status decide_halves(void *context, struct txn *txn, struct error *e
     struct replica_state upper = state_of_half(replica, 1);
     replica_save(replica, &lower, &txn->changes);
     add_state(copying->cut, &upper, &txn->changes);
-    add_put(copying->cut, KEY_LINEAGE, buffer_bytes(&replica->lineage), &txn->changes);
+    add_put(copying->cut, KEY_EPOCH_ENDS, buffer_bytes(&replica->epoch_ends), &txn->changes);
     return ST_OK;
 }
 

@@ -60,7 +60,7 @@ struct replica {
     _Atomic enum lateness lateness;
     struct commit_job *late_jobs; /* under the peers' lock; the last comes first */
     struct replica_state state;   /* this group is under the gate */
-    struct buffer lineage;        /* the last position of each earlier epoch */
+    struct buffer epoch_ends;     /* the last position of each earlier epoch */
     struct buffer outgoing;
     struct audit_draft audited; /* the entries of the jobs that made those changes */
     bool outgoing_wipes, was_refused;
@@ -71,11 +71,11 @@ struct replica {
 size_t replicas_list(struct store *store, struct replica *replicas[REPLICAS_MAX]);
 struct replica *replica_of(struct store *store, uint32_t home);
 
-/* These three wait for the group that the writer has in hand. Any thread. */
+/* These two wait for the group that the writer has in hand. Any thread. */
 struct replica_state replica_state(struct replica *replica);
+/* Whether `position` is in this copy's history. Once a stream has been trimmed, nothing else can
+ * tell a copy that is only behind, and may be replaced, from one that has diverged. */
 bool replica_has_passed(struct replica *replica, struct position position);
-/* Whether it comes before all the epochs that the copy still has a record of. */
-bool replica_has_forgotten(struct replica *replica, struct position position);
 
 /* Makes ready for a lease in a new epoch. */
 MUST_CHECK enum status replica_lead(struct replica *replica, uint64_t epoch, struct error *err);

@@ -96,11 +96,8 @@ static enum status propose(struct span *span, const struct share *shares, size_t
     }
     enum status st = peers_call(span->store, calls, count, err);
     for (size_t i = 0; i < count; i++) {
-        struct decoder in = decoder_of(buffer_bytes(&calls[i].reply));
-        struct position intent = {.epoch = decode_be(&in, 8)};
-        intent.number = decode_varint(&in);
         if (st == ST_OK && joint && shares[i].view)
-            outcome_encode(shares[i].view, joint, intent, &span->catalogue.changes);
+            outcome_encode(shares[i].view, joint, &span->catalogue.changes);
         buffer_free(&calls[i].reply);
         buffer_free(&bodies[i]);
     }
@@ -127,33 +124,11 @@ static enum status resolve(struct span *span, uint64_t joint, bool stands, struc
     return st;
 }
 
-enum status joint_await_quorum(struct store *store, struct error *err)
-{
-    const struct transport *transport = store->peers->transport;
-    for (struct backoff backoff = backoff_start(PEERS_PATIENCE_US);
-         !transport->has_quorum(transport->context);) {
-        if (backoff_wait(store, &backoff))
-            continue;
-        error_set(err, ST_UNAVAILABLE,
-                  "could not change several shards at once: fewer than half of the nodes are up");
-        return error_hint(err, "Start the others, or drain those that are gone for good.");
-    }
-    return ST_OK;
-}
-
-/* A stray copy of one shard is made to agree with the catalogue, so that needs no quorum. */
-static enum status await_quorum(const struct span *span, struct error *err)
-{
-    return span->share_count > 1 ? joint_await_quorum(span->store, err) : ST_OK;
-}
-
 /* It succeeds only once every owner has the changes on its own disk. */
 static enum status commit_jointly(struct span *span, struct error *err)
 {
     struct error ignored;
     uint64_t joint = vault_random_id();
-    if (await_quorum(span, err) != ST_OK)
-        return err->status;
     if (propose(span, span->shares, span->share_count, joint, err) != ST_OK) {
         resolve(span, joint, false, &ignored);
         return err->status;
@@ -168,7 +143,7 @@ static enum status commit_jointly(struct span *span, struct error *err)
             resolve(span, joint, false, &ignored);
         return st;
     }
-    if (await_quorum(span, err) != ST_OK || resolve(span, joint, true, err) != ST_OK)
+    if (resolve(span, joint, true, err) != ST_OK)
         return err->status = ST_UNAVAILABLE; /* since it will be stored all the same */
     return ST_OK;
 }

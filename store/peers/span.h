@@ -6,15 +6,12 @@
  *
  *   1. Each owner stores its changes as an intent, which locks the shard against reads and writes.
  *   2. The leader stores the outcomes (outcomes.h), with the changes to the catalogue. This is the
- *      commit point. A stream that loses an intent ends the leader's tenure too, so the leader
- *      takes only a job that began after its own first entry.
+ *      commit point.
  *   3. Each owner carries its intent out. One that is kept waiting inquires of the leader. An
- *      inquiry changes the catalogue, after which step 2 can no longer succeed. Neither comes
- *      before half of the nodes have the outcomes, so that every later leader has them.
+ *      inquiry changes the catalogue, after which step 2 can no longer succeed.
  *
  *     CALL_PROPOSE  shard | epoch | frame | catalogue number | whether it read the catalogue |
  *                   joint job, or 0 | homes, 4 each, sized | changes
- *                   -> for an intent, its position: epoch 8, number
  *     CALL_RESOLVE  joint job 8 | whether it stands 1
  *     CALL_INQUIRE  joint job 8 -> whether it stands 1
  */
@@ -27,9 +24,6 @@ void span_submit(struct store *store, struct commit_job *job);
 
 /* Waits for those that are running. No more are taken. */
 void spans_stop(struct store *store);
-
-/* ST_UNAVAILABLE unless half of the nodes are ready, or soon become so. */
-MUST_CHECK enum status joint_await_quorum(struct store *store, struct error *err);
 
 /* proposals.c: the owners' side. */
 void proposals_serve(struct store *store);

@@ -29,7 +29,6 @@ struct transport {
     /* Those that are up; or only those of them that own a shard. */
     size_t (*list_others)(void *context, bool only_owners, struct node_name nodes[NODES_MAX]);
     bool (*is_stopping)(void *context);
-    bool (*has_quorum)(void *context); /* at least half of the nodes are ready */
 
     /* For the writer: adds each to its shard's stream, behind the fence. Unless it must wait, it
      * soon leaves a slow one late. That needs `await_late` and then `end_late`, on any thread, and

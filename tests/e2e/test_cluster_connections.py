@@ -30,8 +30,7 @@ def follows_the_catalogue(server):
 
 
 def reconfigure(server, old_setting, new_setting):
-    settings = server.folder / "nats.conf"
-    settings.write_text(settings.read_text().replace(old_setting, new_setting))
+    server.config.write_text(server.config.read_text().replace(old_setting, new_setting))
     server.process.send_signal(signal.SIGHUP)
 
 
@@ -63,7 +62,8 @@ def test_nodes_return_once_nats_admits_them_again(make_cluster, tmp_path, settin
 @pytest.fixture
 def proxy(make_cluster):
     """With a `cluster` that is yet to be given nodes."""
-    cluster = make_cluster(options=FEW_SHARDS)
+    cluster = make_cluster()
+    cluster.options = [*FEW_SHARDS, "--nats-monitor", cluster.nats[0].monitor_url]
     with closing(NatsProxy(cluster.nats[0].start().await_listening())) as proxy:
         proxy.cluster = cluster
         yield proxy
@@ -142,7 +142,7 @@ def secured(make_cluster, tmp_path):
     host, = loopback_hosts(1)
     certificate, key = make_certificate(tmp_path, "nats", "-addext", f"subjectAltName=IP:{host}")
     server = NatsServer(tmp_path / "nats", host,
-                        settings=f'tls {{cert_file: "{certificate}", key_file: "{key}"}}')
+                        options=["--tls-cert", certificate, "--tls-key", key])
     return make_cluster(nats=[server], options=[*FEW_SHARDS, "--nats-ca", certificate])
 
 

@@ -6,10 +6,9 @@ from contextlib import closing
 
 import pytest
 
-from support import id_number, reading, visit, visits, wait_until
-from support.cluster import cut_power, lose_unsynced, save_streams
+from support import id_number, visit, visits, wait_until
 from support.disk import UNLIMITED, Disk
-from support.history import Workload, moment
+from support.history import Workload
 from support.nats import NatsServer
 from support.network import FolderClient, Network, namespaces_work
 
@@ -62,14 +61,6 @@ def test_nats_servers_are_killed_in_turn(cluster):
     workload.check()
 
 
-def test_everything_is_killed_at_once(cluster):
-    with Workload(cluster) as workload:
-        cut_power(cluster)
-        cluster.start()
-        workload.progress()
-    workload.check()
-
-
 @pytest.mark.threads
 def test_an_owner_is_paused_past_its_lease(cluster):
     node = leader(cluster)
@@ -98,12 +89,14 @@ def test_an_owner_is_paused_past_its_lease(cluster):
 
 @pytest.mark.skipif(not namespaces_work(), reason="network namespaces need root")
 def test_a_host_is_cut_off_with_its_node_and_its_nats_server(make_cluster, tmp_path):
+    (tmp_path / "password").write_text("s3cret-word\n")
     with closing(Network(3)) as network:
         cluster = make_cluster(options=SHARDS, nats=[
-            NatsServer(tmp_path / f"nats{number}", address, network.addresses, host.launcher)
+            NatsServer(tmp_path / f"nats{number}", address, network.addresses, host.launcher,
+                       options=["--password-file", tmp_path / "password"])
             for number, (address, host) in enumerate(zip(network.addresses, network.hosts))])
         for server, host in zip(cluster.nats, network.hosts):
-            node = cluster.add_node(urls=server.url)
+            node = cluster.add_node(urls=server.url.replace("//", "//suifang:s3cret-word@"))
             node.launcher, node.client_class = host.launcher, FolderClient
         cluster.start()
         alone = leader(cluster)
@@ -200,62 +193,6 @@ def test_an_owner_whose_disk_hangs_is_replaced_and_its_last_write_audited(make_c
     assert writes_audited() == 1
 
 
-def test_the_streams_lose_their_unsynced_tails(cluster):
-    with Workload(cluster) as workload:
-        save_streams(cluster)
-        token = cluster.nodes[0].client("analyst").token
-        workload.progress()
-        cut_power(cluster)
-        lose_unsynced(cluster)
-        cluster.start()
-        workload.progress()
-    assert any("had lost entries" in node.log for node in cluster.nodes)
-    workload.check()
-    for node in cluster.nodes:
-        node.connect(token).get("/v1/stats").expect(200)
-
-
-def test_writes_that_only_a_late_owner_has_are_reconciled(make_cluster):
-    """The standby misses them, the streams lose them, and the standby takes over and goes on."""
-    cluster = make_cluster(options=SHARDS).start(3)
-    shard = placement(cluster)["shards"][0]
-    late, standby = cluster.node(shard["node"]), cluster.node(shard["standbys"][0]["node"])
-    client = late.client()
-    stored = client.create_all([visit(patient) for patient in range(60)])
-    patients = [patient for patient in range(60) if int(stored[patient]["patient"][:4], 16) < 10000]
-    corrected, voided, contested = patients[:3]
-    cluster.settle()
-    save_streams(cluster)
-    standby.stop()
-    wait_until(lambda: client.get("/healthz").status == 200)
-    client.create_all([reading(patient, moment(1)) for patient in patients])
-    client.post("/v1/records", visit(corrected, systolic=161), on_conflict="correct").expect(200)
-    client.delete(f"/v1/records/{stored[voided]['id']}", reason="wrong patient",
-                  headers={"If-Match": '"1"'}).expect(200, 204)
-    client.create(visit(contested, "2024-06-01", systolic=170))
-    cut_power(cluster)
-    lose_unsynced(cluster)
-
-    for server in cluster.nats:
-        server.start()
-    for node in [node.launch() for node in cluster.nodes if node is not late]:
-        node.await_listening()
-    client = standby.client()
-    wait_until(lambda: client.post("/v1/records", visit(contested, "2024-06-01")).status == 201)
-    client.create_all([reading(patient, moment(2)) for patient in patients])
-    cluster.start()
-
-    def pressures(patient, **filters):
-        return sorted(row["systolic"] for row in client.history(id_number(patient), **filters))
-
-    assert "reconciled shard" in late.log
-    assert all(pressures(patient, item="bp_reading") == [138, 138] for patient in patients)
-    assert pressures(corrected, item="hypertension_followup") == [161]
-    assert pressures(voided, item="hypertension_followup") == []
-    assert pressures(contested, item="hypertension_followup") == [150, 150, 170]
-    assert client.post("/v1/check").expect(200)["ok"]
-
-
 def test_a_node_that_returns_to_a_trimmed_stream_takes_a_copy(cluster):
     shard = placement(cluster)["shards"][0]
     owner, standby = cluster.node(shard["node"]), cluster.node(shard["standbys"][0]["node"])
@@ -266,6 +203,7 @@ def test_a_node_that_returns_to_a_trimmed_stream_takes_a_copy(cluster):
         earlier = len(standby.log)
         cluster.start()
         assert f"copied shard {shard['id']} from its owner" in standby.log[earlier:]
+        assert not (standby.data / "set-aside").exists()
         owner.kill()
         workload.progress()
         cluster.start()

@@ -1,13 +1,16 @@
 """Founding and joining a cluster, and the nodes that are refused."""
+import json
 import os
 import signal
 import socket
 import subprocess
+import tarfile
 
 import pytest
 
 from support import PATIENT, Program, visit, wait_until
-from support.nats import NatsServer, loopback_hosts
+from support.frozen import CLUSTER_ARCHIVE, MACHINE, ask
+from support.nats import NatsServer, await_formed, loopback_hosts
 from support.nats_accounts import make_accounts
 from support.program import BINARY, ROOT, assert_no_sanitizer_report
 
@@ -31,6 +34,7 @@ def test_nodes_that_start_together_before_nats_found_one_cluster(make_cluster):
     wait_until(lambda: all("could not connect to NATS" in node.log for node in nodes))
     for server in cluster.nats:
         server.start()
+    await_formed(cluster.nats)
     for node in nodes:
         node.await_listening()
     assert_serves(cluster.settle())
@@ -83,6 +87,100 @@ def test_nats_servers_that_are_not_one_cluster_are_refused(make_cluster, tmp_pat
     assert "not one cluster" in refusal(cluster, tmp_path / "data", urls=urls)
 
 
+SYNC = "sync_interval: always"
+
+
+def without(server, setting):
+    """Takes the lines with that setting out of its configuration."""
+    server.config.write_text("".join(line for line in server.config.read_text().splitlines(True)
+                                     if setting not in line))
+    return server
+
+
+def test_a_nats_server_that_does_not_sync_is_refused_even_behind_another(make_cluster, tmp_path):
+    cluster = make_cluster(nats=3)
+    first, _, last = cluster.nats
+    without(last, SYNC)
+    for server in cluster.nats:
+        server.start()
+    for server in first, last:
+        said = refusal(cluster, tmp_path / "data", urls=server.await_routed(2).url)
+        assert f"{last.monitor_url} lacks {SYNC}" in said and "suifang nats-config" in said
+    assert not (tmp_path / "data").exists()
+
+
+def test_a_node_waits_for_a_nats_server_that_it_cannot_ask(make_cluster, tmp_path):
+    """Another server's word will not do."""
+    cluster = make_cluster()
+    other = make_cluster().nats[0].start().await_listening()
+    without(cluster.nats[0], "http:").start().await_listening()
+    nodes = [cluster.add_node().launch(),
+             cluster.add_node("--nats-monitor", other.monitor_url).launch()]
+    wait_until(lambda: all(f"could not confirm that a NATS server has {SYNC}" in node.log
+                           for node in nodes))
+    assert not any(node.data.exists() for node in nodes)
+
+
+def test_writes_stop_while_a_nats_server_is_back_without_syncing(make_cluster):
+    cluster = make_cluster(options=[*FEW_SHARDS, "--alert-seconds", "1"]).start(1)
+    server, node = cluster.nats[0], cluster.nodes[0]
+    admin, right = node.client(), server.config.read_text()
+    server.kill()
+    without(server, SYNC).start()
+    wait_until(lambda: '"alert":"nats_unsynced","severity":"critical"' in node.log)
+    assert f"lacks {SYNC}" in node.log
+    admin.post("/v1/records", visit()).expect(503)
+    server.kill()
+    server.config.write_text(right)
+    assert_serves(cluster.start())
+
+
+@pytest.mark.parametrize("arguments, complaint", [
+    (["10.0.0.1"], "needs --password-file"),
+    (["127.0.0.1.example.org"], "needs --password-file"),
+    (["127.0.0.1", "127.0.0.2"], "three servers"),
+    (["127.0.0.1:65000"], "HOST:PORT"),
+    (['a"b'], "HOST:PORT"),
+    (["[::1"], "HOST:PORT"),
+    (["--tls-cert", "a.pem"], "go together"),
+])
+def test_a_nats_configuration_that_would_be_wrong_is_not_printed(arguments, complaint):
+    result = Program(None).run("nats-config", *arguments, status=2)
+    assert complaint in result.stderr and not result.stdout
+
+
+def test_a_cluster_of_version_1_upgrades_by_the_manuals_steps(make_cluster, tmp_path):
+    """Its last node was stopped early, and so has stale copies."""
+    cluster = make_cluster()
+    with tarfile.open(CLUSTER_ARCHIVE) as archive:
+        archive.extractall(cluster.folder)
+    expected = json.loads((cluster.folder / "expected.json").read_text())
+    if expected["machine"] != MACHINE:
+        pytest.skip("the frozen nodes were made on another kind of machine")
+    server = cluster.nats[0]
+    stale = [cluster.add_node() for _ in range(3)][-1]
+
+    (cluster.folder / "streams").rename(server.storage)
+    server.start().await_listening()
+    said = refusal(cluster, stale.data, name=stale.name)
+    assert "another version of suifang" in said and "empty store_dir" in said
+    server.kill()
+
+    server.storage.rename(server.folder / "old")
+    server.start()
+    stale.launch()
+    wait_until(lambda: "may have the latest" in stale.log, "the stale node to wait for the others")
+    for node in [node.launch() for node in cluster.nodes[:2]] + [stale]:
+        node.await_listening()
+    for node in cluster.settle().nodes:
+        assert {path: ask(node.client(), path) for path in expected["answers"]} == \
+            expected["answers"]
+        node.connect(expected["revoked"]).get("/v1/tokens/self").expect(401)
+        assert not (node.data / "set-aside").exists()
+    assert_serves(cluster)
+    assert stale.client().post("/v1/check").expect(200)["problems"] == []
+
+
 def test_a_key_is_never_replaced(tmp_path):
     Program(None).run("key", "new", tmp_path / "key")
     made = (tmp_path / "key").read_bytes()
@@ -99,6 +197,7 @@ def test_the_cluster_outlives_the_loss_of_all_that_nats_held(make_cluster):
     cluster.nats[0].storage.rename(cluster.nats[0].folder / "lost")
     cluster.start(1)
     assert [len(node.client().history(PATIENT)) for node in cluster.nodes] == [1, 1, 1]
+    assert sum((node.data / "admin.token").exists() for node in cluster.nodes) == 1
 
 
 def make_certificate(folder, name, *extras):

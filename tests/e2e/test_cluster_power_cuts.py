@@ -1,126 +1,157 @@
-"""A shared power cut takes the streams' tails, and the nodes with most to tell come back last."""
-from concurrent.futures import ThreadPoolExecutor
+"""A power cut to every machine, and NATS servers that lose writes all the same."""
+import os
+import random
+import shutil
+import time
 
 import pytest
 
-from support import id_number, visit, wait_until
-from support.cluster import cut_power, lose_unsynced, save_streams
-from support.records import OTHER_HOSPITAL
-from test_cluster_files import once_served
+from support import Program, id_number, visit, wait_until
+from support.cluster import cut_power, roll_streams_back, save_streams
+from support.disk import Disk
+from support.history import Workload
 from test_cluster_placement import leader_of
 
 pytestmark = pytest.mark.outages
 
-PAIR = ("INSERT INTO care_event (id_number, hospital, time, event) "
-        "VALUES (?, ?, '2024-05-01', 'called'), (?, ?, '2024-05-01', 'called')")
+
+def count(node):
+    """Of all records; None while that is a 503."""
+    reply = node.client().get("/v1/stats")
+    return None if reply.status == 503 else reply.expect(200)["rows"][0]["count"]
 
 
-def patients_by_shard(cluster):
-    """Stores a visit for several patients in each shard, and returns their ID numbers."""
-    stored = cluster.nodes[0].client().create_all([visit(patient) for patient in range(60)])
-    return {shard["id"]: [id_number(patient) for patient, result in enumerate(stored)
-                          if shard["first"] <= result["patient"][:4] <= shard["last"]]
-            for shard in cluster.shards().json["shards"]}
+def test_a_power_cut_to_everything_loses_no_acknowledged_write(make_cluster, tmp_path):
+    """The nodes lose what they had not synced. POWER_CUT_SEED chooses the order of starting."""
+    chance = random.Random(os.environ.get("POWER_CUT_SEED", "1"))
+    tears = random.Random(chance.random())
+    cluster = make_cluster(nats=3, options=["--shards", "4"])
+    disks = [Disk(tmp_path / f"disk{number}") for number in range(3)]
+    for disk in disks:
+        cluster.add_node(data=disk.data).env = disk.env
+    with Workload(cluster.start()) as workload:
+        with workload.everything_down():
+            cut_power(cluster)
+            for node, disk in zip(cluster.nodes, disks):
+                left = disk.cut_power(tmp_path / node.name, survives=lambda: tears.random() < 0.5)
+                node.data, node.env = left / "data", {}
+            for start in chance.sample([*(server.start for server in cluster.nats),
+                                        *(node.launch for node in cluster.nodes)], 6):
+                start()
+                time.sleep(chance.random() / 2)
+        for node in cluster.nodes:
+            node.await_listening()
+        workload.progress()
+    workload.check(outage_seconds=40)  # JetStream elects its own leader, and then each stream's
+    assert not any("has lost" in node.log or "had lost" in node.log for node in cluster.nodes)
 
 
-def move(cluster, shard, *nodes):
-    """To each in turn. Its standby stays, unless they change places."""
-    for node in nodes:
-        cluster.nodes[0].client().post(f"/v1/shards/{shard}/move", node=node.name).expect(200)
-
-
-def insert_pair(client, patients):
-    params = [patients[1][0], OTHER_HOSPITAL, patients[2][0], OTHER_HOSPITAL]
-    return client.post("/v1/sql", {"sql": PAIR, "params": params})
-
-
-def restart_without_tails(cluster, nodes):
-    cut_power(cluster)
-    lose_unsynced(cluster)
-    cluster.nats[0].start()
-    for node in nodes:
-        node.launch()
-
-
-@pytest.mark.parametrize("fate", ["returns", "is drained"])
-def test_half_of_a_statement_is_never_served_while_its_owner_may_return(make_cluster, fate):
-    cluster = make_cluster(options=["--shards", "2"]).start(3)
-    leader = cluster.node(leader_of(cluster))
-    late, stale = (node for node in cluster.nodes if node is not leader)
-    patients = patients_by_shard(cluster)
-    move(cluster, 1, leader)
-    move(cluster, 2, stale)
-    move(cluster, 2, cluster.node(cluster.shards().json["shards"][1]["standbys"][0]["node"]), late)
-
-    save_streams(cluster)
-    stale.kill()  # the leader then waits for it, between committing a job and answering
-    admin = leader.client()
-    with ThreadPoolExecutor(1) as pool:
-        unanswered = pool.submit(insert_pair, leader.client(), patients)
-        wait_until(lambda: OTHER_HOSPITAL in admin.get("/v1/hospitals").text, "the commit")
-        earlier = len(stale.log)
-        restart_without_tails(cluster, [leader, stale])
-        assert unanswered.exception()
-    wait_until(lambda: "shard 2" in stale.log[earlier:], "the standby's turn")
-    assert f"start node {late.name}" in stale.log[earlier:]
-    assert "now owns shard 2" not in stale.log[earlier:]
-
-    leader.await_listening()
-    if fate == "returns":
-        stale.await_listening()
-        cluster.start()
-    else:
-        admin.post(f"/v1/nodes/{late.name}/drain").expect(200)
-    events = once_served(lambda: admin.get("/v1/records", item="care_event")).expect(200)
-    assert len(events["records"]) == (2 if fate == "returns" else 1)
-    assert ("no copy of shard 2 is left" in stale.log) == (fate == "is drained")
-
-
-def test_what_only_the_last_node_knew_was_taken_away_stays_so(make_cluster):
-    cluster = make_cluster(options=["--shards", "2"]).start(3)
-    last = cluster.node(leader_of(cluster))
-    first, second = (node for node in cluster.nodes if node is not last)
-    patients = patients_by_shard(cluster)
-    restricted, erased, kept = patients[1][1:4]
-    for shard in patients:
-        move(cluster, shard, last)
-    admin = last.client()
+def test_a_stale_standby_that_starts_alone_has_every_acknowledged_write(make_cluster):
+    cluster = make_cluster(options=["--shards", "2"]).start(2)
+    owner, stale = cluster.nodes
+    admin = owner.client()
     doomed = admin.post("/v1/tokens", {"role": "analyst"}).expect(201)
+    stale.stop()
+    admin.create_all([visit(patient) for patient in range(40)])
+    admin.delete(f"/v1/tokens/{doomed['id']}").expect(200)
+    cut_power(cluster)
+    stale.launch()
+    cluster.nats[0].start()
+    stale.await_listening().connect(doomed["token"]).get("/v1/tokens/self").expect(401)
+    assert wait_until(lambda: count(stale)) == 40
+
+
+def test_streams_that_lose_their_ends_go_on_from_the_furthest_copies(make_cluster):
+    cluster = make_cluster(options=["--shards", "2"]).start(2)
+    first, last = cluster.nodes
+    save_streams(cluster)
+    first.client().create_all([visit(patient) for patient in range(20)])
+    first.client().post("/v1/tokens", {"role": "analyst"}).expect(201)
     first.stop()
-    second.stop()
+    last.client().create_all([visit(patient) for patient in range(20, 40)])
+    cut_power(cluster)
+    roll_streams_back(cluster)
+    cluster.nats[0].start()
+    first.launch()
+    wait_until(lambda: f"node {last.name} may have the latest" in first.log)
+    last.start()
+    first.await_listening()
+    assert [count(node) for node in cluster.settle().nodes] == [40, 40]
+    assert "had lost entries" in last.log
+    assert not any((node.data / "set-aside").exists() for node in cluster.nodes)
+
+
+def alerts(node):
+    return {alert["name"]: alert["severity"]
+            for alert in node.client().get("/v1/alerts").expect(200)["alerts"]}
+
+
+def test_replicas_that_the_cluster_went_on_without_are_set_aside_and_recovered(make_cluster):
+    cluster = make_cluster(options=["--shards", "2", "--alert-seconds", "1"]).start(2)
+    ahead = cluster.node(leader_of(cluster))
+    other, = (node for node in cluster.nodes if node is not ahead)
+    kept, corrected, restricted, erased, erased_later, lifted, erased_last = \
+        map(id_number, range(7))
+    admin = ahead.client()
+    admin.create_all([visit(patient) for patient in range(20)])
+    doomed = admin.post("/v1/tokens", {"role": "analyst"}).expect(201)
+    other.stop()
+    wait_until(lambda: count(ahead))
 
     save_streams(cluster)
+    admin.create_all([visit(patient, "2024-06-01", hospital="Hill Clinic")
+                      for patient in range(20)])
+    admin.post("/v1/records", visit(corrected, systolic=161), on_conflict="correct").expect(200)
     admin.delete(f"/v1/tokens/{doomed['id']}").expect(200)
+    lost = admin.post("/v1/tokens", {"role": "analyst"}).expect(201)
+    admin.delete(f"/v1/tokens/{lost['id']}").expect(200)
     admin.put(f"/v1/patients/{restricted}/restriction", reason="disputed").expect(200)
     admin.delete(f"/v1/patients/{erased}", reason="asked").expect(200)
-    admin.create(visit(kept, "2024-06-01", hospital="Hill Clinic"))
-    assert "fewer than half of the nodes" in insert_pair(admin, patients).expect(503)["detail"]
+    cut_power(cluster)
+    roll_streams_back(cluster)
 
-    restart_without_tails(cluster, [first])
-    wait_until(lambda: "only 1 of 3 nodes are up" in first.log, "the lone node's turn")
-    second.start()
-    first.await_listening()
-    admin = second.client()
+    cluster.nats[0].start()
+    admin = other.start().client()
+    assert wait_until(lambda: count(other)) == 20
     heir = admin.post("/v1/tokens", {"role": "analyst"}).expect(201)
+    assert heir["id"] == lost["id"]
+    for patient in erased_later, lifted:
+        admin.delete(f"/v1/patients/{patient}", reason="asked").expect(200)
+    admin.delete(f"/v1/patients/{lifted}/erasure", reason="returned").expect(200)
+
     cluster.start()
-    assert "reconciled the catalogue" in last.log
-    for node in cluster.nodes:
-        node.connect(doomed["token"]).get("/v1/tokens/self").expect(401)
-        node.connect(heir["token"]).get("/v1/tokens/self").expect(200)
+    wait_until(lambda: alerts(ahead).get("replica_set_aside") == "critical")
+    folder, = (ahead.data / "set-aside").iterdir()
+    assert f"suifang recover {folder}" in ahead.log
+    assert count(ahead) == 18, "nothing is merged unasked"
 
-    def withheld():
-        return sorted((patient["state"], *(event["reason"] for event in patient["events"]))
-                      for patient in admin.get("/v1/withheld").expect(200)["patients"])
+    def held():
+        return {record["id_number"] for record in Program(folder)("export").ndjson}
 
-    wait_until(lambda: withheld() == [("erased", "asked"), ("restricted", "disputed")])
-    assert admin.get("/v1/stats").expect(200)["rows"][0]["count"] == 60 - 2 + 1
+    assert {kept, erased_last} <= held()
+    admin.delete(f"/v1/patients/{erased_last}", reason="asked").expect(200)
+    wait_until(lambda: time.sleep(0.3) or not {erased_later, lifted, erased_last} & held(),
+               "the folder to forget the erased")
+
+    recover = Program(ahead.data)
+    recover("recover", folder, "--dry-run", status=3)
+    other.connect(doomed["token"]).get("/v1/tokens/self").expect(200)
+    assert count(other) == 17
+    assert f"token {doomed['id']}" in recover("recover", folder, status=3).stderr  # a conflict
+    recover("recover", folder, "--on-conflict", "correct")
+    other.connect(doomed["token"]).get("/v1/tokens/self").expect(401)
+    other.connect(heir["token"]).get("/v1/tokens/self").expect(200)
+    records = admin.rows("/v1/records")
+    assert len(records) == 2 * 15
+    assert not {restricted, erased, erased_later, lifted, erased_last} & \
+        {record["id_number"] for record in records}
     assert admin.history(kept)[0]["hospital"] == "Hill Clinic"
+    assert admin.history(corrected)[1]["systolic"] == 161
+    assert sorted(patient["state"] for patient in admin.get("/v1/withheld").json["patients"]) == \
+        ["erased"] * 3 + ["restricted"]
     assert admin.post("/v1/check").expect(200)["problems"] == []
 
-
-def test_the_survivor_of_a_pair_restarts_alone(make_cluster):
-    cluster = make_cluster(options=["--shards", "2"]).start(2)
-    gone, survivor = cluster.nodes
-    gone.stop()
-    wait_until(lambda: f"node {gone.name} is down" in survivor.log)
-    survivor.restart().client().get("/v1/tokens/self").expect(200)
+    assert "replica_set_aside" in alerts(ahead)
+    shutil.rmtree(folder)
+    wait_until(lambda: "replica_set_aside" not in alerts(ahead))
+    assert "holds no replicas" in recover("recover", folder, status=1).stderr

@@ -1,4 +1,4 @@
-/* The steward's rules, on a made-up cluster whose nodes obey at once or by chance. */
+/* The placer's rules, on a made-up cluster whose nodes obey at once or by chance. */
 #include "tests/unit/support.h"
 
 #include <stdlib.h>

@@ -11,6 +11,8 @@ const ALERTS = {
   requests_failing: ['请求频繁出错', 'Requests are failing'],
   disk_nearly_full: ['磁盘将满', 'The disk is nearly full'],
   nats_unreachable: ['无法连接 NATS', 'NATS is out of reach'],
+  nats_unsynced: ['NATS 未确认逐条落盘', 'NATS is not confirmed to sync'],
+  replica_set_aside: ['有副本被搁置，等待恢复', 'A replica was set aside'],
   shard_without_owner: ['有分片没有主节点', 'A shard has no owner'],
   shard_without_standby: ['有分片没有备用副本', 'A shard has no standby'],
   node_down: ['有节点离线', 'A node is down'],

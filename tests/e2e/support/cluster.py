@@ -4,7 +4,7 @@ import shutil
 import signal
 from contextlib import contextmanager
 
-from .nats import nats_servers
+from .nats import await_formed, nats_servers
 from .program import Program
 from .server import Server
 from .waiting import wait_until
@@ -57,9 +57,9 @@ class Cluster:
 
     def start(self, count=0):
         """Adds that many nodes, starts whatever is not running all at once, and lets it settle."""
-        for server in self.nats:
-            if not server.process:
-                server.start()
+        stopped = [server.start() for server in self.nats if not server.process]
+        if len(stopped) > 1:
+            await_formed(self.nats)
         for _ in range(count):
             self.add_node()
         for node in [node.launch() for node in self.nodes if not node.process]:
@@ -116,19 +116,20 @@ def cut_power(cluster):
 
 
 def save_streams(cluster):
-    """What the NATS servers hold now stands for what they will have synced."""
+    """Keeps what the NATS servers hold now, for `roll_streams_back`."""
     for server in cluster.nats:
         server.process.send_signal(signal.SIGSTOP)
     for server in cluster.nats:
-        shutil.copytree(server.storage, server.folder / "synced")
+        shutil.copytree(server.storage, server.folder / "saved")
     for server in cluster.nats:
         server.process.send_signal(signal.SIGCONT)
 
 
-def lose_unsynced(cluster):
+def roll_streams_back(cluster):
+    """As disks that lie about syncing would, in a power cut."""
     for server in cluster.nats:
         shutil.rmtree(server.storage)
-        (server.folder / "synced").rename(server.storage)
+        (server.folder / "saved").rename(server.storage)
 
 
 class ClusterAsServer(Server):

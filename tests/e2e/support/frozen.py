@@ -7,6 +7,7 @@ import sys
 from .program import ROOT
 
 ARCHIVE = ROOT / "tests/frozen/format-1.tar.xz"
+CLUSTER_ARCHIVE = ROOT / "tests/frozen/cluster-1.0.0.tar.xz"
 PASSPHRASE = {"SUIFANG_PASSPHRASE": "a public test value, never for real records"}
 
 # What LMDB's own pages depend on.

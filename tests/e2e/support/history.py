@@ -4,6 +4,7 @@ import itertools
 import random
 import threading
 import time
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta, timezone
 
@@ -11,7 +12,6 @@ from .records import HOSPITAL, id_number, reading, visit
 from .waiting import wait_until
 
 OUTAGE_SECONDS = 15
-AFTER_ELECTION_SECONDS = 5  # of which a request that was already waiting may take two
 WRITERS, PATIENTS_EACH, READERS = 4, 8, 2
 PAUSE_SECONDS = 0.03
 PAIRED_PATIENTS = range(1000, 1016)
@@ -49,6 +49,7 @@ class Workload:
         self.cluster = cluster
         self.avoided = avoided
         self.writes, self.reads, self.faults = [], [], []
+        self.down = (0, 0)  # from and until when no service could be expected
         self.numbers = itertools.count()
         self.stopping = threading.Event()
         jobs = [(self.write, n) for n in range(WRITERS)] + [(self.read, n) for n in range(READERS)]
@@ -140,6 +141,13 @@ class Workload:
         if reply:
             self.reads.append(Read(patient, started, time.monotonic(), seen))
 
+    @contextmanager
+    def everything_down(self):
+        """The time within this counts towards no outage."""
+        since = time.monotonic()
+        yield
+        self.down = (since, time.monotonic())
+
     def progress(self, count=40):
         """Waits for that many more writes, a pair among them, and for a read of every shard."""
         since = time.monotonic()
@@ -159,18 +167,12 @@ class Workload:
         return [*zip(whole, whole[1:]), *((write.sent, write.acknowledged) for write in self.writes
                                           if write.acknowledged < float("inf"))]
 
-    def check_outages(self):
-        """NATS 2.9 may need several rounds to elect a stream's leader, and nothing can hurry it.
-        So an outage may be longer only if it ends just after such an election."""
-        offset = time.time() - time.monotonic()
-        elections = [elected - offset for server in self.cluster.nats
-                     for elected in server.elections()]
-        print(f"{len(self.writes)} writes, {len(self.reads)} reads, longest outage "
-              f"{max(until - since for since, until in self.outages()):.1f} s")
-        for since, until in self.outages():
-            assert until - since < OUTAGE_SECONDS or any(
-                0 < until - elected < AFTER_ELECTION_SECONDS for elected in elections), \
-                until - since
+    def check_outages(self, limit_seconds):
+        went, came = self.down
+        longest = max(until - since - max(min(until, came) - max(since, went), 0)
+                      for since, until in self.outages())
+        print(f"{len(self.writes)} writes, {len(self.reads)} reads, longest outage {longest:.1f} s")
+        assert longest < limit_seconds
 
     def check_read(self, read):
         writes = [write for write in self.writes if read.patient in (None, write.patient)]
@@ -194,7 +196,7 @@ class Workload:
         allowed = [[number] for number in of("correction", possible) if number >= latest]
         assert read.seen["correction"] in allowed + [[]] * (latest < 0), f"a stale read: {read}"
 
-    def check(self):
+    def check(self, outage_seconds=OUTAGE_SECONDS):
         """For a workload that has ended, on a cluster that is whole again."""
         assert not self.faults, self.faults
         for write in self.writes:
@@ -214,4 +216,4 @@ class Workload:
                 assert set(read.seen["reading"]) <= set(last[read.patient]["reading"]), \
                     f"a record was read, and then lost: {read}"
         assert client.post("/v1/check").expect(200)["ok"]
-        self.check_outages()
+        self.check_outages(outage_seconds)

@@ -5,13 +5,15 @@ import shutil
 import socket
 import subprocess
 import time
-from datetime import datetime
 from http.client import HTTPConnection
+from urllib.request import urlopen
 
+from .program import ROOT, Program
 from .waiting import wait_until
 
-CLIENT_PORT, ROUTE_PORT, MONITOR_PORT = 4222, 6222, 8222
-LOG_TIME = "%Y/%m/%d %H:%M:%S.%f"
+CLIENT_PORT, MONITOR_PORT = 4222, 8222
+JOINING_SECONDS = 5
+UNPACKED = ROOT / "build-tools/nats-server-trixie/usr/sbin"  # by scripts/test
 
 
 def loopback_hosts(count):
@@ -22,9 +24,10 @@ def loopback_hosts(count):
 
 
 class NatsServer:
-    """`launcher` goes before the command; `settings` are more lines of its configuration."""
+    """`launcher` goes before the command. `options` are those of `suifang nats-config`, and
+    `settings` are more lines for what that prints."""
 
-    def __init__(self, folder, host, peers=(), launcher=(), settings=""):
+    def __init__(self, folder, host, peers=(), launcher=(), settings="", options=()):
         self.folder = folder
         self.host = host
         self.url = f"nats://{host}:{CLIENT_PORT}"
@@ -33,19 +36,16 @@ class NatsServer:
         self.launcher = launcher
         self.process = None
         folder.mkdir(parents=True)
-        routes = ", ".join(f'"nats://{peer}:{ROUTE_PORT}"' for peer in peers if peer != host)
-        clustering = f'cluster {{name: test, listen: "{host}:{ROUTE_PORT}", routes: [{routes}]}}'
-        (folder / "nats.conf").write_text(
-            f'server_name: "{folder.name}"\nlisten: "{host}:{CLIENT_PORT}"\n'
-            f'http: "{host}:{MONITOR_PORT}"\njetstream {{store_dir: "{self.storage}"}}\n'
-            'ping_interval: 2s\nwrite_deadline: 2s\n'
-            f'{clustering if routes else ""}\n{settings}\n')
+        self.config = folder / "nats.conf"
+        printed = Program(None).run("nats-config", host, *(peer for peer in peers if peer != host),
+                                    "--store-dir", self.storage, *options).stdout
+        self.config.write_text(f"{printed}{settings}\n")
 
     def start(self):
-        program = shutil.which("nats-server") or "/usr/sbin/nats-server"
+        program = shutil.which("nats-server", path=UNPACKED) or "nats-server"
         with (self.folder / "log").open("ab") as log:
             self.process = subprocess.Popen(
-                [*self.launcher, program, "--config", self.folder / "nats.conf"],
+                [*self.launcher, program, "--config", self.config],
                 stdin=subprocess.DEVNULL, stdout=log, stderr=log)
         return self
 
@@ -56,6 +56,24 @@ class NatsServer:
                 return probe.connect_ex((self.host, CLIENT_PORT)) == 0
 
         wait_until(listens, "NATS to listen")
+        return self
+
+    def members(self):
+        """The names of JetStream's servers if this one leads them, or else none."""
+        page = subprocess.run([*self.launcher, "curl", "--silent", "--noproxy", "*", "--fail",
+                               f"{self.monitor_url}/jsz"], capture_output=True).stdout
+        group = json.loads(page or "{}").get("meta_cluster", {})
+        return group.get("replicas") and \
+            {group.get("leader"), *(peer["name"] for peer in group["replicas"])}
+
+    def await_routed(self, count):
+        """Waits until it is in touch with that many other servers."""
+        def is_routed():
+            with urlopen(f"{self.monitor_url}/routez") as reply:
+                return len({route["remote_id"] for route in json.load(reply)["routes"]}) == count
+
+        self.await_listening()
+        wait_until(is_routed, "NATS to find its peers")
         return self
 
     def await_current(self):
@@ -74,18 +92,30 @@ class NatsServer:
         wait_until(is_current, "NATS to catch up")
         return self
 
-    def elections(self):
-        """When it has logged winning the lead of a stream, or of JetStream itself, without which
-        no stream answers a question. In seconds since 1970."""
-        return [datetime.strptime(line.split(maxsplit=1)[1][:26], LOG_TIME).timestamp()
-                for line in (self.folder / "log").read_text(errors="replace").splitlines()
-                if "new stream leader" in line or "Self is new JetStream" in line]
-
     def kill(self):
         if self.process:
             self.process.kill()
             self.process.wait()
         self.process = None
+
+
+def await_formed(servers):
+    """NATS 2.10.27 may leave out a server that arrives during a new cluster's first election, until
+    that is restarted."""
+    restart_at = time.monotonic() + JOINING_SECONDS
+
+    def is_formed():
+        nonlocal restart_at
+        time.sleep(0.2)
+        members = next(filter(None, map(NatsServer.members, servers)), set())
+        missing = [server for server in servers if f"{server.host}:{CLIENT_PORT}" not in members]
+        if members and missing and time.monotonic() > restart_at:
+            missing[0].kill()
+            missing[0].start()
+            restart_at = time.monotonic() + JOINING_SECONDS
+        return not missing
+
+    wait_until(is_formed, "the NATS servers to form a cluster")
 
 
 def nats_servers(folder, count):

@@ -1,15 +1,15 @@
-/* steward.h: the leader's keeping of the placement, by the rules of arrange.h. It runs on every
+/* placer.h: the leader's keeping of the placement, by the rules of arrange.h. It runs on every
  * node, and acts on the one that leads. Threads: any. */
-#ifndef CLUSTER_STEWARD_H
-#define CLUSTER_STEWARD_H
+#ifndef CLUSTER_PLACER_H
+#define CLUSTER_PLACER_H
 #include "cluster/arrange.h"
 #include "cluster/state.h"
 
-struct steward *steward_new(struct cluster *cluster);
-MUST_CHECK enum status steward_start(struct steward *steward, struct error *err);
-void steward_hurry(struct steward *steward); /* a node has said something; it never waits */
-void steward_stop(struct steward *steward);
-void steward_free(struct steward *steward);
+struct placer *placer_new(struct cluster *cluster);
+MUST_CHECK enum status placer_start(struct placer *placer, struct error *err);
+void placer_hurry(struct placer *placer); /* a node has said something; it never waits */
+void placer_stop(struct placer *placer);
+void placer_free(struct placer *placer);
 
 /* The placement and the nodes as this node last heard, with a copy of the former to change. */
 struct draft {

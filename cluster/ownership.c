@@ -1,5 +1,5 @@
-/* An owner's messages. One that is not confirmed ends the tenure, whatever became of it: the copy
- * then follows the stream like any other, finds out, and claims again. */
+/* An owner's messages. One that is not confirmed ends the ownership, whatever became of it: the
+ * copy then follows the stream like any other, finds out, and claims again. */
 #include <stdlib.h>
 
 #include "base/clock.h"
@@ -34,17 +34,17 @@ struct sending {
 
 static void set_key(struct copy *copy)
 {
-    struct tenure *tenure = &copy->tenure;
-    vault_free(tenure->vault);
-    tenure->vault =
-        vault_derive(copy->cluster->vault, HASH_STREAM_KEY, KEY_BYTES(&tenure->state.stream_key));
+    struct ownership *ownership = &copy->ownership;
+    vault_free(ownership->vault);
+    ownership->vault = vault_derive(copy->cluster->vault, HASH_STREAM_KEY,
+                                    KEY_BYTES(&ownership->state.stream_key));
 }
 
 static void resign(struct copy *copy)
 {
     replica_set_lease(copy->replica, 0);
-    vault_free(copy->tenure.vault);
-    copy->tenure = (struct tenure){0};
+    vault_free(copy->ownership.vault);
+    copy->ownership = (struct ownership){0};
     copy_set_role(copy, COPY_BEHIND);
 }
 
@@ -55,54 +55,54 @@ static void lose(struct copy *copy, const char *why)
 }
 
 /* C1: a lease that has lapsed is not renewed, since the stream may be another by now. */
-static bool is_in_tenure(struct copy *copy)
+static bool is_still_owner(struct copy *copy)
 {
-    if (copy->tenure.epoch && clock_steady_us() >= copy->tenure.until_us)
+    if (copy->ownership.epoch && clock_steady_us() >= copy->ownership.until_us)
         lose(copy, "its lease ran out");
-    return copy->tenure.epoch;
+    return copy->ownership.epoch;
 }
 
 static void offer(struct sending *sending)
 {
     struct copy *copy = sending->copy;
-    const struct tenure *tenure = &copy->tenure;
+    const struct ownership *ownership = &copy->ownership;
     struct bytes part =
         decode_bytes(&sending->rest, MIN(sending->rest.left, stream_part_bytes(copy->stream)));
     struct message_head head = {.kind = sending->rest.left ? MESSAGE_PART : sending->kind,
-                                .seq = tenure->seq + 1,
-                                .epoch = tenure->epoch,
+                                .seq = ownership->seq + 1,
+                                .epoch = ownership->epoch,
                                 .node = copy->cluster->membership.node,
                                 .heir = sending->heir,
-                                .before = tenure->state.position,
-                                .key_check = stream_key_check(&tenure->state),
+                                .before = ownership->state.position,
+                                .key_check = stream_key_check(&ownership->state),
                                 .part = sending->part++,
                                 .wipes = sending->wipes};
     struct buffer message = {0};
     message_write(copy->cluster->vault, stream_name(copy->stream), &head, part, &message);
     sending->sent_us = clock_steady_us();
-    sending->flight = stream_offer(copy->stream, tenure->seq, buffer_bytes(&message));
+    sending->flight = stream_offer(copy->stream, ownership->seq, buffer_bytes(&message));
     buffer_free(&message);
 }
 
 static void confirm(struct sending *sending)
 {
-    struct tenure *tenure = &sending->copy->tenure;
-    sending->result.status = stream_confirm(sending->flight, tenure->seq, &sending->result);
+    struct ownership *ownership = &sending->copy->ownership;
+    sending->result.status = stream_confirm(sending->flight, ownership->seq, &sending->result);
     sending->is_done = sending->result.status != ST_OK || !sending->rest.left;
     if (sending->result.status != ST_OK)
         return;
-    sending->copy->needed_seq = ++tenure->seq;
-    tenure->until_us = sending->sent_us + LEASE_US;
+    sending->copy->needed_seq = ++ownership->seq;
+    ownership->until_us = sending->sent_us + LEASE_US;
     if (sending->copy->replica->lease_until_us)
-        replica_set_lease(sending->copy->replica, tenure->until_us);
+        replica_set_lease(sending->copy->replica, ownership->until_us);
 }
 
 static void seal_entry(struct sending *sending)
 {
     struct copy *copy = sending->copy;
-    sending->is_done = !is_in_tenure(copy) || copy->tenure.epoch != sending->epoch;
+    sending->is_done = !is_still_owner(copy) || copy->ownership.epoch != sending->epoch;
     if (!sending->is_done)
-        vault_seal(copy->tenure.vault, bytes_of(stream_name(copy->stream)), sending->changes,
+        vault_seal(copy->ownership.vault, bytes_of(stream_name(copy->stream)), sending->changes,
                    &sending->sealed);
     sending->rest = decoder_of(buffer_bytes(&sending->sealed));
 }
@@ -140,34 +140,34 @@ static void send_all(struct sending *sendings, size_t count, int64_t patience_us
     }
 }
 
-enum status tenure_begin(struct copy *copy, bool serves, struct error *err)
+enum status ownership_begin(struct copy *copy, bool serves, struct error *err)
 {
     struct sending claim = {.copy = copy, .kind = MESSAGE_LEASE, .has_lock = true};
     uint64_t epoch = vault_random_id();
     if (replica_lead(copy->replica, epoch, err) != ST_OK)
         return err->status;
     copy_lock(copy);
-    copy->tenure = (struct tenure){
+    copy->ownership = (struct ownership){
         .epoch = epoch, .seq = copy->follower.seen_seq, .state = copy->follower.state};
     send_all(&claim, 1, FOR_EVER);
     if (claim.result.status == ST_OK) {
         set_key(copy);
         if (serves || copy->replica->joint)
-            replica_set_lease(copy->replica, copy->tenure.until_us);
+            replica_set_lease(copy->replica, copy->ownership.until_us);
         copy_set_role(copy, COPY_OWNER);
     } else {
-        copy->tenure = (struct tenure){0};
+        copy->ownership = (struct ownership){0};
         *err = claim.result;
     }
     copy_unlock(copy);
     return claim.result.status;
 }
 
-void tenure_end(struct copy *copy, enum message_kind kind, const struct node_name *heir)
+void ownership_end(struct copy *copy, enum message_kind kind, const struct node_name *heir)
 {
     struct sending last = {.copy = copy, .kind = kind, .heir = *heir, .has_lock = true};
     copy_lock(copy);
-    if (is_in_tenure(copy) && !(kind == MESSAGE_SEAL && copy->replica->joint)) {
+    if (is_still_owner(copy) && !(kind == MESSAGE_SEAL && copy->replica->joint)) {
         replica_set_lease(copy->replica, 0);
         send_all(&last, 1, FOR_EVER);
         resign(copy);
@@ -178,21 +178,22 @@ void tenure_end(struct copy *copy, enum message_kind kind, const struct node_nam
 static void finish_entry(struct sending *sending, struct append *append)
 {
     struct copy *copy = sending->copy;
-    struct tenure *tenure = &copy->tenure;
+    struct ownership *ownership = &copy->ownership;
     if (!sending->sealed.len)
         return;
     if (sending->result.status != ST_OK) {
         lose(copy, sending->result.message);
         return;
     }
-    replica_state_advance(store_vault(copy->cluster->store), &tenure->state,
-                          &(struct replica_entry){tenure->epoch, tenure->seq, append->wipes, {0}});
+    replica_state_advance(
+        store_vault(copy->cluster->store), &ownership->state,
+        &(struct replica_entry){ownership->epoch, ownership->seq, append->wipes, {0}});
     if (append->wipes)
         set_key(copy);
-    tenure->untrimmed_bytes += sending->sealed.len;
-    copy->number = tenure->state.position.number;
+    ownership->untrimmed_bytes += sending->sealed.len;
+    copy->number = ownership->state.position.number;
     append->accepted = true;
-    append->state = tenure->state;
+    append->state = ownership->state;
 }
 
 static void end_entry(struct sending *sending)
@@ -201,7 +202,7 @@ static void end_entry(struct sending *sending)
     buffer_free(&sending->sealed);
 }
 
-void tenure_append(struct append *appends, size_t count, bool must_wait)
+void ownership_append(struct append *appends, size_t count, bool must_wait)
 {
     struct sending *sendings = mem_zeroed(count, sizeof *sendings);
     for (size_t i = 0; i < count; i++)
@@ -224,13 +225,13 @@ void tenure_append(struct append *appends, size_t count, bool must_wait)
     free(sendings);
 }
 
-void tenure_await_late(struct append *append)
+void ownership_await_late(struct append *append)
 {
     send_all(append->late, 1, FOR_EVER);
     finish_entry(append->late, append);
 }
 
-void tenure_end_late(struct append *append, bool is_stored)
+void ownership_end_late(struct append *append, bool is_stored)
 {
     if (append->accepted && !is_stored)
         lose(append->late->copy, "it could not store an entry that its stream has");
@@ -254,7 +255,7 @@ static size_t end_renewals(struct sending *sendings, size_t count)
     return kept;
 }
 
-void tenures_renew(void *cluster)
+void ownership_renew_all(void *cluster)
 {
     struct sending *sendings = NULL;
     size_t count = 0;
@@ -264,8 +265,8 @@ void tenures_renew(void *cluster)
         /* One that is locked is sending a message, which renews it. */
         if (copy->role != COPY_OWNER || !copy_lock_by(copy, 0))
             continue;
-        if (!is_in_tenure(copy) || is_stuck ||
-            clock_steady_us() < copy->tenure.until_us - LEASE_US + RENEWAL_US) {
+        if (!is_still_owner(copy) || is_stuck ||
+            clock_steady_us() < copy->ownership.until_us - LEASE_US + RENEWAL_US) {
             copy_unlock(copy);
             continue;
         }

@@ -1,4 +1,4 @@
-#include "cluster/steward.h"
+#include "cluster/placer.h"
 
 #include <stdlib.h>
 
@@ -14,7 +14,7 @@ enum { TICK_MS = 500, SURVEY_US = 1000000 };
 /* For a standby that is behind to reach the seal. One that is later still is copied afresh. */
 enum { SPENT_STREAM_US = 5000000 };
 
-struct steward {
+struct placer {
     struct cluster *cluster;
     struct ticker ticker;
     _Atomic int64_t watched_since_us; /* since when this node has been in touch */
@@ -33,7 +33,7 @@ struct draft *draft_new(struct cluster *cluster)
     draft->after = draft->before;
     draft->situation.member_count = members_list(cluster->members, &draft->members);
     draft->situation.members = draft->members;
-    draft->situation.watched_since_us = cluster->steward->watched_since_us;
+    draft->situation.watched_since_us = cluster->placer->watched_since_us;
     draft->situation.now_us = clock_steady_us();
     return draft;
 }
@@ -91,18 +91,18 @@ static void found(struct cluster *cluster, struct placement *placement)
 }
 
 /* A shard that was changing hands, and so is missing, is still about as large as it was. */
-static void refresh_survey(struct steward *steward)
+static void refresh_survey(struct placer *placer)
 {
     struct survey *survey = NULL;
-    if (survey_gather(steward->cluster->store, 0, &survey, &(struct error){0}) != ST_OK)
+    if (survey_gather(placer->cluster->store, 0, &survey, &(struct error){0}) != ST_OK)
         return;
-    for (size_t i = 0; steward->survey && i < steward->survey->count; i++)
+    for (size_t i = 0; placer->survey && i < placer->survey->count; i++)
         if (!survey->is_whole && survey->count < STORE_MAX_SHARDS &&
-            !survey_shard(survey, steward->survey->shards[i].facts.id))
-            survey->shards[survey->count++] = steward->survey->shards[i];
-    free(steward->survey);
-    steward->survey = survey;
-    steward->surveyed_us = clock_steady_us();
+            !survey_shard(survey, placer->survey->shards[i].facts.id))
+            survey->shards[survey->count++] = placer->survey->shards[i];
+    free(placer->survey);
+    placer->survey = survey;
+    placer->surveyed_us = clock_steady_us();
 }
 
 /* The halves of a shard that was split since the survey each get their part of it. */
@@ -132,25 +132,25 @@ static void weigh(const struct survey *survey, struct draft *draft)
     }
 }
 
-static void delete_spent_streams(struct steward *steward, struct placement *placement)
+static void delete_spent_streams(struct placer *placer, struct placement *placement)
 {
     uint32_t last = placement->spent_count ? placement->spent[placement->spent_count - 1] : 0;
-    if (last != steward->last_spent) {
-        steward->last_spent = last;
-        steward->spent_us = clock_steady_us();
+    if (last != placer->last_spent) {
+        placer->last_spent = last;
+        placer->spent_us = clock_steady_us();
     }
     enum status st = ST_OK;
     while (st == ST_OK && placement->spent_count &&
-           clock_steady_us() - steward->spent_us > SPENT_STREAM_US) {
+           clock_steady_us() - placer->spent_us > SPENT_STREAM_US) {
         struct shard_name name = {.id = placement->spent[placement->spent_count - 1]};
-        struct stream *stream = stream_of_shard(steward->cluster, name);
+        struct stream *stream = stream_of_shard(placer->cluster, name);
         struct error err;
         if ((st = stream_delete(stream, &err)) == ST_OK) {
             placement->spent_count--;
         } else {
             log_message(LOG_WARNING, "could not delete the stream of shard %u: %s", name.id,
                         err.message);
-            steward->spent_us = clock_steady_us();
+            placer->spent_us = clock_steady_us();
         }
         stream_free(stream);
     }
@@ -170,28 +170,28 @@ static void log_nodes(const struct placement *before, const struct placement *af
             log_message(LOG_INFO, "forgot node %s, which was drained", before->nodes[i].name.text);
 }
 
-static struct draft *draw_up(struct steward *steward)
+static struct draft *draw_up(struct placer *placer)
 {
-    struct draft *draft = draft_new(steward->cluster);
+    struct draft *draft = draft_new(placer->cluster);
     if (!draft->before.shard_count)
-        found(steward->cluster, &draft->after);
-    if (steward->survey)
-        weigh(steward->survey, draft);
+        found(placer->cluster, &draft->after);
+    if (placer->survey)
+        weigh(placer->survey, draft);
     arrange(&draft->after, &draft->situation);
     return draft;
 }
 
 /* Sizes and loads matter only when something is to change, so only then are the nodes asked. */
-static void lead(struct steward *steward)
+static void lead(struct placer *placer)
 {
-    struct cluster *cluster = steward->cluster;
-    struct draft *draft = draw_up(steward);
-    if (clock_steady_us() - steward->surveyed_us > SURVEY_US && draft_is_changed(draft)) {
-        refresh_survey(steward);
+    struct cluster *cluster = placer->cluster;
+    struct draft *draft = draw_up(placer);
+    if (clock_steady_us() - placer->surveyed_us > SURVEY_US && draft_is_changed(draft)) {
+        refresh_survey(placer);
         draft_free(draft);
-        draft = draw_up(steward);
+        draft = draw_up(placer);
     }
-    delete_spent_streams(steward, &draft->after);
+    delete_spent_streams(placer, &draft->after);
 
     /* One that was paused meanwhile would take all the others for dead. */
     struct error err;
@@ -205,42 +205,42 @@ static void lead(struct steward *steward)
 
 static void tick(void *context)
 {
-    struct steward *steward = context;
-    struct store *store = steward->cluster->store;
+    struct placer *placer = context;
+    struct store *store = placer->cluster->store;
     int64_t now_us = clock_steady_us();
-    if (!peers_is_ready(store) || now_us - steward->ticked_us > NODE_DEATH_US / 2)
-        steward->watched_since_us = now_us;
-    steward->ticked_us = now_us;
+    if (!peers_is_ready(store) || now_us - placer->ticked_us > NODE_DEATH_US / 2)
+        placer->watched_since_us = now_us;
+    placer->ticked_us = now_us;
     if (peers_is_leader(store))
-        lead(steward);
+        lead(placer);
 }
 
-struct steward *steward_new(struct cluster *cluster)
+struct placer *placer_new(struct cluster *cluster)
 {
-    struct steward *steward = mem_zeroed(1, sizeof *steward);
-    steward->cluster = cluster;
-    steward->watched_since_us = clock_steady_us();
-    return steward;
+    struct placer *placer = mem_zeroed(1, sizeof *placer);
+    placer->cluster = cluster;
+    placer->watched_since_us = clock_steady_us();
+    return placer;
 }
 
-enum status steward_start(struct steward *steward, struct error *err)
+enum status placer_start(struct placer *placer, struct error *err)
 {
-    return ticker_start(&steward->ticker, "steward", TICK_MS, tick, steward, err);
+    return ticker_start(&placer->ticker, "placer", TICK_MS, tick, placer, err);
 }
 
-void steward_hurry(struct steward *steward)
+void placer_hurry(struct placer *placer)
 {
-    ticker_hurry(&steward->ticker);
+    ticker_hurry(&placer->ticker);
 }
 
-void steward_stop(struct steward *steward)
+void placer_stop(struct placer *placer)
 {
-    ticker_stop(&steward->ticker);
+    ticker_stop(&placer->ticker);
 }
 
-void steward_free(struct steward *steward)
+void placer_free(struct placer *placer)
 {
-    if (steward)
-        free(steward->survey);
-    free(steward);
+    if (placer)
+        free(placer->survey);
+    free(placer);
 }
