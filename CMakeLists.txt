@@ -40,6 +40,7 @@ file(GLOB dataset_files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/schema/datasets/
 embed_files(schema dataset_files ${dataset_files})
 add_layer(store PACKAGES lmdb libcrypto libzstd liblz4)
 add_layer(records)
+add_layer(jobs)
 add_layer(index)
 add_layer(ingest PACKAGES uchardet libzip expat freexl LIBRARIES csv)
 add_layer(query PACKAGES sqlite3 xlsxwriter)

@@ -2,12 +2,14 @@
 
 #include <stdlib.h>
 
+#include "api/backup_schedule.h"
 #include "api/erasure.h"
 #include "api/fhir/search.h"
 #include "api/ledger/ledger.h"
 #include "api/limits.h"
 #include "api/monitor/monitor.h"
 #include "api/relay.h"
+#include "api/routes/shards.h"
 #include "api/sign_in.h"
 #include "api/tokens.h"
 #include "base/pool.h"
@@ -18,6 +20,7 @@
 #include "ingest/import/imports.h"
 #include "ingest/sweep.h"
 #include "ingest/write/owners.h"
+#include "jobs/jobs.h"
 
 /* One caller alone can use half of each. A request that waits holds a connection and its memory,
  * and those are limited already, so a queue has room for all that there can be. */
@@ -83,12 +86,11 @@ enum status api_open(const struct store_options *options, struct api **opened, s
     owners_serve(api->db);
     sweeps_serve(api->db);
     api->sign_in = sign_in_new(api->db->store);
-    api->imports = imports_new(api->db, &api->stopping);
-    if (erasures_open(api, &api->erasures, err) != ST_OK) {
-        api_close(api);
-        return err->status;
-    }
+    jobs_stop_on(api->db->jobs, &api->stopping);
     api->balancer = balancer_new(api->db->store, &api->stopping);
+    rewrites_serve(api);
+    api->imports = imports_new(api->db);
+    api->erasures = erasures_open(api);
     api->monitor = monitor_new(api->db->store, api->ledger, &api->stopping);
     *opened = api;
     return ST_OK;
@@ -102,6 +104,9 @@ void api_close(struct api *api)
     relay_close(api->relay);
     for (size_t run = 0; run < RUN_KINDS; run++)
         pool_free(api->pools[run]);
+    if (api->db)
+        jobs_stop(api->db->jobs);
+    backup_schedule_free(api->backup_schedule);
     erasures_free(api->erasures);
     imports_free(api->imports);
     rulebook_close(api->rulebook);

@@ -21,6 +21,7 @@ struct api {
     struct rulebook *rulebook;
     struct imports *imports;
     struct erasures *erasures;
+    struct backup_schedule *backup_schedule; /* or NULL */
     struct checker checker;
     struct query_server query_server;
     struct pool *pools[RUN_KINDS];

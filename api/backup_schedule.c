@@ -3,7 +3,6 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fnmatch.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <time.h>
 
@@ -11,9 +10,8 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/memory.h"
-#include "base/ticker.h"
 #include "ingest/attachments/attachments.h"
-#include "schema/json.h"
+#include "jobs/jobs.h"
 #include "store/audit/trail.h"
 #include "store/backup/backup.h"
 #include "store/catalogue.h"
@@ -21,77 +19,21 @@
 
 #define TIME_FORMAT "%Y%m%dT%H%M%SZ"
 
-/* In a cluster: {node, held_ms} while one is being taken, and {made_ms} of the last. */
-#define TURN_KIND PLACEMENT_KIND "-backup"
-#define TURN_NAME bytes_of("turn")
+/* In a cluster: {made_ms} of the last, which may be in another node's folder. */
+#define LAST_KIND PLACEMENT_KIND "-backup"
+#define LAST_NAME bytes_of("turn")
 
-enum { LOOK_EVERY_MS = 60000, RETRY_MS = 10 * 60000, TURN_MS = 5 * 60000 };
+enum { LOOK_EVERY_MS = 60000, RETRY_MS = 10 * 60000 };
 
 struct backup_schedule {
     struct database *db;
     struct backup_plan plan;
     char *prefix;
-    struct ticker looker;
-    atomic_bool stopping;
     int64_t retry_us;
 };
 
-struct turn {
-    struct backup_schedule *schedule;
-    bool takes;      /* or else gives it up */
-    int64_t made_ms; /* of a backup to note */
-    bool is_had;
-};
-
-/* A time in the future was taken under a wrong clock. */
-static bool is_within(const json_t *document, const char *member, int64_t span_ms)
-{
-    return llabs(clock_now_ms() - json_integer_value(json_object_get(document, member))) < span_ms;
-}
-
-static enum status decide_turn(void *context, struct txn *txn, struct error *err)
-{
-    struct turn *turn = context;
-    const char *self = peers_own_name(txn_store(txn))->text;
-    json_t *document = NULL;
-    enum status st = catalogue_get_in(txn, TURN_KIND, TURN_NAME, &document, err);
-    if (st != ST_OK && st != ST_NOT_FOUND)
-        return st;
-    json_int_t made_ms = json_integer_value(json_object_get(document, "made_ms"));
-    turn->is_had = bytes_is(json_bytes(json_object_get(document, "node")), self) ||
-                   !(is_within(document, "held_ms", TURN_MS) ||
-                     is_within(document, "made_ms", turn->schedule->plan.every_ms));
-    json_decref(document);
-    if (!turn->is_had)
-        return ST_OK;
-    document = turn->takes ? json_pack("{sI ss sI}", "made_ms", made_ms, "node", self, "held_ms",
-                                       (json_int_t)clock_now_ms())
-                           : json_pack("{sI}", "made_ms", turn->made_ms ? turn->made_ms : made_ms);
-    catalogue_put(txn, TURN_KIND, TURN_NAME, document);
-    json_decref(document);
-    return ST_OK;
-}
-
-/* One machine writes nothing for it, as a store that cannot be written most needs a backup. */
-static bool change_turn(struct turn turn)
-{
-    struct store *store = turn.schedule->db->store;
-    struct error err;
-    if (!store_is_clustered(store))
-        return true;
-    if (commit_run(store, decide_turn, &turn, &err) == ST_OK)
-        return turn.is_had;
-    if (!turn.schedule->stopping)
-        log_message(LOG_WARNING, "could not agree which node takes the backup: %s", err.message);
-    return false;
-}
-
-static void hold_turn(void *context)
-{
-    change_turn((struct turn){context, .takes = true});
-}
-
-static enum status take(struct backup_schedule *schedule, struct error *err)
+static enum status take(struct backup_schedule *schedule, const struct progress *progress,
+                        struct error *err)
 {
     char stamp[32];
     strftime(stamp, sizeof stamp, TIME_FORMAT, gmtime_r(&(time_t){time(NULL)}, &(struct tm){0}));
@@ -105,8 +47,9 @@ static enum status take(struct backup_schedule *schedule, struct error *err)
         st = backup_open(schedule->db->store, schedule->plan.passphrase, attachments_file_of,
                          schedule->db, &backup, err);
     for (bool more = true; st == ST_OK && more; piece.len = 0) {
-        st = schedule->stopping ? error_set(err, ST_BUSY, "the server is stopping")
-                                : backup_next(backup, &piece, err);
+        st = progress_check(progress, err);
+        if (st == ST_OK)
+            st = backup_next(backup, &piece, err);
         if (st == ST_OK)
             st = backup_draft_add(&draft, buffer_bytes(&piece), err);
         more = piece.len;
@@ -130,9 +73,9 @@ static enum status take(struct backup_schedule *schedule, struct error *err)
     return st;
 }
 
-/* Removes this store's partial backups, and all but its newest `keep`. Gives the time of the
- * newest that is not in the future, as one taken under a wrong clock would be; 0 if there is none.
- */
+/* Gives the time of this store's newest backup that is not in the future, as one taken under a
+ * wrong clock would be; 0 if there is none. Unless `keep` is 0, it removes the partial ones, and
+ * all but the newest `keep`. Nodes may share the folder, so only the job may do that. */
 static enum status tidy(const struct backup_schedule *schedule, size_t keep, int64_t *newest_ms,
                         struct error *err)
 {
@@ -153,9 +96,9 @@ static enum status tidy(const struct backup_schedule *schedule, size_t keep, int
         if (!rest || made_ms > clock_now_ms() || st != ST_OK)
             continue;
         bool is_whole = !strcmp(rest, ".backup");
-        if (is_whole && kept++ < keep) {
+        if (is_whole && (!keep || kept++ < keep)) {
             *newest_ms = MAX(*newest_ms, made_ms);
-        } else if (is_whole || !fnmatch(".backup.partial-*", rest, 0)) {
+        } else if (keep && (is_whole || !fnmatch(".backup.partial-*", rest, 0))) {
             char *path = mem_printf("%s/%s", schedule->plan.folder, name);
             st = file_remove(path, err);
             free(path);
@@ -165,65 +108,80 @@ static enum status tidy(const struct backup_schedule *schedule, size_t keep, int
     return st;
 }
 
-/* Old backups go only once a new one has been verified. */
-static enum status take_if_due(struct backup_schedule *schedule, int64_t *newest_ms,
+static enum status find_if_due(const struct backup_schedule *schedule, bool *is_due,
                                struct error *err)
 {
-    enum status st = tidy(schedule, SIZE_MAX, newest_ms, err);
-    if (st != ST_OK || clock_now_ms() - *newest_ms < schedule->plan.every_ms)
-        return st;
-    struct ticker holder = {0};
-    st = ticker_start(&holder, "backup turn", LOOK_EVERY_MS, hold_turn, schedule, err);
-    if (st == ST_OK)
-        st = take(schedule, err);
-    ticker_stop(&holder);
-    return st == ST_OK ? tidy(schedule, schedule->plan.keep, newest_ms, err) : st;
+    struct store *store = schedule->db->store;
+    json_t *last = NULL;
+    int64_t newest_ms = 0;
+    enum status st =
+        store_is_clustered(store) ? catalogue_get(store, LAST_KIND, LAST_NAME, &last, err) : ST_OK;
+    int64_t made_ms = json_integer_value(json_object_get(last, "made_ms"));
+    json_decref(last);
+    if (st == ST_OK || st == ST_NOT_FOUND)
+        st = tidy(schedule, 0, &newest_ms, err);
+    *is_due = st == ST_OK && clock_now_ms() - newest_ms >= schedule->plan.every_ms &&
+              llabs(clock_now_ms() - made_ms) >= schedule->plan.every_ms;
+    return st;
 }
 
-/* Nodes may share the folder, so only the one whose turn it is touches it. */
+/* Old backups go only once a new one has been verified. */
+static enum status take_and_tidy(struct backup_schedule *schedule, struct job *job,
+                                 struct error *err)
+{
+    struct store *store = schedule->db->store;
+    int64_t newest_ms = 0;
+    if (tidy(schedule, SIZE_MAX, &newest_ms, err) != ST_OK ||
+        take(schedule, job_progress(job), err) != ST_OK ||
+        tidy(schedule, schedule->plan.keep, &newest_ms, err) != ST_OK)
+        return err->status;
+    json_t *last = json_pack("{sI}", "made_ms", (json_int_t)newest_ms);
+    enum status st =
+        store_is_clustered(store) ? catalogue_save(store, LAST_KIND, LAST_NAME, last, err) : ST_OK;
+    json_decref(last);
+    return st;
+}
+
+/* Another node may have taken the backup while this job waited. */
+static enum status run_job(void *schedule, struct job *job, struct error *err)
+{
+    bool is_due = false;
+    enum status st = find_if_due(schedule, &is_due, err);
+    return is_due ? take_and_tidy(schedule, job, err) : st;
+}
+
 static void look(void *context)
 {
     struct backup_schedule *schedule = context;
-    if (clock_steady_us() < schedule->retry_us ||
-        !change_turn((struct turn){schedule, .takes = true}))
-        return;
     struct error err;
-    int64_t newest_ms = 0;
-    if (take_if_due(schedule, &newest_ms, &err) != ST_OK && !schedule->stopping) {
+    bool is_due = false;
+    if (clock_steady_us() < schedule->retry_us)
+        return;
+    enum status st = find_if_due(schedule, &is_due, &err);
+    if (is_due)
+        st = jobs_run(schedule->db->jobs, &(struct job_order){.kind = JOB_SCHEDULED_BACKUP}, &err);
+    if (st != ST_OK && st != ST_BUSY) /* which is a stop that someone asked for */
         log_message(LOG_ERROR, "the scheduled backup failed: %s", err.message);
-        if (err.status != ST_UNAVAILABLE)
-            schedule->retry_us = clock_steady_us() + (int64_t)RETRY_MS * 1000;
-    }
-    change_turn((struct turn){schedule, .made_ms = newest_ms});
-}
-
-static void schedule_free(struct backup_schedule *schedule)
-{
-    free(schedule->prefix);
-    free(schedule);
+    if (st != ST_OK && st != ST_UNAVAILABLE)
+        schedule->retry_us = clock_steady_us() + (int64_t)RETRY_MS * 1000;
 }
 
 enum status backup_schedule_start(struct database *db, const struct backup_plan *plan,
                                   struct backup_schedule **schedule, struct error *err)
 {
-    struct backup_schedule *started = mem_alloc(sizeof *started);
-    *started = (struct backup_schedule){
+    if (file_make_folder(plan->folder, err) != ST_OK)
+        return err->status;
+    *schedule = mem_alloc(sizeof **schedule);
+    **schedule = (struct backup_schedule){
         .db = db, .plan = *plan, .prefix = backup_name_prefix(store_vault(db->store))};
-    enum status st = file_make_folder(plan->folder, err);
-    if (st == ST_OK)
-        st = ticker_start(&started->looker, "backups", LOOK_EVERY_MS, look, started, err);
-    if (st == ST_OK)
-        *schedule = started;
-    else
-        schedule_free(started);
-    return st;
+    jobs_serve(db->jobs, JOB_SCHEDULED_BACKUP, run_job, *schedule);
+    jobs_schedule(db->jobs, LOOK_EVERY_MS, look, *schedule);
+    return ST_OK;
 }
 
-void backup_schedule_stop(struct backup_schedule *schedule)
+void backup_schedule_free(struct backup_schedule *schedule)
 {
-    if (!schedule)
-        return;
-    schedule->stopping = true;
-    ticker_stop(&schedule->looker);
-    schedule_free(schedule);
+    if (schedule)
+        free(schedule->prefix);
+    free(schedule);
 }

@@ -4,7 +4,7 @@
 #include "base/bytes.h"
 #include "index/database.h"
 
-/* Texts are borrowed until the schedule is stopped. */
+/* Texts are borrowed until the schedule is freed. */
 struct backup_plan {
     const char *folder;
     struct bytes passphrase;
@@ -18,5 +18,5 @@ struct backup_schedule;
  * a cluster's nodes that have a schedule, whichever finds it due first takes it for all. */
 MUST_CHECK enum status backup_schedule_start(struct database *db, const struct backup_plan *plan,
                                              struct backup_schedule **schedule, struct error *err);
-void backup_schedule_stop(struct backup_schedule *schedule); /* abandons one in progress */
+void backup_schedule_free(struct backup_schedule *schedule); /* after jobs_stop */
 #endif

@@ -1,15 +1,14 @@
 /* erasure.h: erasing a patient from the store, and from the tokens and imports that stand beside
  * it; and clearing up after uploads and erasures that were cut short.
- * Threads: any; erasures take turns, in a cluster too. */
+ * Threads: any. */
 #ifndef API_ERASURE_H
 #define API_ERASURE_H
 #include "api/api.h"
 #include "ingest/privacy/withheld.h"
 
 /* One machine clears up before this returns. In a cluster whichever node leads does, now and then.
- * Free it even if this fails, once `api->stopping` is set. */
-MUST_CHECK enum status erasures_open(struct api *api, struct erasures **erasures,
-                                     struct error *err);
+ * Free it after jobs_stop. */
+struct erasures *erasures_open(struct api *api);
 void erasures_free(struct erasures *erasures);
 
 /* Returns once the bytes are gone. `merged` is as for erase_begin. */

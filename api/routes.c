@@ -50,8 +50,8 @@ const struct route routes[] = {
     {GET, "/v1/export", READERS, 0, "*", RUN_QUERY, export_get},
 
     {GET, "/v1/patients/{patient}", READERS, 0, "as_of labels", RUN_QUERY, patient_get, AT_PATIENT},
-    {POST, "/v1/patients/{patient}/merge", ADMIN, DOCUMENT, "reason", RUN_WRITE, merge_post},
-    {DELETE, "/v1/patients/{patient}/merge", ADMIN, 0, "reason", RUN_WRITE, merge_delete},
+    {POST, "/v1/patients/{patient}/merge", ADMIN, DOCUMENT, "reason", RUN_TASK, merge_post},
+    {DELETE, "/v1/patients/{patient}/merge", ADMIN, 0, "reason", RUN_TASK, merge_delete},
     {DELETE, "/v1/patients/{patient}", ADMIN, 0, "reason", RUN_TASK, patient_delete},
     {DELETE, "/v1/patients/{patient}/erasure", ADMIN, 0, "reason", RUN_WRITE, erasure_delete},
     {PUT, "/v1/patients/{patient}/restriction", ADMIN, 0, "reason", RUN_WRITE, restriction_put},
@@ -79,6 +79,10 @@ const struct route routes[] = {
     {POST, "/v1/imports/{id}/undo", EDITORS, 0, "", RUN_WRITE, import_undo_post},
     {GET, "/v1/imports/{id}/rejects", EDITORS, 0, "part format", RUN_TASK, import_rejects_get},
     {GET, "/v1/datasets/{item}/template", READERS, 0, "labels", RUN_QUERY, template_get},
+
+    {GET, "/v1/jobs", EDITORS, 0, "", RUN_QUERY, jobs_get},
+    {GET, "/v1/jobs/{id}", EDITORS, 0, "", RUN_QUERY, job_get},
+    {DELETE, "/v1/jobs/{id}", EDITORS, 0, "", RUN_WRITE, job_delete},
 
     {POST, "/v1/attachments", EDITORS, ATTACHMENT_MAX_BYTES, ATTACHMENT_PARAMS, RUN_UPLOAD,
      attachments_post},

@@ -59,6 +59,7 @@ route_handler hospitals_get, hospitals_post, hospital_get, hospital_put, hospita
 route_handler record_get, records_get, history_get, patients_get;
 route_handler indexes_get, indexes_post, index_get, index_delete, index_rebuild_post;
 route_handler attachments_post, attachments_get, attachment_get;
+route_handler jobs_get, job_get, job_delete;
 route_handler stats_get;
 route_handler sql_post;
 route_handler check_post;

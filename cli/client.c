@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "cli/output.h"
 #include "cli/remote.h"
+#include "jobs/jobs.h"
 #include "schema/json.h"
 #include "store/manifest.h"
 
@@ -100,6 +101,16 @@ static enum status check_settings(const struct store_options *store, struct erro
     return st;
 }
 
+/* A command would otherwise see such a job half done, and break it off again as it ends. */
+static void await_resumed_jobs(const struct database *db)
+{
+    static const enum job_kind kinds[] = {JOB_IMPORT, JOB_UNDO, JOB_SPLIT, JOB_COMPACTION};
+    for (size_t i = 0; i < COUNT_OF(kinds); i++)
+        while (jobs_pending(db->jobs, kinds[i], NULL) && !store_is_full(db->store) &&
+               store_health(db->store, &(struct error){0}) == ST_OK)
+            usleep(LOCK_POLL_US);
+}
+
 /* Whoever holds the folder is a server, which answers on its socket once it has started, or another
  * command, which may soon be done. */
 static enum status reach_folder(struct client *client, const struct store_options *store,
@@ -109,6 +120,8 @@ static enum status reach_folder(struct client *client, const struct store_option
     for (;; usleep(LOCK_POLL_US)) {
         owner_enter(client->owner);
         enum status st = api_open(store, &client->api, err);
+        if (st == ST_OK)
+            await_resumed_jobs(client->api->db);
         owner_leave(client->owner);
         if (st != ST_LOCKED)
             return st;

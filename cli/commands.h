@@ -10,6 +10,7 @@ extern const struct command serve_command;
 extern const struct command console_command;
 extern const struct command import_command;
 extern const struct command imports_command, imports_show_command, imports_undo_command;
+extern const struct command jobs_command, jobs_show_command, jobs_cancel_command;
 extern const struct command export_command, template_command;
 extern const struct command hospital_list_command, hospital_add_command, hospital_edit_command,
     hospital_alias_command, hospital_unalias_command, hospital_join_command,

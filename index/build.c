@@ -166,10 +166,10 @@ void build_site_open(struct build_site *site, struct database *db)
     peers_serve(db->store, CALL_INDEX_CHUNK, run_chunk, site);
 }
 
-bool build_may_go_on(struct build_site *site)
+bool build_may_go_on(struct build_site *site, const struct kept *kept)
 {
-    return !site->is_stopping && peers_is_leader(site->db->store) &&
-           peers_is_ready(site->db->store);
+    return progress_check(kept->progress, &(struct error){0}) == ST_OK &&
+           peers_is_leader(site->db->store) && peers_is_ready(site->db->store);
 }
 
 /* What is left of a shard. Homes name the same patients even if it is split meanwhile. */
@@ -248,7 +248,7 @@ static void move_on(struct build *build, struct stretch *stretch, struct bytes r
     struct decoder in = decoder_of(reply);
     uint64_t next_home = decode_varint(&in);
     uint32_t home = (uint32_t)MIN(next_home, stretch->end);
-    build->kept->homes_done += home - stretch->home;
+    kept_advance(build->kept, home - stretch->home);
     aim(build, stretch, home, decode_rest(&in));
 }
 
@@ -260,7 +260,7 @@ static enum status run_rounds(void *context, size_t task, size_t worker, struct 
     (void)task;
     (void)worker;
     while (st == ST_OK && start_round(build, round)) {
-        st = build_may_go_on(build->site)
+        st = build_may_go_on(build->site, build->kept)
                  ? peers_call(build->site->db->store, round->calls, round->count, err)
                  : build_stopped(err);
         for (size_t i = 0; i < round->count; i++) {

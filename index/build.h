@@ -16,7 +16,6 @@ enum { BUILD_CHUNK_ROWS = 300000, BUILD_REPLICATED_CHUNK_ROWS = 20000 };
 /* What one node needs in order to drive chunks, or to run those that it is sent. */
 struct build_site {
     struct database *db;
-    atomic_bool is_stopping;
     pthread_mutex_t lock;
     struct buffer rooms[THREAD_WORKERS_MAX]; /* spare ones, for a chunk to list its entries in */
     size_t room_count;
@@ -25,8 +24,8 @@ struct build_site {
 void build_site_open(struct build_site *site, struct database *db);
 void build_site_shed(struct build_site *site); /* frees the spare rooms */
 
-/* Whether this node is the one to drive chunks. */
-bool build_may_go_on(struct build_site *site);
+/* Whether this node is the one to drive chunks, and the index's job has not been stopped. */
+bool build_may_go_on(struct build_site *site, const struct kept *kept);
 
 /* They end early, with ST_BUSY, once it is not, or the index has left the state that they serve. */
 MUST_CHECK enum status build_fill(struct build_site *site, struct kept *kept, struct error *err);

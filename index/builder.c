@@ -5,17 +5,16 @@
 
 #include "base/decoder.h"
 #include "base/log.h"
-#include "base/ticker.h"
 #include "index/build.h"
 #include "store/peers/peers.h"
 
-enum { LOOK_EVERY_MS = 500 }; /* for whether this node has become the leader */
-enum { QUIET_SETBACKS = 3 };  /* enough to outlast a failover */
+enum { RETRY_US = 500000 };
+enum { QUIET_SETBACKS = 3 }; /* enough to outlast a failover */
 
 struct builder {
     struct database *db;
     struct build_site site;
-    struct ticker ticker;
+    pthread_mutex_t working;   /* a job that this node has lost may outlast the start of the next */
     pthread_mutex_t finishing; /* held until every node knows that an index is ready */
 };
 
@@ -38,54 +37,85 @@ static enum status do_work(struct builder *builder, struct kept *kept, enum inde
     return st;
 }
 
-/* False if the next work had better wait a little. */
-static bool work_on(struct builder *builder, struct kept *kept, enum index_state state)
+static void note_failure(struct indexes *indexes, struct kept *kept, enum index_state state,
+                         const struct error *err)
 {
-    struct indexes *indexes = builder->db->indexes;
-    struct error err;
-    if (do_work(builder, kept, state, &err) == ST_OK || kept->state != state)
-        return true;
-    if (builder->site.is_stopping || (may_pass(err.status) && ++kept->setbacks <= QUIET_SETBACKS))
-        return false;
+    kept->retry_us = clock_steady_us() + RETRY_US;
+    if (may_pass(err->status) && ++kept->setbacks <= QUIET_SETBACKS)
+        return;
     pthread_mutex_lock(&indexes->lock);
-    bool is_news = kept->failure.status != err.status;
+    bool is_news = kept->failure.status != err->status;
     if (kept->state == state)
-        kept->failure = err;
+        kept->failure = *err;
     pthread_cond_broadcast(&indexes->changed);
     pthread_mutex_unlock(&indexes->lock);
     if (is_news)
         log_message(LOG_ERROR, "could not finish %s the index %s: %s", index_state_names[state],
-                    kept->index.name, err.message);
-    return !may_pass(err.status);
+                    kept->index.name, err->message);
+}
+
+/* Its terms are the index's number, and the state that the job is to bring to an end. */
+static enum status run_job(void *context, struct job *job, struct error *err)
+{
+    struct builder *builder = context;
+    json_int_t number = json_integer_value(json_object_get(job_terms(job), "index"));
+    enum index_state state =
+        json_is_true(json_object_get(job_terms(job), "removes")) ? INDEX_DROPPING : INDEX_BUILDING;
+    struct kept *kept = kept_numbered(builder->db->indexes, (uint32_t)number);
+    if (!kept || kept->state != state)
+        return state == INDEX_DROPPING || (kept && kept->state == INDEX_READY) ? ST_OK
+                                                                               : build_stopped(err);
+    pthread_mutex_lock(&builder->working);
+    kept->progress = job_progress(job);
+    progress_start(kept->progress, PHASE_WORKING, PATIENT_HOMES);
+    enum status st = progress_check(kept->progress, err);
+    if (st == ST_OK)
+        st = do_work(builder, kept, state, err);
+    build_site_shed(&builder->site);
+    pthread_mutex_unlock(&builder->working);
+    if (st == ST_OK || kept->state != state || job_will_resume(job, st))
+        return st;
+    if (!job_is_cancelled(job) || kept_drop(builder->db, kept, err) != ST_OK)
+        note_failure(builder->db->indexes, kept, state, err);
+    return st;
+}
+
+static void submit(struct builder *builder, struct kept *kept, enum index_state state)
+{
+    json_t *terms = json_pack("{sI sb}", "index", (json_int_t)kept->index.number, "removes",
+                              state == INDEX_DROPPING);
+    struct job_order order = {state == INDEX_DROPPING ? JOB_INDEX_REMOVAL : JOB_INDEX_BUILD,
+                              .subject = kept->index.name, .terms = terms};
+    struct error err;
+    if (!jobs_pending(builder->db->jobs, order.kind, order.subject) && kept->state == state &&
+        jobs_submit(builder->db->jobs, &order, &err) != ST_OK)
+        note_failure(builder->db->indexes, kept, state, &err);
+    json_decref(terms);
+}
+
+static void submit_all(struct builder *builder, enum index_state state)
+{
+    struct indexes *indexes = builder->db->indexes;
+    pthread_mutex_lock(&indexes->lock);
+    for (struct kept *kept = indexes->first; kept; kept = kept->next) {
+        if (kept->state != state || clock_steady_us() < kept->retry_us ||
+            (kept->failure.status != ST_OK && !may_pass(kept->failure.status)))
+            continue;
+        pthread_mutex_unlock(&indexes->lock);
+        submit(builder, kept, state);
+        pthread_mutex_lock(&indexes->lock);
+    }
+    pthread_mutex_unlock(&indexes->lock);
 }
 
 /* Removals go first, so that a rebuilt index takes the room of the old one. */
-static struct kept *next_work(struct indexes *indexes, enum index_state *state)
-{
-    struct kept *chosen = NULL;
-    *state = INDEX_BUILDING;
-    pthread_mutex_lock(&indexes->lock);
-    for (struct kept *kept = indexes->first; kept && *state != INDEX_DROPPING; kept = kept->next) {
-        if (kept->failure.status != ST_OK && !may_pass(kept->failure.status))
-            continue;
-        if (kept->state == INDEX_DROPPING || (kept->state == INDEX_BUILDING && !chosen)) {
-            chosen = kept;
-            *state = kept->state;
-        }
-    }
-    pthread_mutex_unlock(&indexes->lock);
-    return chosen;
-}
-
-static void tick(void *context)
+static void look_for_work(void *context)
 {
     struct builder *builder = context;
-    enum index_state state = INDEX_BUILDING;
-    struct kept *kept = NULL;
-    while (build_may_go_on(&builder->site) && (kept = next_work(builder->db->indexes, &state)) &&
-           work_on(builder, kept, state))
-        continue;
-    build_site_shed(&builder->site);
+    if (!peers_is_leader(builder->db->store))
+        return;
+    submit_all(builder, INDEX_DROPPING);
+    submit_all(builder, INDEX_BUILDING);
 }
 
 static enum status give_report(void *context, const struct peer_request *request,
@@ -132,26 +162,18 @@ struct build_report builder_report(struct builder *builder, const struct kept *k
 struct builder *builder_new(struct database *db)
 {
     struct builder *builder = mem_alloc(sizeof *builder);
-    *builder = (struct builder){.db = db, .finishing = PTHREAD_MUTEX_INITIALIZER};
+    *builder = (struct builder){
+        .db = db, .working = PTHREAD_MUTEX_INITIALIZER, .finishing = PTHREAD_MUTEX_INITIALIZER};
     build_site_open(&builder->site, db);
     peers_serve(db->store, CALL_INDEX_REPORT, give_report, builder);
     return builder;
 }
 
-enum status builder_start(struct builder *builder, struct error *err)
+void builder_start(struct builder *builder)
 {
-    return ticker_start(&builder->ticker, "indexer", LOOK_EVERY_MS, tick, builder, err);
-}
-
-void builder_hurry(struct builder *builder)
-{
-    ticker_hurry(&builder->ticker);
-}
-
-void builder_stop(struct builder *builder)
-{
-    builder->site.is_stopping = true;
-    ticker_stop(&builder->ticker);
+    jobs_serve(builder->db->jobs, JOB_INDEX_BUILD, run_job, builder);
+    jobs_serve(builder->db->jobs, JOB_INDEX_REMOVAL, run_job, builder);
+    jobs_schedule(builder->db->jobs, 0, look_for_work, builder);
 }
 
 void builder_free(struct builder *builder)

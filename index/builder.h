@@ -1,14 +1,12 @@
-/* builder.h: the thread that builds and removes indexes, one at a time. Every node has one, and the
- * leader's does the work. Two may overlap after a failover, which costs only time. Threads: any. */
+/* builder.h: the jobs that build and remove indexes. The leader enters one for each index that
+ * needs it. Two may overlap after a failover, which costs only time. Threads: any. */
 #ifndef INDEX_BUILDER_H
 #define INDEX_BUILDER_H
 #include "index/kept.h"
 
 struct builder *builder_new(struct database *db);
-MUST_CHECK enum status builder_start(struct builder *builder, struct error *err);
-void builder_hurry(struct builder *builder); /* it never waits */
-void builder_stop(struct builder *builder);
-void builder_free(struct builder *builder);
+void builder_start(struct builder *builder);
+void builder_free(struct builder *builder); /* after jobs_stop */
 
 struct build_report {
     unsigned percent;

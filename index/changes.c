@@ -156,3 +156,16 @@ enum status kept_replace(struct database *db, const struct kept *kept, struct er
 {
     return commit_run(db->store, decide_replacement, (void *)kept, err);
 }
+
+static enum status decide_drop(void *kept, struct txn *txn, struct error *err)
+{
+    (void)err;
+    if (kept_is_live(kept))
+        put_state(txn, kept, INDEX_DROPPING);
+    return ST_OK;
+}
+
+enum status kept_drop(struct database *db, const struct kept *kept, struct error *err)
+{
+    return commit_run(db->store, decide_drop, (void *)kept, err);
+}

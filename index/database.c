@@ -5,6 +5,7 @@
 #include "index/datasets.h"
 #include "index/indexes.h"
 #include "index/statistics.h"
+#include "jobs/jobs.h"
 #include "records/joins.h"
 #include "records/survivors.h"
 
@@ -24,6 +25,8 @@ enum status database_open(const struct store_options *options, struct database *
     if (st == ST_OK)
         st = datasets_watch(opened, err);
     if (st == ST_OK)
+        st = jobs_open(opened->store, &opened->jobs, err);
+    if (st == ST_OK)
         st = indexes_open(opened, err);
     if (st != ST_OK) {
         database_close(opened);
@@ -37,10 +40,11 @@ void database_close(struct database *db)
 {
     if (!db)
         return;
-    /* Queued jobs still keep the indexes up, so those are freed last. */
-    indexes_stop(db->indexes);
+    /* Queued writes still keep the indexes up, so those are freed last. */
+    jobs_stop(db->jobs);
     store_close(db->store);
     indexes_free(db->indexes);
+    jobs_free(db->jobs);
     statistics_free(db->statistics);
     survivors_free(db->survivors);
     join_cache_free(db->joins);

@@ -9,6 +9,7 @@ struct database {
     struct store *store;
     struct survivors *survivors;
     struct join_cache *joins;
+    struct jobs *jobs;
     struct indexes *indexes;
     struct statistics *statistics;
 };

@@ -242,7 +242,7 @@ static enum status remember(void *context, struct bytes name, const json_t *docu
     }
     publish(indexes);
     pthread_mutex_unlock(&indexes->lock);
-    builder_hurry(indexes->builder);
+    jobs_hurry(indexes->db->jobs);
     return ST_OK;
 }
 
@@ -290,13 +290,8 @@ enum status indexes_open(struct database *db, struct error *err)
     if (catalogue_watch(db->store, INDEX_KIND, remember, indexes, err) != ST_OK ||
         (!store_is_clustered(db->store) && survey(db, err) != ST_OK))
         return err->status;
-    return builder_start(indexes->builder, err);
-}
-
-void indexes_stop(struct indexes *indexes)
-{
-    if (indexes)
-        builder_stop(indexes->builder);
+    builder_start(indexes->builder);
+    return ST_OK;
 }
 
 void indexes_free(struct indexes *indexes)

@@ -62,6 +62,5 @@ MUST_CHECK enum status indexes_describe(struct database *db, struct bytes name,
 
 /* For database.c. */
 MUST_CHECK enum status indexes_open(struct database *db, struct error *err);
-void indexes_stop(struct indexes *indexes);
 void indexes_free(struct indexes *indexes);
 #endif

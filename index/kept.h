@@ -13,6 +13,7 @@
 #include <pthread.h>
 
 #include "index/indexes.h"
+#include "jobs/jobs.h"
 
 #define INDEX_KIND "index"
 
@@ -29,9 +30,11 @@ struct kept {
     struct kept *next;
 
     /* The builder's, so they mean something only on the leader. */
-    atomic_uint homes_done; /* of PATIENT_HOMES; chunks count presorted ones again */
-    unsigned setbacks;      /* attempts that a lost node or a busy store has ended */
-    struct error failure;   /* under the lock */
+    struct progress *progress; /* of the job that is working on it, for that job's threads */
+    atomic_uint homes_done;    /* of PATIENT_HOMES; chunks count presorted ones again */
+    atomic_uint setbacks;      /* attempts that a lost node or a busy store has ended */
+    _Atomic int64_t retry_us;
+    struct error failure; /* under the lock */
 };
 
 struct indexes {
@@ -53,6 +56,12 @@ static inline bool kept_is_live(const struct kept *kept)
     return kept->state <= INDEX_READY;
 }
 
+static inline void kept_advance(struct kept *kept, uint32_t homes)
+{
+    kept->homes_done += homes;
+    kept->progress->done += homes;
+}
+
 /* Its entries were in a file that the founding of this cluster emptied. */
 static inline bool kept_is_stranded(const struct kept *kept)
 {
@@ -63,12 +72,14 @@ static inline bool kept_is_stranded(const struct kept *kept)
 struct kept *kept_named(struct indexes *indexes, struct bytes name);
 struct kept *kept_numbered(struct indexes *indexes, uint32_t number);
 
-/* Each is a job, which does nothing if the index has meanwhile been changed otherwise. The first
- * makes a built index ready, or an emptied one gone. The second drops it for a new one like it. */
+/* Each is a transaction, which does nothing if the index has meanwhile been changed otherwise. The
+ * first makes a built index ready, or an emptied one gone. The second drops it for a new one like
+ * it, and the third only drops it. */
 MUST_CHECK enum status kept_finish(struct database *db, const struct kept *kept,
                                    enum index_state done, struct error *err);
 MUST_CHECK enum status kept_replace(struct database *db, const struct kept *kept,
                                     struct error *err);
+MUST_CHECK enum status kept_drop(struct database *db, const struct kept *kept, struct error *err);
 
 enum status index_not_found(struct bytes name, struct error *err);
 #endif

@@ -74,10 +74,10 @@ static enum status read_entries(void *context, size_t task, size_t worker, struc
     (void)worker;
     for (uint32_t home = 0; st == ST_OK && home < presort->end_home;) {
         uint32_t start = home = atomic_fetch_add(&presort->next_home, SLICE_HOMES);
-        st = build_may_go_on(presort->site) ? ST_OK : build_stopped(err);
+        st = build_may_go_on(presort->site, presort->kept) ? ST_OK : build_stopped(err);
         for (uint32_t end = MIN(home + SLICE_HOMES, presort->end_home); st == ST_OK && home < end;)
             st = read_homes(presort, &pile, &home, end, err);
-        presort->kept->homes_done += (home - start) / 2;
+        kept_advance(presort->kept, (home - start) / 2);
         if (st != ST_OK || (pile.entries.len < PILE_BYTES && home < presort->end_home))
             continue;
         struct sorted_changes sorted = sorted_changes_of(buffer_bytes(&pile.entries), pile.count);
@@ -94,7 +94,7 @@ static enum status store_chunk(void *context, struct txn *txn, struct error *err
 {
     const struct chunk *chunk = context;
     const struct kept *kept = chunk->presort->kept;
-    if (kept->state != INDEX_BUILDING || !build_may_go_on(chunk->presort->site))
+    if (kept->state != INDEX_BUILDING || !build_may_go_on(chunk->presort->site, kept))
         return build_stopped(err);
     struct decoder in = decoder_of(buffer_bytes(&chunk->pile.entries));
     for (struct change entry; change_decode(&in, &entry);)
@@ -118,8 +118,8 @@ static enum status store_entries(void *context, size_t task, size_t worker, stru
                ST_OK &&
            chunk.pile.count) {
         st = commit_bulk_in(&room, presort->site->db->store, home, store_chunk, &chunk, err);
-        presort->kept->homes_done +=
-            (uint32_t)(chunk.pile.entries.len * homes / 2 / presort->read_bytes);
+        kept_advance(presort->kept,
+                     (uint32_t)(chunk.pile.entries.len * homes / 2 / presort->read_bytes));
         chunk.pile.entries.len = chunk.pile.count = 0;
     }
     buffer_free(&chunk.pile.entries);

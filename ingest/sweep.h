@@ -13,8 +13,8 @@
 #define INGEST_SWEEP_H
 #include <jansson.h>
 
-#include "ingest/progress.h"
 #include "ingest/write/slot.h"
+#include "jobs/progress.h"
 
 enum { SWEEP_COUNTS = 4, SWEEP_NAMED_LIMIT = 100 };
 

@@ -14,6 +14,7 @@ LAYERS = {
     "store": ("lmdb", "zstd", "zdict", "lz4", "openssl/core", "openssl/evp", "openssl/hmac",
               "openssl/rand", "openssl/sha"),
     "records": (),
+    "jobs": (),
     "index": (),
     "ingest": ("csv.h", "uchardet", "iconv", "zip.h", "expat", "freexl"),
     "query": ("sqlite3", "xlsxwriter"),

@@ -8,8 +8,8 @@
 #include "store/commit.h"
 
 /* A job that changes one of these may use the room that is reserved for a full disk. They are the
- * kinds that grant and withdraw access, and those that the ledger follows. */
-#define CATALOGUE_URGENT_KINDS "token withheld backup"
+ * kinds that grant and withdraw access, those that the ledger follows, and jobs' entries. */
+#define CATALOGUE_URGENT_KINDS "token withheld backup placement_job"
 
 /* Whether `key` is that of a document of one of `kinds`, which have spaces between them. */
 bool catalogue_key_is_of(struct bytes key, const char *kinds);

@@ -7,7 +7,9 @@
 #include "api/relay.h"
 #include "api/routes.h"
 #include "api/tokens.h"
+#include "ingest/import/holders.h"
 #include "ingest/import/imports.h"
+#include "schema/mapping.h"
 
 enum { FILE_NAME_MAX_BYTES = 255 };
 
@@ -17,26 +19,14 @@ static struct importer importer_of(struct request *request)
                              request->token ? request->token->hospital : BYTES_NONE};
 }
 
-/* With `prefers_leader`, only an import that has not been run goes to its holder. */
-static enum status route(struct request *request, import_handler *handle, bool prefers_leader,
-                         struct error *err)
+enum status import_at_holder(struct request *request, import_handler *handle, struct error *err)
 {
     uint32_t number = 0;
     struct node_name holder;
-    bool is_listed = false;
     if (param_number_of("import", request->path_params[0], &number, err) != ST_OK ||
-        imports_find_node(request->db->store, number, &holder, &is_listed, err) != ST_OK)
+        holder_find_other(request->db->store, number, &holder, err) != ST_OK)
         return err->status;
-    if (prefers_leader && is_listed)
-        return relay_is_needed(request, HOME_CATALOGUE)
-                   ? relay_to_home(request, HOME_CATALOGUE, err)
-                   : handle(request, number, err);
     return *holder.text ? relay_to_node(request, &holder, err) : handle(request, number, err);
-}
-
-enum status import_at_holder(struct request *request, import_handler *handle, struct error *err)
-{
-    return route(request, handle, false, err);
 }
 
 static enum status respond(struct request *request, uint32_t number, unsigned status,
@@ -52,40 +42,26 @@ static enum status respond(struct request *request, uint32_t number, unsigned st
     return response_json(request, description);
 }
 
-static const char *kept_param(struct request *request, const char *name, struct arena *arena)
-{
-    struct bytes text = param_text(request, name);
-    return text.data ? arena_text(arena, text) : NULL;
-}
-
-static enum status fill_settings(struct request *request, struct bytes mapping,
+static enum status read_settings(struct request *request, struct bytes mapping,
                                  struct import_settings *settings, struct error *err)
 {
-    struct arena *arena = &settings->arena;
-    if (param_rules(request, arena, &settings->rules, err) != ST_OK ||
+    *settings =
+        (struct import_settings){.mapping = mapping,
+                                 .format = (const char *)param_text(request, "format").data,
+                                 .encoding = (const char *)param_text(request, "encoding").data,
+                                 .keep_rejects = true};
+    if (param_rules(request, &request->arena, &settings->rules, err) != ST_OK ||
         param_write_options(request, &settings->writing, err) != ST_OK ||
         param_boolean(request, "dry_run", &settings->dry_run, err) != ST_OK ||
         param_boolean(request, "rejects", &settings->keep_rejects, err) != ST_OK)
         return err->status;
-    settings->writing.reason = arena_copy(arena, settings->writing.reason);
-    settings->format = kept_param(request, "format", arena);
-    settings->encoding = kept_param(request, "encoding", arena);
     if (!mapping.len)
         return ST_OK;
-    settings->rules.mapping = settings->mapping = mapping_new();
-    if (mapping_add_file(settings->mapping, mapping, err) != ST_OK)
-        return err->status;
-    return mapping_check(settings->mapping, request->db->schema, err);
-}
-
-static enum status read_settings(struct request *request, struct bytes mapping,
-                                 struct import_settings **settings, struct error *err)
-{
-    *settings = mem_zeroed(1, sizeof **settings);
-    (*settings)->keep_rejects = true;
-    enum status st = fill_settings(request, mapping, *settings, err);
-    if (st != ST_OK)
-        import_settings_free(*settings);
+    struct mapping *parsed = mapping_new();
+    enum status st = mapping_add_file(parsed, mapping, err);
+    if (st == ST_OK)
+        st = mapping_check(parsed, request->db->schema, err);
+    mapping_free(parsed);
     return st;
 }
 
@@ -112,8 +88,8 @@ static enum status add_file(struct request *request, uint32_t *number, struct er
     return imports_add_file(request->api->imports, &importer, number, &upload, err);
 }
 
-static enum status run(struct request *request, uint32_t number, struct import_settings *settings,
-                       struct error *err)
+static enum status run(struct request *request, uint32_t number,
+                       const struct import_settings *settings, struct error *err)
 {
     struct importer importer = importer_of(request);
     if (imports_run(request->api->imports, &importer, number, settings, err) != ST_OK)
@@ -138,14 +114,12 @@ enum status imports_post(struct request *request, struct error *err)
         return err->status;
     if (hold)
         return upload_only(request, err);
-    struct import_settings *settings = NULL;
+    struct import_settings settings;
     uint32_t number = 0;
     if (read_settings(request, param_text(request, "mapping"), &settings, err) != ST_OK)
         return err->status;
-    if (add_file(request, &number, err) == ST_OK)
-        return run(request, number, settings, err);
-    import_settings_free(settings);
-    return err->status;
+    return add_file(request, &number, err) == ST_OK ? run(request, number, &settings, err)
+                                                    : err->status;
 }
 
 static enum status take_file(struct request *request, uint32_t number, struct error *err)
@@ -161,10 +135,10 @@ enum status import_files_post(struct request *request, struct error *err)
 
 static enum status run_held(struct request *request, uint32_t number, struct error *err)
 {
-    struct import_settings *settings = NULL;
+    struct import_settings settings;
     if (read_settings(request, buffer_bytes(&request->body), &settings, err) != ST_OK)
         return err->status;
-    return run(request, number, settings, err);
+    return run(request, number, &settings, err);
 }
 
 enum status import_run_post(struct request *request, struct error *err)
@@ -182,7 +156,7 @@ static enum status undo(struct request *request, uint32_t number, struct error *
 
 enum status import_undo_post(struct request *request, struct error *err)
 {
-    return route(request, undo, true, err);
+    return import_at_holder(request, undo, err);
 }
 
 static enum status describe(struct request *request, uint32_t number, struct error *err)
@@ -221,7 +195,7 @@ enum status import_stop_post(struct request *request, struct error *err)
 enum status imports_get(struct request *request, struct error *err)
 {
     json_t *list = NULL;
-    if (imports_list(request->db->store, &request->scope, &list, err) != ST_OK)
+    if (imports_list(request->db, &request->scope, &list, err) != ST_OK)
         return err->status;
     return response_json(request, json_pack("{so}", "imports", list));
 }

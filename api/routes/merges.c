@@ -3,6 +3,7 @@
 #include "api/routes.h"
 #include "base/calendar.h"
 #include "ingest/merge.h"
+#include "jobs/jobs.h"
 #include "records/survivors.h"
 #include "schema/json.h"
 #include "store/catalogue.h"
@@ -14,6 +15,16 @@ static enum status read_merge(struct request *request, struct merge *merge, stru
         param_require_reason(request, &merge->options, err) != ST_OK)
         return err->status;
     return param_patient(request, request->path_params[0], &merge->patient, err);
+}
+
+static enum status run_as_job(enum status (*change)(struct merge *, struct error *),
+                              struct merge *merge, struct error *err)
+{
+    struct job_order order = {JOB_MERGE, .author = merge->options.scope.author};
+    struct job *job = NULL;
+    if (job_begin(merge->db->jobs, &order, &job, err) != ST_OK)
+        return err->status;
+    return job_end(job, change(merge, err), err);
 }
 
 static enum status respond_merge(struct request *request, const struct merge *merge)
@@ -40,7 +51,7 @@ enum status merge_post(struct request *request, struct error *err)
     if (!into)
         return request_refuse(request, err, ST_INVALID, "into", "into must name the survivor");
     if (param_patient(request, bytes_of(into), &merge.into, err) != ST_OK ||
-        merge_patient(&merge, err) != ST_OK)
+        run_as_job(merge_patient, &merge, err) != ST_OK)
         return err->status;
     return respond_merge(request, &merge);
 }
@@ -48,7 +59,8 @@ enum status merge_post(struct request *request, struct error *err)
 enum status merge_delete(struct request *request, struct error *err)
 {
     struct merge merge;
-    if (read_merge(request, &merge, err) != ST_OK || unmerge_patient(&merge, err) != ST_OK)
+    if (read_merge(request, &merge, err) != ST_OK ||
+        run_as_job(unmerge_patient, &merge, err) != ST_OK)
         return err->status;
     return respond_merge(request, &merge);
 }

@@ -1,12 +1,14 @@
+#include "api/routes/shards.h"
+
 #include <math.h>
 #include <stdlib.h>
 
-#include "api/api.h"
 #include "api/params.h"
 #include "api/routes.h"
 #include "cluster/balancer.h"
 #include "cluster/orders.h"
 #include "cluster/roster.h"
+#include "jobs/jobs.h"
 #include "schema/dataset.h"
 #include "store/rewrite.h"
 
@@ -210,43 +212,90 @@ enum status node_drain_delete(struct request *request, struct error *err)
     return drain(request, false, err);
 }
 
-static enum status rewrite_one(struct request *request, enum balance_act act, struct error *err)
+/* A shard that has gone was split meanwhile, which compacts too, or by this job before a crash. */
+static enum status rewrite_shard(struct api *api, struct job *job, uint32_t id,
+                                 enum balance_act act, bool may_be_gone, struct error *err)
+{
+    if (progress_check(job_progress(job), err) != ST_OK)
+        return err->status;
+    enum status st = balancer_rewrite(api->balancer, id, act, err);
+    job_progress(job)->done++;
+    return st == ST_NOT_FOUND && may_be_gone ? ST_OK : st;
+}
+
+/* The cursor is the first home that is yet to be compacted. */
+static enum status compact_all(struct api *api, struct job *job, struct error *err)
+{
+    struct progress *progress = job_progress(job);
+    struct survey *survey = NULL;
+    enum status st = survey_gather(api->db->store, PEERS_PATIENCE_US, &survey, err);
+    if (st == ST_OK && !survey->is_whole)
+        st = error_set(err, ST_UNAVAILABLE, "could not compact the shards: some have no owner");
+    for (size_t i = 0; st == ST_OK && i < survey->count; i++) {
+        const struct shard_facts *facts = &survey->shards[i].facts;
+        progress->total = survey->count;
+        progress->done = i;
+        if (facts->last_home < json_integer_value(job_cursor(job)))
+            continue;
+        json_t *cursor = json_integer(facts->last_home + 1);
+        st = rewrite_shard(api, job, facts->id, BALANCE_COMPACT, true, err);
+        if (st == ST_OK)
+            st = job_save_cursor(job, cursor, err);
+        json_decref(cursor);
+    }
+    free(survey);
+    for (uint32_t home = PATIENT_HOMES; st == ST_OK && home < HOME_END; home++)
+        st = store_rewrite(api->db->store,
+                           &(struct rewrite_order){.home = home, .abandon = &progress->cancelled},
+                           err);
+    return st;
+}
+
+/* Its terms are {shard, splits}, or nothing for a compaction of every shard. */
+static enum status run_rewrite(void *api, struct job *job, struct error *err)
+{
+    const json_t *shard = json_object_get(job_terms(job), "shard");
+    if (!shard)
+        return compact_all(api, job, err);
+    bool splits = json_is_true(json_object_get(job_terms(job), "splits"));
+    return rewrite_shard(api, job, (uint32_t)json_integer_value(shard),
+                         splits ? BALANCE_SPLIT : BALANCE_COMPACT, job_is_resumed(job), err);
+}
+
+void rewrites_serve(struct api *api)
+{
+    jobs_serve(api->db->jobs, JOB_SPLIT, run_rewrite, api);
+    jobs_serve(api->db->jobs, JOB_COMPACTION, run_rewrite, api);
+}
+
+static enum status rewrite_one(struct request *request, enum job_kind kind, struct error *err)
 {
     uint32_t id = 0;
-    if (param_number_of("shard", request->path_params[0], &id, err) != ST_OK ||
-        balancer_rewrite(request->api->balancer, id, act, err) != ST_OK)
+    if (param_number_of("shard", request->path_params[0], &id, err) != ST_OK)
         return err->status;
-    return shards_get(request, err);
+    json_t *terms = json_pack("{sI sb}", "shard", (json_int_t)id, "splits", kind == JOB_SPLIT);
+    struct job_order order = {kind, request->scope.author,
+                              .subject = arena_printf(&request->arena, "%u", id), .terms = terms};
+    enum status st = jobs_run(request->db->jobs, &order, err);
+    json_decref(terms);
+    return st == ST_OK ? shards_get(request, err) : st;
 }
 
 enum status shard_split_post(struct request *request, struct error *err)
 {
-    return rewrite_one(request, BALANCE_SPLIT, err);
+    return rewrite_one(request, JOB_SPLIT, err);
 }
 
 enum status shard_compact_post(struct request *request, struct error *err)
 {
-    return rewrite_one(request, BALANCE_COMPACT, err);
+    return rewrite_one(request, JOB_COMPACTION, err);
 }
 
 enum status shards_compact_post(struct request *request, struct error *err)
 {
-    struct survey *survey = NULL;
-    enum status st = survey_gather(request->db->store, PEERS_PATIENCE_US, &survey, err);
-    if (st == ST_OK && !survey->is_whole)
-        st = error_set(err, ST_UNAVAILABLE, "could not compact the shards: some have no owner");
-    for (size_t i = 0; st == ST_OK && i < survey->count; i++) {
-        st = balancer_rewrite(request->api->balancer, survey->shards[i].facts.id, BALANCE_COMPACT,
-                              err);
-        if (st == ST_NOT_FOUND) /* split meanwhile, which compacts too */
-            st = ST_OK;
-    }
-    free(survey);
-    for (uint32_t home = PATIENT_HOMES; st == ST_OK && home < HOME_END; home++)
-        st = store_rewrite(
-            request->db->store,
-            &(struct rewrite_order){.home = home, .abandon = &request->api->stopping}, err);
-    return st == ST_OK ? shards_get(request, err) : st;
+    struct job_order order = {JOB_COMPACTION, .author = request->scope.author};
+    return jobs_run(request->db->jobs, &order, err) == ST_OK ? shards_get(request, err)
+                                                             : err->status;
 }
 
 enum status compression_get(struct request *request, struct error *err)

@@ -170,7 +170,6 @@ struct service {
     struct cluster *cluster;
     struct api *api;
     struct server *server;
-    struct backup_schedule *schedule;
 };
 
 static enum status open_api(struct invocation *invocation, const struct settings *settings,
@@ -219,13 +218,12 @@ static enum status start(struct invocation *invocation, const struct settings *s
     api->is_starting = false;
     if (!settings->backups.folder)
         return ST_OK;
-    return backup_schedule_start(api->db, &settings->backups, &service->schedule, err);
+    return backup_schedule_start(api->db, &settings->backups, &api->backup_schedule, err);
 }
 
 static void stop(struct service *service)
 {
     server_stop(service->server);
-    backup_schedule_stop(service->schedule);
     if (service->api) {
         service->api->stopping = true;
         relay_drain(service->api->relay);

@@ -1,273 +1,74 @@
 #include "ingest/import/imports.h"
 
-#include <stdlib.h>
+#include <stdio.h>
 
-#include "base/clock.h"
-#include "base/thread.h"
+#include "ingest/import/held.h"
 #include "ingest/import/holders.h"
-#include "ingest/import/job.h"
-#include "ingest/import/rejects.h"
 #include "schema/json.h"
 #include "store/audit/note.h"
 #include "store/catalogue.h"
 
-#define HELD_US (INT64_C(24) * 3600 * 1000000)
-
-enum {
-    HELD_PER_AUTHOR = 64, /* past it, the one that has lain idle longest is let go */
-    TIDY_EVERY_MS = 60000,
-};
-
-struct imports {
-    struct database *db;
-    const atomic_bool *stopping;
-    pthread_mutex_t turn; /* held while a job is worked on; taken before `lock` */
-
-    pthread_mutex_t lock; /* over the rest, and every job */
-    pthread_cond_t changed;
-    struct job *jobs;
-    uint64_t last_ticket;
-    uint32_t last_author; /* of the job that was worked on last */
-    bool has_worker;
-    pthread_t worker;
-};
-
-static enum status list_working(void *context, const struct peer_request *request,
-                                struct buffer *reply, struct error *err)
-{
-    struct imports *imports = context;
-    json_t *working = json_object();
-    (void)request;
-    (void)err;
-    pthread_mutex_lock(&imports->lock);
-    for (const struct job *job = imports->jobs; job; job = job->next)
-        if (job->ticket && summary_was_run(job->state.summary))
-            working_add(working, job->number, job_progress_json(job));
-    pthread_mutex_unlock(&imports->lock);
-    json_write(reply, working);
-    json_decref(working);
-    return ST_OK;
-}
-
-struct imports *imports_new(struct database *db, const atomic_bool *stopping)
-{
-    struct imports *imports = mem_alloc(sizeof *imports);
-    *imports = (struct imports){.db = db,
-                                .stopping = stopping,
-                                .turn = PTHREAD_MUTEX_INITIALIZER,
-                                .lock = PTHREAD_MUTEX_INITIALIZER,
-                                .changed = PTHREAD_COND_INITIALIZER};
-    peers_serve(db->store, CALL_LIST_IMPORTS, list_working, imports);
-    return imports;
-}
-
-static void forget(struct imports *imports, struct job *job)
-{
-    struct job **link = &imports->jobs;
-    while (*link != job)
-        link = &(*link)->next;
-    *link = job->next;
-    job_free(job);
-}
-
-void imports_free(struct imports *imports)
-{
-    if (!imports)
-        return;
-    pthread_mutex_lock(&imports->lock);
-    pthread_cond_signal(&imports->changed);
-    pthread_mutex_unlock(&imports->lock);
-    if (imports->has_worker)
-        pthread_join(imports->worker, NULL);
-    while (imports->jobs)
-        forget(imports, imports->jobs);
-    free(imports);
-}
-
 void imports_pause(struct imports *imports)
 {
-    pthread_mutex_lock(&imports->turn);
+    struct job *job = NULL;
+    if (job_begin(imports->db->jobs, &(struct job_order){.kind = JOB_JOIN}, &job,
+                  &(struct error){0}) == ST_OK)
+        imports->pause = job;
 }
 
 void imports_resume(struct imports *imports)
 {
-    pthread_mutex_unlock(&imports->turn);
+    struct job *job = imports->pause;
+    imports->pause = NULL;
+    if (job)
+        job_end(job, ST_OK, NULL);
 }
 
-/* Whoever has just had a turn waits for everyone else. */
-static bool goes_before(const struct imports *imports, const struct job *job,
-                        const struct job *other)
-{
-    bool has_had_turn = job->scope.author == imports->last_author;
-    if (has_had_turn != (other->scope.author == imports->last_author))
-        return !has_had_turn;
-    return job->ticket < other->ticket;
-}
-
-/* Lets go of stale jobs on the way. */
-static struct job *next_in_line(struct imports *imports)
-{
-    struct job *first = NULL;
-    for (struct job *job = imports->jobs, *next = NULL; job; job = next) {
-        next = job->next;
-        if (job->ticket && (!first || goes_before(imports, job, first)))
-            first = job;
-        else if (!job->ticket && clock_steady_us() - job->touched_us > HELD_US)
-            forget(imports, job);
-    }
-    return first;
-}
-
-static void work_on(struct imports *imports, struct job *job)
-{
-    struct job_state state = {.summary = json_deep_copy(job->state.summary)};
-    imports->last_author = job->scope.author;
-    pthread_mutex_unlock(&imports->lock);
-    imports_pause(imports);
-    allowance_give_back(&job->allowance, RESOURCE_MEMORY, SIZE_MAX); /* its last run's report */
-    allowance_switch(&job->allowance);
-    bool spent = job_work(imports->db, job, &state);
-    allowance_switch(NULL);
-    mem_give_back(0); /* or an idle server would keep the hundreds of megabytes that a job used */
-    imports_resume(imports);
-    pthread_mutex_lock(&imports->lock);
-
-    job_state_free(&job->state);
-    job->state = state;
-    if (spent)
-        job_drop_uploads(job);
-    import_settings_free(job->settings);
-    job->settings = NULL;
-    job->ticket = 0;
-    job->touched_us = clock_steady_us();
-    if (job->is_released)
-        forget(imports, job);
-}
-
-static void *work(void *context)
-{
-    struct imports *imports = context;
-    pthread_mutex_lock(&imports->lock);
-    while (!*imports->stopping) {
-        struct job *job = next_in_line(imports);
-        if (job)
-            work_on(imports, job);
-        else
-            thread_wait_ms(&imports->changed, &imports->lock, TIDY_EVERY_MS);
-    }
-    pthread_mutex_unlock(&imports->lock);
-    return NULL;
-}
-
-/* What one author's imports hold. */
-struct holdings {
-    size_t imports, files;
-    struct job *stalest; /* of those that are idle, other than `spared` */
-};
-
-static struct holdings holdings_of(const struct imports *imports, uint32_t author,
-                                   const struct job *spared)
-{
-    struct holdings held = {0};
-    for (struct job *job = imports->jobs; job; job = job->next) {
-        if (job->scope.author != author)
-            continue;
-        held.imports++;
-        held.files += job->ticket ? 0 : job->upload_count + (job->state.rejects != NULL);
-        if (!job->ticket && job != spared &&
-            (!held.stalest || job->touched_us < held.stalest->touched_us))
-            held.stalest = job;
-    }
-    return held;
-}
-
-static enum status make_room(struct imports *imports, uint32_t author, struct error *err)
-{
-    struct holdings held = holdings_of(imports, author, NULL);
-    if (held.imports >= HELD_PER_AUTHOR && !held.stalest)
-        return error_set(err, ST_BUSY, "%d imports are already waiting their turn",
-                         HELD_PER_AUTHOR);
-    if (held.imports >= HELD_PER_AUTHOR)
-        forget(imports, held.stalest);
-    return ST_OK;
-}
-
-/* Forgotten imports must not use up their author's share of descriptors, which is half. */
-static void shed_files(struct imports *imports, const struct job *newest)
-{
-    struct holdings held;
-    while ((held = holdings_of(imports, newest->scope.author, newest)).stalest &&
-           held.files > budget_limit(RESOURCE_DESCRIPTORS) / 3)
-        forget(imports, held.stalest);
-}
-
-/* Takes over `summary`. */
-static enum status hold(struct imports *imports, const struct scope *scope, uint32_t number,
-                        json_t *summary, struct job **held, struct error *err)
-{
-    enum status st = make_room(imports, scope->author, err);
-    if (st == ST_OK && !imports->has_worker)
-        st = thread_start(&imports->worker, "import", work, imports, err);
-    if (st != ST_OK) {
-        json_decref(summary);
-        return st;
-    }
-    imports->has_worker = true;
-    *held = mem_alloc(sizeof **held);
-    **held = (struct job){.next = imports->jobs,
-                          .number = number,
-                          .scope = *scope,
-                          .allowance = {.caller = scope->author, .is_background = true},
-                          .touched_us = clock_steady_us(),
-                          .state.summary = summary,
-                          .progress.stopping = imports->stopping};
-    imports->jobs = *held;
-    return ST_OK;
-}
-
-static struct job *held_job(const struct imports *imports, uint32_t number)
-{
-    struct job *job = imports->jobs;
-    while (job && job->number != number)
-        job = job->next;
-    return job;
-}
-
-/* `*job` is NULL if the import is only in the catalogue. The caller owns `*summary`. */
+/* `*held` is NULL if the import is only in the catalogue. The caller owns `*summary`, which is the
+ * catalogue's once another job than the held import's own has changed that. */
 static enum status find(struct imports *imports, const struct scope *scope, uint32_t number,
-                        struct job **job, json_t **summary, struct error *err)
+                        struct held_import **held, json_t **summary, struct error *err)
 {
-    struct node_name other;
-    if (holder_find_other(imports->db->store, number, &other, err) != ST_OK)
+    struct store *store = imports->db->store;
+    enum status st = catalogue_get(store, IMPORT_KIND, CATALOGUE_NUMBER(number), summary, err);
+    *held = held_find(imports, number);
+    if (*held && (st == ST_NOT_FOUND || (st == ST_OK && !json_object_get(*summary, "undo")))) {
+        json_decref(*summary);
+        *summary = json_deep_copy((*held)->summary);
+    } else if (st != ST_OK || summary_follow_job(imports->db, *summary, err) != ST_OK) {
         return err->status;
-    *job = held_job(imports, number);
-    if (*job && *other.text && !(*job)->ticket) { /* that node has undone it since */
-        forget(imports, *job);
-        *job = NULL;
     }
-    *summary = *job ? json_deep_copy((*job)->state.summary) : NULL;
-    if (!*job && catalogue_get(imports->db->store, IMPORT_KIND, CATALOGUE_NUMBER(number), summary,
-                               err) != ST_OK)
+    bool is_visible = false;
+    if (job_is_visible(store, scope, *summary, &is_visible, err) != ST_OK)
         return err->status;
-    if (!*job)
-        summary_mark_if_interrupted(*summary);
-    return summary_check_visible(imports->db->store, scope, *summary, err);
+    return is_visible ? ST_OK : error_set(err, ST_NOT_FOUND, "there is no such import");
 }
 
-static enum status refuse_while_working(const struct job *job, struct error *err)
+static enum status refuse_as_working(uint32_t number, struct error *err)
 {
-    return job && job->ticket ? import_refuse_as_working(job->number, err) : ST_OK;
+    error_set(err, ST_CONFLICT, "import %u is still being worked on", number);
+    return error_hint(err, "Wait for it to end.");
+}
+
+static enum status find_idle(struct imports *imports, const struct scope *scope, uint32_t number,
+                             struct held_import **held, bool *is_undone, struct error *err)
+{
+    json_t *summary = NULL;
+    enum status st = find(imports, scope, number, held, &summary, err);
+    if (st == ST_OK && (summary_is_unfinished(summary) || (*held && (*held)->is_working)))
+        st = refuse_as_working(number, err);
+    *is_undone = json_object_get(summary, "undo");
+    json_decref(summary);
+    return st;
 }
 
 static enum status find_runnable(struct imports *imports, const struct scope *scope,
-                                 uint32_t number, struct job **job, struct error *err)
+                                 uint32_t number, struct held_import **held, struct error *err)
 {
-    json_t *summary = NULL;
-    enum status st = find(imports, scope, number, job, &summary, err);
-    json_decref(summary);
-    if (st != ST_OK || refuse_while_working(*job, err) != ST_OK)
+    bool is_undone = false;
+    if (find_idle(imports, scope, number, held, &is_undone, err) != ST_OK)
         return err->status;
-    if (*job && (*job)->upload_count)
+    if (*held && (*held)->upload_count && !is_undone)
         return ST_OK;
     error_set(err, ST_CONFLICT, "import %u has been run, and its files are no longer held", number);
     return error_hint(err, "Upload them again as a new import; what is stored is not doubled.");
@@ -295,145 +96,149 @@ enum status imports_add_file(struct imports *imports, const struct importer *imp
     struct audit_note *note = audit_note_switch(NULL); /* taking a number merits no entry */
     enum status st = is_new ? commit_run(imports->db->store, decide_number, number, err) : ST_OK;
     audit_note_switch(note);
-    struct job *job = NULL;
+    struct held_import *held = NULL;
     pthread_mutex_lock(&imports->lock);
     if (st == ST_OK)
-        st = is_new ? hold(imports, &importer->scope, *number,
-                           new_summary(importer, *number, "uploaded"), &job, err)
-                    : find_runnable(imports, &importer->scope, *number, &job, err);
-    if (st == ST_OK && job->upload_count == LOAD_FILE_LIMIT)
+        st = is_new ? held_make_room(imports, importer->scope.author, err)
+                    : find_runnable(imports, &importer->scope, *number, &held, err);
+    if (st == ST_OK && is_new)
+        held =
+            held_add(imports, importer->scope.author, new_summary(importer, *number, "uploaded"));
+    if (st == ST_OK && held->upload_count == LOAD_FILE_LIMIT)
         st = error_set(err, ST_TOO_LARGE, "an import has at most %d files", LOAD_FILE_LIMIT);
     if (st == ST_OK) {
-        job->uploads =
-            mem_grow(job->uploads, job->upload_count, &job->upload_capacity, sizeof *upload);
-        job->uploads[job->upload_count++] = *upload;
-        job->touched_us = clock_steady_us();
-        json_array_append_new(json_object_get(job->state.summary, "files"),
-                              json_string(upload->name));
-        allowance_hand_over(allowance_current(), &job->allowance, RESOURCE_DESCRIPTORS);
-        allowance_hand_over(allowance_current(), &job->allowance, RESOURCE_DISK);
-        shed_files(imports, job);
+        held_add_upload(held, upload);
+        json_array_append_new(json_object_get(held->summary, "files"), json_string(upload->name));
+        allowance_hand_over(allowance_current(), &held->allowance, RESOURCE_DESCRIPTORS);
+        allowance_hand_over(allowance_current(), &held->allowance, RESOURCE_DISK);
+        held_shed_files(imports, held);
     } else {
-        upload_close(upload);
+        upload_close(upload, false);
     }
     pthread_mutex_unlock(&imports->lock);
     return st;
 }
 
-/* Takes over the summary. With `lasting`, it is first saved, so that a crash leaves a mark. */
-static enum status queue(struct imports *imports, struct job *job, const struct scope *scope,
-                         struct job_start start, bool lasting, struct error *err)
+struct start {
+    json_t *summary;
+    uint32_t last_job; /* of an undo: the one that the summary named when it was read */
+};
+
+/* The summary is saved with the job, so that every row's source can be undone. */
+static enum status decide_start(void *context, uint32_t job, struct txn *txn, struct error *err)
 {
-    json_t *summary = start.summary;
-    struct audit_note *note = audit_note_current();
-    if (lasting && note) {
-        note->facts.import = job->number;
+    const struct start *start = context;
+    uint32_t number = summary_number(start->summary);
+    json_t *stored = NULL;
+    json_object_set_new(start->summary, "job", json_integer(job));
+    if (!summary_was_run(start->summary))
+        return ST_OK;
+    enum status st = catalogue_get_in(txn, IMPORT_KIND, CATALOGUE_NUMBER(number), &stored, err);
+    if (summary_is(start->summary, "undoing") ? summary_job(stored) != start->last_job
+                                              : json_object_get(stored, "undo") != NULL)
+        st = refuse_as_working(number, err);
+    json_decref(stored);
+    catalogue_put(txn, IMPORT_KIND, CATALOGUE_NUMBER(number), start->summary);
+    return st == ST_NOT_FOUND ? ST_OK : st;
+}
+
+/* Takes over `files`. */
+static enum status submit(struct imports *imports, const struct importer *importer,
+                          enum job_kind kind, json_t *summary,
+                          const struct import_settings *settings, json_t *files, struct error *err)
+{
+    uint32_t number = summary_number(summary);
+    char subject[sizeof "4294967295"];
+    snprintf(subject, sizeof subject, "%u", number);
+    json_t *terms = json_pack("{sI so so*}", "import", (json_int_t)number, "settings",
+                              import_settings_pack(settings), "files", files);
+    struct audit_note *note = audit_note_switch(NULL);
+    if (note && kind != JOB_PREVIEW) {
+        audit_note_switch(note);
+        note->facts.import = number;
         audit_note_bulk();
     }
-    if (lasting && commit_run(imports->db->store, job_decide_start, &start, err) != ST_OK) {
-        json_decref(summary);
-        return err->status;
-    }
-    job_state_free(&job->state);
-    job->state = (struct job_state){.summary = summary};
-    job->scope = *scope;
-    job->ticket = ++imports->last_ticket;
-    job->progress.cancelled = false;
-    progress_start(&job->progress, PHASE_WAITING, 0);
-    pthread_cond_signal(&imports->changed);
-    return ST_OK;
+    struct start start = {summary, summary_job(summary)};
+    struct job_order order = {
+        kind, importer->scope.author, importer->hospital, subject, terms, decide_start, &start};
+    enum status st = jobs_submit(imports->db->jobs, &order, err);
+    audit_note_switch(note);
+    json_decref(terms);
+    return st;
 }
 
 enum status imports_run(struct imports *imports, const struct importer *importer, uint32_t number,
-                        struct import_settings *settings, struct error *err)
+                        const struct import_settings *settings, struct error *err)
 {
-    struct job *job = NULL;
+    struct held_import *held = NULL;
+    json_t *summary = new_summary(importer, number, "running");
     pthread_mutex_lock(&imports->lock);
-    enum status st = find_runnable(imports, &importer->scope, number, &job, err);
+    enum status st = find_runnable(imports, &importer->scope, number, &held, err);
     if (st == ST_OK) {
-        json_t *summary = new_summary(importer, number, "running");
-        json_object_set(summary, "files", json_object_get(job->state.summary, "files"));
+        json_t *files = json_array();
+        for (size_t i = 0; i < held->upload_count; i++)
+            json_array_append_new(files, upload_reference(&held->uploads[i]));
+        json_object_set(summary, "files", json_object_get(held->summary, "files"));
         json_object_set_new(summary, "dry_run", json_boolean(settings->dry_run));
         summary_set_time(imports->db->store, summary, "started");
-        st = queue(imports, job, &importer->scope, (struct job_start){number, summary, NULL},
-                   !settings->dry_run, err);
+        st = submit(imports, importer, settings->dry_run ? JOB_PREVIEW : JOB_IMPORT, summary,
+                    settings, files, err);
     }
-    if (st == ST_OK)
-        job->settings = settings;
-    else
-        import_settings_free(settings);
+    if (st == ST_OK) {
+        held_set_result(held, json_incref(summary), NULL, NULL);
+        held->author = importer->scope.author;
+        held->is_working = true;
+    }
+    json_decref(summary);
     pthread_mutex_unlock(&imports->lock);
     return st;
 }
 
-static enum status queue_undo(struct imports *imports, const struct importer *importer,
-                              const json_t *seen, struct job *job, json_t *summary,
-                              struct error *err)
+static enum status submit_undo(struct imports *imports, const struct importer *importer,
+                               json_t *summary, struct error *err)
 {
-    uint32_t number = summary_number(summary);
-    if (refuse_while_working(job, err) != ST_OK)
-        return err->status;
-    if (json_object_get(seen, "progress"))
-        return import_refuse_as_working(number, err);
+    if (summary_is(summary, "running"))
+        return refuse_as_working(summary_number(summary), err);
     if (!summary_was_run(summary))
-        return error_set(err, ST_CONFLICT, "import %u has stored nothing", number);
-    if (summary_is(summary, "undone"))
+        return error_set(err, ST_CONFLICT, "import %u has stored nothing", summary_number(summary));
+    if (summary_is(summary, "undone") || summary_is(summary, "undoing"))
         return ST_OK;
-    if (!job &&
-        hold(imports, &importer->scope, number, json_deep_copy(summary), &job, err) != ST_OK)
-        return err->status;
     if (!json_object_get(summary, "undo"))
         json_object_set_new(summary, "undo", json_pack("{ss}", "author", importer->author));
     json_object_del(summary, "error");
     summary_set_state(summary, "undoing");
-    return queue(imports, job, &importer->scope,
-                 (struct job_start){number, json_incref(summary), seen}, true, err);
+    return submit(imports, importer, JOB_UNDO, summary,
+                  &(struct import_settings){.writing.scope = importer->scope}, NULL, err);
 }
 
-/* `*seen` is the catalogue's summary if another node holds it, and otherwise NULL. It is read
- * before that node is asked, and is given its progress if there is any. */
-static enum status look_at_holder(struct store *store, uint32_t number, json_t **seen,
-                                  struct error *err)
+static enum status find_summary(struct imports *imports, const struct scope *scope, uint32_t number,
+                                json_t **summary, struct error *err)
 {
-    struct node_name other;
-    json_t *working = NULL;
-    enum status st = holder_find_other(store, number, &other, err);
-    if (st == ST_OK && *other.text &&
-        (st = catalogue_get(store, IMPORT_KIND, CATALOGUE_NUMBER(number), seen, err)) == ST_OK &&
-        summary_is_unfinished(*seen) && (st = holders_list_working(store, &working, err)) == ST_OK)
-        json_object_set(*seen, "progress", working_progress(working, number));
-    json_decref(working);
+    struct held_import *held = NULL;
+    pthread_mutex_lock(&imports->lock);
+    enum status st = find(imports, scope, number, &held, summary, err);
+    pthread_mutex_unlock(&imports->lock);
     return st;
 }
 
 enum status imports_undo(struct imports *imports, const struct importer *importer, uint32_t number,
                          struct error *err)
 {
-    struct job *job = NULL;
     json_t *summary = NULL;
-    json_t *seen = NULL;
-    enum status st = look_at_holder(imports->db->store, number, &seen, err);
-    pthread_mutex_lock(&imports->lock);
+    enum status st = find_summary(imports, &importer->scope, number, &summary, err);
     if (st == ST_OK)
-        st = find(imports, &importer->scope, number, &job, &summary, err);
-    if (st == ST_OK)
-        st = queue_undo(imports, importer, seen, job, summary, err);
-    pthread_mutex_unlock(&imports->lock);
+        st = submit_undo(imports, importer, summary, err);
     json_decref(summary);
-    json_decref(seen);
     return st;
 }
 
 enum status imports_stop(struct imports *imports, const struct scope *scope, uint32_t number,
                          struct error *err)
 {
-    struct job *job = NULL;
     json_t *summary = NULL;
-    pthread_mutex_lock(&imports->lock);
-    enum status st = find(imports, scope, number, &job, &summary, err);
-    if (st == ST_OK && job)
-        job->progress.cancelled = true;
-    pthread_mutex_unlock(&imports->lock);
+    enum status st = find_summary(imports, scope, number, &summary, err);
+    if (st == ST_OK && (summary_is_unfinished(summary) || summary_is(summary, "interrupted")))
+        st = jobs_cancel(imports->db->jobs, summary_job(summary), err);
     json_decref(summary);
     return st;
 }
@@ -441,46 +246,32 @@ enum status imports_stop(struct imports *imports, const struct scope *scope, uin
 enum status imports_release(struct imports *imports, const struct scope *scope, uint32_t number,
                             struct error *err)
 {
-    struct job *job = NULL;
-    json_t *summary = NULL;
+    struct held_import *held = NULL;
     pthread_mutex_lock(&imports->lock);
-    enum status st = find(imports, scope, number, &job, &summary, err);
-    if (st == ST_OK && job && (st = refuse_while_working(job, err)) == ST_OK)
-        forget(imports, job);
+    enum status st = find_idle(imports, scope, number, &held, &(bool){false}, err);
+    if (st == ST_OK && held)
+        held_forget(imports, held);
     pthread_mutex_unlock(&imports->lock);
-    json_decref(summary);
     return st;
-}
-
-void imports_release_all(struct imports *imports)
-{
-    pthread_mutex_lock(&imports->lock);
-    for (struct job *job = imports->jobs, *next = NULL; job; job = next) {
-        next = job->next;
-        job->is_released = true;
-        if (!job->ticket)
-            forget(imports, job);
-    }
-    pthread_mutex_unlock(&imports->lock);
 }
 
 enum status imports_describe(struct imports *imports, const struct scope *scope, uint32_t number,
                              json_t **description, struct error *err)
 {
-    struct job *job = NULL;
+    struct held_import *held = NULL;
     json_t *details = NULL;
     pthread_mutex_lock(&imports->lock);
-    enum status st = find(imports, scope, number, &job, description, err);
-    bool working = st == ST_OK && job && job->ticket;
-    if (working)
-        json_object_set_new(*description, "progress", job_progress_json(job));
-    if (st == ST_OK && job)
-        details = json_deep_copy(job->state.details);
-    if (st == ST_OK && job && job->state.rejects)
-        json_object_set_new(*description, "rejects", rejects_describe(job->state.rejects));
+    enum status st = find(imports, scope, number, &held, description, err);
+    if (st == ST_OK && held)
+        details = json_deep_copy(held->details);
+    if (st == ST_OK && held && held->rejects)
+        json_object_set_new(*description, "rejects", rejects_describe(held->rejects));
     pthread_mutex_unlock(&imports->lock);
 
-    if (st == ST_OK && !working && !details && summary_was_run(*description)) {
+    if (st == ST_OK && summary_is_unfinished(*description)) {
+        json_object_set_new(*description, "progress",
+                            jobs_progress(imports->db->jobs, summary_job(*description)));
+    } else if (st == ST_OK && !details && summary_was_run(*description)) {
         st = catalogue_get(imports->db->store, IMPORT_DETAILS_KIND, CATALOGUE_NUMBER(number),
                            &details, err);
         st = st == ST_NOT_FOUND ? ST_OK : st;
@@ -495,12 +286,12 @@ enum status imports_describe(struct imports *imports, const struct scope *scope,
 enum status imports_rejects(struct imports *imports, const struct scope *scope, uint32_t number,
                             struct rejects **rejects, struct error *err)
 {
-    struct job *job = NULL;
+    struct held_import *held = NULL;
     json_t *summary = NULL;
     pthread_mutex_lock(&imports->lock);
-    enum status st = find(imports, scope, number, &job, &summary, err);
-    if (st == ST_OK && job && job->state.rejects) {
-        *rejects = rejects_hold(job->state.rejects);
+    enum status st = find(imports, scope, number, &held, &summary, err);
+    if (st == ST_OK && held && held->rejects) {
+        *rejects = rejects_hold(held->rejects);
     } else if (st == ST_OK) {
         error_set(err, ST_NOT_FOUND, "no rejects of import %u are held", number);
         st = error_hint(err, "They are kept for a day, or until the server stops. A dry run of the "

@@ -204,19 +204,19 @@ static enum status check_mapped_columns(struct tally *tally, struct error *err)
             has_objects |= !table->columns && !table->skipped;
         }
     }
-    const struct mapped_column *doubted = NULL;
+    const struct mapped_column *suspect = NULL;
     for (size_t i = 0; i < count && !has_objects; i++) {
         const struct mapped_column *mapped = mapping_column_at(mapping, i);
         if (is_present[i])
             continue;
         json_array_append_new(tally->absent_columns, json_of_bytes(mapped->heading));
-        doubted = doubted || !has_unknown ? doubted : mapped;
+        suspect = suspect || !has_unknown ? suspect : mapped;
     }
     free(is_present);
-    if (!doubted)
+    if (!suspect)
         return ST_OK;
     error_set(err, ST_BAD_REQUEST, "no table has the mapped column %.*s",
-              BYTES_ARGS(doubted->heading));
+              BYTES_ARGS(suspect->heading));
     return error_hint(err, "It may be one of the unknown columns. Spell it as the header does, "
                            "leave it out, or map each unknown column to extra.");
 }
@@ -323,6 +323,11 @@ static enum status run(struct load *load, struct load_result *result, struct err
         return st;
     }
     merge_lanes(load);
+    if (!order->dry_run &&
+        order->before_storing(order->context, load->tally.new_hospitals, err) != ST_OK) {
+        forget_rows(load);
+        return err->status;
+    }
     progress_start(order->progress, PHASE_STORING, bulk_count(load->bulk));
     result->stored = !order->dry_run;
     st = bulk_write(load->bulk, order->dry_run, take_outcomes, load, err);

@@ -9,8 +9,8 @@
 
 #include "index/database.h"
 #include "ingest/intake.h"
-#include "ingest/progress.h"
 #include "ingest/write/outcome.h"
+#include "jobs/progress.h"
 
 enum { LOAD_FILE_LIMIT = 256 };
 
@@ -28,6 +28,10 @@ struct load_order {
     bool dry_run;      /* report what a real run would do, with the first rows, and store nothing */
     bool keep_rejects; /* which costs one more reading of a file that has any */
     struct progress *progress;
+
+    /* Is called before the first row is stored, with the hospitals that are new, to add to. */
+    enum status (*before_storing)(void *context, json_t *new_hospitals, struct error *err);
+    void *context;
 };
 
 /* The caller owns these, which are set even when the run fails. */

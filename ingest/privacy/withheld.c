@@ -60,7 +60,7 @@ enum status withheld_hide(struct chart *chart, bool hidden, uint64_t *records, s
     return st;
 }
 
-struct job {
+struct state_change {
     struct withholding *withholding;
     struct patient_key given; /* which may be merged, or parted, between two decisions */
     enum status (*change)(struct withholding *withholding, struct chart *chart, json_t *document,
@@ -69,10 +69,10 @@ struct job {
 
 static enum status decide(void *context, struct txn *txn, struct error *err)
 {
-    const struct job *job = context;
-    struct withholding *withholding = job->withholding;
+    const struct state_change *order = context;
+    struct withholding *withholding = order->withholding;
     withholding->records = 0;
-    withholding->patient = job->given;
+    withholding->patient = order->given;
     json_t *document = NULL;
     if (survivors_follow_in(txn, &withholding->patient, NULL, err) != ST_OK ||
         withheld_get(txn, &withholding->patient, &document, err) != ST_OK)
@@ -82,7 +82,7 @@ static enum status decide(void *context, struct txn *txn, struct error *err)
     chart_turn_to(&chart, &withholding->patient);
     enum status st = withheld_is(document, "erasing")
                          ? error_set(err, ST_CONFLICT, "this patient is being erased")
-                         : job->change(withholding, &chart, document, err);
+                         : order->change(withholding, &chart, document, err);
     chart_close(&chart);
     json_decref(document);
     return st;
@@ -121,23 +121,23 @@ static enum status unerase_chart(struct withholding *withholding, struct chart *
     return ST_OK;
 }
 
-static enum status run(struct job job, struct error *err)
+static enum status run(struct state_change order, struct error *err)
 {
-    job.given = job.withholding->patient;
-    return commit_run(job.withholding->db->store, decide, &job, err);
+    order.given = order.withholding->patient;
+    return commit_run(order.withholding->db->store, decide, &order, err);
 }
 
 enum status restrict_patient(struct withholding *withholding, struct error *err)
 {
-    return run((struct job){withholding, .change = restrict_chart}, err);
+    return run((struct state_change){withholding, .change = restrict_chart}, err);
 }
 
 enum status lift_restriction(struct withholding *withholding, struct error *err)
 {
-    return run((struct job){withholding, .change = unrestrict_chart}, err);
+    return run((struct state_change){withholding, .change = unrestrict_chart}, err);
 }
 
 enum status lift_erasure(struct withholding *withholding, struct error *err)
 {
-    return run((struct job){withholding, .change = unerase_chart}, err);
+    return run((struct state_change){withholding, .change = unerase_chart}, err);
 }

@@ -4,6 +4,7 @@
 #include "ingest/write/copies.h"
 #include "ingest/write/deaths.h"
 #include "ingest/write/move.h"
+#include "ingest/write/replay.h"
 #include "schema/dataset.h"
 
 /* What a brief job may load beyond USUAL_VERSIONS for each entry. It takes some 30 ms. */
@@ -179,6 +180,9 @@ static enum status decide_entry(struct decision *decision, const struct entry *e
     const char *refusal = slot_refusal(slot, entry, &repeat, kind);
     if (refusal)
         return refuse(outcome, refusal);
+    enum outcome_kind reported = kind;
+    if (chart->options->is_resumed && replay_entry(slot, entry, &repeat, &reported, err) != ST_OK)
+        return err->status;
     bool is_superseded = repeat.tie && !repeat.is_shown;
     outcome->warnings = entry->warnings | (is_superseded ? WARNING_SUPERSEDED : 0);
     if (kind == OUTCOME_CONFLICT || (is_superseded && write_options_correct(chart->options)))
@@ -200,7 +204,7 @@ static enum status decide_entry(struct decision *decision, const struct entry *e
     } else {
         st = write_to_met(decision, entry, kind, &tie, outcome, err);
     }
-    slot_report(slot, tie, kind, outcome);
+    slot_report(slot, tie, reported, outcome);
     if (entry->is_followup)
         decision->last_followup_ms = MAX(decision->last_followup_ms, key_get_time(entry->key.time));
     return st;

@@ -44,6 +44,7 @@ void write_options_write(const struct write_options *options, struct buffer *out
     scope_write(&options->scope, out);
     buffer_add_byte(out, (uint8_t)options->on_conflict);
     buffer_add_byte(out, options->brings_file);
+    buffer_add_byte(out, options->is_resumed);
     buffer_add_varint(out, options->source);
     buffer_add_sized(out, options->reason);
 }
@@ -53,6 +54,7 @@ void write_options_read(struct decoder *in, struct write_options *options)
     scope_read(in, &options->scope);
     options->on_conflict = (enum on_conflict)decode_be(in, 1);
     options->brings_file = decode_be(in, 1);
+    options->is_resumed = decode_be(in, 1);
     options->source = decode_varint(in);
     options->reason = decode_sized(in);
     in->failed |= options->on_conflict > ON_CONFLICT_KEEP;

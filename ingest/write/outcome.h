@@ -15,6 +15,7 @@ struct write_options {
     uint64_t source;              /* an import's number, or SOURCE_DIRECT */
     struct bytes reason;          /* kept with each correction; borrowed */
     bool brings_file;             /* without it, an attachment's record can only be a duplicate */
+    bool is_resumed; /* an earlier run of this import may have stored some of these records */
     bool is_brief; /* a job that meets very many stored versions gives up; not sent between nodes */
 };
 
@@ -72,7 +73,7 @@ const struct finding *outcome_next_warning(const struct outcome *outcome, unsign
 
 /* For messages between nodes. A reason that is read is borrowed from the message.
  *
- *     options  caller | on_conflict 1 | brings file 1 | source | reason, sized
+ *     options  caller | on_conflict 1 | brings file 1 | resumed 1 | source | reason, sized
  *     outcome  kind 1 | hospital 6 | tie 1 | warnings 1 | version | refusal 1? |
  *              other place, differing?
  *

@@ -32,7 +32,8 @@ struct tie {
     uint8_t number;               /* its rowkey's tie */
     struct version *versions;     /* oldest first */
     size_t count, capacity, stored_count;
-    uint64_t place; /* of the entry that made its current version in this job, or PLACE_NONE */
+    size_t replayed; /* how many of its versions a resumed import has accounted for */
+    uint64_t place;  /* of the entry that made its current version in this job, or PLACE_NONE */
 };
 
 struct slot {

@@ -48,6 +48,8 @@ enum procedure {
     CALL_TAKE_OUTBOX,
     CALL_COLLECT_AUDIT,
     CALL_READ_FILE,
+    /* jobs/ */
+    CALL_JOB_PROGRESS,
     /* index/ */
     CALL_INDEX_CHUNK,
     CALL_INDEX_REPORT,
@@ -55,7 +57,7 @@ enum procedure {
     /* ingest/ */
     CALL_DECIDE,
     CALL_SWEEP,
-    CALL_LIST_IMPORTS,
+    CALL_RELEASE_IMPORTS,
     CALL_FIND_TRACES,
 
     /* query/ */

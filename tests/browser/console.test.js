@@ -404,6 +404,8 @@ scenario('an admin keeps tokens, hospitals, indexes and shards', {}, async (page
   await press(page, '拆分');
   await press(page.locator('dialog'), '拆分');
   await page.locator('tbody tr').nth(16).waitFor();
+  await open(page, 'admin/jobs');
+  await see(page.locator('tr', {hasText: '拆分分片'}), '已完成');
   await open(page, 'admin/alerts');
   await see(page, '备份逾期');
 });

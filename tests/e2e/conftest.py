@@ -37,6 +37,7 @@ ONE_PROCESS_ONLY = {
         "test_attachments.py::test_backup_restores_files_and_check_finds_their_damage",
         "test_attachments.py::test_a_backup_during_an_upload_restores_no_orphan",
         "test_backup.py::test_the_schedule_keeps_the_newest",
+        "test_jobs.py::test_uploads_that_no_job_needs_are_removed",
         "test_privacy.py::test_erased_bytes_are_in_no_file"],
     "takes one process's metrics, log or alerts for the whole store's": [
         "test_monitoring.py::test_metrics_count_what_happened",

@@ -73,6 +73,7 @@ class Trial:
         """After a restart nothing is lost, and the step succeeds and then outlasts a power cut."""
         self.kill()
         client = self.server.start().client()
+        wait_until(lambda: '"progress"' not in client.get("/v1/jobs").text, "resumed jobs")
         self.ledger.verify(export_of(client))
         step(client, self.ledger)
         self.kill()

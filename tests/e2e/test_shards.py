@@ -77,7 +77,9 @@ def test_a_kill_during_rewrites_leaves_the_old_state_or_the_new(start_server, su
         time.sleep(moments.uniform(0.01, 0.1))
         server.kill()
         worker.join()
-        shards = shards_of(server.start().client())
+        admin = server.start().client()
+        wait_until(lambda: not any("progress" in job for job in admin.get("/v1/jobs").json["jobs"]))
+        shards = shards_of(admin)
         assert sum(shard["records"] for shard in shards) == 3001 + turn
         assert shard_files(data) == sorted(f"{shard['id']:04}.mdb" for shard in shards)
     suifang("check")

@@ -157,7 +157,7 @@ def test_a_spelling_goes_with_the_last_import_that_sent_it(admin):
 
 
 @pytest.mark.threads
-def test_an_undo_cut_off_can_be_resumed(server, admin, suifang):
+def test_an_undo_cut_off_resumes(server, admin, suifang):
     imported = import_rows(admin, visits(24000, patients=600))
     admin.create(visit())
     path = f"/v1/imports/{imported['import']}"
@@ -165,8 +165,7 @@ def test_an_undo_cut_off_can_be_resumed(server, admin, suifang):
     wait_until(lambda: admin.get(path).expect(200).get("progress", {"rows": 1})["rows"])
     server.kill()
     server.start()
-    assert admin.get(path).expect(200)["state"] in ("undo_interrupted", "undone")
-    undo(admin, imported)
+    wait_until(lambda: admin.get(path).expect(200)["state"] == "undone")
     assert [record["id_number"] for record in exported(admin)] == [PATIENT]
     suifang("check")
 

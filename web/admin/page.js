@@ -7,6 +7,7 @@ import {alertsView} from './alerts.js';
 import {auditView} from './audit.js';
 import {hospitalsView} from './hospitals.js';
 import {indexesView} from './indexes.js';
+import {jobsView} from './jobs.js';
 import {shardsView} from './shards.js';
 import {tokensView} from './tokens.js';
 
@@ -14,6 +15,7 @@ import {tokensView} from './tokens.js';
 const VIEWS = [
   ['shards', () => t('分片', 'Shards'), shardsView],
   ['alerts', () => t('告警', 'Alerts'), alertsView],
+  ['jobs', () => t('任务', 'Jobs'), jobsView],
   ['indexes', () => t('索引', 'Indexes'), indexesView],
   ['tokens', () => t('令牌', 'Tokens'), tokensView],
   ['hospitals', () => t('机构', 'Hospitals'), hospitalsView],

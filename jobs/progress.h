@@ -1,6 +1,6 @@
 /* progress.h: how far a long job has come, for another thread to read, and its request to stop. */
-#ifndef INGEST_PROGRESS_H
-#define INGEST_PROGRESS_H
+#ifndef JOBS_PROGRESS_H
+#define JOBS_PROGRESS_H
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -8,7 +8,14 @@
 #include "base/clock.h"
 #include "base/error.h"
 
-enum phase { PHASE_WAITING, PHASE_READING, PHASE_STORING, PHASE_LISTING, PHASE_CHANGING };
+enum phase {
+    PHASE_WAITING,
+    PHASE_WORKING,
+    PHASE_READING,
+    PHASE_STORING,
+    PHASE_LISTING,
+    PHASE_CHANGING,
+};
 
 struct progress {
     _Atomic enum phase phase;

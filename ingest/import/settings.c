@@ -1,0 +1,69 @@
+/* Packed settings are these bytes, in hexadecimal:
+ *
+ *     write options | dry run 1 | keep rejects 1 | date order 1 | item, format, encoding and
+ *     mapping, each sized | for each default: its name and its text, each sized */
+#include "ingest/import/settings.h"
+
+#include "schema/json.h"
+
+json_t *import_settings_pack(const struct import_settings *settings)
+{
+    const struct rules *rules = &settings->rules;
+    struct buffer out = {0};
+    write_options_write(&settings->writing, &out);
+    buffer_add_byte(&out, settings->dry_run);
+    buffer_add_byte(&out, settings->keep_rejects);
+    buffer_add_byte(&out, (uint8_t)rules->date_order);
+    buffer_add_sized(&out, bytes_of(rules->item ? rules->item->name : ""));
+    buffer_add_sized(&out, bytes_of(settings->format));
+    buffer_add_sized(&out, bytes_of(settings->encoding));
+    buffer_add_sized(&out, settings->mapping);
+    for (size_t i = 0; i < rules->default_count; i++) {
+        buffer_add_sized(&out, rules->defaults[i].name);
+        buffer_add_sized(&out, rules->defaults[i].text);
+    }
+    struct buffer text = {0};
+    buffer_add_hex(&text, buffer_bytes(&out));
+    json_t *packed = json_of_bytes(buffer_bytes(&text));
+    buffer_free(&text);
+    buffer_free(&out);
+    return packed;
+}
+
+static const char *decode_optional_text(struct decoder *in, struct arena *arena)
+{
+    struct bytes text = decode_sized(in);
+    return text.len ? arena_text(arena, text) : NULL;
+}
+
+enum status import_settings_unpack(const struct database *db, const json_t *packed,
+                                   struct arena *arena, struct import_settings *settings,
+                                   struct error *err)
+{
+    size_t size = json_string_length(packed) / 2;
+    uint8_t *bytes = arena_alloc(arena, size + 1);
+    struct decoder in =
+        decoder_of(bytes_at(bytes, hex_decode(bytes, size, json_bytes(packed)) ? size : 0));
+    struct rules *rules = &settings->rules;
+    *settings = (struct import_settings){
+        .rules = {.schema = db->schema, .utc_offset_minutes = store_utc_offset_minutes(db->store)}};
+    write_options_read(&in, &settings->writing);
+    settings->dry_run = decode_be(&in, 1);
+    settings->keep_rejects = decode_be(&in, 1);
+    rules->date_order = (enum date_order)decode_be(&in, 1);
+    struct bytes item = decode_sized(&in);
+    rules->item = item.len ? schema_find(db->schema, item) : NULL;
+    settings->format = decode_optional_text(&in, arena);
+    settings->encoding = decode_optional_text(&in, arena);
+    settings->mapping = decode_sized(&in);
+    struct raw *defaults = NULL;
+    for (size_t capacity = 0; in.left && !in.failed; rules->default_count++) {
+        defaults = arena_grow(arena, defaults, rules->default_count, &capacity, sizeof *defaults);
+        defaults[rules->default_count] = (struct raw){.kind = RAW_TEXT, .name = decode_sized(&in)};
+        defaults[rules->default_count].text = decode_sized(&in);
+    }
+    rules->defaults = defaults;
+    return in.failed || (item.len && !rules->item)
+               ? error_set(err, ST_DAMAGED, "an import's settings are malformed")
+               : ST_OK;
+}
