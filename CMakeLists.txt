@@ -35,6 +35,7 @@ include(cmake/layers.cmake)
 # Each layer may use only those before it.
 add_layer(base PACKAGES libutf8proc libxxhash LIBRARIES Threads::Threads m)
 target_link_options(suifang_base PUBLIC LINKER:--wrap=free) # see base/memory.c
+embed_catalogue(base message_files ${PROJECT_SOURCE_DIR}/messages/zh.po)
 add_layer(schema PACKAGES jansson)
 file(GLOB dataset_files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/schema/datasets/*.json)
 embed_files(schema dataset_files ${dataset_files})

@@ -2,6 +2,7 @@
 
 #include "api/admission.h"
 #include "api/audit.h"
+#include "api/language.h"
 #include "api/monitor/request_log.h"
 #include "api/monitor/traffic.h"
 #include "api/problem.h"
@@ -367,6 +368,8 @@ static void answer(struct exchange *exchange)
     weigh_response(exchange);
     if (exchange->status != ST_OK && !exchange->hops)
         problem_respond(exchange);
+    if (!exchange->hops)
+        language_translate_response(&exchange->request);
     exchange->answered = true;
     exchange->answered_us = clock_steady_us();
     audit_end_request(exchange);

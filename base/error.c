@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/text.h"
+
 static const struct {
     const char *code, *title;
     unsigned http;
@@ -35,12 +37,19 @@ static const struct {
     [ST_SUPERSEDED] = {"superseded", "Since corrected or voided", 409},
 };
 
+/* A text that is cut to fit must not end in part of a character. */
+PRINTF_LIKE(3, 0) static void print(char *out, size_t size, const char *format, va_list args)
+{
+    if ((size_t)vsnprintf(out, size, format, args) >= size)
+        out[text_valid_start(bytes_of(out)).len] = '\0';
+}
+
 PRINTF_LIKE(3, 0)
 static void fill(struct error *err, enum status status, const char *format, va_list args)
 {
     err->status = status;
     err->hint[0] = '\0';
-    vsnprintf(err->message, sizeof err->message, format, args);
+    print(err->message, sizeof err->message, format, args);
 }
 
 static void append(struct error *err, const char *cause)
@@ -78,7 +87,7 @@ enum status error_hint(struct error *err, const char *format, ...)
 {
     va_list args;
     va_start(args, format);
-    vsnprintf(err->hint, sizeof err->hint, format, args);
+    print(err->hint, sizeof err->hint, format, args);
     va_end(args);
     return err->status;
 }
@@ -88,7 +97,7 @@ enum status error_prefix(struct error *err, const char *format, ...)
     struct error cause = *err;
     va_list args;
     va_start(args, format);
-    vsnprintf(err->message, sizeof err->message, format, args);
+    print(err->message, sizeof err->message, format, args);
     va_end(args);
     append(err, cause.message);
     return err->status;

@@ -2,6 +2,7 @@
  *
  * A message is one lower-case line stating the fact; a hint is a sentence saying what to do.
  * Either may name a field, a row or a limit, never a patient's value (invariant 7).
+ * Each format is the id of a translation: see message.h.
  */
 #ifndef BASE_ERROR_H
 #define BASE_ERROR_H

@@ -7,6 +7,7 @@
 
 #include "api/http/listener.h"
 #include "base/clock.h"
+#include "cli/language.h"
 #include "cli/output.h"
 #include "cli/remote.h"
 #include "jobs/jobs.h"
@@ -222,7 +223,7 @@ enum status client_send(struct invocation *invocation, struct call *call, struct
 {
     if (client_connect(invocation, err) != ST_OK)
         return err->status;
-    struct http_header headers[CALL_MAX_HEADERS + 1];
+    struct http_header headers[CALL_MAX_HEADERS + 2];
     struct local_call sent = {.method = call->method,
                               .target = buffer_bytes(&call->target),
                               .headers = headers,
@@ -233,6 +234,8 @@ enum status client_send(struct invocation *invocation, struct call *call, struct
                               .status = &call->status};
     for (size_t i = 0; i < CALL_MAX_HEADERS && call->headers[i].name; i++)
         headers[sent.header_count++] = call->headers[i];
+    if (locale_is_chinese())
+        headers[sent.header_count++] = (struct http_header){"Accept-Language", "zh"};
     struct buffer json = {0};
     if (call->json) {
         json_write(&json, call->json);

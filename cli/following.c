@@ -4,6 +4,8 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "cli/language.h"
+#include "cli/output.h"
 #include "schema/json.h"
 
 enum { LEAST_PAUSE_US = 1000, MOST_PAUSE_US = 100000, FIRST_DRAW_US = 200000, BAR_CELLS = 20 };
@@ -26,13 +28,14 @@ static void draw(const json_t *progress)
     share = MIN(MAX(share, 0), 1);
     const char *phase = json_string_value(json_object_get(progress, "phase"));
     int phase_len = phase ? (int)strspn(phase, "abcdefghijklmnopqrstuvwxyz") : 0;
-    fprintf(stderr, "\r\033[K%-8.*s [", phase_len, phase ? phase : "");
+    fprintf(stderr, "\r\033[K%-8.*s [",
+            BYTES_ARGS(locale_heading(bytes_at(phase, (size_t)phase_len))));
     for (int cell = 0; cell < BAR_CELLS; cell++)
         fputc(cell < share * BAR_CELLS ? '#' : '.', stderr);
     fprintf(stderr, "] %3.0f%%", 100 * share);
     if (share > 0 && seconds > 0)
-        fprintf(stderr, "  %.0f rows  %.0f rows/s  %.0f s left", figure(progress, "rows"),
-                figure(progress, "rows") / seconds, seconds * (1 - share) / share);
+        output_part(stderr, "  %.0f rows  %.0f rows/s  %.0f s left", figure(progress, "rows"),
+                    figure(progress, "rows") / seconds, seconds * (1 - share) / share);
 }
 
 enum status follow_import(struct invocation *invocation, struct call *call, struct error *err)

@@ -1,6 +1,7 @@
 #include "cli/import_text.h"
 
 #include "base/words.h"
+#include "cli/language.h"
 #include "cli/output.h"
 #include "schema/json.h"
 
@@ -11,6 +12,11 @@ static long long count_of(const json_t *object, const char *name)
     return json_integer_value(json_object_get(object, name));
 }
 
+static struct bytes field_of(const json_t *object)
+{
+    return locale_field(bytes_of(text_member(object, "field")));
+}
+
 static void print_list(const char *title, const json_t *texts)
 {
     struct buffer line = {0};
@@ -18,7 +24,7 @@ static void print_list(const char *title, const json_t *texts)
         buffer_printf(&line, "%s%.*s", i ? ", " : "",
                       BYTES_ARGS(json_bytes(json_array_get(texts, i))));
     if (line.len)
-        output_line(stdout, "%s: %s", title, buffer_text(&line));
+        output_line(stdout, "%s: %s", locale_text(title), buffer_text(&line));
     buffer_free(&line);
 }
 
@@ -33,7 +39,7 @@ static void print_columns(const json_t *columns)
         const char *use = text_member(column, "use");
         table_add(table, "%s", text_member(column, "heading"));
         if (*text_member(column, "field"))
-            table_add(table, "%s", text_member(column, "field"));
+            table_add(table, "%.*s", BYTES_ARGS(field_of(column)));
         else
             table_add(table, strcmp(use, "ignored") ? "extra (%s)" : "(%s)", use);
         table_add(table, "%s", text_member(column, "note"));
@@ -44,19 +50,22 @@ static void print_columns(const json_t *columns)
 
 static void print_table(const json_t *table, bool in_full)
 {
+    struct arena arena = {0};
     struct buffer line = {0};
     buffer_add_text(&line, text_member(table, "file"));
     if (*text_member(table, "sheet"))
-        buffer_printf(&line, ", sheet %s", text_member(table, "sheet"));
+        buffer_add_text(&line, locale_format(&arena, ", sheet %s", text_member(table, "sheet")));
     long long rows = count_of(table, "rows");
-    buffer_printf(&line, ": %lld row%s of %s", rows, words_plural(rows),
-                  text_member(table, "format"));
+    buffer_add_text(&line, locale_format(&arena, ": %lld row%s of %s", rows, words_plural(rows),
+                                         text_member(table, "format")));
     if (*text_member(table, "encoding"))
-        buffer_printf(&line, " in %s", text_member(table, "encoding"));
+        buffer_add_text(&line, locale_format(&arena, " in %s", text_member(table, "encoding")));
     if (*text_member(table, "skipped"))
-        buffer_printf(&line, "; not read: %s", text_member(table, "skipped"));
+        buffer_add_text(&line,
+                        locale_format(&arena, "; not read: %s", text_member(table, "skipped")));
     output_line(stdout, "%s", buffer_text(&line));
     buffer_free(&line);
+    arena_free(&arena);
 
     const json_t *columns = json_object_get(table, "columns");
     if (in_full && json_array_size(columns))
@@ -86,40 +95,51 @@ static void print_preview(const json_t *preview)
 static void print_problem(const json_t *problem)
 {
     const json_t *rows = json_object_get(problem, "rows");
-    const char *field = text_member(problem, "field");
+    struct bytes field = field_of(problem);
+    const char *message = text_member(problem, "message");
     long long count = count_of(problem, "count");
-    output_line(stdout, "  %lld row%s: %s%s%s", count, words_plural(count), field,
-                *field ? ": " : "", text_member(problem, "message"));
+    if (field.len)
+        output_line(stdout, "  %lld row%s: %.*s: %s", count, words_plural(count), BYTES_ARGS(field),
+                    message);
+    else
+        output_line(stdout, "  %lld row%s: %s", count, words_plural(count), message);
+    struct arena arena = {0};
     struct buffer line = {0};
     size_t named = MIN(json_array_size(rows), ROWS_NAMED);
     for (size_t i = 0; i < named; i++) {
         const json_t *row = json_array_get(rows, i);
         buffer_printf(&line, "%s%s", i ? ", " : "", text_member(row, "place"));
         if (*text_member(row, "conflicts_with"))
-            buffer_printf(&line, " (with %s)", text_member(row, "conflicts_with"));
+            buffer_add_text(
+                &line, locale_format(&arena, " (with %s)", text_member(row, "conflicts_with")));
     }
     if (count > (long long)named)
-        buffer_printf(&line, " and %lld more", count - (long long)named);
+        buffer_add_text(&line, locale_format(&arena, " and %lld more", count - (long long)named));
     output_line(stdout, "    %s", buffer_text(&line));
+    arena_free(&arena);
     buffer_free(&line);
 }
 
 static void print_problems(const char *title, const json_t *problems)
 {
     if (json_array_size(problems))
-        output_line(stdout, "%s:", title);
+        output_line(stdout, "%s:", locale_text(title));
     for (size_t i = 0; i < json_array_size(problems); i++)
         print_problem(json_array_get(problems, i));
 }
 
 static void print_passed_over(json_t *passed)
 {
+    struct arena arena = {0};
     struct buffer line = {0};
     for (void *at = json_object_iter(passed); at; at = json_object_iter_next(passed, at))
-        buffer_printf(&line, "%s%lld %s", line.len ? ", " : "",
-                      json_integer_value(json_object_iter_value(at)), json_object_iter_key(at));
+        buffer_printf(&line, "%s%s", line.len ? ", " : "",
+                      locale_format(&arena, "%lld %s",
+                                    json_integer_value(json_object_iter_value(at)),
+                                    json_object_iter_key(at)));
     if (line.len)
         output_line(stdout, "Rows passed over: %s", buffer_text(&line));
+    arena_free(&arena);
     buffer_free(&line);
 }
 
@@ -147,15 +167,15 @@ void import_text_print(const json_t *import)
     print_problems("Warnings", json_object_get(import, "warnings"));
     print_problems("Rejected", json_object_get(import, "problems"));
     if (dry_run)
-        printf("Dry run, so nothing was stored. A real run would give: ");
+        fputs(locale_text("Dry run, so nothing was stored. A real run would give: "), stdout);
     else
-        printf("Import %lld: ", count_of(import, "import"));
+        output_part(stdout, "Import %lld: ", count_of(import, "import"));
     if (json_object_get(import, "created"))
         output_line(stdout, "%lld created, %lld duplicate, %lld corrected, %lld rejected",
                     count_of(import, "created"), count_of(import, "duplicate"),
                     count_of(import, "corrected"), count_of(import, "rejected"));
     else
-        output_line(stdout, "%s", text_member(import, "state"));
+        output_line(stdout, "%s", locale_text(text_member(import, "state")));
     if (count_of(import, "superseded"))
         output_line(stdout, "Superseded by a later correction or void, and so not shown: %lld",
                     count_of(import, "superseded"));

@@ -5,6 +5,7 @@
 #include "base/words.h"
 #include "cli/client.h"
 #include "cli/commands.h"
+#include "cli/language.h"
 #include "cli/options.h"
 #include "cli/output.h"
 
@@ -79,15 +80,18 @@ static enum exit_status give_overview(int argc, char **argv)
     bool asked = has_argument(argc, argv, "--help -h");
     FILE *stream = asked ? stdout : stderr;
     if (group)
-        fprintf(stream, "Usage: suifang %s COMMAND [OPTION...]\n", group);
+        output_line(stream, "Usage: suifang %s COMMAND [OPTION...]", group);
     else
-        fputs("Usage: suifang COMMAND [OPTION...]\n\n"
-              "Keeps a county's hypertension follow-ups, and answers questions about them.\n",
+        fputs(locale_text(
+                  "Usage: suifang COMMAND [OPTION...]\n\n"
+                  "Keeps a county's hypertension follow-ups, and answers questions about them.\n"),
               stream);
     help_list_commands(stream, group);
-    fputs("\n'suifang COMMAND --help' describes one, and 'suifang --version' gives the version.\n"
-          "Exit status: 0 done, 1 failed, 2 wrong usage, 3 done with rows rejected.\n",
-          stream);
+    fputs(
+        locale_text(
+            "\n'suifang COMMAND --help' describes one, and 'suifang --version' gives the version.\n"
+            "Exit status: 0 done, 1 failed, 2 wrong usage, 3 done with rows rejected.\n"),
+        stream);
     return asked ? EXIT_DONE : EXIT_USAGE;
 }
 
@@ -120,9 +124,9 @@ int main(int argc, char **argv)
     struct error err = {0};
     if (run(&invocation, argc, argv, &err) != ST_OK) {
         options_locate_error(&invocation, &err);
-        output_line(stderr, "suifang: %s", err.message);
+        output_line(stderr, "suifang: %s", locale_message(&invocation.arena, err.message));
         if (*err.hint)
-            output_line(stderr, "%s", err.hint);
+            output_line(stderr, "%s", locale_message(&invocation.arena, err.hint));
         if (invocation.exit_status != EXIT_USAGE)
             invocation.exit_status = EXIT_FAILED;
     }

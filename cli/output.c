@@ -5,6 +5,7 @@
 #include "base/arena.h"
 #include "base/text.h"
 #include "base/words.h"
+#include "cli/language.h"
 #include "schema/json.h"
 
 enum { COLUMN_GAP = 2, COLUMNS_MAX = 256 };
@@ -61,9 +62,19 @@ void output_line(FILE *stream, const char *format, ...)
     struct buffer line = {0};
     va_list args;
     va_start(args, format);
-    add_harmless(&line, bytes_of(arena_vprintf(&arena, format, args)));
+    add_harmless(&line, bytes_of(locale_vformat(&arena, format, args)));
     va_end(args);
     print_line(stream, &line);
+    arena_free(&arena);
+}
+
+void output_part(FILE *stream, const char *format, ...)
+{
+    struct arena arena = {0};
+    va_list args;
+    va_start(args, format);
+    fputs(locale_vformat(&arena, format, args), stream);
+    va_end(args);
     arena_free(&arena);
 }
 
@@ -103,7 +114,7 @@ void table_add(struct text_table *table, const char *format, ...)
 {
     va_list args;
     va_start(args, format);
-    add_cell(table, bytes_of(arena_vprintf(&table->arena, format, args)));
+    add_cell(table, bytes_of(locale_vformat(&table->arena, format, args)));
     va_end(args);
 }
 
@@ -198,7 +209,39 @@ static const json_t *member_of(const json_t *rows, size_t row, struct bytes name
     return json_is_null(value) ? NULL : value;
 }
 
+/* Such a column holds the API's own words, where another may hold a user's. */
+static bool holds_words(const json_t *row, struct bytes name)
+{
+    return words_find("state status action severity role kind rule", name, NULL) ||
+           (bytes_is(name, "reason") && json_object_get(row, "rule"));
+}
+
+static void add_member(struct text_table *table, const json_t *rows, size_t row, struct bytes name)
+{
+    const json_t *value = member_of(rows, row, name);
+    if (json_is_string(value) && holds_words(json_array_get(rows, row), name))
+        add_cell(table, bytes_of(locale_text(json_string_value(value))));
+    else
+        table_add_json(table, value);
+}
+
+static struct bytes heading_of(const json_t *row, struct bytes name, const json_t *labels)
+{
+    const json_t *label = json_object_getn(labels, (const char *)name.data, name.len);
+    if (label && locale_is_chinese())
+        return json_bytes(label);
+    /* Chinese has one word for a person's name, and another for a thing's, such as a token. */
+    bool is_personal =
+        bytes_is(name, "name") && json_object_get(row, "patient") && !json_object_get(row, "role");
+    return is_personal ? locale_field(name) : locale_heading(name);
+}
+
 void output_rows(const json_t *rows, const char *members)
+{
+    output_labelled_rows(rows, members, NULL);
+}
+
+void output_labelled_rows(const json_t *rows, const char *members, const json_t *labels)
 {
     size_t row_count = json_array_size(rows);
     struct bytes names[COLUMNS_MAX];
@@ -211,9 +254,9 @@ void output_rows(const json_t *rows, const char *members)
     }
     struct text_table *table = table_new(columns);
     for (size_t column = 0; column < columns; column++)
-        add_cell(table, names[column]);
+        add_cell(table, heading_of(json_array_get(rows, 0), names[column], labels));
     for (size_t row = 0; row < row_count; row++)
         for (size_t column = 0; column < columns; column++)
-            table_add_json(table, member_of(rows, row, names[column]));
+            add_member(table, rows, row, names[column]);
     table_finish(table, stdout);
 }

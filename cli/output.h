@@ -1,5 +1,5 @@
 /* output.h: text for a person at a terminal. Stored text may hold control characters, which a
- * terminal would obey, so print it only through these. */
+ * terminal would obey, so print it only through these. Each format is translated (language.h). */
 #ifndef CLI_OUTPUT_H
 #define CLI_OUTPUT_H
 #include <jansson.h>
@@ -9,6 +9,9 @@
 
 /* Prints one line, and ends it. Control characters within it are shown as escapes. */
 PRINTF_LIKE(2, 3) void output_line(FILE *stream, const char *format, ...);
+
+/* Prints part of a line, with no escapes, so give it no stored text. */
+PRINTF_LIKE(2, 3) void output_part(FILE *stream, const char *format, ...);
 
 /* The text of an object's member, borrowed; empty if it has none. */
 const char *text_member(const json_t *object, const char *name);
@@ -26,4 +29,7 @@ void table_finish(struct text_table *table, FILE *stream);          /* prints it
 /* An array of objects as a table on standard output. `members` names the columns, with spaces
  * between them; one that is blank in every row is left out. */
 void output_rows(const json_t *rows, const char *members);
+
+/* The same. In Chinese, the object `labels` gives the headings that it has. */
+void output_labelled_rows(const json_t *rows, const char *members, const json_t *labels);
 #endif

@@ -5,6 +5,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "cli/language.h"
 #include "cli/output.h"
 
 enum { ADVISED_BYTES = 12 };
@@ -16,8 +17,8 @@ static enum status ask(struct invocation *invocation, const char *option, bool i
         return command_misused(invocation, err,
                                "a passphrase is needed: set SUIFANG_PASSPHRASE, or give --%s",
                                option);
-    *typed = arena_copy(&invocation->arena, bytes_of(getpass("Passphrase: ")));
-    if (is_new && !bytes_equal(*typed, bytes_of(getpass("The same again: "))))
+    *typed = arena_copy(&invocation->arena, bytes_of(getpass(locale_text("Passphrase: "))));
+    if (is_new && !bytes_equal(*typed, bytes_of(getpass(locale_text("The same again: ")))))
         return error_set(err, ST_BAD_REQUEST, "the two passphrases differ");
     return ST_OK;
 }

@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "base/words.h"
+#include "cli/language.h"
 #include "cli/remote.h"
 
 enum { TIMEOUT_S = 10 };
@@ -36,14 +37,17 @@ static int is_stopping(void *stopping, curl_off_t to_receive, curl_off_t receive
 enum status webhook_send(const char *address, struct bytes body, const atomic_bool *stopping,
                          struct error *err)
 {
+    struct buffer news = {0};
+    buffer_add(&news, body);
+    locale_json(&news, ".message .hint .text");
     CURL *curl = mem_checked(curl_easy_init());
     struct curl_slist *headers =
         mem_checked(curl_slist_append(NULL, "Content-Type: application/json"));
     remote_set_url(curl, address);
     curl_easy_setopt(curl, CURLOPT_USERAGENT, "suifang/" SUIFANG_VERSION);
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
-    curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)body.len);
-    curl_easy_setopt(curl, CURLOPT_POSTFIELDS, body.data);
+    curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)news.len);
+    curl_easy_setopt(curl, CURLOPT_POSTFIELDS, news.data);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, discard);
     curl_easy_setopt(curl, CURLOPT_TIMEOUT, (long)TIMEOUT_S);
     curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
@@ -55,6 +59,7 @@ enum status webhook_send(const char *address, struct bytes body, const atomic_bo
     curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
     curl_easy_cleanup(curl);
     curl_slist_free_all(headers);
+    buffer_free(&news);
     if (status / 100 == 2)
         return ST_OK;
     if (failure != CURLE_OK)

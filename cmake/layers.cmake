@@ -50,3 +50,16 @@ function(embed_files folder symbol)
   set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS -fno-lto)
   target_sources(suifang_${folder} PRIVATE ${source})
 endfunction()
+
+# embed_catalogue(FOLDER SYMBOL PO_FILE)
+# Compiles a gettext catalogue and embeds it, so that no locale or other file need be installed.
+function(embed_catalogue folder symbol source)
+  find_program(MSGFMT msgfmt REQUIRED)
+  get_filename_component(language ${source} NAME_WE)
+  set(compiled ${PROJECT_BINARY_DIR}/${language}.mo)
+  execute_process(COMMAND ${MSGFMT} --no-hash -o ${compiled}.new ${source}
+                  COMMAND_ERROR_IS_FATAL ANY)
+  file(COPY_FILE ${compiled}.new ${compiled} ONLY_IF_DIFFERENT)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${source})
+  embed_files(${folder} ${symbol} ${compiled})
+endfunction()

@@ -18,11 +18,6 @@ bool reading_name_is_exported(struct bytes name)
     return bytes_is(name, "id") || bytes_is(name, "patient") || bytes_is(name, "version");
 }
 
-bool reading_name_is_rejected(struct bytes name)
-{
-    return bytes_is(name, TABLE_REJECTED_ROW) || bytes_is(name, TABLE_REJECTED_REASON);
-}
-
 void reading_refuse_item(struct reading *reading)
 {
     const char *message = "must be one of:";
@@ -60,7 +55,8 @@ static void take_member(struct reading *reading, const struct raw *member)
         reading_take(reading, &source, member, &reading->unwatched);
     } else if (source.mapped && bytes_is(source.mapped->field, "extra")) {
         reading_keep_extra(reading, member->name, member);
-    } else if (!reading_name_is_exported(member->name) && !reading_name_is_rejected(member->name)) {
+    } else if (!reading_name_is_exported(member->name) &&
+               !table_heading_is_rejected(member->name)) {
         reading_refuse(reading, arena_text(reading->arena, reading_shown_name(member->name)),
                        "unknown_field",
                        arena_printf(reading->arena, "is not a field of %s; did you mean %s?",

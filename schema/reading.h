@@ -104,7 +104,6 @@ const struct raw *reading_default(const struct rules *rules, size_t index);
 /* normalise.c: names. */
 struct bytes reading_shown_name(struct bytes name); /* short enough for a finding */
 bool reading_name_is_exported(struct bytes name);   /* added by an export */
-bool reading_name_is_rejected(struct bytes name);   /* added by a rejects file */
 void reading_refuse_item(struct reading *reading);
 
 /* reading_lists.c: codes, groups and `extra`. */

@@ -19,6 +19,9 @@ enum { TABLE_COLUMN_LIMIT = 1024 };
 /* The columns that a rejects file adds, which are not read back. */
 #define TABLE_REJECTED_ROW "rejected_row"
 #define TABLE_REJECTED_REASON "rejected_reason"
+#define TABLE_REJECTED_ROW_ZH "退回位置"
+#define TABLE_REJECTED_REASON_ZH "退回原因"
+bool table_heading_is_rejected(struct bytes heading); /* any of those four */
 
 enum column_use {
     COLUMN_FIELD,

@@ -166,7 +166,7 @@ static void describe_column(struct table *table, size_t index, bool is_export)
         if (heading->unit && heading->unit->number != 1000000)
             column->note = arena_printf(plan->arena, "converted from %s", heading->unit->text);
         table->field_count++;
-    } else if (reading_name_is_rejected(column->heading) ||
+    } else if (table_heading_is_rejected(column->heading) ||
                (is_export && reading_name_is_exported(column->heading))) {
         column->use = COLUMN_IGNORED;
     } else if (heading->kind == HEADING_AMBIGUOUS) {
@@ -304,4 +304,10 @@ enum status table_check(const struct table *table, struct error *err)
         err, "Name the column with --map COLUMN=%s, or give one value for every row %s.",
         field->name,
         field->number == FIELD_HOSPITAL ? "with --hospital" : "as a mapping file's constant");
+}
+
+bool table_heading_is_rejected(struct bytes heading)
+{
+    return bytes_is(heading, TABLE_REJECTED_ROW) || bytes_is(heading, TABLE_REJECTED_REASON) ||
+           bytes_is(heading, TABLE_REJECTED_ROW_ZH) || bytes_is(heading, TABLE_REJECTED_REASON_ZH);
 }

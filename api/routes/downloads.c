@@ -3,6 +3,7 @@
 
 #include "api/api.h"
 #include "api/filters.h"
+#include "api/language.h"
 #include "api/params.h"
 #include "api/routes.h"
 #include "api/routes/imports.h"
@@ -183,6 +184,7 @@ static enum status send_rejects(struct request *request, uint32_t number, struct
                       err) != ST_OK)
         return err->status;
     reader->part = (size_t)part - 1;
+    reader->chinese_labels = language_is_chinese(request) ? request->db->schema : NULL;
     bool is_json = rejects_are_json(reader->rejects, reader->part);
     unsigned format = is_json ? EXPORT_NDJSON : EXPORT_CSV;
     if (param_choice(request, "format", FORMAT_NAMES, &format, err) != ST_OK)

@@ -4,12 +4,14 @@
 #include <strings.h>
 
 #include "api/api.h"
+#include "api/language.h"
 #include "api/params.h"
 #include "api/problem.h"
 #include "api/routes.h"
 #include "base/calendar.h"
 #include "base/clock.h"
 #include "schema/json.h"
+#include "schema/translate.h"
 
 #define HOST_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_:[]"
 enum { HOST_MAX_BYTES = 260 };
@@ -115,7 +117,15 @@ void fhir_write_problem(const struct request *request, const struct error *error
 {
     struct buffer issues = {0};
     struct buffer text = {0};
-    buffer_printf(&text, "%s%s%s", error->message, *error->hint ? ". " : "", error->hint);
+    struct field_labels labels = translate_labels(request->db->schema);
+    if (*error->hint && language_is_chinese(request)) {
+        /* Once joined, the two could not be told apart. */
+        message_translate(&text, bytes_of(error->message), &labels);
+        buffer_add_text(&text, "。");
+        message_translate(&text, bytes_of(error->hint), &labels);
+    } else {
+        buffer_printf(&text, "%s%s%s", error->message, *error->hint ? ". " : "", error->hint);
+    }
     buffer_add(&issues, buffer_bytes(&request->problem_members));
     if (!issues.len)
         fhir_add_issue(&issues, "error", fhir_issue_code(error->status), buffer_text(&text), NULL);

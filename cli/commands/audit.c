@@ -1,5 +1,6 @@
 #include "cli/client.h"
 #include "cli/commands.h"
+#include "cli/language.h"
 #include "cli/output.h"
 
 /* One patient is shown by its handle, and more by their number. */
@@ -7,9 +8,10 @@ static json_t *patients_cell(const json_t *entry)
 {
     json_t *patients = json_object_get(entry, "patients");
     if (json_object_get(entry, "bulk"))
-        return json_string("any");
+        return json_string(locale_text("any"));
     if (json_array_size(patients) > 1)
-        return json_sprintf("%zu patients", json_array_size(patients));
+        return json_sprintf("%zu %s", json_array_size(patients),
+                            locale_is_chinese() ? "人" : "patients");
     return json_array_size(patients) ? json_incref(json_array_get(patients, 0)) : json_null();
 }
 

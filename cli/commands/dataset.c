@@ -29,10 +29,9 @@ static enum status show(struct invocation *invocation, struct error *err)
 
 static void show_loaded(const json_t *reply)
 {
-    output_line(stdout, "Item %.*s %s %.*s.",
-                BYTES_ARGS(json_bytes(json_object_get(reply, "item"))),
-                json_is_true(json_object_get(reply, "dry_run")) ? "would be" : "is",
-                BYTES_ARGS(json_bytes(json_object_get(reply, "status"))));
+    bool dry_run = json_is_true(json_object_get(reply, "dry_run"));
+    output_line(stdout, dry_run ? "Item %s would be %s." : "Item %s is %s.",
+                text_member(reply, "item"), text_member(reply, "status"));
 }
 
 static enum status send_file(struct invocation *invocation, struct bytes file, struct error *err)

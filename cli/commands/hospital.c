@@ -2,6 +2,7 @@
 #include "base/words.h"
 #include "cli/client.h"
 #include "cli/commands.h"
+#include "cli/language.h"
 #include "cli/output.h"
 #include "schema/json.h"
 
@@ -16,7 +17,7 @@ static void print_hospitals(const json_t *hospitals)
             json_array_set_new(
                 joined, j,
                 json_sprintf("%.*s%s", BYTES_ARGS(json_bytes(json_object_get(join, "hospital"))),
-                             finished ? "" : " (unfinished)"));
+                             finished ? "" : locale_text(" (unfinished)")));
         }
     }
     output_rows(rows, "hospital code name aliases joined");

@@ -28,8 +28,8 @@ static enum status build(struct invocation *invocation, struct call *call, struc
     enum status st = client_send(invocation, call, err);
     while (st == ST_OK && has_state(call->document, "building")) {
         if (shows_progress)
-            fprintf(stderr, "\rBuilding: %lld%%",
-                    json_integer_value(json_object_get(call->document, "progress")));
+            output_part(stderr, "\rBuilding: %lld%%",
+                        json_integer_value(json_object_get(call->document, "progress")));
         usleep(POLL_US);
         call_free(call);
         *call = (struct call){0};

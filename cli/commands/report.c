@@ -2,6 +2,7 @@
 #include "base/words.h"
 #include "care/indicators.h"
 #include "cli/commands.h"
+#include "cli/language.h"
 #include "cli/output.h"
 #include "cli/saving.h"
 
@@ -9,13 +10,22 @@
 
 #define PATIENT_COLUMNS "name phone hospital last_visit systolic diastolic"
 
+static const json_t *labels_of(const json_t *reply)
+{
+    return json_object_get(json_object_get(reply, "rules"), "labels");
+}
+
 static void show_rules(const json_t *reply)
 {
     json_t *definitions = json_object_get(json_object_get(reply, "rules"), "definitions");
     output_line(stdout, "%s", "");
-    for (void *at = json_object_iter(definitions); at; at = json_object_iter_next(definitions, at))
-        output_line(stdout, "%s: %s", json_object_iter_key(at),
-                    text_member(definitions, json_object_iter_key(at)));
+    for (void *at = json_object_iter(definitions); at;
+         at = json_object_iter_next(definitions, at)) {
+        const char *name = json_object_iter_key(at);
+        output_line(stdout, "%s: %s",
+                    locale_is_chinese() ? text_member(labels_of(reply), name) : name,
+                    text_member(definitions, name));
+    }
 }
 
 static void add_total(json_t *rows, const json_t *period, const char *column, const char *name)
@@ -36,7 +46,8 @@ static void show_report(const json_t *reply)
     if (!series) {
         output_line(stdout, "%s to %s", text_member(reply, "from"), text_member(reply, "to"));
         json_array_extend(rows, json_object_get(reply, "rows"));
-        add_total(rows, reply, "hospital", "total");
+        add_total(rows, reply, "hospital",
+                  locale_is_chinese() ? text_member(labels_of(reply), "total") : "total");
     }
     struct buffer columns = {0};
     buffer_add_text(&columns, series ? "month" : "hospital hospital_name");
@@ -44,7 +55,7 @@ static void show_report(const json_t *reply)
     for (void *at = json_object_iter(total); at; at = json_object_iter_next(total, at))
         buffer_printf(&columns, " %s", json_object_iter_key(at));
     buffer_add_text(&columns, " flags");
-    output_rows(rows, buffer_text(&columns));
+    output_labelled_rows(rows, buffer_text(&columns), labels_of(reply));
     buffer_free(&columns);
     json_decref(rows);
     show_rules(reply);
@@ -60,7 +71,7 @@ static void show_patients(const json_t *reply, const char *columns)
             json_object_set(patient, "last_call", called);
     }
     if (json_array_size(patients))
-        output_rows(patients, columns);
+        output_labelled_rows(patients, columns, labels_of(reply));
     json_int_t total = json_integer_value(json_object_get(reply, "total"));
     output_line(stdout, "%zu of %lld patient%s, as of %s.", json_array_size(patients), total,
                 words_plural(total), text_member(reply, "as_of"));
@@ -107,6 +118,8 @@ static enum status run_report(struct invocation *invocation, struct error *err)
     if (behind)
         call_path(&call, "/patients");
     call_add_options(&call, invocation);
+    if (locale_is_chinese() && !option_text(invocation, "labels"))
+        call_param(&call, "labels", "zh");
     call_param(&call, "total", show == show_report ? NULL : "true");
     call_param(&call, "format", path ? "xlsx" : NULL);
     return path ? saving_download(invocation, &call, path, err)

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "cli/client.h"
 #include "cli/commands.h"
+#include "cli/language.h"
 #include "cli/output.h"
 #include "index/lexer.h"
 #include "schema/json.h"
@@ -156,7 +157,7 @@ static enum status run_shell(struct invocation *invocation, struct error *err)
         if (st != ST_OK && is_interactive) {
             output_line(stderr, "error: %s", err->message);
             if (*err->hint)
-                output_line(stderr, "%s", err->hint);
+                output_line(stderr, "%s", locale_message(&invocation->arena, err->hint));
             st = ST_OK;
         }
     }

@@ -65,9 +65,12 @@ static enum status create(struct invocation *invocation, struct error *err)
 
 static void show_list(const json_t *reply)
 {
-    output_rows(
+    json_t *labels = json_pack("{ss}", "created", "生成时间"); /* elsewhere it is a count */
+    output_labelled_rows(
         json_object_get(reply, "tokens"),
-        "id role name hospital patient users shared_history created expires revoked suspended");
+        "id role name hospital patient users shared_history created expires revoked suspended",
+        labels);
+    json_decref(labels);
 }
 
 static enum status list(struct invocation *invocation, struct error *err)

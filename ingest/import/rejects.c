@@ -9,6 +9,7 @@
 #include "ingest/import/tally.h"
 #include "schema/guard.h"
 #include "schema/json.h"
+#include "schema/translate.h"
 #include "store/files/sealed_file.h"
 
 enum { LENGTH_BYTES = 4 };
@@ -57,8 +58,7 @@ static bool is_carried(const struct intake_table *table, size_t column)
 {
     if (!table->columns || column >= table->columns->column_count)
         return true;
-    struct bytes heading = table->columns->columns[column].heading;
-    return !bytes_is(heading, TABLE_REJECTED_ROW) && !bytes_is(heading, TABLE_REJECTED_REASON);
+    return !table_heading_is_rejected(table->columns->columns[column].heading);
 }
 
 static enum status turn_to(struct gathering *job, const struct intake_table *table,
@@ -266,6 +266,47 @@ static enum status read_row(struct rejects_reader *reader, struct error *err)
                             err);
 }
 
+/* Many rows have the same few reasons, so each is translated once. */
+static const char *translate_reason(struct rejects_reader *reader,
+                                    const struct field_labels *labels)
+{
+    struct map *known = &reader->reasons;
+    if (known->count > PROBLEM_CAUSE_LIMIT)
+        map_free(known);
+    known->value_size = sizeof(const char *);
+    const char **reason = map_add(known, reader->cells[1], NULL);
+    if (!*reason) {
+        struct buffer text = {0};
+        message_translate(&text, reader->cells[1], labels);
+        *reason = arena_text(&known->arena, buffer_bytes(&text));
+        buffer_free(&text);
+    }
+    return *reason;
+}
+
+/* Only the place and the reason, which come first, and their headings. */
+static void translate_row(struct rejects_reader *reader)
+{
+    struct buffer *text = &reader->translated;
+    text->len = 0;
+    if (rejects_are_json(reader->rejects, reader->part)) {
+        buffer_add(text, reader->cells[0]);
+        translate_json(text, "." TABLE_REJECTED_ROW " ." TABLE_REJECTED_REASON,
+                       reader->chinese_labels);
+        reader->cells[0] = buffer_bytes(text);
+    } else if (bytes_is(reader->cells[0], TABLE_REJECTED_ROW)) {
+        reader->cells[0] = bytes_of(TABLE_REJECTED_ROW_ZH);
+        reader->cells[1] = bytes_of(TABLE_REJECTED_REASON_ZH);
+    } else {
+        struct field_labels labels = translate_labels(reader->chinese_labels);
+        message_translate(text, reader->cells[0], &labels);
+        size_t place_bytes = text->len;
+        buffer_add_text(text, translate_reason(reader, &labels));
+        reader->cells[0] = bytes_at(text->data, place_bytes);
+        reader->cells[1] = bytes_skip(buffer_bytes(text), place_bytes);
+    }
+}
+
 enum status rejects_next(struct rejects_reader *reader, struct error *err)
 {
     reader->cell_count = 0;
@@ -279,11 +320,15 @@ enum status rejects_next(struct rejects_reader *reader, struct error *err)
             reader->cells[reader->cell_count++] = decode_sized(&in);
         }
     }
+    if (reader->cell_count && reader->chinese_labels)
+        translate_row(reader);
     return ST_OK;
 }
 
 void rejects_reader_free(struct rejects_reader *reader)
 {
+    buffer_free(&reader->translated);
+    map_free(&reader->reasons);
     buffer_free(&reader->row);
     free(reader->cells);
 }

@@ -10,7 +10,9 @@
 
 #include "base/buffer.h"
 #include "base/error.h"
+#include "base/map.h"
 
+struct schema;
 struct tally;
 struct rejects;
 
@@ -26,12 +28,14 @@ size_t rejects_part_count(const struct rejects *rejects);
 bool rejects_are_json(const struct rejects *rejects, size_t part);
 json_t *rejects_describe(const struct rejects *rejects); /* [{part, rows, tabular}], from 1 */
 
-/* Start with `rejects` and `part` set, and the rest zeroed. */
+/* Start with its first three members set, and the rest zeroed. */
 struct rejects_reader {
     struct rejects *rejects;
     size_t part;
+    const struct schema *chinese_labels; /* NULL to read in English */
     uint64_t offset;
-    struct buffer row;
+    struct buffer row, translated;
+    struct map reasons;  /* English -> Chinese */
     struct bytes *cells; /* of the row just read */
     size_t cell_count, cell_capacity;
 };

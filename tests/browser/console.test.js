@@ -89,7 +89,7 @@ scenario(
     assert.equal(await page.evaluate(() => sessionStorage.length), 0);
     assert.ok((await server.api('/v1/tokens')).tokens.at(-1).revoked);
     await page.goto(server.link);
-    await see(page, '令牌或链接无效');
+    await see(page, '链接已用过或已过期');
   },
 );
 
@@ -204,7 +204,7 @@ scenario('a refusal is given in Chinese', {role: 'clinic', expected: /422/}, asy
   await box(page, 'name').fill('???');
   await box(page, 'doctor').fill('同上');
   await press(page, '保存');
-  await see(field(page, 'name'), '像是乱码');
+  await see(field(page, 'name'), '只剩问号');
   await see(field(page, 'doctor'), '不能写“同上”');
 });
 
@@ -366,7 +366,7 @@ scenario('a file is previewed, remapped, imported and undone', {role: 'clinic'},
     (await history(id_number)).map((record) => record.heart_rate),
     [71],
   );
-  assert.equal((await download(page, '下载被拒的 1 行')).toString('latin1', 0, 2), 'PK');
+  assert.equal((await download(page, '下载退回的 1 行')).toString('latin1', 0, 2), 'PK');
   await press(page, '撤销导入');
   await press(page, '撤销导入');
   await see(page, '作废 1 条');

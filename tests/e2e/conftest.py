@@ -15,6 +15,11 @@ from support import Program, Server  # noqa: E402
 from support.cluster import Cluster, ClusterAsServer  # noqa: E402
 from support.program import ROOT  # noqa: E402
 
+# The program speaks the locale's language.
+os.environ["LANG"] = "C.UTF-8"
+for variable in "LC_ALL", "LC_MESSAGES", "LANGUAGE":
+    os.environ.pop(variable, None)
+
 IN_CLUSTER = bool(os.environ.get("SUIFANG_CLUSTER"))
 
 # Why a file, or a test in it, is about one process or its files, and so says nothing of a cluster.

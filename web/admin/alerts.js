@@ -48,7 +48,7 @@ export async function alertsView() {
     return notice(
       isCritical ? 'bad' : 'warn',
       [isCritical ? t('严重：', 'Critical: ') : t('警告：', 'Warning: '), say(ALERTS, name)],
-      h('p', {lang: 'en'}, `${message}. ${hint}`),
+      h('p', '', message + t('。', '. ') + hint),
       aside(t(`自 ${when(since)}`, `Since ${when(since)}`)),
     );
   });

@@ -1,4 +1,5 @@
 // Requests to the public API. Nothing else in the console touches the network.
+import {language, t} from './language.js';
 import {credentials} from './storage.js';
 
 const PATIENCE_MS = 40000; // a little over the server's own limit for a query
@@ -13,6 +14,21 @@ export class Problem extends Error {
     /** @type {Finding[]} */
     this.findings = body.errors ?? [];
   }
+}
+
+/** What went wrong, in the server's words. @param {unknown} error */
+export function explain(error) {
+  if (!(error instanceof Problem)) {
+    reportError(error);
+    return {summary: t('页面出错了。', 'The page has failed.'), detail: String(error)};
+  }
+  /** @param {string} [text] */
+  const sentence = (text) => text && text[0].toUpperCase() + text.slice(1) + t('。', '.');
+  const {title, detail, hint} = error.body;
+  return {
+    summary: sentence(title) ?? t('服务器出错了。', 'The server has failed.'),
+    detail: [sentence(detail), hint].filter(Boolean).join(t('', ' ')),
+  };
 }
 
 let clockErrorMs = 0;
@@ -52,7 +68,7 @@ const asciiJson = (value) =>
 
 /** @param {Options} options */
 function headersFor({json, metadata, version}) {
-  const headers = new Headers();
+  const headers = new Headers({'Accept-Language': language});
   const token = credentials()?.token;
   if (token) headers.set('Authorization', `Bearer ${token}`);
   if (json) headers.set('Content-Type', 'application/json');
@@ -63,7 +79,10 @@ function headersFor({json, metadata, version}) {
 
 /** @returns {never} */
 function unanswered() {
-  throw new Problem(0, {code: 'offline'});
+  throw new Problem(0, {
+    title: t('连接不上服务器', 'The server cannot be reached'),
+    hint: t('请检查网络后重试。', 'Check the network, then try again.'),
+  });
 }
 
 /** @param {string} method @param {string} path @param {Options} options */

@@ -1,5 +1,6 @@
 // Who is signed in, and what every page needs to know of the store.
 import {get, Problem, send} from './api.js';
+import {t} from './language.js';
 import {credentials, dropDrafts, forgetCredentials, keepCredentials} from './storage.js';
 
 export const DEFAULT_ITEM = 'hypertension_followup';
@@ -31,7 +32,12 @@ export async function resume() {
   const self = await get('/v1/tokens/self');
   if (self.role === 'device' || self.role === 'monitor') {
     forgetCredentials();
-    throw new Problem(403, {code: 'machine_token'});
+    throw new Problem(403, {
+      title: t(
+        '血压计或监控系统的令牌不能用于登录',
+        'A device’s or a monitor’s token cannot sign in here',
+      ),
+    });
   }
   const [{datasets}, rules] = await Promise.all([
     get('/v1/datasets'),
@@ -43,7 +49,8 @@ export async function resume() {
 
 /** @param {string} token */
 export async function signIn(token) {
-  if (!/^[!-~]+$/.test(token)) throw new Problem(401, {code: 'unauthorized'});
+  if (!/^[!-~]+$/.test(token))
+    throw new Problem(401, {title: t('令牌缺失或无效', 'Missing or bad token')});
   keepCredentials(token, false);
   await resume();
 }
@@ -70,7 +77,7 @@ export function signOut() {
 /** @param {string} item */
 export function datasetOf(item) {
   const dataset = session.datasets.find(({name}) => name === item);
-  if (!dataset) throw new Problem(404, {code: 'not_found'});
+  if (!dataset) throw new Problem(404, {title: t('没有找到', 'Not found')});
   return dataset;
 }
 

@@ -2,7 +2,6 @@
 import {Problem} from '../core/api.js';
 import {dotted} from '../core/format.js';
 import {label, t} from '../core/language.js';
-import {findingText} from '../core/problems.js';
 import {go, href, pageSignal, redraw} from '../core/router.js';
 import {session} from '../core/session.js';
 import {draft, dropDraft, keepDraft} from '../core/storage.js';
@@ -38,7 +37,7 @@ const readingOf = (record) => ({
 const findingLines = (dataset, findings) =>
   findings.map((finding) => {
     const field = dataset.fields.find(({name}) => name === finding.field);
-    return h('p', '', dotted(field && label(field), findingText(finding, field)));
+    return h('p', '', dotted(field && label(field), finding.message));
   });
 
 /** A critical pressure or a doubt has to be acknowledged. @param {Task} task @param {Row} record @param {Row} outcome */

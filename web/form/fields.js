@@ -1,7 +1,6 @@
 // All the inputs of a dataset, in its sections, with what is wrong shown beside each.
 import {valueText} from '../core/format.js';
 import {label, t} from '../core/language.js';
-import {findingText} from '../core/problems.js';
 import {hospitalChoices} from '../core/session.js';
 import {fill, h, uniqueId} from '../ui/dom.js';
 import {controlFor, menu, readAll} from './controls.js';
@@ -102,10 +101,7 @@ export function fieldSet(dataset, {values, last, carried, omit}) {
           const member = box.field.members?.find(
             (candidate) => candidate.name === pathOf(finding)[1],
           );
-          return (
-            (member ? label(member) + t('：', ': ') : '') +
-            findingText(finding, member ?? box.field)
-          );
+          return (member ? label(member) + t('：', ': ') : '') + finding.message;
         });
       box.blame(texts.join(t('；', '; ')));
       if (texts.length && !hasFocus) {

@@ -155,7 +155,7 @@ export async function correctionPage({part: id}) {
     async save(json, params) {
       if (!reason.value.trim()) {
         reason.focus();
-        throw new Problem(422, {code: 'no_reason'});
+        throw new Problem(422, {title: t('请填写更正原因', 'Give a reason for the correction')});
       }
       return send('PUT', `/v1/records/${id}`, {
         json,

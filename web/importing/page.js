@@ -30,7 +30,7 @@ const PHASES = {
   waiting: ['排队中', 'Waiting for its turn'],
   reading: ['正在读取', 'Reading'],
   storing: ['正在写入', 'Storing'],
-  listing_rejects: ['正在整理被拒的行', 'Listing rejected rows'],
+  listing_rejects: ['正在整理退回的行', 'Listing rejected rows'],
   undoing: ['正在撤销', 'Undoing'],
 };
 
@@ -113,7 +113,7 @@ async function pastImports() {
       column(t('状态', 'State'), stateBadge),
       column(t('新增', 'Created'), (job) => count(job.created), 'number'),
       column(t('重复', 'Duplicate'), (job) => count(job.duplicate), 'number'),
-      column(t('被拒', 'Rejected'), (job) => count(job.rejected), 'number'),
+      column(t('退回', 'Rejected'), (job) => count(job.rejected), 'number'),
     ],
     imports,
   );

@@ -2,7 +2,6 @@
 import {Problem} from '../core/api.js';
 import {count, dotted, listed, valueText} from '../core/format.js';
 import {label, t} from '../core/language.js';
-import {findingText} from '../core/problems.js';
 import {session} from '../core/session.js';
 import {downloadButton} from '../ui/actions.js';
 import {h} from '../ui/dom.js';
@@ -31,7 +30,7 @@ function counts(job) {
       ),
     tile(tense + t('更正', 'corrected'), count(job.corrected)),
     tile(
-      tense + t('被拒', 'rejected'),
+      tense + t('退回', 'rejected'),
       count(job.rejected),
       job.rejected > 0 && t('原因见下', 'See why below'),
     ),
@@ -46,10 +45,7 @@ const problemTable = (problems) =>
         t('原因', 'Cause'),
         (problem) => {
           const field = anyField(problem.field);
-          return dotted(
-            field ? label(field) : problem.field,
-            findingText(/** @type {Finding} */ (problem), field),
-          );
+          return dotted(field ? label(field) : problem.field, problem.message);
         },
         'main',
       ),
@@ -57,13 +53,8 @@ const problemTable = (problems) =>
       column(
         t('位置', 'Where'),
         (problem) =>
-          listed(
-            problem.rows
-              .slice(0, PLACES_SHOWN)
-              .map((/** @type {Row} */ {place}) =>
-                t(place.replace(/(?:line|row) (\d+)$/, '第 $1 行'), place),
-              ),
-          ) + (problem.count > PLACES_SHOWN ? '…' : ''),
+          listed(problem.rows.slice(0, PLACES_SHOWN).map((/** @type {Row} */ {place}) => place)) +
+          (problem.count > PLACES_SHOWN ? '…' : ''),
         'wide',
       ),
     ],
@@ -75,7 +66,7 @@ const rejectButtons = (job) =>
   (job.rejects ?? []).map((/** @type {Row} */ {part, rows, tabular}) => {
     const format = tabular ? 'xlsx' : 'ndjson';
     return downloadButton(
-      t(`下载被拒的 ${count(rows)} 行`, `Download rejected rows (${count(rows)})`),
+      t(`下载退回的 ${count(rows)} 行`, `Download rejected rows (${count(rows)})`),
       `rejects-${job.import}-${part}.${format}`,
       `/v1/imports/${job.import}/rejects`,
       {part, format},
@@ -124,13 +115,16 @@ const undoNotice = ({voided, reverted, shared, edited_since}) =>
 
 /** @param {Row} job @param {Child} settings */
 export const reportView = (job, settings) => [
-  job.error && failure(new Problem(422, {...job.error, code: 'import_failed'})),
+  job.error &&
+    failure(
+      new Problem(422, {...job.error, title: t('导入未能完成', 'The import could not finish')}),
+    ),
   job.undo && undoNotice(job.undo),
   job.state !== 'uploaded' && !(job.error && job.dry_run) && counts(job),
   job.new_hospitals?.length > 0 &&
     notice('info', t('文件中有新的机构', 'New hospitals'), h('p', '', listed(job.new_hospitals))),
   job.problems?.length > 0 &&
-    card([t('被拒的行', 'Rejected rows'), rejectButtons(job)], problemTable(job.problems)),
+    card([t('退回的行', 'Rejected rows'), rejectButtons(job)], problemTable(job.problems)),
   job.warnings?.length > 0 && card(t('请核对', 'Worth checking'), problemTable(job.warnings)),
   settings,
   job.preview?.length > 0 &&

@@ -78,7 +78,7 @@ function options({params}, changed) {
     ]),
     option(t('与已有记录不同时', 'If a stored record differs'), 'on_conflict', [
       ['', t('按默认规则', 'The item’s default')],
-      ['reject', t('拒绝该行', 'Reject the row')],
+      ['reject', t('退回该行', 'Reject the row')],
       ['correct', t('更正已有记录', 'Correct it')],
       ['keep', t('两条都保留', 'Keep both')],
     ]),

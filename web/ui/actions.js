@@ -1,7 +1,7 @@
 // Things that the reader sets going: each is run once at a time, and says if it failed.
 import {getFile} from '../core/api.js';
 import {t} from '../core/language.js';
-import {explain} from '../core/problems.js';
+import {explain} from '../core/api.js';
 import {pageSignal} from '../core/router.js';
 import {fill, h} from './dom.js';
 import {button, failure} from './widgets.js';

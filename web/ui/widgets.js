@@ -1,6 +1,6 @@
 // The small pieces that pages are made of.
 import {t} from '../core/language.js';
-import {explain} from '../core/problems.js';
+import {explain} from '../core/api.js';
 import {h} from './dom.js';
 
 /** @param {string} title @param {Child} [subtitle] @param {...Child} actions */
@@ -46,7 +46,7 @@ export const notice = (tone, title, ...content) =>
 /** @param {unknown} error @param {...Child} actions */
 export function failure(error, ...actions) {
   const {summary, detail} = explain(error);
-  return notice('bad', summary, detail ? h('p', {lang: 'en'}, detail) : null, actions);
+  return notice('bad', summary, detail ? h('p', '', detail) : null, actions);
 }
 
 /** @param {string} title @param {...Child} advice */

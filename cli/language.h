@@ -1,0 +1,30 @@
+/* language.h: the language of a command's own text, which the environment's locale names.
+ * The locale need not be installed. Threads: any. */
+#ifndef CLI_LANGUAGE_H
+#define CLI_LANGUAGE_H
+#include <stdarg.h>
+
+#include "base/arena.h"
+#include "base/buffer.h"
+
+bool locale_is_chinese(void);
+
+/* A text that has no arguments, in the user's language. Static, or else `english` itself. */
+const char *locale_text(const char *english);
+
+/* A column's heading: a word of the catalogue, or else a built-in field's label. */
+struct bytes locale_heading(struct bytes name);
+
+/* The label of the built-in field of that name, or else the name. */
+struct bytes locale_field(struct bytes name);
+
+/* As arena_vprintf, with `format` as a message's id. */
+PRINTF_LIKE(2, 0) const char *locale_vformat(struct arena *arena, const char *format, va_list args);
+PRINTF_LIKE(2, 3) const char *locale_format(struct arena *arena, const char *format, ...);
+
+/* An error's message or hint. One that a server has translated stays as it is. */
+const char *locale_message(struct arena *arena, const char *message);
+
+/* As translate_json. */
+void locale_json(struct buffer *json, const char *members);
+#endif
