@@ -110,7 +110,7 @@ def test_a_host_is_cut_off_with_its_node_and_its_nats_server(make_cluster, tmp_p
             cluster.settle()
             workload.progress()
         assert alone.name in owners(cluster)
-        workload.check()
+        workload.check(outage_seconds=30)  # NATS at times needs further rounds of an election
         cluster.end_nodes(signal.SIGTERM)  # which is slow once the network has gone
 
 

@@ -21,9 +21,6 @@ HOSPITALS = ["470100018", "470100026", "470100034", "470100042"]
 DAYS = ["2024-03-05", "2024-03-06", "2024-03-07"]  # few, so that records meet
 DIRECT = "direct"
 
-# The kinds of step that are not taken at the same moment. Every other pair is.
-APART = [{"merge", "undo"}]
-
 
 @dataclass(eq=False)
 class Record:
@@ -285,8 +282,7 @@ class Walk:
         self.is_alone, self.taken, kinds = self.random.random() < 0.6, set(), set()
         for kind in self.random.choices(list(weights), list(weights.values()),
                                         k=1 if self.is_alone else 8):
-            if not any(pair <= kinds | {kind} for pair in APART):
-                kinds.add(kind)
+            kinds.add(kind)
         runs = [run for kind in weights if kind in kinds and (run := getattr(self, kind)())]
         kills = not self.is_alone and self.kills_left and self.random.random() < 0.3
         print(sorted(kinds), "and a kill" if kills else "", self.model.joins)
