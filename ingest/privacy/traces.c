@@ -57,8 +57,8 @@ static enum status search_shard(struct traces *traces, struct view *view, bool h
     return *give_up ? error_set(err, ST_BUSY, "the server is stopping") : view_status(view, err);
 }
 
-/* Joining hospitals leaves a link for each record. One within a patient can lead to another patient
- * only by way of one that is not, so few need be sent. */
+/* A join of release 1.0 left a link for each record. One within a patient can lead to another
+ * patient only by way of one that is not, so few need be sent. */
 static void write_links(const struct traces *traces, struct buffer *out)
 {
     const struct link *links = traces->links;
