@@ -98,7 +98,6 @@ struct erasures *erasures_open(struct api *api)
     struct erasures *erasures = mem_alloc(sizeof *erasures);
     *erasures = (struct erasures){.api = api};
     traces_serve(api->db->store, &api->stopping);
-    peers_serve(api->db->store, CALL_FINISH_ERASURES, take_part, api);
     jobs_serve(api->db->jobs, JOB_ERASURE, run_job, api);
     if (store_is_clustered(api->db->store))
         jobs_schedule(api->db->jobs, LOOK_MS, clear_up_if_leading, erasures);

@@ -259,7 +259,8 @@ enum status ledger_file_update(struct vault *vault, const char *path,
         content->folders ? json_equal(content->folders, stored.folders) : !stored.folders;
     if (st != ST_OK || json_array_size(news) || !has_same_folders ||
         llabs(date_ms - stored.date_ms) >= LEDGER_REFRESH_MS)
-        st = save(vault, path, &(struct ledger_content){stored.entries, date_ms, content->folders},
+        st = save(vault, path,
+                  &(struct ledger_content){stored.entries, date_ms, .folders = content->folders},
                   news, room, err);
     json_decref(news);
     ledger_content_free(&stored);

@@ -17,8 +17,8 @@ enum { LEDGER_REFRESH_MS = 60000 };
 struct ledger_content {
     json_t *entries;   /* an object, with each entry under its own text; NULL while there is none */
     int64_t date_ms;   /* until when it is known to be whole; 0 if that is unknown */
-    int64_t backup_ms; /* set for a restore: files are dated by what they know since this backup */
     json_t *folders;   /* in a data folder's own file: [that folder, its server's backup folder] */
+    int64_t backup_ms; /* set for a restore: files are dated by what they know since this backup */
 };
 
 void ledger_content_free(struct ledger_content *content);

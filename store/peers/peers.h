@@ -81,7 +81,6 @@ enum procedure {
     CALL_RELAY_DROP,
     CALL_KEEP_CODE,
     CALL_REDEEM_CODE,
-    CALL_FINISH_ERASURES,
 
     PROCEDURE_COUNT,
 };
