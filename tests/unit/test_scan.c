@@ -254,7 +254,8 @@ static void test_a_visit_goes_patient_by_patient(void **state)
             seen->faults += seen[w].faults;
         }
         assert_int_equal(seen->rows, cases[i].rows);
-        assert_int_equal(seen->patients, PATIENTS);
+        bool is_one_hospital = bytes_is(bytes_of(cases[i].filter), "hospital");
+        assert_int_equal(seen->patients, is_one_hospital ? PATIENTS / HOSPITALS : PATIENTS);
         assert_int_equal(seen->faults, 0);
     }
 }

@@ -134,7 +134,9 @@ static void compare(struct trial *trial, enum field_mask mask, const char *filte
     struct error err;
     struct scan *scan = NULL;
     struct scan_query query = {
-        .scope = {.capabilities = CAN_READ, .mask = mask, .has_every_hospital = true},
+        .scope = {.capabilities = mask == MASK_NONE ? CAN_READ | CAN_EDIT : CAN_READ,
+                  .mask = mask,
+                  .has_every_hospital = true},
         .item = schema_dataset(trial->db->schema, DATASET_DEFAULT),
         .order = SCAN_STORED,
         .fields = bytes_of(mask == MASK_ANONYMOUS ? "systolic,heart_rate,next_visit,age"
