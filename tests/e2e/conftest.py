@@ -49,6 +49,7 @@ ONE_PROCESS_ONLY = {
         "test_monitoring.py::test_a_silent_webhook_holds_up_nothing",
         "test_monitoring.py::test_a_log_that_nobody_reads_does_not_stall_the_server",
         "test_monitoring.py::test_an_alert_is_raised_retried_and_cleared"],
+    "meets the limits that each process has for itself": ["test_budget.py", "test_sql_limits.py"],
     "pauses one process, on one core": ["test_http.py::test_128_requests_at_the_same_instant"],
     "is about presorting, which only one machine does": [
         "test_indexes.py::test_a_large_shard_is_indexed_whole_beside_corrections"],
