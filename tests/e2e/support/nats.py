@@ -12,7 +12,7 @@ from .program import ROOT, Program
 from .waiting import wait_until
 
 CLIENT_PORT, MONITOR_PORT = 4222, 8222
-JOINING_SECONDS = 5
+JOINING_SECONDS, LEADERLESS_SECONDS = 5, 20
 UNPACKED = ROOT / "build-tools/nats-server-trixie/usr/sbin"  # by scripts/test
 
 
@@ -99,20 +99,31 @@ class NatsServer:
         self.process = None
 
 
+def restart(servers):
+    """A whole cluster that holds no stream yet starts from nothing."""
+    for server in servers:
+        server.kill()
+    if len(servers) > 1 and not any(any(server.storage.glob("*/*/streams")) for server in servers):
+        for server in servers:
+            shutil.rmtree(server.storage, ignore_errors=True)
+    for server in servers:
+        server.start()
+
+
 def await_formed(servers):
     """NATS 2.10.27 may leave out a server that arrives during a new cluster's first election, until
-    that is restarted."""
-    restart_at = time.monotonic() + JOINING_SECONDS
+    that is restarted. More rarely that election never ends, and all must begin again."""
+    started = time.monotonic()
 
     def is_formed():
-        nonlocal restart_at
+        nonlocal started
         time.sleep(0.2)
         members = next(filter(None, map(NatsServer.members, servers)), set())
         missing = [server for server in servers if f"{server.host}:{CLIENT_PORT}" not in members]
-        if members and missing and time.monotonic() > restart_at:
-            missing[0].kill()
-            missing[0].start()
-            restart_at = time.monotonic() + JOINING_SECONDS
+        if missing and time.monotonic() > started + (JOINING_SECONDS if members
+                                                     else LEADERLESS_SECONDS):
+            restart(missing[:1] if members else servers)
+            started = time.monotonic()
         return not missing
 
     wait_until(is_formed, "the NATS servers to form a cluster")
