@@ -99,7 +99,7 @@ static void make_key(struct index_entry *entry, const struct index *index, const
     out = bytes_put(out, KEY_BYTES(&key->patient));
     if (index->table != TABLE_HOSPITAL_INDEX)
         out = bytes_put(out, KEY_BYTES(&key->hospital));
-    *out++ = key->tie;
+    *out++ = key->ordinal;
     entry->key.len = (size_t)(out - entry->key.data);
 }
 
@@ -153,14 +153,14 @@ struct rowkey entry_rowkey(const struct index *index, struct bytes key)
 {
     bool built_in = index->table == TABLE_HOSPITAL_INDEX;
     struct rowkey rowkey;
-    const uint8_t *tie = key.data + key.len - 1;
-    const uint8_t *hospital = built_in ? key.data + ENTRY_PREFIX_BYTES : tie - HOSPITAL_BYTES;
-    const uint8_t *patient = (built_in ? tie : hospital) - PATIENT_BYTES;
+    const uint8_t *ordinal = key.data + key.len - 1;
+    const uint8_t *hospital = built_in ? key.data + ENTRY_PREFIX_BYTES : ordinal - HOSPITAL_BYTES;
+    const uint8_t *patient = (built_in ? ordinal : hospital) - PATIENT_BYTES;
     memcpy(&rowkey.patient, patient, PATIENT_BYTES);
     memcpy(&rowkey.hospital, hospital, HOSPITAL_BYTES);
     be_put(rowkey.item, index->dataset->number, ITEM_BYTES);
     memcpy(rowkey.time, patient - TIME_BYTES, TIME_BYTES);
-    rowkey.tie = *tie;
+    rowkey.ordinal = *ordinal;
     return rowkey;
 }
 

@@ -1,6 +1,6 @@
 /* entry.h: what an index holds for one record.
  *
- *     key:   table | index 4 | columns | time 6, inverted | patient | hospital | tie
+ *     key:   table | index 4 | columns | time 6, inverted | patient | hospital | ordinal
  *     value: spelling and flags | version, unless 1 | the carried fields that are present
  *
  * The built-in index has the hospital as its column, and does not repeat it. Each column has a

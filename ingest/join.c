@@ -155,31 +155,32 @@ static bool is_chosen(const void *context, const struct rowkey *key, const struc
            hospital_key_equal(&row->link.hospital, &terms->member);
 }
 
-static bool is_shown_of_member(const struct terms *terms, const struct tie *tie)
+static bool is_shown_of_member(const struct terms *terms, const struct slot_record *record)
 {
-    return tie_is_live(tie) && hospital_key_equal(&tie->hospital, &terms->member);
+    return slot_record_is_live(record) && hospital_key_equal(&record->hospital, &terms->member);
 }
 
 /* Folds the record if the hospital that it is joined to has, or ever had, its values. */
-static enum status fold_record(const struct terms *terms, struct slot *slot, struct tie *tie,
-                               struct sweep_tally *tally, struct error *err)
+static enum status fold_record(const struct terms *terms, struct slot *slot,
+                               struct slot_record *record, struct sweep_tally *tally,
+                               struct error *err)
 {
     struct entry entry;
     bool conflicts = false;
-    for (struct tie *other = slot->ties; other < slot->ties + slot->count; other++) {
+    for (struct slot_record *other = slot->records; other < slot->records + slot->count; other++) {
         bool is_twin = false;
         if (joins_is_part_of(slot->chart->joins, &other->hospital, &terms->pair.from) ||
-            tie_is_folded(slot, other))
+            slot_record_is_folded(slot, other))
             continue;
-        if (slot_entry_of(slot, tie, tie_current(tie), &entry, err) != ST_OK ||
-            tie_ever_held(slot, other, &entry, &is_twin, err) != ST_OK)
+        if (slot_entry_of(slot, record, current_row(record), &entry, err) != ST_OK ||
+            slot_record_ever_held(slot, other, &entry, &is_twin, err) != ST_OK)
             return err->status;
         if (is_twin) {
-            tie_fold(slot, tie, other);
+            slot_record_fold(slot, record, other);
             tally->counts[COUNT_FOLDED]++;
             return ST_OK;
         }
-        conflicts |= tie_is_live(other);
+        conflicts |= slot_record_is_live(other);
     }
     tally->counts[COUNT_SHOWN]++;
     tally->counts[COUNT_CONFLICTING] += conflicts;
@@ -191,12 +192,12 @@ static enum status fold_slot(const struct terms *terms, struct slot *slot,
 {
     uint64_t conflicting = tally->counts[COUNT_CONFLICTING];
     for (size_t i = 0; i < slot->count; i++)
-        if (is_shown_of_member(terms, &slot->ties[i]) &&
-            fold_record(terms, slot, &slot->ties[i], tally, err) != ST_OK)
+        if (is_shown_of_member(terms, &slot->records[i]) &&
+            fold_record(terms, slot, &slot->records[i], tally, err) != ST_OK)
             return err->status;
     for (size_t i = 0; tally->counts[COUNT_CONFLICTING] != conflicting && i < slot->count; i++) {
-        struct rowkey key = slot_rowkey(slot, &slot->ties[i]);
-        if (tie_is_live(&slot->ties[i]))
+        struct rowkey key = slot_rowkey(slot, &slot->records[i]);
+        if (slot_record_is_live(&slot->records[i]))
             sweep_name(tally, &key);
     }
     return ST_OK;
@@ -212,7 +213,7 @@ static enum status change_slot(const void *context, struct slot *slot, struct sl
         return fold_slot(terms, slot, tally, err);
     enum status st = slot_unfold(slot, ROW_BY_UNDO, err);
     for (size_t i = 0; i < slot->count; i++)
-        tally->counts[COUNT_SHOWN] += is_shown_of_member(terms, &slot->ties[i]);
+        tally->counts[COUNT_SHOWN] += is_shown_of_member(terms, &slot->records[i]);
     return st;
 }
 

@@ -51,11 +51,11 @@ static enum status choose_leavers(struct job *job, struct move *move, struct err
     bool *chosen = arena_alloc(&move->from->arena, move->from->count + 1);
     bool mixed = false;
     for (size_t i = 0; i < move->from->count; i++) {
-        const struct tie *tie = &move->from->ties[i];
+        const struct slot_record *record = &move->from->records[i];
         bool is_first = true;
         chosen[i] = false;
-        for (size_t n = 0; n < tie->count; n++) {
-            const struct row *row = &tie->versions[n].row;
+        for (size_t n = 0; n < record->count; n++) {
+            const struct row *row = &record->versions[n].row;
             if (row->spelling >= job->from.patient.spelling_count)
                 return error_set(err, ST_DAMAGED, "a record's identity is missing");
             if (!row->sources.len)
@@ -96,7 +96,7 @@ static enum status move_slots(struct job *job, struct error *err)
     enum status st = ST_OK;
     for (const struct rowkey *key; st == ST_OK && (key = walk_row(rows, &job->from.patient));
          iter_next(rows))
-        if (!key->tie)
+        if (!key->ordinal)
             st = move_slot(job, *key, &from, &to, err);
     iter_free(rows);
     slot_free(&from);

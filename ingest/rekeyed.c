@@ -12,10 +12,11 @@ bool rekeyed_is_away(const struct rekeying *join, const struct rowkey *key, cons
 }
 
 /* Where a correction or a move has taken the record; NULL if it is still here. */
-static const struct rowkey *successor_of(const struct slot *slot, const struct tie *tie)
+static const struct rowkey *successor_of(const struct slot *slot, const struct slot_record *record)
 {
-    const struct row *current = tie_current(tie);
-    bool has_left = !tie_is_live(tie) && current->flags & ROW_LINKED && !tie_is_folded(slot, tie);
+    const struct row *current = current_row(record);
+    bool has_left = !slot_record_is_live(record) && current->flags & ROW_LINKED &&
+                    !slot_record_is_folded(slot, record);
     return has_left ? &current->link : NULL;
 }
 
@@ -36,14 +37,14 @@ enum status rekeyed_return_slot(const struct rekeying *join, struct slot *slot, 
         return err->status;
     bool *chosen = arena_zeroed(&spare->arena, spare->count + 1, sizeof *chosen);
     for (size_t i = 0; i < slot->count; i++) {
-        const struct row *current = tie_current(&slot->ties[i]);
-        struct rowkey key = slot_rowkey(slot, &slot->ties[i]);
-        const struct tie *taken =
+        const struct row *current = current_row(&slot->records[i]);
+        struct rowkey key = slot_rowkey(slot, &slot->records[i]);
+        const struct slot_record *taken =
             rekeyed_is_away(join, &key, current) ? slot_find(spare, &current->link) : NULL;
         if (taken && successor_of(spare, taken))
             sweep_name(tally, &key);
         else if (taken)
-            chosen[taken - spare->ties] = true;
+            chosen[taken - spare->records] = true;
     }
     return move_back(join, spare, chosen, slot, err);
 }
@@ -63,36 +64,36 @@ struct trace {
     bool is_away;
 };
 
-static enum status load(struct trace *trace, const struct rowkey *key, struct tie **tie,
+static enum status load(struct trace *trace, const struct rowkey *key, struct slot_record **record,
                         struct error *err)
 {
     chart_turn_to(&trace->chart, &key->patient);
     enum status st = slot_load(&trace->slot, &trace->chart, key, err);
-    *tie = slot_find(&trace->slot, key);
+    *record = slot_find(&trace->slot, key);
     return st;
 }
 
 /* A correction may also end at a record that was there already, which is not the same one. */
-static bool came_from_seen(const struct trace *trace, const struct tie *tie)
+static bool came_from_seen(const struct trace *trace, const struct slot_record *record)
 {
-    for (size_t i = 0; i < tie->count; i++) {
-        const struct rowkey *earlier = move_origin(&tie->versions[i].row);
+    for (size_t i = 0; i < record->count; i++) {
+        const struct rowkey *earlier = move_origin(&record->versions[i].row);
         if (earlier && map_find(&trace->seen, KEY_BYTES(earlier)))
             return true;
     }
     return false;
 }
 
-static void see(struct trace *trace, const struct rowkey *key, const struct tie *tie)
+static void see(struct trace *trace, const struct rowkey *key, const struct slot_record *record)
 {
     map_add(&trace->seen, KEY_BYTES(key), NULL);
-    for (size_t i = 0; i < tie->count; i++) {
-        const struct rowkey *earlier = move_origin(&tie->versions[i].row);
+    for (size_t i = 0; i < record->count; i++) {
+        const struct rowkey *earlier = move_origin(&record->versions[i].row);
         if (earlier)
             map_add(&trace->seen, KEY_BYTES(earlier), NULL);
     }
     trace->end = *key;
-    if (hospital_key_equal(&key->hospital, &trace->join->into) && tie_standing(tie)) {
+    if (hospital_key_equal(&key->hospital, &trace->join->into) && slot_record_standing(record)) {
         trace->last_away = *key;
         trace->is_away = true;
     }
@@ -103,29 +104,29 @@ static enum status follow(struct trace *trace, struct error *err)
     enum { MOST_KEYS = 1000 };
     struct rowkey key = trace->end = trace->origin;
     for (int count = 0; count < MOST_KEYS; count++) {
-        struct tie *tie = NULL;
-        if (load(trace, &key, &tie, err) != ST_OK)
+        struct slot_record *record = NULL;
+        if (load(trace, &key, &record, err) != ST_OK)
             return err->status;
-        if (!tie || (count && !came_from_seen(trace, tie)))
+        if (!record || (count && !came_from_seen(trace, record)))
             break;
-        see(trace, &key, tie);
-        if (!successor_of(&trace->slot, tie))
+        see(trace, &key, record);
+        if (!successor_of(&trace->slot, record))
             break;
-        key = *successor_of(&trace->slot, tie);
+        key = *successor_of(&trace->slot, record);
     }
     return ST_OK;
 }
 
 static enum status return_last(struct trace *trace, struct error *err)
 {
-    struct tie *tie = NULL;
+    struct slot_record *record = NULL;
     struct rowkey key = trace->last_away;
     key.hospital = trace->join->from;
-    if (load(trace, &trace->last_away, &tie, err) != ST_OK ||
+    if (load(trace, &trace->last_away, &record, err) != ST_OK ||
         slot_load(&trace->other, &trace->chart, &key, err) != ST_OK)
         return err->status;
     bool *chosen = arena_zeroed(&trace->slot.arena, trace->slot.count, sizeof *chosen);
-    chosen[tie - trace->slot.ties] = true;
+    chosen[record - trace->slot.records] = true;
     if (move_back(trace->join, &trace->slot, chosen, &trace->other, err) != ST_OK)
         return err->status;
     return slot_store(&trace->other, err);
@@ -134,12 +135,12 @@ static enum status return_last(struct trace *trace, struct error *err)
 /* If the first key had nothing left to bring back, its void must cease to say that it is away. */
 static enum status finish_origin(struct trace *trace, struct error *err)
 {
-    struct tie *tie = NULL;
+    struct slot_record *record = NULL;
     trace->is_done = true;
-    if (load(trace, &trace->origin, &tie, err) != ST_OK)
+    if (load(trace, &trace->origin, &record, err) != ST_OK)
         return err->status;
-    if (tie && rekeyed_is_away(trace->join, &trace->origin, tie_current(tie)))
-        tie_depart(&trace->slot, tie, trace->end, ROW_BY_UNDO);
+    if (record && rekeyed_is_away(trace->join, &trace->origin, current_row(record)))
+        slot_record_depart(&trace->slot, record, trace->end, ROW_BY_UNDO);
     return slot_store(&trace->slot, err);
 }
 

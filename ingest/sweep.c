@@ -127,7 +127,7 @@ static void look_through(struct walk *walk, struct iter *iter, struct iter *vers
             continue;
         if (patient_home(&key->patient) >= end_home)
             break;
-        if (key->tie == 0 && (walk->count >= walk->most_slots || looked >= LOOK_ROWS)) {
+        if (key->ordinal == 0 && (walk->count >= walk->most_slots || looked >= LOOK_ROWS)) {
             walk->home = patient_home(&key->patient);
             key_of_row(&walk->next, key);
             return;

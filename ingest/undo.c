@@ -39,11 +39,11 @@ static bool has_spelling(const void *terms, const struct patient *patient)
     return false;
 }
 
-static bool shows_withdrawn_spelling(const struct slot *slot, const struct tie *tie)
+static bool shows_withdrawn_spelling(const struct slot *slot, const struct slot_record *record)
 {
     const struct patient *patient = &slot->chart->patient;
-    uint32_t spelling = tie_current(tie)->spelling;
-    return tie_is_live(tie) && spelling < patient->spelling_count &&
+    uint32_t spelling = current_row(record)->spelling;
+    return slot_record_is_live(record) && spelling < patient->spelling_count &&
            spelling_is_withdrawn(&patient->spellings[spelling]);
 }
 
@@ -59,25 +59,25 @@ static bool drop_source(struct slot *slot, struct version *version, uint32_t imp
     return true;
 }
 
-static enum status undo_record(struct slot *slot, struct tie *tie, uint32_t import,
+static enum status undo_record(struct slot *slot, struct slot_record *record, uint32_t import,
                                struct sweep_tally *tally, struct error *err)
 {
-    bool sent_current = row_has_source(tie_current(tie), import);
+    bool sent_current = row_has_source(current_row(record), import);
     bool sent = false;
-    for (size_t i = 0; i < tie->count; i++)
-        sent |= drop_source(slot, &tie->versions[i], import);
-    if (!sent || tie_current(tie)->flags & ROW_MOVED)
+    for (size_t i = 0; i < record->count; i++)
+        sent |= drop_source(slot, &record->versions[i], import);
+    if (!sent || current_row(record)->flags & ROW_MOVED)
         return ST_OK;
     if (!sent_current) {
-        struct rowkey key = slot_rowkey(slot, tie);
+        struct rowkey key = slot_rowkey(slot, record);
         tally->counts[UNDO_EDITED_SINCE]++;
         sweep_name(tally, &key);
-    } else if (tie_current(tie)->sources.len) {
+    } else if (current_row(record)->sources.len) {
         tally->counts[UNDO_SHARED]++;
     } else {
-        if (tie_restore(slot, tie, ROW_BY_UNDO, err) != ST_OK)
+        if (slot_record_restore(slot, record, ROW_BY_UNDO, err) != ST_OK)
             return err->status;
-        tally->counts[tie_is_live(tie) ? UNDO_REVERTED : UNDO_VOIDED]++;
+        tally->counts[slot_record_is_live(record) ? UNDO_REVERTED : UNDO_VOIDED]++;
     }
     return ST_OK;
 }
@@ -87,10 +87,10 @@ enum status undo_in_slot(struct slot *slot, uint32_t import, struct sweep_tally 
 {
     if (chart_withdraw_spellings(slot->chart, import, err) != ST_OK)
         return err->status;
-    for (struct tie *tie = slot->ties; tie < slot->ties + slot->count; tie++)
-        if (undo_record(slot, tie, import, tally, err) != ST_OK ||
-            (shows_withdrawn_spelling(slot, tie) &&
-             tie_restore(slot, tie, ROW_BY_UNDO, err) != ST_OK))
+    for (struct slot_record *record = slot->records; record < slot->records + slot->count; record++)
+        if (undo_record(slot, record, import, tally, err) != ST_OK ||
+            (shows_withdrawn_spelling(slot, record) &&
+             slot_record_restore(slot, record, ROW_BY_UNDO, err) != ST_OK))
             return err->status;
     return slot_unfold(slot, ROW_BY_UNDO, err);
 }

@@ -191,3 +191,9 @@ void joins_follow_id(const struct joins *joins, struct view *view, struct rowkey
     }
     iter_free(iter);
 }
+
+bool joins_covers(const struct joins *joins, const struct hospital_key *above,
+                  const struct hospital_key *hospital)
+{
+    return !memcmp(joins_root(joins, above), joins_root(joins, hospital), sizeof *above);
+}

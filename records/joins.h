@@ -40,6 +40,10 @@ static inline const struct hospital_key *joins_root(const struct joins *joins,
 /* Gives a scope of one hospital all those that are joined with it. */
 void joins_widen_scope(const struct joins *joins, struct scope *scope);
 
+/* Whether the records of `hospital` are within the scope of staff at `above`. */
+bool joins_covers(const struct joins *joins, const struct hospital_key *above,
+                  const struct hospital_key *hospital);
+
 /* Whether `hospital` is `whole`, or was joined into it, directly or through others. */
 bool joins_is_part_of(const struct joins *joins, const struct hospital_key *hospital,
                       const struct hospital_key *whole);

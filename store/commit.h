@@ -96,6 +96,6 @@ MUST_CHECK enum status commit_bulk_in(struct buffer *room, struct store *store, 
                                       commit_decide decide, void *context, struct error *err);
 
 /* Decides on this thread against what is stored now, and changes nothing. */
-MUST_CHECK enum status commit_rehearse(struct store *store, commit_decide decide, void *context,
-                                       struct error *err);
+MUST_CHECK enum status commit_dry_run(struct store *store, commit_decide decide, void *context,
+                                      struct error *err);
 #endif

@@ -1,6 +1,6 @@
 /* keys.h: the rowkey, the tables, and which shard a key belongs to.
  *
- *     patient 16 | hospital 6 | item 2 | time 6, inverted | tie 1
+ *     patient 16 | hospital 6 | item 2 | time 6, inverted | ordinal 1
  *
  * Patient and hospital are keyed hashes. Inverting the time puts the newest record first.
  */
@@ -13,7 +13,7 @@ enum {
     HOSPITAL_BYTES = 6,
     ITEM_BYTES = 2,
     TIME_BYTES = 6,
-    SLOT_BYTES = 30, /* a rowkey less its tie */
+    SLOT_BYTES = 30, /* a rowkey less its ordinal */
     ROWKEY_BYTES = 31,
     SPELLING_BYTES = 2,
     VERSION_BYTES = 4,
@@ -62,7 +62,7 @@ struct rowkey {
     struct hospital_key hospital;
     uint8_t item[ITEM_BYTES];
     uint8_t time[TIME_BYTES];
-    uint8_t tie;
+    uint8_t ordinal;
 };
 _Static_assert(sizeof(struct rowkey) == ROWKEY_BYTES, "a rowkey has no padding");
 
@@ -74,8 +74,8 @@ enum key_table {
     /* In the patient's shard. */
     TABLE_RECORDS = 0x10, /* patient: its state; patient, six zeros, spelling; rowkey: a row */
     TABLE_VERSIONS,       /* rowkey, version: a row that a later one has replaced */
-    TABLE_INDEX,          /* anything, then patient, hospital, tie */
-    TABLE_HOSPITAL_INDEX, /* anything that holds the hospital, then patient, tie */
+    TABLE_INDEX,          /* anything, then patient, hospital, ordinal */
+    TABLE_HOSPITAL_INDEX, /* anything that holds the hospital, then patient, ordinal */
     TABLE_TERMS,          /* anything, then patient, spelling */
     /* A cluster's attachments (shard_files.h). */
     TABLE_DOUBTS, /* patient, file's name */

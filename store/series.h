@@ -1,5 +1,5 @@
-/* series.h: rows that follow each other, and whose keys differ only in time and tie. A scan takes
- * them in one step, and so decides once what a patient, a hospital and an item decide. */
+/* series.h: rows that follow each other, and whose keys differ only in time and ordinal. A scan
+ * takes them in one step, and so decides once what a patient, a hospital and an item decide. */
 #ifndef STORE_SERIES_H
 #define STORE_SERIES_H
 #include "store/keys.h"

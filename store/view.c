@@ -123,10 +123,10 @@ bool view_is_borrowed(const struct view *view)
     return view->borrowed;
 }
 
-void view_rehearse(const struct view_seek *seeks, size_t count)
+void view_prefetch(const struct view_seek *seeks, size_t count)
 {
-    struct memtable_search in_memory[2 * VIEW_REHEARSED_MAX];
-    struct directory_search in_files[VIEW_REHEARSED_MAX];
+    struct memtable_search in_memory[2 * VIEW_PREFETCH_MAX];
+    struct directory_search in_files[VIEW_PREFETCH_MAX];
     _Static_assert(COUNT_OF(in_memory) <= MEMTABLE_SEARCHES_MAX &&
                        COUNT_OF(in_files) <= DIRECTORY_SEARCHES_MAX,
                    "they are made at once");
@@ -142,8 +142,8 @@ void view_rehearse(const struct view_seek *seeks, size_t count)
         if (view->file.directory)
             in_files[file_count++] = (struct directory_search){view->file.directory, key};
     }
-    directory_rehearse(in_files, file_count);
-    memtable_rehearse(in_memory, memory_count);
+    directory_prefetch(in_files, file_count);
+    memtable_prefetch(in_memory, memory_count);
 }
 
 void view_expect(const struct view *view, struct bytes key)

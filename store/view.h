@@ -32,7 +32,7 @@ bool view_is_borrowed(const struct view *view); /* its shard is another node's *
 /* A hint that `key` will soon be sought, so that memory can be fetched while other work is done. */
 void view_expect(const struct view *view, struct bytes key);
 
-enum { VIEW_REHEARSED_MAX = 16 };
+enum { VIEW_PREFETCH_MAX = 16 };
 
 struct view_seek {
     const struct view *view;
@@ -40,7 +40,7 @@ struct view_seek {
 };
 
 /* The same for several seeks, all but their blocks, which is quicker done together. */
-void view_rehearse(const struct view_seek *seeks, size_t count);
+void view_prefetch(const struct view_seek *seeks, size_t count);
 
 /* True only if no key starts with `prefix`. False says nothing: it only spares some seeks. */
 bool view_lacks(const struct view *view, struct bytes prefix);

@@ -227,11 +227,11 @@ static enum status decide_copy(void *context, struct txn *txn, struct error *err
     chart_open(&chart, storing->db, txn, storing->options);
     chart_turn_to(&chart, &key->patient);
     enum status st = slot_load(&slot, &chart, key, err);
-    struct tie *shown = slot_find(&slot, key);
-    if (st == ST_OK && !chart_refusal(&chart) && shown && tie_is_live(shown) &&
+    struct slot_record *shown = slot_find(&slot, key);
+    if (st == ST_OK && !chart_refusal(&chart) && shown && slot_record_is_live(shown) &&
         hospital_key_equal(joins_root(chart.joins, &storing->sent_as),
                            joins_root(chart.joins, &key->hospital)) &&
-        (st = slot_entry_of(&slot, shown, tie_current(shown), &entry, err)) == ST_OK) {
+        (st = slot_entry_of(&slot, shown, current_row(shown), &entry, err)) == ST_OK) {
         codec_encode(&storing->record, PART_IDENTITY, &identity);
         entry.parts[PART_IDENTITY] = buffer_bytes(&identity);
         entry.key.hospital = storing->sent_as;
@@ -245,11 +245,11 @@ static enum status decide_copy(void *context, struct txn *txn, struct error *err
     return st;
 }
 
-/* The rehearsal finds the patient, and spares a duplicate from ever having a name. */
+/* The dry run finds the patient, and spares a duplicate from ever having a name. */
 static enum status commit_upload(struct storing *storing, struct error *err)
 {
     struct store *store = storing->db->store;
-    if (commit_rehearse(store, decide_upload, storing, err) != ST_OK)
+    if (commit_dry_run(store, decide_upload, storing, err) != ST_OK)
         return err->status;
     struct patient_key patient = storing->outcome->key.patient;
     enum status st = attachment_draft_publish(storing->draft, &patient, err);

@@ -177,10 +177,10 @@ enum status traces_find(struct store *store, struct traces *traces, struct error
 static enum status cut(struct slot *slot, const struct link *link, struct error *err)
 {
     struct vault *vault = slot->chart->vault;
-    struct tie *tie = &slot->ties[link->from.tie];
-    bool blanks = link->left && !tie_is_live(tie);
-    for (size_t i = 0; i < tie->count; i++) {
-        struct row *row = &tie->versions[i].row;
+    struct slot_record *record = &slot->records[link->from.ordinal];
+    bool blanks = link->left && !slot_record_is_live(record);
+    for (size_t i = 0; i < record->count; i++) {
+        struct row *row = &record->versions[i].row;
         struct row_secrets secrets = {0};
         if (blanks) {
             row->flags = (row->flags | ROW_VOIDED) & ~(uint32_t)ROW_HAS_NOTES;
@@ -193,7 +193,7 @@ static enum status cut(struct slot *slot, const struct link *link, struct error 
         row->flags &= ~(uint32_t)(ROW_LINKED | ROW_MOVED);
         secrets.reason = row->sealed = BYTES_NONE;
         row_seal(vault, &link->from, &secrets, &slot->arena, row);
-        tie->versions[i].changed = true;
+        record->versions[i].changed = true;
     }
     return ST_OK;
 }
@@ -221,7 +221,7 @@ enum status traces_remove(struct database *db, struct txn *txn, const struct tra
         }
         st = slot_load(&slot, &chart, &first->from, err);
         for (; st == ST_OK && link != end && !memcmp(link, first, SLOT_BYTES); link++)
-            if (link->from.tie < slot.count)
+            if (link->from.ordinal < slot.count)
                 st = cut(&slot, link, err);
         if (st == ST_OK)
             st = slot_store(&slot, err);

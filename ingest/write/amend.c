@@ -11,7 +11,7 @@ struct amending {
     struct chart chart, other_chart; /* the second only when the patient changes */
     struct slot slot, other_slot;
     struct rowkey key;
-    struct tie *tie;
+    struct slot_record *record;
     struct entry entry; /* the replacement */
 };
 
@@ -27,34 +27,34 @@ static enum status find_record(struct amending *job, struct error *err)
     enum status st = slot_load(&job->slot, &job->chart, key, err);
     if (st != ST_OK)
         return st;
-    job->tie = slot_find(&job->slot, key);
+    job->record = slot_find(&job->slot, key);
     if (!scope_owns(&amendment->options.scope, &key->hospital) || chart_refusal(&job->chart) ||
-        !job->tie)
+        !job->record)
         return error_set(err, ST_NOT_FOUND, "there is no such record");
     bool takes_any = amendment->restored_version && !amendment->expected_version;
-    if (!takes_any && job->tie->count != amendment->expected_version) {
-        error_set(err, ST_STALE, "the record is now at version %zu", job->tie->count);
+    if (!takes_any && job->record->count != amendment->expected_version) {
+        error_set(err, ST_STALE, "the record is now at version %zu", job->record->count);
         return error_hint(err, "Read it again, and send its new ETag in If-Match.");
     }
-    if (!tie_is_live(job->tie) && !amendment->restored_version)
+    if (!slot_record_is_live(job->record) && !amendment->restored_version)
         return error_set(err, ST_NOT_FOUND, "the record was voided");
     return ST_OK;
 }
 
-static struct row *void_tie(struct amending *job, struct tie *tie)
+static struct row *append_void(struct amending *job, struct slot_record *record)
 {
-    return slot_append(&job->slot, tie, NULL, tie_current(tie)->spelling,
+    return slot_append(&job->slot, record, NULL, current_row(record)->spelling,
                        job->amendment->options.reason);
 }
 
 static enum status void_record(struct amending *job, struct error *err)
 {
-    struct tie **ties = NULL;
-    if (copies_list(&job->slot, job->tie, &ties, err) != ST_OK)
+    struct slot_record **records = NULL;
+    if (copies_list(&job->slot, job->record, &records, err) != ST_OK)
         return err->status;
-    for (; *ties; ties++)
-        void_tie(job, *ties);
-    slot_report(&job->slot, job->tie, OUTCOME_CORRECTED, &job->amendment->result);
+    for (; *records; records++)
+        append_void(job, *records);
+    slot_report(&job->slot, job->record, OUTCOME_CORRECTED, &job->amendment->result);
     return ST_OK;
 }
 
@@ -63,16 +63,16 @@ static enum status void_record(struct amending *job, struct error *err)
 static enum status correct_in_place(struct amending *job, struct error *err)
 {
     const struct entry *entry = &job->entry;
-    const struct row *current = tie_current(job->tie);
+    const struct row *current = current_row(job->record);
     struct entry stored;
     uint32_t spelling = 0;
-    enum status st = slot_entry_of(&job->slot, job->tie, current, &stored, err);
+    enum status st = slot_entry_of(&job->slot, job->record, current, &stored, err);
     if (st == ST_OK)
         st = chart_spelling(&job->chart, &entry->key.hospital, entry->parts[PART_IDENTITY],
                             &spelling, err);
     if (st != ST_OK)
         return st;
-    bool same = tie_is_live(job->tie) && spelling == current->spelling &&
+    bool same = slot_record_is_live(job->record) && spelling == current->spelling &&
                 stored.date_only == entry->date_only;
     for (enum record_part part = PART_BODY; part < PART_COUNT; part++)
         same &= bytes_equal(stored.parts[part], entry->parts[part]);
@@ -80,23 +80,23 @@ static enum status correct_in_place(struct amending *job, struct error *err)
         error_set(err, ST_CONFLICT, "the record has too many versions to take another");
         return error_hint(err, "Void it, and enter it anew.");
     }
-    if (!same && copies_correct(&job->slot, job->tie, entry, err) != ST_OK)
+    if (!same && copies_correct(&job->slot, job->record, entry, err) != ST_OK)
         return err->status;
-    slot_report(&job->slot, job->tie, same ? OUTCOME_DUPLICATE : OUTCOME_CORRECTED,
+    slot_report(&job->slot, job->record, same ? OUTCOME_DUPLICATE : OUTCOME_CORRECTED,
                 &job->amendment->result);
     return ST_OK;
 }
 
 /* Finds a live record in the slot: one with the same values if there is one. */
-static enum status find_neighbour(struct amending *job, struct slot *slot, struct tie **met,
+static enum status find_neighbour(struct amending *job, struct slot *slot, struct slot_record **met,
                                   bool *same, struct error *err)
 {
     enum status st = ST_OK;
     for (size_t t = 0; t < slot->count && st == ST_OK && !*same; t++) {
-        if (!tie_is_live(&slot->ties[t]))
+        if (!slot_record_is_live(&slot->records[t]))
             continue;
-        *met = &slot->ties[t];
-        st = slot_holds(slot, *met, tie_current(*met), &job->entry, same, err);
+        *met = &slot->records[t];
+        st = slot_holds(slot, *met, current_row(*met), &job->entry, same, err);
     }
     return st;
 }
@@ -108,7 +108,8 @@ static bool keeps_both(const struct amending *job)
            ON_CONFLICT_KEEP;
 }
 
-static enum status add_successor(struct amending *job, struct tie **successor, struct error *err)
+static enum status add_successor(struct amending *job, struct slot_record **successor,
+                                 struct error *err)
 {
     struct slot *slot = &job->other_slot;
     const struct entry *entry = &job->entry;
@@ -119,7 +120,7 @@ static enum status add_successor(struct amending *job, struct tie **successor, s
                                     &spelling, err);
     if (st != ST_OK)
         return st;
-    *successor = slot_add_tie(slot, &entry->key.hospital);
+    *successor = slot_add_record(slot, &entry->key.hospital);
     struct row *row = slot_append(slot, *successor, entry, spelling, slot->chart->options->reason);
     row->flags |= ROW_LINKED;
     row->link = job->key;
@@ -127,12 +128,13 @@ static enum status add_successor(struct amending *job, struct tie **successor, s
 }
 
 /* A record shows the root of joined hospitals, so naming any of them does not change its own. */
-static void keep_hospital(const struct amending *job, const struct tie *tie, struct entry *entry)
+static void keep_hospital(const struct amending *job, const struct slot_record *record,
+                          struct entry *entry)
 {
     const struct joins *joins = job->chart.joins;
     if (hospital_key_equal(joins_root(joins, &entry->key.hospital),
-                           joins_root(joins, &tie->hospital)))
-        entry->key.hospital = tie->hospital;
+                           joins_root(joins, &record->hospital)))
+        entry->key.hospital = record->hospital;
 }
 
 /* Whichever patient that document belongs to, now or after a merge is undone. */
@@ -141,7 +143,8 @@ static enum status keeps_document(struct amending *job, bool *keeps, struct erro
     struct record identity;
     struct patient_key before;
     struct patient_key after;
-    if (chart_read_spelling(&job->chart, tie_current(job->tie)->spelling, &identity, err) != ST_OK)
+    if (chart_read_spelling(&job->chart, current_row(job->record)->spelling, &identity, err) !=
+        ST_OK)
         return err->status;
     patient_key_of(job->chart.vault, &identity, &before);
     record_start(&identity, NULL);
@@ -153,18 +156,19 @@ static enum status keeps_document(struct amending *job, bool *keeps, struct erro
 }
 
 /* Voids the record and its copies, and links each to its own hospital's successor. */
-static enum status leave_for(struct amending *job, struct tie **successor, struct error *err)
+static enum status leave_for(struct amending *job, struct slot_record **successor,
+                             struct error *err)
 {
-    struct tie **ties = NULL;
+    struct slot_record **records = NULL;
     bool is_same_person = false;
     if (keeps_document(job, &is_same_person, err) != ST_OK ||
-        copies_list(&job->slot, job->tie, &ties, err) != ST_OK)
+        copies_list(&job->slot, job->record, &records, err) != ST_OK)
         return err->status;
-    for (; *ties; ties++) {
+    for (; *records; records++) {
         struct entry entry = job->entry;
-        struct row *voided = void_tie(job, *ties);
+        struct row *voided = append_void(job, *records);
         voided->flags |= ROW_LINKED | (is_same_person ? ROW_SAME_PERSON : 0);
-        keep_hospital(job, *ties, &entry);
+        keep_hospital(job, *records, &entry);
         if (copies_add(&job->other_slot, successor, &entry, &voided->link, err) != ST_OK)
             return err->status;
     }
@@ -177,7 +181,7 @@ static enum status move_record(struct amending *job, struct chart *chart, struct
     struct slot *slot = &job->other_slot;
     if (chart_refusal(chart))
         return error_set(err, ST_CONFLICT, "%s", chart_refusal(chart));
-    struct tie *met = NULL;
+    struct slot_record *met = NULL;
     bool same = false;
     enum status st = slot_load(slot, chart, &job->entry.key, err);
     if (st == ST_OK)
@@ -227,14 +231,14 @@ static enum status take_version(struct amending *job, struct packer *packer, str
 {
     const struct amendment *amendment = job->amendment;
     struct chart *chart = &job->chart;
-    if (amendment->restored_version > job->tie->count)
+    if (amendment->restored_version > job->record->count)
         return error_set(err, ST_NOT_FOUND, "the record has no such version");
-    const struct row *row = &job->tie->versions[amendment->restored_version - 1].row;
+    const struct row *row = &job->record->versions[amendment->restored_version - 1].row;
     if (row->flags & ROW_VOIDED) {
         error_set(err, ST_INVALID, "that version is a void, and has nothing to restore");
         return error_hint(err, "Name a version that has values.");
     }
-    if (slot_entry_of(&job->slot, job->tie, row, &job->entry, err) != ST_OK ||
+    if (slot_entry_of(&job->slot, job->record, row, &job->entry, err) != ST_OK ||
         patient_identity(chart->vault, &chart->patient, row->spelling, &chart->arena,
                          &job->entry.parts[PART_IDENTITY], err) != ST_OK)
         return err->status;
@@ -253,12 +257,12 @@ static enum status take_version(struct amending *job, struct packer *packer, str
 static enum status restore_version(struct amending *job, struct packer *packer, struct error *err)
 {
     struct outcome *result = &job->amendment->result;
-    bool is_voided = !tie_is_live(job->tie);
-    if (is_voided && tie_current(job->tie)->flags & ROW_LINKED) {
+    bool is_voided = !slot_record_is_live(job->record);
+    if (is_voided && current_row(job->record)->flags & ROW_LINKED) {
         error_set(err, ST_CONFLICT, "the record was corrected, merged or joined into another");
         return error_hint(err, "Change that one: its id is the last version's moved_to.");
     }
-    struct tie *met = NULL;
+    struct slot_record *met = NULL;
     bool same = false;
     if (take_version(job, packer, err) != ST_OK ||
         (is_voided && find_neighbour(job, &job->slot, &met, &same, err) != ST_OK))
@@ -282,7 +286,7 @@ static enum status keep_file(struct amending *job, struct record *replacement, s
         return ST_OK;
     struct entry entry;
     struct record stored;
-    if (slot_entry_of(&job->slot, job->tie, tie_current(job->tie), &entry, err) != ST_OK)
+    if (slot_entry_of(&job->slot, job->record, current_row(job->record), &entry, err) != ST_OK)
         return err->status;
     record_start(&stored, replacement->dataset);
     if (!codec_decode(entry.parts[PART_BODY], PART_BODY, NULL, &stored) ||
@@ -319,7 +323,7 @@ enum status amend_decide(void *context, struct txn *txn, struct error *err)
         struct decoder in = decoder_of(buffer_bytes(&packed));
         entry_next(&in, &item);
         entry_unpack(&item, &job.entry);
-        keep_hospital(&job, job.tie, &job.entry);
+        keep_hospital(&job, job.record, &job.entry);
         st = replace_record(&job, txn, err);
     }
     if (st == ST_OK)

@@ -114,12 +114,12 @@ static enum status store_piece(void *context, const struct sort_item *items, siz
     commit_await_room(store);
     if (batch_is_local(batch))
         return commit_run(store, decide_one_piece, &(struct batch_piece){batch, items, count}, err);
-    struct buffer premises = {0};
-    packer_write_premises(&batch->packer, &premises);
-    struct consignment consignment = {&batch->options, buffer_bytes(&premises), items, count,
+    struct buffer assumptions = {0};
+    packer_write_assumptions(&batch->packer, &assumptions);
+    struct consignment consignment = {&batch->options, buffer_bytes(&assumptions), items, count,
                                       false};
     enum status st = owners_decide(batch->packer.db, &consignment, batch->outcomes, err);
-    buffer_free(&premises);
+    buffer_free(&assumptions);
     return st;
 }
 

@@ -24,7 +24,7 @@ MUST_CHECK enum status batch_store(struct batch *batch, struct error *err);
 bool batch_is_local(const struct batch *batch);
 
 /* A repeatable commit_decide whose context is the batch, and which stores all that stand or none:
- * run it with commit_submit, commit_run or commit_rehearse, or call it from a larger job. */
+ * run it with commit_submit, commit_run or commit_dry_run, or call it from a larger job. */
 MUST_CHECK enum status batch_decide(void *context, struct txn *txn, struct error *err);
 
 uint32_t batch_first_home(const struct batch *batch); /* of one that is not empty */

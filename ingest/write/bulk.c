@@ -42,7 +42,7 @@ struct bulk {
     bool dry_run, direct;
     size_t working_bytes, share_bytes;
     uint32_t range_ends[STORE_MAX_SHARDS]; /* the home after each one's last (divide_homes) */
-    struct buffer premises;                /* in a cluster */
+    struct buffer assumptions;             /* in a cluster */
     bulk_report report;
     void *report_context;
     pthread_mutex_t report_lock;
@@ -82,7 +82,7 @@ void bulk_free(struct bulk *bulk)
         buffer_free(&bulk->lanes[i].entry);
     }
     piles_free(bulk->piles);
-    buffer_free(&bulk->premises);
+    buffer_free(&bulk->assumptions);
     free(bulk->new_hospitals);
     free(bulk);
 }
@@ -182,12 +182,12 @@ static enum status run_part(void *share, const struct sort_item *items, size_t c
     struct bulk *bulk = piece.bulk;
     struct store *store = bulk->db->store;
     if (store_is_clustered(store)) {
-        struct consignment consignment = {&bulk->options, buffer_bytes(&bulk->premises),
+        struct consignment consignment = {&bulk->options, buffer_bytes(&bulk->assumptions),
                                           piece.items, piece.count, bulk->dry_run};
         return owners_decide(bulk->db, &consignment, piece.outcomes, err);
     }
     if (bulk->dry_run)
-        return commit_rehearse(store, decide_share, &piece, err);
+        return commit_dry_run(store, decide_share, &piece, err);
     uint32_t home = patient_home(entry_item_patient(piece.items));
     if (bulk->direct)
         return commit_bulk_in(piece.room, store, home, decide_share, &piece, err);
@@ -334,7 +334,7 @@ enum status bulk_write(struct bulk *bulk, bool dry_run, bulk_report report, void
     if (is_clustered || (!bulk->direct && !dry_run))
         bulk->share_bytes = MIN(bulk->share_bytes, JOURNAL_SHARE_BYTES);
     for (size_t i = 0; is_clustered && !dry_run && i < COUNT_OF(bulk->lanes); i++)
-        packer_write_premises(&bulk->lanes[i].packer, &bulk->premises);
+        packer_write_assumptions(&bulk->lanes[i].packer, &bulk->assumptions);
     bulk->report = report;
     bulk->report_context = context;
     enum status st = piles_finish(bulk->piles, err);

@@ -281,7 +281,7 @@ static enum status visible_name(struct chart *chart, size_t number, struct bytes
 }
 
 enum status chart_compare_names(struct chart *chart, size_t first_new,
-                                struct outcome *const *bringers, struct error *err)
+                                struct outcome *const *first_users, struct error *err)
 {
     size_t count = chart->patient.spelling_count;
     if (count < 2 || first_new == count)
@@ -295,9 +295,9 @@ enum status chart_compare_names(struct chart *chart, size_t first_new,
             continue;
         bool added = false;
         struct outcome **first = map_add(&names, name, &added);
-        struct outcome *bringer = i < first_new ? NULL : bringers[i - first_new];
-        if (added || (*first && bringer && bringer->place < (*first)->place))
-            *first = bringer;
+        struct outcome *first_user = i < first_new ? NULL : first_users[i - first_new];
+        if (added || (*first && first_user && first_user->place < (*first)->place))
+            *first = first_user;
     }
     /* Every new name differs, but for the very first that the patient was given. */
     struct outcome *earliest = NULL;

@@ -93,7 +93,7 @@ MUST_CHECK enum status chart_document(struct chart *chart, size_t spelling, stru
                                       struct error *err);
 
 /* Sets WARNING_NAME_DIFFERS where a write has brought a name that is unlike the patient's others.
- * `bringers` has, for each spelling from `first_new`, the outcome of its earliest record. */
+ * `first_users` has, for each spelling from `first_new`, the outcome of its earliest record. */
 MUST_CHECK enum status chart_compare_names(struct chart *chart, size_t first_new,
-                                           struct outcome *const *bringers, struct error *err);
+                                           struct outcome *const *first_users, struct error *err);
 #endif

@@ -9,15 +9,15 @@
 #include "ingest/write/slot.h"
 
 /* Lists `shown` and then its copies, in the slot's arena, ending with NULL. */
-MUST_CHECK enum status copies_list(struct slot *slot, struct tie *shown, struct tie ***list,
-                                   struct error *err);
+MUST_CHECK enum status copies_list(struct slot *slot, struct slot_record *shown,
+                                   struct slot_record ***list, struct error *err);
 
 /* Appends the entry to `shown` and its copies, each with a spelling of its own hospital. */
-MUST_CHECK enum status copies_correct(struct slot *slot, struct tie *shown,
+MUST_CHECK enum status copies_correct(struct slot *slot, struct slot_record *shown,
                                       const struct entry *entry, struct error *err);
 
 /* Sees that the entry's hospital has a record with its values, which `*shown` has or had, and
  * credits that to the chart's source. Ties may move, and `*shown` follows. `own` may be NULL. */
-MUST_CHECK enum status copies_add(struct slot *slot, struct tie **shown, const struct entry *entry,
-                                  struct rowkey *own, struct error *err);
+MUST_CHECK enum status copies_add(struct slot *slot, struct slot_record **shown,
+                                  const struct entry *entry, struct rowkey *own, struct error *err);
 #endif

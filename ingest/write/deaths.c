@@ -41,13 +41,14 @@ void deaths_note(struct deaths *deaths, const struct slot *slot)
 {
     if (rowkey_item(&slot->key) != deaths->events->number)
         return;
-    for (const struct tie *tie = slot->ties; tie < slot->ties + slot->count; tie++) {
-        struct rowkey key = slot_rowkey(slot, tie);
-        if (tie->count == tie->stored_count)
+    for (const struct slot_record *record = slot->records; record < slot->records + slot->count;
+         record++) {
+        struct rowkey key = slot_rowkey(slot, record);
+        if (record->count == record->stored_count)
             continue;
-        if (tie->stored_count)
+        if (record->stored_count)
             map_add(&deaths->corrected, KEY_BYTES(&key), NULL);
-        if (is_event(deaths, tie_current(tie), "died"))
+        if (is_event(deaths, current_row(record), "died"))
             deaths->earliest_ms = MIN(deaths->earliest_ms, key_get_time(key.time));
     }
 }

@@ -18,9 +18,9 @@ struct decision {
     int64_t last_followup_ms; /* of the patient's that stand; INT64_MIN if there is none */
     size_t spellings_hidden;  /* how many, from the first, are known not to be the caller's */
     /* For each spelling that this write has added to the patient, its earliest record. */
-    size_t first_new, bringer_count, bringer_capacity;
-    struct outcome **bringers;
-    const struct sort_item *rehearsed; /* the first item whose patient has not been */
+    size_t first_new, first_user_count, first_user_capacity;
+    struct outcome **first_users;
+    const struct sort_item *prefetched; /* the first item whose patient has not been */
 };
 
 enum on_conflict decide_conflict_mode(const struct database *db,
@@ -42,28 +42,28 @@ static enum status refuse(struct outcome *outcome, const char *why)
     return ST_OK;
 }
 
-static void note_bringer(struct decision *decision, uint32_t spelling, struct outcome *outcome)
+static void note_first_user(struct decision *decision, uint32_t spelling, struct outcome *outcome)
 {
     if (spelling < decision->first_new)
         return;
     size_t at = spelling - decision->first_new;
-    if (at == decision->bringer_count) {
-        decision->bringers =
-            arena_grow(&decision->chart.arena, decision->bringers, decision->bringer_count++,
-                       &decision->bringer_capacity, sizeof(struct outcome *));
-        decision->bringers[at] = outcome;
+    if (at == decision->first_user_count) {
+        decision->first_users =
+            arena_grow(&decision->chart.arena, decision->first_users, decision->first_user_count++,
+                       &decision->first_user_capacity, sizeof(struct outcome *));
+        decision->first_users[at] = outcome;
     }
-    if (outcome->place < decision->bringers[at]->place)
-        decision->bringers[at] = outcome;
+    if (outcome->place < decision->first_users[at]->place)
+        decision->first_users[at] = outcome;
 }
 
 /* What an entry that repeats nothing does, and to which record, if to one that exists. */
-static enum outcome_kind judge_new(const struct slot *slot, struct tie **met)
+static enum outcome_kind judge_new(const struct slot *slot, struct slot_record **met)
 {
     size_t live = 0;
     for (size_t t = 0; t < slot->count; t++) {
-        if (tie_is_live(&slot->ties[t])) {
-            *met = &slot->ties[t];
+        if (slot_record_is_live(&slot->records[t])) {
+            *met = &slot->records[t];
             live++;
         }
     }
@@ -80,8 +80,9 @@ static enum outcome_kind judge_new(const struct slot *slot, struct tie **met)
 
 /* Readings at one time normally all stay, but one that the sender identifies as a stored one is at
  * odds with it. A device may not learn of that. */
-static enum status judge_unrepeated(struct slot *slot, const struct entry *entry, struct tie **met,
-                                    enum outcome_kind *kind, struct error *err)
+static enum status judge_unrepeated(struct slot *slot, const struct entry *entry,
+                                    struct slot_record **met, enum outcome_kind *kind,
+                                    struct error *err)
 {
     const struct write_options *options = slot->chart->options;
     if (options->on_conflict != ON_CONFLICT_KEEP &&
@@ -113,14 +114,14 @@ static const char *slot_refusal(const struct slot *slot, const struct entry *ent
 }
 
 /* Unknown columns play no part in whether a record is a repeat, so a repeat's are dropped. */
-static enum status warn_of_extra(struct slot *slot, const struct tie *tie,
+static enum status warn_of_extra(struct slot *slot, const struct slot_record *record,
                                  const struct entry *entry, struct outcome *outcome,
                                  struct error *err)
 {
     struct entry stored;
     if (!entry->parts[PART_EXTRA].len || scope_can(&slot->chart->options->scope, CAN_SEND_READINGS))
         return ST_OK;
-    if (slot_entry_of(slot, tie, tie_current(tie), &stored, err) != ST_OK)
+    if (slot_entry_of(slot, record, current_row(record), &stored, err) != ST_OK)
         return err->status;
     if (!bytes_equal(stored.parts[PART_EXTRA], entry->parts[PART_EXTRA]))
         outcome->warnings |= WARNING_EXTRA_IGNORED;
@@ -141,21 +142,21 @@ static enum status decide_card(struct decision *decision, const struct entry *en
     enum status st =
         chart_spelling(chart, &entry->key.hospital, entry->parts[PART_IDENTITY], &spelling, err);
     if (st == ST_OK)
-        note_bringer(decision, spelling, outcome);
+        note_first_user(decision, spelling, outcome);
     return st == ST_TOO_LARGE ? refuse(outcome, CHART_TOO_MANY_SPELLINGS) : st;
 }
 
 /* A correction, or a repeat of what only another of the joined hospitals has sent. */
 static enum status write_to_met(struct decision *decision, const struct entry *entry,
-                                enum outcome_kind kind, struct tie **met, struct outcome *outcome,
-                                struct error *err)
+                                enum outcome_kind kind, struct slot_record **met,
+                                struct outcome *outcome, struct error *err)
 {
     struct slot *slot = &decision->slot;
     size_t spelling = decision->chart.patient.spelling_count;
     if (kind == OUTCOME_CORRECTED && copies_correct(slot, *met, entry, err) != ST_OK)
         return err->status;
     for (; spelling < decision->chart.patient.spelling_count; spelling++)
-        note_bringer(decision, (uint32_t)spelling, outcome);
+        note_first_user(decision, (uint32_t)spelling, outcome);
     return slot->is_joined ? copies_add(slot, met, entry, NULL, err) : ST_OK;
 }
 
@@ -174,8 +175,8 @@ static enum status decide_entry(struct decision *decision, const struct entry *e
     struct repeat repeat;
     enum outcome_kind kind = OUTCOME_DUPLICATE;
     enum status st = slot_find_repeat(slot, entry, false, &repeat, err);
-    struct tie *tie = repeat.tie;
-    if (st != ST_OK || (!tie && judge_unrepeated(slot, entry, &tie, &kind, err) != ST_OK))
+    struct slot_record *record = repeat.record;
+    if (st != ST_OK || (!record && judge_unrepeated(slot, entry, &record, &kind, err) != ST_OK))
         return err->status;
     const char *refusal = slot_refusal(slot, entry, &repeat, kind);
     if (refusal)
@@ -183,28 +184,28 @@ static enum status decide_entry(struct decision *decision, const struct entry *e
     enum outcome_kind reported = kind;
     if (chart->options->is_resumed && replay_entry(slot, entry, &repeat, &reported, err) != ST_OK)
         return err->status;
-    bool is_superseded = repeat.tie && !repeat.is_shown;
+    bool is_superseded = repeat.record && !repeat.is_shown;
     outcome->warnings = entry->warnings | (is_superseded ? WARNING_SUPERSEDED : 0);
     if (kind == OUTCOME_CONFLICT || (is_superseded && write_options_correct(chart->options)))
-        return slot_conflict(slot, tie, entry, outcome, err);
-    if (repeat.tie && repeat.is_shown &&
-        warn_of_extra(slot, repeat.tie, entry, outcome, err) != ST_OK)
+        return slot_conflict(slot, record, entry, outcome, err);
+    if (repeat.record && repeat.is_shown &&
+        warn_of_extra(slot, repeat.record, entry, outcome, err) != ST_OK)
         return err->status;
 
     uint32_t spelling = 0;
     st = chart_spelling(chart, &entry->key.hospital, entry->parts[PART_IDENTITY], &spelling, err);
     if (st != ST_OK)
         return st == ST_TOO_LARGE ? refuse(outcome, CHART_TOO_MANY_SPELLINGS) : st;
-    note_bringer(decision, spelling, outcome);
+    note_first_user(decision, spelling, outcome);
     if (kind == OUTCOME_CREATED) {
-        tie = slot_add_tie(slot, &entry->key.hospital);
-        slot_append(slot, tie, entry, spelling, BYTES_NONE);
+        record = slot_add_record(slot, &entry->key.hospital);
+        slot_append(slot, record, entry, spelling, BYTES_NONE);
     } else if (repeat.is_own) {
         st = slot_find_repeat(slot, entry, true, &repeat, err);
     } else {
-        st = write_to_met(decision, entry, kind, &tie, outcome, err);
+        st = write_to_met(decision, entry, kind, &record, outcome, err);
     }
-    slot_report(slot, tie, reported, outcome);
+    slot_report(slot, record, reported, outcome);
     if (entry->is_followup)
         decision->last_followup_ms = MAX(decision->last_followup_ms, key_get_time(entry->key.time));
     return st;
@@ -229,10 +230,10 @@ static void warn_of_death(struct decision *decision, const struct sort_item *ite
 static void look_ahead(struct decision *decision, const struct sort_item *items, size_t count)
 {
     const struct view *view = decision->chart.iter->view;
-    struct view_seek seeks[VIEW_REHEARSED_MAX];
+    struct view_seek seeks[VIEW_PREFETCH_MAX];
     size_t wanted = 0;
     while (wanted < MIN(count - 1, COUNT_OF(seeks)) &&
-           (!wanted || items + 1 >= decision->rehearsed)) {
+           (!wanted || items + 1 >= decision->prefetched)) {
         const struct patient_key *next = entry_item_patient(&items[wanted + 1]);
         if (patient_key_equal(next, entry_item_patient(&items[wanted])) ||
             !view_has_home(view, patient_home(next)))
@@ -242,9 +243,9 @@ static void look_ahead(struct decision *decision, const struct sort_item *items,
     }
     if (!wanted)
         return;
-    if (items + 1 >= decision->rehearsed) {
-        view_rehearse(seeks, wanted);
-        decision->rehearsed = items + 1 + wanted;
+    if (items + 1 >= decision->prefetched) {
+        view_prefetch(seeks, wanted);
+        decision->prefetched = items + 1 + wanted;
     }
     view_expect(view, key_bytes(&seeks->key));
 }
@@ -277,7 +278,7 @@ static enum status decide_patient(struct decision *decision, const struct sort_i
     chart_turn_to(chart, entry_item_patient(items));
     look_ahead(decision, items, count);
     decision->first_new = chart->patient.spelling_count;
-    decision->bringer_count = decision->bringer_capacity = decision->spellings_hidden = 0;
+    decision->first_user_count = decision->first_user_capacity = decision->spellings_hidden = 0;
     decision->last_followup_ms = INT64_MIN;
     deaths_turn(&decision->deaths);
 
@@ -306,10 +307,10 @@ static enum status decide_patient(struct decision *decision, const struct sort_i
     if (st != ST_OK)
         return st;
     warn_of_death(decision, items, i, outcomes);
-    return chart_compare_names(chart, decision->first_new, decision->bringers, err);
+    return chart_compare_names(chart, decision->first_new, decision->first_users, err);
 }
 
-struct docket {
+struct sorted_entries {
     struct database *db;
     const struct write_options *options;
     const struct sort_item *items;
@@ -331,19 +332,19 @@ static size_t next_patient_at(const struct sort_item *items, size_t at, size_t e
 static enum status decide_part(void *context, struct txn *txn, size_t first, size_t end,
                                struct error *err)
 {
-    struct docket *docket = context;
-    first = next_patient_at(docket->items, first, end);
+    struct sorted_entries *sorted = context;
+    first = next_patient_at(sorted->items, first, end);
     if (first == end)
         return ST_OK;
-    end = next_patient_at(docket->items, end, docket->count);
+    end = next_patient_at(sorted->items, end, sorted->count);
     struct decision decision = {.versions_left =
-                                    docket->options->is_brief ? &docket->versions_left : NULL,
-                                .rehearsed = docket->items};
-    chart_open(&decision.chart, docket->db, txn, docket->options);
+                                    sorted->options->is_brief ? &sorted->versions_left : NULL,
+                                .prefetched = sorted->items};
+    chart_open(&decision.chart, sorted->db, txn, sorted->options);
     deaths_open(&decision.deaths, &decision.chart);
     enum status st = ST_OK;
     for (size_t taken = 0; first < end && st == ST_OK; first += taken)
-        st = decide_patient(&decision, docket->items + first, end - first, docket->outcomes, &taken,
+        st = decide_patient(&decision, sorted->items + first, end - first, sorted->outcomes, &taken,
                             err);
     deaths_close(&decision.deaths);
     slot_free(&decision.slot);
@@ -355,8 +356,8 @@ enum status decide_entries(struct database *db, struct txn *txn,
                            const struct write_options *options, const struct sort_item *items,
                            size_t count, struct outcome *outcomes, struct error *err)
 {
-    struct docket docket = {db, options, items, count, outcomes, BRIEF_VERSIONS};
-    return txn_decide_parts(txn, decide_part, &docket, count, err);
+    struct sorted_entries sorted = {db, options, items, count, outcomes, BRIEF_VERSIONS};
+    return txn_decide_parts(txn, decide_part, &sorted, count, err);
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): each level halves the items */

@@ -6,7 +6,7 @@
 #include "store/peers/peers.h"
 
 enum { LENGTH_BYTES = 4, PLACE_BYTES = 8, ORDER_BYTES = SLOT_BYTES + PLACE_BYTES };
-enum { PREMISE_HOSPITAL, PREMISE_MERGE };
+enum { ASSUMED_HOSPITAL, ASSUMED_MERGE };
 
 void packer_free(struct packer *packer)
 {
@@ -193,17 +193,17 @@ bool packer_has_new_hospital(const struct packer *packer)
     return false;
 }
 
-void packer_write_premises(const struct packer *packer, struct buffer *out)
+void packer_write_assumptions(const struct packer *packer, struct buffer *out)
 {
     for (size_t i = 0; i < packer->hospitals.count; i++) {
         const struct hospital *hospital = packer->hospitals.entries[i].value;
-        buffer_add_byte(out, PREMISE_HOSPITAL);
+        buffer_add_byte(out, ASSUMED_HOSPITAL);
         buffer_add_sized(out, packer->hospitals.entries[i].key);
         buffer_add(out, KEY_BYTES(&hospital->key));
         buffer_add(out, KEY_BYTES(&hospital->sent_as));
     }
     for (size_t i = 0; i < packer->survivors.count; i++) {
-        buffer_add_byte(out, PREMISE_MERGE);
+        buffer_add_byte(out, ASSUMED_MERGE);
         buffer_add(out, packer->survivors.entries[i].key);
         buffer_add(out, bytes_at(packer->survivors.entries[i].value, PATIENT_BYTES));
     }
@@ -241,12 +241,13 @@ static enum status read_merge(struct packer *packer, struct decoder *in, struct 
     return patient_key_equal(first, &survivor) ? ST_OK : refuse_stale_merge(err);
 }
 
-enum status packer_read_premises(struct packer *packer, struct bytes premises, struct error *err)
+enum status packer_read_assumptions(struct packer *packer, struct bytes assumptions,
+                                    struct error *err)
 {
-    struct decoder in = decoder_of(premises);
+    struct decoder in = decoder_of(assumptions);
     enum status st = ST_OK;
     while (in.left && st == ST_OK)
-        st = decode_be(&in, 1) == PREMISE_MERGE ? read_merge(packer, &in, err)
+        st = decode_be(&in, 1) == ASSUMED_MERGE ? read_merge(packer, &in, err)
                                                 : read_hospital(packer, &in, err);
     return in.failed ? peers_malformed(err) : st;
 }
@@ -274,7 +275,7 @@ void entry_unpack(const struct sort_item *item, struct entry *entry)
     struct decoder in =
         decoder_of(bytes_at(item->key, be_get(item->key - LENGTH_BYTES, LENGTH_BYTES)));
     decode_into(&in, &entry->key, SLOT_BYTES);
-    entry->key.tie = 0;
+    entry->key.ordinal = 0;
     entry->place = decode_be(&in, PLACE_BYTES);
     entry->date_only = decode_be(&in, 1);
     for (enum record_part part = 0; part < PART_COUNT; part++)

@@ -21,7 +21,7 @@
 enum { ITEM_OF_CARD = 0 }; /* of an entry that brings a spelling and no record */
 
 struct entry {
-    struct rowkey key; /* with the hospital that it was sent as, and tie 0 */
+    struct rowkey key; /* with the hospital that it was sent as, and record 0 */
     uint64_t place;
     bool date_only;
     struct bytes parts[PART_COUNT]; /* borrowed from the packed bytes */
@@ -62,11 +62,11 @@ bool packer_has_new_hospital(const struct packer *packer);
  *
  *     each:  0 | a hospital's text, sized | root 6 | sent as 6
  *       or:  1 | merged identity 16 | survivor 16 */
-void packer_write_premises(const struct packer *packer, struct buffer *out);
+void packer_write_assumptions(const struct packer *packer, struct buffer *out);
 
-/* Into a new packer, which may borrow from `premises`. Fails as packer_confirm would. */
-MUST_CHECK enum status packer_read_premises(struct packer *packer, struct bytes premises,
-                                            struct error *err);
+/* Into a new packer, which may borrow from `assumptions`. Fails as packer_confirm would. */
+MUST_CHECK enum status packer_read_assumptions(struct packer *packer, struct bytes assumptions,
+                                               struct error *err);
 
 /* Takes the next packed entry from `in`, as an item to sort. False at the end. */
 bool entry_next(struct decoder *in, struct sort_item *item);

@@ -17,7 +17,7 @@
  * behind take their chart's reason. */
 struct move {
     struct slot *from, *to;
-    const bool *chosen;    /* for each tie of `from`; NULL for all */
+    const bool *chosen;    /* for each record of `from`; NULL for all */
     struct bytes identity; /* a PART_IDENTITY for every version; nothing to keep each one's own */
     const struct hospital_key *hospital; /* for every record; NULL to keep each one's own */
     uint32_t flags;                      /* ROW_BY_UNDO if this takes a move back; otherwise 0 */
@@ -36,25 +36,28 @@ const struct rowkey *move_destination(const struct rowkey *key, const struct row
 const struct rowkey *move_origin(const struct row *row);
 
 /* The latest version that stands; NULL if none does. */
-const struct row *tie_standing(const struct tie *tie);
+const struct row *slot_record_standing(const struct slot_record *record);
 
-/* Makes the tie's current version what tie_standing gives, by appending a copy of it or a void.
- * The new version gets `flags`. */
-MUST_CHECK enum status tie_restore(struct slot *slot, struct tie *tie, uint32_t flags,
-                                   struct error *err);
+/* Makes the record's current version what slot_record_standing gives, by appending a copy of it or
+ * a void. The new version gets `flags`. */
+MUST_CHECK enum status slot_record_restore(struct slot *slot, struct slot_record *record,
+                                           uint32_t flags, struct error *err);
 
 /* Leaves the void of a record whose versions have been copied to `destination`. */
-void tie_depart(struct slot *slot, struct tie *tie, struct rowkey destination, uint32_t flags);
+void slot_record_depart(struct slot *slot, struct slot_record *record, struct rowkey destination,
+                        uint32_t flags);
 
-bool tie_is_folded(const struct slot *slot, const struct tie *tie);
-void tie_fold(struct slot *slot, struct tie *tie, const struct tie *twin);
+bool slot_record_is_folded(const struct slot *slot, const struct slot_record *record);
+void slot_record_fold(struct slot *slot, struct slot_record *record,
+                      const struct slot_record *twin);
 
 /* NULL unless the record has values: it is live, or would be if it were not folded. */
-const struct row *tie_values(const struct tie *tie);
+const struct row *slot_record_values(const struct slot_record *record);
 
 /* Whether a version of the record that stands has the entry's values. */
-MUST_CHECK enum status tie_ever_held(struct slot *slot, const struct tie *tie,
-                                     const struct entry *entry, bool *held, struct error *err);
+MUST_CHECK enum status slot_record_ever_held(struct slot *slot, const struct slot_record *record,
+                                             const struct entry *entry, bool *held,
+                                             struct error *err);
 
 /* Brings back each folded record whose twin has gone, unless another can take that one's place. */
 MUST_CHECK enum status slot_unfold(struct slot *slot, uint32_t flags, struct error *err);

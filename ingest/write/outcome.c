@@ -73,7 +73,7 @@ void outcome_write(const struct outcome *outcome, struct buffer *out)
 {
     buffer_add_byte(out, (uint8_t)outcome->kind);
     buffer_add(out, KEY_BYTES(&outcome->key.hospital));
-    buffer_add_byte(out, outcome->key.tie);
+    buffer_add_byte(out, outcome->key.ordinal);
     buffer_add_byte(out, outcome->warnings);
     buffer_add_varint(out, outcome->version);
     if (outcome->kind == OUTCOME_REFUSED)
@@ -89,7 +89,7 @@ void outcome_read(struct decoder *in, struct outcome *outcome)
 {
     outcome->kind = (enum outcome_kind)decode_be(in, 1);
     decode_into(in, &outcome->key.hospital, HOSPITAL_BYTES);
-    outcome->key.tie = (uint8_t)decode_be(in, 1);
+    outcome->key.ordinal = (uint8_t)decode_be(in, 1);
     outcome->warnings = (uint8_t)decode_be(in, 1);
     outcome->version = (uint32_t)decode_varint(in);
     outcome->other_place = PLACE_NONE;

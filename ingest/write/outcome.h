@@ -74,7 +74,7 @@ const struct finding *outcome_next_warning(const struct outcome *outcome, unsign
 /* For messages between nodes. A reason that is read is borrowed from the message.
  *
  *     options  caller | on_conflict 1 | brings file 1 | resumed 1 | source | reason, sized
- *     outcome  kind 1 | hospital 6 | tie 1 | warnings 1 | version | refusal 1? |
+ *     outcome  kind 1 | hospital 6 | record 1 | warnings 1 | version | refusal 1? |
  *              other place, differing?
  *
  * An outcome travels without its place, patient, item and time, which the reader has. */

@@ -49,11 +49,11 @@ static struct audit_note blank_note(void)
     return note;
 }
 
-static bool read_delivery(struct decoder *in, struct delivery *delivery, struct bytes *premises)
+static bool read_delivery(struct decoder *in, struct delivery *delivery, struct bytes *assumptions)
 {
     delivery->dry_run = decode_be(in, 1);
     write_options_read(in, &delivery->options);
-    *premises = decode_sized(in);
+    *assumptions = decode_sized(in);
     size_t capacity = 0;
     for (struct sort_item item; in->left && entry_next(in, &item);) {
         item.tag = (uint32_t)delivery->count;
@@ -105,7 +105,7 @@ static enum status store_delivery(struct delivery *delivery, struct buffer *repl
     enum status st = delivery->dry_run ? ST_OK : commit_run_each(store, jobs, count, err);
     for (struct parcel *parcel = parcels; parcel < parcels + count; parcel++) {
         if (st == ST_OK && delivery->dry_run)
-            st = commit_rehearse(store, decide_parcel, parcel, err);
+            st = commit_dry_run(store, decide_parcel, parcel, err);
         for (size_t i = 0; st == ST_OK && i < parcel->count; i++) {
             buffer_add_byte(reply, parcel->note.is_recorded);
             outcome_write(&delivery->outcomes[parcel->items[i].tag], reply);
@@ -122,9 +122,9 @@ static enum status answer(void *db, const struct peer_request *request, struct b
 {
     struct delivery delivery = {.packer.db = db};
     struct decoder in = decoder_of(request->body);
-    struct bytes premises;
-    enum status st = read_delivery(&in, &delivery, &premises)
-                         ? packer_read_premises(&delivery.packer, premises, err)
+    struct bytes assumptions;
+    enum status st = read_delivery(&in, &delivery, &assumptions)
+                         ? packer_read_assumptions(&delivery.packer, assumptions, err)
                          : peers_malformed(err);
     if (st == ST_OK)
         st = store_delivery(&delivery, reply, err);
@@ -173,7 +173,7 @@ static size_t load_for(struct sending *sending, struct store *store, uint32_t ho
     struct buffer *body = &sending->loads[at].body;
     buffer_add_byte(body, sending->consignment->dry_run);
     write_options_write(sending->consignment->options, body);
-    buffer_add_sized(body, sending->consignment->premises);
+    buffer_add_sized(body, sending->consignment->assumptions);
     return at;
 }
 

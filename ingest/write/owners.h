@@ -1,6 +1,6 @@
 /* owners.h: in a cluster, deciding entries on the nodes that own their shards.
  *
- *     CALL_DECIDE  dry run 1 | write options | the packers' premises, sized | entries, sorted
+ *     CALL_DECIDE  dry run 1 | write options | the packers' assumptions, sized | entries, sorted
  *              ->  for each entry: whether the audit trail has it 1 | outcome
  *
  * Threads: any that may wait.
@@ -13,7 +13,8 @@ void owners_serve(struct database *db);
 
 struct consignment {
     const struct write_options *options;
-    struct bytes premises; /* from packer_write_premises; new hospitals must have been entered */
+    struct bytes
+        assumptions; /* from packer_write_assumptions; new hospitals must have been entered */
     const struct sort_item *items; /* sorted */
     size_t count;
     bool dry_run;

@@ -10,7 +10,7 @@ static bool was_made_by(const struct row *row, uint64_t source)
 enum status replay_entry(struct slot *slot, const struct entry *entry, struct repeat *repeat,
                          enum outcome_kind *kind, struct error *err)
 {
-    struct tie *record = repeat->tie;
+    struct slot_record *record = repeat->record;
     if (!record)
         return ST_OK;
     size_t next = record->replayed;

@@ -5,11 +5,11 @@
 #include "schema/dataset.h"
 #include "store/audit/note.h"
 
-static struct version *next_version(struct slot *slot, struct tie *tie)
+static struct version *next_version(struct slot *slot, struct slot_record *record)
 {
-    tie->versions =
-        arena_grow(&slot->arena, tie->versions, tie->count, &tie->capacity, sizeof *tie->versions);
-    return &tie->versions[tie->count++];
+    record->versions = arena_grow(&slot->arena, record->versions, record->count, &record->capacity,
+                                  sizeof *record->versions);
+    return &record->versions[record->count++];
 }
 
 static void count_version(struct slot *slot, const struct row *row)
@@ -18,9 +18,9 @@ static void count_version(struct slot *slot, const struct row *row)
     slot->version_bytes += row->body.len + row->sealed.len;
 }
 
-static bool load_version(struct slot *slot, struct tie *tie, struct bytes value)
+static bool load_version(struct slot *slot, struct slot_record *record, struct bytes value)
 {
-    struct version *version = next_version(slot, tie);
+    struct version *version = next_version(slot, record);
     version->changed = version->is_open = false;
     if (!row_decode(arena_copy(&slot->arena, value), &version->row))
         return false;
@@ -28,30 +28,31 @@ static bool load_version(struct slot *slot, struct tie *tie, struct bytes value)
     return true;
 }
 
-/* Puts the earlier versions before the current one, which is all that the tie has so far. */
-static bool load_earlier_versions(struct slot *slot, struct tie *tie)
+/* Puts the earlier versions before the current one, which is all that the record has so far. */
+static bool load_earlier_versions(struct slot *slot, struct slot_record *record)
 {
-    struct version current = tie->versions[--tie->count];
-    struct rowkey rowkey = slot_rowkey(slot, tie);
+    struct version current = record->versions[--record->count];
+    struct rowkey rowkey = slot_rowkey(slot, record);
     struct iter *iter = iter_new(slot->chart->iter->view);
     bool sound = true;
     for (uint32_t number = 1; sound && number < current.row.version; number++) {
         struct key key;
         sound = iter_find(iter, key_of_version(&key, &rowkey, number)) &&
-                load_version(slot, tie, iter->value) && tie_current(tie)->version == number;
+                load_version(slot, record, iter->value) && current_row(record)->version == number;
     }
     iter_free(iter);
-    *next_version(slot, tie) = current;
+    *next_version(slot, record) = current;
     return sound;
 }
 
-static struct tie *next_tie(struct slot *slot, const struct hospital_key *hospital, size_t number)
+static struct slot_record *next_record(struct slot *slot, const struct hospital_key *hospital,
+                                       size_t number)
 {
-    slot->ties =
-        arena_grow(&slot->arena, slot->ties, slot->count, &slot->capacity, sizeof *slot->ties);
-    slot->ties[slot->count] =
-        (struct tie){.hospital = *hospital, .number = (uint8_t)number, .place = PLACE_NONE};
-    return &slot->ties[slot->count++];
+    slot->records = arena_grow(&slot->arena, slot->records, slot->count, &slot->capacity,
+                               sizeof *slot->records);
+    slot->records[slot->count] =
+        (struct slot_record){.hospital = *hospital, .number = (uint8_t)number, .place = PLACE_NONE};
+    return &slot->records[slot->count++];
 }
 
 static void load_hospital(struct slot *slot, const struct rowkey *key)
@@ -62,14 +63,14 @@ static void load_hospital(struct slot *slot, const struct rowkey *key)
     struct iter *iter = chart->iter;
     for (size_t number = 0; iter_within(iter, prefix); iter_next(iter), number++) {
         const struct rowkey *found = key_as_rowkey(iter->key);
-        struct tie *tie =
-            found && found->tie == number ? next_tie(slot, &key->hospital, number) : NULL;
-        if (!tie || !load_version(slot, tie, iter->value) ||
-            (tie_current(tie)->version > 1 && !load_earlier_versions(slot, tie))) {
+        struct slot_record *record =
+            found && found->ordinal == number ? next_record(slot, &key->hospital, number) : NULL;
+        if (!record || !load_version(slot, record, iter->value) ||
+            (current_row(record)->version > 1 && !load_earlier_versions(slot, record))) {
             view_damaged(iter->view, "a record");
             break;
         }
-        tie->stored_count = tie->count;
+        record->stored_count = record->count;
     }
     chart->passed.len = 0;
     key_add(&chart->passed, prefix);
@@ -113,14 +114,15 @@ static const struct row *unless_voided(const struct row *row)
     return row->flags & ROW_VOIDED ? NULL : row;
 }
 
-static enum status store_tie(struct slot *slot, const struct tie *tie, struct error *err)
+static enum status store_record(struct slot *slot, const struct slot_record *record,
+                                struct error *err)
 {
     struct chart *chart = slot->chart;
-    struct rowkey rowkey = slot_rowkey(slot, tie);
-    for (size_t number = 1; number <= tie->count; number++) {
-        const struct version *version = &tie->versions[number - 1];
-        bool is_current = number == tie->count;
-        if (!version->changed && (is_current || number != tie->stored_count))
+    struct rowkey rowkey = slot_rowkey(slot, record);
+    for (size_t number = 1; number <= record->count; number++) {
+        const struct version *version = &record->versions[number - 1];
+        bool is_current = number == record->count;
+        if (!version->changed && (is_current || number != record->stored_count))
             continue;
         struct key key;
         chart->value.len = 0;
@@ -130,11 +132,12 @@ static enum status store_tie(struct slot *slot, const struct tie *tie, struct er
                            : key_of_version(&key, &rowkey, (uint32_t)number),
                 buffer_bytes(&chart->value));
     }
-    if (tie->count == tie->stored_count)
+    if (record->count == record->stored_count)
         return ST_OK;
-    const struct row *before =
-        tie->stored_count ? unless_voided(&tie->versions[tie->stored_count - 1].row) : NULL;
-    const struct row *after = unless_voided(tie_current(tie));
+    const struct row *before = record->stored_count
+                                   ? unless_voided(&record->versions[record->stored_count - 1].row)
+                                   : NULL;
+    const struct row *after = unless_voided(current_row(record));
     txn_count_record(chart->txn, !!after - !!before);
     return upkeep_row(chart->upkeep, &chart->patient, &chart->arena, &rowkey, before, after, err);
 }
@@ -143,45 +146,45 @@ enum status slot_store(struct slot *slot, struct error *err)
 {
     enum status st = ST_OK;
     for (size_t i = 0; i < slot->count && st == ST_OK; i++)
-        st = store_tie(slot, &slot->ties[i], err);
+        st = store_record(slot, &slot->records[i], err);
     return st;
 }
 
-struct rowkey slot_rowkey(const struct slot *slot, const struct tie *tie)
+struct rowkey slot_rowkey(const struct slot *slot, const struct slot_record *record)
 {
     struct rowkey key = slot->key;
-    key.hospital = tie->hospital;
-    key.tie = tie->number;
+    key.hospital = record->hospital;
+    key.ordinal = record->number;
     return key;
 }
 
-struct tie *slot_find(const struct slot *slot, const struct rowkey *key)
+struct slot_record *slot_find(const struct slot *slot, const struct rowkey *key)
 {
     for (size_t i = 0; i < slot->count; i++) {
-        struct rowkey own = slot_rowkey(slot, &slot->ties[i]);
+        struct rowkey own = slot_rowkey(slot, &slot->records[i]);
         if (!memcmp(&own, key, sizeof own))
-            return &slot->ties[i];
+            return &slot->records[i];
     }
     return NULL;
 }
 
-static size_t count_ties(const struct slot *slot, const struct hospital_key *hospital)
+static size_t count_records(const struct slot *slot, const struct hospital_key *hospital)
 {
     size_t count = 0;
     for (size_t i = 0; i < slot->count; i++)
-        count += hospital_key_equal(&slot->ties[i].hospital, hospital);
+        count += hospital_key_equal(&slot->records[i].hospital, hospital);
     return count;
 }
 
 bool slot_has_room(const struct slot *slot, const struct hospital_key *hospital)
 {
-    return slot->count < SLOT_MAX_TIES || count_ties(slot, hospital) < SLOT_MAX_TIES;
+    return slot->count < SLOT_MAX_RECORDS || count_records(slot, hospital) < SLOT_MAX_RECORDS;
 }
 
-struct tie *slot_add_tie(struct slot *slot, const struct hospital_key *hospital)
+struct slot_record *slot_add_record(struct slot *slot, const struct hospital_key *hospital)
 {
     assert(slot_has_room(slot, hospital));
-    return next_tie(slot, hospital, count_ties(slot, hospital));
+    return next_record(slot, hospital, count_records(slot, hospital));
 }
 
 void slot_add_source(struct slot *slot, struct version *version, uint64_t source)
@@ -193,29 +196,29 @@ void slot_add_source(struct slot *slot, struct version *version, uint64_t source
     version->changed = true;
 }
 
-struct row *slot_append(struct slot *slot, struct tie *tie, const struct entry *entry,
+struct row *slot_append(struct slot *slot, struct slot_record *record, const struct entry *entry,
                         uint32_t spelling, struct bytes reason)
 {
     const struct chart *chart = slot->chart;
-    uint32_t flags = entry
-                         ? (entry->date_only ? ROW_DATE_ONLY : 0)
-                         : ROW_VOIDED | (tie->count ? tie_current(tie)->flags & ROW_DATE_ONLY : 0);
-    struct version *version = next_version(slot, tie);
+    uint32_t flags =
+        entry ? (entry->date_only ? ROW_DATE_ONLY : 0)
+              : ROW_VOIDED | (record->count ? current_row(record)->flags & ROW_DATE_ONLY : 0);
+    struct version *version = next_version(slot, record);
     version->is_open = false;
     version->row = (struct row){.flags = flags,
                                 .spelling = spelling,
-                                .version = (uint32_t)tie->count,
+                                .version = (uint32_t)record->count,
                                 .author = chart->options->scope.author,
                                 .written_s = chart->now_s};
     slot_add_source(slot, version, chart->options->source);
     struct row_secrets secrets = {.reason = reason};
-    tie->place = entry ? entry->place : PLACE_NONE;
+    record->place = entry ? entry->place : PLACE_NONE;
     if (entry) {
         version->row.body = entry->parts[PART_BODY];
         secrets.notes = entry->parts[PART_NOTES];
         secrets.extra = entry->parts[PART_EXTRA];
     }
-    struct rowkey key = slot_rowkey(slot, tie);
+    struct rowkey key = slot_rowkey(slot, record);
     audit_note_patient(&key.patient, 1);
     row_seal(chart->vault, &key, &secrets, &slot->arena, &version->row);
     count_version(slot, &version->row);
@@ -223,9 +226,9 @@ struct row *slot_append(struct slot *slot, struct tie *tie, const struct entry *
 }
 
 /* Sealed parts are bound to their key, so they are made anew. */
-enum status slot_append_copy(struct slot *slot, struct tie *tie, const struct rowkey *key,
-                             const struct row *row, uint32_t spelling, struct row **copy,
-                             struct error *err)
+enum status slot_append_copy(struct slot *slot, struct slot_record *record,
+                             const struct rowkey *key, const struct row *row, uint32_t spelling,
+                             struct row **copy, struct error *err)
 {
     struct row_secrets secrets;
     if (row_unseal(slot->chart->vault, key, row, &slot->arena, &secrets, err) != ST_OK)
@@ -234,7 +237,7 @@ enum status slot_append_copy(struct slot *slot, struct tie *tie, const struct ro
         .place = PLACE_NONE,
         .parts = {
             [PART_BODY] = row->body, [PART_NOTES] = secrets.notes, [PART_EXTRA] = secrets.extra}};
-    *copy = slot_append(slot, tie, &entry, spelling, secrets.reason);
+    *copy = slot_append(slot, record, &entry, spelling, secrets.reason);
     (*copy)->flags = row->flags;
     (*copy)->link = row->link;
     (*copy)->author = row->author;
@@ -243,15 +246,15 @@ enum status slot_append_copy(struct slot *slot, struct tie *tie, const struct ro
     return ST_OK;
 }
 
-enum status slot_entry_of(struct slot *slot, const struct tie *tie, const struct row *row,
-                          struct entry *entry, struct error *err)
+enum status slot_entry_of(struct slot *slot, const struct slot_record *record,
+                          const struct row *row, struct entry *entry, struct error *err)
 {
-    struct rowkey key = slot_rowkey(slot, tie);
+    struct rowkey key = slot_rowkey(slot, record);
     struct row_secrets secrets;
     enum status st = row_unseal(slot->chart->vault, &key, row, &slot->arena, &secrets, err);
     *entry =
         (struct entry){.key = key, .place = PLACE_NONE, .date_only = row->flags & ROW_DATE_ONLY};
-    entry->key.tie = 0;
+    entry->key.ordinal = 0;
     entry->parts[PART_BODY] = row->body;
     entry->parts[PART_NOTES] = secrets.notes;
     entry->parts[PART_EXTRA] = secrets.extra;
@@ -275,12 +278,12 @@ static struct bytes identifier_in(const struct slot *slot, struct bytes notes)
     return is_read ? record_text(&record, field->number) : BYTES_NONE;
 }
 
-static enum status open_version(struct slot *slot, const struct tie *tie, struct version *version,
-                                struct error *err)
+static enum status open_version(struct slot *slot, const struct slot_record *record,
+                                struct version *version, struct error *err)
 {
     struct entry stored = {0};
     if (version->row.flags & ROW_HAS_NOTES &&
-        slot_entry_of(slot, tie, &version->row, &stored, err) != ST_OK)
+        slot_entry_of(slot, record, &version->row, &stored, err) != ST_OK)
         return err->status;
     version->is_open = true;
     version->notes = stored.parts[PART_NOTES];
@@ -289,12 +292,12 @@ static enum status open_version(struct slot *slot, const struct tie *tie, struct
     return ST_OK;
 }
 
-enum status slot_holds(struct slot *slot, const struct tie *tie, const struct row *row,
+enum status slot_holds(struct slot *slot, const struct slot_record *record, const struct row *row,
                        const struct entry *entry, bool *holds, struct error *err)
 {
-    struct version *version = &tie->versions[row->version - 1];
+    struct version *version = &record->versions[row->version - 1];
     *holds = !(row->flags & ROW_VOIDED) && bytes_equal(row->body, entry->parts[PART_BODY]);
-    if (*holds && !version->is_open && open_version(slot, tie, version, err) != ST_OK)
+    if (*holds && !version->is_open && open_version(slot, record, version, err) != ST_OK)
         return err->status;
     *holds = *holds && bytes_equal(version->notes, entry->parts[PART_NOTES]);
     return ST_OK;
@@ -302,14 +305,15 @@ enum status slot_holds(struct slot *slot, const struct tie *tie, const struct ro
 
 /* A record that a join re-keyed (ingest/rekeyed.h) links to the hospital that it will go back to.
  */
-static bool was_sent_as(const struct slot *slot, const struct tie *tie,
+static bool was_sent_as(const struct slot *slot, const struct slot_record *record,
                         const struct hospital_key *hospital)
 {
-    if (hospital_key_equal(&tie->hospital, hospital))
+    if (hospital_key_equal(&record->hospital, hospital))
         return true;
-    const struct row *first = &tie->versions->row;
-    const struct tie *left = first->flags & ROW_LINKED ? slot_find(slot, &first->link) : NULL;
-    return left && tie_current(left)->flags & ROW_MOVED &&
+    const struct row *first = &record->versions->row;
+    const struct slot_record *left =
+        first->flags & ROW_LINKED ? slot_find(slot, &first->link) : NULL;
+    return left && current_row(left)->flags & ROW_MOVED &&
            hospital_key_equal(&left->hospital, hospital);
 }
 
@@ -319,22 +323,23 @@ enum status slot_find_repeat(struct slot *slot, const struct entry *entry, bool 
     *repeat = (struct repeat){0};
     uint64_t digest =
         slot->count ? digest_of(entry->parts[PART_BODY], entry->parts[PART_NOTES]) : 0;
-    for (struct tie *tie = slot->ties; tie && tie < slot->ties + slot->count; tie++) {
-        struct version *end = tie->versions + tie->count;
-        for (struct version *version = tie->versions; version < end; version++) {
+    for (struct slot_record *record = slot->records; record && record < slot->records + slot->count;
+         record++) {
+        struct version *end = record->versions + record->count;
+        for (struct version *version = record->versions; version < end; version++) {
             bool holds = false;
-            if (!version->is_open && open_version(slot, tie, version, err) != ST_OK)
+            if (!version->is_open && open_version(slot, record, version, err) != ST_OK)
                 return err->status;
             if (version->digest != digest || version->row.flags & ROW_WITHDRAWN)
                 continue;
-            if (slot_holds(slot, tie, &version->row, entry, &holds, err) != ST_OK)
+            if (slot_holds(slot, record, &version->row, entry, &holds, err) != ST_OK)
                 return err->status;
             if (!holds)
                 continue;
             bool is_current = version + 1 == end;
-            bool is_own = was_sent_as(slot, tie, &entry->key.hospital);
-            if (is_current || !repeat->tie || (!repeat->is_shown && tie_is_live(tie)))
-                *repeat = (struct repeat){tie, is_current, repeat->is_own};
+            bool is_own = was_sent_as(slot, record, &entry->key.hospital);
+            if (is_current || !repeat->record || (!repeat->is_shown && slot_record_is_live(record)))
+                *repeat = (struct repeat){record, is_current, repeat->is_own};
             repeat->is_own |= is_own;
             if (is_own && credit)
                 slot_add_source(slot, version, slot->chart->options->source);
@@ -343,29 +348,29 @@ enum status slot_find_repeat(struct slot *slot, const struct entry *entry, bool 
     return ST_OK;
 }
 
-enum status slot_find_identified(struct slot *slot, const struct entry *entry, struct tie **found,
-                                 struct error *err)
+enum status slot_find_identified(struct slot *slot, const struct entry *entry,
+                                 struct slot_record **found, struct error *err)
 {
     struct bytes identifier =
         identifier_in(slot, slot->count ? entry->parts[PART_NOTES] : BYTES_NONE);
     *found = NULL;
     for (size_t t = 0; identifier.len && t < slot->count && !*found; t++) {
-        struct tie *tie = &slot->ties[t];
-        struct version *current = &tie->versions[tie->count - 1];
-        if (!current->is_open && open_version(slot, tie, current, err) != ST_OK)
+        struct slot_record *record = &slot->records[t];
+        struct version *current = &record->versions[record->count - 1];
+        if (!current->is_open && open_version(slot, record, current, err) != ST_OK)
             return err->status;
-        if (tie_is_live(tie) && bytes_equal(current->identifier, identifier))
-            *found = tie;
+        if (slot_record_is_live(record) && bytes_equal(current->identifier, identifier))
+            *found = record;
     }
     return ST_OK;
 }
 
-void slot_report(const struct slot *slot, const struct tie *tie, enum outcome_kind kind,
+void slot_report(const struct slot *slot, const struct slot_record *record, enum outcome_kind kind,
                  struct outcome *outcome)
 {
     outcome->kind = kind;
-    outcome->key = slot_rowkey(slot, tie);
-    outcome->version = (uint32_t)tie->count;
+    outcome->key = slot_rowkey(slot, record);
+    outcome->version = (uint32_t)record->count;
 }
 
 static bool decode_values(const struct dataset *dataset, struct bytes body, struct bytes notes,
@@ -385,21 +390,21 @@ static bool field_differs(const struct record *a, const struct record *b, unsign
     return a->values[field].number != b->values[field].number;
 }
 
-enum status slot_conflict(struct slot *slot, const struct tie *tie, const struct entry *entry,
-                          struct outcome *outcome, struct error *err)
+enum status slot_conflict(struct slot *slot, const struct slot_record *record,
+                          const struct entry *entry, struct outcome *outcome, struct error *err)
 {
     const struct dataset *dataset =
         schema_dataset(slot->chart->db->schema, rowkey_item(&slot->key));
-    struct version *current = &tie->versions[tie->count - 1];
+    struct version *current = &record->versions[record->count - 1];
     struct record ours;
     struct record theirs;
-    if (!current->is_open && open_version(slot, tie, current, err) != ST_OK)
+    if (!current->is_open && open_version(slot, record, current, err) != ST_OK)
         return err->status;
     if (!decode_values(dataset, entry->parts[PART_BODY], entry->parts[PART_NOTES], &ours) ||
         !decode_values(dataset, current->row.body, current->notes, &theirs))
         return error_set(err, ST_DAMAGED, "a stored record is malformed");
-    slot_report(slot, tie, OUTCOME_CONFLICT, outcome);
-    outcome->other_place = tie->place;
+    slot_report(slot, record, OUTCOME_CONFLICT, outcome);
+    outcome->other_place = record->place;
     for (unsigned field = 0; field < FIELD_LIMIT; field++)
         if (field_differs(&ours, &theirs, field))
             field_set_add(&outcome->differing, field);

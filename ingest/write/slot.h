@@ -7,7 +7,7 @@
 #include "ingest/write/chart.h"
 #include "ingest/write/entry.h"
 
-enum { SLOT_MAX_TIES = 256 };
+enum { SLOT_MAX_RECORDS = 256 };
 #define SLOT_FULL "at most 256 different records are kept for one patient, hospital, item and time"
 
 /* Every write to a slot loads all its versions, so corrections stop at these. Those made by a
@@ -27,9 +27,9 @@ struct version {
 };
 
 /* One record. */
-struct tie {
+struct slot_record {
     struct hospital_key hospital; /* that it was sent as */
-    uint8_t number;               /* its rowkey's tie */
+    uint8_t number;               /* its rowkey's ordinal */
     struct version *versions;     /* oldest first */
     size_t count, capacity, stored_count;
     size_t replayed; /* how many of its versions a resumed import has accounted for */
@@ -40,13 +40,13 @@ struct slot {
     struct chart *chart;
     struct rowkey key; /* as it was loaded by */
     bool is_joined;
-    struct tie *ties;
+    struct slot_record *records;
     size_t count, capacity;
     size_t version_count, version_bytes; /* of all its records */
     struct arena arena;                  /* lasts until the next load */
 };
 
-/* `key` is of the chart's patient; its tie is ignored. Rising order is quickest.
+/* `key` is of the chart's patient; its ordinal is ignored. Rising order is quickest.
  * Several keys lead to a joined slot, and only the first that a chart is given finds its records.
  * So a walk over a patient's keys changes each record once. */
 MUST_CHECK enum status slot_load(struct slot *slot, struct chart *chart, const struct rowkey *key,
@@ -54,14 +54,14 @@ MUST_CHECK enum status slot_load(struct slot *slot, struct chart *chart, const s
 MUST_CHECK enum status slot_store(struct slot *slot, struct error *err);
 void slot_free(struct slot *slot);
 
-static inline struct row *tie_current(const struct tie *tie)
+static inline struct row *current_row(const struct slot_record *record)
 {
-    return &tie->versions[tie->count - 1].row;
+    return &record->versions[record->count - 1].row;
 }
 
-static inline bool tie_is_live(const struct tie *tie)
+static inline bool slot_record_is_live(const struct slot_record *record)
 {
-    return tie->count && !(tie_current(tie)->flags & ROW_VOIDED);
+    return record->count && !(current_row(record)->flags & ROW_VOIDED);
 }
 
 static inline bool slot_takes_correction(const struct slot *slot, bool is_by_id)
@@ -71,41 +71,43 @@ static inline bool slot_takes_correction(const struct slot *slot, bool is_by_id)
            slot->version_bytes < shares * SLOT_MAX_VERSION_BYTES;
 }
 
-struct rowkey slot_rowkey(const struct slot *slot, const struct tie *tie);
+struct rowkey slot_rowkey(const struct slot *slot, const struct slot_record *record);
 
 /* The record that has that key; NULL if it is none of the slot's. */
-struct tie *slot_find(const struct slot *slot, const struct rowkey *key);
+struct slot_record *slot_find(const struct slot *slot, const struct rowkey *key);
 
 /* Whether that hospital may have another record there. */
 bool slot_has_room(const struct slot *slot, const struct hospital_key *hospital);
 
-/* A record with no version yet; give it one. There must be room. Other ties may move. */
-struct tie *slot_add_tie(struct slot *slot, const struct hospital_key *hospital);
+/* A record with no version yet; give it one. There must be room. Other records may move. */
+struct slot_record *slot_add_record(struct slot *slot, const struct hospital_key *hospital);
 
 /* Adds the next version, with the chart's author, time and source, and returns it for flags, a
  * link or other sources. Of `entry` it takes the date's form, body, notes and extra, which are
  * borrowed until the slot is stored. Without one, the version is a void. */
-struct row *slot_append(struct slot *slot, struct tie *tie, const struct entry *entry,
+struct row *slot_append(struct slot *slot, struct slot_record *record, const struct entry *entry,
                         uint32_t spelling, struct bytes reason);
 
 /* Appends a version that is stored under `key`, with its own author, time, sources and link. */
-MUST_CHECK enum status slot_append_copy(struct slot *slot, struct tie *tie,
+MUST_CHECK enum status slot_append_copy(struct slot *slot, struct slot_record *record,
                                         const struct rowkey *key, const struct row *row,
                                         uint32_t spelling, struct row **copy, struct error *err);
 
 /* A stored version as an entry without its identity, to append again here or in another slot. */
-MUST_CHECK enum status slot_entry_of(struct slot *slot, const struct tie *tie,
+MUST_CHECK enum status slot_entry_of(struct slot *slot, const struct slot_record *record,
                                      const struct row *row, struct entry *entry, struct error *err);
 
 /* Whether a version holds the entry's values. Identity and `extra` take no part. */
-MUST_CHECK enum status slot_holds(struct slot *slot, const struct tie *tie, const struct row *row,
-                                  const struct entry *entry, bool *holds, struct error *err);
+MUST_CHECK enum status slot_holds(struct slot *slot, const struct slot_record *record,
+                                  const struct row *row, const struct entry *entry, bool *holds,
+                                  struct error *err);
 
 /* The record that has, or ever had, the entry's values (invariant 3). */
 struct repeat {
-    struct tie *tie; /* NULL if there is none. One that shows them comes first, then a live one */
-    bool is_shown;   /* its current version has them */
-    bool is_own;     /* some such record was sent as the entry's hospital */
+    struct slot_record
+        *record;   /* NULL if there is none. One that shows them comes first, then a live one */
+    bool is_shown; /* its current version has them */
+    bool is_own;   /* some such record was sent as the entry's hospital */
 };
 
 /* With `credit`, it counts the chart's source among the senders of each version that has them,
@@ -115,15 +117,15 @@ MUST_CHECK enum status slot_find_repeat(struct slot *slot, const struct entry *e
 
 /* The live record with the entry's `identifier`; NULL if there is none, or the entry has none. */
 MUST_CHECK enum status slot_find_identified(struct slot *slot, const struct entry *entry,
-                                            struct tie **found, struct error *err);
+                                            struct slot_record **found, struct error *err);
 
-/* Makes `outcome` a conflict between `entry` and the tie's current version. */
-MUST_CHECK enum status slot_conflict(struct slot *slot, const struct tie *tie,
+/* Makes `outcome` a conflict between `entry` and the record's current version. */
+MUST_CHECK enum status slot_conflict(struct slot *slot, const struct slot_record *record,
                                      const struct entry *entry, struct outcome *outcome,
                                      struct error *err);
 
-/* Makes `outcome` say `kind` of the tie as it now stands. */
-void slot_report(const struct slot *slot, const struct tie *tie, enum outcome_kind kind,
+/* Makes `outcome` say `kind` of the record as it now stands. */
+void slot_report(const struct slot *slot, const struct slot_record *record, enum outcome_kind kind,
                  struct outcome *outcome);
 
 void slot_add_source(struct slot *slot, struct version *version, uint64_t source);

@@ -33,7 +33,7 @@ enum status execution_prepare_parts(struct execution *execution, struct error *e
         return ST_OK;
     execution->parts_are_ready = true;
     explain_parts(execution->explanation, &execution->plan);
-    gather_rehearse_patients(&execution->plan, &execution->shards);
+    gather_prefetch_patients(&execution->plan, &execution->shards);
     if (execution->plan.access != ACCESS_INDEXES)
         return ST_OK;
     struct view *view = shards_global(&execution->shards);

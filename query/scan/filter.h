@@ -108,7 +108,7 @@ static inline const struct selection *filter_key(const struct filter *filter,
     unsigned at = item < DATASET_LIMIT ? filter->selection_of[item] : 0;
     if (time < filter->newest || time > filter->oldest || !at ||
         !filter_has_hospital(filter, &key->hospital) ||
-        (filter->has_id && key->tie != filter->id.tie))
+        (filter->has_id && key->ordinal != filter->id.ordinal))
         return NULL;
     return &filter->selections[at - 1];
 }

@@ -120,11 +120,11 @@ static struct bytes term_prefix(struct key *prefix, struct bytes term)
     return key_bytes(prefix);
 }
 
-void gather_rehearse_patients(const struct plan *plan, const struct shards *shards)
+void gather_prefetch_patients(const struct plan *plan, const struct shards *shards)
 {
     struct key prefix;
     if (plan->choice_count)
-        shards_rehearse(shards, term_prefix(&prefix, plan->choices->items[0]));
+        shards_prefetch(shards, term_prefix(&prefix, plan->choices->items[0]));
 }
 
 void gather_expect_patients(const struct plan *plan, const struct view *view)

@@ -29,7 +29,7 @@ bool gather_rows(struct gathering *rows, const struct plan *plan, struct loader 
 const struct found *gathered_row(const struct sort_item *item);
 
 /* Hints that every shard's patients will soon be gathered, and that one shard's are next. */
-void gather_rehearse_patients(const struct plan *plan, const struct shards *shards);
+void gather_prefetch_patients(const struct plan *plan, const struct shards *shards);
 void gather_expect_patients(const struct plan *plan, const struct view *view);
 
 /* Collects one shard's patients, each once. */

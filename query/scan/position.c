@@ -6,7 +6,7 @@ void position_put_tail(const struct filter *filter, const struct rowkey *key, ui
 {
     memcpy(out, key->time, TIME_BYTES);
     memcpy(out + TIME_BYTES, key, offsetof(struct rowkey, time));
-    out[ROWKEY_BYTES - 1] = key->tie;
+    out[ROWKEY_BYTES - 1] = key->ordinal;
     for (size_t i = 0; filter->oldest_first && i < ROWKEY_BYTES; i++)
         out[i] = (uint8_t)~out[i];
 }

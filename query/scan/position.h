@@ -1,6 +1,6 @@
 /* position.h: a row's place in a query's order, as bytes that sort (invariant 6).
  *
- *     its sort columns | time 6, inverted | patient | hospital | item | tie
+ *     its sort columns | time 6, inverted | patient | hospital | item | ordinal
  *
  * What follows the columns is its tail, which is inverted for oldest first.
  */

@@ -214,7 +214,7 @@ static void add_index(struct runs *runs, const struct ordered_source *source, st
     struct shards *shards = runs->shards;
     bool global = source->bounds.index->table == TABLE_GLOBAL_INDEX;
     if (!global)
-        shards_rehearse(shards, key_bytes(&source->bounds.start));
+        shards_prefetch(shards, key_bytes(&source->bounds.start));
     for (size_t i = global ? shards->count : 0; i < shards->count + global; i++) {
         if (!runs->iters[i])
             runs->iters[i] = iter_new(global ? shards_global(shards) : shards->views[i]);

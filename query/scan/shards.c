@@ -76,9 +76,9 @@ enum status shards_status(const struct shards *shards, struct error *err)
     return shards->only ? ST_OK : view_status(shards_global(shards), err);
 }
 
-void shards_rehearse(const struct shards *shards, struct bytes prefix)
+void shards_prefetch(const struct shards *shards, struct bytes prefix)
 {
-    struct view_seek seeks[VIEW_REHEARSED_MAX];
+    struct view_seek seeks[VIEW_PREFETCH_MAX];
     size_t count = 0;
     for (size_t i = 0; i < MIN(shards->count, COUNT_OF(seeks)); i++) {
         if (view_lacks(shards->views[i], prefix))
@@ -87,7 +87,7 @@ void shards_rehearse(const struct shards *shards, struct bytes prefix)
         seeks[count].key.len = 0;
         key_add(&seeks[count++].key, prefix);
     }
-    view_rehearse(seeks, count);
+    view_prefetch(seeks, count);
 }
 
 size_t shards_find(const struct shards *shards, const struct patient_key *patient)

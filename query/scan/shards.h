@@ -22,7 +22,7 @@ void shards_close(struct shards *shards);
 MUST_CHECK enum status shards_status(const struct shards *shards, struct error *err);
 
 /* A hint that keys with `prefix` will soon be sought in every shard. */
-void shards_rehearse(const struct shards *shards, struct bytes prefix);
+void shards_prefetch(const struct shards *shards, struct bytes prefix);
 
 /* The position of the patient's shard among the views. Where those are only one node's, it may be
  * that of the next shard after the patient, or `count`. */

@@ -95,7 +95,7 @@ static size_t position_of(const struct directory *directory, struct bytes key)
     return position_in_group(directory, first, key, prefix);
 }
 
-void directory_rehearse(const struct directory_search *searches, size_t count)
+void directory_prefetch(const struct directory_search *searches, size_t count)
 {
     key_prefix prefixes[DIRECTORY_SEARCHES_MAX];
     size_t positions[DIRECTORY_SEARCHES_MAX];

@@ -29,7 +29,7 @@ struct directory_search {
 
 /* Has the processor fetch what finding those keys will read, and the start of each one's block.
  * Together they wait for memory no longer than one would. */
-void directory_rehearse(const struct directory_search *searches, size_t count);
+void directory_prefetch(const struct directory_search *searches, size_t count);
 
 /* A block's LMDB key and value, not yet verified. False past the last. */
 bool directory_block(const struct directory *directory, size_t position, struct bytes *upper,

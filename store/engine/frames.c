@@ -63,7 +63,7 @@ static enum status apply_hand(void *context, size_t hand, size_t worker, struct 
             count++;
         }
         if (count > MEMTABLE_SEARCHES_MAX / 4)
-            memtable_rehearse(searches, count);
+            memtable_prefetch(searches, count);
         for (size_t i = 0; i < count; i++)
             memtable_add((struct memtable *)searches[i].table, &run[i], applying->seq);
     }

@@ -153,7 +153,7 @@ static bool stride_on(struct stride *stride)
     return true;
 }
 
-void memtable_rehearse(const struct memtable_search *searches, size_t count)
+void memtable_prefetch(const struct memtable_search *searches, size_t count)
 {
     struct stride strides[MEMTABLE_SEARCHES_MAX];
     size_t lists[MEMTABLE_SEARCHES_MAX];

@@ -49,7 +49,7 @@ struct memtable_search {
 
 /* Has the processor fetch what seeking or adding those keys will read. One search waits for memory
  * at every step; taking a step of each in turn, they all wait together. */
-void memtable_rehearse(const struct memtable_search *searches, size_t count);
+void memtable_prefetch(const struct memtable_search *searches, size_t count);
 
 /* Adds to `to` the changes of frames after `after_seq`, up to `last_seq`, in a range of homes. */
 void memtable_copy(const struct memtable *from, uint64_t after_seq, uint64_t last_seq,

@@ -102,8 +102,8 @@ void txn_free(struct txn *txn)
     *txn = (struct txn){.store = txn->store, .unsynced = txn->unsynced};
 }
 
-enum status commit_rehearse(struct store *store, commit_decide decide, void *context,
-                            struct error *err)
+enum status commit_dry_run(struct store *store, commit_decide decide, void *context,
+                           struct error *err)
 {
     struct txn txn = {.store = store};
     enum status st = txn_decide(&txn, decide, context, err);

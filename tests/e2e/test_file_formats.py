@@ -227,7 +227,7 @@ def clean(loaded):
 
 
 @pytest.fixture
-def rehearse(loaded, tmp_path):
+def dry_run_file(loaded, tmp_path):
     def run(content, *options, **expectations):
         path = tmp_path / "input"
         path.write_bytes(content.encode() if isinstance(content, str) else content)
@@ -236,55 +236,55 @@ def rehearse(loaded, tmp_path):
 
 
 @pytest.mark.parametrize("name", SAME)
-def test_gives_the_same_records(rehearse, clean, name):
+def test_gives_the_same_records(dry_run_file, clean, name):
     content, passed_over = SAME[name]
-    summary = rehearse(content).json
+    summary = dry_run_file(content).json
     assert [row["record"] for row in summary["preview"]] == clean
     assert (summary["created"], summary["duplicate"]) == (0, 5)
     assert {kind: n for kind, n in summary["passed_over"].items() if n} == passed_over
 
 
 @pytest.mark.parametrize("name", ONE_REFUSED)
-def test_refuses_only_the_doubtful_row(rehearse, name):
+def test_refuses_only_the_doubtful_row(dry_run_file, name):
     content, row, cause = ONE_REFUSED[name]
-    summary = rehearse(content, status=3).json
+    summary = dry_run_file(content, status=3).json
     assert (summary["created"], summary["duplicate"], summary["rejected"]) == (0, 5, 1)
     assert {place["row"] for problem in summary["problems"] for place in problem["rows"]} == {row}
     assert cause in json.dumps(summary["problems"])
 
 
 @pytest.mark.parametrize("name", UNREADABLE)
-def test_names_why_a_file_cannot_be_read(rehearse, name):
+def test_names_why_a_file_cannot_be_read(dry_run_file, name):
     content, cause = UNREADABLE[name]
-    result = rehearse(content, status=1)
+    result = dry_run_file(content, status=1)
     assert cause in result.stderr + result.stdout
 
 
-def test_rows_may_all_leave_out_their_last_empty_cells(rehearse):
+def test_rows_may_all_leave_out_their_last_empty_cells(dry_run_file):
     rows = [row[:length] for row, length in zip(ROWS, (13, 9, 10, 8, 9))]
     later = [changed(row, 随访日期=f"2023-01-1{n}") for n, row in enumerate(rows)]
-    assert rehearse(table([HEADER, *later])).json["created"] == 5
+    assert dry_run_file(table([HEADER, *later])).json["created"] == 5
 
 
-def test_a_group_heading_changes_what_is_below_it(rehearse):
+def test_a_group_heading_changes_what_is_below_it(dry_run_file):
     rows = [row_with(体重="目标"), HEADER, changed(ROWS[0], 随访日期="2023-01-01")]
-    record = rehearse(table(rows)).json["preview"][0]["record"]
+    record = dry_run_file(table(rows)).json["preview"][0]["record"]
     assert (record.get("weight"), record["target_weight"]) == (None, 70.5)
 
 
-def test_numbers_in_an_old_workbook_are_read_by_their_formats(rehearse):
+def test_numbers_in_an_old_workbook_are_read_by_their_formats(dry_run_file):
     content = old_workbook([
         ["身份证号", "随访机构", "随访日期", "收缩压", "舒张压", "体重"],
         [PATIENT, (17, "0000"), (45356.5, 'yyyy"年"m"月"d"日"'), (150, '0 "mmHg"'),
          [(95, r"0\ \m\m\H\g"), (70.5, '0.0"公斤"')]]])
-    assert rehearse(content).json["preview"][0]["record"].items() >= {
+    assert dry_run_file(content).json["preview"][0]["record"].items() >= {
         "hospital": "0017", "time": "2024-03-05T12:00:00+08:00", "systolic": 150, "diastolic": 95,
         "weight": 70.5}.items()
 
 
-def test_a_column_with_values_and_no_heading_is_named(rehearse):
+def test_a_column_with_values_and_no_heading_is_named(dry_run_file):
     rows = [["身份证号", "随访机构", "随访日期", "血压", "", ""], [PATIENT, "1", "2024-03-05", 140, 90, ""]]
-    assert rehearse(table(rows)).json["unknown_columns"] == ["column 5"]
+    assert dry_run_file(table(rows)).json["unknown_columns"] == ["column 5"]
 
 
 def test_a_header_that_will_not_do_lists_its_columns(admin):
@@ -304,14 +304,14 @@ def test_a_header_that_will_not_do_lists_its_columns(admin):
 
 
 @pytest.mark.parametrize("name", ["郑伟", "叶伟", "魏伟", "王强", "李娜", "张敏"])
-def test_one_name_in_gbk_is_read_or_asks_for_the_encoding(rehearse, name):
+def test_one_name_in_gbk_is_read_or_asks_for_the_encoding(dry_run_file, name):
     content = csv_of(visits(1, name=name)).encode("gbk")
-    guessed = rehearse(content, status=None)
+    guessed = dry_run_file(content, status=None)
     if guessed.status == 0:
         assert name != "郑伟" and guessed.json["preview"][0]["record"]["name"] == name
     else:
         assert "--encoding" in guessed.stderr + guessed.stdout
-    assert rehearse(content, "--encoding", "gbk").json["preview"][0]["record"]["name"] == name
+    assert dry_run_file(content, "--encoding", "gbk").json["preview"][0]["record"]["name"] == name
 
 
 def test_rare_names_are_stored_unchanged_and_found(admin):
@@ -335,13 +335,13 @@ def large_file(kind, records):
 
 @pytest.mark.threads
 @pytest.mark.parametrize("kind", ["csv", "json", "xlsx"])
-def test_places_are_exact_when_lanes_share_a_file(rehearse, kind):
+def test_places_are_exact_when_lanes_share_a_file(dry_run_file, kind):
     records = visits(8000, patients=100)
     bad = [0, 3456, 7999]
     for index in bad:
         records[index]["systolic"] = "abc"
     content, first = large_file(kind, records)
-    summary = rehearse(content, status=3).json
+    summary = dry_run_file(content, status=3).json
     assert summary["created"] == len(records) - len(bad)
     lines_each = 2 if kind == "csv" else 1
     assert [place["row"] for place in summary["problems"][0]["rows"]] == [
@@ -380,19 +380,19 @@ OVERSIZED = {
 
 
 @pytest.mark.parametrize("name", OVERSIZED)
-def test_oversized_input_is_refused_under_a_memory_cap(rehearse, capped, tmp_path, name):
+def test_oversized_input_is_refused_under_a_memory_cap(dry_run_file, capped, tmp_path, name):
     make, cause = OVERSIZED[name]
-    result = rehearse(make(), status=1, **capped)
+    result = dry_run_file(make(), status=1, **capped)
     (tmp_path / "input").unlink()
     assert re.search(cause, result.stderr), result.stderr
 
 
-def test_bad_rows_are_not_held_in_memory(rehearse, capped, tmp_path):
+def test_bad_rows_are_not_held_in_memory(dry_run_file, capped, tmp_path):
     count = 26_000
     row = table([changed(ROWS[0], 收缩压="abc", 随访医生="a" * 4000)]).encode()
     assert count * len(row) > LARGER_THAN_THE_CAP
     rejects = tmp_path / "rejects.csv"
-    summary = rehearse(table([HEADER]).encode() + row * count, "--rejects", rejects, status=3,
+    summary = dry_run_file(table([HEADER]).encode() + row * count, "--rejects", rejects, status=3,
                        **capped).json
     assert rejects.read_bytes().count(b"\n") == 1 + count
     for path in tmp_path.iterdir():
@@ -400,9 +400,9 @@ def test_bad_rows_are_not_held_in_memory(rehearse, capped, tmp_path):
     assert summary["rejected"] == count and len(summary["problems"][0]["rows"]) == 20
 
 
-def test_a_part_larger_than_it_declares_is_refused(rehearse):
+def test_a_part_larger_than_it_declares_is_refused(dry_run_file):
     content = bytearray(with_sheet(CLEAN_BOOK, lambda xml: xml + b" " * 100_000))
     entry = content.rindex(b"PK\1\2", 0, content.rindex(SHEET.encode()))
     content[entry + 24:entry + 28] = (100).to_bytes(4, "little")
-    result = rehearse(bytes(content), status=1)
+    result = dry_run_file(bytes(content), status=1)
     assert "larger than it declares" in result.stderr + result.stdout
