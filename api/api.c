@@ -12,14 +12,13 @@
 #include "api/routes/shards.h"
 #include "api/sign_in.h"
 #include "api/tokens.h"
+#include "balance/balancer.h"
 #include "base/pool.h"
 #include "base/thread.h"
 #include "care/lists.h"
 #include "care/rules.h"
-#include "cluster/balancer.h"
 #include "ingest/import/imports.h"
 #include "ingest/sweep.h"
-#include "ingest/write/owners.h"
 #include "jobs/jobs.h"
 
 /* One caller alone can use half of each. A request that waits holds a connection and its memory,
@@ -32,6 +31,9 @@ enum {
     WAITING_MAX = 1 << 17
 };
 enum { BATCHES_WAITING_MAX = 16 }; /* for the writer, beside those being read, to share a sync */
+
+const struct fold *const api_folds[] = {&fold_count,  &fold_stats, &fold_items, &fold_observations,
+                                        &fold_report, &fold_list,  NULL};
 
 static void make_pools(struct api *api)
 {
@@ -51,18 +53,12 @@ static void make_pools(struct api *api)
 }
 
 /* Workers that wait for an unreachable shard must not hold up the requests for other shards. */
-static enum status prepare_for_cluster(struct api *api, struct error *err)
+static void prepare_for_cluster(struct api *api)
 {
     pool_allow_spares(api->pools[RUN_QUERY], SPARES_MAX);
     pool_allow_spares(api->pools[RUN_WRITE], SPARES_MAX);
     pool_allow_spares(api->pools[RUN_STREAM], SPARES_MAX);
-    api->checker = (struct checker){api->db, &api->stopping};
-    checker_serve(&api->checker);
-    static const struct fold *const folds[] = {
-        &fold_count, &fold_stats, &fold_items, &fold_observations, &fold_report, &fold_list, NULL};
-    api->query_server = (struct query_server){api->db, folds};
-    queries_serve(&api->query_server);
-    return relay_open(api, &api->relay, err);
+    api->relay = relay_new(api);
 }
 
 enum status api_open(const struct store_options *options, struct api **opened, struct error *err)
@@ -78,12 +74,11 @@ enum status api_open(const struct store_options *options, struct api **opened, s
     if (st == ST_OK)
         st = rulebook_open(api->db->store, &api->rulebook, err);
     if (st == ST_OK && store_is_clustered(api->db->store))
-        st = prepare_for_cluster(api, err);
+        prepare_for_cluster(api);
     if (st != ST_OK) {
         api_close(api);
         return st;
     }
-    owners_serve(api->db);
     sweeps_serve(api->db);
     api->sign_in = sign_in_new(api->db->store);
     jobs_stop_on(api->db->jobs, &api->stopping);
@@ -101,7 +96,7 @@ void api_close(struct api *api)
     if (!api)
         return;
     api->stopping = true;
-    relay_close(api->relay);
+    relay_free(api->relay);
     for (size_t run = 0; run < RUN_KINDS; run++)
         pool_free(api->pools[run]);
     if (api->db)

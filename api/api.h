@@ -5,8 +5,6 @@
 #include <stdatomic.h>
 
 #include "api/request.h"
-#include "query/scatter/check_nodes.h"
-#include "query/scatter/serve.h"
 
 struct api {
     struct database *db;
@@ -22,8 +20,6 @@ struct api {
     struct imports *imports;
     struct erasures *erasures;
     struct backup_schedule *backup_schedule; /* or NULL */
-    struct checker checker;
-    struct query_server query_server;
     struct pool *pools[RUN_KINDS];
     bool serves_tls;         /* set before any request comes */
     atomic_bool is_starting; /* a node that listens, and has yet to be ready for the first time */
@@ -31,6 +27,9 @@ struct api {
     /* By callers' numbers: until when their requests go straight to workers (dispatch.c). */
     _Atomic int64_t off_inline_until_us[64];
 };
+
+/* Every fold that one node may ask of another, and then NULL. */
+extern const struct fold *const api_folds[];
 
 /* Opens the database too. ST_LOCKED if another process has it open. */
 MUST_CHECK enum status api_open(const struct store_options *options, struct api **api,

@@ -35,11 +35,11 @@ MUST_CHECK enum status relay_await_owner(struct request *request, uint32_t home,
 /* The rest is for api.c and dispatch.c. */
 struct relay;
 
-MUST_CHECK enum status relay_open(struct api *api, struct relay **relay, struct error *err);
-void relay_close(struct relay *relay);
+struct relay *relay_new(struct api *api);
+void relay_free(struct relay *relay); /* after the cluster has stopped */
 
 /* For a node that is stopping, and so takes no more relayed requests: waits a moment for those that
- * it has taken, which would fail if it handed its shards over first. Accepts NULL. */
+ * it has taken, which would fail if it gave up its shards first. Accepts NULL. */
 void relay_drain(struct relay *relay);
 
 /* The home whose owner the request's row sends it to, or HOME_END. */

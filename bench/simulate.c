@@ -6,9 +6,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "balance/balance.h"
+#include "balance/forecast.h"
 #include "base/macros.h"
-#include "cluster/balance.h"
-#include "cluster/forecast.h"
 
 enum { MINUTES_A_DAY = 1440, DAYS = 7, NODES = 50, FIRST_SHARDS = 16, MOST_PERIODS = 100 };
 

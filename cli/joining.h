@@ -2,7 +2,7 @@
 #ifndef CLI_JOINING_H
 #define CLI_JOINING_H
 #include "cli/command.h"
-#include "cluster/cluster.h"
+#include "cluster/startup.h"
 
 /* Without --nats it leaves `options->node` NULL. Waiting ends on a blocked SIGTERM or SIGINT. */
 MUST_CHECK enum status joining_read(struct invocation *invocation, struct cluster_options *options,

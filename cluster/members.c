@@ -1,29 +1,20 @@
 #include "cluster/members.h"
 
-#include <pthread.h>
-#include <stdlib.h>
-
 #include "base/clock.h"
 #include "base/decoder.h"
 #include "base/memory.h"
 
-struct members {
-    pthread_mutex_t lock;
-    struct member *all;
-    size_t count, capacity;
-};
-
-bool member_was_up(const struct member *member, int64_t at_us)
+bool member_was_up(const struct node_report *member, int64_t at_us)
 {
     return member->heard_us && !member->has_left && at_us - member->heard_us < MEMBER_SILENCE_US;
 }
 
-bool member_is_up(const struct member *member)
+bool member_is_up(const struct node_report *member)
 {
     return member_was_up(member, clock_steady_us());
 }
 
-struct copy_report member_copy(const struct member *member, struct shard_name shard)
+struct copy_report member_copy(const struct node_report *member, struct shard_name shard)
 {
     for (size_t i = 0; i < member->copy_count; i++)
         if (shard_name_equal(member->copies[i].shard, shard))
@@ -31,7 +22,7 @@ struct copy_report member_copy(const struct member *member, struct shard_name sh
     return (struct copy_report){.shard = shard};
 }
 
-void member_write(const struct member *member, struct buffer *out)
+void member_write(const struct node_report *member, struct buffer *out)
 {
     buffer_add_byte(out, PEERS_PROTOCOL);
     buffer_add_sized(out, bytes_of(member->name.text));
@@ -48,7 +39,7 @@ void member_write(const struct member *member, struct buffer *out)
     }
 }
 
-bool member_read(struct bytes news, struct member *member)
+bool member_read(struct bytes news, struct node_report *member)
 {
     struct decoder in = decoder_of(news);
     if (decode_be(&in, 1) != PEERS_PROTOCOL)
@@ -70,21 +61,7 @@ bool member_read(struct bytes news, struct member *member)
     return !in.failed;
 }
 
-struct members *members_new(void)
-{
-    struct members *members = mem_alloc(sizeof *members);
-    *members = (struct members){.lock = PTHREAD_MUTEX_INITIALIZER};
-    return members;
-}
-
-void members_free(struct members *members)
-{
-    if (members)
-        free(members->all);
-    free(members);
-}
-
-static struct member *find(struct members *members, const struct node_name *name)
+static struct node_report *find(struct member_table *members, const struct node_name *name)
 {
     for (size_t i = 0; i < members->count; i++)
         if (node_name_equal(&members->all[i].name, name))
@@ -92,7 +69,7 @@ static struct member *find(struct members *members, const struct node_name *name
     return NULL;
 }
 
-static bool says_the_same(const struct member *a, const struct member *b)
+static bool says_the_same(const struct node_report *a, const struct node_report *b)
 {
     bool is_same = a->process == b->process && a->is_ready == b->is_ready &&
                    a->has_left == b->has_left && a->copy_count == b->copy_count;
@@ -102,10 +79,10 @@ static bool says_the_same(const struct member *a, const struct member *b)
     return is_same;
 }
 
-bool members_note(struct members *members, const struct member *member)
+bool members_note(struct member_table *members, const struct node_report *member)
 {
     pthread_mutex_lock(&members->lock);
-    struct member *known = find(members, &member->name);
+    struct node_report *known = find(members, &member->name);
     bool is_new = !known || !member_is_up(known) || !says_the_same(known, member);
     int64_t unready_us = known && known->process == member->process ? known->unready_us : 0;
     if (!known) {
@@ -119,7 +96,7 @@ bool members_note(struct members *members, const struct member *member)
     return is_new;
 }
 
-size_t members_list(struct members *members, struct member **list)
+size_t members_list(struct member_table *members, struct node_report **list)
 {
     pthread_mutex_lock(&members->lock);
     size_t count = members->count;
@@ -129,21 +106,22 @@ size_t members_list(struct members *members, struct member **list)
     return count;
 }
 
-bool members_find(struct members *members, const struct node_name *name, struct member *member)
+bool members_find(struct member_table *members, const struct node_name *name,
+                  struct node_report *member)
 {
     pthread_mutex_lock(&members->lock);
-    const struct member *known = find(members, name);
-    *member = known ? *known : (struct member){0};
+    const struct node_report *known = find(members, name);
+    *member = known ? *known : (struct node_report){0};
     pthread_mutex_unlock(&members->lock);
     return known;
 }
 
-static bool is_other(const struct member *member, const struct node_name *self)
+static bool is_other(const struct node_report *member, const struct node_name *self)
 {
     return member_is_up(member) && !node_name_equal(&member->name, self);
 }
 
-static bool owns(const struct member *member, uint32_t home)
+static bool owns(const struct node_report *member, uint32_t home)
 {
     for (const struct copy_report *copy = member->copies;
          copy < member->copies + member->copy_count; copy++)
@@ -153,13 +131,13 @@ static bool owns(const struct member *member, uint32_t home)
     return false;
 }
 
-bool members_find_owner(struct members *members, const struct node_name *self, uint32_t home,
+bool members_find_owner(struct member_table *members, const struct node_name *self, uint32_t home,
                         struct node_name *owner)
 {
-    const struct member *latest = NULL;
+    const struct node_report *latest = NULL;
     pthread_mutex_lock(&members->lock);
     for (size_t i = 0; i < members->count; i++) {
-        const struct member *member = &members->all[i];
+        const struct node_report *member = &members->all[i];
         if (owns(member, home) && is_other(member, self) &&
             (!latest || member->heard_us > latest->heard_us))
             latest = member;
@@ -170,7 +148,7 @@ bool members_find_owner(struct members *members, const struct node_name *self, u
     return latest;
 }
 
-static bool owns_any(const struct member *member)
+static bool owns_any(const struct node_report *member)
 {
     for (size_t i = 0; i < member->copy_count; i++)
         if (member->copies[i].role == COPY_OWNER)
@@ -178,7 +156,7 @@ static bool owns_any(const struct member *member)
     return false;
 }
 
-size_t members_others(struct members *members, const struct node_name *self, bool only_owners,
+size_t members_others(struct member_table *members, const struct node_name *self, bool only_owners,
                       struct node_name nodes[NODES_MAX])
 {
     size_t count = 0;
@@ -190,7 +168,7 @@ size_t members_others(struct members *members, const struct node_name *self, boo
     return count;
 }
 
-uint64_t members_furthest(struct members *members, const struct node_name *self,
+uint64_t members_furthest(struct member_table *members, const struct node_name *self,
                           struct shard_name shard)
 {
     uint64_t number = 0;

@@ -2,19 +2,13 @@
  * stale: only a stream's fence decides who owns a shard. Threads: any. */
 #ifndef CLUSTER_MEMBERS_H
 #define CLUSTER_MEMBERS_H
+#include <pthread.h>
+
 #include "base/buffer.h"
-#include "store/peers/peers.h"
+#include "cluster/cluster.h"
 #include "store/peers/replica.h"
 
 enum { HEARTBEAT_MS = 500, MEMBER_SILENCE_US = 3000000 };
-
-/* The numbers are part of what nodes say to each other. */
-enum copy_role {
-    COPY_NONE,
-    COPY_BEHIND,  /* it is not level with its stream, and is being mended or waits for an owner */
-    COPY_STANDBY, /* it has applied all that it has heard, and could take over */
-    COPY_OWNER,
-};
 
 struct copy_report {
     struct shard_name shard;
@@ -23,7 +17,7 @@ struct copy_report {
     uint64_t stream_seq; /* before which it needs no message */
 };
 
-struct member {
+struct node_report {
     struct node_name name;
     uint64_t process;
     int64_t started_ms;
@@ -40,32 +34,36 @@ static inline bool shard_name_equal(struct shard_name a, struct shard_name b)
     return a.id == b.id && a.first_home == b.first_home && a.last_home == b.last_home;
 }
 
-bool member_is_up(const struct member *member);
-bool member_was_up(const struct member *member, int64_t at_us);
+bool member_is_up(const struct node_report *member);
+bool member_was_up(const struct node_report *member, int64_t at_us);
 
 /* What it said of that shard; COPY_NONE if nothing. */
-struct copy_report member_copy(const struct member *member, struct shard_name shard);
+struct copy_report member_copy(const struct node_report *member, struct shard_name shard);
 
-void member_write(const struct member *member, struct buffer *out);
-MUST_CHECK bool member_read(struct bytes news, struct member *member);
+void member_write(const struct node_report *member, struct buffer *out);
+MUST_CHECK bool member_read(struct bytes news, struct node_report *member);
 
-struct members *members_new(void);
-void members_free(struct members *members);
+struct member_table {
+    pthread_mutex_t lock;
+    struct node_report *all;
+    size_t count, capacity;
+};
 
 /* Returns whether it says anything new, but for how far its copies have got. */
-bool members_note(struct members *members, const struct member *member);
+bool members_note(struct member_table *members, const struct node_report *member);
 
 /* Every node heard since this one started, itself included. The caller frees the array. */
-size_t members_list(struct members *members, struct member **list);
+size_t members_list(struct member_table *members, struct node_report **list);
 
 /* False, with a zeroed member, if it has not been heard. */
-bool members_find(struct members *members, const struct node_name *name, struct member *member);
+bool members_find(struct member_table *members, const struct node_name *name,
+                  struct node_report *member);
 
 /* These leave out the nodes that are not up, and `self`. */
-bool members_find_owner(struct members *members, const struct node_name *self, uint32_t home,
+bool members_find_owner(struct member_table *members, const struct node_name *self, uint32_t home,
                         struct node_name *owner);
-size_t members_others(struct members *members, const struct node_name *self, bool only_owners,
+size_t members_others(struct member_table *members, const struct node_name *self, bool only_owners,
                       struct node_name nodes[NODES_MAX]);
-uint64_t members_furthest(struct members *members, const struct node_name *self,
+uint64_t members_furthest(struct member_table *members, const struct node_name *self,
                           struct shard_name shard); /* the highest number of any copy */
 #endif

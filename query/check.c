@@ -7,7 +7,7 @@
 #include "index/search_terms.h"
 #include "index/walk.h"
 #include "ingest/attachments/attachments.h"
-#include "query/scatter/check_nodes.h"
+#include "query/scan/query_hooks.h"
 #include "store/hospitals.h"
 #include "store/peers/peers.h"
 
@@ -317,7 +317,7 @@ enum status check_database(struct database *db, const atomic_bool *give_up, json
                            struct error *err)
 {
     if (store_is_clustered(db->store))
-        return check_nodes(db, report, err);
+        return query_hooks_of(db->store)->check(db, report, err);
     struct snapshot snapshot;
     struct check_request request = {.db = db, .give_up = give_up};
     if (indexes_snapshot(db, &snapshot, &request.set, err) != ST_OK)

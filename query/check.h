@@ -10,7 +10,7 @@
 
 /* `report` is {"shards", "patients", "records", "versions", "index_entries", "attachments",
  * "problems": [...]}, and the caller's to release. Damage is a problem, not a failure. ST_BUSY once
- * `*give_up` is set. In a cluster each node checks its own files (scatter/check_nodes.h). */
+ * `*give_up` is set. In a cluster each node checks its own files (cluster/scatter/). */
 MUST_CHECK enum status check_database(struct database *db, const atomic_bool *give_up,
                                       json_t **report, struct error *err);
 

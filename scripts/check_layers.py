@@ -1,4 +1,5 @@
-"""Checks that includes point one way, and that each library is wrapped in one layer."""
+"""Checks that includes point one way, that each library is wrapped in one layer, and that the
+cluster is used only through its seam."""
 import re
 import sys
 from pathlib import Path
@@ -19,12 +20,15 @@ LAYERS = {
     "ingest": ("csv.h", "uchardet", "iconv", "zip.h", "expat", "freexl"),
     "query": ("sqlite3", "xlsxwriter"),
     "care": (),
+    "balance": (),
     "cluster": ("nats", "openssl/ssl", "openssl/err"),
     "api": ("microhttpd",),
     "cli": ("curl/",),
 }
 # JSON values pass between layers, so this library is open to its layer and all above it.
 SHARED_LIBRARIES = {"jansson.h": "schema"}
+# The only headers of cluster/ that another layer may include, and which layers may.
+SEAM = {"cluster/cluster.h": ("api", "cli"), "cluster/startup.h": ("cli",)}
 HEIGHT = {layer: height for height, layer in enumerate(LAYERS)}
 
 
@@ -33,6 +37,8 @@ def fault_of(layer: str, header: str, is_ours: bool) -> Optional[str]:
         home = header.split("/")[0]
         if home not in LAYERS or ".." in header:
             return "name the header from the project's root, beginning with its layer"
+        if home == "cluster" != layer and layer not in SEAM.get(header, ()):
+            return "use the seam: cluster/cluster.h from above, and store/peers/peers.h from below"
     else:
         for wrapper, libraries in LAYERS.items():
             if header.startswith(libraries) and wrapper != layer:

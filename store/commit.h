@@ -7,7 +7,7 @@
  * answer may rest on an earlier job's.
  *
  * In a cluster all that holds on any node. A job that uses one shard of this node's, and only reads
- * the catalogue, is as quick as ever. Any other decides again, perhaps often (peers/span.h), so
+ * the catalogue, is as quick as ever. Any other decides again, perhaps often (cluster/calls), so
  * every `decide` must be repeatable: it sets whatever it gives back, and adds to nothing. If one
  * fails with ST_UNAVAILABLE, its changes may have been stored or not.
  */

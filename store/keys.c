@@ -16,7 +16,7 @@ uint32_t key_home(struct bytes key)
     switch (key_table_of(key)) {
     case TABLE_RECORDS:
     case TABLE_VERSIONS:
-    case TABLE_DOUBTS:
+    case TABLE_PENDING_FILES:
     case TABLE_FILES:
         return home_at(key, key.len - 1);
     case TABLE_INDEX:

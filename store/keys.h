@@ -78,8 +78,8 @@ enum key_table {
     TABLE_HOSPITAL_INDEX, /* anything that holds the hospital, then patient, ordinal */
     TABLE_TERMS,          /* anything, then patient, spelling */
     /* A cluster's attachments (shard_files.h). */
-    TABLE_DOUBTS, /* patient, file's name */
-    TABLE_FILES,  /* home 2, file's name, piece */
+    TABLE_PENDING_FILES, /* patient, file's name */
+    TABLE_FILES,         /* home 2, file's name, piece */
     /* In any shard of a cluster: its first home, 4, then anything. No part of the data. */
     TABLE_REPLICA = 0x18,
     /* Each in a shard of its own. A cluster does not copy the global one between nodes. */

@@ -15,7 +15,6 @@
 #include "store/folder.h"
 #include "store/hospitals.h"
 #include "store/peers/node.h"
-#include "store/peers/span.h"
 
 enum status store_open(const struct store_options *options, struct store **store, struct error *err)
 {
@@ -26,8 +25,6 @@ enum status store_open(const struct store_options *options, struct store **store
 static enum status become_node(struct store *store, const struct membership *membership,
                                struct error *err)
 {
-    loans_serve(store);
-    proposals_serve(store);
     if (!store->membership) {
         if (replicas_found(store, err) != ST_OK)
             return err->status;
@@ -86,10 +83,9 @@ void store_close(struct store *store)
     if (!store)
         return;
     audit_stop(store);
-    spans_stop(store);
+    peers_stop(store);
     writer_stop(store);
     catalogue_unwatch(store, NULL);
-    loans_free(store, INT64_MAX);
     checkpointer_stop(store);
     journal_close(store->journal);
     for (size_t i = 0; i < store->shard_count; i++)

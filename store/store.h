@@ -19,7 +19,7 @@ struct store_options {
     bool has_utc_offset;
     int utc_offset_minutes; /* unless stated, +08:00 */
     bool finishes_restore;  /* opens a folder whose restore is unfinished (backup.h) */
-    /* NULL on one machine. A node's folder opens only as that node (peers/transport.h). */
+    /* NULL on one machine. A node's folder opens only as that node (peers/hooks.h). */
     const struct membership *membership;
 };
 

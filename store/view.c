@@ -6,8 +6,8 @@
 #include "base/clock.h"
 #include "store/engine/directory.h"
 #include "store/engine/state.h"
-#include "store/peers/borrowed.h"
-#include "store/peers/replica.h"
+#include "store/peers/node.h"
+#include "store/peers/remote_view.h"
 
 static struct memtable *hold_unless_empty(struct memtable *table)
 {
@@ -50,7 +50,7 @@ static struct view *view_of(struct store *store, struct shard *shard, bool unsyn
     view->seq = unsynced ? UINT64_MAX : store->synced_seq;
     if (shard->replica) {
         view->epoch = shard->replica->epoch;
-        view->was_locked = shard->replica->joint || shard->replica->lateness == LATE_AND_HIDDEN;
+        view->was_locked = shard->replica->locked_by || shard->replica->lateness == LATE_AND_HIDDEN;
     }
     return view;
 }
@@ -93,7 +93,7 @@ static void close_at(struct view *view, int64_t now_us)
         view->shard->counts[COUNT_READ_US] += (uint64_t)elapsed_us;
         view->shard->counts[COUNT_READ_BUCKETS + latency_bucket(elapsed_us)]++;
     }
-    borrowed_free(view->borrowed);
+    remote_view_free(view->remote);
     readers_end(&view->shard->readers, view->shard->table, &view->file);
     memtable_release(view->active);
     memtable_release(view->frozen);
@@ -118,9 +118,9 @@ bool view_has_home(const struct view *view, uint32_t home)
     return view->first_home <= home && home <= view->last_home;
 }
 
-bool view_is_borrowed(const struct view *view)
+bool view_is_remote(const struct view *view)
 {
-    return view->borrowed;
+    return view->remote;
 }
 
 void view_prefetch(const struct view_seek *seeks, size_t count)
@@ -184,8 +184,8 @@ bool view_damaged(struct view *view, const char *what)
 
 struct shard_facts view_facts(struct view *view)
 {
-    if (view->borrowed)
-        return view->borrowed->facts;
+    if (view->remote)
+        return view->remote->facts;
     const struct shard *shard = view->shard;
     struct shard_facts facts = {shard->id, shard->first_home, shard->last_home, 0, 0};
     struct shard_mark mark;
@@ -233,7 +233,7 @@ void snapshot_open_all(struct store *store, struct snapshot *snapshot)
 enum status snapshot_open(struct store *store, struct snapshot *snapshot, struct error *err)
 {
     if (store->is_clustered)
-        return snapshot_gather(store, snapshot, err);
+        return store->peers->hooks->open_snapshot(store, snapshot, err);
     snapshot_open_all(store, snapshot);
     enum status st = ST_OK;
     for (size_t i = 0; i < snapshot->count + SPECIAL_SHARDS && st == ST_OK; i++)

@@ -27,7 +27,7 @@ void view_close(struct view *view);
 MUST_CHECK enum status view_status(const struct view *view, struct error *err);
 
 bool view_has_home(const struct view *view, uint32_t home);
-bool view_is_borrowed(const struct view *view); /* its shard is another node's */
+bool view_is_remote(const struct view *view); /* its shard is another node's */
 
 /* A hint that `key` will soon be sought, so that memory can be fetched while other work is done. */
 void view_expect(const struct view *view, struct bytes key);

@@ -10,9 +10,9 @@
 #include "base/memory.h"
 #include "base/thread.h"
 #include "base/ticker.h"
+#include "cluster/cluster.h"
 #include "store/catalogue.h"
 #include "store/peers/peers.h"
-#include "store/peers/set_aside.h"
 
 /* A disk that hangs holds up one change for PATIENCE_US, and no more. */
 enum { RETRY_MS = 1000, PATIENCE_US = 2000000 };
@@ -141,7 +141,7 @@ static void apply_to_set_aside(void *context)
 {
     struct ledger *ledger = context;
     struct store *store = ledger->db->store;
-    glob_t folders = set_aside_list(store);
+    glob_t folders = cluster_list_set_aside(store);
     struct buffer due = {0};
     pthread_mutex_lock(&ledger->lock);
     const struct ledger_copy *own = &ledger->copies[IN_DATA_FOLDER];

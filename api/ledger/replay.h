@@ -19,7 +19,7 @@ MUST_CHECK enum status ledger_finish_restore(const struct store_options *options
                                              const struct ledger_content *ledger,
                                              struct ledger_outcome *outcome, struct error *err);
 
-/* Applies a node's ledger to replicas that it has set aside (store/peers/set_aside.h), so that they
+/* Applies a node's ledger to replicas that it has set aside (docs/cluster.md), so that they
  * forget whoever has since been erased. ST_LOCKED while something else has them open. */
 MUST_CHECK enum status ledger_apply_to_set_aside(const char *node_folder, const char *folder,
                                                  struct error *err);

@@ -6,8 +6,8 @@
 #ifndef API_MONITOR_ALERTS_H
 #define API_MONITOR_ALERTS_H
 #include "api/monitor/machine.h"
+#include "balance/forecast.h"
 #include "base/error.h"
-#include "cluster/forecast.h"
 #include "store/peers/peers.h"
 
 enum alert_kind {

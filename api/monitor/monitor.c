@@ -11,11 +11,10 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/ticker.h"
-#include "cluster/roster.h"
+#include "cluster/cluster.h"
 #include "schema/json.h"
 #include "store/backup/backup.h"
 #include "store/load.h"
-#include "store/peers/set_aside.h"
 
 enum { FIRST_RETRY_MS = 1000, LONGEST_RETRY_MS = 300000 };
 
@@ -73,25 +72,25 @@ static bool has_records(struct store *store)
 /* A node that is cut off cannot tell how the others are. One that is alone needs no standbys. */
 static struct cluster_sample sample_cluster(struct cluster *cluster, const struct store *store)
 {
-    struct roster *roster = roster_take(cluster);
-    struct cluster_sample sample = {.is_cut_off = !roster->traffic.is_connected};
-    sample.is_unsynced = !sample.is_cut_off && roster->traffic.is_unsynced;
-    glob_t set_aside = set_aside_list(store);
+    struct cluster_status *status = cluster_status(cluster);
+    struct cluster_sample sample = {.is_cut_off = !status->traffic.is_connected};
+    sample.is_unsynced = !sample.is_cut_off && status->traffic.is_unsynced;
+    glob_t set_aside = cluster_list_set_aside(store);
     sample.set_aside = set_aside.gl_pathc;
     globfree(&set_aside);
     size_t staying = 0;
-    for (size_t i = 0; !sample.is_cut_off && i < roster->node_count; i++) {
-        const struct roster_node *node = &roster->nodes[i];
+    for (size_t i = 0; !sample.is_cut_off && i < status->node_count; i++) {
+        const struct node_status *node = &status->nodes[i];
         staying += !node->is_draining;
         if (!node->is_up && !(node->is_draining && node->is_empty) && !sample.down_nodes++)
             sample.down_node = node->name;
     }
-    for (size_t i = 0; !sample.is_cut_off && i < roster->shard_count; i++) {
-        const struct roster_shard *shard = &roster->shards[i];
+    for (size_t i = 0; !sample.is_cut_off && i < status->shard_count; i++) {
+        const struct shard_status *shard = &status->shards[i];
         sample.unowned_shards += !shard->owner;
         sample.lone_shards += shard->owner && !shard->has_standby && staying > 1;
     }
-    free(roster);
+    free(status);
     return sample;
 }
 

@@ -5,17 +5,17 @@
 #include "store/vault.h"
 
 /* One thread's counts. They outlast it, so that no total falls. */
-struct tally {
-    struct tally *earlier;
+struct route_tally {
+    struct route_tally *earlier;
     uint64_t id_seed, begun;
     _Atomic uint64_t rows[][TRAFFIC_COUNTS];
 };
 
-static _Atomic(struct tally *) newest;
+static _Atomic(struct route_tally *) newest;
 
-static struct tally *own_tally(void)
+static struct route_tally *own_tally(void)
 {
-    static _Thread_local struct tally *own;
+    static _Thread_local struct route_tally *own;
     if (own)
         return own;
     own = mem_zeroed(1, sizeof *own + (route_count + 1) * sizeof *own->rows);
@@ -28,7 +28,7 @@ static struct tally *own_tally(void)
 
 void traffic_begin(struct exchange *exchange)
 {
-    struct tally *tally = own_tally();
+    struct route_tally *tally = own_tally();
     tally->begun++;
     uint64_t id = bytes_hash(bytes_at(&tally->begun, sizeof tally->begun), tally->id_seed);
     hex_encode(exchange->id, bytes_at(&id, sizeof id));
@@ -75,7 +75,7 @@ void traffic_count_piece(const struct exchange *exchange)
 struct traffic traffic_of_row(size_t row)
 {
     struct traffic sum = {0};
-    for (struct tally *tally = newest; tally; tally = tally->earlier)
+    for (struct route_tally *tally = newest; tally; tally = tally->earlier)
         for (size_t i = 0; i < TRAFFIC_COUNTS; i++)
             sum.counts[i] += atomic_load_explicit(&tally->rows[row][i], memory_order_relaxed);
     return sum;

@@ -5,10 +5,10 @@
 #include "api/monitor/monitor.h"
 #include "api/monitor/traffic.h"
 #include "api/routes.h"
+#include "balance/balancer.h"
 #include "base/budget.h"
 #include "base/pool.h"
-#include "cluster/balancer.h"
-#include "cluster/roster.h"
+#include "cluster/cluster.h"
 
 enum status operator_alerts_get(struct request *request, struct error *err)
 {
@@ -63,24 +63,24 @@ static void put_histogram(struct page *page, const char *labels, const uint64_t 
 }
 
 /* The counts of one route or one shard. */
-struct row {
+struct metric_row {
     const char *labels;
     const uint64_t *counts;
 };
 
 /* One of those counts as a metric; or, with `buckets`, the sum of the histogram that starts there.
  */
-struct column {
+struct metric_column {
     const char *name, *help;
     size_t count, buckets;
 };
 
-static void put_table(struct page *page, const struct column *column, const struct row *rows,
-                      size_t row_count)
+static void put_table(struct page *page, const struct metric_column *column,
+                      const struct metric_row *rows, size_t row_count)
 {
     for (; column->name; column++) {
         begin(page, column->name, column->buckets ? "histogram" : "counter", column->help);
-        for (const struct row *row = rows; row < rows + row_count; row++) {
+        for (const struct metric_row *row = rows; row < rows + row_count; row++) {
             if (column->buckets)
                 put_histogram(page, row->labels, row->counts + column->buckets,
                               row->counts[column->count]);
@@ -93,7 +93,7 @@ static void put_table(struct page *page, const struct column *column, const stru
 static void put_routes(struct page *page)
 {
     static const char *const outcomes[] = {"ok", "refused", "busy", "failed"};
-    static const struct column columns[] = {
+    static const struct metric_column columns[] = {
         {"suifang_http_received_bytes_total", "Request bodies.", TRAFFIC_RECEIVED_BYTES, 0},
         {"suifang_http_sent_bytes_total", "Response bodies.", TRAFFIC_SENT_BYTES, 0},
         {"suifang_http_request_duration_seconds", "From the headers until the answer is ready.",
@@ -101,7 +101,7 @@ static void put_routes(struct page *page)
         {0},
     };
     struct traffic *traffic = arena_zeroed(page->arena, route_count + 1, sizeof *traffic);
-    struct row *rows = arena_zeroed(page->arena, route_count + 1, sizeof *rows);
+    struct metric_row *rows = arena_zeroed(page->arena, route_count + 1, sizeof *rows);
     size_t count = 0;
     begin(page, "suifang_http_requests_total", "counter", "Requests answered.");
     for (size_t at = 0; at <= route_count; at++) {
@@ -112,7 +112,7 @@ static void put_routes(struct page *page)
                                  ? "method=\"any\",route=\"none\""
                                  : arena_printf(page->arena, "method=\"%s\",route=\"%s\"",
                                                 method_name(routes[at].method), routes[at].pattern);
-        rows[count++] = (struct row){labels, traffic[at].counts};
+        rows[count++] = (struct metric_row){labels, traffic[at].counts};
         for (size_t i = 0; i < COUNT_OF(outcomes); i++)
             put(page, arena_printf(page->arena, "%s,outcome=\"%s\"", labels, outcomes[i]),
                 (double)traffic[at].counts[i]);
@@ -123,7 +123,7 @@ static void put_routes(struct page *page)
 static void put_shards(struct page *page, struct balancer *balancer,
                        const struct shard_load *shards, size_t count)
 {
-    static const struct column columns[] = {
+    static const struct metric_column columns[] = {
         {"suifang_shard_reads_total", "Reads of the shard.", COUNT_READS, 0},
         {"suifang_shard_read_bytes_total", "Stored bytes that they read.", COUNT_READ_BYTES, 0},
         {"suifang_shard_writes_total", "Rows and identities written.", COUNT_WRITES, 0},
@@ -136,10 +136,10 @@ static void put_shards(struct page *page, struct balancer *balancer,
     };
     while (count && shards[count - 1].facts.first_home >= PATIENT_HOMES)
         count--;
-    struct row *rows = arena_zeroed(page->arena, count, sizeof *rows);
+    struct metric_row *rows = arena_zeroed(page->arena, count, sizeof *rows);
     for (size_t i = 0; i < count; i++)
-        rows[i] = (struct row){arena_printf(page->arena, "shard=\"%u\"", shards[i].facts.id),
-                               shards[i].counts};
+        rows[i] = (struct metric_row){arena_printf(page->arena, "shard=\"%u\"", shards[i].facts.id),
+                                      shards[i].counts};
     put_table(page, columns, rows, count);
 
     begin(page, "suifang_shard_records", "gauge", "Records that are not voided.");
@@ -153,17 +153,17 @@ static void put_shards(struct page *page, struct balancer *balancer,
         put(page, rows[i].labels, balancer_forecast(balancer, &shards[i].facts).next);
 }
 
-static void put_copies(struct page *page, const struct roster *roster,
-                       const struct roster_node *self)
+static void put_copies(struct page *page, const struct cluster_status *status,
+                       const struct node_status *self)
 {
     begin(page, "suifang_standby_lag_entries", "gauge", "How far this node's copy is behind.");
-    for (const struct roster_shard *shard = roster->shards;
-         shard < roster->shards + roster->shard_count; shard++) {
+    for (const struct shard_status *shard = status->shards;
+         shard < status->shards + status->shard_count; shard++) {
         const char *labels = shard->name.first_home == HOME_AUDIT
                                  ? "shard=\"audit\""
                                  : arena_printf(page->arena, "shard=\"%u\"", shard->name.id);
         for (size_t i = 0; shard->owner && i < shard->copy_count; i++)
-            if (&roster->nodes[shard->copies[i].node] == self)
+            if (&status->nodes[shard->copies[i].node] == self)
                 put(page, labels, (double)shard->copies[i].lag);
     }
 }
@@ -171,12 +171,12 @@ static void put_copies(struct page *page, const struct roster *roster,
 static void put_node(struct page *page, struct api *api)
 {
     struct store *store = api->db->store;
-    struct roster *roster = roster_take(api->cluster);
-    const struct roster_node *self = roster_node(roster, peers_own_name(store));
-    const struct bus_traffic *nats = &roster->traffic;
+    struct cluster_status *status = cluster_status(api->cluster);
+    const struct node_status *self = cluster_status_node(status, peers_own_name(store));
+    const struct nats_traffic *nats = &status->traffic;
     size_t up = 0;
-    for (size_t i = 0; i < roster->node_count; i++)
-        up += roster->nodes[i].is_up;
+    for (size_t i = 0; i < status->node_count; i++)
+        up += status->nodes[i].is_up;
     const struct {
         const char *name, *help;
         uint64_t value;
@@ -186,9 +186,9 @@ static void put_node(struct page *page, struct api *api)
         {"suifang_node_owned_shards", "Of patients.", self ? self->owned : 0},
         {"suifang_node_held_shards", "With those that it owns.", self ? self->held : 0},
         {"suifang_node_capacity_rows", "0 until measured.", balancer_capacity(api->balancer)},
-        {"suifang_cluster_nodes", "With those that are down.", roster->node_count},
+        {"suifang_cluster_nodes", "With those that are down.", status->node_count},
         {"suifang_cluster_nodes_up", "That this node hears.", up},
-        {"suifang_cluster_settled", "1 while every shard is in place.", roster->is_settled},
+        {"suifang_cluster_settled", "1 while every shard is in place.", status->is_settled},
         {"suifang_nats_connected", "1 while it is.", nats->is_connected},
         {"suifang_nats_reconnections_total", "After losing a server.", nats->reconnections},
         {"suifang_nats_sent_messages_total", "Calls and streams.", nats->sent_messages},
@@ -198,8 +198,8 @@ static void put_node(struct page *page, struct api *api)
     };
     for (size_t i = 0; i < COUNT_OF(figures); i++)
         put_single(page, figures[i].name, figures[i].help, (double)figures[i].value);
-    put_copies(page, roster, self);
-    free(roster);
+    put_copies(page, status, self);
+    free(status);
 }
 
 static void put_backlog(struct page *page, struct api *api)

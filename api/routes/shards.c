@@ -5,9 +5,8 @@
 
 #include "api/params.h"
 #include "api/routes.h"
-#include "cluster/balancer.h"
-#include "cluster/orders.h"
-#include "cluster/roster.h"
+#include "balance/balancer.h"
+#include "cluster/cluster.h"
 #include "jobs/jobs.h"
 #include "schema/dataset.h"
 #include "store/rewrite.h"
@@ -37,15 +36,15 @@ static json_t *describe_unowned(struct shard_name name)
 }
 
 /* Adds to `row` who holds the shard besides its owner, and what is becoming of it. */
-static json_t *with_holders(json_t *row, const struct roster *roster,
-                            const struct roster_shard *shard)
+static json_t *with_holders(json_t *row, const struct cluster_status *status,
+                            const struct shard_status *shard)
 {
     static const char *const states[] = {"copying", "behind", "ready", "ready"};
     const char *owner = json_string_value(json_object_get(row, "node"));
     json_t *standbys = json_array();
-    for (const struct roster_copy *copy = shard->copies; copy < shard->copies + shard->copy_count;
-         copy++) {
-        const struct roster_node *node = &roster->nodes[copy->node];
+    for (const struct standby_status *copy = shard->copies;
+         copy < shard->copies + shard->copy_count; copy++) {
+        const struct node_status *node = &status->nodes[copy->node];
         bool has_lag = copy->role != COPY_NONE && shard->owner;
         if (!owner || strcmp(owner, node->name.text) != 0)
             json_array_append_new(standbys,
@@ -64,14 +63,15 @@ static json_t *with_holders(json_t *row, const struct roster *roster,
     return row;
 }
 
-static json_t *describe_node(const struct roster *roster, size_t at, const struct survey *survey)
+static json_t *describe_node(const struct cluster_status *status, size_t at,
+                             const struct survey *survey)
 {
-    const struct roster_node *node = &roster->nodes[at];
+    const struct node_status *node = &status->nodes[at];
     const struct node_survey *surveyed = survey_node(survey, &node->name);
     uint64_t bytes = 0;
     double load = 0;
-    for (const struct roster_shard *shard = roster->shards;
-         shard < roster->shards + roster->shard_count; shard++) {
+    for (const struct shard_status *shard = status->shards;
+         shard < status->shards + status->shard_count; shard++) {
         const struct shard_survey *seen = survey_shard(survey, shard->name.id);
         bool holds = shard->owner == node;
         for (size_t i = 0; i < shard->copy_count; i++)
@@ -89,29 +89,29 @@ static json_t *describe_node(const struct roster *roster, size_t at, const struc
 }
 
 /* The shards are the placement's, so that one without an owner is there too. It is settled only if
- * the survey agrees, since the roster may be half a second old. */
+ * the survey agrees, since the status may be half a second old. */
 static json_t *describe_cluster(struct cluster *cluster, const struct survey *survey)
 {
-    struct roster *roster = roster_take(cluster);
+    struct cluster_status *status = cluster_status(cluster);
     json_t *shards = json_array();
     json_t *nodes = json_array();
     json_t *audit = NULL;
-    bool is_settled = roster->is_settled;
-    for (const struct roster_shard *shard = roster->shards;
-         shard < roster->shards + roster->shard_count; shard++) {
+    bool is_settled = status->is_settled;
+    for (const struct shard_status *shard = status->shards;
+         shard < status->shards + status->shard_count; shard++) {
         const char *owner = shard->owner ? shard->owner->name.text : NULL;
         if (shard->name.first_home == HOME_AUDIT) {
-            audit = with_holders(json_pack("{ss?}", "node", owner), roster, shard);
+            audit = with_holders(json_pack("{ss?}", "node", owner), status, shard);
             continue;
         }
         const struct shard_survey *seen = survey_shard(survey, shard->name.id);
         is_settled &= seen && owner && !strcmp(owner, survey->nodes[seen->node].name.text);
         json_t *row = seen ? describe_shard(survey, seen) : describe_unowned(shard->name);
-        json_array_append_new(shards, with_holders(row, roster, shard));
+        json_array_append_new(shards, with_holders(row, status, shard));
     }
-    for (size_t i = 0; i < roster->node_count; i++)
-        json_array_append_new(nodes, describe_node(roster, i, survey));
-    free(roster);
+    for (size_t i = 0; i < status->node_count; i++)
+        json_array_append_new(nodes, describe_node(status, i, survey));
+    free(status);
     return json_pack("{so so* so sb}", "shards", shards, "audit", audit, "nodes", nodes, "settled",
                      is_settled);
 }
@@ -184,7 +184,7 @@ enum status shard_move_post(struct request *request, struct error *err)
         return request_refuse(request, err, ST_BAD_REQUEST, "node", "say which node it goes to");
     if (param_number_of("shard", request->path_params[0], &id, err) != ST_OK ||
         name_node(request, name, &node, err) != ST_OK ||
-        order_move(api->cluster, id, &node, &api->stopping, err) != ST_OK)
+        cluster_move_shard(api->cluster, id, &node, err) != ST_OK)
         return err->status;
     return shards_get(request, err);
 }
@@ -196,8 +196,7 @@ static enum status drain(struct request *request, bool drains, struct error *err
     bool waits = drains;
     if (param_boolean(request, "wait", &waits, err) != ST_OK ||
         name_node(request, request->path_params[0], &node, err) != ST_OK ||
-        order_drain(api->cluster, &node, drains, &api->stopping, err) != ST_OK ||
-        (waits && order_await_drained(api->cluster, &node, &api->stopping, err) != ST_OK))
+        cluster_drain_node(api->cluster, &node, drains, waits, err) != ST_OK)
         return err->status;
     return shards_get(request, err);
 }

@@ -4,7 +4,7 @@
 #include "base/file.h"
 #include "base/words.h"
 #include "cli/commands.h"
-#include "cluster/nats/bus.h"
+#include "cluster/startup.h"
 
 #define DEFAULT_STORE_DIR "/var/lib/nats"
 #define UNRESERVED "-._0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"

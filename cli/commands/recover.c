@@ -1,5 +1,5 @@
 /* Giving a cluster what only the replicas that a node has set aside still hold. Those are a store
- * of their own (store/peers/set_aside.h), so this is an export from it and an ordinary import. */
+ * of their own (docs/cluster.md), so this is an export from it and an ordinary import. */
 #include <errno.h>
 #include <signal.h>
 #include <unistd.h>
@@ -16,7 +16,7 @@
 
 enum { LOCK_PATIENCE_US = 60000000, LOCK_POLL_US = 50000 };
 
-struct recovery {
+struct set_aside_recovery {
     struct invocation *cluster;
     struct invocation aside;
     int pipe_fd; /* that the export is written to */
@@ -24,7 +24,7 @@ struct recovery {
 };
 
 /* The node does the same now and then, and has the folder meanwhile. */
-static enum status apply_ledger(const struct recovery *recovery, struct error *err)
+static enum status apply_ledger(const struct set_aside_recovery *recovery, struct error *err)
 {
     int64_t give_up_us = clock_steady_us() + LOCK_PATIENCE_US;
     enum status st;
@@ -38,13 +38,13 @@ static enum status apply_ledger(const struct recovery *recovery, struct error *e
 }
 
 /* A list of what is withheld or revoked, as each side has it. */
-struct listing {
+struct recovered_list {
     struct call aside, cluster;
     const json_t *aside_rows, *cluster_rows;
 };
 
-static enum status list_both(struct recovery *recovery, const char *path, const char *member,
-                             struct listing *listing, struct error *err)
+static enum status list_both(struct set_aside_recovery *recovery, const char *path,
+                             const char *member, struct recovered_list *listing, struct error *err)
 {
     call_path(&listing->aside, path);
     call_path(&listing->cluster, path);
@@ -56,7 +56,7 @@ static enum status list_both(struct recovery *recovery, const char *path, const 
     return ST_OK;
 }
 
-static void listing_free(struct listing *listing)
+static void listing_free(struct recovered_list *listing)
 {
     call_free(&listing->aside);
     call_free(&listing->cluster);
@@ -68,7 +68,7 @@ static bool agree(const json_t *one, const json_t *other, const char *member)
 }
 
 /* The cluster's row with the same `member`, or NULL. */
-static const json_t *counterpart(const struct listing *listing, const json_t *row,
+static const json_t *counterpart(const struct recovered_list *listing, const json_t *row,
                                  const char *member)
 {
     for (size_t i = 0; i < json_array_size(listing->cluster_rows); i++)
@@ -78,7 +78,7 @@ static const json_t *counterpart(const struct listing *listing, const json_t *ro
 }
 
 /* Frees the call. The cluster may have lost the patient too. */
-static enum status repeat(struct recovery *recovery, struct call *call, struct error *err)
+static enum status repeat(struct set_aside_recovery *recovery, struct call *call, struct error *err)
 {
     enum status st = option_text(recovery->cluster, "dry-run")
                          ? ST_OK
@@ -87,9 +87,9 @@ static enum status repeat(struct recovery *recovery, struct call *call, struct e
     return st == ST_NOT_FOUND ? ST_OK : st;
 }
 
-static enum status repeat_withholdings(struct recovery *recovery, struct error *err)
+static enum status repeat_withholdings(struct set_aside_recovery *recovery, struct error *err)
 {
-    struct listing listing = {0};
+    struct recovered_list listing = {0};
     enum status st = list_both(recovery, "/v1/withheld", "patients", &listing, err);
     for (size_t i = 0; st == ST_OK && i < json_array_size(listing.aside_rows); i++) {
         const json_t *row = json_array_get(listing.aside_rows, i);
@@ -116,9 +116,9 @@ static enum status repeat_withholdings(struct recovery *recovery, struct error *
 }
 
 /* The cluster may have given a lost token's id to another. */
-static enum status repeat_revocations(struct recovery *recovery, struct error *err)
+static enum status repeat_revocations(struct set_aside_recovery *recovery, struct error *err)
 {
-    struct listing listing = {0};
+    struct recovered_list listing = {0};
     enum status st = list_both(recovery, "/v1/tokens", "tokens", &listing, err);
     for (size_t i = 0; st == ST_OK && i < json_array_size(listing.aside_rows); i++) {
         const json_t *row = json_array_get(listing.aside_rows, i);
@@ -138,13 +138,13 @@ static enum status repeat_revocations(struct recovery *recovery, struct error *e
 
 static enum status write_piece(void *context, struct bytes piece, struct error *err)
 {
-    struct recovery *recovery = context;
+    struct set_aside_recovery *recovery = context;
     return file_write(recovery->pipe_fd, piece, "the import", err);
 }
 
 static void *export_records(void *context)
 {
-    struct recovery *recovery = context;
+    struct set_aside_recovery *recovery = context;
     struct call call = {.download = write_piece, .download_context = recovery};
     call_path(&call, "/v1/export");
     recovery->export_result.status = client_send(&recovery->aside, &call, &recovery->export_result);
@@ -154,7 +154,7 @@ static void *export_records(void *context)
 }
 
 /* Through a pipe, since a file would hold identities in the clear. */
-static enum status import_records(struct recovery *recovery, struct error *err)
+static enum status import_records(struct set_aside_recovery *recovery, struct error *err)
 {
     static char standard_input[] = "-";
     int ends[2];
@@ -177,10 +177,10 @@ static enum status import_records(struct recovery *recovery, struct error *err)
 
 static enum status recover(struct invocation *invocation, struct error *err)
 {
-    struct recovery recovery = {.cluster = invocation,
-                                .aside = {.command = invocation->command,
-                                          .store.folder = invocation->arguments[0],
-                                          .owner = invocation->owner}};
+    struct set_aside_recovery recovery = {.cluster = invocation,
+                                          .aside = {.command = invocation->command,
+                                                    .store.folder = invocation->arguments[0],
+                                                    .owner = invocation->owner}};
     /* A node answers only once it has heard of every erasure, and has those in its ledger. */
     struct call call = {0};
     call_path(&call, "/v1/tokens/self");

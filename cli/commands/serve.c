@@ -10,6 +10,7 @@
 #include "api/relay.h"
 #include "api/sign_in.h"
 #include "api/tokens.h"
+#include "balance/balancer.h"
 #include "base/file.h"
 #include "base/log.h"
 #include "cli/commands.h"
@@ -17,7 +18,6 @@
 #include "cli/passphrase.h"
 #include "cli/remote.h"
 #include "cli/webhook.h"
-#include "cluster/balancer.h"
 
 #define DEFAULT_ADDRESS "127.0.0.1:8365"
 
@@ -189,7 +189,7 @@ static enum status open_api(struct invocation *invocation, const struct settings
     api->address =
         arena_printf(&invocation->arena, "%s://%s", settings->server.tls_key ? "https" : "http",
                      settings->listener.address);
-    return api->cluster ? cluster_start(api->cluster, api->db, err)
+    return api->cluster ? cluster_start(api->cluster, api->db, api_folds, &api->stopping, err)
                         : tokens_provide_admin(api->tokens, err);
 }
 
@@ -204,7 +204,8 @@ static enum status start(struct invocation *invocation, const struct settings *s
     }
     struct api *api = service->api;
     api->is_starting = api->cluster;
-    st = balancer_start(api->balancer, api->cluster, &settings->balancing, err);
+    st = balancer_start(api->balancer, cluster_balancer_nodes(api->cluster), &settings->balancing,
+                        err);
     if (st == ST_OK)
         st = monitor_start(api->monitor, api->cluster, &settings->monitoring, err);
     if (st == ST_OK)

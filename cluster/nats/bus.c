@@ -20,16 +20,16 @@ enum status bus_error(natsStatus status, const char *doing, struct error *err)
     return error_set(err, ST_UNAVAILABLE, "could not %s: %s", doing, natsStatus_GetText(status));
 }
 
-struct client *client_hold(struct bus *bus)
+struct nats_client *client_hold(struct bus *bus)
 {
     pthread_mutex_lock(&bus->client_lock);
-    struct client *client = bus->client;
+    struct nats_client *client = bus->client;
     client->references++;
     pthread_mutex_unlock(&bus->client_lock);
     return client;
 }
 
-void client_release(struct client *client)
+void client_release(struct nats_client *client)
 {
     if (!client || --client->references)
         return;
@@ -41,13 +41,13 @@ void client_release(struct client *client)
 
 size_t bus_part_bytes(struct bus *bus)
 {
-    struct client *client = client_hold(bus);
+    struct nats_client *client = client_hold(bus);
     size_t most = (size_t)MAX(natsConnection_GetMaxPayload(client->connection), 0);
     client_release(client);
     return MIN(MAX(most, 2 * PART_OVERHEAD_BYTES) - PART_OVERHEAD_BYTES, PART_MAX_BYTES);
 }
 
-static bool is_connected(const struct client *client)
+static bool is_connected(const struct nats_client *client)
 {
     return natsConnection_Status(client->connection) == NATS_CONN_STATUS_CONNECTED;
 }
@@ -55,7 +55,7 @@ static bool is_connected(const struct client *client)
 natsStatus bus_publish(struct bus *bus, const char *subject, const char *reply, struct bytes body,
                        const char *header, const char *value)
 {
-    struct client *client = client_hold(bus);
+    struct nats_client *client = client_hold(bus);
     natsMsg *message = NULL;
     natsStatus status =
         is_connected(client)
@@ -177,7 +177,7 @@ static enum status explain_refusal(natsStatus status, struct error *err)
     return err->status = ST_BAD_REQUEST;
 }
 
-void client_unsubscribe(struct client *client, natsSubscription *subscription)
+void client_unsubscribe(struct nats_client *client, natsSubscription *subscription)
 {
     if (!subscription)
         return;
@@ -187,7 +187,7 @@ void client_unsubscribe(struct client *client, natsSubscription *subscription)
 }
 
 /* Waits for its handlers, and gives up the bus's hold on it. */
-static void client_retire(struct client *client)
+static void client_retire(struct nats_client *client)
 {
     client_unsubscribe(client, client->news);
     client_unsubscribe(client, client->calls);
@@ -199,10 +199,10 @@ static void client_retire(struct client *client)
     client_release(client);
 }
 
-static natsStatus client_open(struct bus *bus, struct client **opened)
+static natsStatus client_open(struct bus *bus, struct nats_client **opened)
 {
-    struct client *client = mem_alloc(sizeof *client);
-    *client = (struct client){.references = 1};
+    struct nats_client *client = mem_alloc(sizeof *client);
+    *client = (struct nats_client){.references = 1};
     sem_init(&client->handler_ended, 0, 0);
     jsOptions waiting;
     jsOptions_Init(&waiting);
@@ -219,9 +219,9 @@ static natsStatus client_open(struct bus *bus, struct client **opened)
     return status;
 }
 
-static void add_traffic(const struct client *client, struct bus_traffic *total)
+static void add_traffic(const struct nats_client *client, struct nats_traffic *total)
 {
-    struct bus_traffic own = {0};
+    struct nats_traffic own = {0};
     natsStatistics *counts = NULL;
     if (!natsStatistics_Create(&counts) && !natsConnection_GetStats(client->connection, counts))
         natsStatistics_GetCounts(counts, &own.received_messages, &own.received_bytes,
@@ -250,8 +250,8 @@ static void keep_learned_urls(struct bus *bus)
 
 static void replace_client(struct bus *bus)
 {
-    struct client *closed = bus->client;
-    struct client *opened = NULL;
+    struct nats_client *closed = bus->client;
+    struct nats_client *opened = NULL;
     keep_learned_urls(bus);
     natsStatus status = client_open(bus, &opened);
     if (status && status != bus->refusal)
@@ -260,7 +260,7 @@ static void replace_client(struct bus *bus)
     bus->refusal = status;
     if (status)
         return;
-    struct bus_traffic earlier = bus->earlier;
+    struct nats_traffic earlier = bus->earlier;
     add_traffic(closed, &earlier);
     earlier.reconnections++;
     pthread_mutex_lock(&bus->client_lock);
@@ -319,7 +319,7 @@ void bus_close(struct bus *bus)
     bus_stop(bus);
     sync_check_stop(bus);
     ticker_stop(&bus->reconnector);
-    struct client *client = bus->client;
+    struct nats_client *client = bus->client;
     /* So that a call on its way here is refused, and its caller is not left waiting. */
     if (client && client->calls && !natsSubscription_DrainTimeout(client->calls, DRAIN_MS))
         natsSubscription_WaitForDrainCompletion(client->calls, DRAIN_MS);
@@ -329,12 +329,12 @@ void bus_close(struct bus *bus)
     free(bus);
 }
 
-struct bus_traffic bus_traffic(struct bus *bus)
+struct nats_traffic bus_traffic(struct bus *bus)
 {
     pthread_mutex_lock(&bus->client_lock);
-    struct bus_traffic traffic = bus->earlier;
+    struct nats_traffic traffic = bus->earlier;
     pthread_mutex_unlock(&bus->client_lock);
-    struct client *client = client_hold(bus);
+    struct nats_client *client = client_hold(bus);
     add_traffic(client, &traffic);
     traffic.is_connected = is_connected(client);
     traffic.is_unsynced = bus->is_unsynced;

@@ -9,7 +9,7 @@
  */
 #ifndef CLUSTER_NATS_BUS_H
 #define CLUSTER_NATS_BUS_H
-#include "store/peers/peers.h"
+#include "cluster/cluster.h"
 #include "store/vault.h"
 
 struct bus_options {
@@ -39,7 +39,8 @@ MUST_CHECK enum status bus_open(const struct bus_options *options, struct vault 
 void bus_stop(struct bus *bus);
 void bus_close(struct bus *bus);
 
-/* As transport.h has them. A message may be of any length. */
+/* Each send is followed by one receive, or by forget. A message may be of any length. Receiving is
+ * ST_ELSEWHERE if the message certainly did not arrive. */
 struct flight *bus_send(struct bus *bus, const struct node_name *node, struct bytes message);
 MUST_CHECK enum status bus_receive(struct flight *flight, struct buffer *reply, struct error *err);
 void bus_forget(struct flight *flight);
@@ -59,12 +60,5 @@ void bus_announce(struct bus *bus, struct bytes news);
 /* Call it about twice a second: tells callers that their slow calls are still being worked on. */
 void bus_reassure(struct bus *bus);
 
-/* Totals since it was opened, streams included. */
-struct bus_traffic {
-    bool is_connected;
-    bool is_unsynced; /* a server is no longer confirmed to sync, so no stream is added to */
-    uint64_t sent_messages, sent_bytes, received_messages, received_bytes, reconnections;
-};
-
-struct bus_traffic bus_traffic(struct bus *bus);
+struct nats_traffic bus_traffic(struct bus *bus);
 #endif

@@ -297,11 +297,12 @@ static void on_news(natsConnection *connection, natsSubscription *subscription, 
 
 static void on_end(void *client)
 {
-    sem_post(&((struct client *)client)->handler_ended);
+    sem_post(&((struct nats_client *)client)->handler_ended);
 }
 
-static natsStatus subscribe(struct bus *bus, struct client *client, natsSubscription **subscription,
-                            const char *subject, natsMsgHandler handler)
+static natsStatus subscribe(struct bus *bus, struct nats_client *client,
+                            natsSubscription **subscription, const char *subject,
+                            natsMsgHandler handler)
 {
     if (*subscription)
         return NATS_OK;
@@ -319,7 +320,7 @@ static void write_news_subject(const struct bus *bus, char *subject)
     snprintf(subject, SUBJECT_SIZE, "%s.news", bus->options.cluster);
 }
 
-natsStatus client_subscribe(struct bus *bus, struct client *client)
+natsStatus client_subscribe(struct bus *bus, struct nats_client *client)
 {
     char subject[SUBJECT_SIZE];
     snprintf(subject, sizeof subject, "%s.inbox.%" PRIx64 ".*", bus->options.cluster, bus->id);

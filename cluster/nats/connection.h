@@ -29,7 +29,7 @@ struct flight {
 /* The library's connection, and what is lost with it. It reconnects by itself, but closes for good
  * at a second refusal of its password, or any error from a server that it does not know. The bus
  * then makes another. */
-struct client {
+struct nats_client {
     natsConnection *connection;
     jsCtx *jetstream;
     natsSubscription *replies, *calls, *news;
@@ -50,8 +50,8 @@ struct bus {
     natsStatus refusal;              /* the last that was logged */
 
     pthread_mutex_t client_lock; /* over these two; no other is taken under it */
-    struct client *client;
-    struct bus_traffic earlier; /* of the clients that were closed */
+    struct nats_client *client;
+    struct nats_traffic earlier; /* of the clients that were closed */
 
     struct ticker sync_checker;
     json_t *monitors;     /* these two are its own: each confirmed server's, by the server's id */
@@ -74,8 +74,8 @@ static inline struct bytes bytes_of_message(natsMsg *message)
 }
 
 /* The current client, which may have been closed. */
-struct client *client_hold(struct bus *bus);
-void client_release(struct client *client);
+struct nats_client *client_hold(struct bus *bus);
+void client_release(struct nats_client *client);
 
 /* NATS_CONNECTION_DISCONNECTED unless it is connected, since the message would be kept, and sent
  * late. `reply` may be NULL, and so may `header`, or else it is given that `value`. */
@@ -89,8 +89,8 @@ size_t bus_part_bytes(struct bus *bus);
 enum status bus_error(natsStatus status, const char *doing, struct error *err);
 
 /* Accepts NULL. The library may crash if a subscription is freed while its reader has a message for
- * it in hand, so this first waits for the reader to answer a ping. */
-void client_unsubscribe(struct client *client, natsSubscription *subscription);
+ * it, so this first waits for the reader to answer a ping. */
+void client_unsubscribe(struct nats_client *client, natsSubscription *subscription);
 
 /* sync_check.c: confirms the servers, as bus_open has it, and then keeps `is_unsynced` current. */
 MUST_CHECK enum status sync_check_start(struct bus *bus, struct error *err);
@@ -101,11 +101,11 @@ void sync_check_stop(struct bus *bus);
 bool tls_is_guarded(void);
 
 /* calls.c. Makes the subscriptions that the client lacks. Needs reconnect_lock. */
-natsStatus client_subscribe(struct bus *bus, struct client *client);
+natsStatus client_subscribe(struct bus *bus, struct nats_client *client);
 struct flight *flight_new(struct bus *bus, bool is_raw);
 void flight_note_sent(struct flight *flight, natsStatus status);
 
-/* Waits until it has ended, or been silent for that long. It is then out of the bus's hands. */
+/* Waits until it has ended, or been silent for that long. It is then no longer the bus's. */
 void flight_await(struct flight *flight, int64_t silence_us);
 
 /* Waits for the same, but no later than `until_us`, and leaves it in flight. */

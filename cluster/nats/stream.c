@@ -20,9 +20,9 @@ struct stream {
     struct bus *bus;
     char name[SUBJECT_SIZE], subject[SUBJECT_SIZE], republished[SUBJECT_SIZE];
     natsSubscription *following;
-    struct client *follower; /* which has that subscription */
-    atomic_bool is_made;     /* as far as asking for a message goes */
-    atomic_uint unanswered;  /* questions for the last message, in a row */
+    struct nats_client *follower; /* which has that subscription */
+    atomic_bool is_made;          /* as far as asking for a message goes */
+    atomic_uint unanswered;       /* questions for the last message, in a row */
 };
 
 struct stream *stream_new(struct bus *bus, const char *name)
@@ -149,7 +149,7 @@ static enum status ask_for_last(struct stream *stream, jsCtx *jetstream,
 
 enum status stream_last(struct stream *stream, struct stream_message *message, struct error *err)
 {
-    struct client *client = client_hold(stream->bus);
+    struct nats_client *client = client_hold(stream->bus);
     enum status st = ask_for_last(stream, client->jetstream, message, err);
     client_release(client);
     return st;
@@ -160,7 +160,7 @@ enum status stream_read(struct stream *stream, uint64_t seq, struct stream_messa
 {
     natsMsg *found = NULL;
     jsDirectGetMsgOptions wanted = {.Sequence = seq, .NextBySubject = stream->subject};
-    struct client *client = client_hold(stream->bus);
+    struct nats_client *client = client_hold(stream->bus);
     natsStatus status = js_DirectGetMsg(&found, client->jetstream, stream->name, NULL, &wanted);
     client_release(client);
     if (status)
@@ -251,7 +251,7 @@ enum status stream_trim(struct stream *stream, uint64_t seq, struct error *err)
     options.Wait = CREATE_MS;
     options.Stream.Purge.Sequence = seq;
     jsErrCode code = 0;
-    struct client *client = client_hold(stream->bus);
+    struct nats_client *client = client_hold(stream->bus);
     /* Up to sequence 1 the server would take it to mean everything. */
     natsStatus status =
         seq > 1 ? js_PurgeStream(client->jetstream, stream->name, &options, &code) : NATS_OK;
@@ -262,7 +262,7 @@ enum status stream_trim(struct stream *stream, uint64_t seq, struct error *err)
 enum status stream_delete(struct stream *stream, struct error *err)
 {
     jsErrCode code = 0;
-    struct client *client = client_hold(stream->bus);
+    struct nats_client *client = client_hold(stream->bus);
     natsStatus status = js_DeleteStream(client->jetstream, stream->name, NULL, &code);
     client_release(client);
     return status && code != JSStreamNotFoundErr ? stream_error(stream, status, code, err) : ST_OK;

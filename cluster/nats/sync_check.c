@@ -21,7 +21,7 @@ static void list_monitors(struct bus *bus, struct buffer *monitors)
     }
     char **urls = NULL; /* each is nats://HOST:PORT, with no password */
     int count = 0;
-    struct client *client = client_hold(bus);
+    struct nats_client *client = client_hold(bus);
     natsConnection_GetServers(client->connection, &urls, &count);
     client_release(client);
     for (int i = 0; i < count; i++) {
@@ -105,7 +105,7 @@ static enum status confirm_server(struct bus *bus, const char *id, bool is_peer,
 static enum status confirm_all(struct bus *bus, struct error *err)
 {
     char id[SERVER_ID_SIZE] = "";
-    struct client *client = client_hold(bus);
+    struct nats_client *client = client_hold(bus);
     natsConnection_GetConnectedServerId(client->connection, id, sizeof id);
     client_release(client);
     if (!*id)

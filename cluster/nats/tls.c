@@ -5,8 +5,8 @@
  * for one thread at a time. Here they take turns. That holds nobody up, since a connection with a
  * write deadline has a socket that never blocks, and libnats waits for it between the calls.
  *
- * It shakes hands on a socket that does block, so a server that fell silent just then would keep it
- * from trying any other for good. Here that has a time limit.
+ * It makes its handshake on a socket that does block, so a server that fell silent just then would
+ * keep it from trying any other for good. Here that has a time limit.
  */
 #include <dlfcn.h>
 #include <errno.h>

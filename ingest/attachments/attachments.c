@@ -42,7 +42,7 @@ enum status attachment_inherit(struct record *replacement, const struct record *
 }
 
 /* One version, with values, of one of a patient's attachments. */
-struct holding {
+struct attachment_version {
     struct rowkey key;
     struct attachment_name name;
     struct bytes sha256, title;
@@ -50,11 +50,11 @@ struct holding {
     bool live;  /* of the record as it now stands */
     bool left;  /* the record has another key now, and its file has gone with it */
     bool shown; /* it is the current version */
-    bool first; /* of that record's holdings */
+    bool first; /* of that record's versions */
 };
 
-struct holdings {
-    struct holding *items;
+struct attachment_versions {
+    struct attachment_version *items;
     size_t count, capacity;
     struct arena arena;
 };
@@ -64,8 +64,8 @@ static bool read_name(const struct record *record, struct attachment_name *name)
     return hex_decode(name->bytes, sizeof *name, record_text(record, ATTACHMENT_FILE));
 }
 
-static bool add_holding(struct database *db, const struct row *row, struct holding *holding,
-                        struct holdings *holdings)
+static bool add_version(struct database *db, const struct row *row, struct attachment_version *held,
+                        struct attachment_versions *versions)
 {
     if (row->flags & ROW_VOIDED)
         return true;
@@ -73,46 +73,45 @@ static bool add_holding(struct database *db, const struct row *row, struct holdi
     struct record record;
     struct error cause;
     record_start(&record, schema_dataset(db->schema, DATASET_ATTACHMENT));
-    if (row_unseal(store_vault(db->store), &holding->key, row, &holdings->arena, &secrets,
-                   &cause) != ST_OK ||
-        !codec_decode(secrets.notes, PART_NOTES, NULL, &record) ||
-        !read_name(&record, &holding->name))
+    if (row_unseal(store_vault(db->store), &held->key, row, &versions->arena, &secrets, &cause) !=
+            ST_OK ||
+        !codec_decode(secrets.notes, PART_NOTES, NULL, &record) || !read_name(&record, &held->name))
         return false;
-    holding->shown = row->version == holding->current_version;
-    holding->sha256 = record_text(&record, ATTACHMENT_SHA256);
-    holding->title = record_text(&record, ATTACHMENT_TITLE);
-    holdings->items = arena_grow(&holdings->arena, holdings->items, holdings->count,
-                                 &holdings->capacity, sizeof *holding);
-    holdings->items[holdings->count++] = *holding;
-    holding->first = false;
+    held->shown = row->version == held->current_version;
+    held->sha256 = record_text(&record, ATTACHMENT_SHA256);
+    held->title = record_text(&record, ATTACHMENT_TITLE);
+    versions->items = arena_grow(&versions->arena, versions->items, versions->count,
+                                 &versions->capacity, sizeof *held);
+    versions->items[versions->count++] = *held;
+    held->first = false;
     return true;
 }
 
 static bool add_versions(struct database *db, const struct rowkey *key, struct bytes current,
-                         struct iter *earlier, struct holdings *holdings)
+                         struct iter *earlier, struct attachment_versions *versions)
 {
     struct row row;
     if (!row_decode(current, &row))
         return false;
-    struct holding holding = {.key = *key,
-                              .current_version = row.version,
-                              .live = !(row.flags & ROW_VOIDED),
-                              .left = row.flags & ROW_VOIDED && row.flags & ROW_LINKED,
-                              .first = true};
-    bool sound = add_holding(db, &row, &holding, holdings);
-    for (uint32_t version = 1; sound && version < holding.current_version; version++) {
+    struct attachment_version held = {.key = *key,
+                                      .current_version = row.version,
+                                      .live = !(row.flags & ROW_VOIDED),
+                                      .left = row.flags & ROW_VOIDED && row.flags & ROW_LINKED,
+                                      .first = true};
+    bool sound = add_version(db, &row, &held, versions);
+    for (uint32_t version = 1; sound && version < held.current_version; version++) {
         struct key sought;
         sound = iter_find(earlier, key_of_version(&sought, key, version)) &&
-                row_decode(earlier->value, &row) && add_holding(db, &row, &holding, holdings);
+                row_decode(earlier->value, &row) && add_version(db, &row, &held, versions);
     }
     return sound;
 }
 
 /* With `hospital`, only its own, which are one seek away however many records the patient has. */
-static enum status list_holdings(struct database *db, struct view *view,
+static enum status list_versions(struct database *db, struct view *view,
                                  const struct patient_key *owner,
-                                 const struct hospital_key *hospital, struct holdings *holdings,
-                                 struct error *err)
+                                 const struct hospital_key *hospital,
+                                 struct attachment_versions *versions, struct error *err)
 {
     struct iter *iter = iter_new(view);
     struct iter *earlier = iter_new(view);
@@ -126,7 +125,7 @@ static enum status list_holdings(struct database *db, struct view *view,
     for (iter_seek(iter, sought); iter_within(iter, sought); iter_next(iter)) {
         const struct rowkey *key = key_as_rowkey(iter->key);
         if (key && rowkey_item(key) == DATASET_ATTACHMENT &&
-            !add_versions(db, key, iter->value, earlier, holdings))
+            !add_versions(db, key, iter->value, earlier, versions))
             view_damaged(view, "an attachment's record");
     }
     iter_free(earlier);
@@ -134,15 +133,15 @@ static enum status list_holdings(struct database *db, struct view *view,
     return view_status(view, err);
 }
 
-/* Free the holdings' arena, even on failure. */
-static enum status read_holdings(struct database *db, const struct patient_key *patient,
-                                 struct holdings *holdings, struct error *err)
+/* Free the versions' arena, even on failure. */
+static enum status read_versions(struct database *db, const struct patient_key *patient,
+                                 struct attachment_versions *versions, struct error *err)
 {
     struct view *view = NULL;
-    *holdings = (struct holdings){0};
+    *versions = (struct attachment_versions){0};
     if (view_open(db->store, patient_home(patient), &view, err) != ST_OK)
         return err->status;
-    enum status st = list_holdings(db, view, patient, NULL, holdings, err);
+    enum status st = list_versions(db, view, patient, NULL, versions, err);
     view_close(view);
     return st;
 }
@@ -156,25 +155,24 @@ struct storing {
     struct outcome *outcome;
     struct hospital_key sent_as;
     struct attachment_draft *draft;
-    const struct patient_key *doubted; /* NULL until the draft is published */
+    const struct patient_key *published_for; /* NULL until the draft is published */
 };
 
 /* Sending a voided attachment again revives nothing (invariant 3), but its bytes may come back
- * under a new title. The holding that is found is not shown if what was sent is superseded. */
-static const struct holding *find_repeat(const struct holdings *holdings,
-                                         const struct storing *storing)
+ * under a new title. The version that is found is not shown if what was sent is superseded. */
+static const struct attachment_version *find_repeat(const struct attachment_versions *versions,
+                                                    const struct storing *storing)
 {
-    const struct holding *found = NULL;
-    for (size_t i = 0; i < holdings->count; i++) {
-        const struct holding *holding = &holdings->items[i];
-        if (!bytes_equal(holding->sha256, record_text(&storing->record, ATTACHMENT_SHA256)))
+    const struct attachment_version *found = NULL;
+    for (size_t i = 0; i < versions->count; i++) {
+        const struct attachment_version *held = &versions->items[i];
+        if (!bytes_equal(held->sha256, record_text(&storing->record, ATTACHMENT_SHA256)))
             continue;
-        bool has_title =
-            bytes_equal(holding->title, record_text(&storing->record, ATTACHMENT_TITLE));
-        if (holding->shown && has_title)
-            return holding;
-        if (holding->shown || (has_title && (holding->live || !found || !found->live)))
-            found = holding;
+        bool has_title = bytes_equal(held->title, record_text(&storing->record, ATTACHMENT_TITLE));
+        if (held->shown && has_title)
+            return held;
+        if (held->shown || (has_title && (held->live || !found || !found->live)))
+            found = held;
     }
     return found;
 }
@@ -188,27 +186,27 @@ static enum status decide_upload(void *context, struct txn *txn, struct error *e
     if (batch_decide(storing->batch, txn, err) != ST_OK)
         return err->status;
     *outcome = *batch_outcomes(storing->batch);
-    struct holdings holdings = {0};
+    struct attachment_versions versions = {0};
     const struct patient_key *patient = &outcome->key.patient;
     struct hospital_key sent_as = storing->sent_as = outcome->key.hospital;
     struct join_group group = joins_group(joins_now(storing->db->joins), &sent_as);
     enum status st = ST_OK;
     for (size_t i = 0; st == ST_OK && i < group.count; i++)
-        st = list_holdings(storing->db, txn_view(txn, patient_home(patient)), patient,
-                           &group.members[i], &holdings, err);
-    const struct holding *repeat = find_repeat(&holdings, storing);
+        st = list_versions(storing->db, txn_view(txn, patient_home(patient)), patient,
+                           &group.members[i], &versions, err);
+    const struct attachment_version *repeat = find_repeat(&versions, storing);
     if (repeat && outcome->kind == OUTCOME_CREATED)
         *outcome = (struct outcome){.kind = !repeat->shown && storing->corrects ? OUTCOME_CONFLICT
                                                                                 : OUTCOME_DUPLICATE,
                                     .key = repeat->key,
                                     .version = repeat->current_version,
                                     .warnings = repeat->shown ? 0 : WARNING_SUPERSEDED};
-    arena_free(&holdings.arena);
+    arena_free(&versions.arena);
     if (st == ST_OK && outcome->kind != OUTCOME_CREATED)
         return error_set(err, ST_CONFLICT, "the attachment is not new");
-    if (st != ST_OK || !storing->doubted)
+    if (st != ST_OK || !storing->published_for)
         return st;
-    if (!patient_key_equal(patient, storing->doubted)) {
+    if (!patient_key_equal(patient, storing->published_for)) {
         error_set(err, ST_BUSY, "could not store the attachment: its patient was merged meanwhile");
         return error_hint(err, "Send it again.");
     }
@@ -254,9 +252,9 @@ static enum status commit_upload(struct storing *storing, struct error *err)
     struct patient_key patient = storing->outcome->key.patient;
     enum status st = attachment_draft_publish(storing->draft, &patient, err);
     if (st == ST_OK) {
-        storing->doubted = &patient;
+        storing->published_for = &patient;
         st = commit_run(store, decide_upload, storing, err);
-        storing->doubted = NULL;
+        storing->published_for = NULL;
         /* The record may be stored all the same, which only a later sweep can tell. */
         if (st == ST_IO || st == ST_STORAGE_FULL || st == ST_UNAVAILABLE)
             return st;
@@ -348,35 +346,35 @@ enum status attachments_verify(struct database *db, const struct patient_key *pa
                                const atomic_bool *give_up, uint64_t *count, json_t *problems,
                                struct error *err)
 {
-    struct holdings holdings;
-    enum status st = read_holdings(db, patient, &holdings, err);
-    for (size_t i = 0; st == ST_OK && i < holdings.count; i++) {
-        const struct holding *holding = &holdings.items[i];
-        if (!holding->first || holding->left)
+    struct attachment_versions versions;
+    enum status st = read_versions(db, patient, &versions, err);
+    for (size_t i = 0; st == ST_OK && i < versions.count; i++) {
+        const struct attachment_version *held = &versions.items[i];
+        if (!held->first || held->left)
             continue;
         ++*count;
         struct error fault;
         char id[2 * ROWKEY_BYTES + 1] = "";
-        hex_encode(id, KEY_BYTES(&holding->key));
-        enum status found = read_through(db, &holding->name, give_up, &fault);
+        hex_encode(id, KEY_BYTES(&held->key));
+        enum status found = read_through(db, &held->name, give_up, &fault);
         if (found == ST_UNAVAILABLE)
             st = (*err = fault).status;
         else if (found != ST_OK)
             json_array_append_new(problems, json_sprintf("attachment %s: %s", id, fault.message));
     }
-    arena_free(&holdings.arena);
+    arena_free(&versions.arena);
     return *give_up ? error_set(err, ST_BUSY, "the server is stopping") : st;
 }
 
 enum status attachments_release(struct database *db, const struct patient_key *patient,
                                 struct error *err)
 {
-    struct holdings holdings;
-    enum status st = read_holdings(db, patient, &holdings, err);
-    for (size_t i = 0; st == ST_OK && i < holdings.count; i++)
-        if (holdings.items[i].first && !holdings.items[i].left)
-            st = attachment_file_doubt(db->store, &holdings.items[i].name, patient, err);
-    arena_free(&holdings.arena);
+    struct attachment_versions versions;
+    enum status st = read_versions(db, patient, &versions, err);
+    for (size_t i = 0; st == ST_OK && i < versions.count; i++)
+        if (versions.items[i].first && !versions.items[i].left)
+            st = attachment_file_mark_pending(db->store, &versions.items[i].name, patient, err);
+    arena_free(&versions.arena);
     return st;
 }
 
@@ -385,27 +383,27 @@ bool attachments_file_of(void *db, struct iter *row, struct attachment_name *nam
     const struct rowkey *key = key_as_rowkey(row->key);
     if (!key || rowkey_item(key) != DATASET_ATTACHMENT)
         return false;
-    struct holdings holdings = {0};
+    struct attachment_versions versions = {0};
     struct iter *earlier = iter_new(row->view);
-    if (!add_versions(db, key, row->value, earlier, &holdings))
+    if (!add_versions(db, key, row->value, earlier, &versions))
         view_damaged(row->view, "an attachment's record");
-    bool has_file = holdings.count && !holdings.items->left;
+    bool has_file = versions.count && !versions.items->left;
     if (has_file)
-        *name = holdings.items->name;
+        *name = versions.items->name;
     iter_free(earlier);
-    arena_free(&holdings.arena);
+    arena_free(&versions.arena);
     return has_file;
 }
 
 static enum status has_record(void *db, struct view *view, const struct attachment_name *name,
                               const struct patient_key *patient, bool *wanted, struct error *err)
 {
-    struct holdings holdings = {0};
-    enum status st = list_holdings(db, view, patient, NULL, &holdings, err);
+    struct attachment_versions versions = {0};
+    enum status st = list_versions(db, view, patient, NULL, &versions, err);
     *wanted = false;
-    for (size_t i = 0; i < holdings.count; i++)
-        *wanted |= bytes_equal(KEY_BYTES(&holdings.items[i].name), KEY_BYTES(name));
-    arena_free(&holdings.arena);
+    for (size_t i = 0; i < versions.count; i++)
+        *wanted |= bytes_equal(KEY_BYTES(&versions.items[i].name), KEY_BYTES(name));
+    arena_free(&versions.arena);
     return st;
 }
 

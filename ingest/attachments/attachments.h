@@ -58,7 +58,7 @@ MUST_CHECK enum status attachments_verify(struct database *db, const struct pati
 MUST_CHECK enum status attachments_release(struct database *db, const struct patient_key *patient,
                                            struct error *err);
 
-/* Removes the files in doubt that have no record: one patient's, or with NULL all, on the terms
+/* Removes the pending files that have no record: one patient's, or with NULL all, on the terms
  * of attachment_files_sweep. */
 MUST_CHECK enum status attachments_sweep(struct database *db, const struct patient_key *patient,
                                          struct error *err);

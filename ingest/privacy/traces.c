@@ -47,7 +47,7 @@ static enum status search_shard(struct traces *traces, struct view *view, bool h
     for (iter_seek(iter, BYTES_NONE); iter->valid && !*give_up; iter_next(iter)) {
         if (key_table_of(iter->key) <= TABLE_VERSIONS)
             note_link(traces, iter);
-        else if (!has_keys || key_table_of(iter->key) == TABLE_DOUBTS ||
+        else if (!has_keys || key_table_of(iter->key) == TABLE_PENDING_FILES ||
                  key_table_of(iter->key) == TABLE_FILES)
             break;
         else if (memmem(iter->key.data, iter->key.len, &traces->patient, PATIENT_BYTES))

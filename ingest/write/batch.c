@@ -116,9 +116,9 @@ static enum status store_piece(void *context, const struct sort_item *items, siz
         return commit_run(store, decide_one_piece, &(struct batch_piece){batch, items, count}, err);
     struct buffer assumptions = {0};
     packer_write_assumptions(&batch->packer, &assumptions);
-    struct consignment consignment = {&batch->options, buffer_bytes(&assumptions), items, count,
-                                      false};
-    enum status st = owners_decide(batch->packer.db, &consignment, batch->outcomes, err);
+    struct forwarded_write write = {&batch->options, buffer_bytes(&assumptions), items, count,
+                                    false};
+    enum status st = owners_decide(batch->packer.db, &write, batch->outcomes, err);
     buffer_free(&assumptions);
     return st;
 }

@@ -182,9 +182,9 @@ static enum status run_part(void *share, const struct sort_item *items, size_t c
     struct bulk *bulk = piece.bulk;
     struct store *store = bulk->db->store;
     if (store_is_clustered(store)) {
-        struct consignment consignment = {&bulk->options, buffer_bytes(&bulk->assumptions),
-                                          piece.items, piece.count, bulk->dry_run};
-        return owners_decide(bulk->db, &consignment, piece.outcomes, err);
+        struct forwarded_write write = {&bulk->options, buffer_bytes(&bulk->assumptions),
+                                        piece.items, piece.count, bulk->dry_run};
+        return owners_decide(bulk->db, &write, piece.outcomes, err);
     }
     if (bulk->dry_run)
         return commit_dry_run(store, decide_share, &piece, err);

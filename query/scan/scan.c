@@ -7,9 +7,9 @@
 #include "query/scan/best.h"
 #include "query/scan/execution.h"
 #include "query/scan/position.h"
+#include "query/scan/query_hooks.h"
 #include "query/scan/runs.h"
 #include "query/scan/scan_inside.h"
-#include "query/scatter/remote.h"
 #include "store/audit/note.h"
 
 enum {
@@ -25,7 +25,8 @@ struct scan {
     size_t sort_limit; /* the rows that the next pass keeps */
     struct explanation explanation;
     struct buffer position;
-    struct remote *remote; /* if other nodes do the reading */
+    struct remote_scan *remote; /* if other nodes do the reading */
+    const struct query_hooks *hooks;
 
     struct execution pull; /* open once it has views */
     bool was_paused, has_ended;
@@ -62,7 +63,10 @@ enum status scan_open(struct database *db, const struct scan_query *query, struc
     }
     if (opened->filter.has_patient)
         audit_note_patient(&opened->filter.id.patient, 0);
-    opened->remote = remote_new(query, &opened->filter, &opened->explanation, &opened->arena);
+    opened->hooks = query_hooks_of(db->store);
+    if (opened->hooks)
+        opened->remote =
+            opened->hooks->open(query, &opened->filter, &opened->explanation, &opened->arena);
     return ST_OK;
 }
 
@@ -105,7 +109,7 @@ enum status scan_fold(struct scan *scan, const struct fold *fold, struct bytes q
     if (fold != &fold_count) /* which comes with a page of the rows */
         note_figures(scan);
     if (scan->remote)
-        return remote_fold(scan->remote, fold, question, context, err);
+        return scan->hooks->fold(scan->remote, fold, question, context, err);
     struct fold_job job = {scan->filter.db, scan, decoder_of(question), {0}, fold->merge, context};
     return fold_run(fold, &job, err);
 }
@@ -286,10 +290,10 @@ static enum status advance_remote(struct scan *scan, struct error *err)
 {
     bool found = false;
     enum status st = scan->has_ended ? ST_OK
-                                     : remote_next(scan->remote, &scan->position, &scan->loader.row,
-                                                   &found, err);
+                                     : scan->hooks->next(scan->remote, &scan->position,
+                                                         &scan->loader.row, &found, err);
     scan->has_ended = st == ST_OK && !found;
-    scan->loader.tally.shared = remote_has_shared(scan->remote);
+    scan->loader.tally.shared = scan->hooks->has_shared(scan->remote);
     return st;
 }
 
@@ -309,7 +313,8 @@ enum status scan_skip(struct scan *scan, uint64_t count, struct error *err)
     enum status st = ST_OK;
     if (scan->remote && !scan->has_ended) {
         bool found = false;
-        st = remote_skip(scan->remote, count, &scan->position, &scan->loader.row, &found, err);
+        st =
+            scan->hooks->skip(scan->remote, count, &scan->position, &scan->loader.row, &found, err);
         scan->has_ended = st == ST_OK && !found;
         return st;
     }
@@ -334,7 +339,7 @@ void scan_pause(struct scan *scan)
     if (scan->part.iter && part_close(&scan->part, &failure) != ST_OK)
         scan->loader.failure = failure; /* for the next call to report */
     if (scan->remote)
-        remote_pause(scan->remote);
+        scan->hooks->pause(scan->remote);
     runs_close(scan->runs);
     execution_close(&scan->pull);
     scan->runs = NULL;
@@ -350,7 +355,8 @@ void scan_close(struct scan *scan)
     scan_pause(scan);
     if (scan->explanation.tally.shared)
         audit_note_shared();
-    remote_free(scan->remote);
+    if (scan->remote)
+        scan->hooks->close(scan->remote);
     best_free(scan->best);
     loader_finish(&scan->loader);
     buffer_free(&scan->position);
@@ -374,7 +380,7 @@ void scan_resume(struct scan *scan, struct bytes position)
     scan->sort_limit = first_sort_limit(scan->rows_wanted);
     scan->was_paused = scan->has_ended = scan->sorts = false;
     if (scan->remote)
-        remote_restart(scan->remote);
+        scan->hooks->restart(scan->remote);
 }
 
 void scan_expect(struct scan *scan, uint64_t most_rows)

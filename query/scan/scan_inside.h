@@ -1,4 +1,4 @@
-/* scan_inside.h: what scatter/serve.c needs of a scan that it runs for another node. */
+/* scan_inside.h: what cluster/scatter/ needs of a scan that it runs for another node. */
 #ifndef QUERY_SCAN_SCAN_INSIDE_H
 #define QUERY_SCAN_SCAN_INSIDE_H
 #include "query/scan/explain.h"

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "index/search_terms.h"
-#include "query/scatter/remote.h"
+#include "query/scan/query_hooks.h"
 #include "store/peers/peers.h"
 
 enum status shards_lack_lookalikes(const struct snapshot *snapshot, bool *lacks, struct error *err)
@@ -25,7 +25,8 @@ enum status scan_snapshot_open(struct database *db, struct scan_snapshot *snapsh
     enum status st = indexes_snapshot(db, shards, &snapshot->indexes, err);
     if (st == ST_OK)
         st = store_is_clustered(db->store)
-                 ? remote_lacks_lookalikes(db->store, shards, &snapshot->lacks_lookalikes, err)
+                 ? query_hooks_of(db->store)->lacks_lookalikes(db->store, shards,
+                                                               &snapshot->lacks_lookalikes, err)
                  : shards_lack_lookalikes(shards, &snapshot->lacks_lookalikes, err);
     if (st != ST_OK)
         scan_snapshot_close(snapshot);

@@ -95,7 +95,7 @@ void backup_close(struct backup *backup)
     free(backup);
 }
 
-/* Moves on past whatever only a cluster has, and returns `valid`. */
+/* Moves on past pending files' marks and whatever only a cluster has, and returns `valid`. */
 static bool skip_to_data(struct iter *iter)
 {
     while (iter->valid) {
@@ -103,7 +103,7 @@ static bool skip_to_data(struct iter *iter)
         if (table == TABLE_CATALOGUE &&
             bytes_starts_with(bytes_skip(iter->key, 1), bytes_of(PLACEMENT_KIND)))
             iter_next(iter);
-        else if (table == TABLE_DOUBTS || table == TABLE_FILES || table == TABLE_REPLICA ||
+        else if (table == TABLE_PENDING_FILES || table == TABLE_FILES || table == TABLE_REPLICA ||
                  table == TABLE_OUTBOX)
             iter_seek_past(iter, KEY_BYTES(&table));
         else

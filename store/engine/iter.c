@@ -4,14 +4,14 @@
 #include "store/engine/block.h"
 #include "store/engine/directory.h"
 #include "store/engine/state.h"
-#include "store/peers/borrowed.h"
+#include "store/peers/remote_view.h"
 
 /* Above the shard's mark, and below every table. */
 #define LOWEST_KEY bytes_at("\x01", 1)
 
 struct walk {
-    struct iter iter; /* first, so that one converts to the other */
-    struct run *run;  /* for a borrowed view, in place of all that follows */
+    struct iter iter;       /* first, so that one converts to the other */
+    struct remote_run *run; /* for a remote view, in place of all that follows */
     struct directory *directory;
     size_t position;         /* of `block` in that */
     MDB_cursor *cursor;      /* serves where there is no directory */
@@ -38,8 +38,8 @@ struct iter *iter_new(struct view *view)
 {
     struct walk *walk = mem_alloc(sizeof *walk);
     *walk = (struct walk){.iter.view = view, .directory = view->file.directory};
-    if (view->borrowed) {
-        walk->run = run_new();
+    if (view->remote) {
+        walk->run = remote_run_new();
         walk->table_count = 1; /* which keeps iter_next off its short way */
         return &walk->iter;
     }
@@ -62,7 +62,7 @@ void iter_free(struct iter *iter)
         return;
     if (walk->cursor)
         mdb_cursor_close(walk->cursor);
-    run_free(walk->run);
+    remote_run_free(walk->run);
     block_reader_free(&walk->block);
     free(walk);
 }
@@ -212,7 +212,7 @@ bool iter_seek(struct iter *iter, struct bytes key)
     struct key target;
     key = own_target(&target, key);
     if (walk->run)
-        return run_seek(walk->run, iter, key);
+        return remote_run_seek(walk->run, iter, key);
     place(walk, key, iter->valid && bytes_compare(iter->key, key) <= 0);
     return skip_deletions(walk);
 }
@@ -223,7 +223,7 @@ bool iter_seek_before(struct iter *iter, struct bytes key)
     struct key target;
     key = own_target(&target, key);
     if (walk->run)
-        return run_seek_before(walk->run, iter, key);
+        return remote_run_seek_before(walk->run, iter, key);
     do {
         struct bytes candidate = file_key_before(walk, key);
         for (size_t i = 0; i < walk->table_count; i++) {
@@ -256,7 +256,7 @@ bool iter_seek_past(struct iter *iter, struct bytes prefix)
 __attribute__((noinline)) static bool step_across_sources(struct walk *walk)
 {
     if (walk->run)
-        return run_next(walk->run, &walk->iter);
+        return remote_run_next(walk->run, &walk->iter);
     step(walk);
     return skip_deletions(walk);
 }

@@ -1,4 +1,4 @@
-/* state.h: an open store, as this folder's files share it. Nothing outside store/ includes this.
+/* state.h: an open store, as this folder's files share it. Only store/ and cluster/ include it.
  *
  * Locks are taken in this order: checkpoint_lock, gate, a shard's file_lock, view_lock.
  * Changing the shard map takes checkpoint_lock, the gate and view_lock, so any is enough to read
@@ -100,10 +100,10 @@ void store_stop(struct store *store, const struct error *cause);
 enum status store_note_failure(struct store *store, const struct error *err);
 
 struct view {
-    struct shard *shard; /* for one that is borrowed, only a name for messages */
+    struct shard *shard; /* for a remote one, only a name for messages */
     uint32_t first_home, last_home;
-    struct borrowed *borrowed; /* in place of the file and the memtables */
-    uint64_t epoch;            /* of its owner, in a cluster */
+    struct remote_view *remote; /* in place of the file and the memtables */
+    uint64_t epoch;             /* of its owner, in a cluster */
     bool was_locked;
     struct file_reading file;
     struct memtable *active, *frozen; /* NULL where there is nothing to merge */
@@ -121,7 +121,7 @@ struct view *view_new(struct store *store, uint32_t home, bool unsynced);
 /* Shows the shard's file without its memtables. */
 struct view *view_of_file(struct shard *shard);
 
-/* For the caller to make a borrowed or a failed one. */
+/* For the caller to make a remote or a failed one. */
 struct view *view_of_nothing(struct store *store, uint32_t home);
 
 /* Its reads are a user's (load.h). */

@@ -3,8 +3,8 @@
 #include <assert.h>
 #include <stdlib.h>
 
-#include "store/peers/borrowed.h"
 #include "store/peers/node.h"
+#include "store/peers/remote_view.h"
 
 struct store *txn_store(const struct txn *txn)
 {

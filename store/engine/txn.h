@@ -24,8 +24,8 @@ struct txn {
     enum txn_role role;
     struct replica *site;     /* the writer's: the shard that the job depends on */
     bool wipes;               /* the writer's: see replica_entry */
-    size_t views_opened;      /* a span's */
-    struct buffer homes_read; /* a span's, 4 bytes each */
+    size_t views_opened;      /* a coordinator's */
+    struct buffer homes_read; /* a coordinator's, 4 bytes each */
 };
 
 /* Runs `decide`. On ST_OK `changes` holds this job's changes, and otherwise none. */

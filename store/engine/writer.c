@@ -14,7 +14,6 @@
 #include "store/engine/journal.h"
 #include "store/engine/watchers.h"
 #include "store/peers/node.h"
-#include "store/peers/span.h"
 
 #define GROUP_BYTES (4 * MIB) /* past this, a group's first jobs have waited long enough */
 
@@ -212,7 +211,7 @@ static void finish_job(struct store *store, struct commit_job *job)
     if (late_takes_job(store, job))
         return;
     if (job->spans)
-        span_submit(store, job);
+        store->peers->hooks->coordinate(store, job);
     else
         job->done(job->context, job->result.status == ST_OK ? NULL : &job->result);
 }

@@ -49,15 +49,15 @@ static void finish(void *context)
     struct late_entry *late = context;
     struct append *append = &late->append;
     struct replica *replica = append->replica;
-    const struct transport *transport = replica->store->peers->transport;
-    transport->await_late(append);
+    const struct cluster_hooks *hooks = replica->store->peers->hooks;
+    hooks->await_late(append);
     struct replica_entry entry = {append->state.position.epoch, append->state.stream_seq,
                                   append->wipes, buffer_bytes(&late->changes)};
-    /* Even with no entry this waits its turn, so the writer has handed over the jobs by then. */
+    /* Even with no entry this waits its turn, so the writer has passed on the jobs by then. */
     bool is_stored =
         replica_apply(replica, &entry, append->accepted, &(struct error){0}) == ST_OK &&
         append->accepted;
-    transport->end_late(append, is_stored);
+    hooks->end_late(append, is_stored);
     for (struct commit_job *next = end_lateness(replica), *job; (job = next);) {
         next = job->next;
         if (!is_stored && !job->is_held_up)
@@ -77,8 +77,8 @@ bool late_start(const struct append *append)
     *late = (struct late_entry){*append, replica->outgoing};
     replica->lateness = LATE;
     pthread_mutex_lock(&peers->lock);
-    bool has_started =
-        peers->settlers && pool_submit(peers->settlers, finish, late, &(struct error){0}) == ST_OK;
+    bool has_started = peers->finishers &&
+                       pool_submit(peers->finishers, finish, late, &(struct error){0}) == ST_OK;
     pthread_mutex_unlock(&peers->lock);
     if (has_started) {
         replica->outgoing = (struct buffer){0};

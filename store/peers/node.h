@@ -1,12 +1,12 @@
-/* node.h: a store as a node, shared by this folder's files and the store's own. */
+/* node.h: a store as a node, for the store's own files and those of cluster/. */
 #ifndef STORE_PEERS_NODE_H
 #define STORE_PEERS_NODE_H
-#include "base/map.h"
 #include "store/engine/txn.h"
-#include "store/peers/transport.h"
+#include "store/peers/hooks.h"
 
 struct peers {
-    const struct transport *transport; /* NULL on one machine */
+    const struct cluster_hooks *hooks; /* these two are NULL on one machine */
+    struct cluster *cluster;
     struct node_name name;
     struct {
         peer_handler run;
@@ -14,7 +14,6 @@ struct peers {
     } handlers[PROCEDURE_COUNT];
 
     _Atomic int64_t ready_until_us;
-    _Atomic int64_t hush_until_us; /* until then no shard may be locked, so that readers get in */
     _Atomic uint64_t catalogue_number;
     _Atomic int64_t gate_passed_us; /* when the gate was last seen to be free */
     _Atomic int64_t merged_us;      /* and checkpoint_lock, or its holder to commit to a file */
@@ -27,32 +26,28 @@ struct peers {
     pthread_mutex_t lock; /* over the rest */
     pthread_cond_t catalogue_changed;
     struct replica *replicas;
-    struct loan *loans;
-    struct pool *spans, *settlers; /* apart, since spans wait for what settlers do */
-    struct map routes;             /* the texts of other nodes' audit notes */
+    struct pool *finishers; /* of late entries */
 };
 
 /* peers.c. `membership` is NULL on one machine. */
 struct peers *peers_new(const struct membership *membership);
 void peers_free(struct peers *peers);
 void peers_note_catalogue(struct store *store, uint64_t number);
-struct peer_calls peers_calls_to_others(struct store *store, const struct peer_call *call,
-                                        bool only_owners);
-
-/* Waits a little longer each time. False once the time is up, or the cluster is stopping. */
-struct backoff {
-    int64_t until_us, step_us;
-};
-
-struct backoff backoff_start(int64_t patience_us);
-bool backoff_wait(struct store *store, struct backoff *backoff);
+/* Before the writer stops: waits for the jobs that it has passed to other threads. */
+void peers_stop(struct store *store);
+/* These run a handler on this thread: for another node, and for this one. */
+MUST_CHECK enum status peers_handle(enum procedure procedure, const struct peer_request *request,
+                                    struct buffer *reply, struct error *err);
+MUST_CHECK enum status peers_call_here(struct store *store, struct peer_call *call, void *object);
+/* False, and noted, after peers_forbid_waiting. */
+bool peers_ask_to_wait(void);
 
 /* replica.c. A replica's own keys are TABLE_REPLICA | first home 4 | one of these. */
 enum replica_key {
     KEY_STATE = 's',
     KEY_EPOCH_ENDS = 'l',
     KEY_INTENT = 'i',
-    KEY_OUTCOME = 'o', /* in the catalogue (outcomes.h) */
+    KEY_OUTCOME = 'o', /* in the catalogue (cluster/calls/transaction.h) */
     KEY_FENCE = 'f',
     KEY_AUDITED = 'a', /* it and the rest are explained in audit/outbox.h */
     KEY_COLLECTED = 'c',
@@ -76,13 +71,18 @@ void replica_save(struct replica *replica, const struct replica_state *state,
 size_t replica_save_room(const struct replica *replica);
 
 bool replica_is_owned(const struct replica *replica);
+/* ST_ELSEWHERE unless the lease outlasted the view's opening, and its shard was not locked. */
+MUST_CHECK enum status view_check_owned(struct view *view, struct error *err);
+/* The same, and gives no view then. */
+MUST_CHECK enum status view_open_owned(struct store *store, uint32_t home, struct view **view,
+                                       struct error *err);
 
 /* replicate.c: the writer's one more step. */
 
 /* Whether the job may use that home, which then becomes its site. */
 bool replicate_admits(struct txn *txn, uint32_t home);
 
-/* After a job has decided. False if it must be run as a span instead. */
+/* After a job has decided. False if it needs a distributed transaction instead. */
 bool replicate_can_commit(struct txn *txn);
 
 /* The journal space that the held changes will need, with this job's. */
@@ -107,22 +107,10 @@ void late_hide_all(struct store *store);
 bool late_holds_up(const struct txn *txn);
 
 /* For the writer, before its next group. True if the job's own entry is late, or it was held up by
- * one: it is then out of the writer's hands. */
+ * one: the writer must then leave it alone. */
 bool late_takes_job(struct store *store, struct commit_job *job);
 
 /* Fails a job whose entry was not confirmed. */
 void replicate_refuse(struct commit_job *job);
 
-/* loans.c: views held for other nodes. */
-void loans_serve(struct store *store);
-void loans_free(struct store *store, int64_t unused_since_us);
-MUST_CHECK enum status loan_use(struct store *store, uint64_t id, peer_handler handler,
-                                void *context, struct peer_request *request, struct buffer *reply,
-                                struct error *err);
-
-/* The views that this node can give now. ST_ELSEWHERE, with none, if it should be asked again. */
-MUST_CHECK enum status view_open_owned(struct store *store, uint32_t home, struct view **view,
-                                       struct error *err);
-MUST_CHECK enum status snapshot_open_owned(struct store *store, struct snapshot *snapshot,
-                                           struct error *err);
 #endif

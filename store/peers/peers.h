@@ -1,4 +1,5 @@
-/* peers.h: calling the other nodes of a cluster. README.md, beside this file, has the whole design.
+/* peers.h: the one call, which runs a procedure on the node that has a shard. README.md, beside
+ * this file, has the design.
  *
  * Views and jobs work on any node without these calls, wherever their shard is. Calls are for doing
  * the work beside the data instead. On one machine every call comes back to this process.
@@ -10,6 +11,7 @@
 #ifndef STORE_PEERS_PEERS_H
 #define STORE_PEERS_PEERS_H
 #include "base/buffer.h"
+#include "base/decoder.h"
 #include "store/view.h"
 
 enum { NODES_MAX = 128, NODE_NAME_SIZE = 64 };
@@ -39,12 +41,6 @@ struct node_name node_name_of(struct bytes text);
 /* The numbers are part of what nodes say to each other. */
 enum procedure {
     /* store/ */
-    CALL_OPEN_VIEWS,
-    CALL_READ_VIEW,
-    CALL_CLOSE_VIEWS,
-    CALL_PROPOSE,
-    CALL_RESOLVE,
-    CALL_INQUIRE,
     CALL_TAKE_OUTBOX,
     CALL_COLLECT_AUDIT,
     CALL_READ_FILE,
@@ -55,30 +51,35 @@ enum procedure {
     CALL_INDEX_REPORT,
     CALL_FORGET_SAMPLE,
     /* ingest/ */
-    CALL_DECIDE,
     CALL_SWEEP,
     CALL_RELEASE_IMPORTS,
     CALL_FIND_TRACES,
 
-    /* query/ */
+    /* balance/ */
+    CALL_SURVEY,
+    /* cluster/ */
+    CALL_RELEASE_HANDLE,
+    CALL_OPEN_VIEWS,
+    CALL_READ_VIEW,
+    CALL_PROPOSE,
+    CALL_RESOLVE,
+    CALL_INQUIRE,
+    CALL_DECIDE,
     CALL_PULL,
     CALL_FOLD,
     CALL_LOOKALIKES,
     CALL_CHECK,
     CALL_CHECK_COPIES,
 
-    /* cluster/ */
-    CALL_GRANT,
+    CALL_READ_LEASE,
     CALL_CATCH_UP,
     CALL_TRACE,
     CALL_WIPE,
     CALL_AWAIT_WIPE,
-    CALL_SURVEY,
     /* api/ */
     CALL_RELAY,
     CALL_RELAY_READ,
     CALL_RELAY_PULL,
-    CALL_RELAY_DROP,
     CALL_KEEP_CODE,
     CALL_REDEEM_CODE,
 
@@ -91,7 +92,10 @@ struct peer_request {
     const struct node_name *from;
     uint32_t home; /* that it was sent to, or HOME_END */
     struct bytes body;
-    const struct snapshot *snapshot; /* see snapshot_calls; otherwise NULL */
+    union {                              /* NULL unless the call has one */
+        const struct snapshot *snapshot; /* see snapshot_calls */
+        void *object;                    /* of its handle; no other handler has it meanwhile */
+    };
 };
 
 /* Runs on a thread of its own, and may wait and make calls. Its error is the caller's. One that
@@ -108,6 +112,7 @@ struct peer_call {
     enum procedure procedure;
     struct node_name node; /* if empty, it goes to whichever owns `home` */
     uint32_t home;
+    uint64_t handle;   /* of an object that the node has kept for its callers, or 0 */
     struct bytes body; /* borrowed until the call has finished; keep it to some megabytes */
     /* The handler goes on with this thread's audit note, and what it gathers is entered there. */
     bool with_note;
@@ -116,7 +121,6 @@ struct peer_call {
     struct buffer reply; /* the caller frees it, whatever the result */
     struct error result;
 
-    uint64_t loan;
     const struct snapshot *own_snapshot;
     struct flight *flight;
 };
@@ -127,8 +131,9 @@ struct peer_call {
 MUST_CHECK enum status peers_call(struct store *store, struct peer_call *calls, size_t count,
                                   struct error *err);
 
-/* Sends a call to the node that it names, and waits for no answer. */
-void peers_tell(struct store *store, const struct peer_call *call);
+/* Has a node release a handle's object. It waits for no other node; but on this one, it waits for
+ * a handler that has the object. */
+void peers_release(struct store *store, const struct node_name *node, uint64_t handle);
 
 /* Between these two, whatever would have this thread wait for another node fails at once, with
  * nothing sent. The second returns whether anything did. */
@@ -137,6 +142,9 @@ bool peers_allow_waiting(void);
 
 /* Sets `err` to ST_DAMAGED, for a body or a reply that cannot be read. */
 enum status peers_malformed(struct error *err);
+/* A status with its message and hint, as every reply has them. */
+void peers_write_status(enum status st, const struct error *err, struct buffer *out);
+enum status peers_read_status(struct decoder *in, struct error *err);
 
 /* One call, copied for each of some nodes. */
 struct peer_calls {
@@ -154,8 +162,8 @@ struct peer_calls peers_calls_to_all(struct store *store, const struct peer_call
 struct peer_calls snapshot_calls(struct store *store, const struct snapshot *snapshot,
                                  const struct peer_call *call);
 
-/* Addresses `call` as that does, but only to the node that lent one of a snapshot's views. */
-void view_address_call(const struct view *borrowed, struct peer_call *call);
+/* Addresses `call` as that does, but only to the node that has one of a snapshot's views. */
+void view_address_call(const struct view *remote, struct peer_call *call);
 
 bool store_is_clustered(const struct store *store);
 const struct node_name *peers_own_name(const struct store *store); /* "local" on one machine */

@@ -4,7 +4,6 @@
 #include "store/audit/outbox.h"
 #include "store/audit/trail.h"
 #include "store/engine/watchers.h"
-#include "store/peers/borrowed.h"
 #include "store/peers/node.h"
 #include "store/rewrite.h"
 
@@ -22,7 +21,7 @@ struct bytes key_of_replica(struct key *key, uint32_t home, enum replica_key kin
 void replica_state_advance(struct vault *vault, struct replica_state *state,
                            const struct replica_entry *entry)
 {
-    state->position = (struct position){entry->epoch, state->position.number + 1};
+    state->position = (struct log_position){entry->epoch, state->position.number + 1};
     state->stream_seq = entry->stream_seq;
     if (!entry->wipes)
         return;
@@ -53,7 +52,7 @@ void replica_save(struct replica *replica, const struct replica_state *state,
                   struct buffer *changes)
 {
     struct buffer *ends = &replica->epoch_ends;
-    struct position before = replica->state.position;
+    struct log_position before = replica->state.position;
     if (before.number && before.epoch != state->position.epoch) {
         if (ends->len == ENDS_MAX_BYTES)
             memmove(ends->data, ends->data + POSITION_BYTES, ends->len -= POSITION_BYTES);
@@ -191,10 +190,10 @@ struct replica_state replica_state(struct replica *replica)
     return state;
 }
 
-bool replica_has_passed(struct replica *replica, struct position position)
+bool replica_has_passed(struct replica *replica, struct log_position position)
 {
     pthread_rwlock_rdlock(&replica->store->gate);
-    struct position last = replica->state.position;
+    struct log_position last = replica->state.position;
     struct decoder in = decoder_of(buffer_bytes(&replica->epoch_ends));
     while (last.epoch != position.epoch && in.left) {
         last.epoch = decode_be(&in, 8);
@@ -220,7 +219,7 @@ enum status replica_lead(struct replica *replica, uint64_t epoch, struct error *
     if (st == ST_OK || st == ST_STORAGE_FULL) /* which must not keep it from serving reads */
         st = read_own(replica, KEY_INTENT, &intent, err);
     if (st == ST_OK) {
-        replica->joint = intent.len >= 8 ? be_get(intent.data, 8) : 0;
+        replica->locked_by = intent.len >= 8 ? be_get(intent.data, 8) : 0;
         replica->locked_us = 0;
         replica->epoch = epoch;
     }
@@ -329,8 +328,8 @@ enum status replica_apply(struct replica *replica, const struct replica_entry *e
     return run_copying(&(struct copying){replica, entries, count, 0, 0}, decide_entries, err);
 }
 
-static enum status replace(struct replica *replica, struct view *source, const atomic_bool *abandon,
-                           struct error *err)
+enum status replica_replace(struct replica *replica, struct view *source,
+                            const atomic_bool *abandon, struct error *err)
 {
     struct store *store = replica->store;
     struct rewrite_order order = {
@@ -347,23 +346,6 @@ static enum status replace(struct replica *replica, struct view *source, const a
     pthread_rwlock_unlock(&store->gate);
     view_close(old);
     return st;
-}
-
-enum status replica_fetch(struct replica *replica, const atomic_bool *abandon, struct error *err)
-{
-    struct view *source = view_borrow(replica->store, replica->name.first_home, BORROW_TO_COPY);
-    enum status st = view_status(source, err);
-    if (st == ST_OK && view_facts(source).id != replica->name.id)
-        st = error_set(err, ST_BUSY, "could not copy shard %u: it was split", replica->name.id);
-    if (st == ST_OK)
-        st = replace(replica, source, abandon, err);
-    view_close(source);
-    return st;
-}
-
-enum status replica_drop(struct replica *replica, struct error *err)
-{
-    return replace(replica, NULL, NULL, err);
 }
 
 static enum status decide_wipe(void *context, struct txn *txn, struct error *err)
@@ -406,4 +388,30 @@ enum status replica_split(struct replica *replica, uint32_t cut, const uint32_t 
     if (rewrite_own_file(replica->store, &order, err) != ST_OK)
         return err->status;
     return replicas_load(replica->store, err);
+}
+
+enum status view_check_owned(struct view *view, struct error *err)
+{
+    struct replica *replica = view->shard->replica;
+    if (!replica || !replica_is_owned(replica) || view->epoch != replica->epoch)
+        return error_set(err, ST_ELSEWHERE, "its owner has changed");
+    if (view->was_locked)
+        return error_set(err, ST_ELSEWHERE, "a change to several shards has it locked");
+    return ST_OK;
+}
+
+enum status view_open_owned(struct store *store, uint32_t home, struct view **view,
+                            struct error *err)
+{
+    *view = NULL;
+    if (!peers_owns(store, home))
+        return error_set(err, ST_ELSEWHERE, "its owner has changed");
+    struct view *opened = view_new(store, home, false);
+    if (view_check_owned(opened, err) != ST_OK) {
+        view_close(opened);
+        return err->status;
+    }
+    view_start_counting(store, opened, home);
+    *view = opened;
+    return ST_OK;
 }

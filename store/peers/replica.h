@@ -16,18 +16,18 @@ enum { REPLICAS_MAX = STORE_MAX_SHARDS + 2 }; /* with the catalogue and the audi
 
 /* An epoch is random, and names one node's unbroken ownership. Entries are numbered from the
  * shard's beginning, so two copies at one position hold the same. */
-struct position {
+struct log_position {
     uint64_t epoch, number;
 };
 
-static inline bool position_equal(struct position a, struct position b)
+static inline bool position_equal(struct log_position a, struct log_position b)
 {
     return a.epoch == b.epoch && a.number == b.number;
 }
 
 /* Stored in the shard, with each entry. Zeroed if there is no copy. */
 struct replica_state {
-    struct position position;
+    struct log_position position;
     uint64_t stream_seq;           /* of the last entry's message */
     uint64_t wipe_owed, wipe_done; /* the numbers of the last entries that asked for a rewrite */
     uint8_t stream_key[VAULT_SECRET_BYTES];
@@ -55,7 +55,7 @@ struct replica {
     /* The rest is the store's. */
     _Atomic int64_t lease_until_us;
     _Atomic uint64_t epoch;
-    _Atomic uint64_t joint; /* the job that holds it locked (span.h), or 0 */
+    _Atomic uint64_t locked_by; /* the distributed transaction that has it locked, or 0 */
     _Atomic int64_t locked_us;
     _Atomic enum lateness lateness;
     struct commit_job *late_jobs; /* under the peers' lock; the last comes first */
@@ -71,11 +71,11 @@ struct replica {
 size_t replicas_list(struct store *store, struct replica *replicas[REPLICAS_MAX]);
 struct replica *replica_of(struct store *store, uint32_t home);
 
-/* These two wait for the group that the writer has in hand. Any thread. */
+/* These two wait for the group that the writer is committing. Any thread. */
 struct replica_state replica_state(struct replica *replica);
 /* Whether `position` is in this copy's history. Once a stream has been trimmed, nothing else can
  * tell a copy that is only behind, and may be replaced, from one that has diverged. */
-bool replica_has_passed(struct replica *replica, struct position position);
+bool replica_has_passed(struct replica *replica, struct log_position position);
 
 /* Makes ready for a lease in a new epoch. */
 MUST_CHECK enum status replica_lead(struct replica *replica, uint64_t epoch, struct error *err);
@@ -87,10 +87,9 @@ void replica_set_lease(struct replica *replica, int64_t until_us);
 MUST_CHECK enum status replica_apply(struct replica *replica, const struct replica_entry *entries,
                                      size_t count, struct error *err);
 
-/* Replaces the copy with the owner's, or with nothing. */
-MUST_CHECK enum status replica_fetch(struct replica *replica, const atomic_bool *abandon,
-                                     struct error *err);
-MUST_CHECK enum status replica_drop(struct replica *replica, struct error *err);
+/* Replaces the copy with what `source` shows, or with nothing if that is NULL. */
+MUST_CHECK enum status replica_replace(struct replica *replica, struct view *source,
+                                       const atomic_bool *abandon, struct error *err);
 
 /* The copy as it is, though that may not be what the cluster has. Close it with view_close. */
 struct view *replica_view(struct replica *replica);

@@ -20,7 +20,8 @@ bool replicate_admits(struct txn *txn, uint32_t home)
         return true;
     if (home == HOME_CATALOGUE)
         return peers_is_ready(txn->store);
-    if (txn->site || replica->joint || !replica_is_owned(replica) || !peers_is_ready(txn->store))
+    if (txn->site || replica->locked_by || !replica_is_owned(replica) ||
+        !peers_is_ready(txn->store))
         return false;
     txn->site = replica;
     return true;
@@ -97,14 +98,14 @@ void replicate_send(struct store *store, struct buffer *accepted, struct buffer 
     }
     /* The catalogue is never late, since every job reads it. */
     if (count)
-        peers->transport->append(appends, count,
-                                 shard_of(store, HOME_CATALOGUE)->replica->outgoing.len);
+        peers->hooks->append(appends, count,
+                             shard_of(store, HOME_CATALOGUE)->replica->outgoing.len);
     for (struct append *append = appends; append < appends + count; append++) {
         struct replica *replica = append->replica;
         bool is_late = append->late && late_start(append);
         if (append->late && !is_late) {
-            peers->transport->await_late(append);
-            peers->transport->end_late(append, append->accepted);
+            peers->hooks->await_late(append);
+            peers->hooks->end_late(append, append->accepted);
         }
         replica->was_refused = !append->accepted && !is_late;
         if (append->accepted) {

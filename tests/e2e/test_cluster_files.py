@@ -129,7 +129,7 @@ def test_the_leader_finishes_an_erasure_that_was_cut_short(make_cluster, start_s
     assert holders(disk.data, traces) == set()
 
 
-def test_founding_takes_in_files_and_doubts_and_can_be_repeated(make_cluster, server):
+def test_founding_takes_in_files_and_marks_and_can_be_repeated(make_cluster, server):
     stored = [attach(server.client(), SCAN[number:]) for number in range(3)]
     server.stop()
     folder, orphan = server.data / "attachments", b"named, and never given a record"

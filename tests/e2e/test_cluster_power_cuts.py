@@ -113,8 +113,8 @@ def test_replicas_that_the_cluster_went_on_without_are_set_aside_and_recovered(m
     cluster.nats[0].start()
     admin = other.start().client()
     assert wait_until(lambda: count(other)) == 20
-    heir = admin.post("/v1/tokens", {"role": "analyst"}).expect(201)
-    assert heir["id"] == lost["id"]
+    successor = admin.post("/v1/tokens", {"role": "analyst"}).expect(201)
+    assert successor["id"] == lost["id"]
     for patient in erased_later, lifted:
         admin.delete(f"/v1/patients/{patient}", reason="asked").expect(200)
     admin.delete(f"/v1/patients/{lifted}/erasure", reason="returned").expect(200)
@@ -140,7 +140,7 @@ def test_replicas_that_the_cluster_went_on_without_are_set_aside_and_recovered(m
     assert f"token {doomed['id']}" in recover("recover", folder, status=3).stderr  # a conflict
     recover("recover", folder, "--on-conflict", "correct")
     other.connect(doomed["token"]).get("/v1/tokens/self").expect(401)
-    other.connect(heir["token"]).get("/v1/tokens/self").expect(200)
+    other.connect(successor["token"]).get("/v1/tokens/self").expect(200)
     records = admin.rows("/v1/records")
     assert len(records) == 2 * 15
     assert not {restricted, erased, erased_later, lifted, erased_last} & \

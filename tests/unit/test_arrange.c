@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
-#include "cluster/arrange.h"
+#include "cluster/placement/arrange.h"
 
 enum { NODES = 6, SECOND_US = 1000000 };
 
@@ -12,7 +12,7 @@ enum { NODES = 6, SECOND_US = 1000000 };
 struct world {
     struct placement placement;
     struct situation situation;
-    struct member members[NODES];
+    struct node_report members[NODES];
     bool is_up[NODES];
     unsigned random;
 };
@@ -44,7 +44,7 @@ static struct world *world_new(size_t shards)
     world->placement.shard_count = shards + 1;
     for (size_t node = 0; node < NODES; node++)
         world->members[node] =
-            (struct member){.name = name_of(node), .is_ready = true, .copy_count = shards + 1};
+            (struct node_report){.name = name_of(node), .is_ready = true, .copy_count = shards + 1};
     for (uint32_t i = 0; i <= shards; i++) {
         struct shard_name name = i < shards
                                      ? (struct shard_name){i + 1, 100 * i, 100 * i + 99}
@@ -289,7 +289,7 @@ static void test_a_split_is_finished_when_both_halves_have_owners(void **state)
 {
     struct world *world = world_new(1);
     struct placement *placement = &world->placement;
-    struct member *node = world->members;
+    struct node_report *node = world->members;
     (void)state;
     placement->split = (struct split){1, 50, {2, 3}};
     node->copies[0].shard = (struct shard_name){2, 0, 49};

@@ -3,8 +3,8 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "cluster/balance.h"
-#include "cluster/forecast.h"
+#include "balance/balance.h"
+#include "balance/forecast.h"
 
 static const struct balance_policy policy = {10, 0.1, 8 * MIB, 256 * MIB, 1024, 1024};
 
