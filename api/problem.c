@@ -12,35 +12,34 @@ void problem_write_message(struct buffer *out, const char *message)
 void problem_write_entry(struct buffer *out, struct bytes field, const char *code,
                          const char *message)
 {
-    buffer_add_text(out, "{\"field\":");
+    json_put_object(out, NULL);
     if (field.len)
-        json_text_string(out, field);
+        json_put_string(out, "field", field);
     else
-        buffer_add_text(out, "null");
-    buffer_printf(out, ",\"code\":\"%s\",\"message\":", code);
-    problem_write_message(out, message);
-    buffer_add_byte(out, '}');
+        json_put_null(out, "field");
+    json_put_text(out, "code", code);
+    problem_write_message(json_put_name(out, "message"), message);
+    json_end_object(out);
 }
 
 static void write_problem(const struct exchange *exchange, struct buffer *out)
 {
     const struct error *error = &exchange->error;
     const char *code = status_code(exchange->status);
-    buffer_printf(out,
-                  "{\"type\":\"urn:suifang:%s\",\"title\":\"%s\",\"status\":%u,\"code\":\"%s\"",
-                  code, status_title(exchange->status), status_http(exchange->status), code);
-    buffer_printf(out, ",\"request_id\":\"%s\",\"detail\":", exchange->id);
-    problem_write_message(out, error->message);
-    if (*error->hint) {
-        buffer_add_text(out, ",\"hint\":");
-        problem_write_message(out, error->hint);
-    }
-    buffer_add_text(out, ",\"errors\":[");
+    buffer_printf(out, "{\"type\":\"urn:suifang:%s\"", code);
+    json_put_text(out, "title", status_title(exchange->status));
+    json_put_number(out, "status", status_http(exchange->status));
+    json_put_text(out, "code", code);
+    json_put_text(out, "request_id", exchange->id);
+    problem_write_message(json_put_name(out, "detail"), error->message);
+    if (*error->hint)
+        problem_write_message(json_put_name(out, "hint"), error->hint);
+    json_put_array(out, "errors");
     if (exchange->blamed.len)
         buffer_add(out, bytes_skip(buffer_bytes(&exchange->blamed), 1));
-    buffer_add_byte(out, ']');
+    json_end_array(out);
     buffer_add(out, buffer_bytes(&exchange->request.problem_members));
-    buffer_add_byte(out, '}');
+    json_end_object(out);
 }
 
 void problem_respond(struct exchange *exchange)

@@ -50,27 +50,20 @@ enum status object_record(struct request *request, const struct rules *rules,
 
 void findings_write(struct buffer *out, const struct finding *findings, size_t count)
 {
-    for (size_t i = 0; i < count; i++) {
-        if (i)
-            buffer_add_byte(out, ',');
+    for (size_t i = 0; i < count; i++)
         problem_write_entry(out, bytes_of(findings[i].field), findings[i].code,
                             findings[i].message);
-    }
 }
 
 static void write_warnings(struct buffer *out, const struct outcome *outcome,
                            const struct record_notes *notes)
 {
-    buffer_add_text(out, ",\"warnings\":[");
+    json_put_array(out, "warnings");
     findings_write(out, notes->warnings, notes->warning_count);
-    size_t written = notes->warning_count;
     unsigned at = 0;
-    for (const struct finding *warning; (warning = outcome_next_warning(outcome, &at));) {
-        if (written++)
-            buffer_add_byte(out, ',');
+    for (const struct finding *warning; (warning = outcome_next_warning(outcome, &at));)
         findings_write(out, warning, 1);
-    }
-    buffer_add_byte(out, ']');
+    json_end_array(out);
 }
 
 /* The next field that differs from `*number` on, or NULL. */
@@ -86,23 +79,19 @@ static const struct field *next_differing(const struct outcome *outcome,
 static void write_differing(struct buffer *out, const struct outcome *outcome,
                             const struct record_notes *notes)
 {
-    buffer_add_text(out, ",\"differing\":[");
+    json_put_array(out, "differing");
     unsigned number = 0;
-    const char *comma = "";
-    for (const struct field *field; (field = next_differing(outcome, notes, &number)); comma = ",")
-        buffer_printf(out, "%s\"%s\"", comma, field->name);
-    buffer_add_byte(out, ']');
+    for (const struct field *field; (field = next_differing(outcome, notes, &number));)
+        json_put_text(out, NULL, field->name);
+    json_end_array(out);
 }
 
 void outcome_write_members(struct buffer *out, const struct outcome *outcome,
                            const struct record_notes *notes)
 {
-    buffer_add_text(out, ",\"id\":\"");
-    buffer_add_hex(out, KEY_BYTES(&outcome->key));
-    buffer_add_text(out, "\",\"patient\":\"");
-    buffer_add_hex(out, KEY_BYTES(&outcome->key.patient));
-    buffer_add_text(out, "\",\"version\":");
-    json_text_decimal(out, outcome->version, 0);
+    json_put_hex(out, "id", KEY_BYTES(&outcome->key));
+    json_put_hex(out, "patient", KEY_BYTES(&outcome->key.patient));
+    json_put_number(out, "version", outcome->version);
     if (outcome->kind == OUTCOME_CONFLICT)
         write_differing(out, outcome, notes);
     else
@@ -116,6 +105,7 @@ void outcome_write_members(struct buffer *out, const struct outcome *outcome,
 static enum status refuse_conflict(struct request *request, const struct outcome *outcome,
                                    const struct record_notes *notes, struct error *err)
 {
+    buffer_add_byte(&request->problem_members, ',');
     outcome_write_members(&request->problem_members, outcome, notes);
     if (outcome_is_superseded(outcome)) {
         request_blame(request, BYTES_NONE, "superseded", SUPERSEDED_MESSAGE);
@@ -140,11 +130,10 @@ enum status respond_outcome(struct request *request, const struct outcome *outco
         return error_set(err, ST_INVALID, "%s", outcome->refusal);
     }
     struct buffer *out = &request->response.body;
-    buffer_add_text(out, "{\"status\":\"");
-    buffer_add_text(out, outcome_name(outcome->kind));
-    buffer_add_byte(out, '"');
+    json_put_object(out, NULL);
+    json_put_text(out, "status", outcome_name(outcome->kind));
     outcome_write_members(out, outcome, notes);
-    buffer_add_byte(out, '}');
+    json_end_object(out);
     request->response.status = outcome->kind == OUTCOME_CREATED ? 201 : 200;
     return ST_OK;
 }

@@ -12,18 +12,18 @@
 #define REPORT_BYTES ((ptrdiff_t)SMALL_REQUEST_BYTES)
 
 /* What one caller holds. It exists while any of the caller's allowances has drawn on it. */
-struct share {
+struct caller_share {
     uint32_t caller;
     size_t allowances;
     size_t held[RESOURCE_COUNT];
     const struct allowance *spared; /* see is_spared */
-    LIST_ENTRY(share) link;
+    LIST_ENTRY(caller_share) link;
 };
 
 /* The lock also guards every allowance's `share` and `held`. */
 static struct {
     pthread_mutex_t lock;
-    LIST_HEAD(, share) shares;
+    LIST_HEAD(, caller_share) shares;
     size_t limits[RESOURCE_COUNT], held[RESOURCE_COUNT];
 } budget = {.lock = PTHREAD_MUTEX_INITIALIZER, .limits = {SIZE_MAX, SIZE_MAX, SIZE_MAX, SIZE_MAX}};
 
@@ -65,11 +65,11 @@ void budget_follow_disk(const char *folder)
         budget_set_limit(RESOURCE_DISK, disk.f_bavail * disk.f_frsize + budget_held(RESOURCE_DISK));
 }
 
-static struct share *share_of(struct allowance *allowance)
+static struct caller_share *share_of(struct allowance *allowance)
 {
     if (allowance->share)
         return allowance->share;
-    struct share *share = LIST_FIRST(&budget.shares);
+    struct caller_share *share = LIST_FIRST(&budget.shares);
     while (share && share->caller != allowance->caller)
         share = LIST_NEXT(share, link);
     if (!share) {
@@ -93,7 +93,7 @@ static void set_held(struct allowance *allowance, enum resource resource, size_t
  * first to meet the limit may go on, within three quarters of the budget, while the others stop. */
 static bool is_spared(const struct allowance *allowance, size_t more_bytes)
 {
-    struct share *share = allowance->share;
+    struct caller_share *share = allowance->share;
     if (allowance->held[RESOURCE_MEMORY] <= SMALL_REQUEST_BYTES ||
         budget.held[RESOURCE_MEMORY] + more_bytes > budget.limits[RESOURCE_MEMORY] / 4 * 3)
         return false;
@@ -213,7 +213,7 @@ void allowance_end(struct allowance *allowance)
         set_held(allowance, resource, 0);
     if (allowance->share->spared == allowance)
         allowance->share->spared = NULL;
-    struct share *unused = --allowance->share->allowances ? NULL : allowance->share;
+    struct caller_share *unused = --allowance->share->allowances ? NULL : allowance->share;
     if (unused)
         LIST_REMOVE(unused, link);
     allowance->share = NULL;

@@ -50,7 +50,7 @@ struct allowance {
     const atomic_bool *stopping; /* if not NULL, it is abandoned once that is set */
 
     atomic_bool is_counted;
-    struct share *share;
+    struct caller_share *share;
     size_t held[RESOURCE_COUNT];
 };
 

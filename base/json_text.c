@@ -2,6 +2,8 @@
 
 #include <assert.h>
 
+#include "base/calendar.h"
+
 #define EACH_BYTE(byte) (0x0101010101010101U * (byte))
 
 /* Whether any of the eight bytes is a control character, a quote or a backslash. */
@@ -97,4 +99,89 @@ void json_text_decimal(struct buffer *out, __int128 scaled, unsigned decimals)
     if (scaled < 0)
         *--at = '-';
     buffer_add(out, bytes_at(at, (size_t)(end - at)));
+}
+
+static void add_comma(struct buffer *out)
+{
+    uint8_t last = out->len ? out->data[out->len - 1] : '\n';
+    if (last != '{' && last != '[' && last != ':' && last != ',' && last != '\n')
+        buffer_add_byte(out, ',');
+}
+
+void json_put_key(struct buffer *out, struct bytes name)
+{
+    add_comma(out);
+    json_text_string(out, name);
+    buffer_add_byte(out, ':');
+}
+
+struct buffer *json_put_name(struct buffer *out, const char *name)
+{
+    if (name)
+        json_put_key(out, bytes_of(name));
+    else
+        add_comma(out);
+    return out;
+}
+
+void json_put_object(struct buffer *out, const char *name)
+{
+    buffer_add_byte(json_put_name(out, name), '{');
+}
+
+void json_end_object(struct buffer *out)
+{
+    buffer_add_byte(out, '}');
+}
+
+void json_put_array(struct buffer *out, const char *name)
+{
+    buffer_add_byte(json_put_name(out, name), '[');
+}
+
+void json_end_array(struct buffer *out)
+{
+    buffer_add_byte(out, ']');
+}
+
+void json_put_null(struct buffer *out, const char *name)
+{
+    buffer_add_text(json_put_name(out, name), "null");
+}
+
+void json_put_bool(struct buffer *out, const char *name, bool value)
+{
+    buffer_add_text(json_put_name(out, name), value ? "true" : "false");
+}
+
+void json_put_number(struct buffer *out, const char *name, __int128 number)
+{
+    json_text_decimal(json_put_name(out, name), number, 0);
+}
+
+void json_put_string(struct buffer *out, const char *name, struct bytes text)
+{
+    json_text_string(json_put_name(out, name), text);
+}
+
+void json_put_text(struct buffer *out, const char *name, const char *text)
+{
+    if (text)
+        json_put_string(out, name, bytes_of(text));
+    else
+        json_put_null(out, name);
+}
+
+void json_put_hex(struct buffer *out, const char *name, struct bytes bytes)
+{
+    buffer_add_byte(json_put_name(out, name), '"');
+    buffer_add_hex(out, bytes);
+    buffer_add_byte(out, '"');
+}
+
+void json_put_time(struct buffer *out, const char *name, int64_t time_ms, int utc_offset_minutes)
+{
+    buffer_add_byte(json_put_name(out, name), '"');
+    calendar_write_time(out, time_ms, utc_offset_minutes);
+    buffer_add_byte(out, '"');
 }

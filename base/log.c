@@ -1,6 +1,5 @@
 #include "base/log.h"
 
-#include <inttypes.h>
 #include <poll.h>
 #include <pthread.h>
 #include <stdarg.h>
@@ -8,7 +7,6 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "base/calendar.h"
 #include "base/clock.h"
 #include "base/json_text.h"
 #include "base/text.h"
@@ -28,7 +26,7 @@ static void finish_line(struct buffer *line)
     struct pollfd log = {.fd = STDERR_FILENO, .events = POLLOUT};
     pthread_mutex_lock(&lock);
     if (dropped)
-        buffer_printf(line, ",\"dropped\":%" PRIu64, dropped);
+        json_put_number(line, "dropped", dropped);
     buffer_add_text(line, "}\n");
     bool written = poll(&log, 1, 0) == 1 && write(log.fd, line->data, line->len) > 0;
     dropped = written ? 0 : dropped + 1;
@@ -42,10 +40,10 @@ void log_event(enum log_level level, const char *message, struct bytes members)
         return;
     }
     struct buffer line = {0};
-    buffer_add_text(&line, "{\"time\":\"");
-    calendar_write_time(&line, clock_now_ms(), 0);
-    buffer_printf(&line, "\",\"level\":\"%s\",\"message\":", level_names[level]);
-    json_text_string(&line, text_valid_start(bytes_of(message)));
+    json_put_object(&line, NULL);
+    json_put_time(&line, "time", clock_now_ms(), 0);
+    json_put_text(&line, "level", level_names[level]);
+    json_put_string(&line, "message", text_valid_start(bytes_of(message)));
     buffer_add(&line, members);
     finish_line(&line);
     buffer_free(&line);

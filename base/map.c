@@ -37,7 +37,7 @@ void *map_find(const struct map *map, struct bytes key)
     return slot ? map->entries[(uint32_t)slot - 1].value : NULL;
 }
 
-void *map_add(struct map *map, struct bytes key, bool *added)
+struct map_entry map_add_entry(struct map *map, struct bytes key, bool *added)
 {
     if (2 * map->count >= map->slot_mask)
         double_slots(map);
@@ -51,7 +51,12 @@ void *map_add(struct map *map, struct bytes key, bool *added)
             arena_copy(&map->arena, key), arena_zeroed(&map->arena, 1, map->value_size)};
         *slot = (hash & TAG_MASK) | map->count;
     }
-    return map->entries[(uint32_t)*slot - 1].value;
+    return map->entries[(uint32_t)*slot - 1];
+}
+
+void *map_add(struct map *map, struct bytes key, bool *added)
+{
+    return map_add_entry(map, key, added).value;
 }
 
 void map_free(struct map *map)

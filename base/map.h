@@ -26,5 +26,8 @@ void *map_find(const struct map *map, struct bytes key); /* NULL if absent */
 /* Finds the key's value, or copies the key in with a zeroed one. `added` may be NULL. */
 __attribute__((returns_nonnull)) void *map_add(struct map *map, struct bytes key, bool *added);
 
+/* The same, with the map's own copy of the key. */
+struct map_entry map_add_entry(struct map *map, struct bytes key, bool *added);
+
 void map_free(struct map *map); /* leaves it empty and usable */
 #endif

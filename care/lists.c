@@ -3,7 +3,7 @@
 #include "base/calendar.h"
 #include "base/decoder.h"
 #include "base/thread.h"
-#include "care/shortlist.h"
+#include "base/top_n.h"
 #include "care/summary.h"
 #include "care/wording.h"
 #include "care/workbook.h"
@@ -13,6 +13,12 @@
 
 #define RANK_UNLISTED UINT64_MAX
 
+/* Its bytes sort in the order of the list. */
+struct placing {
+    uint8_t rank[8];
+    struct patient_key patient;
+};
+
 struct listing {
     const struct list_query *query;
     const struct care_query *care;
@@ -20,9 +26,9 @@ struct listing {
     struct period period;    /* of LIST_BEHIND */
     const struct scope *own; /* while it is ranked across hospitals: whose patients it lists */
     struct placing after;
-    struct shortlist page;
+    struct top_n page;
     struct {
-        _Alignas(64) struct shortlist part; /* no two workers share a cache line */
+        _Alignas(64) struct top_n part; /* no two workers share a cache line */
     } workers[THREAD_WORKERS_MAX];
 };
 
@@ -98,8 +104,10 @@ static void offer_patient(void *context, size_t worker, const struct timeline *t
 {
     struct listing *listing = context;
     uint64_t rank = kinds[listing->query->kind].rank(listing, timeline);
+    struct placing placing = {.patient = timeline->patient};
+    be_put(placing.rank, rank, sizeof placing.rank);
     if (rank != RANK_UNLISTED)
-        shortlist_offer(&listing->workers[worker].part, rank, &timeline->patient);
+        top_n_offer(&listing->workers[worker].part, (struct pair){.key = KEY_BYTES(&placing)});
 }
 
 static struct reach reach_of(const struct listing *listing)
@@ -118,12 +126,11 @@ static void write_question(const struct listing *listing, struct buffer *out)
 {
     const struct list_query *query = listing->query;
     const uint64_t numbers[] = {query->kind, query->number,        (uint64_t)query->uncalled_days,
-                                query->rule, zigzag(listing->day), listing->page.wanted};
+                                query->rule, zigzag(listing->day), listing->page.limit};
     report_query_write(&query->report, out);
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
         buffer_add_varint(out, numbers[i]);
-    if (listing->page.after)
-        buffer_add(out, KEY_BYTES(listing->page.after));
+    buffer_add(out, listing->page.after);
 }
 
 static enum status read_question(struct decoder *in, struct list_query *query,
@@ -136,10 +143,10 @@ static enum status read_question(struct decoder *in, struct list_query *query,
     query->uncalled_days = (int)decode_varint(in);
     query->rule = (enum alert_rule)decode_varint(in);
     listing->day = (int32_t)unzigzag(decode_varint(in));
-    listing->page.wanted = decode_varint(in);
+    listing->page.limit = decode_varint(in);
     if (in->left) {
         decode_into(in, &listing->after, sizeof listing->after);
-        listing->page.after = &listing->after;
+        listing->page.after = KEY_BYTES(&listing->after);
     }
     in->failed |= query->kind == LIST_BEHIND && !query->report.kind;
     if (!in->failed && query->kind == LIST_BEHIND)
@@ -169,17 +176,17 @@ static enum status rank_here(struct fold_job *job, struct error *err)
     struct reach reach = reach_of(&listing);
     enum status st = timelines_visit(job, &reach, offer_patient, &listing, err);
     for (size_t i = 0; i < thread_workers(); i++) {
-        shortlist_encode(&listing.workers[i].part, &job->part);
+        top_n_encode(&listing.workers[i].part, &job->part);
         if (st == ST_OK)
             st = fold_hand_in(job, err);
-        shortlist_free(&listing.workers[i].part);
+        top_n_free(&listing.workers[i].part);
     }
     return st;
 }
 
 static enum status merge_part(void *page, struct bytes part, struct error *err)
 {
-    if (!shortlist_merge(page, part))
+    if (!top_n_merge(page, part, sizeof(struct placing)))
         return error_set(err, ST_DAMAGED, "a part of the list is malformed");
     return ST_OK;
 }
@@ -197,7 +204,7 @@ static enum status rank_all(struct listing *listing, struct error *err)
     enum status st = timelines_fold(asker, use, reach_of(listing).fields, &fold_list,
                                     buffer_bytes(&question), &listing->page, err);
     buffer_free(&question);
-    shortlist_trim(&listing->page);
+    top_n_sort(&listing->page);
     return st;
 }
 
@@ -228,7 +235,7 @@ static enum status read_cursor(struct listing *listing, struct error *err)
         struct decoder in = decoder_of(position);
         listing->day = (int32_t)unzigzag(decode_varint(&in));
         decode_into(&in, &listing->after, sizeof listing->after);
-        listing->page.after = &listing->after;
+        listing->page.after = KEY_BYTES(&listing->after);
     }
     arena_free(&arena);
     return st;
@@ -279,22 +286,27 @@ static json_t *wording_of_list(const struct listing *listing)
                       &listing->care->rules, listing->care->language);
 }
 
+static const struct placing *placing_at(const struct top_n *list, size_t position)
+{
+    return (const struct placing *)top_n_key_at(list, position).data;
+}
+
 static enum status write_page(const struct listing *listing, struct buffer *out, struct error *err)
 {
     const struct list_query *query = listing->query;
-    const struct shortlist *page = &listing->page;
+    const struct top_n *page = &listing->page;
     size_t end = MIN(page->count, query->page.offset + query->page.limit);
     buffer_add_text(out, "{\"patients\":[");
     for (size_t i = query->page.offset; i < end; i++)
-        if (write_patient(listing, &page->kept[i].patient, out, err) != ST_OK)
+        if (write_patient(listing, &placing_at(page, i)->patient, out, err) != ST_OK)
             return err->status;
     buffer_add_text(out, "],\"next\":");
     if (page->count > end)
-        write_cursor(listing, &page->kept[end - 1], out);
+        write_cursor(listing, placing_at(page, end - 1), out);
     else
         buffer_add_text(out, "null");
     if (query->page.total)
-        buffer_printf(out, ",\"total\":%ju", (uintmax_t)page->total);
+        buffer_printf(out, ",\"total\":%ju", (uintmax_t)page->offered);
 
     buffer_add_text(out, ",\"as_of\":\"");
     calendar_write_date(out, listing->day);
@@ -311,7 +323,7 @@ static enum status start_listing(const struct list_query *query, size_t wanted,
                                  struct listing *listing, struct error *err)
 {
     *listing = (struct listing){
-        .query = query, .care = &query->report.care, .day = query->day, .page.wanted = wanted};
+        .query = query, .care = &query->report.care, .day = query->day, .page.limit = wanted};
     if (query->page.cursor.len && read_cursor(listing, err) != ST_OK)
         return err->status;
     if (query->kind == LIST_BEHIND) {
@@ -329,7 +341,7 @@ enum status list_write_page(const struct list_query *query, struct buffer *out, 
         start_listing(query, query->page.offset + query->page.limit + 1, &listing, err);
     if (st == ST_OK)
         st = write_page(&listing, out, err);
-    shortlist_free(&listing.page);
+    top_n_free(&listing.page);
     return st;
 }
 
@@ -344,7 +356,7 @@ enum status list_add_sheets(const struct list_query *query, struct spreadsheet *
     for (size_t i = 0; st == ST_OK && i < listing.page.count; i++) {
         entry.len = 0;
         buffer_add_byte(&entry, '[');
-        st = write_patient(&listing, &listing.page.kept[i].patient, &entry, err);
+        st = write_patient(&listing, &placing_at(&listing.page, i)->patient, &entry, err);
         if (st == ST_OK && entry.len > 1)
             st = patient_sheet_add(&sheet, bytes_skip(buffer_bytes(&entry), 1), err);
     }
@@ -353,6 +365,6 @@ enum status list_add_sheets(const struct list_query *query, struct spreadsheet *
     workbook_add_rules(workbook, rules, arena);
     json_decref(rules);
     buffer_free(&entry);
-    shortlist_free(&listing.page);
+    top_n_free(&listing.page);
     return st;
 }

@@ -4,8 +4,8 @@
 
 #include "base/calendar.h"
 #include "base/thread.h"
-#include "care/counts.h"
 #include "care/wording.h"
+#include "query/stats/groups.h"
 #include "schema/json.h"
 #include "store/catalogue.h"
 #include "store/hospitals.h"
@@ -13,7 +13,7 @@
 /* A tally's row has REPORT_MAX_NUMBERS counts for each period, the last period first. */
 struct worker {
     _Alignas(64) struct counter counter; /* first, so that one converts to the other */
-    struct hospital_counts tally;
+    struct groups tally;
     size_t period;
 };
 
@@ -78,6 +78,14 @@ struct reach report_reach(const struct report_query *query, size_t months_back)
     return reach;
 }
 
+/* A row's key is the hospital's, padded to a word. */
+static uint64_t *counts_row(struct groups *tally, const struct hospital_key *hospital)
+{
+    uint8_t word[8];
+    be_put(word, be_get(hospital->bytes, HOSPITAL_BYTES) << 8 * (8 - HOSPITAL_BYTES), 8);
+    return groups_row(tally, bytes_at(word, sizeof word));
+}
+
 static void add_to_tally(struct counter *counter, const struct hospital_key *hospital,
                          unsigned numbers)
 {
@@ -115,29 +123,27 @@ static enum status count_here(struct fold_job *job, struct error *err)
         counting.periods[i] = report_period(&query, i);
     for (size_t i = 0; i < thread_workers(); i++)
         counting.workers[i] =
-            (struct worker){{add_to_tally}, counts_of_width(period_count * REPORT_MAX_NUMBERS), 0};
+            (struct worker){{add_to_tally}, groups_of(1, period_count * REPORT_MAX_NUMBERS, 0), 0};
 
     struct reach reach = report_reach(&query, period_count - 1);
     enum status st = timelines_visit(job, &reach, count_patient, &counting, err);
     for (size_t i = 0; i < thread_workers(); i++) {
-        counts_encode(&counting.workers[i].tally, &job->part);
+        groups_encode(&counting.workers[i].tally, &job->part);
         if (st == ST_OK)
             st = fold_hand_in(job, err);
-        counts_free(&counting.workers[i].tally);
+        groups_free(&counting.workers[i].tally);
     }
     return st;
 }
 
 static enum status merge_part(void *tally, struct bytes part, struct error *err)
 {
-    if (!counts_merge(tally, part))
-        return error_set(err, ST_DAMAGED, "a part of the report is malformed");
-    return ST_OK;
+    return groups_merge(tally, part, err);
 }
 
 const struct fold fold_report = {"report", count_here, merge_part};
 
-static enum status count_all(const struct report_query *query, struct hospital_counts *tally,
+static enum status count_all(const struct report_query *query, struct groups *tally,
                              struct error *err)
 {
     struct buffer question = {0};
@@ -167,7 +173,7 @@ static int compare_rows(const void *a, const void *b)
 }
 
 /* Adds the registered hospitals that the caller may know of, to `expected` and to the tally. */
-static enum status expect_registered(const struct care_asker *asker, struct hospital_counts *tally,
+static enum status expect_registered(const struct care_asker *asker, struct groups *tally,
                                      struct map *expected, struct error *err)
 {
     json_t *entries = NULL;
@@ -188,7 +194,7 @@ static enum status expect_registered(const struct care_asker *asker, struct hosp
     return st;
 }
 
-static enum status name_rows(const struct care_query *query, const struct hospital_counts *tally,
+static enum status name_rows(const struct care_query *query, const struct groups *tally,
                              const struct map *expected, struct named_rows *rows, struct error *err)
 {
     rows->items = mem_zeroed(tally->rows.count + 1, sizeof *rows->items);
@@ -295,7 +301,7 @@ static json_t *report_json(const struct report_query *query, const struct named_
 
 enum status report_run(const struct report_query *query, json_t **report, struct error *err)
 {
-    struct hospital_counts tally = counts_of_width(periods_of(query) * REPORT_MAX_NUMBERS);
+    struct groups tally = groups_of(1, periods_of(query) * REPORT_MAX_NUMBERS, 0);
     struct named_rows rows = {0};
     enum status st = count_all(query, &tally, err);
     struct map expected = {.value_size = sizeof(bool)};
@@ -310,6 +316,6 @@ enum status report_run(const struct report_query *query, json_t **report, struct
         json_decref(rows.items[i].entry);
     free(rows.items);
     map_free(&expected);
-    counts_free(&tally);
+    groups_free(&tally);
     return st;
 }

@@ -10,7 +10,7 @@
 enum { USUAL_ENTRY_BYTES = 64 };
 
 /* A job may be decided twice, so it reads `from` and writes only what follows. */
-struct chunk {
+struct build_chunk {
     struct database *db;
     const struct kept *kept;
     size_t most_rows;
@@ -26,7 +26,7 @@ enum status build_stopped(struct error *err)
     return error_set(err, ST_BUSY, "the work on the index was stopped");
 }
 
-static void end_chunk(struct chunk *chunk, struct iter *iter, struct bytes prefix)
+static void end_chunk(struct build_chunk *chunk, struct iter *iter, struct bytes prefix)
 {
     chunk->next.len = 0;
     chunk->next_home = view_facts(iter->view).last_home + 1;
@@ -51,7 +51,7 @@ static uint32_t next_to_fill(const struct index *index, uint32_t home)
 
 static enum status fill_chunk(void *context, struct txn *txn, struct error *err)
 {
-    struct chunk *chunk = context;
+    struct build_chunk *chunk = context;
     if (chunk->kept->state != INDEX_BUILDING) /* its removal may have passed already */
         return build_stopped(err);
     struct lister lister = {.index = &chunk->kept->index, .put = put_entry, .context = txn};
@@ -76,7 +76,7 @@ static enum status fill_chunk(void *context, struct txn *txn, struct error *err)
 
 static enum status empty_chunk(void *context, struct txn *txn, struct error *err)
 {
-    struct chunk *chunk = context;
+    struct build_chunk *chunk = context;
     struct bytes prefix = bytes_at(chunk->from.data, ENTRY_PREFIX_BYTES);
     struct iter *iter = iter_new(txn_view(txn, chunk->home));
     iter_seek(iter, key_bytes(&chunk->from));
@@ -119,7 +119,7 @@ void build_site_shed(struct build_site *site)
     pthread_mutex_unlock(&site->lock);
 }
 
-static void start_chunk(struct chunk *chunk, bool fills, struct bytes from)
+static void start_chunk(struct build_chunk *chunk, bool fills, struct bytes from)
 {
     if (from.len) {
         key_add(&chunk->from, from);
@@ -136,12 +136,13 @@ static enum status run_chunk(void *context, const struct peer_request *request,
 {
     struct build_site *site = context;
     struct decoder in = decoder_of(request->body);
-    struct chunk chunk = {.db = site->db,
-                          .kept = kept_numbered(site->db->indexes, (uint32_t)decode_varint(&in)),
-                          .most_rows = store_is_clustered(request->store)
-                                           ? BUILD_REPLICATED_CHUNK_ROWS
-                                           : commit_bulk_records(request->store, BUILD_CHUNK_ROWS),
-                          .home = request->home};
+    struct build_chunk chunk = {
+        .db = site->db,
+        .kept = kept_numbered(site->db->indexes, (uint32_t)decode_varint(&in)),
+        .most_rows = store_is_clustered(request->store)
+                         ? BUILD_REPLICATED_CHUNK_ROWS
+                         : commit_bulk_records(request->store, BUILD_CHUNK_ROWS),
+        .home = request->home};
     bool fills = decode_varint(&in) == INDEX_BUILDING;
     struct bytes from = decode_rest(&in);
     if (in.failed || from.len > KEY_MAX_BYTES || chunk.home == HOME_END)
@@ -190,7 +191,7 @@ struct build {
 };
 
 /* One chunk for each node, to be run side by side. */
-struct round {
+struct build_round {
     struct stretch *stretches[NODES_MAX];
     struct node_name owners[NODES_MAX];
     struct peer_call calls[NODES_MAX];
@@ -214,7 +215,7 @@ static void add_stretch(struct build *build, uint32_t first_home, uint32_t last_
     aim(build, stretch, first_home, BYTES_NONE);
 }
 
-static void offer(struct store *store, struct round *round, struct stretch *stretch)
+static void offer(struct store *store, struct build_round *round, struct stretch *stretch)
 {
     struct node_name *owner = &round->owners[round->count];
     if (!peers_find_owner(store, stretch->home, owner))
@@ -229,7 +230,7 @@ static void offer(struct store *store, struct round *round, struct stretch *stre
 }
 
 /* Gives the last round's stretches back, and takes the next's. False if none is left to take. */
-static bool start_round(struct build *build, struct round *round)
+static bool start_round(struct build *build, struct build_round *round)
 {
     pthread_mutex_lock(&build->lock);
     while (round->count)
@@ -255,7 +256,7 @@ static void move_on(struct build *build, struct stretch *stretch, struct bytes r
 static enum status run_rounds(void *context, size_t task, size_t worker, struct error *err)
 {
     struct build *build = context;
-    struct round *round = mem_zeroed(1, sizeof *round);
+    struct build_round *round = mem_zeroed(1, sizeof *round);
     enum status st = ST_OK;
     (void)task;
     (void)worker;

@@ -72,7 +72,7 @@ enum status datasets_check(struct database *db, struct bytes item, struct bytes 
     return st;
 }
 
-struct saving {
+struct dataset_saving {
     struct database *db;
     struct bytes item, file;
 };
@@ -81,7 +81,7 @@ struct saving {
  */
 static enum status decide_save(void *context, struct txn *txn, struct error *err)
 {
-    const struct saving *saving = context;
+    const struct dataset_saving *saving = context;
     if (datasets_check(saving->db, saving->item, saving->file, err) != ST_OK)
         return err->status;
     json_t *text = json_of_bytes(saving->file);
@@ -93,5 +93,5 @@ static enum status decide_save(void *context, struct txn *txn, struct error *err
 enum status datasets_save(struct database *db, struct bytes item, struct bytes file,
                           struct error *err)
 {
-    return commit_run(db->store, decide_save, &(struct saving){db, item, file}, err);
+    return commit_run(db->store, decide_save, &(struct dataset_saving){db, item, file}, err);
 }

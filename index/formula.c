@@ -12,7 +12,7 @@ enum { MAX_DEPTH = 16 };
 #define EXACT_LIMIT 9e15
 
 /* Failure sticks in `err`. Each parse_* returns the decimals of what it parsed. */
-struct parser {
+struct formula_parser {
     struct lexer *lexer;
     const struct dataset *dataset;
     struct arena *arena;
@@ -21,14 +21,14 @@ struct parser {
     struct error err;
 };
 
-static unsigned fail(struct parser *parser, const char *why)
+static unsigned fail(struct formula_parser *parser, const char *why)
 {
     if (parser->err.status == ST_OK)
         error_set(&parser->err, ST_BAD_REQUEST, "%s", why);
     return 0;
 }
 
-static void emit(struct parser *parser, struct formula_step step)
+static void emit(struct formula_parser *parser, struct formula_step step)
 {
     if (parser->formula->step_count == FORMULA_MAX_STEPS)
         fail(parser, "the expression is too long");
@@ -36,7 +36,7 @@ static void emit(struct parser *parser, struct formula_step step)
         parser->formula->steps[parser->formula->step_count++] = step;
 }
 
-static unsigned parse_constant(struct parser *parser)
+static unsigned parse_constant(struct formula_parser *parser)
 {
     const char *text = arena_text(parser->arena, parser->lexer->text);
     char *end = NULL;
@@ -48,7 +48,7 @@ static unsigned parse_constant(struct parser *parser)
     return point ? (unsigned)strlen(point + 1) : 0;
 }
 
-static unsigned parse_field(struct parser *parser)
+static unsigned parse_field(struct formula_parser *parser)
 {
     const char *name = lexer_take_name(parser->lexer, parser->arena);
     if (!name)
@@ -65,10 +65,10 @@ static unsigned parse_field(struct parser *parser)
     return field->decimals;
 }
 
-static unsigned parse_sum(struct parser *parser);
+static unsigned parse_sum(struct formula_parser *parser);
 
 /* NOLINTBEGIN(misc-no-recursion): MAX_DEPTH bounds it */
-static unsigned parse_factor(struct parser *parser)
+static unsigned parse_factor(struct formula_parser *parser)
 {
     if (parser->err.status != ST_OK || parser->depth == MAX_DEPTH)
         return fail(parser, "the expression is nested too deeply");
@@ -90,7 +90,7 @@ static unsigned parse_factor(struct parser *parser)
     return decimals;
 }
 
-static unsigned parse_product(struct parser *parser)
+static unsigned parse_product(struct formula_parser *parser)
 {
     unsigned decimals = parse_factor(parser);
     for (;;) {
@@ -103,7 +103,7 @@ static unsigned parse_product(struct parser *parser)
     }
 }
 
-static unsigned parse_sum(struct parser *parser)
+static unsigned parse_sum(struct formula_parser *parser)
 {
     unsigned decimals = parse_product(parser);
     for (;;) {
@@ -121,7 +121,8 @@ enum status formula_parse(struct lexer *lexer, const struct dataset *dataset, st
                           struct formula *formula, struct error *err)
 {
     *formula = (struct formula){0};
-    struct parser parser = {.lexer = lexer, .dataset = dataset, .arena = arena, .formula = formula};
+    struct formula_parser parser = {
+        .lexer = lexer, .dataset = dataset, .arena = arena, .formula = formula};
     unsigned decimals = parse_sum(&parser);
     formula->decimals = MIN(decimals, DECIMALS_LIMIT);
     formula->scale = pow(10, formula->decimals);

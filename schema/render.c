@@ -60,15 +60,6 @@ static inline void add_number(struct buffer *out, int64_t number, unsigned decim
     out->len += (size_t)(put_short_number(start, number, decimals) - start);
 }
 
-/* Lists are written with a comma before every item. This turns the first into the bracket. */
-static void enclose(struct buffer *out, size_t start, const char *brackets)
-{
-    if (out->len == start)
-        buffer_add_byte(out, ',');
-    out->data[start] = (uint8_t)brackets[0];
-    buffer_add_byte(out, (uint8_t)brackets[1]);
-}
-
 static inline uint8_t *put_date(uint8_t *at, int32_t day)
 {
     *at = '"';
@@ -105,11 +96,10 @@ __attribute__((always_inline)) static inline uint8_t *put_short_member(uint8_t *
 static void add_group(struct buffer *out, const struct field *group, struct bytes entries,
                       const struct render_options *options)
 {
-    size_t list_start = out->len;
+    buffer_add_byte(out, '[');
     struct decoder in = decoder_of(entries);
     for (struct group_entry entry; group_next(group, &in, &entry);) {
-        buffer_add_byte(out, ',');
-        size_t start = out->len;
+        size_t start = json_put_name(out, NULL)->len;
         for (uint32_t rest = entry.present; rest; rest &= rest - 1) {
             const struct field *member = &group->members[__builtin_ctz(rest)];
             uint8_t *after = put_short_member(buffer_reserve(out, SHORT_MEMBER_BYTES), member,
@@ -121,33 +111,34 @@ static void add_group(struct buffer *out, const struct field *group, struct byte
             add_padded(out, member->json_key);
             render_value_json(out, member, entry.values[member->number], options);
         }
-        enclose(out, start, "{}");
+        /* A field's key starts with a comma, and the first one's becomes the brace. */
+        if (out->len == start)
+            buffer_extend(out, 1);
+        out->data[start] = '{';
+        json_end_object(out);
     }
-    enclose(out, list_start, "[]");
+    json_end_array(out);
 }
 
 static void add_extra(struct buffer *out, struct bytes pairs)
 {
-    size_t start = out->len;
+    buffer_add_byte(out, '{');
     struct decoder in = decoder_of(pairs);
     for (struct bytes name, text; extra_next(&in, &name, &text);) {
-        buffer_add_byte(out, ',');
-        json_text_string(out, name);
-        buffer_add_byte(out, ':');
+        json_put_key(out, name);
         json_text_string(out, text);
     }
-    enclose(out, start, "{}");
+    json_end_object(out);
 }
 
 static void add_codes(struct buffer *out, const struct field *field, uint64_t bits,
                       enum labels labels)
 {
-    size_t start = out->len;
-    for (; bits; bits &= bits - 1) {
-        buffer_add_byte(out, ',');
-        add_padded(out, field->codes->codes[__builtin_ctzll(bits)].json[labels]);
-    }
-    enclose(out, start, "[]");
+    buffer_add_byte(out, '[');
+    for (; bits; bits &= bits - 1)
+        add_padded(json_put_name(out, NULL),
+                   field->codes->codes[__builtin_ctzll(bits)].json[labels]);
+    json_end_array(out);
 }
 
 __attribute__((always_inline)) static inline void add_json(struct buffer *out,

@@ -104,8 +104,8 @@ static void write_author(struct listing *listing, uint32_t author, struct buffer
     const char **name = map_add(&listing->authors, KEY_BYTES(&author), NULL);
     if (!*name)
         *name = author_name(listing->request, author);
-    buffer_printf(out, ",\"token\":%" PRIu32 ",\"author\":", author);
-    json_text_string(out, bytes_of(*name));
+    json_put_number(out, "token", author);
+    json_put_string(out, "author", bytes_of(*name));
 }
 
 static void write_entry(struct listing *listing, const struct audit_entry *entry,
@@ -116,28 +116,28 @@ static void write_entry(struct listing *listing, const struct audit_entry *entry
     struct bytes action = BYTES_NONE;
     for (unsigned i = 0; i <= facts->action; i++)
         words_next(&names, &action);
-    buffer_printf(out, "{\"id\":%" PRIu64 ",\"time\":\"", entry->position);
-    calendar_write_time(out, entry->time_ms, store_utc_offset_minutes(listing->request->db->store));
-    buffer_printf(out, "\",\"action\":\"%.*s\"", BYTES_ARGS(action));
+    json_put_object(out, NULL);
+    json_put_number(out, "id", entry->position);
+    json_put_time(out, "time", entry->time_ms,
+                  store_utc_offset_minutes(listing->request->db->store));
+    json_put_string(out, "action", action);
     write_author(listing, facts->author, out);
-    if (entry->route.len && text_is_utf8(entry->route)) {
-        buffer_add_text(out, ",\"route\":");
-        json_text_string(out, entry->route);
-    }
+    if (entry->route.len && text_is_utf8(entry->route))
+        json_put_string(out, "route", entry->route);
     if (facts->status)
-        buffer_printf(out, ",\"status\":%" PRIu32, facts->status);
+        json_put_number(out, "status", facts->status);
     if (facts->import)
-        buffer_printf(out, ",\"import\":%" PRIu32, facts->import);
-    buffer_printf(out, ",\"%s\":%" PRIu64 "%s%s,\"patients\":[",
-                  facts->tally ? "requests" : "records", facts->count,
-                  facts->bulk ? ",\"bulk\":true" : "",
-                  facts->shared ? ",\"shared_history\":true" : "");
-    for (size_t at = 0; at < entry->patients.len; at += PATIENT_BYTES) {
-        buffer_add_text(out, at ? ",\"" : "\"");
-        buffer_add_hex(out, bytes_at(entry->patients.data + at, PATIENT_BYTES));
-        buffer_add_byte(out, '"');
-    }
-    buffer_add_text(out, "]}");
+        json_put_number(out, "import", facts->import);
+    json_put_number(out, facts->tally ? "requests" : "records", facts->count);
+    if (facts->bulk)
+        json_put_bool(out, "bulk", true);
+    if (facts->shared)
+        json_put_bool(out, "shared_history", true);
+    json_put_array(out, "patients");
+    for (size_t at = 0; at < entry->patients.len; at += PATIENT_BYTES)
+        json_put_hex(out, NULL, bytes_at(entry->patients.data + at, PATIENT_BYTES));
+    json_end_array(out);
+    json_end_object(out);
 }
 
 static bool take_entry(void *context, const struct audit_entry *entry)
@@ -147,8 +147,6 @@ static bool take_entry(void *context, const struct audit_entry *entry)
     uint64_t place = listing->seen++;
     if (place >= listing->page.offset + listing->page.limit)
         return listing->page.total;
-    if (place > listing->page.offset)
-        buffer_add_byte(out, ',');
     if (place >= listing->page.offset)
         write_entry(listing, entry, out);
     listing->last = entry->position;
@@ -171,7 +169,7 @@ enum status audit_get(struct request *request, struct error *err)
     else
         buffer_add_text(out, "],\"next\":null");
     if (listing.page.total)
-        buffer_printf(out, ",\"total\":%" PRIu64, listing.seen);
-    buffer_add_byte(out, '}');
+        json_put_number(out, "total", listing.seen);
+    json_end_object(out);
     return st;
 }

@@ -175,12 +175,6 @@ static uint64_t other_row(struct posting *posting, const struct outcome *conflic
     return writer ? *writer : PLACE_NONE;
 }
 
-static void write_number(struct buffer *out, const char *before, uint64_t number)
-{
-    buffer_add_text(out, before);
-    json_text_decimal(out, (int64_t)number, 0);
-}
-
 static void write_conflict(struct posting *posting, const struct outcome *outcome,
                            struct buffer *out)
 {
@@ -189,15 +183,15 @@ static void write_conflict(struct posting *posting, const struct outcome *outcom
     buffer_add_text(&message, is_superseded ? SUPERSEDED_MESSAGE : CONFLICT_MESSAGE);
     uint64_t other = other_row(posting, outcome);
     if (other != PLACE_NONE) {
-        write_number(out, ",\"other_index\":", other);
-        write_number(out, ",\"other_row\":", intake_place_number(posting->rows[other].place));
+        json_put_number(out, "other_index", other);
+        json_put_number(out, "other_row", intake_place_number(posting->rows[other].place));
         buffer_add_text(&message, ": ");
         intake_write_place(posting->intake, posting->rows[other].place, &message);
     }
-    buffer_add_text(out, ",\"errors\":[");
+    json_put_array(out, "errors");
     problem_write_entry(out, BYTES_NONE, is_superseded ? "superseded" : "conflict",
                         buffer_text(&message));
-    buffer_add_byte(out, ']');
+    json_end_array(out);
     buffer_free(&message);
 }
 
@@ -205,32 +199,32 @@ static void write_result(struct posting *posting, size_t index, struct buffer *o
 {
     const struct sent_row *row = &posting->rows[index];
     const struct outcome *outcome = posting->outcomes[index];
-    write_number(out, "{\"index\":", index);
-    write_number(out, ",\"row\":", intake_place_number(row->place));
+    json_put_object(out, NULL);
+    json_put_number(out, "index", index);
+    json_put_number(out, "row", intake_place_number(row->place));
     if (!outcome || outcome->kind == OUTCOME_REFUSED) {
-        buffer_add_text(out, ",\"status\":\"rejected\",\"errors\":[");
+        json_put_text(out, "status", "rejected");
+        json_put_array(out, "errors");
         if (outcome)
             problem_write_entry(out, BYTES_NONE, "refused", outcome->refusal);
         else
             findings_write(out, row->notes.warnings, row->notes.warning_count);
-        buffer_add_text(out, "]}");
+        json_end_array(out);
+        json_end_object(out);
         return;
     }
-    buffer_add_text(out, ",\"status\":\"");
-    buffer_add_text(out, outcome_name(outcome->kind));
-    buffer_add_byte(out, '"');
+    json_put_text(out, "status", outcome_name(outcome->kind));
     outcome_write_members(out, outcome, &row->notes);
     if (outcome->kind == OUTCOME_CONFLICT)
         write_conflict(posting, outcome, out);
-    buffer_add_byte(out, '}');
+    json_end_object(out);
 }
 
 /* What the sender of a table should know: rows that held no record, and doubts about columns. */
 static void write_table_notes(const struct intake *intake, struct buffer *out)
 {
     uint64_t passed = 0;
-    const char *comma = "";
-    buffer_add_text(out, ",\"column_notes\":[");
+    json_put_array(out, "column_notes");
     for (size_t i = 0; i < intake_table_count(intake); i++) {
         const struct intake_table *table = intake_table(intake, i);
         for (size_t kind = 0; kind < PASSED_KIND_COUNT; kind++)
@@ -240,13 +234,12 @@ static void write_table_notes(const struct intake *intake, struct buffer *out)
             bool is_extra = table_column_is_unknown(column);
             if (!is_extra && !column->note)
                 continue;
-            buffer_add_text(out, comma);
             problem_write_entry(out, column->extra_name, is_extra ? "kept_as_extra" : "note",
                                 column->note ? column->note : "no field has this heading");
-            comma = ",";
         }
     }
-    write_number(out, "],\"passed_over\":", passed);
+    json_end_array(out);
+    json_put_number(out, "passed_over", passed);
 }
 
 static enum outcome_kind kind_of(const struct outcome *outcome)
@@ -257,11 +250,11 @@ static enum outcome_kind kind_of(const struct outcome *outcome)
 /* Listed apart, so that a reply of failures alone still raises them. */
 static void write_critical(const struct posting *posting, struct buffer *out)
 {
-    buffer_add_text(out, ",\"critical\":[");
-    for (size_t i = 0, written = 0; i < posting->row_count; i++)
+    json_put_array(out, "critical");
+    for (size_t i = 0; i < posting->row_count; i++)
         if (posting->rows[i].notes.critical)
-            write_number(out, written++ ? "," : "", i);
-    buffer_add_byte(out, ']');
+            json_put_number(out, NULL, i);
+    json_end_array(out);
 }
 
 static void write_reply(struct posting *posting, bool only_failures, struct buffer *out)
@@ -272,22 +265,22 @@ static void write_reply(struct posting *posting, bool only_failures, struct buff
         counts[kind_of(posting->outcomes[i])]++;
         superseded += posting->outcomes[i] && outcome_is_superseded(posting->outcomes[i]);
     }
-    write_number(out, "{\"created\":", counts[OUTCOME_CREATED]);
-    write_number(out, ",\"duplicate\":", counts[OUTCOME_DUPLICATE]);
-    write_number(out, ",\"corrected\":", counts[OUTCOME_CORRECTED]);
-    write_number(out, ",\"rejected\":", counts[OUTCOME_REFUSED]);
-    write_number(out, ",\"superseded\":", superseded);
+    json_put_object(out, NULL);
+    json_put_number(out, "created", counts[OUTCOME_CREATED]);
+    json_put_number(out, "duplicate", counts[OUTCOME_DUPLICATE]);
+    json_put_number(out, "corrected", counts[OUTCOME_CORRECTED]);
+    json_put_number(out, "rejected", counts[OUTCOME_REFUSED]);
+    json_put_number(out, "superseded", superseded);
     write_table_notes(posting->intake, out);
     write_critical(posting, out);
-    buffer_add_text(out, ",\"results\":[");
-    for (size_t i = 0, written = 0; i < posting->row_count; i++) {
+    json_put_array(out, "results");
+    for (size_t i = 0; i < posting->row_count; i++) {
         if (only_failures && kind_of(posting->outcomes[i]) != OUTCOME_REFUSED)
             continue;
-        if (written++)
-            buffer_add_byte(out, ',');
         write_result(posting, i, out);
     }
-    buffer_add_text(out, "]}");
+    json_end_array(out);
+    json_end_object(out);
 }
 
 /* A reply cannot be refused once rows are stored, so room for it is taken first. */

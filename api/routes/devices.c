@@ -6,6 +6,7 @@
 #include "api/problem.h"
 #include "api/routes.h"
 #include "api/tokens.h"
+#include "base/json_text.h"
 #include "care/critical.h"
 #include "ingest/write/batch.h"
 #include "schema/json.h"
@@ -134,43 +135,46 @@ static const char *status_of(const struct result *result)
 
 static void write_result(const struct result *result, size_t index, struct buffer *out)
 {
-    buffer_printf(out, "{\"index\":%zu,\"status\":\"%s\"", index, status_of(result));
+    json_put_object(out, NULL);
+    json_put_number(out, "index", index);
+    json_put_text(out, "status", status_of(result));
     if (result->outcome && result->outcome->kind != OUTCOME_REFUSED) {
         outcome_write_members(out, result->outcome, &result->notes);
     } else if (result->verdict != CUFF_NO_READING) {
-        buffer_add_text(out, ",\"errors\":[");
+        json_put_array(out, "errors");
         if (result->outcome)
             problem_write_entry(out, BYTES_NONE, "refused", result->outcome->refusal);
         else
             findings_write(out, result->notes.warnings, result->notes.warning_count);
-        buffer_add_byte(out, ']');
+        json_end_array(out);
     }
-    buffer_add_byte(out, '}');
+    json_end_object(out);
 }
 
 static void write_backlog(const struct posting *posting, struct buffer *out)
 {
     static const char *const statuses[] = {"created", "duplicate", "no_reading", "rejected"};
-    buffer_add_byte(out, '{');
+    json_put_object(out, NULL);
     for (size_t s = 0; s < COUNT_OF(statuses); s++) {
         size_t count = 0;
         for (size_t i = 0; i < posting->count; i++)
             count += !strcmp(status_of(&posting->results[i]), statuses[s]);
-        buffer_printf(out, "\"%s\":%zu,", statuses[s], count);
+        json_put_number(out, statuses[s], count);
     }
     size_t superseded = 0;
     for (const struct result *at = posting->results; at < posting->results + posting->count; at++)
         superseded += at->outcome && outcome_is_superseded(at->outcome);
-    buffer_printf(out, "\"superseded\":%zu,\"critical\":[", superseded);
-    for (size_t i = 0, written = 0; i < posting->count; i++)
+    json_put_number(out, "superseded", superseded);
+    json_put_array(out, "critical");
+    for (size_t i = 0; i < posting->count; i++)
         if (posting->results[i].notes.critical)
-            buffer_printf(out, "%s%zu", written++ ? "," : "", i);
-    buffer_add_text(out, "],\"results\":[");
-    for (size_t i = 0; i < posting->count; i++) {
-        buffer_add_text(out, i ? "," : "");
+            json_put_number(out, NULL, i);
+    json_end_array(out);
+    json_put_array(out, "results");
+    for (size_t i = 0; i < posting->count; i++)
         write_result(&posting->results[i], i, out);
-    }
-    buffer_add_text(out, "]}");
+    json_end_array(out);
+    json_end_object(out);
 }
 
 enum status readings_post(struct request *request, struct error *err)

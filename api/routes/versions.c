@@ -6,7 +6,6 @@
 #include "api/params.h"
 #include "api/records.h"
 #include "api/routes.h"
-#include "base/calendar.h"
 #include "base/json_text.h"
 #include "base/text.h"
 #include "base/words.h"
@@ -129,17 +128,15 @@ struct listing {
 
 static void write_sources(struct buffer *out, const struct row *row)
 {
-    buffer_add_text(out, ",\"sources\":[");
+    json_put_array(out, "sources");
     for (struct decoder in = decoder_of(row->sources); in.left;) {
         uint64_t source = decode_varint(&in);
         if (source == SOURCE_DIRECT)
-            buffer_add_text(out, "\"direct\"");
+            json_put_text(out, NULL, "direct");
         else
-            buffer_printf(out, "\"import %u\"", (uint32_t)source);
-        if (in.left)
-            buffer_add_byte(out, ',');
+            buffer_printf(json_put_name(out, NULL), "\"import %u\"", (uint32_t)source);
     }
-    buffer_add_byte(out, ']');
+    json_end_array(out);
 }
 
 static enum status write_version(void *context, const struct record_version *version,
@@ -149,30 +146,21 @@ static enum status write_version(void *context, const struct record_version *ver
     const struct row *row = version->row;
     struct buffer *out = &listing->request->response.body;
     (void)err;
-    if (row->version > 1)
-        buffer_add_byte(out, ',');
     struct record blank;
     record_start(&blank, schema_dataset(listing->request->db->schema, rowkey_item(&listing->key)));
-    record_json_open(out, &listing->key, row->version, version->record ? version->record : &blank,
-                     &listing->rendering);
-    buffer_printf(out, ",\"voided\":%s,\"author\":", version->record ? "false" : "true");
-    json_text_string(out, bytes_of(author_name(listing->request, row->author)));
-    buffer_add_text(out, ",\"written\":\"");
-    calendar_write_time(out, row->written_s * 1000, listing->rendering.utc_offset_minutes);
-    buffer_add_byte(out, '"');
-    if (version->reason.len) {
-        buffer_add_text(out, ",\"reason\":");
-        json_text_string(out, version->reason);
-    }
+    record_json_open(json_put_name(out, NULL), &listing->key, row->version,
+                     version->record ? version->record : &blank, &listing->rendering);
+    json_put_bool(out, "voided", !version->record);
+    json_put_string(out, "author", bytes_of(author_name(listing->request, row->author)));
+    json_put_time(out, "written", row->written_s * 1000, listing->rendering.utc_offset_minutes);
+    if (version->reason.len)
+        json_put_string(out, "reason", version->reason);
     write_sources(out, row);
     if (row->flags & ROW_WITHDRAWN)
-        buffer_add_text(out, ",\"withdrawn\":true");
-    if (row->flags & ROW_LINKED) {
-        buffer_printf(out, ",\"%s\":\"", version->record ? "moved_from" : "moved_to");
-        buffer_add_hex(out, KEY_BYTES(&row->link));
-        buffer_add_byte(out, '"');
-    }
-    buffer_add_byte(out, '}');
+        json_put_bool(out, "withdrawn", true);
+    if (row->flags & ROW_LINKED)
+        json_put_hex(out, version->record ? "moved_from" : "moved_to", KEY_BYTES(&row->link));
+    json_end_object(out);
     return ST_OK;
 }
 

@@ -1,5 +1,7 @@
 #include "query/output/cursor.h"
 
+#include "base/json_text.h"
+
 #define LABEL "cursor"
 
 struct context {
@@ -18,9 +20,7 @@ void cursor_write(struct vault *vault, uint64_t digest, struct bytes position, s
     struct context context = context_of(digest);
     struct buffer sealed = {0};
     vault_seal(vault, bytes_at(&context, sizeof context), position, &sealed);
-    buffer_add_byte(out, '"');
-    buffer_add_hex(out, buffer_bytes(&sealed));
-    buffer_add_byte(out, '"');
+    json_put_hex(out, NULL, buffer_bytes(&sealed));
     buffer_free(&sealed);
 }
 

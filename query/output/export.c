@@ -17,7 +17,7 @@ enum { PIECE_BYTES = 256 * KIB, ROWS_PER_SNAPSHOT = 4096 };
 static const char *const handle_headings[] = {"id", "patient", "version"};
 
 /* How one item's records fill a table's columns. */
-struct layout {
+struct export_layout {
     const struct field **fields; /* for each column; NULL where the item has none */
     size_t count;
     struct spreadsheet_table *sheet;
@@ -30,7 +30,7 @@ struct exporter {
     struct render_options rendering;
     struct scan *scan;
     bool started, ended;
-    struct layout layouts[DATASET_LIMIT];
+    struct export_layout layouts[DATASET_LIMIT];
     struct spreadsheet *spreadsheet;
     struct buffer text, guarded;
     struct arena arena, row_arena;
@@ -197,7 +197,7 @@ static void write_csv_header(struct exporter *exporter, const bool present[DATAS
         if (!present[item])
             continue;
         const struct dataset *dataset = schema_dataset(exporter->db->schema, item);
-        struct layout *layout = &exporter->layouts[item];
+        struct export_layout *layout = &exporter->layouts[item];
         layout->count = columns.count;
         layout->fields = arena_zeroed(&exporter->arena, columns.count + 1, sizeof(struct field *));
         for (size_t i = 0; i < columns.count; i++)
@@ -227,7 +227,7 @@ static enum status start_csv(struct exporter *exporter, struct buffer *out, stru
 
 static void write_csv_row(struct exporter *exporter, const struct scan_row *row, struct buffer *out)
 {
-    const struct layout *layout = &exporter->layouts[rowkey_item(&row->key)];
+    const struct export_layout *layout = &exporter->layouts[rowkey_item(&row->key)];
     if (!layout->fields)
         return; /* the first of its item, written since the export began */
     for (size_t i = 0; i < layout->count; i++) {
@@ -246,9 +246,9 @@ static void write_csv_row(struct exporter *exporter, const struct scan_row *row,
     csv_text_end_row(out);
 }
 
-static struct layout *sheet_layout(struct exporter *exporter, const struct dataset *dataset)
+static struct export_layout *sheet_layout(struct exporter *exporter, const struct dataset *dataset)
 {
-    struct layout *layout = &exporter->layouts[dataset->number];
+    struct export_layout *layout = &exporter->layouts[dataset->number];
     if (layout->sheet)
         return layout;
     layout->fields = arena_zeroed(&exporter->arena, FIELD_LIMIT, sizeof(struct field *));
@@ -294,7 +294,7 @@ static struct cell cell_of(struct exporter *exporter, const struct record *recor
 static void write_sheet_row(struct exporter *exporter, const struct scan_row *row)
 {
     struct cell cells[FIELD_LIMIT + COUNT_OF(handle_headings)];
-    const struct layout *layout = sheet_layout(exporter, row->record.dataset);
+    const struct export_layout *layout = sheet_layout(exporter, row->record.dataset);
     size_t count = 0;
     arena_reset(&exporter->row_arena);
     for (; count < layout->count; count++)

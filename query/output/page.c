@@ -14,9 +14,7 @@ static enum status write_rows(struct scan *scan, const struct page_options *opti
         enum status st = scan_next(scan, &row, err);
         if (!row)
             return st;
-        if (count)
-            buffer_add_byte(out, ',');
-        scan_render(scan, options->labels, out);
+        scan_render(scan, options->labels, json_put_name(out, NULL));
     }
     buffer_add(next, scan_position(scan));
     enum status st = scan_skip(scan, 1, err);
@@ -48,24 +46,24 @@ enum status page_write(struct database *db, struct scan *scan, const struct scan
 
     struct buffer next = {0};
     buffer_reserve(out, USUAL_PAGE_BYTES);
-    buffer_add_text(out, query->order == SCAN_PATIENTS ? "{\"patients\":[" : "{\"records\":[");
+    json_put_object(out, NULL);
+    json_put_array(out, query->order == SCAN_PATIENTS ? "patients" : "records");
     enum status st = write_rows(scan, options, out, &next, err);
     scan_pause(scan);
-    buffer_add_text(out, next.len ? "],\"next\":" : "],\"next\":null");
+    json_end_array(out);
     if (next.len)
-        cursor_write(vault, digest, buffer_bytes(&next), out);
+        cursor_write(vault, digest, buffer_bytes(&next), json_put_name(out, "next"));
+    else
+        json_put_null(out, "next");
     buffer_free(&next);
 
     if (st == ST_OK && options->total) {
         uint64_t total = 0;
         st = scan_count(scan, &total, err);
-        buffer_add_text(out, ",\"total\":");
-        json_text_decimal(out, (int64_t)total, 0);
+        json_put_number(out, "total", total);
     }
-    if (options->explain) {
-        buffer_add_text(out, ",\"plan\":");
-        scan_explain(scan, out);
-    }
-    buffer_add_byte(out, '}');
+    if (options->explain)
+        scan_explain(scan, json_put_name(out, "plan"));
+    json_end_object(out);
     return st;
 }

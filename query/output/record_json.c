@@ -2,6 +2,7 @@
 
 #include "base/json_text.h"
 
+/* Every row of a page or an export starts so, and whole pieces are quicker than a call for each. */
 void record_json_open(struct buffer *out, const struct rowkey *key, uint32_t version,
                       const struct record *record, const struct render_options *options)
 {
@@ -22,8 +23,7 @@ void record_json_open(struct buffer *out, const struct rowkey *key, uint32_t ver
 void patient_json_open(struct buffer *out, const struct patient_key *key,
                        const struct record *record, const struct render_options *options)
 {
-    buffer_add_text(out, "{\"patient\":\"");
-    buffer_add_hex(out, KEY_BYTES(key));
-    buffer_add_byte(out, '"');
+    json_put_object(out, NULL);
+    json_put_hex(out, "patient", KEY_BYTES(key));
     render_members(out, record, options);
 }

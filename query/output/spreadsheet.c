@@ -173,7 +173,7 @@ static lxw_format *number_format(lxw_workbook *book, const char *pattern)
 struct spreadsheet *spreadsheet_new(struct store *store)
 {
     struct spreadsheet *workbook = mem_zeroed(1, sizeof *workbook);
-    workbook->spill = spill_new(store, BLOCK_BYTES);
+    workbook->spill = spill_new(store_folder(store), BLOCK_BYTES);
     workbook->zipped = scratch_of(workbook);
     lxw_workbook_options options = {.constant_memory = LXW_TRUE};
     /* No file can have this name, so a build of the library that opened it itself would fail. */

@@ -15,14 +15,14 @@ enum status execution_open(struct execution *execution, const struct filter *fil
     request.filter = filter;
     request.snapshot = execution->shards.snapshot;
     plan_make(&request, &execution->arena, &execution->plan);
-    execution->work = (struct work){&execution->plan, &execution->global, GATHER_LIMIT};
+    execution->work = (struct scan_work){&execution->plan, &execution->global, GATHER_LIMIT};
     return ST_OK;
 }
 
 void execution_close(struct execution *execution)
 {
     shards_close(&execution->shards);
-    gathering_free(&execution->global);
+    gathered_keys_free(&execution->global);
     arena_free(&execution->arena);
     execution->parts_are_ready = false;
 }
@@ -59,7 +59,7 @@ static enum status run_part(void *context, size_t shard, size_t worker, struct e
     struct sharing *sharing = context;
     struct execution *execution = sharing->execution;
     struct loader loader;
-    struct part part;
+    struct scan_part part;
     struct error failure;
     loader_start(&loader, execution->filter);
     part_open(&part, &execution->work, &loader, execution->shards.views[shard], NULL);

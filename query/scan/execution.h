@@ -12,8 +12,8 @@ struct execution {
     struct shards shards;
     struct arena arena;
     struct plan plan;
-    struct gathering global;
-    struct work work;
+    struct gathered_keys global;
+    struct scan_work work;
     bool parts_are_ready;
 };
 
@@ -28,7 +28,7 @@ void execution_close(struct execution *execution);
 MUST_CHECK enum status execution_prepare_parts(struct execution *execution, struct error *err);
 
 /* Takes all the rows of one part. */
-typedef enum status (*part_consumer)(void *context, size_t worker, struct part *part,
+typedef enum status (*part_consumer)(void *context, size_t worker, struct scan_part *part,
                                      struct error *err);
 
 /* Gives every shard's part to `consume`, on several threads if the plan is costly enough. */

@@ -1,7 +1,8 @@
 #include "query/scan/explain.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
+
+#include "base/json_text.h"
 
 static bool has_index(const struct explanation *explanation, struct bytes name)
 {
@@ -112,20 +113,21 @@ void explain_write(const struct explanation *explanation, struct buffer *out)
         {explanation->scanned, "scan"},
         {explanation->sorted, "sort"},
     };
-    const char *separator = "";
-    buffer_add_text(out, "{\"method\":\"");
-    for (size_t i = 0; i < COUNT_OF(steps); i++) {
-        if (steps[i].taken) {
-            buffer_printf(out, "%s%s", separator, steps[i].name);
-            separator = ", ";
-        }
-    }
-    buffer_printf(out, "%s\",\"indexes\":[", *separator ? "" : "nothing to read");
+    struct buffer method = {0};
+    for (size_t i = 0; i < COUNT_OF(steps); i++)
+        if (steps[i].taken)
+            buffer_printf(&method, "%s%s", method.len ? ", " : "", steps[i].name);
+    json_put_object(out, NULL);
+    json_put_text(out, "method", method.len ? buffer_text(&method) : "nothing to read");
+    json_put_array(out, "indexes");
     for (size_t i = 0; i < explanation->index_count; i++)
-        buffer_printf(out, "%s\"%s\"", i ? "," : "", explanation->indexes[i]);
-    bool covered = explanation->index_count && !explanation->tally.records &&
-                   !explanation->scanned && !explanation->searched;
-    buffer_printf(
-        out, "],\"covered\":%s,\"entries_read\":%" PRIu64 ",\"records_read\":%" PRIu64 "}",
-        covered ? "true" : "false", explanation->tally.entries, explanation->tally.records);
+        json_put_text(out, NULL, explanation->indexes[i]);
+    json_end_array(out);
+    json_put_bool(out, "covered",
+                  explanation->index_count && !explanation->tally.records &&
+                      !explanation->scanned && !explanation->searched);
+    json_put_number(out, "entries_read", explanation->tally.entries);
+    json_put_number(out, "records_read", explanation->tally.records);
+    json_end_object(out);
+    buffer_free(&method);
 }

@@ -10,14 +10,14 @@ enum { FEW_CANDIDATES = 1, MAX_TERMS_SOUGHT = 4 };
 
 enum { MAX_PATIENTS_EXPECTED = 16 }; /* a page may need no more of them */
 
-void gathering_free(struct gathering *gathering)
+void gathered_keys_free(struct gathered_keys *gathering)
 {
     free(gathering->items);
     arena_free(&gathering->arena);
-    *gathering = (struct gathering){0};
+    *gathering = (struct gathered_keys){0};
 }
 
-static void add(struct gathering *gathering, struct sort_item item)
+static void add(struct gathered_keys *gathering, struct sort_item item)
 {
     gathering->items =
         mem_grow(gathering->items, gathering->count, &gathering->capacity, sizeof item);
@@ -30,7 +30,7 @@ static bool same_key(const struct sort_item *a, const struct sort_item *b)
 }
 
 /* Sorts the items from `start` on, and keeps those that need no second or have one. */
-static void intersect(struct gathering *gathering, size_t start)
+static void intersect(struct gathered_keys *gathering, size_t start)
 {
     size_t count = gathering->count - start;
     if (!count)
@@ -57,8 +57,8 @@ const struct found *gathered_row(const struct sort_item *item)
     return (const struct found *)(const void *)item->key;
 }
 
-static bool gather_entries(struct gathering *gathering, const struct bounds *bounds, uint32_t tag,
-                           struct loader *loader, struct iter *iter, size_t limit)
+static bool gather_entries(struct gathered_keys *gathering, const struct bounds *bounds,
+                           uint32_t tag, struct loader *loader, struct iter *iter, size_t limit)
 {
     for (iter_seek(iter, key_bytes(&bounds->start));
          bounds_settle(bounds, iter, bounds_prefix(bounds)) && loader_step(loader);
@@ -75,7 +75,7 @@ static bool gather_entries(struct gathering *gathering, const struct bounds *bou
     return true;
 }
 
-static bool gather_lookups(struct gathering *gathering, const struct plan *plan, bool global,
+static bool gather_lookups(struct gathered_keys *gathering, const struct plan *plan, bool global,
                            struct loader *loader, struct iter *iter, size_t limit)
 {
     for (const struct lookup *lookup = plan->lookups; lookup < plan->lookups + plan->lookup_count;
@@ -90,7 +90,7 @@ static bool gather_lookups(struct gathering *gathering, const struct plan *plan,
     return true;
 }
 
-bool gather_global(struct gathering *global, const struct plan *plan, struct loader *loader,
+bool gather_global(struct gathered_keys *global, const struct plan *plan, struct loader *loader,
                    struct view *view, size_t limit)
 {
     struct iter *iter = iter_new(view);
@@ -101,8 +101,8 @@ bool gather_global(struct gathering *global, const struct plan *plan, struct loa
     return fits;
 }
 
-bool gather_rows(struct gathering *rows, const struct plan *plan, struct loader *loader,
-                 struct iter *iter, const struct gathering *global, size_t limit)
+bool gather_rows(struct gathered_keys *rows, const struct plan *plan, struct loader *loader,
+                 struct iter *iter, const struct gathered_keys *global, size_t limit)
 {
     if (!gather_lookups(rows, plan, false, loader, iter, limit))
         return false;
@@ -134,7 +134,7 @@ void gather_expect_patients(const struct plan *plan, const struct view *view)
         view_expect(view, key_bytes(&prefix));
 }
 
-static void gather_term(struct gathering *patients, struct bytes term, uint32_t tag,
+static void gather_term(struct gathered_keys *patients, struct bytes term, uint32_t tag,
                         struct loader *loader, struct iter *iter)
 {
     struct key prefix;
@@ -152,13 +152,13 @@ static void gather_term(struct gathering *patients, struct bytes term, uint32_t 
     }
 }
 
-static void retag(struct gathering *gathering, size_t start, uint32_t tag)
+static void retag(struct gathered_keys *gathering, size_t start, uint32_t tag)
 {
     for (size_t i = start; i < gathering->count; i++)
         gathering->items[i].tag = tag;
 }
 
-void gather_patients(struct gathering *patients, const struct plan *plan, struct loader *loader,
+void gather_patients(struct gathered_keys *patients, const struct plan *plan, struct loader *loader,
                      struct iter *iter)
 {
     for (const struct search_terms *terms = plan->choices;

@@ -7,23 +7,23 @@
 #include "query/scan/shards.h"
 
 /* A zeroed one is empty. Each item's key is a rowkey or a patient's key. */
-struct gathering {
+struct gathered_keys {
     struct sort_item *items;
     size_t count, capacity;
     struct arena arena;
 };
 
-void gathering_free(struct gathering *gathering);
+void gathered_keys_free(struct gathered_keys *gathering);
 
 /* These are false, and leave the gathering of no use, if it would hold over `limit` entries. */
 
 /* Collects from the plan's global indexes, once for all shards. */
-bool gather_global(struct gathering *global, const struct plan *plan, struct loader *loader,
+bool gather_global(struct gathered_keys *global, const struct plan *plan, struct loader *loader,
                    struct view *view, size_t limit);
 
 /* Collects one shard's rows, from its own indexes and from `global`. */
-bool gather_rows(struct gathering *rows, const struct plan *plan, struct loader *loader,
-                 struct iter *iter, const struct gathering *global, size_t limit);
+bool gather_rows(struct gathered_keys *rows, const struct plan *plan, struct loader *loader,
+                 struct iter *iter, const struct gathered_keys *global, size_t limit);
 
 /* The row that one of those items stands for, borrowed from the gatherings. */
 const struct found *gathered_row(const struct sort_item *item);
@@ -33,6 +33,6 @@ void gather_prefetch_patients(const struct plan *plan, const struct shards *shar
 void gather_expect_patients(const struct plan *plan, const struct view *view);
 
 /* Collects one shard's patients, each once. */
-void gather_patients(struct gathering *patients, const struct plan *plan, struct loader *loader,
+void gather_patients(struct gathered_keys *patients, const struct plan *plan, struct loader *loader,
                      struct iter *iter);
 #endif

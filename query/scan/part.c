@@ -2,25 +2,25 @@
 
 #include "index/walk.h"
 
-static bool lists_patients(const struct part *part)
+static bool lists_patients(const struct scan_part *part)
 {
     return part->loader->filter->order == SCAN_PATIENTS;
 }
 
 /* How much of `after` a key is compared with. */
-static size_t after_bytes(const struct part *part)
+static size_t after_bytes(const struct scan_part *part)
 {
     return lists_patients(part) ? PATIENT_BYTES : ROWKEY_BYTES;
 }
 
-void part_open(struct part *part, const struct work *work, struct loader *loader, struct view *view,
-               const struct rowkey *after)
+void part_open(struct scan_part *part, const struct scan_work *work, struct loader *loader,
+               struct view *view, const struct rowkey *after)
 {
-    *part = (struct part){.work = work,
-                          .loader = loader,
-                          .access = work->plan->access,
-                          .iter = iter_new(view),
-                          .has_after = after};
+    *part = (struct scan_part){.work = work,
+                               .loader = loader,
+                               .access = work->plan->access,
+                               .iter = iter_new(view),
+                               .has_after = after};
     if (after)
         part->after = *after;
     if (part->access == ACCESS_PATIENTS)
@@ -38,7 +38,7 @@ void part_open(struct part *part, const struct work *work, struct loader *loader
     part->is_whole = !after && !lists_patients(part);
 }
 
-static const struct rowkey *next_gathered_key(struct part *part)
+static const struct rowkey *next_gathered_key(struct scan_part *part)
 {
     while (part->next < part->gathered.count && loader_step(part->loader)) {
         const struct rowkey *key = &gathered_row(&part->gathered.items[part->next++])->key;
@@ -49,7 +49,7 @@ static const struct rowkey *next_gathered_key(struct part *part)
 }
 
 /* Leaves the iterator at the first row to try, if the patient has one. */
-static bool enter_patient(struct part *part)
+static bool enter_patient(struct scan_part *part)
 {
     struct loader *loader = part->loader;
     if (part->access == ACCESS_SCAN) {
@@ -60,7 +60,7 @@ static bool enter_patient(struct part *part)
             return false;
         loader_take_patient(loader, part->iter->view);
     } else {
-        const struct gathering *patients = &part->gathered;
+        const struct gathered_keys *patients = &part->gathered;
         while (part->has_after && part->next < patients->count &&
                memcmp(patients->items[part->next].key, &part->after, PATIENT_BYTES) < 0)
             part->next++;
@@ -79,7 +79,7 @@ static bool enter_patient(struct part *part)
     return loader_step(loader);
 }
 
-static const struct rowkey *next_key_of_patient(struct part *part)
+static const struct rowkey *next_key_of_patient(struct scan_part *part)
 {
     struct loader *loader = part->loader;
     struct iter *iter = part->iter;
@@ -98,7 +98,7 @@ static const struct rowkey *next_key_of_patient(struct part *part)
     return NULL;
 }
 
-const struct rowkey *part_next_key(struct part *part)
+const struct rowkey *part_next_key(struct scan_part *part)
 {
     if (part->access == ACCESS_INDEXES)
         return next_gathered_key(part);
@@ -132,7 +132,7 @@ const struct rowkey *part_next_key(struct part *part)
     return NULL;
 }
 
-bool part_load(struct part *part, enum stage stage)
+bool part_load(struct scan_part *part, enum stage stage)
 {
     struct iter *iter = part->iter;
     bool passes =
@@ -153,14 +153,14 @@ bool part_load(struct part *part, enum stage stage)
 
 struct visit {
     struct scan_series series; /* first, so that one converts to the other */
-    struct part *part;
+    struct scan_part *part;
     bool goes_by_rows; /* each series is the one row that the part has reached */
     bool is_unconditional;
     struct series stored;
 };
 
 /* The first row has passed. Keeps those of the others that do, and counts all but the voided. */
-static size_t sift(struct part *part, struct rowkey key, struct series *series)
+static size_t sift(struct scan_part *part, struct rowkey key, struct series *series)
 {
     size_t kept = 1;
     for (size_t i = 1; i < series->count; i++) {
@@ -176,7 +176,7 @@ static size_t sift(struct part *part, struct rowkey key, struct series *series)
 
 static void take_series(struct visit *visit, const struct rowkey *key)
 {
-    struct part *part = visit->part;
+    struct scan_part *part = visit->part;
     const struct filter *filter = part->loader->filter;
     struct series *stored = &visit->stored;
     visit->series.key = *key;
@@ -198,7 +198,7 @@ static void take_series(struct visit *visit, const struct rowkey *key)
 
 static const struct scan_row *load_of_series(struct visit *visit, const struct series_row *row)
 {
-    struct part *part = visit->part;
+    struct scan_part *part = visit->part;
     bool passes = visit->goes_by_rows ? part_load(part, TO_SHOW)
                                       : loader_take_of_series(part->loader, part->selection, row);
     return passes ? &part->loader->row : NULL;
@@ -230,8 +230,9 @@ void scan_numbers_close(struct scan_series *series, const struct scan_numbers *n
 }
 
 /* Reports and aggregates spend their time here, a few nanoseconds in each of many functions. */
-__attribute__((flatten)) enum status
-part_visit(struct part *part, const struct scan_visitor *visitor, size_t worker, struct error *err)
+__attribute__((flatten)) enum status part_visit(struct scan_part *part,
+                                                const struct scan_visitor *visitor, size_t worker,
+                                                struct error *err)
 {
     struct visit visit = {.part = part,
                           .goes_by_rows = part->access == ACCESS_INDEXES || lists_patients(part)};
@@ -262,11 +263,11 @@ part_visit(struct part *part, const struct scan_visitor *visitor, size_t worker,
     }
 }
 
-enum status part_close(struct part *part, struct error *err)
+enum status part_close(struct scan_part *part, struct error *err)
 {
     enum status st = view_status(part->iter->view, err);
     iter_free(part->iter);
-    gathering_free(&part->gathered);
+    gathered_keys_free(&part->gathered);
     part->iter = NULL;
     return st == ST_OK ? loader_status(part->loader, err) : st;
 }

@@ -5,19 +5,19 @@
 #include "query/scan/gather.h"
 
 /* What the parts of one reading share, and only read. */
-struct work {
+struct scan_work {
     const struct plan *plan;
-    const struct gathering *global;
+    const struct gathered_keys *global;
     size_t gather_limit; /* past this many entries in a shard, it is scanned instead */
 };
 
-struct part {
-    const struct work *work;
+struct scan_part {
+    const struct scan_work *work;
     struct loader *loader;
     enum plan_access access; /* that it took */
 
     struct iter *iter;
-    struct gathering gathered;
+    struct gathered_keys gathered;
     size_t next;
     bool has_after;
     struct rowkey after;
@@ -30,18 +30,18 @@ struct part {
 };
 
 /* With `after`, it starts after that row; for a list of patients, after that row's patient. */
-void part_open(struct part *part, const struct work *work, struct loader *loader, struct view *view,
-               const struct rowkey *after);
+void part_open(struct scan_part *part, const struct scan_work *work, struct loader *loader,
+               struct view *view, const struct rowkey *after);
 
 /* Goes to the next row that may pass, and gives its key, borrowed until the next call. NULL at the
  * end, or on a failure that part_close gives. */
-const struct rowkey *part_next_key(struct part *part);
+const struct rowkey *part_next_key(struct scan_part *part);
 
 /* Loads that row into the loader. False if it does not pass after all. */
-bool part_load(struct part *part, enum stage stage);
+bool part_load(struct scan_part *part, enum stage stage);
 
 /* Both, until a row passes. */
-static inline bool part_next(struct part *part, enum stage stage)
+static inline bool part_next(struct scan_part *part, enum stage stage)
 {
     while (part_next_key(part))
         if (part_load(part, stage))
@@ -50,8 +50,8 @@ static inline bool part_next(struct part *part, enum stage stage)
 }
 
 /* Gives all its rows to `visitor`, as that worker. */
-MUST_CHECK enum status part_visit(struct part *part, const struct scan_visitor *visitor,
+MUST_CHECK enum status part_visit(struct scan_part *part, const struct scan_visitor *visitor,
                                   size_t worker, struct error *err);
 
-MUST_CHECK enum status part_close(struct part *part, struct error *err);
+MUST_CHECK enum status part_close(struct scan_part *part, struct error *err);
 #endif

@@ -38,3 +38,23 @@ void position_add(const struct filter *filter, const struct scan_row *row, struc
     }
     position_put_tail(filter, &row->key, buffer_extend(out, ROWKEY_BYTES));
 }
+
+void found_encode(const struct found *found, bool key_only, struct buffer *out)
+{
+    out->len = 0;
+    buffer_add(out, KEY_BYTES(&found->key));
+    if (key_only)
+        return;
+    buffer_add(out, bytes_at(&found->index, sizeof(struct index *)));
+    buffer_add(out, found->value);
+}
+
+struct found found_decode(struct bytes encoded)
+{
+    struct decoder in = decoder_of(encoded);
+    struct found found;
+    decode_into(&in, &found.key, sizeof found.key);
+    decode_into(&in, &found.index, sizeof(struct index *));
+    found.value = decode_rest(&in);
+    return found;
+}

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/heap.h"
 #include "query/scan/position.h"
 
 /* A run looks ahead for an entry that passes, while its iterator is there anyway. That is wasted if
@@ -11,7 +12,7 @@ enum { LOOK_AHEAD = 6, LOOK_FAR_AHEAD = 32 };
 enum { POSITION_MAX_BYTES = SCAN_MAX_SORT_COLUMNS * SORTABLE_BYTES + ROWKEY_BYTES };
 
 /* The runs of one shard share an iterator, and each remembers the key that it has reached. */
-struct run {
+struct key_run {
     const struct ordered_source *source;
     struct iter *iter;
     bool may_pass;
@@ -27,7 +28,7 @@ struct runs {
     struct arena *arena;
     size_t position_bytes;
 
-    struct run **heap; /* the lowest position first */
+    void **heap; /* of runs, the lowest position first */
     size_t count, capacity;
     struct iter **iters; /* on each shard, then on the global indexes' */
     size_t look_ahead;
@@ -36,29 +37,29 @@ struct runs {
     double wasted; /* the cost of what was in scope, and did not pass */
 };
 
-static struct bytes run_key(const struct run *run)
+static struct bytes run_key(const struct key_run *run)
 {
     return bytes_at(run->key, run->source->bounds.key_bytes);
 }
 
-static struct bytes run_prefix(const struct run *run)
+static struct bytes run_prefix(const struct key_run *run)
 {
     return bytes_at(run->key, run->source->bounds.columns[run->source->run_columns].offset);
 }
 
-static const struct column_bounds *time_bounds(const struct run *run)
+static const struct column_bounds *time_bounds(const struct key_run *run)
 {
     return &run->source->bounds.columns[run->source->bounds.count - 1];
 }
 
 /* Whether the sort columns change along the run, or only the time does. */
-static bool sorts_within(const struct run *run)
+static bool sorts_within(const struct key_run *run)
 {
     return run->source->run_columns + 1 < run->source->bounds.count;
 }
 
 /* Takes the iterator's key for the run's. */
-static void remember(const struct runs *runs, struct run *run)
+static void remember(const struct runs *runs, struct key_run *run)
 {
     const struct ordered_source *source = run->source;
     const struct filter *filter = runs->filter;
@@ -76,7 +77,7 @@ static void remember(const struct runs *runs, struct run *run)
 }
 
 /* Whether the iterator, which has just moved, is at one of the run's keys. It may move on. */
-static bool is_in_run(const struct runs *runs, const struct run *run)
+static bool is_in_run(const struct runs *runs, const struct key_run *run)
 {
     struct iter *iter = run->iter;
     if (sorts_within(run))
@@ -89,7 +90,7 @@ static bool is_in_run(const struct runs *runs, const struct run *run)
     return runs->filter->newest <= time && time <= runs->filter->oldest;
 }
 
-static bool step(const struct runs *runs, const struct run *run)
+static bool step(const struct runs *runs, const struct key_run *run)
 {
     if (runs->filter->oldest_first)
         iter_seek_before(run->iter, run->iter->key);
@@ -99,7 +100,7 @@ static bool step(const struct runs *runs, const struct run *run)
 }
 
 /* Goes to the run's first key in order that starts with `target`, or else comes after it. */
-static bool enter(const struct runs *runs, const struct run *run, struct key *target)
+static bool enter(const struct runs *runs, const struct key_run *run, struct key *target)
 {
     while (runs->filter->oldest_first && target->len <= run_key(run).len)
         key_add_be(target, UINT8_MAX, 1);
@@ -108,7 +109,7 @@ static bool enter(const struct runs *runs, const struct run *run, struct key *ta
 }
 
 /* Other runs' rows are likely to come first, which gives memory the time to fetch this one's. */
-static void expect_patient(const struct runs *runs, const struct run *run)
+static void expect_patient(const struct runs *runs, const struct key_run *run)
 {
     const struct bounds *bounds = &run->source->bounds;
     const struct needs *needs = &bounds->selection->needs[runs->stage];
@@ -123,7 +124,7 @@ static void expect_patient(const struct runs *runs, const struct run *run)
 }
 
 /* Stays at the iterator's key, or goes some way on to one that may pass. False at the run's end. */
-__attribute__((flatten)) static bool look_ahead(struct runs *runs, struct run *run)
+__attribute__((flatten)) static bool look_ahead(struct runs *runs, struct key_run *run)
 {
     const struct bounds *bounds = &run->source->bounds;
     struct loader *loader = runs->loader;
@@ -147,7 +148,7 @@ __attribute__((flatten)) static bool look_ahead(struct runs *runs, struct run *r
 }
 
 /* The run is at its first key. False if it has none after `after`. */
-static bool skip_to(const struct runs *runs, struct run *run, struct bytes after)
+static bool skip_to(const struct runs *runs, struct key_run *run, struct bytes after)
 {
     size_t sort_bytes = runs->position_bytes - ROWKEY_BYTES;
     if (!after.len || memcmp(run->position, after.data, after.len) > 0)
@@ -171,10 +172,10 @@ static bool skip_to(const struct runs *runs, struct run *run, struct bytes after
 }
 
 /* `iter` is at the lowest key of a run. Returns it, whether or not it was worth keeping. */
-static const struct run *add_run(struct runs *runs, const struct ordered_source *source,
-                                 struct iter *iter, struct bytes after)
+static const struct key_run *add_run(struct runs *runs, const struct ordered_source *source,
+                                     struct iter *iter, struct bytes after)
 {
-    struct run *run = arena_alloc(runs->arena, sizeof *run + source->bounds.key_bytes);
+    struct key_run *run = arena_alloc(runs->arena, sizeof *run + source->bounds.key_bytes);
     run->source = source;
     run->iter = iter;
     remember(runs, run);
@@ -188,7 +189,7 @@ static const struct run *add_run(struct runs *runs, const struct ordered_source 
     }
     if (skip_to(runs, run, after) && look_ahead(runs, run)) {
         runs->heap =
-            arena_grow(runs->arena, runs->heap, runs->count, &runs->capacity, sizeof(struct run *));
+            arena_grow(runs->arena, runs->heap, runs->count, &runs->capacity, sizeof *runs->heap);
         runs->heap[runs->count++] = run;
     }
     return run;
@@ -201,7 +202,7 @@ static void add_runs(struct runs *runs, const struct ordered_source *source, str
     const struct bounds *bounds = &source->bounds;
     while (!runs->too_many && bounds_settle(bounds, iter, bounds_prefix(bounds)) &&
            loader_step(runs->loader)) {
-        const struct run *run = add_run(runs, source, iter, after);
+        const struct key_run *run = add_run(runs, source, iter, after);
         runs->too_many = bounds->index && runs->count > (size_t)2 * PLAN_MAX_RUNS;
         if (bounds_end_at(bounds, source->run_columns, run->key))
             break;
@@ -225,21 +226,11 @@ static void add_index(struct runs *runs, const struct ordered_source *source, st
     }
 }
 
-static bool comes_before(const struct runs *runs, size_t a, size_t b)
+static bool comes_before(const void *runs, const void *earlier, const void *later)
 {
-    return memcmp(runs->heap[a]->position, runs->heap[b]->position, runs->position_bytes) < 0;
-}
-
-static void sift_down(struct runs *runs, size_t at)
-{
-    for (size_t child; (child = 2 * at + 1) < runs->count; at = child) {
-        child += child + 1 < runs->count && comes_before(runs, child + 1, child);
-        if (!comes_before(runs, child, at))
-            break;
-        struct run *swapped = runs->heap[at];
-        runs->heap[at] = runs->heap[child];
-        runs->heap[child] = swapped;
-    }
+    return memcmp(((const struct key_run *)earlier)->position,
+                  ((const struct key_run *)later)->position,
+                  ((const struct runs *)runs)->position_bytes) < 0;
 }
 
 struct runs *runs_open(const struct plan *plan, struct shards *shards, struct loader *loader,
@@ -268,8 +259,7 @@ struct runs *runs_open(const struct plan *plan, struct shards *shards, struct lo
         add_index(runs, &plan->sources[i], after);
     if (runs->count > shards->count)
         runs->look_ahead = LOOK_FAR_AHEAD;
-    for (size_t i = runs->count / 2; i--;)
-        sift_down(runs, i);
+    heap_make(runs->heap, runs->count, comes_before, runs);
     return runs;
 }
 
@@ -279,13 +269,13 @@ void runs_close(struct runs *runs)
         iter_free(runs->iters[i]);
 }
 
-static bool return_to(const struct run *run)
+static bool return_to(const struct key_run *run)
 {
     return (run->iter->valid && bytes_equal(run->iter->key, run_key(run))) ||
            iter_find(run->iter, run_key(run));
 }
 
-static bool load(struct runs *runs, const struct run *run, enum stage stage)
+static bool load(struct runs *runs, const struct key_run *run, enum stage stage)
 {
     const struct bounds *bounds = &run->source->bounds;
     struct found found = {bounds_rowkey(bounds, run->key), bounds->index, run->iter->value};
@@ -307,17 +297,17 @@ enum runs_result runs_next(struct runs *runs, enum stage stage, struct bytes *po
     for (;;) {
         /* The last row was borrowed from the iterator, so its run moves on only now. */
         if (runs->top_is_spent) {
-            struct run *spent = runs->heap[0];
+            struct key_run *spent = runs->heap[0];
             if (!(return_to(spent) && step(runs, spent) && look_ahead(runs, spent)))
                 runs->heap[0] = runs->heap[--runs->count];
-            sift_down(runs, 0);
+            heap_sift(runs->heap, runs->count, 0, comes_before, runs);
         }
         runs->top_is_spent = false;
         if (runs->too_many || runs->wasted > runs->plan->cost)
             return RUNS_COSTLY;
         if (!runs->count || !loader_step(runs->loader))
             return RUNS_END;
-        const struct run *run = runs->heap[0];
+        const struct key_run *run = runs->heap[0];
         runs->top_is_spent = true;
         if (run->may_pass && return_to(run) && load(runs, run, stage)) {
             *position = bytes_at(run->position, runs->position_bytes);

@@ -3,19 +3,22 @@
 
 #include <stdlib.h>
 
+#include "base/thread.h"
 #include "query/output/record_json.h"
-#include "query/scan/best.h"
 #include "query/scan/execution.h"
 #include "query/scan/position.h"
 #include "query/scan/query_hooks.h"
 #include "query/scan/runs.h"
 #include "query/scan/scan_inside.h"
 #include "store/audit/note.h"
+#include "store/files/sorter.h"
+#include "store/files/spill.h"
 
 enum {
     RESUMED_GATHER_LIMIT = 1 << 13, /* an export gathers again after every pause */
     FIRST_BEST = 32,                /* rows sorted out by the first pass, at least */
     BEST_GROWTH = 8,
+    SORT_BYTES = 16 * MIB,
 };
 
 struct scan {
@@ -31,12 +34,12 @@ struct scan {
     struct execution pull; /* open once it has views */
     bool was_paused, has_ended;
     struct runs *runs;
-    struct part part; /* open once it has an iterator */
+    struct scan_part part; /* open once it has an iterator */
     size_t shard;
 
     /* The rows that come next, if they had to be sorted. They outlast a pause, but then each is
      * read again. */
-    struct best *best;
+    struct sorter *best;
     bool sorts, best_is_stale;
 
     struct loader loader;
@@ -84,7 +87,8 @@ static enum status read_all(struct scan *scan, enum stage stage, part_consumer c
     return st;
 }
 
-static enum status visit_part(void *context, size_t worker, struct part *part, struct error *err)
+static enum status visit_part(void *context, size_t worker, struct scan_part *part,
+                              struct error *err)
 {
     return part_visit(part, context, worker, err);
 }
@@ -114,7 +118,8 @@ enum status scan_fold(struct scan *scan, const struct fold *fold, struct bytes q
     return fold_run(fold, &job, err);
 }
 
-static enum status count_part(void *context, size_t worker, struct part *part, struct error *err)
+static enum status count_part(void *context, size_t worker, struct scan_part *part,
+                              struct error *err)
 {
     (void)worker;
     (void)err;
@@ -140,33 +145,45 @@ enum status scan_count(struct scan *scan, uint64_t *count, struct error *err)
     return scan_fold(scan, &fold_count, BYTES_NONE, count, err);
 }
 
-static enum status sort_part(void *context, size_t worker, struct part *part, struct error *err)
+static struct sorter *new_sorter(const struct scan *scan, size_t limit)
+{
+    return sorter_new(store_folder(scan->filter.db->store), thread_workers(),
+                      spill_threshold(SORT_BYTES), limit);
+}
+
+static enum status sort_part(void *context, size_t worker, struct scan_part *part,
+                             struct error *err)
 {
     const struct scan *scan = context;
     struct loader *loader = part->loader;
     struct buffer position = {0};
+    struct buffer found = {0};
     enum status st = ST_OK;
     while (st == ST_OK && part_next(part, TO_CHOOSE)) {
         position.len = 0;
         position_add(loader->filter, &loader->row, &position);
+        struct bytes key = buffer_bytes(&position);
+        if (bytes_compare(key, scan_position(scan)) <= 0 || !sorter_wants(scan->best, worker, key))
+            continue;
         loader->found.key = loader->row.key;
-        if (bytes_compare(buffer_bytes(&position), scan_position(scan)) > 0)
-            st = best_offer(scan->best, worker, buffer_bytes(&position), &loader->found, err);
+        found_encode(&loader->found, sorter_has_spilled(scan->best), &found);
+        st = sorter_add(scan->best, worker, (struct pair){key, buffer_bytes(&found)}, err);
     }
+    buffer_free(&found);
     buffer_free(&position);
     return st;
 }
 
 static void drop_best(struct scan *scan)
 {
-    best_free(scan->best);
+    sorter_free(scan->best);
     scan->best = NULL;
 }
 
 /* Each pass finds more rows than the last, in case the caller wants them all. */
 static enum status sort_next_rows(struct scan *scan, struct error *err)
 {
-    scan->best = best_new(scan->filter.db->store, scan->sort_limit);
+    scan->best = new_sorter(scan, scan->sort_limit);
     scan->best_is_stale = false;
     scan->explanation.sorted = true;
     enum status st = execution_run_parts(&scan->pull, sort_part, scan, err);
@@ -188,22 +205,22 @@ static enum status pull_sorted(struct scan *scan, enum stage stage, struct error
 {
     struct shards *shards = &scan->pull.shards;
     while (loader_step(&scan->loader)) {
-        struct bytes position;
-        const struct found *found = NULL;
+        struct pair next;
         if ((!scan->best && sort_next_rows(scan, err) != ST_OK) ||
-            best_next(scan->best, &position, &found, err) != ST_OK)
+            sorter_next(scan->best, &next, err) != ST_OK)
             return err->status;
-        if (!found && !best_is_at_limit(scan->best))
+        if (!next.key.len && !sorter_is_at_limit(scan->best))
             break;
-        if (!found) {
+        if (!next.key.len) {
             drop_best(scan);
             continue;
         }
-        struct iter *records = shards_records(shards, shards_find(shards, &found->key.patient));
-        move_to(scan, position);
-        if (scan->best_is_stale || best_has_spilled(scan->best)
-                ? loader_take_key(&scan->loader, &found->key, records, stage)
-                : loader_take_found(&scan->loader, found, records, stage))
+        struct found found = found_decode(next.value);
+        struct iter *records = shards_records(shards, shards_find(shards, &found.key.patient));
+        move_to(scan, next.key);
+        if (scan->best_is_stale || sorter_has_spilled(scan->best)
+                ? loader_take_key(&scan->loader, &found.key, records, stage)
+                : loader_take_found(&scan->loader, &found, records, stage))
             return ST_OK;
     }
     scan->has_ended = true;
@@ -357,7 +374,7 @@ void scan_close(struct scan *scan)
         audit_note_shared();
     if (scan->remote)
         scan->hooks->close(scan->remote);
-    best_free(scan->best);
+    sorter_free(scan->best);
     loader_finish(&scan->loader);
     buffer_free(&scan->position);
     arena_free(&scan->arena);
@@ -394,10 +411,10 @@ enum status scan_confine(struct scan *scan, struct bytes position, const struct 
     uint32_t home = patient_home(&key->patient);
     scan->sorts = scan->best_is_stale = true;
     if (!scan->best)
-        scan->best = best_new(scan->filter.db->store, SIZE_MAX);
+        scan->best = new_sorter(scan, SIZE_MAX);
     if (view_has_home(snapshot_view(&scan->filter.snapshot->shards, home), home) &&
         filter_key(&scan->filter, key) && bytes_compare(position, scan_position(scan)) > 0)
-        return best_offer(scan->best, 0, position, &(struct found){.key = *key}, err);
+        return sorter_add(scan->best, 0, (struct pair){position, KEY_BYTES(key)}, err);
     return ST_OK;
 }
 

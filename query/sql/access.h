@@ -34,9 +34,9 @@ struct sql_access {
     const char *sort;
     uint64_t rows_wanted;
     struct sql_grouping
-        groups[ACCESS_MAX_GROUPS]; /* the order to give the scan's rows (groups.h) */
+        groups[ACCESS_MAX_GROUPS]; /* the order to give the scan's rows (group_by.h) */
     size_t group_count;
-    struct sql_usage *usage; /* explain.c's */
+    struct sql_usage *usage; /* query_plan.c's */
 };
 
 int sql_access_offer(sqlite3_vtab *base, sqlite3_index_info *info); /* xBestIndex */

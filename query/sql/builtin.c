@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/map.h"
+#include "query/sql/heap.h"
 #include "query/sql/sandbox.h"
 
 enum { JSON_SUBTYPE = 'J' };
@@ -64,7 +65,7 @@ static sqlite3_stmt *statement_for(struct sql_builtins *builtins, const char *na
 sqlite3_value *sql_builtin_call(sqlite3_context *call, const char *name,
                                 const struct sql_argument *arguments, size_t count)
 {
-    struct sql_builtins *builtins = builtins_of(sqlite3_user_data(call));
+    struct sql_builtins *builtins = builtins_of(sql_heap_session());
     sqlite3_stmt *statement = statement_for(builtins, name, arguments, count);
     int result = statement ? SQLITE_OK : SQLITE_ERROR;
     for (int i = 0; result == SQLITE_OK && i < (int)count; i++)

@@ -12,6 +12,12 @@ struct sql_argument {
     const char *text;
 };
 
+/* The name by which one of our functions was called. */
+static inline const char *sql_call_name(sqlite3_context *call)
+{
+    return sqlite3_user_data(call);
+}
+
 /* The result lasts until the next call. NULL once `call` has been given an error instead. */
 sqlite3_value *sql_builtin_call(sqlite3_context *call, const char *name,
                                 const struct sql_argument *arguments, size_t count);

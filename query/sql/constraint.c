@@ -74,18 +74,18 @@ static int read_digits(const uint8_t *text, size_t count)
     return number;
 }
 
-struct period {
+struct text_period {
     int32_t first_day, last_day;
     size_t len; /* of its text; 0 if there is none */
 };
 
 /* The day, month or year that `text` starts with. Times and dates are compared as text, so those
  * that sort at or after `text` start in it or later, and those at or before, in it or earlier. */
-static struct period leading_period(struct bytes text)
+static struct text_period leading_period(struct bytes text)
 {
     struct date date = {text.len >= YEAR_BYTES ? read_digits(text.data, YEAR_BYTES) : 0, 1, 1};
     if (date.year < FIRST_YEAR || date.year > LAST_YEAR)
-        return (struct period){0};
+        return (struct text_period){0};
     size_t len = YEAR_BYTES;
     for (int *part = &date.month; part; part = part == &date.month ? &date.day : NULL) {
         *part =
@@ -98,8 +98,8 @@ static struct period leading_period(struct bytes text)
     }
     int32_t first = calendar_day(date);
     int months = len == MONTH_BYTES ? 1 : 12;
-    return (struct period){first,
-                           len == DATE_BYTES ? first : calendar_add_months(first, months) - 1, len};
+    return (struct text_period){
+        first, len == DATE_BYTES ? first : calendar_add_months(first, months) - 1, len};
 }
 
 /* The stored number that stands for `value`, rounded outwards for a bound. */
@@ -166,7 +166,7 @@ static bool narrow_to_list(const struct sql_column *column, sqlite3_value *list,
 static void narrow_to_period(const struct sql_column *column, int op, struct bytes value,
                              struct scan_query *query, struct buffer *text, struct arena *arena)
 {
-    struct period period = leading_period(value);
+    struct text_period period = leading_period(value);
     if (period.len && !bounds_above(op)) {
         calendar_write_date(text, period.first_day);
         add_condition(query, column, SCAN_GTE, text, arena);

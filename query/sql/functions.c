@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "query/sql/builtin.h"
+#include "query/sql/heap.h"
 #include "query/sql/times.h"
 
 enum { MAX_PATTERN_BYTES = 200, MAX_PATH_BYTES = 1000, MAX_ARGUMENTS = 3 };
@@ -12,7 +13,7 @@ enum { MAX_PATTERN_BYTES = 200, MAX_PATH_BYTES = 1000, MAX_ARGUMENTS = 3 };
 static bool read_texts(sqlite3_context *call, int count, sqlite3_value **values,
                        struct bytes texts[MAX_ARGUMENTS])
 {
-    if (!session_may_go_on(sqlite3_user_data(call))) {
+    if (!session_may_go_on(sql_heap_session())) {
         sqlite3_result_error_code(call, SQLITE_INTERRUPT);
         return false;
     }
@@ -34,7 +35,7 @@ static bool is_within(sqlite3_context *call, size_t bytes, int limit, const char
         return true;
     struct error err;
     error_set(&err, ST_TOO_LARGE, "%s is longer than %d bytes", what, limit);
-    sqlite3_result_error_code(call, session_fail(sqlite3_user_data(call), &err));
+    sqlite3_result_error_code(call, session_fail(sql_heap_session(), &err));
     return false;
 }
 
@@ -90,9 +91,10 @@ static bool continues_character(uint8_t byte)
     return (byte & 0xC0) == 0x80;
 }
 
-static void trim_ends(sqlite3_context *call, int count, sqlite3_value **values, bool left,
-                      bool right)
+static void call_trim(sqlite3_context *call, int count, sqlite3_value **values)
 {
+    bool left = strcmp(sql_call_name(call), "rtrim") != 0;
+    bool right = strcmp(sql_call_name(call), "ltrim") != 0;
     struct bytes texts[MAX_ARGUMENTS] = {0};
     if (!read_texts(call, count, values, texts) || !is_short(call, texts[1]))
         return;
@@ -114,21 +116,6 @@ static void trim_ends(sqlite3_context *call, int count, sqlite3_value **values, 
         text.len = start;
     }
     give_text(call, text);
-}
-
-static void call_trim(sqlite3_context *call, int count, sqlite3_value **values)
-{
-    trim_ends(call, count, values, true, true);
-}
-
-static void call_ltrim(sqlite3_context *call, int count, sqlite3_value **values)
-{
-    trim_ends(call, count, values, true, false);
-}
-
-static void call_rtrim(sqlite3_context *call, int count, sqlite3_value **values)
-{
-    trim_ends(call, count, values, false, true);
 }
 
 static void call_like(sqlite3_context *call, int count, sqlite3_value **values)
@@ -153,32 +140,22 @@ static void call_glob(sqlite3_context *call, int count, sqlite3_value **values)
 }
 
 /* SQLite makes what a path lacks by recursing, once for each of its steps. */
-static void change_json(const char *name, sqlite3_context *call, int count, sqlite3_value **values)
+static void change_json(sqlite3_context *call, int count, sqlite3_value **values)
 {
     for (int i = 1; i < count; i += 2)
         if (!is_within(call, (size_t)sqlite3_value_bytes(values[i]), MAX_PATH_BYTES, "a JSON path"))
             return;
-    sql_builtin_forward(call, name, count, values);
-}
-
-static void call_json_set(sqlite3_context *call, int count, sqlite3_value **values)
-{
-    change_json("json_set", call, count, values);
-}
-
-static void call_json_insert(sqlite3_context *call, int count, sqlite3_value **values)
-{
-    change_json("json_insert", call, count, values);
+    sql_builtin_forward(call, sql_call_name(call), count, values);
 }
 
 /* A format as far as it has been read, and the arguments that it has not yet used. */
-struct format {
+struct printf_format {
     const char *at;
     sqlite3_value **values, **end;
 };
 
 /* Reads a width or a precision. */
-static size_t read_amount(struct format *format)
+static size_t read_amount(struct printf_format *format)
 {
     if (*format->at == '*') {
         format->at++;
@@ -198,7 +175,7 @@ static void call_printf(sqlite3_context *call, int count, sqlite3_value **values
     if (!text)
         return;
     size_t repeats = 0;
-    for (struct format format = {text, values + 1, values + count};
+    for (struct printf_format format = {text, values + 1, values + count};
          (format.at = strchr(format.at, '%'));) {
         format.at += 1 + strspn(format.at + 1, "-+ #!0,");
         read_amount(&format);
@@ -228,19 +205,19 @@ bool sql_functions_register(struct sql_session *session)
         {"instr", 2, call_instr},
         {"replace", 3, call_replace},
         {"trim", 2, call_trim},
-        {"ltrim", 2, call_ltrim},
-        {"rtrim", 2, call_rtrim},
+        {"ltrim", 2, call_trim},
+        {"rtrim", 2, call_trim},
         {"like", 2, call_like},
         {"like", 3, call_like},
         {"glob", 2, call_glob},
-        {"json_set", -1, call_json_set},
-        {"json_insert", -1, call_json_insert},
+        {"json_set", -1, change_json},
+        {"json_insert", -1, change_json},
         {"printf", -1, call_printf},
         {"format", -1, call_printf},
-        {"date", -1, sql_call_date},
-        {"time", -1, sql_call_time},
-        {"datetime", -1, sql_call_datetime},
-        {"julianday", -1, sql_call_julianday},
+        {"date", -1, sql_call_in_zone},
+        {"time", -1, sql_call_in_zone},
+        {"datetime", -1, sql_call_in_zone},
+        {"julianday", -1, sql_call_in_zone},
         {"unixepoch", -1, sql_call_unixepoch},
         {"strftime", -1, sql_call_strftime},
     };
@@ -251,6 +228,7 @@ bool sql_functions_register(struct sql_session *session)
     bool done = true;
     for (size_t i = 0; i < COUNT_OF(functions); i++)
         done &= sqlite3_create_function(session->connection, functions[i].name, functions[i].count,
-                                        flags, session, functions[i].call, NULL, NULL) == SQLITE_OK;
+                                        flags, (void *)functions[i].name, functions[i].call, NULL,
+                                        NULL) == SQLITE_OK;
     return done;
 }

@@ -19,13 +19,13 @@ struct sql_insertion {
     const struct dataset *dataset;
     uint32_t *versions_read; /* for each row, of the record that it was laid over; 0 for none */
     size_t capacity;
-    struct buffer warnings; /* JSON objects, with a comma before each */
+    struct buffer warnings; /* the items of a JSON array */
     struct buffer text;
     struct arena arena; /* of one row */
 };
 
 /* One row's values, as the members of a JSON object would be. */
-struct members {
+struct row_values {
     struct raw items[FIELD_LIMIT];
     size_t count;
 };
@@ -109,7 +109,7 @@ static enum status read_value(struct sql_insertion *insertion, const struct fiel
 }
 
 static enum status read_row(const struct sql_table *table, sqlite3_value **values,
-                            struct members *members, struct error *err)
+                            struct row_values *members, struct error *err)
 {
     for (size_t i = 0; i < table->column_count; i++) {
         const struct sql_column *column = &table->columns[i];
@@ -138,7 +138,7 @@ static const struct raw *find_raw(const struct raw *items, size_t count, struct 
 }
 
 /* Sets `query` to find the records under the row's key. False if the row states no key. */
-static bool ask_for_key(const struct sql_table *table, const struct members *members,
+static bool ask_for_key(const struct sql_table *table, const struct row_values *members,
                         struct scan_query *query, int64_t *time_ms)
 {
     static const unsigned keys[] = {FIELD_ID_TYPE, FIELD_ID_ISSUER, FIELD_ID_NUMBER, FIELD_HOSPITAL,
@@ -162,7 +162,7 @@ static bool ask_for_key(const struct sql_table *table, const struct members *mem
 
 /* Adds the stored values of the columns that the statement does not list. */
 static enum status add_unlisted(const struct sql_table *table, const struct record *stored,
-                                struct members *members, struct error *err)
+                                struct row_values *members, struct error *err)
 {
     struct sql_insertion *insertion = table->session->insertion;
     struct field_set kept = {0};
@@ -174,9 +174,9 @@ static enum status add_unlisted(const struct sql_table *table, const struct reco
     struct render_options options = {.allowed = &kept,
                                      .utc_offset_minutes = table->session->utc_offset_minutes};
     insertion->text.len = 0;
-    buffer_add_byte(&insertion->text, '{');
+    json_put_object(&insertion->text, NULL);
     render_members(&insertion->text, stored, &options);
-    buffer_add_byte(&insertion->text, '}');
+    json_end_object(&insertion->text);
     struct raw object;
     if (json_parse_raw(buffer_bytes(&insertion->text), &insertion->arena, &object, err) != ST_OK)
         return err->status;
@@ -187,7 +187,7 @@ static enum status add_unlisted(const struct sql_table *table, const struct reco
 }
 
 /* As in Phoenix, UPSERT changes only the columns that it lists. */
-static enum status lay_over_stored(const struct sql_table *table, struct members *members,
+static enum status lay_over_stored(const struct sql_table *table, struct row_values *members,
                                    uint32_t *version, struct error *err)
 {
     struct scan_query query = {.item = table->dataset, .order = SCAN_STORED};
@@ -217,14 +217,12 @@ static enum status lay_over_stored(const struct sql_table *table, struct members
 static void add_warning(struct sql_insertion *insertion, size_t row, struct finding warning)
 {
     struct buffer *out = &insertion->warnings;
-    buffer_printf(out, ",{\"row\":%zu,\"field\":", row);
-    if (bytes_of(warning.field).len)
-        json_text_string(out, bytes_of(warning.field));
-    else
-        buffer_add_text(out, "null");
-    buffer_printf(out, ",\"code\":\"%s\",\"message\":", warning.code);
-    json_text_string(out, bytes_of(warning.message));
-    buffer_add_byte(out, '}');
+    json_put_object(out, NULL);
+    json_put_number(out, "row", row);
+    json_put_text(out, "field", bytes_of(warning.field).len ? warning.field : NULL);
+    json_put_text(out, "code", warning.code);
+    json_put_string(out, "message", bytes_of(warning.message));
+    json_end_object(out);
 }
 
 static enum status add_row(const struct sql_table *table, sqlite3_value **values, size_t row,
@@ -236,7 +234,7 @@ static enum status add_row(const struct sql_table *table, sqlite3_value **values
         mem_grow(insertion->versions_read, row - 1, &insertion->capacity, sizeof(uint32_t));
     uint32_t *version = &insertion->versions_read[row - 1];
     *version = 0;
-    struct members members;
+    struct row_values members;
     members.count = 0;
     if (read_row(table, values, &members, err) != ST_OK ||
         (insertion->corrects && lay_over_stored(table, &members, version, err) != ST_OK))
@@ -353,7 +351,7 @@ enum status sql_insert_commit(struct sql_session *session, struct buffer *out, s
                   "\"superseded\":%zu,\"warnings\":[",
                   counts[OUTCOME_CREATED], counts[OUTCOME_DUPLICATE], counts[OUTCOME_CORRECTED],
                   superseded);
-    buffer_add(out, bytes_skip(buffer_bytes(&insertion->warnings), insertion->warnings.len > 0));
+    buffer_add(out, buffer_bytes(&insertion->warnings));
     buffer_add_text(out, "]}");
     return ST_OK;
 }

@@ -61,14 +61,14 @@ static enum status write_value(struct sql_session *session, sqlite3_stmt *statem
 {
     int type = sqlite3_column_type(statement, column);
     if (type == SQLITE_NULL) {
-        buffer_add_text(out, "null");
+        json_put_null(out, NULL);
     } else if (type == SQLITE_INTEGER) {
-        json_text_decimal(out, sqlite3_column_int64(statement, column), 0);
+        json_put_number(out, NULL, sqlite3_column_int64(statement, column));
     } else if (type == SQLITE_FLOAT) {
         double number = sqlite3_column_double(statement, column);
         if (!isfinite(number))
             return error_set(err, ST_BAD_REQUEST, "column %d holds an infinite number", column + 1);
-        sql_write_real(out, number);
+        sql_write_real(json_put_name(out, NULL), number);
     } else {
         const uint8_t *data = sqlite3_column_text(statement, column);
         struct bytes text = bytes_at(data, (size_t)sqlite3_column_bytes(statement, column));
@@ -78,7 +78,7 @@ static enum status write_value(struct sql_session *session, sqlite3_stmt *statem
             error_set(err, ST_BAD_REQUEST, "column %d holds bytes that are not text", column + 1);
             return error_hint(err, "Pass it through hex().");
         }
-        json_text_string(out, text);
+        json_put_string(out, NULL, text);
     }
     return ST_OK;
 }
@@ -86,10 +86,8 @@ static enum status write_value(struct sql_session *session, sqlite3_stmt *statem
 static enum status write_row(struct sql_session *session, sqlite3_stmt *statement, size_t before,
                              struct buffer *out, struct error *err)
 {
-    buffer_add_text(out, before ? ",[" : "[");
+    json_put_array(out, NULL);
     for (int column = 0, count = sqlite3_column_count(statement); column < count; column++) {
-        if (column)
-            buffer_add_byte(out, ',');
         if (write_value(session, statement, column, out, err) != ST_OK)
             return err->status;
         if (before == SQL_MAX_RESULT_ROWS || out->len > SQL_MAX_RESULT_MIB * MIB) {
@@ -98,24 +96,24 @@ static enum status write_row(struct sql_session *session, sqlite3_stmt *statemen
             return error_hint(err, "Add a LIMIT, or use /v1/export for all the records.");
         }
     }
-    buffer_add_byte(out, ']');
+    json_end_array(out);
     return ST_OK;
 }
 
 enum status sql_result_write(struct sql_session *session, sqlite3_stmt *statement,
                              struct buffer *out, struct error *err)
 {
-    buffer_add_text(out, "{\"columns\":[");
-    for (int column = 0; column < sqlite3_column_count(statement); column++) {
-        if (column)
-            buffer_add_byte(out, ',');
-        json_text_string(out, bytes_of(sqlite3_column_name(statement, column)));
-    }
-    buffer_add_text(out, "],\"rows\":[");
+    json_put_object(out, NULL);
+    json_put_array(out, "columns");
+    for (int column = 0; column < sqlite3_column_count(statement); column++)
+        json_put_string(out, NULL, bytes_of(sqlite3_column_name(statement, column)));
+    json_end_array(out);
+    json_put_array(out, "rows");
     int result;
     for (size_t count = 0; (result = sqlite3_step(statement)) == SQLITE_ROW; count++)
         if (write_row(session, statement, count, out, err) != ST_OK)
             return err->status;
-    buffer_add_text(out, "]}");
+    json_end_array(out);
+    json_end_object(out);
     return result == SQLITE_DONE ? ST_OK : session_error(session, err);
 }

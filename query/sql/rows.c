@@ -4,8 +4,8 @@
 
 #include "query/scan/mask.h"
 #include "query/sql/constraint.h"
-#include "query/sql/explain.h"
-#include "query/sql/groups.h"
+#include "query/sql/group_by.h"
+#include "query/sql/query_plan.h"
 
 struct sql_rows {
     sqlite3_vtab_cursor base;

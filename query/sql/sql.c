@@ -1,9 +1,9 @@
 #include "query/sql/sql.h"
 
 #include "query/sql/complexity.h"
-#include "query/sql/explain.h"
 #include "query/sql/heap.h"
 #include "query/sql/insert.h"
+#include "query/sql/query_plan.h"
 #include "query/sql/result.h"
 #include "query/sql/sandbox.h"
 

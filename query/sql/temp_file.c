@@ -94,6 +94,6 @@ void sql_temp_file_open(struct sql_temp_file *file, struct sql_session *session)
                                                .xSectorSize = promise_nothing,
                                                .xDeviceCharacteristics = promise_nothing};
     if (!session->spill)
-        session->spill = spill_new(session->db->store, SQL_PAGE_BYTES);
+        session->spill = spill_new(store_folder(session->db->store), SQL_PAGE_BYTES);
     *file = (struct sql_temp_file){{&methods}, session, spill_file_new(session->spill)};
 }

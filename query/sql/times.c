@@ -6,11 +6,12 @@
 #include <strings.h>
 
 #include "query/sql/builtin.h"
+#include "query/sql/heap.h"
 
 #define LAST_JULIAN_DAY 5373484.5 /* 'auto' takes any other number for seconds */
 
 /* A time and its modifiers, as SQLite is to be given them. */
-struct moment {
+struct sql_moment {
     struct sql_argument arguments[SQL_MAX_ARGUMENTS + 1]; /* the first is for strftime's format */
     size_t count;
     bool is_utc; /* is what they come to, rather than the store's zone */
@@ -47,12 +48,12 @@ static bool counts_seconds(sqlite3_value *time, sqlite3_value *modifier)
            (number < 0 || number >= LAST_JULIAN_DAY);
 }
 
-static void add(struct moment *moment, sqlite3_value *value, const char *text)
+static void add(struct sql_moment *moment, sqlite3_value *value, const char *text)
 {
     moment->arguments[++moment->count] = (struct sql_argument){value, text};
 }
 
-static void move(struct moment *moment, bool to_utc)
+static void move(struct sql_moment *moment, bool to_utc)
 {
     if (moment->is_utc == to_utc)
         return;
@@ -64,9 +65,9 @@ static void move(struct moment *moment, bool to_utc)
 
 /* False once `call` has been given an error. */
 static bool read_moment(sqlite3_context *call, int count, sqlite3_value **values,
-                        struct moment *moment)
+                        struct sql_moment *moment)
 {
-    const struct sql_session *session = sqlite3_user_data(call);
+    const struct sql_session *session = sql_heap_session();
     moment->count = 0;
     moment->is_utc = false;
     moment->utc_offset_minutes = session->utc_offset_minutes;
@@ -97,35 +98,15 @@ static void give(sqlite3_context *call, sqlite3_value *result)
         sqlite3_result_value(call, result);
 }
 
-static void give_as(const char *name, sqlite3_context *call, int count, sqlite3_value **values)
+void sql_call_in_zone(sqlite3_context *call, int count, sqlite3_value **values)
 {
-    struct moment moment;
+    struct sql_moment moment;
     if (read_moment(call, count, values, &moment))
-        give(call, sql_builtin_call(call, name, moment.arguments + 1, moment.count));
-}
-
-void sql_call_date(sqlite3_context *call, int count, sqlite3_value **values)
-{
-    give_as("date", call, count, values);
-}
-
-void sql_call_time(sqlite3_context *call, int count, sqlite3_value **values)
-{
-    give_as("time", call, count, values);
-}
-
-void sql_call_datetime(sqlite3_context *call, int count, sqlite3_value **values)
-{
-    give_as("datetime", call, count, values);
-}
-
-void sql_call_julianday(sqlite3_context *call, int count, sqlite3_value **values)
-{
-    give_as("julianday", call, count, values);
+        give(call, sql_builtin_call(call, sql_call_name(call), moment.arguments + 1, moment.count));
 }
 
 /* False if it is no time, which leaves `call` with NULL or an error. */
-static bool find_seconds(sqlite3_context *call, const struct moment *moment, int64_t *seconds)
+static bool find_seconds(sqlite3_context *call, const struct sql_moment *moment, int64_t *seconds)
 {
     sqlite3_value *result =
         sql_builtin_call(call, "unixepoch", moment->arguments + 1, moment->count);
@@ -137,7 +118,7 @@ static bool find_seconds(sqlite3_context *call, const struct moment *moment, int
 
 void sql_call_unixepoch(sqlite3_context *call, int count, sqlite3_value **values)
 {
-    struct moment moment;
+    struct sql_moment moment;
     int64_t seconds = 0;
     if (read_moment(call, count, values, &moment) && find_seconds(call, &moment, &seconds))
         sqlite3_result_int64(call, seconds);
@@ -157,7 +138,7 @@ static void fill_in_seconds(const char *format, int64_t seconds, struct buffer *
 void sql_call_strftime(sqlite3_context *call, int count, sqlite3_value **values)
 {
     const char *format = count ? (const char *)sqlite3_value_text(values[0]) : NULL;
-    struct moment moment;
+    struct sql_moment moment;
     struct buffer filled = {0};
     int64_t seconds = 0;
     if (!format || !read_moment(call, count - 1, values + 1, &moment))

@@ -8,11 +8,9 @@
 #define QUERY_SQL_TIMES_H
 #include <sqlite3.h>
 
-/* For sqlite3_create_function, with the session as their data. */
-void sql_call_date(sqlite3_context *call, int count, sqlite3_value **values);
-void sql_call_time(sqlite3_context *call, int count, sqlite3_value **values);
-void sql_call_datetime(sqlite3_context *call, int count, sqlite3_value **values);
-void sql_call_julianday(sqlite3_context *call, int count, sqlite3_value **values);
+/* For sqlite3_create_function, with their names as their data. The first serves date, time,
+ * datetime and julianday. */
+void sql_call_in_zone(sqlite3_context *call, int count, sqlite3_value **values);
 void sql_call_unixepoch(sqlite3_context *call, int count, sqlite3_value **values);
 void sql_call_strftime(sqlite3_context *call, int count, sqlite3_value **values);
 #endif

@@ -17,7 +17,7 @@ struct stats {
     struct buffer question;
 };
 
-struct worker {
+struct stats_worker {
     struct stats_part part;
     uint8_t apart[CACHE_LINE_BYTES]; /* so that two workers never write to one line */
 };
@@ -92,7 +92,7 @@ enum status stats_open(struct database *db, const struct stats_question *questio
     stats_part_start(&made->total, &made->plan);
     /* With nothing to group by there is one row, even of no records. */
     if (!made->plan.grouping_count)
-        map_add(&made->total.groups, BYTES_NONE, NULL);
+        groups_row(&made->total.groups, BYTES_NONE);
     query->fields = buffer_bytes(&made->plan.fields);
     query->order = SCAN_STORED;
     *stats = made;
@@ -112,14 +112,14 @@ void stats_close(struct stats *stats)
 static enum status take_row(void *context, size_t worker, const struct scan_row *row,
                             struct error *err)
 {
-    struct worker *workers = context;
+    struct stats_worker *workers = context;
     return stats_part_add(&workers[worker].part, row, err);
 }
 
 static enum status end_patient(void *context, size_t worker, struct error *err)
 {
     (void)err;
-    struct worker *workers = context;
+    struct stats_worker *workers = context;
     stats_part_end_patient(&workers[worker].part);
     return ST_OK;
 }
@@ -162,7 +162,7 @@ static enum status read_plan(struct fold_job *job, struct stats_plan *plan, stru
 static enum status gather_parts(struct fold_job *job, const struct stats_plan *plan,
                                 struct error *err)
 {
-    struct worker workers[THREAD_WORKERS_MAX];
+    struct stats_worker workers[THREAD_WORKERS_MAX];
     size_t count = thread_workers();
     for (size_t i = 0; i < count; i++)
         stats_part_start(&workers[i].part, plan);
@@ -170,7 +170,7 @@ static enum status gather_parts(struct fold_job *job, const struct stats_plan *p
     enum status st = scan_visit(job->scan, &visitor, err);
     for (size_t i = 0; i < count; i++) {
         if (st == ST_OK) {
-            stats_part_write(&workers[i].part, &job->part);
+            groups_encode(&workers[i].part.groups, &job->part);
             st = fold_hand_in(job, err);
         }
         stats_part_free(&workers[i].part);

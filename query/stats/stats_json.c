@@ -65,9 +65,7 @@ static void write_group_value(const struct stats_plan *plan, const struct stats_
     int word = (int)value.word;
     switch (grouping->kind) {
     case BY_PATIENT:
-        buffer_add_byte(out, '"');
-        buffer_add_hex(out, value.text);
-        buffer_add_byte(out, '"');
+        json_put_hex(out, NULL, value.text);
         break;
     case BY_TIME:
     case BY_DAY:
@@ -143,20 +141,22 @@ static void write_percentile(const struct running_summary *summary, unsigned per
     free(sorted);
 }
 
-static void write_measure(const struct stats_plan *plan, const struct stats_measure *measure,
-                          const struct stats_group *group, struct buffer *out)
+static void write_measure(const struct stats_part *part, const struct stats_measure *measure,
+                          uint64_t *group, struct buffer *out)
 {
     if (measure->kind == MEASURE_RECORDS || measure->kind == MEASURE_PATIENTS) {
-        uint64_t count = measure->kind == MEASURE_RECORDS ? group->records : group->patients;
-        json_text_decimal(out, (int64_t)count, 0);
+        json_put_number(out, NULL,
+                        group[measure->kind == MEASURE_RECORDS ? GROUP_RECORDS : GROUP_PATIENTS]);
         return;
     }
-    const struct running_summary *summary = &group->summaries[measure->summary];
+    const struct stats_plan *plan = part->plan;
+    const struct running_summary *summary =
+        &groups_summaries(&part->groups, group)[measure->summary];
     const struct stats_input *input = &plan->inputs[plan->summaries[measure->summary].input];
     if (measure->kind == MEASURE_COUNT)
         json_text_decimal(out, (int64_t)summary->count, 0);
     else if (!summary->count)
-        buffer_add_text(out, "null");
+        json_put_null(out, NULL);
     else if (measure->kind == MEASURE_SUM)
         json_text_decimal(out, summary->sum, input->decimals);
     else if (measure->kind == MEASURE_AVG)
@@ -168,30 +168,23 @@ static void write_measure(const struct stats_plan *plan, const struct stats_meas
                      measure->kind == MEASURE_MIN ? summary->min : summary->max, out);
 }
 
-static void write_name(struct bytes name, struct buffer *out)
+static void write_group(const struct stats_part *part, const struct group_value *values,
+                        uint64_t *group, struct buffer *out)
 {
-    if (out->data[out->len - 1] != '{')
-        buffer_add_byte(out, ',');
-    json_text_string(out, name);
-    buffer_add_byte(out, ':');
-}
-
-static void write_group(const struct stats_plan *plan, const struct group_value *values,
-                        const struct stats_group *group, struct buffer *out)
-{
-    buffer_add_byte(out, '{');
+    const struct stats_plan *plan = part->plan;
+    json_put_object(out, NULL);
     for (size_t i = 0; i < plan->grouping_count; i++) {
-        write_name(plan->groupings[i].name, out);
+        json_put_key(out, plan->groupings[i].name);
         if (values[i].word == STATS_BLANK)
-            buffer_add_text(out, "null");
+            json_put_null(out, NULL);
         else
             write_group_value(plan, &plan->groupings[i], values[i], out);
     }
     for (size_t i = 0; i < plan->measure_count; i++) {
-        write_name(plan->measures[i].name, out);
-        write_measure(plan, &plan->measures[i], group, out);
+        json_put_key(out, plan->measures[i].name);
+        write_measure(part, &plan->measures[i], group, out);
     }
-    buffer_add_byte(out, '}');
+    json_end_object(out);
 }
 
 /* Bytes that sort as the values do, blanks last. */
@@ -213,7 +206,7 @@ static void write_sort_key(const struct stats_plan *plan, const struct group_val
 enum status stats_json_write(const struct stats_part *part, struct buffer *out, struct error *err)
 {
     const struct stats_plan *plan = part->plan;
-    size_t count = part->groups.count;
+    size_t count = part->groups.rows.count;
     struct arena arena = {0};
     struct buffer sort_key = {0};
     struct sort_item *order = arena_zeroed(&arena, count, sizeof *order);
@@ -221,7 +214,7 @@ enum status stats_json_write(const struct stats_part *part, struct buffer *out, 
     enum status st = ST_OK;
     for (uint32_t i = 0; i < count; i++) {
         struct group_value *own = values + i * plan->grouping_count;
-        st = read_key(plan, part->groups.entries[i].key, own, err);
+        st = read_key(plan, part->groups.rows.entries[i].key, own, err);
         if (st != ST_OK)
             goto out;
         sort_key.len = 0;
@@ -231,14 +224,11 @@ enum status stats_json_write(const struct stats_part *part, struct buffer *out, 
     }
     sort_items(order, count);
 
-    buffer_add_byte(out, '[');
-    for (size_t i = 0; i < count; i++) {
-        if (i)
-            buffer_add_byte(out, ',');
-        write_group(plan, values + order[i].tag * plan->grouping_count,
-                    part->groups.entries[order[i].tag].value, out);
-    }
-    buffer_add_byte(out, ']');
+    json_put_array(out, NULL);
+    for (size_t i = 0; i < count; i++)
+        write_group(part, values + order[i].tag * plan->grouping_count,
+                    part->groups.rows.entries[order[i].tag].value, out);
+    json_end_array(out);
 out:
     buffer_free(&sort_key);
     arena_free(&arena);

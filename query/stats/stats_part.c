@@ -1,21 +1,12 @@
 #include "query/stats/stats_part.h"
 
-#include <stdlib.h>
-
 #include "base/calendar.h"
 #include "query/stats/grade.h"
 #include "schema/group.h"
 #include "schema/render.h"
 
-enum { PART_FORMAT = 1, TALLY_FIRST_SLOTS = 4, RECENT_BITS = 10 };
-
-struct recent_group {
-    struct stats_group *group; /* or NULL */
-    uint64_t words[STATS_MAX_GROUPINGS];
-};
-
 /* One row on its way into its groups. */
-struct placing {
+struct row_placing {
     struct stats_part *part;
     const struct scan_row *row;
     const struct stats_source *sources;
@@ -23,34 +14,28 @@ struct placing {
 
 void stats_part_start(struct stats_part *part, const struct stats_plan *plan)
 {
-    size_t group_bytes =
-        sizeof(struct stats_group) + plan->summary_count * sizeof(struct running_summary);
-    *part = (struct stats_part){.plan = plan,
-                                .joins = joins_now(plan->db->joins),
-                                .groups.value_size = group_bytes,
-                                .patient = 1};
-    part->recent = mem_zeroed(1 << RECENT_BITS, sizeof *part->recent);
+    *part = (struct stats_part){
+        .plan = plan,
+        .joins = joins_now(plan->db->joins),
+        .groups = groups_of(plan->grouping_count, GROUP_COUNTS, plan->summary_count),
+        .patient = 1};
+    for (size_t i = 0; i < plan->summary_count; i++)
+        part->groups.tallied |= (uint32_t)plan->summaries[i].tallies << i;
     buffer_extend(&part->key, 8 * plan->grouping_count);
 }
 
 void stats_part_free(struct stats_part *part)
 {
-    for (size_t i = 0; i < part->groups.count; i++) {
-        struct stats_group *group = part->groups.entries[i].value;
-        for (size_t j = 0; j < part->plan->summary_count; j++)
-            free(group->summaries[j].tallies);
-    }
-    map_free(&part->groups);
-    free(part->recent);
+    groups_free(&part->groups);
     buffer_free(&part->key);
     buffer_free(&part->member);
 }
 
 static enum status check_size(const struct stats_part *part, struct error *err)
 {
-    if (part->groups.count > STATS_MAX_GROUPS)
+    if (part->groups.rows.count > STATS_MAX_GROUPS)
         error_set(err, ST_TOO_LARGE, "there are more than %d groups", STATS_MAX_GROUPS);
-    else if (part->tally_count > STATS_MAX_TALLIES)
+    else if (part->groups.tally_count > STATS_MAX_TALLIES)
         error_set(err, ST_TOO_LARGE, "the percentiles range over more than %d different values",
                   STATS_MAX_TALLIES);
     else
@@ -58,82 +43,21 @@ static enum status check_size(const struct stats_part *part, struct error *err)
     return error_hint(err, "Group by less, or narrow the filters.");
 }
 
-/* The slot that holds `value`, or the free one where it belongs. */
-static struct value_tally *tally_slot(struct value_tally *tallies, size_t slots, int64_t value)
-{
-    for (size_t at = ((uint64_t)value * GOLDEN_RATIO) >> 40;; at++) {
-        struct value_tally *tally = &tallies[at & (slots - 1)];
-        if (!tally->count || tally->value == value)
-            return tally;
-    }
-}
-
-static void add_tally(struct stats_part *part, struct running_summary *summary, int64_t value,
-                      uint64_t count)
-{
-    if (2 * summary->tally_count >= summary->tally_slots) {
-        uint32_t slots = MAX(2 * summary->tally_slots, TALLY_FIRST_SLOTS);
-        struct value_tally *tallies = mem_zeroed(slots, sizeof *tallies);
-        for (size_t i = 0; i < summary->tally_slots; i++)
-            if (summary->tallies[i].count)
-                *tally_slot(tallies, slots, summary->tallies[i].value) = summary->tallies[i];
-        free(summary->tallies);
-        summary->tallies = tallies;
-        summary->tally_slots = slots;
-    }
-    struct value_tally *tally = tally_slot(summary->tallies, summary->tally_slots, value);
-    if (!tally->count) {
-        summary->tally_count++;
-        part->tally_count++;
-    }
-    tally->value = value;
-    tally->count += count;
-}
-
-static void add_numbers(struct running_summary *summary, uint64_t count, wide_sum sum, int64_t min,
-                        int64_t max)
-{
-    summary->min = summary->count ? MIN(summary->min, min) : min;
-    summary->max = summary->count ? MAX(summary->max, max) : max;
-    summary->count += count;
-    summary->sum += sum;
-}
-
-static inline bool source_value(const struct placing *placing, size_t input, union value *value)
+static inline bool source_value(const struct row_placing *placing, size_t input, union value *value)
 {
     const struct column *column = &placing->sources[input].column;
     return column->field && column_value(column, &placing->row->record, value);
 }
 
-/* Most keys are a few words, whose group is found here in a fraction of the map's time. */
-static inline struct stats_group *find_group(struct stats_part *part)
-{
-    struct bytes key = buffer_bytes(&part->key);
-    if (key.len != 8 * part->plan->grouping_count)
-        return map_add(&part->groups, key, NULL);
-    uint64_t hash = 0;
-    for (size_t at = 0; at < key.len; at += 8)
-        hash = (hash + be_get(key.data + at, 8)) * GOLDEN_RATIO;
-    struct recent_group *recent = &part->recent[hash >> (64 - RECENT_BITS)];
-    uint64_t differing = !recent->group;
-    for (size_t i = 0; i < key.len / 8; i++)
-        differing |= recent->words[i] ^ be_get(key.data + 8 * i, 8);
-    if (differing) {
-        recent->group = map_add(&part->groups, key, NULL);
-        for (size_t i = 0; i < key.len / 8; i++)
-            recent->words[i] = be_get(key.data + 8 * i, 8);
-    }
-    return recent->group;
-}
-
-static inline void count_in_group(const struct placing *placing)
+static inline void count_in_group(const struct row_placing *placing)
 {
     struct stats_part *part = placing->part;
     const struct stats_plan *plan = part->plan;
-    struct stats_group *group = find_group(part);
-    group->records++;
-    group->patients += group->last_patient != part->patient;
-    group->last_patient = part->patient;
+    uint64_t *group = groups_row(&part->groups, buffer_bytes(&part->key));
+    uint64_t *last_patient = &group[GROUP_COUNTS];
+    group[GROUP_RECORDS]++;
+    group[GROUP_PATIENTS] += *last_patient != part->patient;
+    *last_patient = part->patient;
     for (size_t i = 0; i < plan->summary_count; i++) {
         const struct stats_summary *wanted = &plan->summaries[i];
         union value value;
@@ -141,14 +65,12 @@ static inline void count_in_group(const struct placing *placing)
             continue;
         int64_t number =
             wanted->is_text ? 0 : value.number * placing->sources[wanted->input].factor;
-        add_numbers(&group->summaries[i], 1, number, number, number);
-        if (wanted->tallies)
-            add_tally(part, &group->summaries[i], number, 1);
+        groups_summarise(&part->groups, group, i, number);
     }
 }
 
 /* A day, or the months since the year 0 at which a longer period starts. */
-static int64_t period_word(const struct placing *placing, enum grouping_kind kind)
+static int64_t period_word(const struct row_placing *placing, enum grouping_kind kind)
 {
     int32_t day = calendar_local_day(key_get_time(placing->row->key.time),
                                      placing->part->plan->utc_offset_minutes);
@@ -159,14 +81,14 @@ static int64_t period_word(const struct placing *placing, enum grouping_kind kin
     return 12 * date.year + (kind == BY_MONTH ? month : kind == BY_QUARTER ? month / 3 * 3 : 0);
 }
 
-static int64_t whole_units(const struct placing *placing, size_t input, union value value)
+static int64_t whole_units(const struct row_placing *placing, size_t input, union value value)
 {
     unsigned decimals = placing->sources[input].column.field->decimals;
     return decimals ? value.number / power_of_ten(decimals) : value.number;
 }
 
 /* The word of a grouping that gives each row one number. */
-static int64_t number_word(const struct placing *placing, const struct stats_grouping *grouping)
+static int64_t number_word(const struct row_placing *placing, const struct stats_grouping *grouping)
 {
     const struct rowkey *key = &placing->row->key;
     switch (grouping->kind) {
@@ -206,10 +128,10 @@ static int64_t number_word(const struct placing *placing, const struct stats_gro
     }
 }
 
-static void place_from(const struct placing *placing, size_t first);
+static void place_from(const struct row_placing *placing, size_t first);
 
 /* Gives one grouping its value, and goes on to the next. */
-static void place_under(const struct placing *placing, size_t grouping, int64_t word,
+static void place_under(const struct row_placing *placing, size_t grouping, int64_t word,
                         struct bytes text)
 {
     struct buffer *key = &placing->part->key;
@@ -240,8 +162,8 @@ static bool same_first_member(const struct field *list, const struct group_entry
 }
 
 /* A drug that is listed twice counts once, at its last entry. */
-static void place_entries(const struct placing *placing, size_t grouping, const struct field *list,
-                          struct bytes entries)
+static void place_entries(const struct row_placing *placing, size_t grouping,
+                          const struct field *list, struct bytes entries)
 {
     struct decoder in = decoder_of(entries);
     for (struct group_entry entry; group_next(list, &in, &entry);) {
@@ -256,7 +178,7 @@ static void place_entries(const struct placing *placing, size_t grouping, const 
 }
 
 /* For a grouping that gives a text, or several values. */
-__attribute__((noinline)) static void place_each(const struct placing *placing, size_t at)
+__attribute__((noinline)) static void place_each(const struct row_placing *placing, size_t at)
 {
     const struct stats_grouping *grouping = &placing->part->plan->groupings[at];
     const struct stats_source *source = &placing->sources[grouping->input];
@@ -274,7 +196,7 @@ __attribute__((noinline)) static void place_each(const struct placing *placing, 
             place_under(placing, at, source->ranks[__builtin_ctzll(codes)], BYTES_NONE);
 }
 
-static void place_from(const struct placing *placing, size_t first)
+static void place_from(const struct row_placing *placing, size_t first)
 {
     const struct stats_plan *plan = placing->part->plan;
     for (size_t i = first; i < plan->grouping_count; i++) {
@@ -286,7 +208,7 @@ static void place_from(const struct placing *placing, size_t first)
         be_put(placing->part->key.data + 8 * i, (uint64_t)number_word(placing, grouping), 8);
     }
     /* Lists multiply one row's groups, so the limit cannot wait for the row's end. */
-    if (placing->part->groups.count <= STATS_MAX_GROUPS)
+    if (placing->part->groups.rows.count <= STATS_MAX_GROUPS)
         count_in_group(placing);
 }
 
@@ -295,57 +217,8 @@ enum status stats_part_add(struct stats_part *part, const struct scan_row *row, 
     const struct stats_item *item = part->plan->items[row->record.dataset->number];
     if (!item || item->dataset != row->record.dataset)
         return error_set(err, ST_BUSY, "could not finish, because a dataset has just changed");
-    place_from(&(struct placing){part, row, item->sources}, 0);
+    place_from(&(struct row_placing){part, row, item->sources}, 0);
     return check_size(part, err);
-}
-
-static void write_summary(const struct running_summary *summary, struct buffer *out)
-{
-    buffer_add_varint(out, summary->count);
-    buffer_add_varint(out, zigzag((int64_t)(summary->sum >> 64)));
-    buffer_add_varint(out, (uint64_t)summary->sum);
-    buffer_add_varint(out, zigzag(summary->min));
-    buffer_add_varint(out, zigzag(summary->max));
-    buffer_add_varint(out, summary->tally_count);
-    for (size_t i = 0; i < summary->tally_slots; i++) {
-        if (!summary->tallies[i].count)
-            continue;
-        buffer_add_varint(out, zigzag(summary->tallies[i].value));
-        buffer_add_varint(out, summary->tallies[i].count);
-    }
-}
-
-void stats_part_write(const struct stats_part *part, struct buffer *out)
-{
-    buffer_add_byte(out, PART_FORMAT);
-    for (size_t i = 0; i < part->groups.count; i++) {
-        const struct stats_group *group = part->groups.entries[i].value;
-        buffer_add_sized(out, part->groups.entries[i].key);
-        buffer_add_varint(out, group->records);
-        buffer_add_varint(out, group->patients);
-        for (size_t j = 0; j < part->plan->summary_count; j++)
-            write_summary(&group->summaries[j], out);
-    }
-}
-
-static void merge_summary(struct stats_part *part, struct running_summary *summary, bool tallies,
-                          struct decoder *in)
-{
-    uint64_t count = decode_varint(in);
-    wide_sum sum = unzigzag(decode_varint(in)) * ((wide_sum)1 << 64);
-    sum += decode_varint(in);
-    int64_t min = unzigzag(decode_varint(in));
-    int64_t max = unzigzag(decode_varint(in));
-    if (count)
-        add_numbers(summary, count, sum, min, max);
-    uint64_t tallied = 0;
-    for (uint64_t left = decode_varint(in); left && !in->failed; left--) {
-        int64_t value = unzigzag(decode_varint(in));
-        uint64_t times = decode_varint(in);
-        add_tally(part, summary, value, times);
-        tallied += times;
-    }
-    in->failed |= tallied != (tallies ? count : 0);
 }
 
 /* Whether rendering `key` would stay within it, and within the plan's tables. */
@@ -373,20 +246,12 @@ static bool key_is_sound(const struct stats_plan *plan, struct bytes key)
 
 enum status stats_part_merge(struct stats_part *part, struct bytes written, struct error *err)
 {
-    const struct stats_plan *plan = part->plan;
-    struct decoder in = decoder_of(written);
-    if (decode_be(&in, 1) > PART_FORMAT)
-        return error_set(err, ST_NEWER_FORMAT, "a partial result has a newer format");
-    while (in.left && !in.failed) {
-        struct bytes key = decode_sized(&in);
-        in.failed |= !key_is_sound(plan, key);
-        struct stats_group *group = map_add(&part->groups, key, NULL);
-        group->records += decode_varint(&in);
-        group->patients += decode_varint(&in);
-        for (size_t i = 0; i < plan->summary_count; i++)
-            merge_summary(part, &group->summaries[i], plan->summaries[i].tallies, &in);
-        if (check_size(part, err) != ST_OK)
-            return err->status;
-    }
-    return in.failed ? error_set(err, ST_DAMAGED, "a partial result is malformed") : ST_OK;
+    const struct map *rows = &part->groups.rows;
+    size_t checked = rows->count;
+    if (groups_merge(&part->groups, written, err) != ST_OK)
+        return err->status;
+    for (; checked < rows->count; checked++)
+        if (!key_is_sound(part->plan, rows->entries[checked].key))
+            return error_set(err, ST_DAMAGED, "a partial result is malformed");
+    return check_size(part, err);
 }

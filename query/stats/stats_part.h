@@ -5,41 +5,20 @@
  */
 #ifndef QUERY_STATS_STATS_PART_H
 #define QUERY_STATS_STATS_PART_H
+#include "query/stats/groups.h"
 #include "query/stats/stats_plan.h"
 #include "records/joins.h"
 
 #define STATS_BLANK INT64_MAX /* as a word */
 
-/* How often one value has been seen; a free slot has no count. */
-struct value_tally {
-    int64_t value;
-    uint64_t count;
-};
-
-/* Arenas align to 8 bytes. */
-typedef __int128 wide_sum __attribute__((aligned(8)));
-
-struct running_summary {
-    uint64_t count;
-    int64_t min, max;
-    wide_sum sum;
-    struct value_tally *tallies; /* a hash table */
-    uint32_t tally_count, tally_slots;
-};
-
-struct stats_group {
-    uint64_t records, patients;
-    uint64_t last_patient;
-    struct running_summary summaries[]; /* as the plan's */
-};
+/* A group's counts. */
+enum { GROUP_RECORDS, GROUP_PATIENTS, GROUP_COUNTS };
 
 struct stats_part {
     const struct stats_plan *plan;
     const struct joins *joins;
-    struct map groups; /* key -> struct stats_group */
-    size_t tally_count;
-    uint64_t patient;            /* counts the patients, so that a group can tell a new one */
-    struct recent_group *recent; /* by a quick hash of their keys */
+    struct groups groups; /* with the summaries that the plan lists */
+    uint64_t patient;     /* counts the patients, so that a group can tell a new one */
     struct buffer key;
     struct buffer member; /* the text of a list's member */
 };
@@ -56,11 +35,7 @@ static inline void stats_part_end_patient(struct stats_part *part)
     part->patient++;
 }
 
-/* Appends the part as bytes that any machine can merge under the same plan. They hold the values
- * grouped by, which may be sealed ones (invariant 7). */
-void stats_part_write(const struct stats_part *part, struct buffer *out);
-
-/* Adds what was written of a part that shares no patient with this one. */
+/* Adds the encoded groups of a part that shares no patient with this one. */
 MUST_CHECK enum status stats_part_merge(struct stats_part *part, struct bytes written,
                                         struct error *err);
 

@@ -1,45 +1,66 @@
 #include "store/files/sorter.h"
 
-#include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 
+#include "base/heap.h"
 #include "base/memory.h"
+#include "base/thread.h"
 #include "store/files/spill.h"
 
-enum { BLOCK_BYTES = 32 * KIB, MOST_MERGED_RUNS = 64 };
+enum { BLOCK_BYTES = 32 * KIB, MOST_MERGED_RUNS = 64, PAIRS_PER_SAMPLE = 256 };
+enum { PAIRS_WORTH_THREADS = 100000 };
 
-/* Its file holds each key and value, sized. */
-struct run {
-    struct spill_file *file;
-    uint64_t offset; /* of what is still to be read */
+/* Encoded pairs, in order. */
+struct sorted_run {
+    struct spill_file *file; /* NULL if they are all in `window` */
+    uint64_t offset;         /* of what is still to be read */
     struct buffer window;
-    struct bytes unread;  /* the end of `window` */
-    struct change change; /* the lowest that has not been taken */
+    struct bytes unread; /* the end of `window` */
+    struct pair first;   /* of those that have not been passed */
+};
+
+struct sorter_worker {
+    struct top_n held;
+    /* One key in PAIRS_PER_SAMPLE of each run that was spilled. Each stands for that many no higher
+     * than itself, so the first few show which keys can no longer be within the limit. */
+    struct top_n samples;
+    char gap[64]; /* no two workers share a cache line */
 };
 
 struct sorter {
     struct spill *spill;
-    pthread_mutex_t lock; /* over the rest */
-    struct run **waiting; /* oldest first */
+    size_t limit, given, bytes_per_worker;
+    atomic_bool has_spilled;
+    bool is_merging;
+    pthread_mutex_t lock;        /* over `waiting`, while adding */
+    struct sorted_run **waiting; /* oldest first */
     size_t waiting_count, capacity;
-    struct run *merged[MOST_MERGED_RUNS]; /* those not spent, the lowest last */
-    size_t merged_count;
-    struct run *given; /* whose change was the last to be given */
-    struct error failure;
+    void *heap[MOST_MERGED_RUNS]; /* the runs that are being merged */
+    size_t heap_count;
+    bool top_was_given;
+    struct error failure; /* of the merge */
+    size_t worker_count;
+    struct sorter_worker workers[];
 };
 
-struct sorter *sorter_new(struct store *store)
+struct sorter *sorter_new(const char *folder, size_t workers, size_t memory_bytes, size_t limit)
 {
-    struct sorter *sorter = mem_alloc(sizeof *sorter);
-    *sorter =
-        (struct sorter){.spill = spill_new(store, BLOCK_BYTES), .lock = PTHREAD_MUTEX_INITIALIZER};
+    struct sorter *sorter = mem_zeroed(1, sizeof *sorter + workers * sizeof *sorter->workers);
+    *sorter = (struct sorter){.spill = spill_new(folder, BLOCK_BYTES),
+                              .limit = limit,
+                              .bytes_per_worker = memory_bytes / workers,
+                              .lock = PTHREAD_MUTEX_INITIALIZER,
+                              .worker_count = workers};
+    for (size_t i = 0; i < workers; i++) {
+        sorter->workers[i].held.limit = limit;
+        sorter->workers[i].samples.limit = limit / PAIRS_PER_SAMPLE + 1;
+    }
     return sorter;
 }
 
-static void run_free(struct run *run)
+static void run_free(struct sorted_run *run)
 {
-    if (!run)
-        return;
     spill_file_free(run->file);
     buffer_free(&run->window);
     free(run);
@@ -49,151 +70,191 @@ void sorter_free(struct sorter *sorter)
 {
     if (!sorter)
         return;
+    for (size_t i = 0; i < sorter->worker_count; i++) {
+        top_n_free(&sorter->workers[i].held);
+        top_n_free(&sorter->workers[i].samples);
+    }
     while (sorter->waiting_count)
         run_free(sorter->waiting[--sorter->waiting_count]);
-    while (sorter->merged_count)
-        run_free(sorter->merged[--sorter->merged_count]);
-    run_free(sorter->given);
+    while (sorter->heap_count)
+        run_free(sorter->heap[--sorter->heap_count]);
     spill_free(sorter->spill);
     free(sorter->waiting);
     free(sorter);
 }
 
-/* The run is the caller's even on failure. */
-static enum status write_run(struct spill *spill, change_source next, void *context,
-                             struct run **run, struct error *err)
+static struct sorted_run *add_run(struct sorter *sorter, struct spill_file *file)
 {
-    *run = mem_zeroed(1, sizeof **run);
-    struct spill_file *file = (*run)->file = spill_file_new(spill);
-    struct buffer piece = {0};
-    enum status st = ST_OK;
-    for (bool has_more = true; st == ST_OK && has_more; piece.len = 0) {
-        for (struct change change;
-             piece.len < BLOCK_BYTES && (has_more = next(context, &change));) {
-            buffer_add_sized(&piece, change.key);
-            buffer_add_sized(&piece, change.value);
-        }
-        st = spill_file_write(file, buffer_bytes(&piece), spill_file_size(file), err);
-    }
-    buffer_free(&piece);
+    struct sorted_run *run = mem_zeroed(1, sizeof *run);
+    run->file = file;
+    pthread_mutex_lock(&sorter->lock);
+    sorter->waiting = mem_grow(sorter->waiting, sorter->waiting_count, &sorter->capacity,
+                               sizeof(struct sorted_run *));
+    sorter->waiting[sorter->waiting_count++] = run;
+    pthread_mutex_unlock(&sorter->lock);
+    return run;
+}
+
+static enum status spill_held(struct sorter *sorter, struct sorter_worker *worker,
+                              struct error *err)
+{
+    struct decoder in = top_n_sort(&worker->held);
+    struct pair pair;
+    for (size_t n = 1; sorter->limit != SIZE_MAX && pair_decode(&in, &pair); n++)
+        if (n % PAIRS_PER_SAMPLE == 0)
+            top_n_offer(&worker->samples, (struct pair){.key = pair.key});
+    top_n_sort(&worker->samples);
+
+    sorter->has_spilled = true;
+    struct spill_file *file = add_run(sorter, spill_file_new(sorter->spill))->file;
+    enum status st = spill_file_write(file, buffer_bytes(&worker->held.pairs), 0, err);
+    worker->held.pairs.len = worker->held.count = worker->held.sorted_count = 0;
     return st == ST_OK ? spill_file_flush(file, err) : st;
 }
 
-static void add_waiting(struct sorter *sorter, struct run *run)
+bool sorter_wants(const struct sorter *sorter, size_t worker, struct bytes key)
 {
-    sorter->waiting =
-        mem_grow(sorter->waiting, sorter->waiting_count, &sorter->capacity, sizeof(struct run *));
-    sorter->waiting[sorter->waiting_count++] = run;
+    const struct sorter_worker *own = &sorter->workers[worker];
+    return top_n_wants(&own->held, key) && top_n_wants(&own->samples, key);
 }
 
-enum status sorter_add_run(struct sorter *sorter, change_source next, void *context,
-                           struct error *err)
+enum status sorter_add(struct sorter *sorter, size_t worker, struct pair pair, struct error *err)
 {
-    struct run *run = NULL;
-    enum status st = write_run(sorter->spill, next, context, &run, err);
-    pthread_mutex_lock(&sorter->lock);
-    add_waiting(sorter, run);
-    if (st != ST_OK)
-        sorter->failure = *err;
-    pthread_mutex_unlock(&sorter->lock);
-    return st;
+    struct sorter_worker *own = &sorter->workers[worker];
+    if (top_n_wants(&own->samples, pair.key))
+        top_n_offer(&own->held, pair);
+    if (top_n_bytes(&own->held) <= sorter->bytes_per_worker)
+        return ST_OK;
+    top_n_sort(&own->held); /* which may drop enough to go on */
+    return top_n_bytes(&own->held) > sorter->bytes_per_worker / 4 * 3 ? spill_held(sorter, own, err)
+                                                                      : ST_OK;
 }
 
-static enum status read_more(struct run *run, struct error *err)
+/* False at the file's end, or on failure. */
+static bool read_more(struct sorted_run *run, struct error *failure)
 {
-    size_t size = MIN(BLOCK_BYTES / 2, spill_file_size(run->file) - run->offset);
+    size_t size = run->file ? MIN(BLOCK_BYTES / 2, spill_file_size(run->file) - run->offset) : 0;
+    if (!size)
+        return false;
     if (run->unread.len)
         memmove(run->window.data, run->unread.data, run->unread.len);
     run->window.len = run->unread.len;
     enum status st =
-        spill_file_read(run->file, buffer_extend(&run->window, size), size, run->offset, err);
+        spill_file_read(run->file, buffer_extend(&run->window, size), size, run->offset, failure);
     run->offset += size;
     run->unread = buffer_bytes(&run->window);
-    return st;
+    return st == ST_OK;
 }
 
-/* False at the run's end, or on failure. */
-static bool advance(struct run *run, struct error *failure)
+/* Moves the run to its next pair. At its end, or on failure, frees it and is false. */
+static bool advance(struct sorted_run *run, struct error *failure)
 {
     do {
         struct decoder in = decoder_of(run->unread);
-        run->change.key = decode_sized(&in);
-        run->change.value = decode_sized(&in);
-        if (!in.failed) {
-            run->unread = bytes_at(in.at, in.left);
+        if (pair_decode(&in, &run->first)) {
+            run->unread = decode_rest(&in);
             return true;
         }
-    } while (run->offset < spill_file_size(run->file) && read_more(run, failure) == ST_OK);
+    } while (read_more(run, failure));
+    run_free(run);
     return false;
 }
 
-/* Moves the run on, and puts it in its place among the merged, or else frees it. */
-static void requeue(struct sorter *sorter, struct run *run)
+static bool run_precedes(const void *unused, const void *earlier, const void *later)
 {
-    if (!advance(run, &sorter->failure)) {
-        run_free(run);
-        return;
-    }
-    size_t place = 0;
-    for (size_t end = sorter->merged_count; place < end;) {
-        size_t middle = (place + end) / 2;
-        if (bytes_compare(sorter->merged[middle]->change.key, run->change.key) > 0)
-            place = middle + 1;
-        else
-            end = middle;
-    }
-    for (size_t at = sorter->merged_count++; at > place; at--)
-        sorter->merged[at] = sorter->merged[at - 1];
-    sorter->merged[place] = run;
+    (void)unused;
+    return bytes_compare(((const struct sorted_run *)earlier)->first.key,
+                         ((const struct sorted_run *)later)->first.key) < 0;
 }
 
-/* A change_source. */
-static bool next_merged(void *context, struct change *change)
+/* NULL at the end, or on failure. */
+static const struct pair *next_merged(struct sorter *sorter)
 {
-    struct sorter *sorter = context;
-    if (sorter->given)
-        requeue(sorter, sorter->given);
-    bool has_more = sorter->merged_count && sorter->failure.status == ST_OK;
-    sorter->given = has_more ? sorter->merged[--sorter->merged_count] : NULL;
-    if (has_more)
-        *change = sorter->given->change;
-    return has_more;
+    if (sorter->top_was_given) {
+        if (!advance(sorter->heap[0], &sorter->failure))
+            sorter->heap[0] = sorter->heap[--sorter->heap_count];
+        heap_sift(sorter->heap, sorter->heap_count, 0, run_precedes, NULL);
+    }
+    sorter->top_was_given = sorter->heap_count && sorter->failure.status == ST_OK;
+    return sorter->top_was_given ? &((struct sorted_run *)sorter->heap[0])->first : NULL;
 }
 
 static void merge_oldest(struct sorter *sorter, size_t count)
 {
     for (size_t i = 0; i < count; i++)
-        requeue(sorter, sorter->waiting[i]);
+        if (advance(sorter->waiting[i], &sorter->failure))
+            sorter->heap[sorter->heap_count++] = sorter->waiting[i];
+    heap_make(sorter->heap, sorter->heap_count, run_precedes, NULL);
     sorter->waiting_count -= count;
-    memmove(sorter->waiting, sorter->waiting + count, sorter->waiting_count * sizeof(struct run *));
+    memmove(sorter->waiting, sorter->waiting + count,
+            sorter->waiting_count * sizeof(struct sorted_run *));
 }
 
-/* Makes longer runs out of short ones, until all can be merged at once. */
+static enum status write_merged_run(struct sorter *sorter)
+{
+    struct spill_file *file = add_run(sorter, spill_file_new(sorter->spill))->file;
+    struct buffer piece = {0};
+    enum status st = ST_OK;
+    for (; st == ST_OK && sorter->heap_count; piece.len = 0) {
+        for (const struct pair *pair; piece.len < BLOCK_BYTES && (pair = next_merged(sorter));)
+            pair_encode(*pair, &piece);
+        if ((st = sorter->failure.status) == ST_OK)
+            st = spill_file_write(file, buffer_bytes(&piece), spill_file_size(file),
+                                  &sorter->failure);
+    }
+    buffer_free(&piece);
+    return st == ST_OK ? spill_file_flush(file, &sorter->failure) : st;
+}
+
+static enum status sort_held(void *sorter, size_t task, size_t thread, struct error *err)
+{
+    (void)thread, (void)err;
+    top_n_sort(&((struct sorter *)sorter)->workers[task].held);
+    return ST_OK;
+}
+
+/* What the workers still hold is merged from memory. If there are too many runs to merge at once,
+ * the oldest are first made into longer ones. */
 static void start_merging(struct sorter *sorter)
 {
-    while (sorter->waiting_count > MOST_MERGED_RUNS && sorter->failure.status == ST_OK) {
-        merge_oldest(sorter, MIN(sorter->waiting_count - MOST_MERGED_RUNS + 1, MOST_MERGED_RUNS));
-        struct run *longer = NULL;
-        struct error err;
-        if (write_run(sorter->spill, next_merged, sorter, &longer, &err) != ST_OK)
-            sorter->failure = err;
-        add_waiting(sorter, longer);
+    enum status st = ST_OK;
+    sorter->is_merging = true;
+    if (sorter->workers[0].held.count >= PAIRS_WORTH_THREADS)
+        st = thread_share(sorter->worker_count, sort_held, sorter, &sorter->failure);
+    for (size_t i = 0; i < sorter->worker_count; i++) {
+        struct top_n *held = &sorter->workers[i].held;
+        struct sorted_run *run = add_run(sorter, NULL);
+        top_n_sort(held);
+        run->window = held->pairs;
+        run->unread = buffer_bytes(&run->window);
+        held->pairs = (struct buffer){0};
     }
-    if (sorter->failure.status == ST_OK)
+    while (st == ST_OK && sorter->waiting_count > MOST_MERGED_RUNS) {
+        merge_oldest(sorter, MIN(sorter->waiting_count - MOST_MERGED_RUNS + 1, MOST_MERGED_RUNS));
+        st = write_merged_run(sorter);
+    }
+    if (st == ST_OK)
         merge_oldest(sorter, sorter->waiting_count);
 }
 
-enum status sorter_take(struct sorter *sorter, size_t most, sorter_taker take, void *context,
-                        struct error *err)
+enum status sorter_next(struct sorter *sorter, struct pair *pair, struct error *err)
 {
-    pthread_mutex_lock(&sorter->lock);
-    if (sorter->waiting_count)
+    if (!sorter->is_merging)
         start_merging(sorter);
-    for (struct change change; most && next_merged(sorter, &change); most--)
-        take(context, change.key, change.value);
-    enum status st = sorter->failure.status;
-    if (st != ST_OK)
+    const struct pair *next = sorter_is_at_limit(sorter) ? NULL : next_merged(sorter);
+    *pair = next ? *next : (struct pair){0};
+    sorter->given += next != NULL;
+    if (sorter->failure.status != ST_OK)
         *err = sorter->failure;
-    pthread_mutex_unlock(&sorter->lock);
-    return st;
+    return sorter->failure.status;
+}
+
+bool sorter_has_spilled(const struct sorter *sorter)
+{
+    return sorter->has_spilled;
+}
+
+bool sorter_is_at_limit(const struct sorter *sorter)
+{
+    return sorter->given == sorter->limit;
 }

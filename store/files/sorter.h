@@ -1,24 +1,31 @@
-/* sorter.h: more keys and values than memory holds, put in the order of the keys.
+/* sorter.h: any number of pairs, or the first few of them, in the order of their keys.
  *
- * They come in sorted runs, which go to a spill (spill.h), and are then merged a few runs at a
- * time. No two may have one key. Threads: any, but all adding comes before taking.
+ * This is an external merge sort. Each worker sorts what fits in its memory, and writes that to a
+ * spill (spill.h) as a run. The runs are then merged. Pairs with equal keys come in any order.
+ *
+ * Threads: the workers may add at once. Then one thread at a time may take.
  */
 #ifndef STORE_FILES_SORTER_H
 #define STORE_FILES_SORTER_H
-#include "store/engine/change.h"
-#include "store/store.h"
+#include "base/error.h"
+#include "base/top_n.h"
 
-struct sorter *sorter_new(struct store *store);
+/* The workers share `memory_bytes`. `limit` is how many pairs are wanted, or SIZE_MAX for all.
+ * `folder` is as for spill_new. */
+struct sorter *sorter_new(const char *folder, size_t workers, size_t memory_bytes, size_t limit);
 void sorter_free(struct sorter *sorter);
 
-/* Takes all that `next` gives. A key may be of any length, and flags are not kept. */
-MUST_CHECK enum status sorter_add_run(struct sorter *sorter, change_source next, void *context,
-                                      struct error *err);
+/* False if a pair with that key would only be dropped, so that its value need not be made. */
+bool sorter_wants(const struct sorter *sorter, size_t worker, struct bytes key);
 
-/* The key and the value are borrowed for the call. */
-typedef void (*sorter_taker)(void *context, struct bytes key, struct bytes value);
+MUST_CHECK enum status sorter_add(struct sorter *sorter, size_t worker, struct pair pair,
+                                  struct error *err);
 
-/* Gives `take` the next ones: `most` of them, or all that are left. */
-MUST_CHECK enum status sorter_take(struct sorter *sorter, size_t most, sorter_taker take,
-                                   void *context, struct error *err);
+/* Gives the next pair, borrowed until the next call. After the last, its key has no bytes. */
+MUST_CHECK enum status sorter_next(struct sorter *sorter, struct pair *pair, struct error *err);
+
+bool sorter_has_spilled(const struct sorter *sorter);
+
+/* Whether it has given as many as its limit, so that others may have been left out. */
+bool sorter_is_at_limit(const struct sorter *sorter);
 #endif

@@ -15,26 +15,27 @@
 
 enum { BLOCKS_PER_EXTENT = 64, LEAST_THRESHOLD_BYTES = MIB, THRESHOLDS_IN_ROOM = 16 };
 
-/* The disk is handed out in extents, which are runs of blocks, by number. */
+/* Files are given the disk in extents, which are stretches of blocks. */
 struct extents {
-    uint32_t *numbers;
+    uint64_t *offsets;
     size_t count, capacity;
 };
 
 struct spill {
-    struct store *store;
+    const char *folder;
+    uint64_t id;
     struct allowance *allowance;
     struct allowance own; /* for work that is no request's, such as building an index */
     size_t block_bytes;
     pthread_mutex_t lock; /* over the rest */
     int fd;
-    uint32_t extent_count;
+    uint64_t size; /* what has been handed out */
     struct extents unused;
 };
 
 struct spill_file {
     struct spill *spill;
-    uint64_t id, size;
+    uint64_t size;
     struct extents extents;
     uint64_t stored_blocks; /* all those before it are on disk */
     uint8_t *block;
@@ -43,7 +44,7 @@ struct spill_file {
 };
 
 static struct vault *throwaway_vault;
-static _Atomic uint64_t last_file_id;
+static _Atomic uint64_t last_spill_id;
 
 size_t spill_threshold(size_t most_bytes)
 {
@@ -69,15 +70,11 @@ static size_t sealed_bytes(const struct spill *spill)
     return spill->block_bytes + VAULT_SEAL_OVERHEAD;
 }
 
-static size_t extent_bytes(const struct spill *spill)
-{
-    return BLOCKS_PER_EXTENT * sealed_bytes(spill);
-}
-
-struct spill *spill_new(struct store *store, size_t block_bytes)
+struct spill *spill_new(const char *folder, size_t block_bytes)
 {
     struct spill *spill = mem_alloc(sizeof *spill);
-    *spill = (struct spill){.store = store,
+    *spill = (struct spill){.folder = folder,
+                            .id = ++last_spill_id,
                             .allowance = allowance_current() ? allowance_current() : &spill->own,
                             .block_bytes = block_bytes,
                             .lock = PTHREAD_MUTEX_INITIALIZER,
@@ -93,57 +90,99 @@ void spill_free(struct spill *spill)
         close(spill->fd);
         allowance_give_back(spill->allowance, RESOURCE_DESCRIPTORS, 1);
     }
-    if (spill->extent_count)
-        allowance_give_back(spill->allowance, RESOURCE_DISK,
-                            spill->extent_count * extent_bytes(spill));
+    if (spill->size)
+        allowance_give_back(spill->allowance, RESOURCE_DISK, spill->size);
     allowance_end(&spill->own);
-    free(spill->unused.numbers);
+    free(spill->unused.offsets);
     free(spill);
 }
 
-static void add_extent(struct extents *extents, uint32_t number)
+static void add_extent(struct extents *extents, uint64_t offset)
 {
-    extents->numbers =
-        mem_grow(extents->numbers, extents->count, &extents->capacity, sizeof number);
-    extents->numbers[extents->count++] = number;
+    extents->offsets =
+        mem_grow(extents->offsets, extents->count, &extents->capacity, sizeof offset);
+    extents->offsets[extents->count++] = offset;
 }
 
 static enum status open_descriptor(struct spill *spill, struct error *err)
 {
     if (allowance_take(spill->allowance, RESOURCE_DESCRIPTORS, 1, err) != ST_OK)
         return err->status;
-    enum status st = file_open_scratch(store_folder(spill->store), &spill->fd, err);
+    enum status st = file_open_scratch(spill->folder, &spill->fd, err);
     if (st != ST_OK)
         allowance_give_back(spill->allowance, RESOURCE_DESCRIPTORS, 1);
     return st;
 }
 
-static enum status grow(struct spill *spill, struct error *err)
+/* The caller holds the lock. */
+static enum status reserve(struct spill *spill, size_t size, uint64_t *offset, struct error *err)
 {
     if (spill->fd < 0 && open_descriptor(spill, err) != ST_OK)
         return err->status;
-    budget_follow_disk(store_folder(spill->store));
-    if (allowance_take(spill->allowance, RESOURCE_DISK, extent_bytes(spill), err) != ST_OK)
-        return error_hint(err, "Sort or export fewer rows, or free some space on the server.");
-    add_extent(&spill->unused, spill->extent_count++);
+    budget_follow_disk(spill->folder);
+    if (allowance_take(spill->allowance, RESOURCE_DISK, size, err) != ST_OK)
+        return err->status;
+    *offset = spill->size;
+    spill->size += size;
     return ST_OK;
+}
+
+static enum status write_sealed(struct spill *spill, struct bytes block, uint64_t offset,
+                                struct error *err)
+{
+    const uint64_t context[] = {spill->id, offset};
+    struct buffer sealed = {0};
+    vault_seal(vault(), bytes_at(context, sizeof context), block, &sealed);
+    enum status st = file_write_at(spill->fd, buffer_bytes(&sealed), (off_t)offset, WHAT, err);
+    buffer_free(&sealed);
+    return st;
+}
+
+enum status spill_put(struct spill *spill, struct bytes block, uint64_t *offset, struct error *err)
+{
+    pthread_mutex_lock(&spill->lock);
+    enum status st = reserve(spill, block.len + VAULT_SEAL_OVERHEAD, offset, err);
+    pthread_mutex_unlock(&spill->lock);
+    return st == ST_OK ? write_sealed(spill, block, *offset, err) : st;
+}
+
+enum status spill_get(struct spill *spill, uint64_t offset, uint8_t *out, size_t size,
+                      struct error *err)
+{
+    const uint64_t context[] = {spill->id, offset};
+    size += VAULT_SEAL_OVERHEAD;
+    uint8_t *sealed = mem_alloc(size);
+    struct bytes plain;
+    enum status st = file_read_at(spill->fd, sealed, size, (off_t)offset, WHAT, err);
+    if (st == ST_OK)
+        st = vault_unseal(vault(), bytes_at(context, sizeof context), bytes_at(sealed, size), out,
+                          &plain, err);
+    free(sealed);
+    return st;
 }
 
 static enum status take_extent(struct spill_file *file, struct error *err)
 {
     struct spill *spill = file->spill;
+    uint64_t offset = 0;
+    enum status st = ST_OK;
     pthread_mutex_lock(&spill->lock);
-    enum status st = spill->unused.count ? ST_OK : grow(spill, err);
-    if (st == ST_OK)
-        add_extent(&file->extents, spill->unused.numbers[--spill->unused.count]);
+    if (spill->unused.count)
+        offset = spill->unused.offsets[--spill->unused.count];
+    else
+        st = reserve(spill, BLOCKS_PER_EXTENT * sealed_bytes(spill), &offset, err);
     pthread_mutex_unlock(&spill->lock);
+    if (st == ST_OK)
+        add_extent(&file->extents, offset);
+    else if (st == ST_STORAGE_FULL)
+        error_hint(err, "Sort or export fewer rows, or free some space on the server.");
     return st;
 }
 
 struct spill_file *spill_file_new(struct spill *spill)
 {
     struct spill_file *file = mem_alloc(sizeof *file);
-    *file = (struct spill_file){.spill = spill, .id = ++last_file_id, .block_number = NO_BLOCK};
+    *file = (struct spill_file){.spill = spill, .block_number = NO_BLOCK};
     return file;
 }
 
@@ -153,9 +192,9 @@ void spill_file_free(struct spill_file *file)
         return;
     pthread_mutex_lock(&file->spill->lock);
     while (file->extents.count)
-        add_extent(&file->spill->unused, file->extents.numbers[--file->extents.count]);
+        add_extent(&file->spill->unused, file->extents.offsets[--file->extents.count]);
     pthread_mutex_unlock(&file->spill->lock);
-    free(file->extents.numbers);
+    free(file->extents.offsets);
     free(file->block);
     free(file);
 }
@@ -165,10 +204,10 @@ uint64_t spill_file_size(const struct spill_file *file)
     return file->size;
 }
 
-static off_t offset_of(const struct spill_file *file, uint64_t number)
+static uint64_t offset_of(const struct spill_file *file, uint64_t number)
 {
-    return (off_t)(file->extents.numbers[number / BLOCKS_PER_EXTENT] * extent_bytes(file->spill) +
-                   number % BLOCKS_PER_EXTENT * sealed_bytes(file->spill));
+    return file->extents.offsets[number / BLOCKS_PER_EXTENT] +
+           number % BLOCKS_PER_EXTENT * sealed_bytes(file->spill);
 }
 
 static enum status store_block(struct spill_file *file, struct error *err)
@@ -178,30 +217,10 @@ static enum status store_block(struct spill_file *file, struct error *err)
         return ST_OK;
     if (number / BLOCKS_PER_EXTENT == file->extents.count && take_extent(file, err) != ST_OK)
         return err->status;
-    const uint64_t context[] = {file->id, number};
-    struct buffer sealed = {0};
-    vault_seal(vault(), bytes_at(context, sizeof context),
-               bytes_at(file->block, file->spill->block_bytes), &sealed);
-    enum status st =
-        file_write_at(file->spill->fd, buffer_bytes(&sealed), offset_of(file, number), WHAT, err);
-    buffer_free(&sealed);
+    enum status st = write_sealed(file->spill, bytes_at(file->block, file->spill->block_bytes),
+                                  offset_of(file, number), err);
     file->stored_blocks = MAX(file->stored_blocks, number + 1);
     file->is_dirty = st != ST_OK;
-    return st;
-}
-
-static enum status load_block(struct spill_file *file, uint64_t number, struct error *err)
-{
-    const uint64_t context[] = {file->id, number};
-    size_t size = sealed_bytes(file->spill);
-    uint8_t *sealed = mem_alloc(size);
-    struct bytes plain;
-    enum status st =
-        file_read_at(file->spill->fd, sealed, size, offset_of(file, number), WHAT, err);
-    if (st == ST_OK)
-        st = vault_unseal(vault(), bytes_at(context, sizeof context), bytes_at(sealed, size),
-                          file->block, &plain, err);
-    free(sealed);
     return st;
 }
 
@@ -217,7 +236,8 @@ static enum status reach_block(struct spill_file *file, uint64_t number, struct 
         file->is_dirty = number >= file->stored_blocks;
         if (file->is_dirty)
             memset(file->block, 0, file->spill->block_bytes);
-        else if (load_block(file, number, err) != ST_OK)
+        else if (spill_get(file->spill, offset_of(file, number), file->block,
+                           file->spill->block_bytes, err) != ST_OK)
             return err->status;
         file->block_number = MIN(number, file->stored_blocks);
     }

@@ -1,92 +1,117 @@
-/* What goes through a spill comes back whole: from its files, from the sorter, and from `best`. */
+/* What goes through a spill comes back whole: from its blocks, its files and the sorter. */
 #include "tests/unit/support.h"
 
 #include <stdlib.h>
 
 #include "base/budget.h"
-#include "base/thread.h"
-#include "query/scan/best.h"
-#include "store/engine/sorted.h"
+#include "base/sort.h"
 #include "store/files/sorter.h"
 #include "store/files/spill.h"
+#include "store/vault.h"
 
-enum { MOST_RUNS = 4200, NUMBER_BYTES = 4, LONG_VALUE_BYTES = 128 * KIB + 7 };
+enum { NUMBER_BYTES = 4, LONG_VALUE_BYTES = 128 * KIB + 7 };
 
-static struct store *open_store(const char *folder)
+/* Borrowed until the next call. */
+static struct pair numbered_pair(size_t number, size_t key_bytes)
 {
-    struct error err;
-    struct store *store = NULL;
-    assert_ok(store_open(&(struct store_options){.folder = folder, .shards = 1}, &store, &err),
-              &err);
-    return store;
-}
-
-static void encode(void *out, struct bytes key, struct bytes value)
-{
-    change_encode(&(struct change){key, value, 0}, out);
-}
-
-static void add_change(struct buffer *out, unsigned number)
-{
-    static uint8_t value[LONG_VALUE_BYTES];
-    uint8_t key[NUMBER_BYTES];
+    static uint8_t key[300], value[LONG_VALUE_BYTES];
     size_t len = number % 5000 == 17 ? sizeof value : number % 90;
-    be_put(key, number, sizeof key);
+    be_put(key, number, NUMBER_BYTES);
     memset(value, (uint8_t)number, len);
-    encode(out, bytes_at(key, sizeof key), bytes_at(value, len));
+    return (struct pair){bytes_at(key, key_bytes), bytes_at(value, len)};
 }
 
-static void sort_and_compare(struct store *store, unsigned seed, unsigned total, unsigned run_count)
+/* The pairs are added in steps of `stride`, which is prime to `total`. */
+struct sort_case {
+    size_t total, stride, key_bytes, workers, memory_bytes, limit;
+};
+
+static void sort_and_compare(const char *folder, struct sort_case c)
 {
     struct error err;
-    struct buffer runs[MOST_RUNS] = {0};
-    size_t counts[MOST_RUNS] = {0};
-    for (unsigned number = total; number--;) {
-        unsigned run = (unsigned)rand_r(&seed) % run_count;
-        add_change(&runs[run], number);
-        counts[run]++;
+    struct sorter *sorter = sorter_new(folder, c.workers, c.memory_bytes, c.limit);
+    for (size_t i = 0, n = 0; i < c.total; i++, n = (n + c.stride) % c.total) {
+        assert_true(n >= c.limit ||
+                    sorter_wants(sorter, i % c.workers, numbered_pair(n, c.key_bytes).key));
+        assert_ok(sorter_add(sorter, i % c.workers, numbered_pair(n, c.key_bytes), &err), &err);
+        assert_ok(allowance_check(&err), &err);
     }
-    struct sorter *sorter = sorter_new(store);
-    for (size_t run = 0; run < run_count; run++) {
-        struct sorted_changes sorted = sorted_changes_of(buffer_bytes(&runs[run]), counts[run]);
-        assert_ok(sorter_add_run(sorter, sorted_changes_next, &sorted, &err), &err);
-        sorted_changes_free(&sorted);
-        buffer_free(&runs[run]);
+    struct pair pair;
+    for (size_t n = 0; n < MIN(c.total, c.limit); n++) {
+        struct pair expected = numbered_pair(n, c.key_bytes);
+        assert_ok(sorter_next(sorter, &pair, &err), &err);
+        assert_true(bytes_equal(pair.key, expected.key) && bytes_equal(pair.value, expected.value));
     }
-    struct buffer taken = {0};
-    struct buffer expected = {0};
-    for (unsigned number = 0; number <= total;) {
-        unsigned most = 1 + (unsigned)rand_r(&seed) % 3000;
-        assert_ok(sorter_take(sorter, most, encode, &taken, &err), &err);
-        for (; most--; number++)
-            if (number < total)
-                add_change(&expected, number);
-        assert_int_equal(taken.len, expected.len);
-    }
-    assert_true(bytes_equal(buffer_bytes(&taken), buffer_bytes(&expected)));
-    buffer_free(&taken);
-    buffer_free(&expected);
+    assert_ok(sorter_next(sorter, &pair, &err), &err);
+    assert_int_equal(pair.key.len, 0);
+    assert_int_equal(sorter_is_at_limit(sorter), c.limit <= c.total);
     sorter_free(sorter);
 }
 
+/* From no run on disk, through 64 and 65, to so many that longer runs are merged again. */
 static void test_runs_are_merged_in_order(void **state)
 {
-    static const unsigned cases[][2] = {{0, 1},     {1, 3},      {25, 40},   {30000, 1},
-                                        {30000, 2}, {60000, 64}, {9000, 65}, {9000, MOST_RUNS}};
-    struct store *store = open_store(*state);
-    for (unsigned i = 0; i < COUNT_OF(cases); i++)
-        sort_and_compare(store, i, cases[i][0], cases[i][1]);
-    store_close(store);
+    static const size_t cases[][3] = {{0, 1, MIB},     {1, 3, MIB},        {25, 40, 1},
+                                      {63, 1, 1},      {64, 1, 1},         {4200, 1, 1},
+                                      {30000, 1, MIB}, {30000, 3, 300000}, {220000, 2, GIB}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        sort_and_compare(*state, (struct sort_case){cases[i][0], 7919, NUMBER_BYTES, cases[i][1],
+                                                    cases[i][2], SIZE_MAX});
+}
+
+static void test_lists_made_apart_merge_as_one(void **state)
+{
+    enum { TOTAL = 1000, PARTS = 3, SKIPPED = 100, LIMIT = 20 };
+    uint8_t after[NUMBER_BYTES];
+    (void)state;
+    be_put(after, SKIPPED - 1, sizeof after);
+    struct top_n whole = {.limit = LIMIT};
+    for (size_t part = 0; part < PARTS; part++) {
+        struct top_n top = {.limit = LIMIT, .after = bytes_at(after, sizeof after)};
+        struct buffer encoded = {0};
+        for (size_t i = part; i < TOTAL; i += PARTS)
+            top_n_offer(&top,
+                        (struct pair){.key = numbered_pair(i * 7919 % TOTAL, NUMBER_BYTES).key});
+        top_n_encode(&top, &encoded);
+        assert_true(top_n_merge(&whole, buffer_bytes(&encoded), NUMBER_BYTES));
+        assert_false(top_n_merge(&top, buffer_bytes(&encoded), NUMBER_BYTES + 1));
+        assert_false(top_n_merge(&top, bytes_at(encoded.data, encoded.len - 1), NUMBER_BYTES));
+        buffer_free(&encoded);
+        top_n_free(&top);
+    }
+    top_n_sort(&whole);
+    assert_int_equal(whole.offered, TOTAL);
+    assert_int_equal(whole.count, LIMIT);
+    for (size_t i = 0; i < LIMIT; i++)
+        assert_int_equal(be_get(top_n_key_at(&whole, i).data, NUMBER_BYTES), SKIPPED + i);
+    top_n_free(&whole);
+}
+
+static void test_blocks_read_only_as_they_were_put(void **state)
+{
+    static const char *const texts[] = {"first", "the second", "third"};
+    struct spill *spill = spill_new(*state, 1);
+    uint64_t offsets[COUNT_OF(texts)];
+    uint8_t read[16 + VAULT_SEAL_OVERHEAD];
+    struct error err;
+    for (size_t i = 0; i < COUNT_OF(texts); i++)
+        assert_ok(spill_put(spill, bytes_of(texts[i]), &offsets[i], &err), &err);
+    for (size_t i = COUNT_OF(texts); i--;) {
+        assert_ok(spill_get(spill, offsets[i], read, strlen(texts[i]), &err), &err);
+        assert_memory_equal(read, texts[i], strlen(texts[i]));
+    }
+    assert_int_equal(spill_get(spill, offsets[1], read, 5, &err), ST_DAMAGED);
+    spill_free(spill);
+    assert_int_equal(budget_held(RESOURCE_DISK), 0);
 }
 
 static void test_files_share_one_descriptor_and_read_as_written(void **state)
 {
     enum { FILES = 5, BLOCK_BYTES = 64, MOST_BYTES = 20000, MOST_STEP = 300 };
     static uint8_t expected[FILES][MOST_BYTES + MOST_STEP];
-    struct store *store = open_store(*state);
     struct allowance allowance = {0};
     allowance_switch(&allowance);
-    struct spill *spill = spill_new(store, BLOCK_BYTES);
+    struct spill *spill = spill_new(*state, BLOCK_BYTES);
     struct spill_file *files[FILES] = {0};
     struct error err;
     unsigned seed = 1;
@@ -119,51 +144,23 @@ static void test_files_share_one_descriptor_and_read_as_written(void **state)
     assert_int_equal(budget_held(RESOURCE_DESCRIPTORS), 0);
     allowance_switch(NULL);
     allowance_end(&allowance);
-    store_close(store);
 }
 
-/* Row n has position n, and they are offered in steps of `stride`, which is prime to `total`. */
-static void keep_best(struct store *store, size_t total, size_t stride, size_t limit)
-{
-    struct error err;
-    uint8_t position[300] = {0};
-    struct best *best = best_new(store, limit);
-    for (size_t i = 0, n = 0; i < total; i++, n = (n + stride) % total) {
-        struct found found = {0};
-        be_put(position, n, NUMBER_BYTES);
-        memcpy(&found.key, position, NUMBER_BYTES);
-        assert_ok(best_offer(best, i % thread_workers(), bytes_at(position, sizeof position),
-                             &found, &err),
-                  &err);
-        assert_ok(allowance_check(&err), &err);
-    }
-    size_t given = 0;
-    struct bytes at;
-    for (const struct found *found; best_next(best, &at, &found, &err) == ST_OK && found; given++) {
-        assert_int_equal(at.len, sizeof position);
-        assert_int_equal(be_get(at.data, NUMBER_BYTES), given);
-        assert_memory_equal(&found->key, at.data, NUMBER_BYTES);
-    }
-    assert_int_equal(given, MIN(total, limit));
-    assert_int_equal(best_is_at_limit(best), limit <= total);
-    best_free(best);
-}
-
-static void test_the_best_rows_are_kept_in_little_memory(void **state)
+static void test_the_first_pairs_are_kept_in_little_memory(void **state)
 {
     enum { TOTAL = 60000 }; /* some 20 MB */
     static const size_t limits[] = {1, 100, 1023, 1024, 5000, 5120, TOTAL, SIZE_MAX};
     static const size_t strides[] = {1, 7919, TOTAL - 1};
-    struct store *store = open_store(*state);
     struct allowance allowance = {0};
     budget_set_limit(RESOURCE_MEMORY, 16 * MIB);
     allowance_switch(&allowance);
     for (size_t i = 0; i < COUNT_OF(limits) * COUNT_OF(strides); i++)
-        keep_best(store, TOTAL, strides[i % COUNT_OF(strides)], limits[i / COUNT_OF(strides)]);
+        sort_and_compare(*state, (struct sort_case){TOTAL, strides[i % COUNT_OF(strides)], 300, 2,
+                                                    spill_threshold(16 * MIB),
+                                                    limits[i / COUNT_OF(strides)]});
     allowance_switch(NULL);
     allowance_end(&allowance);
     budget_set_limit(RESOURCE_MEMORY, SIZE_MAX);
-    store_close(store);
 }
 
 /* Each key parts from the rest one byte later than the last, which a sort must not recurse for. */
@@ -189,7 +186,9 @@ int main(void)
     const struct CMUnitTest tests[] = {
         IN_FOLDER(test_runs_are_merged_in_order),
         IN_FOLDER(test_files_share_one_descriptor_and_read_as_written),
-        IN_FOLDER(test_the_best_rows_are_kept_in_little_memory),
+        IN_FOLDER(test_the_first_pairs_are_kept_in_little_memory),
+        IN_FOLDER(test_blocks_read_only_as_they_were_put),
+        cmocka_unit_test(test_lists_made_apart_merge_as_one),
         cmocka_unit_test(test_a_staircase_of_keys_is_sorted),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,6 +1,6 @@
-/* explain.h: SQLite's steps, each table's with what its scans really read. */
-#ifndef QUERY_SQL_EXPLAIN_H
-#define QUERY_SQL_EXPLAIN_H
+/* query_plan.h: the answer to EXPLAIN: SQLite's steps, and what each table's scans read. */
+#ifndef QUERY_SQL_QUERY_PLAN_H
+#define QUERY_SQL_QUERY_PLAN_H
 #include "query/sql/access.h"
 
 /* Adds a scan that is about to be closed to its access's totals. */

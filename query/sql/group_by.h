@@ -1,11 +1,11 @@
-/* groups.h: a scan's rows, brought together for GROUP BY.
+/* group_by.h: a scan's rows, brought together for GROUP BY.
  *
- * SQLite would sort them all, and hold some fifty bytes for each. Here only the groups are sorted,
- * and a row is a few bytes: its columns that are in use, but for those of its group. What outgrows
- * memory goes to store/files/sorter.h.
+ * SQLite would sort them all, and hold some fifty bytes for each. Here a group's rows are packed
+ * into chunks, a few bytes each, and only the chunks go through store/files/sorter.h. SQLite then
+ * computes the aggregates.
  */
-#ifndef QUERY_SQL_GROUPS_H
-#define QUERY_SQL_GROUPS_H
+#ifndef QUERY_SQL_GROUP_BY_H
+#define QUERY_SQL_GROUP_BY_H
 #include "query/sql/access.h"
 #include "query/sql/cell.h"
 

@@ -1,4 +1,4 @@
-#include "query/sql/explain.h"
+#include "query/sql/query_plan.h"
 
 #include <stdlib.h>
 
@@ -126,12 +126,11 @@ enum status sql_explain_write(struct sql_session *session, const char *text, str
         json_array_append_new(rows, step_row(session, detail ? detail : "", depth, offered));
     }
     enum status st = result == SQLITE_DONE ? ST_OK : session_error(session, err);
-    buffer_add_text(out,
-                    "{\"columns\":[\"step\",\"pushed_down\",\"method\",\"indexes\",\"covered\","
-                    "\"scans\",\"entries_read\",\"records_read\"],\"rows\":");
-    json_write(out, rows);
-    buffer_add_byte(out, '}');
-    json_decref(rows);
+    json_t *answer =
+        json_pack("{s:[ssssssss], s:o}", "columns", "step", "pushed_down", "method", "indexes",
+                  "covered", "scans", "entries_read", "records_read", "rows", rows);
+    json_write(out, answer);
+    json_decref(answer);
     map_free(&depths);
     sqlite3_finalize(steps);
     return st;
