@@ -4,7 +4,7 @@
 
 #include "api/backup_schedule.h"
 #include "api/erasure.h"
-#include "api/fhir/search.h"
+#include "api/fhir/resource_search.h"
 #include "api/ledger/ledger.h"
 #include "api/limits.h"
 #include "api/monitor/monitor.h"

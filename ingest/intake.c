@@ -6,7 +6,7 @@
 #include "ingest/fhir/write.h"
 #include "ingest/intake_rows.h"
 #include "ingest/readers/formats.h"
-#include "ingest/readers/lanes.h"
+#include "ingest/readers/parallel.h"
 
 /* Small enough to stay in a core's cache from being read until it is parsed. */
 enum { PIECE_BYTES = 256 * KIB };
@@ -14,18 +14,18 @@ enum { PIECE_BYTES = 256 * KIB };
 struct intake {
     struct input input;
     struct rules rules;
-    struct reader *reader;
+    struct format_reader *reader;
     struct intake_sheet *sheets;
     size_t sheet_count;
     struct arena arena;
 };
 
-struct run {
+struct intake_pass {
     struct intake *intake;
     const struct intake_sink *sink;
-    struct intake_lane *lanes[READER_LANES];
-    struct row_visitor *visitors[READER_LANES];
-    size_t lane_count;
+    struct intake_thread *threads[READER_THREADS];
+    struct row_visitor *visitors[READER_THREADS];
+    size_t thread_count;
     bool read_again;
 };
 
@@ -34,11 +34,11 @@ static bool names_sheets(const struct intake *intake)
 {
     size_t used = 0;
     for (size_t i = 0; i < intake->sheet_count; i++)
-        used += intake->sheets[i].layout.promise != PROMISE_BLANK;
+        used += intake->sheets[i].layout.content != SHEET_BLANK;
     return used > 1;
 }
 
-static enum status blame_sheet(const struct intake_sheet *sheet, struct error *err)
+static enum status name_sheet_in_error(const struct intake_sheet *sheet, struct error *err)
 {
     const char *name = sheet->layout.sheet.name;
     if (!name || strlen(name) + strlen(err->message) + sizeof "sheet \"\": " > sizeof err->message)
@@ -61,7 +61,7 @@ static bool holds_dates(const struct schema *schema, const struct table_column *
 
 static void describe_sheet(struct intake *intake, struct intake_sheet *sheet)
 {
-    const struct layout *layout = &sheet->layout;
+    const struct sheet_layout *layout = &sheet->layout;
     const struct error *problem = &layout->problem;
     sheet->report = (struct intake_table){
         .sheet = layout->sheet.name,
@@ -84,12 +84,12 @@ static void describe_sheet(struct intake *intake, struct intake_sheet *sheet)
 
 static enum status find_tables(struct intake *intake, struct error *err)
 {
-    struct reader *reader = intake->reader;
+    struct format_reader *reader = intake->reader;
     intake->sheets = arena_zeroed(&intake->arena, reader->sheet_count, sizeof *intake->sheets);
     intake->sheet_count = reader->sheet_count;
     for (size_t i = 0; i < intake->sheet_count; i++) {
         struct intake_sheet *sheet = &intake->sheets[i];
-        struct layout *layout = &sheet->layout;
+        struct sheet_layout *layout = &sheet->layout;
         sheet->index = i;
         sheet->tabular = reader->format->tabular;
         layout->rules = &intake->rules;
@@ -97,7 +97,7 @@ static enum status find_tables(struct intake *intake, struct error *err)
                              ? layout_find(reader, i, &intake->rules, &intake->arena, layout, err)
                              : reader->format->start(reader, i, 0, &layout->sheet, err);
         if (st != ST_OK)
-            return blame_sheet(sheet, err);
+            return name_sheet_in_error(sheet, err);
         describe_sheet(intake, sheet);
     }
     return ST_OK;
@@ -107,49 +107,50 @@ static enum status check_tables(const struct intake *intake, struct error *err)
 {
     const struct intake_sheet *nearest = intake->sheets; /* to being readable */
     for (size_t i = 0; i < intake->sheet_count; i++)
-        if (intake->sheets[i].layout.promise > nearest->layout.promise)
+        if (intake->sheets[i].layout.content > nearest->layout.content)
             nearest = &intake->sheets[i];
     if (!nearest->report.skipped)
         return ST_OK;
-    if (nearest->layout.promise == PROMISE_BLANK)
+    if (nearest->layout.content == SHEET_BLANK)
         return error_set(err, ST_BAD_REQUEST, "the file is empty");
     *err = nearest->layout.problem;
-    return blame_sheet(nearest, err);
+    return name_sheet_in_error(nearest, err);
 }
 
-struct roll_call {
+struct patient_collector {
     struct row_visitor visitor;
-    struct fhir_roll *roll;
+    struct fhir_patient_list *patients;
     struct arena scratch;
 };
 
-static enum status call_patient(struct row_visitor *visitor, const struct sheet_row *row,
-                                struct error *err)
+static enum status collect_patient(struct row_visitor *visitor, const struct sheet_row *row,
+                                   struct error *err)
 {
-    struct roll_call *call = (struct roll_call *)visitor;
+    struct patient_collector *collector = (struct patient_collector *)visitor;
     (void)err;
-    arena_reset(&call->scratch);
+    arena_reset(&collector->scratch);
     if (row->cell_count && !row->fault)
-        fhir_roll_add(call->roll, row->cells, &call->scratch);
+        fhir_patient_list_add(collector->patients, row->cells, &collector->scratch);
     return ST_OK;
 }
 
 /* An Observation may come before its Patient, or in an earlier file. */
-static enum status gather_patients(struct intake *intake, struct fhir_roll *roll, struct error *err)
+static enum status gather_patients(struct intake *intake, struct fhir_patient_list *patients,
+                                   struct error *err)
 {
-    if (!roll) {
+    if (!patients) {
         error_set(err, ST_UNSUPPORTED_MEDIA, "FHIR cannot be read here");
         return error_hint(err, "Send it to /fhir, or import it as a file.");
     }
-    struct roll_call call = {.visitor.visit = call_patient, .roll = roll};
-    struct row_visitor *visitors[] = {&call.visitor};
-    const struct lanes_job job = {.reader = intake->reader,
-                                  .visitors = visitors,
-                                  .lane_count = 1,
-                                  .piece_bytes = PIECE_BYTES};
-    intake->sheets->fhir = &roll->sender;
-    enum status st = lanes_read(&job, err);
-    arena_free(&call.scratch);
+    struct patient_collector collector = {.visitor.visit = collect_patient, .patients = patients};
+    struct row_visitor *visitors[] = {&collector.visitor};
+    const struct parallel_job job = {.reader = intake->reader,
+                                     .visitors = visitors,
+                                     .thread_count = 1,
+                                     .piece_bytes = PIECE_BYTES};
+    intake->sheets->fhir = &patients->sender;
+    enum status st = parallel_read(&job, err);
+    arena_free(&collector.scratch);
     return st;
 }
 
@@ -157,15 +158,13 @@ enum status intake_open(const struct input *input, const struct intake_options *
                         struct intake **opened, struct error *err)
 {
     struct intake *intake = mem_zeroed(1, sizeof *intake);
-    const struct format *format;
     intake->input = *input;
     intake->rules = *options->rules;
-    enum status st = format_choose(input, options->format, &format, err);
-    if (st == ST_OK)
-        st = format->open(&intake->input, options->encoding, &intake->reader, err);
+    enum status st =
+        reader_open(&intake->input, options->format, options->encoding, &intake->reader, err);
     if (st == ST_OK)
         st = find_tables(intake, err);
-    if (st == ST_OK && format == &format_fhir)
+    if (st == ST_OK && intake->reader->format == &format_fhir)
         st = gather_patients(intake, options->patients, err);
     if (st != ST_OK) {
         intake_close(intake);
@@ -187,21 +186,21 @@ void intake_close(struct intake *intake)
 
 static void report_progress(void *context, uint64_t done_bytes)
 {
-    const struct run *run = context;
-    uint64_t total_bytes = run->intake->input.size_bytes;
-    if (run->sink->progress)
-        run->sink->progress(run->sink->context, MIN(done_bytes, total_bytes), total_bytes);
+    const struct intake_pass *pass = context;
+    uint64_t total_bytes = pass->intake->input.size_bytes;
+    if (pass->sink->progress)
+        pass->sink->progress(pass->sink->context, MIN(done_bytes, total_bytes), total_bytes);
 }
 
-/* Adds up what the lanes saw, and asks whether it changes the reading of any row. */
-static void conclude_sheet(struct run *run, struct intake_sheet *sheet)
+/* Adds up what the threads saw, and asks whether it changes the reading of any row. */
+static void conclude_sheet(struct intake_pass *pass, struct intake_sheet *sheet)
 {
     struct intake_table *report = &sheet->report;
     struct evidence evidence = {0};
     report->records = report->refused = 0;
     memset(report->passed, 0, sizeof report->passed);
-    for (size_t i = 0; i < run->lane_count; i++) {
-        const struct intake_tally *tally = &run->lanes[i]->tally;
+    for (size_t i = 0; i < pass->thread_count; i++) {
+        const struct intake_tally *tally = &pass->threads[i]->tally;
         report->records += tally->records;
         report->refused += tally->refused;
         for (size_t kind = 0; kind < PASSED_KIND_COUNT; kind++)
@@ -211,56 +210,56 @@ static void conclude_sheet(struct run *run, struct intake_sheet *sheet)
     if (sheet->judged || !sheet->layout.table)
         return;
     sheet->judged = true;
-    struct reader *reader = run->intake->reader;
-    run->read_again |= table_judge(sheet->layout.table, &evidence);
+    struct format_reader *reader = pass->intake->reader;
+    pass->read_again |= table_judge(sheet->layout.table, &evidence);
     if (reader->format->found_merged_rows)
-        run->read_again |= reader->format->found_merged_rows(reader, sheet->layout.header_last);
+        pass->read_again |= reader->format->found_merged_rows(reader, sheet->layout.header_last);
 }
 
-static enum status read_sheets(struct run *run, struct error *err)
+static enum status read_sheets(struct intake_pass *pass, struct error *err)
 {
-    struct intake *intake = run->intake;
-    struct reader *reader = intake->reader;
+    struct intake *intake = pass->intake;
+    struct format_reader *reader = intake->reader;
     for (size_t i = 0; i < intake->sheet_count; i++) {
         struct intake_sheet *sheet = &intake->sheets[i];
         struct sheet facts;
         if (reader->format->start(reader, i, sheet->layout.separator, &facts, err) != ST_OK)
-            return blame_sheet(sheet, err);
-        for (size_t lane = 0; lane < run->lane_count; lane++)
-            intake_lane_start(run->lanes[lane], sheet);
-        const struct lanes_job job = {.reader = reader,
-                                      .visitors = run->visitors,
-                                      .lane_count = facts.in_order ? 1 : run->lane_count,
-                                      .piece_bytes = PIECE_BYTES,
-                                      .progress = report_progress,
-                                      .context = run};
-        if (lanes_read(&job, err) != ST_OK) {
+            return name_sheet_in_error(sheet, err);
+        for (size_t thread = 0; thread < pass->thread_count; thread++)
+            intake_thread_start(pass->threads[thread], sheet);
+        const struct parallel_job job = {.reader = reader,
+                                         .visitors = pass->visitors,
+                                         .thread_count = facts.in_order ? 1 : pass->thread_count,
+                                         .piece_bytes = PIECE_BYTES,
+                                         .progress = report_progress,
+                                         .context = pass};
+        if (parallel_read(&job, err) != ST_OK) {
             bool unreadable = err->status == ST_BAD_REQUEST || err->status == ST_TOO_LARGE;
-            return unreadable ? blame_sheet(sheet, err) : err->status;
+            return unreadable ? name_sheet_in_error(sheet, err) : err->status;
         }
-        conclude_sheet(run, sheet);
+        conclude_sheet(pass, sheet);
     }
     return ST_OK;
 }
 
 enum status intake_run(struct intake *intake, const struct intake_sink *sink, struct error *err)
 {
-    struct run run = {
-        .intake = intake, .sink = sink, .lane_count = sink->parallel ? thread_workers() : 1};
-    for (size_t i = 0; i < run.lane_count; i++) {
-        run.lanes[i] = intake_lane_new(sink, i);
-        run.visitors[i] = &run.lanes[i]->visitor;
+    struct intake_pass pass = {
+        .intake = intake, .sink = sink, .thread_count = sink->parallel ? thread_workers() : 1};
+    for (size_t i = 0; i < pass.thread_count; i++) {
+        pass.threads[i] = intake_thread_new(sink, i);
+        pass.visitors[i] = &pass.threads[i]->visitor;
     }
-    enum status st = read_sheets(&run, err);
-    if (st == ST_OK && run.read_again) {
+    enum status st = read_sheets(&pass, err);
+    if (st == ST_OK && pass.read_again) {
         st = sink->start_over(sink->context, err);
         if (st == ST_OK)
-            st = read_sheets(&run, err);
+            st = read_sheets(&pass, err);
     }
     if (st == ST_OK)
-        report_progress(&run, intake->input.size_bytes);
-    for (size_t i = 0; i < run.lane_count; i++)
-        intake_lane_free(run.lanes[i]);
+        report_progress(&pass, intake->input.size_bytes);
+    for (size_t i = 0; i < pass.thread_count; i++)
+        intake_thread_free(pass.threads[i]);
     return st;
 }
 

@@ -10,7 +10,7 @@
 #ifndef INGEST_INTAKE_H
 #define INGEST_INTAKE_H
 #include "ingest/readers/input.h"
-#include "schema/table.h"
+#include "schema/tabular.h"
 
 struct intake_options {
     const char *format;   /* csv, tsv, json, ndjson, fhir, xlsx or xls; NULL to go by the content */
@@ -18,7 +18,7 @@ struct intake_options {
     const struct rules *rules;
     /* Gains the Patients of FHIR input as it is opened, for the caller to store. With NULL, such
      * input is refused. */
-    struct fhir_roll *patients;
+    struct fhir_patient_list *patients;
 };
 
 /* Why a row that holds no record was passed over. */
@@ -28,7 +28,7 @@ enum passed_kind {
     PASSED_HEADER, /* the header again */
     PASSED_TOTAL,
     PASSED_NOTE,     /* a remark or a signature */
-    PASSED_PATIENT,  /* a FHIR Patient, who is in the roll */
+    PASSED_PATIENT,  /* a FHIR Patient, who is in the list of patients */
     PASSED_RESOURCE, /* a FHIR resource that is not kept */
     PASSED_KIND_COUNT,
 };
@@ -70,16 +70,18 @@ struct intake_row {
 
 struct intake_sink {
     void *context;
-    /* With `parallel`, `lane` is below thread_workers(), no two calls run at once with the same
-     * one, and each lane's places rise. Without, it is 0 and every call is on the caller's thread.
+    /* With `parallel`, `thread` is below thread_workers(), no two calls run at once with the same
+     * one, and each thread's places rise. Without, it is 0 and every call is on the caller's
+     * thread.
      */
     bool parallel;
     /* An error ends the run, and is what it returns. */
-    enum status (*row)(void *context, size_t lane, const struct intake_row *row, struct error *err);
+    enum status (*row)(void *context, size_t thread, const struct intake_row *row,
+                       struct error *err);
     /* Forget every row so far: all of them will come again. Called between rows, on the caller's
      * thread, at most once, and never after a run of this intake has returned ST_OK. */
     enum status (*start_over)(void *context, struct error *err);
-    /* May be NULL. Called from any lane, one at a time; goes back to 0 after start_over. */
+    /* May be NULL. Called from any thread, one at a time; goes back to 0 after start_over. */
     void (*progress)(void *context, uint64_t done_bytes, uint64_t total_bytes);
 };
 

@@ -9,7 +9,7 @@ struct intake_sheet {
     bool tabular;
     const struct fhir_sender *fhir; /* NULL unless its rows are FHIR resources */
     bool judged; /* it has been read to its end, so its verdicts and merged cells are known */
-    struct layout layout;
+    struct sheet_layout layout;
     bool *counts_from_1904; /* for each column, or NULL if none does */
     struct intake_table report;
 };
@@ -20,7 +20,7 @@ struct intake_tally {
     struct evidence evidence;
 };
 
-struct intake_lane {
+struct intake_thread {
     struct row_visitor visitor;
     struct intake_tally tally;
 
@@ -32,7 +32,7 @@ struct intake_lane {
     struct findings findings;
 };
 
-NEVER_NULL struct intake_lane *intake_lane_new(const struct intake_sink *sink, size_t number);
-void intake_lane_start(struct intake_lane *lane, const struct intake_sheet *sheet);
-void intake_lane_free(struct intake_lane *lane);
+NEVER_NULL struct intake_thread *intake_thread_new(const struct intake_sink *sink, size_t number);
+void intake_thread_start(struct intake_thread *thread, const struct intake_sheet *sheet);
+void intake_thread_free(struct intake_thread *thread);
 #endif

@@ -18,13 +18,13 @@
 
 enum { HEAD_OF_TWO = 200, HEAD_OF_WIDTH = 248, WORD_BYTES = 8 };
 
-struct layout {
+struct part_layout {
     const struct field_set *fields, *texts, *dates;
     const uint64_t *largest;
     unsigned first;
 };
 
-static inline struct layout layout_of(const struct dataset *dataset, enum record_part part)
+static inline struct part_layout layout_of(const struct dataset *dataset, enum record_part part)
 {
     static const struct field_set identity = {{IDENTITY_FIELDS | CARD_FIELDS}};
     static const struct field_set texts = {{IDENTITY_FIELDS & ~((uint64_t)1 << FIELD_ID_TYPE)}};
@@ -32,9 +32,9 @@ static inline struct layout layout_of(const struct dataset *dataset, enum record
     static const uint64_t largest[FIELD_FIRST_OWN] = {
         [FIELD_ID_TYPE] = ID_LOCAL, [FIELD_SEX] = SEX_NOT_STATED, [FIELD_BIRTH_DATE] = UINT32_MAX};
     if (part == PART_IDENTITY)
-        return (struct layout){&identity, &texts, &dates, largest, FIELD_ID_TYPE};
-    return (struct layout){&dataset->parts[part], &dataset->texts, &dataset->dates,
-                           dataset->largest_stored, FIELD_SEX};
+        return (struct part_layout){&identity, &texts, &dates, largest, FIELD_ID_TYPE};
+    return (struct part_layout){&dataset->parts[part], &dataset->texts, &dataset->dates,
+                                dataset->largest_stored, FIELD_SEX};
 }
 
 /* The compiler's own is a call, unless the build assumes an instruction that some hosts lack. */
@@ -77,7 +77,7 @@ static inline uint8_t *put_number(uint8_t *head, uint8_t *tail, uint64_t number)
     return tail + width;
 }
 
-static inline void encode_fields(const struct record *record, struct layout layout,
+static inline void encode_fields(const struct record *record, struct part_layout layout,
                                  struct field_set present, struct buffer *out)
 {
     if (field_set_is_empty(&present))
@@ -119,7 +119,7 @@ void codec_encode(const struct record *record, enum record_part part, struct buf
             buffer_add(out, record->values[FIELD_EXTRA].text);
         return;
     }
-    struct layout layout = layout_of(record->dataset, part);
+    struct part_layout layout = layout_of(record->dataset, part);
     struct field_set present = field_set_both(&record->present, layout.fields);
     if (part == PART_IDENTITY)
         present.words[0] &= IDENTITY_FIELDS;
@@ -128,7 +128,7 @@ void codec_encode(const struct record *record, enum record_part part, struct buf
 
 void codec_encode_card(const struct record *patient, struct buffer *out)
 {
-    struct layout layout = layout_of(NULL, PART_IDENTITY);
+    struct part_layout layout = layout_of(NULL, PART_IDENTITY);
     encode_fields(patient, layout, field_set_both(&patient->present, layout.fields), out);
 }
 
@@ -173,7 +173,7 @@ static inline uint64_t take_number(struct unpacker *in, size_t position, bool sk
 
 /* `taken` is some of `present`, and all of it unless it `skips`. */
 __attribute__((always_inline)) static inline bool
-take_fields(struct unpacker *in, const struct layout *layout, struct field_set present,
+take_fields(struct unpacker *in, const struct part_layout *layout, struct field_set present,
             struct field_set taken, bool skips, struct record *record)
 {
     bool sound = true;
@@ -206,7 +206,7 @@ take_fields(struct unpacker *in, const struct layout *layout, struct field_set p
 }
 
 /* Reads the bitmap, and goes on to the tails. */
-static inline bool take_present(struct unpacker *in, const struct layout *layout,
+static inline bool take_present(struct unpacker *in, const struct part_layout *layout,
                                 struct field_set *present)
 {
     size_t low_width = in->data[0] & 15, high_width = in->data[0] >> 4;
@@ -233,7 +233,7 @@ __attribute__((noinline)) bool codec_decode(struct bytes encoded, enum record_pa
         record_set_text(record, FIELD_EXTRA, encoded);
         return true;
     }
-    struct layout layout = layout_of(record->dataset, part);
+    struct part_layout layout = layout_of(record->dataset, part);
     struct unpacker in = {.data = encoded.data, .end = encoded.len};
     struct field_set present;
     if (!take_present(&in, &layout, &present))
@@ -255,7 +255,7 @@ __attribute__((noinline)) static void find_shape(struct body_shape *shape, uint6
                                                  const struct dataset *dataset)
 {
     *shape = (struct body_shape){.start = start, .wanted = wanted, .dataset = dataset};
-    struct layout layout = layout_of(dataset, PART_BODY);
+    struct part_layout layout = layout_of(dataset, PART_BODY);
     struct unpacker in = {.data = encoded.data, .end = encoded.len};
     struct field_set present;
     if (!take_present(&in, &layout, &present))

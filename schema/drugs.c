@@ -6,22 +6,22 @@
 
 static bool take_gap(struct bytes *in)
 {
-    return scan_word(in, " ") || scan_word(in, "\u00a0") || scan_word(in, "\t") ||
-           scan_word(in, ",") || scan_word(in, "，") || scan_word(in, "　");
+    return text_take_word(in, " ") || text_take_word(in, "\u00a0") || text_take_word(in, "\t") ||
+           text_take_word(in, ",") || text_take_word(in, "，") || text_take_word(in, "　");
 }
 
 static bool take_end_of_drug(struct bytes *in)
 {
-    return scan_word(in, ";") || scan_word(in, "\n") || scan_word(in, "；") ||
-           scan_word(in, "、") || scan_word(in, "|");
+    return text_take_word(in, ";") || text_take_word(in, "\n") || text_take_word(in, "；") ||
+           text_take_word(in, "、") || text_take_word(in, "|");
 }
 
 static bool take_count(struct bytes *in, int *count)
 {
-    scan_spaces(in);
-    bool found = scan_digits(in, 2, count) || scan_numeral(in, count);
-    scan_spaces(in);
-    return found && *count >= 1 && *count <= 24 && scan_word(in, "次");
+    text_take_spaces(in);
+    bool found = text_take_digits(in, 2, count) || text_take_numeral(in, count);
+    text_take_spaces(in);
+    return found && *count >= 1 && *count <= 24 && text_take_word(in, "次");
 }
 
 static bool take_times(struct bytes *in, struct drug *drug)
@@ -33,8 +33,8 @@ static bool take_times(struct bytes *in, struct drug *drug)
     } latin[] = {{"qd", 1, NULL},   {"bid", 2, NULL}, {"tid", 3, NULL}, {"qid", 4, NULL},
                  {"qn", 1, "03"},   {"hs", 1, "03"},  {"q6h", 4, "07"}, {"q8h", 3, "08"},
                  {"q12h", 2, "04"}, {"qod", 0, "11"}};
-    for (size_t i = 0; scan_is_letter(*in) && i < COUNT_OF(latin); i++) {
-        if (scan_word_any_case(in, latin[i].abbreviation)) {
+    for (size_t i = 0; text_starts_with_letter(*in) && i < COUNT_OF(latin); i++) {
+        if (text_take_word_any_case(in, latin[i].abbreviation)) {
             drug->times_per_day = latin[i].times_per_day;
             drug->frequency = latin[i].frequency;
             return true;
@@ -42,10 +42,11 @@ static bool take_times(struct bytes *in, struct drug *drug)
     }
     struct bytes rest = *in;
     int count = 0;
-    bool per_day = scan_word(&rest, "每日") || scan_word(&rest, "每天") ||
-                   scan_word(&rest, "一日") || scan_word(&rest, "一天");
+    bool per_day = text_take_word(&rest, "每日") || text_take_word(&rest, "每天") ||
+                   text_take_word(&rest, "一日") || text_take_word(&rest, "一天");
     if (!take_count(&rest, &count) ||
-        !(per_day || scan_word(&rest, "/日") || scan_word(&rest, "/天") || scan_word(&rest, "/d")))
+        !(per_day || text_take_word(&rest, "/日") || text_take_word(&rest, "/天") ||
+          text_take_word(&rest, "/d")))
         return false;
     drug->times_per_day = count;
     *in = rest;
@@ -57,22 +58,23 @@ static bool take_dose(struct bytes *in, struct drug *drug)
     static const char *const units[] = {"mg", "片", "g",  "ml", "粒",   "ug", "μg",   "µg",  "iu",
                                         "u",  "丸", "袋", "支", "毫克", "克", "毫升", "单位"};
     struct bytes rest = *in;
-    if (scan_word(&rest, "每次"))
-        scan_spaces(&rest);
+    if (text_take_word(&rest, "每次"))
+        text_take_spaces(&rest);
     const uint8_t *start = rest.data;
     int number = 0;
-    if (scan_digits(&rest, 6, &number)) {
-        if ((scan_word(&rest, ".") || scan_word(&rest, ",") || scan_word(&rest, "/")) &&
-            !scan_digits(&rest, 6, &number))
+    if (text_take_digits(&rest, 6, &number)) {
+        if ((text_take_word(&rest, ".") || text_take_word(&rest, ",") ||
+             text_take_word(&rest, "/")) &&
+            !text_take_digits(&rest, 6, &number))
             return false;
-    } else if (!scan_word(&rest, "半") && !scan_numeral(&rest, &number)) {
+    } else if (!text_take_word(&rest, "半") && !text_take_numeral(&rest, &number)) {
         return false;
     }
-    scan_spaces(&rest);
+    text_take_spaces(&rest);
     for (size_t i = 0; i < COUNT_OF(units); i++) {
-        if (scan_word_any_case(&rest, units[i])) {
+        if (text_take_word_any_case(&rest, units[i])) {
             drug->dose = bytes_at(start, (size_t)(rest.data - start));
-            (void)scan_word(&rest, "/次");
+            (void)text_take_word(&rest, "/次");
             *in = rest;
             return true;
         }
@@ -93,8 +95,8 @@ static bool take_usage(struct bytes *in, struct drug *drug)
         continue;
     if (has_times ? take_dose(&second, &usage) : take_times(&second, &usage))
         rest = second;
-    scan_spaces(&rest);
-    if (rest.len && !take_end_of_drug(&rest) && !take_gap(&rest) && !scan_word(&rest, "+"))
+    text_take_spaces(&rest);
+    if (rest.len && !take_end_of_drug(&rest) && !take_gap(&rest) && !text_take_word(&rest, "+"))
         return false;
     *drug = usage;
     *in = rest;
@@ -136,7 +138,7 @@ static const uint8_t *usage_end(const uint8_t *start, const uint8_t *end)
 {
     const uint8_t *last = start;
     for (struct bytes rest = bytes_at(start, (size_t)(end - start)); rest.len;) {
-        if (take_gap(&rest) || take_end_of_drug(&rest) || scan_word(&rest, "+"))
+        if (take_gap(&rest) || take_end_of_drug(&rest) || text_take_word(&rest, "+"))
             continue;
         text_next(&rest);
         last = rest.data;

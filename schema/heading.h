@@ -34,4 +34,10 @@ const struct term *terms_find(const struct terms *terms, struct bytes key); /* N
 /* `upper` is the heading above `text`, if there is one. */
 struct heading heading_find(const struct dataset *dataset, struct bytes upper, struct bytes text,
                             struct arena *arena);
+
+/* Whether it means one thing, so that its column can be read. */
+static inline bool heading_is_read(const struct heading *heading)
+{
+    return heading->kind && heading->kind != HEADING_AMBIGUOUS;
+}
 #endif

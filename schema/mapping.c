@@ -122,7 +122,7 @@ static bool is_known(const struct dataset *dataset, struct bytes name, bool any_
             ? bytes_is(name, arena_printf(&arena, "%s.%s", found.field->name, found.member->name))
             : dataset_field(dataset, name) != NULL;
     arena_free(&arena);
-    return any_heading ? found.kind && found.kind != HEADING_AMBIGUOUS : is_exact;
+    return any_heading ? heading_is_read(&found) : is_exact;
 }
 
 static enum status check_name(const struct schema *schema, struct bytes name, bool any_heading,

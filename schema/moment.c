@@ -12,19 +12,19 @@ enum {
 
 static void skip_gaps(struct bytes *in)
 {
-    while (scan_word(in, " ") || scan_word(in, ",") || scan_word(in, "\u202f"))
+    while (text_take_word(in, " ") || text_take_word(in, ",") || text_take_word(in, "\u202f"))
         continue;
 }
 
 static bool take_separator(struct bytes *in)
 {
-    bool found = scan_word(in, "-") || scan_word(in, "/") || scan_word(in, ".") ||
-                 scan_word(in, "。") || scan_word(in, "—") || scan_word(in, "–");
-    scan_spaces(in);
+    bool found = text_take_word(in, "-") || text_take_word(in, "/") || text_take_word(in, ".") ||
+                 text_take_word(in, "。") || text_take_word(in, "—") || text_take_word(in, "–");
+    text_take_spaces(in);
     return found;
 }
 
-static bool set_date(struct moment *moment, struct date date)
+static bool set_date(struct written_moment *moment, struct date date)
 {
     moment->has_date = calendar_is_valid(date);
     moment->day = moment->has_date ? calendar_day(date) : 0;
@@ -47,8 +47,8 @@ static bool take_month_name(struct bytes *in, int *month)
                                            {"jul", "y"},    {"aug", "ust"},   {"sep", "tember"},
                                            {"oct", "ober"}, {"nov", "ember"}, {"dec", "ember"}};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
-        if (scan_word_any_case(in, names[i][0])) {
-            (void)(scan_word_any_case(in, names[i][1]) || (i == 8 && scan_word(in, "t")));
+        if (text_take_word_any_case(in, names[i][0])) {
+            (void)(text_take_word_any_case(in, names[i][1]) || (i == 8 && text_take_word(in, "t")));
             take_separator(in);
             *month = (int)i + 1;
             return true;
@@ -61,24 +61,25 @@ static bool take_month_name(struct bytes *in, int *month)
 static bool take_named_date(struct bytes *in, int64_t now_ms, struct date *date)
 {
     struct bytes rest = *in;
-    if (scan_digits(&rest, 2, &date->day)) {
+    if (text_take_digits(&rest, 2, &date->day)) {
         take_separator(&rest);
         if (!take_month_name(&rest, &date->month))
             return false;
-    } else if (!take_month_name(&rest, &date->month) || !scan_digits(&rest, 2, &date->day) ||
-               scan_is_digit(rest)) {
+    } else if (!take_month_name(&rest, &date->month) || !text_take_digits(&rest, 2, &date->day) ||
+               text_starts_with_digit(rest)) {
         return false;
     }
     take_separator(&rest);
     skip_gaps(&rest);
-    int digits = scan_digits(&rest, 4, &date->year);
+    int digits = text_take_digits(&rest, 4, &date->year);
     date->year = full_year(date->year, digits, now_ms);
     *in = rest;
     return true;
 }
 
 static enum moment_result choose_order(const int parts[3], const int digits[3],
-                                       enum date_order order, int64_t now_ms, struct moment *moment)
+                                       enum date_order order, int64_t now_ms,
+                                       struct written_moment *moment)
 {
     int last_year = full_year(parts[2], digits[2], now_ms);
     const struct date readings[] = {
@@ -102,13 +103,13 @@ static enum moment_result choose_order(const int parts[3], const int digits[3],
 }
 
 /* A spreadsheet's count of days, with the time of day as its fraction. */
-static bool take_serial(struct bytes *in, int serial, struct moment *moment)
+static bool take_serial(struct bytes *in, int serial, struct written_moment *moment)
 {
     moment->has_date = true;
     moment->day = serial - SERIAL_OF_1970;
-    if (scan_word(in, ".")) {
+    if (text_take_word(in, ".")) {
         double seconds = 0, place = 8640;
-        for (int digit = 0; scan_digits(in, 1, &digit);) {
+        for (int digit = 0; text_take_digits(in, 1, &digit);) {
             seconds += digit * place;
             place /= 10;
         }
@@ -121,13 +122,13 @@ static bool take_serial(struct bytes *in, int serial, struct moment *moment)
 }
 
 static enum moment_result take_date(struct bytes *in, enum date_order order, int64_t now_ms,
-                                    struct moment *moment)
+                                    struct written_moment *moment)
 {
     struct date date = {0};
     int parts[3] = {0}, digits[3] = {0};
     if (take_named_date(in, now_ms, &date))
         return set_date(moment, date) ? MOMENT_READ : MOMENT_MALFORMED;
-    digits[0] = scan_digits(in, 8, &parts[0]);
+    digits[0] = text_take_digits(in, 8, &parts[0]);
     if (digits[0] == 5)
         return take_serial(in, parts[0], moment) ? MOMENT_READ : MOMENT_MALFORMED;
     if (digits[0] == 8) {
@@ -135,22 +136,22 @@ static enum moment_result take_date(struct bytes *in, enum date_order order, int
         return set_date(moment, date) ? MOMENT_READ : MOMENT_MALFORMED;
     }
 
-    scan_spaces(in);
-    bool in_chinese = scan_word(in, "年");
+    text_take_spaces(in);
+    bool in_chinese = text_take_word(in, "年");
     if (!take_separator(in) && !in_chinese)
         return MOMENT_MALFORMED;
-    digits[1] = scan_digits(in, 2, &parts[1]);
-    scan_spaces(in);
-    if (!(in_chinese ? scan_word(in, "月") : take_separator(in)))
+    digits[1] = text_take_digits(in, 2, &parts[1]);
+    text_take_spaces(in);
+    if (!(in_chinese ? text_take_word(in, "月") : take_separator(in)))
         return MOMENT_MALFORMED;
-    scan_spaces(in);
-    digits[2] = scan_digits(in, 4, &parts[2]);
-    if (scan_is_digit(*in))
+    text_take_spaces(in);
+    digits[2] = text_take_digits(in, 4, &parts[2]);
+    if (text_starts_with_digit(*in))
         return MOMENT_MALFORMED;
     if (!in_chinese && digits[0] != 4)
         return choose_order(parts, digits, order, now_ms, moment);
-    scan_spaces(in);
-    (void)(scan_word(in, "日") || scan_word(in, "号"));
+    text_take_spaces(in);
+    (void)(text_take_word(in, "日") || text_take_word(in, "号"));
     date = (struct date){full_year(parts[0], digits[0], now_ms), parts[1], parts[2]};
     if (digits[0] == 4 && !date.year && !date.month && !date.day)
         date = (struct date){1, 1, 1};
@@ -163,11 +164,12 @@ static enum half_day take_half_day(struct bytes *in)
 {
     enum half_day half = HALF_UNSTATED;
     skip_gaps(in);
-    if (scan_word_any_case(in, "am") || scan_word(in, "上午") || scan_word(in, "早上"))
+    if (text_take_word_any_case(in, "am") || text_take_word(in, "上午") ||
+        text_take_word(in, "早上"))
         half = HALF_AM;
-    else if (scan_word_any_case(in, "pm") || scan_word(in, "下午"))
+    else if (text_take_word_any_case(in, "pm") || text_take_word(in, "下午"))
         half = HALF_PM;
-    else if (scan_word(in, "晚上"))
+    else if (text_take_word(in, "晚上"))
         half = HALF_EVENING;
     skip_gaps(in);
     return half;
@@ -175,7 +177,7 @@ static enum half_day take_half_day(struct bytes *in)
 
 static bool take_clock_digits(struct bytes *in, int *hour, int *minute, int *second)
 {
-    int digits = scan_digits(in, 6, hour);
+    int digits = text_take_digits(in, 6, hour);
     if (digits == 6 || digits == 4) {
         int packed = digits == 4 ? *hour * 100 : *hour;
         *hour = packed / 10000;
@@ -185,23 +187,24 @@ static bool take_clock_digits(struct bytes *in, int *hour, int *minute, int *sec
     }
     if (digits != 1 && digits != 2)
         return false;
-    if (scan_word(in, "时") || scan_word(in, "点")) {
-        if (scan_digits(in, 2, minute) && scan_word(in, "分") && scan_digits(in, 2, second))
-            return scan_word(in, "秒");
+    if (text_take_word(in, "时") || text_take_word(in, "点")) {
+        if (text_take_digits(in, 2, minute) && text_take_word(in, "分") &&
+            text_take_digits(in, 2, second))
+            return text_take_word(in, "秒");
         return true;
     }
-    return scan_word(in, ":") && scan_digits(in, 2, minute) &&
-           (!scan_word(in, ":") || scan_digits(in, 2, second));
+    return text_take_word(in, ":") && text_take_digits(in, 2, minute) &&
+           (!text_take_word(in, ":") || text_take_digits(in, 2, second));
 }
 
-static bool read_clock(struct bytes in, struct moment *moment)
+static bool read_clock(struct bytes in, struct written_moment *moment)
 {
     int hour = 0, minute = 0, second = 0, ms = 0;
     enum half_day half = take_half_day(&in);
     if (!take_clock_digits(&in, &hour, &minute, &second))
         return false;
-    if (scan_word(&in, "."))
-        for (int digit = 0, place = 100; scan_digits(&in, 1, &digit); place /= 10)
+    if (text_take_word(&in, "."))
+        for (int digit = 0, place = 100; text_take_digits(&in, 1, &digit); place /= 10)
             ms += digit * place;
     size_t before_gap = in.len;
     if (!half)
@@ -220,7 +223,7 @@ static bool read_clock(struct bytes in, struct moment *moment)
 
     /* In a URL the plus of an offset turns into a space. */
     uint8_t restored[] = "+00:00";
-    if (!half && before_gap == 6 && in.len == 5 && scan_is_digit(in))
+    if (!half && before_gap == 6 && in.len == 5 && text_starts_with_digit(in))
         in = bytes_at(restored, (size_t)(bytes_put(restored + 1, in) - restored));
     return hour < 24 && minute < 60 && second < 60 &&
            (!in.len || moment_read_zone(in, &moment->utc_offset_minutes));
@@ -229,26 +232,26 @@ static bool read_clock(struct bytes in, struct moment *moment)
 bool moment_read_zone(struct bytes text, int *utc_offset_minutes)
 {
     *utc_offset_minutes = 0;
-    if ((scan_word(&text, "UTC") || scan_word(&text, "GMT")) && !text.len)
+    if ((text_take_word(&text, "UTC") || text_take_word(&text, "GMT")) && !text.len)
         return true;
     return calendar_read_offset(text, utc_offset_minutes);
 }
 
 enum moment_result moment_read(struct bytes text, enum date_order order, int64_t now_ms,
-                               struct moment *moment)
+                               struct written_moment *moment)
 {
-    *moment = (struct moment){0};
+    *moment = (struct written_moment){0};
     struct bytes start = text;
     int number = 0;
     take_half_day(&start);
-    scan_digits(&start, 2, &number);
-    if (scan_word(&start, ":") || scan_word(&start, "时") || scan_word(&start, "点"))
+    text_take_digits(&start, 2, &number);
+    if (text_take_word(&start, ":") || text_take_word(&start, "时") || text_take_word(&start, "点"))
         return read_clock(text, moment) ? MOMENT_READ : MOMENT_MALFORMED;
 
     enum moment_result result = take_date(&text, order, now_ms, moment);
     if (result != MOMENT_READ)
         return result;
-    (void)scan_word_any_case(&text, "t");
+    (void)text_take_word_any_case(&text, "t");
     if (text.len && !read_clock(text, moment))
         return MOMENT_MALFORMED;
     if (moment->day > LAST_EMPTY_DAY)
@@ -266,15 +269,15 @@ bool moment_read_iso_date(struct bytes text, int32_t *day)
 {
     if (text.len != 10 || text.data[4] != '-' || text.data[7] != '-')
         return false;
-    struct date date = {scan_fixed(text.data, 4), scan_fixed(text.data + 5, 2),
-                        scan_fixed(text.data + 8, 2)};
+    struct date date = {text_fixed_number(text.data, 4), text_fixed_number(text.data + 5, 2),
+                        text_fixed_number(text.data + 8, 2)};
     if (date.year <= 1900 || !calendar_is_valid(date))
         return false;
     *day = calendar_day(date);
     return true;
 }
 
-int64_t moment_ms(const struct moment *moment, int utc_offset_minutes)
+int64_t moment_ms(const struct written_moment *moment, int utc_offset_minutes)
 {
     int offset = moment->has_offset ? moment->utc_offset_minutes : utc_offset_minutes;
     return calendar_midnight_ms(moment->day, offset) + moment->clock_ms;

@@ -3,7 +3,7 @@
 #define SCHEMA_MOMENT_H
 #include "schema/normalise.h"
 
-struct moment {
+struct written_moment {
     bool has_date, has_clock, has_offset;
     int32_t day;
     int32_t clock_ms; /* since midnight */
@@ -22,7 +22,7 @@ enum moment_result {
 /* `text` is trimmed and narrowed. `order` decides between readings that differ; `now_ms` gives a
  * two-digit year its century. */
 enum moment_result moment_read(struct bytes text, enum date_order order, int64_t now_ms,
-                               struct moment *moment);
+                               struct written_moment *moment);
 
 /* The direct path: false unless `text` is a day from 1901 on, written as 2024-03-05. */
 MUST_CHECK bool moment_read_iso_date(struct bytes text, int32_t *day);
@@ -31,5 +31,5 @@ MUST_CHECK bool moment_read_iso_date(struct bytes text, int32_t *day);
 MUST_CHECK bool moment_read_zone(struct bytes text, int *utc_offset_minutes);
 
 /* `utc_offset_minutes` is the zone of a moment that has no offset of its own. */
-int64_t moment_ms(const struct moment *moment, int utc_offset_minutes);
+int64_t moment_ms(const struct written_moment *moment, int utc_offset_minutes);
 #endif

@@ -2,66 +2,64 @@
 
 #include "base/calendar.h"
 #include "base/text.h"
-#include "schema/reading.h"
+#include "schema/record_draft.h"
 #include "schema/resident_id.h"
-#include "schema/table.h"
+#include "schema/tabular.h"
 #include "schema/text_cursor.h"
 
-struct bytes reading_shown_name(struct bytes name)
+struct bytes draft_shown_name(struct bytes name)
 {
     enum { SHOWN_LIMIT_BYTES = 100 };
     return name.len <= SHOWN_LIMIT_BYTES ? name : bytes_of("(a long name)");
 }
 
-bool reading_name_is_exported(struct bytes name)
+bool draft_name_is_exported(struct bytes name)
 {
     return bytes_is(name, "id") || bytes_is(name, "patient") || bytes_is(name, "version");
 }
 
-void reading_refuse_item(struct reading *reading)
+void draft_refuse_item(struct record_draft *draft)
 {
     const char *message = "must be one of:";
-    for (const struct dataset *item = NULL; (item = schema_next(reading->rules->schema, item));)
-        message = arena_printf(reading->arena, "%s %s", message, item->name);
-    reading_refuse(reading, "item", "unknown_item", message);
+    for (const struct dataset *item = NULL; (item = schema_next(draft->rules->schema, item));)
+        message = arena_printf(draft->arena, "%s %s", message, item->name);
+    draft_refuse(draft, "item", "unknown_item", message);
 }
 
 /* NULL if the object names an item that does not exist. */
 static const struct dataset *item_of(const struct rules *rules, const struct raw *object,
                                      struct arena *arena)
 {
-    const struct dataset *usual = reading_default_item(rules);
+    const struct dataset *usual = draft_default_item(rules);
     for (size_t i = 0; i < object->item_count; i++) {
         const struct raw *member = &object->items[i];
         if (!rules->mapping && !bytes_is(member->name, "item") &&
             dataset_field(usual, member->name))
             continue;
         const struct field *field =
-            reading_source(rules, usual, BYTES_NONE, member->name, arena).heading.field;
+            draft_source(rules, usual, BYTES_NONE, member->name, arena).heading.field;
         bool is_blank = member->kind < RAW_ERROR && !text_trim(member->text).len;
         if (field && field->type == TYPE_ITEM && !is_blank)
-            return reading_find_item(rules, member->text);
+            return draft_find_item(rules, member->text);
     }
     return usual;
 }
 
-static void take_member(struct reading *reading, const struct raw *member)
+static void take_member(struct record_draft *draft, const struct raw *member)
 {
-    const struct rules *rules = reading->rules;
-    struct source source =
-        reading_source(rules, reading->dataset, BYTES_NONE, member->name, reading->arena);
-    enum heading_kind kind = source.heading.kind;
-    if (kind && kind != HEADING_AMBIGUOUS && source.heading.rank < HEADING_RANK_PARTIAL) {
-        reading_take(reading, &source, member, &reading->unwatched);
+    const struct rules *rules = draft->rules;
+    struct value_source source =
+        draft_source(rules, draft->dataset, BYTES_NONE, member->name, draft->arena);
+    if (heading_is_read(&source.heading) && source.heading.rank < HEADING_RANK_PARTIAL) {
+        draft_take(draft, &source, member, &draft->unwatched);
     } else if (source.mapped && bytes_is(source.mapped->field, "extra")) {
-        reading_keep_extra(reading, member->name, member);
-    } else if (!reading_name_is_exported(member->name) &&
-               !table_heading_is_rejected(member->name)) {
-        reading_refuse(reading, arena_text(reading->arena, reading_shown_name(member->name)),
-                       "unknown_field",
-                       arena_printf(reading->arena, "is not a field of %s; did you mean %s?",
-                                    reading->dataset->name,
-                                    dataset_nearest_field(reading->dataset, member->name)->name));
+        draft_keep_extra(draft, member->name, member);
+    } else if (!draft_name_is_exported(member->name) && !table_heading_is_rejected(member->name)) {
+        draft_refuse(draft, arena_text(draft->arena, draft_shown_name(member->name)),
+                     "unknown_field",
+                     arena_printf(draft->arena, "is not a field of %s; did you mean %s?",
+                                  draft->dataset->name,
+                                  dataset_nearest_field(draft->dataset, member->name)->name));
     }
 }
 
@@ -70,37 +68,36 @@ bool normalise_object(const struct rules *rules, const struct raw *object, struc
 {
     bool is_object = object->kind == RAW_OBJECT && object->item_count <= TABLE_COLUMN_LIMIT;
     const struct dataset *item = is_object ? item_of(rules, object, arena) : NULL;
-    struct reading reading;
-    reading_start(&reading, rules, item ? item : reading_default_item(rules), arena, record,
-                  findings);
+    struct record_draft draft;
+    draft_start(&draft, rules, item ? item : draft_default_item(rules), arena, record, findings);
     if (!is_object)
-        reading_refuse(&reading, "", "wrong_type",
-                       "a record must be a JSON object of at most 1,024 members");
+        draft_refuse(&draft, "", "wrong_type",
+                     "a record must be a JSON object of at most 1,024 members");
     else if (!item)
-        reading_refuse_item(&reading);
+        draft_refuse_item(&draft);
     if (!item)
         return false;
 
     for (size_t i = 0; i < object->item_count && findings->error_count < FINDING_ERROR_LIMIT; i++)
-        take_member(&reading, &object->items[i]);
-    reading_close_entries(&reading);
+        take_member(&draft, &object->items[i]);
+    draft_close_entries(&draft);
     const struct raw *value = NULL;
-    for (size_t i = 0; (value = reading_default(rules, i)); i++)
-        reading_take_default(&reading, dataset_field(item, value->name), value);
-    return reading_finish(&reading);
+    for (size_t i = 0; (value = draft_default(rules, i)); i++)
+        draft_take_default(&draft, dataset_field(item, value->name), value);
+    return draft_finish(&draft);
 }
 
 bool normalise_patient(const struct rules *rules, const struct raw *members, size_t count,
                        struct arena *arena, struct record *patient, struct findings *findings)
 {
     const struct dataset *common = schema_dataset(rules->schema, DATASET_DEFAULT);
-    struct reading reading;
-    reading_start(&reading, rules, common, arena, patient, findings);
+    struct record_draft draft;
+    draft_start(&draft, rules, common, arena, patient, findings);
     for (size_t i = 0; i < count; i++)
-        reading_take_default(&reading, dataset_field(common, members[i].name), &members[i]);
-    reading_settle_identity(&reading);
+        draft_take_default(&draft, dataset_field(common, members[i].name), &members[i]);
+    draft_settle_identity(&draft);
     if (!record_has(patient, FIELD_ID_NUMBER))
-        reading_refuse_field(&reading, common->fields[FIELD_ID_NUMBER], "required", "is required");
+        draft_refuse_field(&draft, common->fields[FIELD_ID_NUMBER], "required", "is required");
     if (!record_has(patient, FIELD_SEX))
         record_set_number(patient, FIELD_SEX, SEX_UNKNOWN);
     return !findings->error_count;
@@ -111,48 +108,47 @@ static enum status explain(const char *name, const struct finding *problem, stru
     return error_set(err, ST_BAD_REQUEST, "%s %s", name, problem->message);
 }
 
-static enum outcome read_exact_number(struct reading *reading, const struct field *field,
-                                      const struct raw *raw, int64_t *number)
+static enum value_result read_exact_number(struct record_draft *draft, const struct field *field,
+                                           const struct raw *raw, int64_t *number)
 {
     bool has_unit = false;
-    enum outcome outcome = value_read_amount(reading, field, raw, number, &has_unit);
+    enum value_result outcome = value_read_amount(draft, field, raw, number, &has_unit);
     if (outcome != VALUE_READ)
         return outcome;
     /* Rounding would turn "over 139.5" into "over 140". */
     if (*number % value_step(field))
-        return reading_bad(
-            reading, "too_precise",
-            arena_printf(reading->arena, "has at most %u decimals", field->decimals));
+        return draft_bad(draft, "too_precise",
+                         arena_printf(draft->arena, "has at most %u decimals", field->decimals));
     *number /= value_step(field);
     return VALUE_READ;
 }
 
-static enum outcome read_filter(struct reading *reading, const struct field *field,
-                                const struct raw *raw, union value *value)
+static enum value_result read_filter(struct record_draft *draft, const struct field *field,
+                                     const struct raw *raw, union value *value)
 {
     if (!text_is_utf8(raw->text))
-        return reading_bad(reading, "misdecoded", "is not UTF-8");
+        return draft_bad(draft, "misdecoded", "is not UTF-8");
     if (field->type == TYPE_GROUP || field->type == TYPE_EXTRA)
-        return reading_bad(reading, "wrong_type", "does not hold one value");
+        return draft_bad(draft, "wrong_type", "does not hold one value");
     if (field->type == TYPE_NUMBER)
-        return read_exact_number(reading, field, raw, &value->number);
+        return read_exact_number(draft, field, raw, &value->number);
     if (field->type == TYPE_ITEM) {
-        const struct dataset *item = reading_find_item(reading->rules, raw->text);
+        const struct dataset *item = draft_find_item(draft->rules, raw->text);
         value->number = item ? item->number : 0;
-        return item ? VALUE_READ : reading_bad(reading, "unknown_item", "is not a known item");
+        return item ? VALUE_READ : draft_bad(draft, "unknown_item", "is not a known item");
     }
     if (field->type == TYPE_CODES) {
-        struct source source = {.heading = {.kind = HEADING_VALUE, .field = field}};
-        reading_take(reading, &source, raw, &reading->unwatched);
-        if (reading->findings->error_count)
+        struct value_source source = {.heading = {.kind = HEADING_VALUE, .field = field}};
+        draft_take(draft, &source, raw, &draft->unwatched);
+        if (draft->findings->error_count)
             return VALUE_BAD;
-        *value = reading->record->values[field->number];
-        return record_has(reading->record, field->number) ? VALUE_READ : VALUE_ABSENT;
+        *value = draft->record->values[field->number];
+        return record_has(draft->record, field->number) ? VALUE_READ : VALUE_ABSENT;
     }
-    enum outcome outcome = value_read(reading, field, raw, value);
+    enum value_result outcome = value_read(draft, field, raw, value);
     struct resident_id id;
     if (outcome == VALUE_READ && !strcmp(field->name, "id_number") &&
-        resident_id_read(value->text, reading->arena, &id) == RESIDENT_ID_VALID)
+        resident_id_read(value->text, draft->arena, &id) == RESIDENT_ID_VALID)
         value->text = id.number;
     return outcome;
 }
@@ -162,13 +158,13 @@ enum status normalise_value(const struct rules *rules, const struct field *field
 {
     struct record record;
     struct findings findings;
-    struct reading reading;
-    reading_start(&reading, rules, reading_default_item(rules), arena, &record, &findings);
-    enum outcome outcome =
-        read_filter(&reading, field, &(struct raw){.kind = RAW_TEXT, .text = text}, value);
+    struct record_draft draft;
+    draft_start(&draft, rules, draft_default_item(rules), arena, &record, &findings);
+    enum value_result outcome =
+        read_filter(&draft, field, &(struct raw){.kind = RAW_TEXT, .text = text}, value);
     if (outcome == VALUE_ABSENT)
         return error_set(err, ST_BAD_REQUEST, "%s needs a value", field->name);
-    return outcome == VALUE_READ ? ST_OK : explain(field->name, &reading.problem, err);
+    return outcome == VALUE_READ ? ST_OK : explain(field->name, &draft.problem, err);
 }
 
 /* The first day and the length in months of "2024" or "2024-03". */
@@ -176,8 +172,8 @@ static bool read_period(struct bytes text, int32_t *day, int *months)
 {
     struct date date = {.month = 1, .day = 1};
     *months = text.len == 4 ? 12 : 1;
-    if (scan_digits(&text, 4, &date.year) != 4 ||
-        (scan_word(&text, "-") && scan_digits(&text, 2, &date.month) != 2) || text.len ||
+    if (text_take_digits(&text, 4, &date.year) != 4 ||
+        (text_take_word(&text, "-") && text_take_digits(&text, 2, &date.month) != 2) || text.len ||
         !calendar_is_valid(date))
         return false;
     *day = calendar_day(date);
@@ -188,7 +184,7 @@ enum status normalise_span(const struct rules *rules, struct bytes text, int64_t
                            int64_t *last_ms, struct error *err)
 {
     int zone = rules->utc_offset_minutes;
-    struct moment moment = {0};
+    struct written_moment moment = {0};
     int months = 0;
     if (read_period(text, &moment.day, &months)) {
         *first_ms = calendar_midnight_ms(moment.day, zone);
@@ -214,12 +210,12 @@ enum status normalise_resident_id(const struct rules *rules, struct bytes text, 
                                   struct record *record, struct error *err)
 {
     struct findings findings;
-    struct reading reading;
-    reading_start(&reading, rules, reading_default_item(rules), arena, record, &findings);
+    struct record_draft draft;
+    draft_start(&draft, rules, draft_default_item(rules), arena, record, &findings);
     if (text_is_utf8(text))
-        reading_take_default(&reading, reading.dataset->fields[FIELD_ID_NUMBER],
-                             &(struct raw){.kind = RAW_TEXT, .text = text});
-    reading_settle_identity(&reading);
+        draft_take_default(&draft, draft.dataset->fields[FIELD_ID_NUMBER],
+                           &(struct raw){.kind = RAW_TEXT, .text = text});
+    draft_settle_identity(&draft);
     if (findings.error_count)
         return explain("the ID number", &findings.errors[0], err);
     return record_has(record, FIELD_ID_NUMBER)

@@ -1,5 +1,5 @@
 /* normalise.h: raw values to a typed record, by the rules in the dataset files. Tables go through
- * schema/table.h to the same rules.
+ * schema/tabular.h to the same rules.
  *
  * A record's texts are borrowed from the raw values and the rules, or held by the arena.
  * Threads: any number may share one `struct rules`.

@@ -52,12 +52,14 @@ enum resident_id_fault resident_id_read(struct bytes text, struct arena *arena,
     if (!check || check != text.data[CHECK_AT]) {
         text = tidy(text, arena);
         check = text.len ? resident_id_check_character(text.data) : 0;
-        if (!check || (text.data[CHECK_AT] != 'X' && scan_fixed(text.data + CHECK_AT, 1) < 0))
+        if (!check ||
+            (text.data[CHECK_AT] != 'X' && text_fixed_number(text.data + CHECK_AT, 1) < 0))
             return RESIDENT_ID_MALFORMED;
     }
     id->number = text;
     const uint8_t *born = text.data + BIRTH_AT;
-    struct date date = {scan_fixed(born, 4), scan_fixed(born + 4, 2), scan_fixed(born + 6, 2)};
+    struct date date = {text_fixed_number(born, 4), text_fixed_number(born + 4, 2),
+                        text_fixed_number(born + 6, 2)};
     if (date.year < 1800 || !calendar_is_valid(date))
         return RESIDENT_ID_BAD_DATE;
     id->birth_day = calendar_day(date);

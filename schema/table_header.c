@@ -9,10 +9,10 @@ enum {
     BETTER_ITEM_LEAD = 2, /* one stray column, such as a note, says nothing about the item */
 };
 
-static struct source source_of(const struct rules *rules, const struct dataset *item,
-                               const struct raw *cell, struct arena *arena)
+static struct value_source source_of(const struct rules *rules, const struct dataset *item,
+                                     const struct raw *cell, struct arena *arena)
 {
-    return reading_source(rules, item, text_trim(cell->name), text_trim(cell->text), arena);
+    return draft_source(rules, item, text_trim(cell->name), text_trim(cell->text), arena);
 }
 
 /* Ticks are left out: their headings are labels, which rows of data hold too. */
@@ -39,7 +39,7 @@ static size_t score(const struct rules *rules, const struct dataset *item, const
 static const struct dataset *best_item(const struct rules *rules, const struct raw *cells,
                                        size_t count, size_t *best_score)
 {
-    const struct dataset *best = reading_default_item(rules);
+    const struct dataset *best = draft_default_item(rules);
     *best_score = score(rules, best, cells, count);
     for (const struct dataset *item = NULL; (item = schema_next(rules->schema, item));) {
         size_t total = item == best ? 0 : score(rules, item, cells, count);
@@ -66,7 +66,7 @@ static bool is_single(const struct heading *heading)
 }
 
 /* A column that gives way keeps its field but loses its kind. */
-static void drop_outranked(struct source *sources, size_t count)
+static void drop_outranked(struct value_source *sources, size_t count)
 {
     unsigned least[FIELD_LIMIT];
     memset(least, 0xff, sizeof least);
@@ -88,7 +88,7 @@ static void drop_outranked(struct source *sources, size_t count)
 }
 
 /* Under "name, dose, name, dose" an entry ends where one of its members comes again. */
-static void number_entries(struct source *sources, size_t count)
+static void number_entries(struct value_source *sources, size_t count)
 {
     unsigned next_entry = FIRST_UNNUMBERED_ENTRY;
     const struct heading *previous = NULL;
@@ -123,7 +123,7 @@ static void add_binding(struct table *table, const struct dataset *item, const s
     const struct field **fields =
         arena_zeroed(plan->arena, plan->default_count, sizeof(struct field *));
     for (size_t i = 0; i < plan->default_count; i++)
-        fields[i] = dataset_field(item, reading_default(&plan->rules, i)->name);
+        fields[i] = dataset_field(item, draft_default(&plan->rules, i)->name);
     binding->default_fields = fields;
 }
 
@@ -145,29 +145,24 @@ static const char *describe_target(const struct heading *heading, struct arena *
     return heading->member ? arena_printf(arena, "%s.%s", name, heading->member->name) : name;
 }
 
-static bool is_read(const struct heading *heading)
-{
-    return heading->kind && heading->kind != HEADING_AMBIGUOUS;
-}
-
 static void describe_column(struct table *table, size_t index, bool is_export)
 {
     const struct table_plan *plan = table->plan;
     struct table_column *column = &table->columns[index];
     column->mapped = plan->bindings[0].sources[index].mapped;
     const struct heading *heading = &plan->bindings[0].sources[index].heading;
-    for (size_t i = 1; !is_read(heading) && i < plan->binding_count; i++)
-        if (is_read(&plan->bindings[i].sources[index].heading))
+    for (size_t i = 1; !heading_is_read(heading) && i < plan->binding_count; i++)
+        if (heading_is_read(&plan->bindings[i].sources[index].heading))
             heading = &plan->bindings[i].sources[index].heading;
 
-    if (is_read(heading)) {
+    if (heading_is_read(heading)) {
         column->use = COLUMN_FIELD;
         column->field = describe_target(heading, plan->arena);
         if (heading->unit && heading->unit->number != 1000000)
             column->note = arena_printf(plan->arena, "converted from %s", heading->unit->text);
         table->field_count++;
     } else if (table_heading_is_rejected(column->heading) ||
-               (is_export && reading_name_is_exported(column->heading))) {
+               (is_export && draft_name_is_exported(column->heading))) {
         column->use = COLUMN_IGNORED;
     } else if (heading->kind == HEADING_AMBIGUOUS) {
         column->use = COLUMN_AMBIGUOUS;
@@ -208,7 +203,7 @@ static bool item_is_stated(const struct table_plan *plan)
 {
     bool stated = plan->rules.item || plan->item_column != SIZE_MAX;
     for (size_t i = 0; i < plan->default_count; i++)
-        stated |= bytes_is(reading_default(&plan->rules, i)->name, "item");
+        stated |= bytes_is(draft_default(&plan->rules, i)->name, "item");
     return stated;
 }
 
@@ -222,14 +217,14 @@ struct table *table_bind(const struct rules *rules, const struct raw *headings, 
            !headings[plan->headings_given - 1].text.len)
         plan->headings_given--;
     count = MIN(count, (size_t)TABLE_COLUMN_LIMIT);
-    while (reading_default(rules, plan->default_count))
+    while (draft_default(rules, plan->default_count))
         plan->default_count++;
     plan->bindings = arena_alloc(arena, DATASET_LIMIT * sizeof *plan->bindings);
     struct table *table = arena_alloc(arena, sizeof *table);
     *table = (struct table){arena_zeroed(arena, count, sizeof *table->columns), count, 0, plan};
     name_columns(table, headings);
 
-    const struct dataset *usual = reading_default_item(rules);
+    const struct dataset *usual = draft_default_item(rules);
     add_binding(table, usual, headings);
     /* A vendor's own `id` or `patient` column is data, so it takes all three to mark an export. */
     size_t exported = 0;
@@ -237,7 +232,7 @@ struct table *table_bind(const struct rules *rules, const struct raw *headings, 
         const struct heading *heading = &plan->bindings[0].sources[i].heading;
         if (heading->kind && heading->field == usual->fields[FIELD_ITEM] && plan->item_column > i)
             plan->item_column = i;
-        exported += reading_name_is_exported(table->columns[i].heading);
+        exported += draft_name_is_exported(table->columns[i].heading);
     }
     for (const struct dataset *item = NULL;
          plan->item_column < count && (item = schema_next(rules->schema, item));)

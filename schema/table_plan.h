@@ -1,13 +1,13 @@
 /* table_plan.h: what each column of a bound table feeds. Private to schema/. */
 #ifndef SCHEMA_TABLE_PLAN_H
 #define SCHEMA_TABLE_PLAN_H
-#include "schema/reading.h"
-#include "schema/table.h"
+#include "schema/record_draft.h"
+#include "schema/tabular.h"
 
 /* The columns as one item reads them. A source of no kind goes to `extra`. */
 struct binding {
     const struct dataset *dataset;
-    struct source *sources;
+    struct value_source *sources;
     const struct field **default_fields; /* one for each default; NULL where the item lacks it */
 };
 

@@ -3,18 +3,18 @@
 #define SCHEMA_TEXT_CURSOR_H
 #include "base/bytes.h"
 
-static inline bool scan_is_digit(struct bytes in)
+static inline bool text_starts_with_digit(struct bytes in)
 {
     return in.len && (unsigned)(in.data[0] - '0') <= 9;
 }
 
-static inline bool scan_is_letter(struct bytes in)
+static inline bool text_starts_with_letter(struct bytes in)
 {
     return in.len && (unsigned)((in.data[0] | 0x20) - 'a') < 26;
 }
 
 /* Always inlined, so that comparing with a literal costs an instruction or two. */
-__attribute__((always_inline)) static inline bool scan_word(struct bytes *in, const char *word)
+__attribute__((always_inline)) static inline bool text_take_word(struct bytes *in, const char *word)
 {
     size_t length = strlen(word);
     if (in->len < length || memcmp(in->data, word, length) != 0)
@@ -24,8 +24,13 @@ __attribute__((always_inline)) static inline bool scan_word(struct bytes *in, co
     return true;
 }
 
+static inline bool text_ends_with(struct bytes text, const char *end)
+{
+    return text.len >= strlen(end) && bytes_is(bytes_skip(text, text.len - strlen(end)), end);
+}
+
 /* `word` is in lower case. */
-static inline bool scan_word_any_case(struct bytes *in, const char *word)
+static inline bool text_take_word_any_case(struct bytes *in, const char *word)
 {
     size_t at = 0;
     for (; word[at]; at++) {
@@ -39,17 +44,17 @@ static inline bool scan_word_any_case(struct bytes *in, const char *word)
     return true;
 }
 
-static inline void scan_spaces(struct bytes *in)
+static inline void text_take_spaces(struct bytes *in)
 {
-    while (scan_word(in, " ") || scan_word(in, "\u00a0"))
+    while (text_take_word(in, " ") || text_take_word(in, "\u00a0"))
         continue;
 }
 
 /* Takes up to `limit` digits, at most 9, and returns how many. */
-static inline int scan_digits(struct bytes *in, int limit, int *number)
+static inline int text_take_digits(struct bytes *in, int limit, int *number)
 {
     int count = 0;
-    for (*number = 0; count < limit && scan_is_digit(*in); count++) {
+    for (*number = 0; count < limit && text_starts_with_digit(*in); count++) {
         *number = *number * 10 + in->data[0] - '0';
         *in = bytes_skip(*in, 1);
     }
@@ -57,7 +62,7 @@ static inline int scan_digits(struct bytes *in, int limit, int *number)
 }
 
 /* The number in `count` bytes, at most 9, or -1 unless all are digits. */
-static inline int scan_fixed(const uint8_t *digits, size_t count)
+static inline int text_fixed_number(const uint8_t *digits, size_t count)
 {
     int number = 0;
     for (size_t i = 0; i < count; i++) {
@@ -69,7 +74,7 @@ static inline int scan_fixed(const uint8_t *digits, size_t count)
 }
 
 /* One Chinese numeral, from one to ten. */
-static inline bool scan_numeral(struct bytes *in, int *number)
+static inline bool text_take_numeral(struct bytes *in, int *number)
 {
     static const char numerals[] = "两一二三四五六七八九十";
     for (size_t i = 0; in->len >= 3 && i <= 10; i++) {

@@ -76,14 +76,14 @@ static void add_translated(struct buffer *out, struct bytes string, const struct
 }
 
 /* Where a reading of JSON text stands. */
-struct position {
+struct json_position {
     struct bytes parents[DEPTH_MAX]; /* of each open object or list */
     struct bytes name;               /* of the member in hand; empty in a list */
     size_t depth;
     size_t data_depth; /* if not 0, that of the outermost value which holds no message */
 };
 
-static void enter(struct position *at)
+static void enter(struct json_position *at)
 {
     at->depth++;
     if (!at->data_depth &&
@@ -94,7 +94,7 @@ static void enter(struct position *at)
     at->name = BYTES_NONE;
 }
 
-static void leave(struct position *at)
+static void leave(struct json_position *at)
 {
     if (at->data_depth == at->depth)
         at->data_depth = 0;
@@ -105,7 +105,7 @@ static void leave(struct position *at)
 void translate_json(struct buffer *json, const char *members, const struct schema *schema)
 {
     struct bytes text = buffer_bytes(json);
-    struct position at = {0};
+    struct json_position at = {0};
     struct buffer out = {0};
     size_t copied = 0;
     for (size_t i = 0; i < text.len; i++) {

@@ -3,19 +3,19 @@
 #include "base/json_text.h"
 #include "base/text.h"
 #include "schema/dataset_file.h"
-#include "schema/reading.h"
+#include "schema/record_draft.h"
 #include "schema/text_cursor.h"
 
 /* Far past every range, and small enough to multiply by a unit's factor in 128 bits. */
 #define AMOUNT_LIMIT INT64_C(2000000000000000000)
 
-static enum outcome prepare_narrow(struct reading *reading, const struct raw *raw,
-                                   struct bytes *text)
+static enum value_result prepare_narrow(struct record_draft *draft, const struct raw *raw,
+                                        struct bytes *text)
 {
-    enum outcome outcome = value_prepare(reading, raw, text);
+    enum value_result outcome = value_prepare(draft, raw, text);
     if (outcome != VALUE_READ)
         return outcome;
-    *text = value_unwrap(text_narrow(*text, reading->arena));
+    *text = value_unwrap(text_narrow(*text, draft->arena));
     return text->len ? VALUE_READ : VALUE_ABSENT;
 }
 
@@ -27,14 +27,14 @@ static int64_t times_ten(int64_t amount, int digit)
 /* A comma is a decimal point only where it cannot be grouping thousands or parting two values. */
 static bool take_decimal_point(struct bytes *in, const struct field *field)
 {
-    if (scan_word(in, ".") || scan_word(in, "。"))
+    if (text_take_word(in, ".") || text_take_word(in, "。"))
         return true;
     struct bytes rest = *in;
-    if (!scan_word(&rest, ","))
+    if (!text_take_word(&rest, ","))
         return false;
     struct bytes fraction = rest;
     int number = 0;
-    int digits = scan_digits(&fraction, 9, &number);
+    int digits = text_take_digits(&fraction, 9, &number);
     if (digits == 0 || digits == 3 ||
         (digits == 2 && field->exceeds && number >= field->exceeds->min))
         return false;
@@ -45,16 +45,16 @@ static bool take_decimal_point(struct bytes *in, const struct field *field)
 /* Digits past the sixth decimal are dropped, which cannot change a rounding to fewer. */
 static bool take_decimal(struct bytes *in, const struct field *field, int64_t *millionths)
 {
-    bool negative = scan_word(in, "-");
+    bool negative = text_take_word(in, "-");
     if (!negative)
-        (void)scan_word(in, "+");
+        (void)text_take_word(in, "+");
     int64_t amount = 0;
     int digit = 0, exponent = 6;
     bool any = false;
-    for (; scan_digits(in, 1, &digit); any = true)
+    for (; text_take_digits(in, 1, &digit); any = true)
         amount = times_ten(amount, digit);
     if (take_decimal_point(in, field)) {
-        for (; scan_digits(in, 1, &digit); any = true) {
+        for (; text_take_digits(in, 1, &digit); any = true) {
             if (amount < AMOUNT_LIMIT / 10 && exponent > -100) {
                 amount = times_ten(amount, digit);
                 exponent--;
@@ -62,10 +62,10 @@ static bool take_decimal(struct bytes *in, const struct field *field, int64_t *m
         }
     }
     struct bytes rest = *in;
-    if (scan_word_any_case(&rest, "e")) {
-        int sign = scan_word(&rest, "-") ? -1 : 1;
-        (void)scan_word(&rest, "+");
-        if (scan_digits(&rest, 3, &digit)) {
+    if (text_take_word_any_case(&rest, "e")) {
+        int sign = text_take_word(&rest, "-") ? -1 : 1;
+        (void)text_take_word(&rest, "+");
+        if (text_take_digits(&rest, 3, &digit)) {
             exponent += sign * digit;
             *in = rest;
         }
@@ -82,8 +82,8 @@ static bool take_decimal(struct bytes *in, const struct field *field, int64_t *m
 static bool take_numeral(struct bytes *in, int64_t *millionths)
 {
     int number = 0;
-    bool half = scan_word(in, "半");
-    if (!half && !scan_numeral(in, &number))
+    bool half = text_take_word(in, "半");
+    if (!half && !text_take_numeral(in, &number))
         return false;
     *millionths = half ? MILLION / 2 : (int64_t)number * MILLION;
     return in->len != 0;
@@ -95,14 +95,14 @@ static int64_t convert(int64_t millionths, const struct term *unit)
     return (int64_t)MAX(MIN(product, AMOUNT_LIMIT), -AMOUNT_LIMIT);
 }
 
-enum outcome value_read_amount(struct reading *reading, const struct field *field,
-                               const struct raw *raw, int64_t *millionths, bool *has_unit)
+enum value_result value_read_amount(struct record_draft *draft, const struct field *field,
+                                    const struct raw *raw, int64_t *millionths, bool *has_unit)
 {
     struct bytes text;
-    enum outcome outcome = prepare_narrow(reading, raw, &text);
+    enum value_result outcome = prepare_narrow(draft, raw, &text);
     if (outcome != VALUE_READ)
         return outcome;
-    const struct heading *heading = &reading->source->heading;
+    const struct heading *heading = &draft->source->heading;
     const struct term *unit = NULL;
     if (heading->unit && field->type == TYPE_NUMBER)
         unit = terms_find(&field->units, heading->unit->key);
@@ -110,27 +110,27 @@ enum outcome value_read_amount(struct reading *reading, const struct field *fiel
     struct bytes rest = text;
     bool is_number = take_decimal(&rest, field, millionths);
     if (!is_number) {
-        const struct term *word = terms_find(&field->words, heading_key(text, reading->arena));
+        const struct term *word = terms_find(&field->words, heading_key(text, draft->arena));
         *has_unit = true;
         *millionths = word ? word->number : 0;
-        if (word || value_is_missing(reading, text))
+        if (word || value_is_missing(draft, text))
             return word ? VALUE_READ : VALUE_ABSENT;
         rest = text;
         is_number = take_numeral(&rest, millionths);
     }
     if (is_number && rest.len) {
-        unit = terms_find(&field->units, heading_key(rest, reading->arena));
+        unit = terms_find(&field->units, heading_key(rest, draft->arena));
         is_number = unit != NULL;
     }
     if (!is_number && (raw->kind == RAW_DATE || bytes_starts_with(rest, bytes_of("月"))))
-        return reading_bad(reading, "not_a_number",
-                           "is a date, not a number; a spreadsheet turns 10/5 into one unless the "
-                           "column is formatted as text");
+        return draft_bad(draft, "not_a_number",
+                         "is a date, not a number; a spreadsheet turns 10/5 into one unless the "
+                         "column is formatted as text");
     if (!is_number)
-        return reading_bad(reading, "not_a_number",
-                           field->unit
-                               ? arena_printf(reading->arena, "is not a number of %s", field->unit)
-                               : "is not a number");
+        return draft_bad(draft, "not_a_number",
+                         field->unit
+                             ? arena_printf(draft->arena, "is not a number of %s", field->unit)
+                             : "is not a number");
     *has_unit = unit != NULL;
     if (unit)
         *millionths = convert(*millionths, unit);
@@ -151,8 +151,8 @@ static bool fits(const struct field *field, int64_t millionths, int64_t *number)
     return *number >= field->min && *number <= field->max;
 }
 
-static enum outcome refuse_range(struct reading *reading, const struct field *field,
-                                 const struct term *likely_unit)
+static enum value_result refuse_range(struct record_draft *draft, const struct field *field,
+                                      const struct term *likely_unit)
 {
     struct buffer message = {0};
     buffer_add_text(&message, "must be from ");
@@ -164,17 +164,17 @@ static enum outcome refuse_range(struct reading *reading, const struct field *fi
     if (likely_unit)
         buffer_printf(&message, "; if it is in %s, write that after it or in the heading",
                       likely_unit->text);
-    const char *text = arena_text(reading->arena, buffer_bytes(&message));
+    const char *text = arena_text(draft->arena, buffer_bytes(&message));
     buffer_free(&message);
-    return reading_bad(reading, "out_of_range", text);
+    return draft_bad(draft, "out_of_range", text);
 }
 
-static enum outcome read_number(struct reading *reading, const struct field *field,
-                                const struct raw *raw, int64_t *number)
+static enum value_result read_number(struct record_draft *draft, const struct field *field,
+                                     const struct raw *raw, int64_t *number)
 {
     int64_t amount = 0;
     bool has_unit = false;
-    enum outcome outcome = value_read_amount(reading, field, raw, &amount, &has_unit);
+    enum value_result outcome = value_read_amount(draft, field, raw, &amount, &has_unit);
     if (outcome != VALUE_READ)
         return outcome;
     if (!amount && field->zero_is_missing)
@@ -184,9 +184,8 @@ static enum outcome read_number(struct reading *reading, const struct field *fie
     if (!has_unit && field->small_unit && fits(field, convert(amount, field->small_unit), number))
         return VALUE_READ;
     const struct term *mistaken = has_unit ? NULL : field->mistaken_unit;
-    return refuse_range(reading, field,
-                        mistaken && fits(field, convert(amount, mistaken), number) ? mistaken
-                                                                                   : NULL);
+    return refuse_range(
+        draft, field, mistaken && fits(field, convert(amount, mistaken), number) ? mistaken : NULL);
 }
 
 /* A spreadsheet turns 01 into 1 and 1 into 1.0, so those are tried if the exact code is not one. */
@@ -197,7 +196,7 @@ static int find_digits(const struct code_table *table, struct bytes digits)
         struct bytes code = table->codes[i].text[LABELS_NONE];
         if (bytes_equal(code, digits))
             return (int)i;
-        while (code.len > digits.len && scan_word(&code, "0"))
+        while (code.len > digits.len && text_take_word(&code, "0"))
             continue;
         if (bytes_equal(code, digits))
             padded = (int)i;
@@ -209,7 +208,7 @@ static int find_code(const struct code_table *table, struct bytes text, struct a
 {
     struct bytes rest = text;
     int number = 0;
-    int digits = scan_digits(&rest, 9, &number);
+    int digits = text_take_digits(&rest, 9, &number);
     int by_digits = digits ? find_digits(table, bytes_at(text.data, (size_t)digits)) : -1;
     if (digits && (!rest.len || bytes_is(rest, ".0")))
         return by_digits;
@@ -217,45 +216,45 @@ static int find_code(const struct code_table *table, struct bytes text, struct a
     struct bytes key = heading_key(text, arena);
     const struct term *found = terms_find(&table->spellings, key);
     /* A key has no signs, so it must not make 12 of "1.2" or 1 of "-1". */
-    if (found && scan_fixed(key.data, MIN(key.len, (size_t)9)) < 0)
+    if (found && text_fixed_number(key.data, MIN(key.len, (size_t)9)) < 0)
         return (int)found->number;
     struct bytes label = heading_key(rest, arena);
-    found = scan_is_digit(label) ? NULL : terms_find(&table->spellings, label);
+    found = text_starts_with_digit(label) ? NULL : terms_find(&table->spellings, label);
     return found && found->number == by_digits ? by_digits : -1;
 }
 
-static enum outcome refuse_code(struct reading *reading, const struct code_table *table)
+static enum value_result refuse_code(struct record_draft *draft, const struct code_table *table)
 {
     enum { LISTED_LIMIT = 10 };
     const char *message = "must be one of these codes or labels:";
     for (size_t i = 0; i < MIN(table->count, (size_t)LISTED_LIMIT); i++)
-        message = arena_printf(reading->arena, "%s%s %.*s %.*s", message, i ? "," : "",
+        message = arena_printf(draft->arena, "%s%s %.*s %.*s", message, i ? "," : "",
                                BYTES_ARGS(table->codes[i].text[LABELS_NONE]),
                                BYTES_ARGS(table->codes[i].text[LABELS_ZH]));
     if (table->count > LISTED_LIMIT)
-        message = arena_printf(reading->arena, "%s, and others of %s", message, table->id);
-    return reading_bad(reading, "unknown_code", message);
+        message = arena_printf(draft->arena, "%s, and others of %s", message, table->id);
+    return draft_bad(draft, "unknown_code", message);
 }
 
-static enum outcome read_code(struct reading *reading, const struct field *field,
-                              const struct raw *raw, int64_t *position)
+static enum value_result read_code(struct record_draft *draft, const struct field *field,
+                                   const struct raw *raw, int64_t *position)
 {
     struct bytes text;
-    enum outcome outcome = prepare_narrow(reading, raw, &text);
+    enum value_result outcome = prepare_narrow(draft, raw, &text);
     if (outcome != VALUE_READ)
         return outcome;
-    *position = find_code(field->codes, text, reading->arena);
+    *position = find_code(field->codes, text, draft->arena);
     if (*position >= 0)
         return VALUE_READ;
-    return value_is_missing(reading, text) ? VALUE_ABSENT : refuse_code(reading, field->codes);
+    return value_is_missing(draft, text) ? VALUE_ABSENT : refuse_code(draft, field->codes);
 }
 
 /* 0, 1 or 2 as a yes or a no, in the light of its column. */
-static enum outcome value_read_digit(struct reading *reading, const struct field *field, int digit,
-                                     int64_t *yes)
+static enum value_result value_read_digit(struct record_draft *draft, const struct field *field,
+                                          int digit, int64_t *yes)
 {
-    uint16_t verdict = reading->source->verdict;
-    *reading->seen |= (uint16_t)(SEEN_0 << digit);
+    uint16_t verdict = draft->source->verdict;
+    *draft->seen |= (uint16_t)(SEEN_0 << digit);
     *yes = digit == 2 || (digit == 1 && (!field->one_means_no || verdict & SEEN_0));
     bool is_clear = digit == 0;
     if (digit && field->one_means_no)
@@ -264,35 +263,35 @@ static enum outcome value_read_digit(struct reading *reading, const struct field
         is_clear = !(verdict & SEEN_2);
     if (is_clear)
         return VALUE_READ;
-    return reading_bad(reading, "ambiguous_code",
-                       "is a digit that could mean yes or no; write 有 or 无, or say which in a "
-                       "mapping file");
+    return draft_bad(draft, "ambiguous_code",
+                     "is a digit that could mean yes or no; write 有 or 无, or say which in a "
+                     "mapping file");
 }
 
-static enum outcome read_boolean(struct reading *reading, const struct field *field,
-                                 const struct raw *raw, int64_t *yes)
+static enum value_result read_boolean(struct record_draft *draft, const struct field *field,
+                                      const struct raw *raw, int64_t *yes)
 {
     struct bytes text;
-    enum outcome outcome = prepare_narrow(reading, raw, &text);
+    enum value_result outcome = prepare_narrow(draft, raw, &text);
     if (outcome != VALUE_READ)
         return outcome;
     int digit = 0;
     struct bytes rest = text;
-    if (scan_digits(&rest, 1, &digit) && digit <= 2 && (!rest.len || bytes_is(rest, ".0"))) {
-        if (digit == 1 && field->one_means_no && !reading->in_table)
-            reading_warn(reading, field->name, "form_code",
-                         "1 was read as the paper form's \"no\"; send true or false to be sure");
-        return value_read_digit(reading, field, digit, yes);
+    if (text_take_digits(&rest, 1, &digit) && digit <= 2 && (!rest.len || bytes_is(rest, ".0"))) {
+        if (digit == 1 && field->one_means_no && !draft->in_table)
+            draft_warn(draft, field->name, "form_code",
+                       "1 was read as the paper form's \"no\"; send true or false to be sure");
+        return value_read_digit(draft, field, digit, yes);
     }
     /* In "2.有" the word decides. */
-    const struct vocabulary *words = reading->dataset->vocabulary;
-    struct bytes key = heading_key(rest, reading->arena);
+    const struct vocabulary *words = draft->dataset->vocabulary;
+    struct bytes key = heading_key(rest, draft->arena);
     *yes = terms_find(&words->yes, key) != NULL;
     if (*yes || terms_find(&words->no, key))
         return VALUE_READ;
-    if (value_is_missing(reading, text))
+    if (value_is_missing(draft, text))
         return VALUE_ABSENT;
-    return reading_bad(reading, "not_yes_or_no", "must be true or false, 有 or 无");
+    return draft_bad(draft, "not_yes_or_no", "must be true or false, 有 or 无");
 }
 
 enum date_order value_order_shown(uint16_t seen)
@@ -302,44 +301,44 @@ enum date_order value_order_shown(uint16_t seen)
                                            : DATE_ORDER_UNKNOWN;
 }
 
-enum outcome value_read_moment(struct reading *reading, const struct raw *raw,
-                               struct moment *moment)
+enum value_result value_read_moment(struct record_draft *draft, const struct raw *raw,
+                                    struct written_moment *moment)
 {
     struct bytes text;
-    enum outcome outcome = prepare_narrow(reading, raw, &text);
+    enum value_result outcome = prepare_narrow(draft, raw, &text);
     if (outcome != VALUE_READ)
         return outcome;
-    enum date_order stated = reading->rules->date_order;
+    enum date_order stated = draft->rules->date_order;
     enum moment_result result =
-        moment_read(text, stated ? stated : value_order_shown(reading->source->verdict),
-                    reading->rules->now_ms, moment);
+        moment_read(text, stated ? stated : value_order_shown(draft->source->verdict),
+                    draft->rules->now_ms, moment);
     if (__builtin_popcount(moment->orders) == 1)
-        *reading->seen |= (uint16_t)moment->orders;
+        *draft->seen |= (uint16_t)moment->orders;
     if (stated && moment->orders && !(moment->orders >> stated & 1))
-        return reading_bad(reading, "not_a_date", "is not a date in the order of --date-order");
+        return draft_bad(draft, "not_a_date", "is not a date in the order of --date-order");
     if (result == MOMENT_AMBIGUOUS) {
-        *reading->seen |= SEEN_AMBIGUOUS_DATE;
-        return reading_bad(reading, "ambiguous_date",
-                           "could be read as more than one date; say which with --date-order dmy, "
-                           "mdy or ymd, or write it as 2024-03-05");
+        *draft->seen |= SEEN_AMBIGUOUS_DATE;
+        return draft_bad(draft, "ambiguous_date",
+                         "could be read as more than one date; say which with --date-order dmy, "
+                         "mdy or ymd, or write it as 2024-03-05");
     }
     if (result == MOMENT_READ)
         return VALUE_READ;
-    if (result == MOMENT_EMPTY || value_is_missing(reading, text) || bytes_is(text, "0"))
+    if (result == MOMENT_EMPTY || value_is_missing(draft, text) || bytes_is(text, "0"))
         return VALUE_ABSENT;
-    return reading_bad(reading, "not_a_date", "is not a real date, such as 2024-03-05");
+    return draft_bad(draft, "not_a_date", "is not a real date, such as 2024-03-05");
 }
 
-static enum outcome read_date(struct reading *reading, const struct field *field,
-                              const struct raw *raw, int64_t *number)
+static enum value_result read_date(struct record_draft *draft, const struct field *field,
+                                   const struct raw *raw, int64_t *number)
 {
-    struct moment moment;
-    enum outcome outcome = value_read_moment(reading, raw, &moment);
+    struct written_moment moment;
+    enum value_result outcome = value_read_moment(draft, raw, &moment);
     if (outcome != VALUE_READ)
         return outcome;
     if (!moment.has_date)
-        return reading_bad(reading, "not_a_date", "is a time of day with no date");
-    int zone = reading->rules->utc_offset_minutes;
+        return draft_bad(draft, "not_a_date", "is a time of day with no date");
+    int zone = draft->rules->utc_offset_minutes;
     *number = moment_ms(&moment, zone);
     if (field->type == TYPE_DATE)
         *number = calendar_local_day(*number, zone);
@@ -348,21 +347,21 @@ static enum outcome read_date(struct reading *reading, const struct field *field
     return VALUE_READ;
 }
 
-enum outcome value_read(struct reading *reading, const struct field *field, const struct raw *raw,
-                        union value *value)
+enum value_result value_read(struct record_draft *draft, const struct field *field,
+                             const struct raw *raw, union value *value)
 {
     switch (field->type) {
     case TYPE_NUMBER:
-        return read_number(reading, field, raw, &value->number);
+        return read_number(draft, field, raw, &value->number);
     case TYPE_CODE:
     case TYPE_CODES:
-        return read_code(reading, field, raw, &value->number);
+        return read_code(draft, field, raw, &value->number);
     case TYPE_BOOLEAN:
-        return read_boolean(reading, field, raw, &value->number);
+        return read_boolean(draft, field, raw, &value->number);
     case TYPE_DATE:
     case TYPE_TIME:
-        return read_date(reading, field, raw, &value->number);
+        return read_date(draft, field, raw, &value->number);
     default:
-        return value_read_text(reading, field, raw, &value->text);
+        return value_read_text(draft, field, raw, &value->text);
     }
 }

@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "schema/dataset_file.h"
 #include "schema/guard.h"
-#include "schema/reading.h"
+#include "schema/record_draft.h"
 #include "schema/text_cursor.h"
 
 enum { SPREADSHEET_DIGITS = 15, CELL_LIMIT_BYTES = 1 << 17 };
@@ -15,30 +15,31 @@ static bool may_be_missing(const struct vocabulary *words, struct bytes text)
     return words->missing_starts[text.data[0]] >> (text.data[text.len - 1] & 63) & 1;
 }
 
-enum outcome value_prepare(struct reading *reading, const struct raw *raw, struct bytes *text)
+enum value_result value_prepare(struct record_draft *draft, const struct raw *raw,
+                                struct bytes *text)
 {
     if (raw->kind == RAW_NULL)
         return VALUE_ABSENT;
     if (raw->kind == RAW_LIST || raw->kind == RAW_OBJECT)
-        return reading_bad(reading, "wrong_type", "must be one value, not a list or an object");
+        return draft_bad(draft, "wrong_type", "must be one value, not a list or an object");
     if (raw->kind == RAW_ERROR)
-        return reading_bad(reading, "error_cell", "is a spreadsheet's error, not a value");
+        return draft_bad(draft, "error_cell", "is a spreadsheet's error, not a value");
     if (raw->text.len > CELL_LIMIT_BYTES)
-        return reading_bad(reading, "too_long", "is longer than 128 KiB");
+        return draft_bad(draft, "too_long", "is longer than 128 KiB");
     *text = text_trim(raw->text);
-    if (reading->in_table)
+    if (draft->in_table)
         *text = guard_remove(*text);
-    if (reading->source->codes && text->len) {
+    if (draft->source->codes && text->len) {
         const struct bytes *mapped =
-            map_find(reading->source->codes, text_search_key(*text, reading->arena));
+            map_find(draft->source->codes, text_search_key(*text, draft->arena));
         if (mapped)
             *text = *mapped;
     }
     if (!text->len)
         return VALUE_ABSENT;
-    const struct field *field = reading->source->heading.field;
+    const struct field *field = draft->source->heading.field;
     bool verbatim = field && field->type == TYPE_EXTRA;
-    const struct vocabulary *words = reading->dataset->vocabulary;
+    const struct vocabulary *words = draft->dataset->vocabulary;
     bool is_missing = may_be_missing(words, *text) && terms_find(&words->missing, *text);
     return is_missing && !verbatim ? VALUE_ABSENT : VALUE_READ;
 }
@@ -47,10 +48,10 @@ struct bytes value_unwrap(struct bytes text)
 {
     for (size_t before = 0; before != text.len;) {
         before = text.len;
-        if (text.len >= 3 && text.data[text.len - 1] == '"' && scan_word(&text, "=\""))
+        if (text.len >= 3 && text.data[text.len - 1] == '"' && text_take_word(&text, "=\""))
             text.len--;
-        (void)(scan_word(&text, "'") || scan_word(&text, "‘") || scan_word(&text, "’") ||
-               scan_word(&text, "`"));
+        (void)(text_take_word(&text, "'") || text_take_word(&text, "‘") ||
+               text_take_word(&text, "’") || text_take_word(&text, "`"));
         text = text_trim(text);
     }
     return text;
@@ -162,39 +163,39 @@ static bool says_who(const struct field *field)
 }
 
 /* Line ends become \n, so that a note is the same whichever system saved the file. */
-static enum outcome tidy_unusual(struct reading *reading, const struct field *field,
-                                 struct bytes *text)
+static enum value_result tidy_unusual(struct record_draft *draft, const struct field *field,
+                                      struct bytes *text)
 {
-    uint8_t *start = arena_alloc(reading->arena, text->len);
+    uint8_t *start = arena_alloc(draft->arena, text->len);
     uint8_t *at = start;
     for (struct bytes rest = *text; rest.len;) {
-        if (scan_word(&rest, "\r\n") || scan_word(&rest, "\r")) {
+        if (text_take_word(&rest, "\r\n") || text_take_word(&rest, "\r")) {
             *at++ = '\n';
             continue;
         }
         uint8_t byte = rest.data[0];
         if ((byte < ' ' && byte != '\n' && byte != '\t') || byte == 0x7f)
-            return reading_bad(reading, "control_character", "holds a control character");
+            return draft_bad(draft, "control_character", "holds a control character");
         *at++ = byte;
         rest = bytes_skip(rest, 1);
     }
     bool is_name = field->syntax == SYNTAX_NAME;
     bool is_disguised = is_name && is_disguised_han(*text); /* composing would change its bytes */
-    *text = text_compose(bytes_at(start, (size_t)(at - start)), reading->arena);
+    *text = text_compose(bytes_at(start, (size_t)(at - start)), draft->arena);
     if (says_who(field) &&
         (memchr(text->data, '\n', text->len) || memchr(text->data, '\t', text->len)))
-        return reading_bad(reading, "control_character", "holds a line break or a tab");
+        return draft_bad(draft, "control_character", "holds a line break or a tab");
     if (is_disguised || is_misdecoded(*text, is_name))
-        return reading_bad(reading, "misdecoded",
-                           "looks like text read in the wrong encoding; name the file's with "
-                           "--encoding, such as --encoding GB18030");
+        return draft_bad(draft, "misdecoded",
+                         "looks like text read in the wrong encoding; name the file's with "
+                         "--encoding, such as --encoding GB18030");
     return VALUE_READ;
 }
 
 static size_t count_digits(struct bytes text)
 {
     size_t count = 0;
-    while (scan_is_digit(bytes_skip(text, count)))
+    while (text_starts_with_digit(bytes_skip(text, count)))
         count++;
     return count;
 }
@@ -204,12 +205,12 @@ static bool shows_damage(struct bytes text)
 {
     size_t digits = count_digits(text);
     struct bytes rest = bytes_skip(text, digits);
-    if (digits == SPREADSHEET_DIGITS && scan_word(&rest, "*"))
+    if (digits == SPREADSHEET_DIGITS && text_take_word(&rest, "*"))
         return true;
-    bool has_point = scan_word(&rest, ".") || scan_word(&rest, ",");
+    bool has_point = text_take_word(&rest, ".") || text_take_word(&rest, ",");
     rest = bytes_skip(rest, count_digits(rest));
-    return digits == 1 && scan_word_any_case(&rest, "e") && (scan_word(&rest, "+") || has_point) &&
-           count_digits(rest) == rest.len;
+    return digits == 1 && text_take_word_any_case(&rest, "e") &&
+           (text_take_word(&rest, "+") || has_point) && count_digits(rest) == rest.len;
 }
 
 /* A spreadsheet saves a code in a numeric cell as it shows it: 470,100,018 or 470100018.00,
@@ -229,71 +230,72 @@ static struct bytes without_number_format(struct bytes text, struct arena *arena
         at = bytes_put(at, bytes_at(rest.data + 1, 3));
         rest = bytes_skip(rest, 4);
     }
-    if (scan_word(&rest, ".0") || scan_word(&rest, ",0"))
-        while (scan_word(&rest, "0"))
+    if (text_take_word(&rest, ".0") || text_take_word(&rest, ",0"))
+        while (text_take_word(&rest, "0"))
             continue;
     return rest.len ? text : bytes_at(start, (size_t)(at - start));
 }
 
-static enum outcome read_identifier(struct reading *reading, enum raw_kind kind, struct bytes *text)
+static enum value_result read_identifier(struct record_draft *draft, enum raw_kind kind,
+                                         struct bytes *text)
 {
     bool damaged = false;
     if (kind == RAW_NUMBER) {
-        double number = strtod(arena_text(reading->arena, *text), NULL);
+        double number = strtod(arena_text(draft->arena, *text), NULL);
         damaged = fabs(number) >= 1e15;
         if (!damaged && count_digits(*text) != text->len && number == floor(number))
-            *text = bytes_of(arena_printf(reading->arena, "%.0f", number));
+            *text = bytes_of(arena_printf(draft->arena, "%.0f", number));
     }
-    struct bytes narrow = value_unwrap(text_narrow(*text, reading->arena));
+    struct bytes narrow = value_unwrap(text_narrow(*text, draft->arena));
     *text =
-        text_is_ascii(narrow) ? without_number_format(narrow, reading->arena) : value_unwrap(*text);
+        text_is_ascii(narrow) ? without_number_format(narrow, draft->arena) : value_unwrap(*text);
     if (damaged || shows_damage(*text))
-        return reading_bad(reading, "damaged_by_spreadsheet", DAMAGED_BY_SPREADSHEET);
+        return draft_bad(draft, "damaged_by_spreadsheet", DAMAGED_BY_SPREADSHEET);
     if (kind == RAW_DATE)
-        return reading_bad(reading, "damaged_by_spreadsheet",
-                           "was turned into a date by the spreadsheet; format the column as text "
-                           "and enter it again");
+        return draft_bad(draft, "damaged_by_spreadsheet",
+                         "was turned into a date by the spreadsheet; format the column as text "
+                         "and enter it again");
     return text->len ? VALUE_READ : VALUE_ABSENT;
 }
 
 /* A patient or a hospital would be entered under such a text. */
-static enum outcome refuse_stand_in(struct reading *reading, struct bytes text)
+static enum value_result refuse_stand_in(struct record_draft *draft, struct bytes text)
 {
     if (bytes_is(text, VALUE_DITTO) || bytes_is(text, "〃") || bytes_is(text, "\""))
-        return reading_bad(reading, "ditto", "is a ditto mark; write the value in every row");
+        return draft_bad(draft, "ditto", "is a ditto mark; write the value in every row");
     if (text.len > 1 && text.data[0] == '?' && !memcmp(text.data, text.data + 1, text.len - 1))
-        return reading_bad(reading, "misdecoded",
-                           "is only question marks, so its characters were lost when the file was "
-                           "saved; save it as UTF-8 or as .xlsx");
+        return draft_bad(draft, "misdecoded",
+                         "is only question marks, so its characters were lost when the file was "
+                         "saved; save it as UTF-8 or as .xlsx");
     return VALUE_READ;
 }
 
-enum outcome value_read_text(struct reading *reading, const struct field *field,
-                             const struct raw *raw, struct bytes *text)
+enum value_result value_read_text(struct record_draft *draft, const struct field *field,
+                                  const struct raw *raw, struct bytes *text)
 {
-    enum outcome outcome = value_prepare(reading, raw, text);
+    enum value_result outcome = value_prepare(draft, raw, text);
     if (outcome == VALUE_READ && field->syntax == SYNTAX_IDENTIFIER)
-        outcome = read_identifier(reading, raw->kind, text);
+        outcome = read_identifier(draft, raw->kind, text);
     if (outcome != VALUE_READ)
         return outcome;
     if (field->syntax != SYNTAX_FREE && raw->kind == RAW_BOOLEAN)
-        return reading_bad(reading, "wrong_type", "must be text, not true or false");
-    if (field->syntax != SYNTAX_FREE && value_is_missing(reading, *text))
+        return draft_bad(draft, "wrong_type", "must be text, not true or false");
+    if (field->syntax != SYNTAX_FREE && value_is_missing(draft, *text))
         return VALUE_ABSENT;
-    if (says_who(field) && refuse_stand_in(reading, *text) != VALUE_READ)
+    if (says_who(field) && refuse_stand_in(draft, *text) != VALUE_READ)
         return VALUE_BAD;
     if (!text_is_plain(*text) || memmem(text->data, text->len, "锟", strlen("锟")))
-        outcome = tidy_unusual(reading, field, text);
+        outcome = tidy_unusual(draft, field, text);
     if (outcome == VALUE_READ && text_length(*text) > field->length_limit)
-        return reading_bad(
-            reading, "too_long",
-            arena_printf(reading->arena, "is longer than %zu characters", field->length_limit));
+        return draft_bad(
+            draft, "too_long",
+            arena_printf(draft->arena, "is longer than %zu characters", field->length_limit));
     return outcome;
 }
 
-bool value_is_missing(const struct reading *reading, struct bytes text)
+bool value_is_missing(const struct record_draft *draft, struct bytes text)
 {
-    const struct vocabulary *words = reading->dataset->vocabulary;
+    const struct vocabulary *words = draft->dataset->vocabulary;
     return !text.len ||
            (may_be_missing(words, text) && (terms_find(&words->missing, text) ||
                                             terms_find(&words->missing_unless_free_text, text)));

@@ -17,7 +17,7 @@ LAYERS = {
     "records": (),
     "jobs": (),
     "index": (),
-    "ingest": ("csv.h", "uchardet", "iconv", "zip.h", "expat", "freexl"),
+    "ingest": ("uchardet", "iconv", "zip.h", "expat"),
     "query": ("sqlite3", "xlsxwriter"),
     "care": (),
     "balance": (),

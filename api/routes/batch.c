@@ -26,7 +26,7 @@ struct sent_row {
 };
 
 /* A row's position among `rows` is its place in a slice. */
-struct posting {
+struct sent_batch {
     struct database *db;
     struct write_options options;
     struct intake *intake;
@@ -41,37 +41,37 @@ struct posting {
     const struct outcome **outcomes; /* for each row; NULL if it is refused */
 };
 
-static void forget_rows(struct posting *posting)
+static void forget_rows(struct sent_batch *sent)
 {
-    while (posting->slice_count)
-        batch_free(posting->slices[--posting->slice_count]);
-    posting->row_count = 0;
-    arena_free(&posting->findings);
+    while (sent->slice_count)
+        batch_free(sent->slices[--sent->slice_count]);
+    sent->row_count = 0;
+    arena_free(&sent->findings);
 }
 
-static enum status start_over(void *posting, struct error *err)
+static enum status start_over(void *sent, struct error *err)
 {
     (void)err;
-    forget_rows(posting);
+    forget_rows(sent);
     return ST_OK;
 }
 
-static void release_posting(struct posting *posting)
+static void release_sent(struct sent_batch *sent)
 {
-    forget_rows(posting);
-    intake_close(posting->intake);
-    map_free(&posting->writers);
-    free(posting->slices);
-    free(posting->rows);
-    free(posting->outcomes);
+    forget_rows(sent);
+    intake_close(sent->intake);
+    map_free(&sent->writers);
+    free(sent->slices);
+    free(sent->rows);
+    free(sent->outcomes);
 }
 
-static void keep_findings(struct posting *posting, struct sent_row *row,
+static void keep_findings(struct sent_batch *sent, struct sent_row *row,
                           const struct finding *findings, size_t count)
 {
     if (!count)
         return;
-    struct arena *arena = &posting->findings;
+    struct arena *arena = &sent->findings;
     struct finding *kept = arena_alloc(arena, count * sizeof *kept);
     for (size_t i = 0; i < count; i++) {
         const char *field = findings[i].field;
@@ -83,44 +83,43 @@ static void keep_findings(struct posting *posting, struct sent_row *row,
     row->notes.warning_count = count;
 }
 
-static struct batch *open_slice(struct posting *posting)
+static struct batch *open_slice(struct sent_batch *sent)
 {
-    size_t count = posting->slice_count;
-    struct batch *last = count ? posting->slices[count - 1] : NULL;
+    size_t count = sent->slice_count;
+    struct batch *last = count ? sent->slices[count - 1] : NULL;
     if (last && batch_count(last) < SLICE_ROWS && batch_bytes(last) < SLICE_BYTES)
         return last;
-    posting->slices =
-        mem_grow(posting->slices, count, &posting->slice_capacity, sizeof(struct batch *));
-    return posting->slices[posting->slice_count++] = batch_new(posting->db, &posting->options);
+    sent->slices = mem_grow(sent->slices, count, &sent->slice_capacity, sizeof(struct batch *));
+    return sent->slices[sent->slice_count++] = batch_new(sent->db, &sent->options);
 }
 
-static enum status take_row(void *context, size_t lane, const struct intake_row *read,
+static enum status take_row(void *context, size_t thread, const struct intake_row *read,
                             struct error *err)
 {
-    (void)lane;
-    struct posting *posting = context;
-    if (posting->row_count == BATCH_MAX_ROWS || posting->findings.held_bytes > FINDINGS_MAX_BYTES) {
-        if (posting->row_count == BATCH_MAX_ROWS)
+    (void)thread;
+    struct sent_batch *sent = context;
+    if (sent->row_count == BATCH_MAX_ROWS || sent->findings.held_bytes > FINDINGS_MAX_BYTES) {
+        if (sent->row_count == BATCH_MAX_ROWS)
             error_set(err, ST_TOO_LARGE, "the batch has over %d rows", BATCH_MAX_ROWS);
         else
             error_set(err, ST_TOO_LARGE, "the batch has too many faults to list");
         return error_hint(err, "Nothing was stored. Send smaller batches, or import it as a file.");
     }
-    size_t index = posting->row_count++;
-    posting->rows = mem_grow(posting->rows, index, &posting->row_capacity, sizeof *posting->rows);
-    struct sent_row *row = &posting->rows[index];
+    size_t index = sent->row_count++;
+    sent->rows = mem_grow(sent->rows, index, &sent->row_capacity, sizeof *sent->rows);
+    struct sent_row *row = &sent->rows[index];
     *row = (struct sent_row){.place = read->place};
 
     struct error fault;
     if (!read->record) {
-        keep_findings(posting, row, read->findings->errors, read->findings->error_count);
-    } else if (batch_add(open_slice(posting), read->record, index, &fault) != ST_OK) {
-        keep_findings(posting, row,
-                      &(struct finding){NULL, status_code(fault.status), fault.message}, 1);
+        keep_findings(sent, row, read->findings->errors, read->findings->error_count);
+    } else if (batch_add(open_slice(sent), read->record, index, &fault) != ST_OK) {
+        keep_findings(sent, row, &(struct finding){NULL, status_code(fault.status), fault.message},
+                      1);
     } else {
         row->notes.dataset = read->record->dataset;
-        row->notes.critical = critical_watch_sees(&posting->watch, read->record);
-        keep_findings(posting, row, read->findings->warnings, read->findings->warning_count);
+        row->notes.critical = critical_watch_sees(&sent->watch, read->record);
+        keep_findings(sent, row, read->findings->warnings, read->findings->warning_count);
     }
     return ST_OK;
 }
@@ -147,46 +146,46 @@ static const char *stated_encoding(struct request *request)
     return arena_text(&request->arena, bytes_at(charset, strcspn(charset, "\"; ")));
 }
 
-static enum status store_slices(struct posting *posting, struct error *err)
+static enum status store_slices(struct sent_batch *sent, struct error *err)
 {
-    posting->outcomes = mem_zeroed(posting->row_count + 1, sizeof(const struct outcome *));
-    for (size_t i = 0; i < posting->slice_count; i++) {
-        struct batch *slice = posting->slices[i];
+    sent->outcomes = mem_zeroed(sent->row_count + 1, sizeof(const struct outcome *));
+    for (size_t i = 0; i < sent->slice_count; i++) {
+        struct batch *slice = sent->slices[i];
         if (allowance_check(err) != ST_OK || batch_store(slice, err) != ST_OK)
             return error_hint(err, "Part of the batch may be stored. Send it all again to finish.");
         const struct outcome *outcomes = batch_outcomes(slice);
         for (size_t n = 0, count = batch_count(slice); n < count; n++)
-            posting->outcomes[outcomes[n].place] = &outcomes[n];
+            sent->outcomes[outcomes[n].place] = &outcomes[n];
     }
     return ST_OK;
 }
 
 /* The row that a conflict is with, or PLACE_NONE. Ask in the order of the rows. */
-static uint64_t other_row(struct posting *posting, const struct outcome *conflict)
+static uint64_t other_row(struct sent_batch *sent, const struct outcome *conflict)
 {
-    if (conflict->other_place != PLACE_NONE || posting->slice_count == 1)
+    if (conflict->other_place != PLACE_NONE || sent->slice_count == 1)
         return conflict->other_place;
-    for (; posting->writers_known < conflict->place; posting->writers_known++) {
-        const struct outcome *earlier = posting->outcomes[posting->writers_known];
+    for (; sent->writers_known < conflict->place; sent->writers_known++) {
+        const struct outcome *earlier = sent->outcomes[sent->writers_known];
         if (earlier && (earlier->kind == OUTCOME_CREATED || earlier->kind == OUTCOME_CORRECTED))
-            *(size_t *)map_add(&posting->writers, KEY_BYTES(&earlier->key), NULL) = earlier->place;
+            *(size_t *)map_add(&sent->writers, KEY_BYTES(&earlier->key), NULL) = earlier->place;
     }
-    const size_t *writer = map_find(&posting->writers, KEY_BYTES(&conflict->key));
+    const size_t *writer = map_find(&sent->writers, KEY_BYTES(&conflict->key));
     return writer ? *writer : PLACE_NONE;
 }
 
-static void write_conflict(struct posting *posting, const struct outcome *outcome,
+static void write_conflict(struct sent_batch *sent, const struct outcome *outcome,
                            struct buffer *out)
 {
     bool is_superseded = outcome_is_superseded(outcome);
     struct buffer message = {0};
     buffer_add_text(&message, is_superseded ? SUPERSEDED_MESSAGE : CONFLICT_MESSAGE);
-    uint64_t other = other_row(posting, outcome);
+    uint64_t other = other_row(sent, outcome);
     if (other != PLACE_NONE) {
         json_put_number(out, "other_index", other);
-        json_put_number(out, "other_row", intake_place_number(posting->rows[other].place));
+        json_put_number(out, "other_row", intake_place_number(sent->rows[other].place));
         buffer_add_text(&message, ": ");
-        intake_write_place(posting->intake, posting->rows[other].place, &message);
+        intake_write_place(sent->intake, sent->rows[other].place, &message);
     }
     json_put_array(out, "errors");
     problem_write_entry(out, BYTES_NONE, is_superseded ? "superseded" : "conflict",
@@ -195,10 +194,10 @@ static void write_conflict(struct posting *posting, const struct outcome *outcom
     buffer_free(&message);
 }
 
-static void write_result(struct posting *posting, size_t index, struct buffer *out)
+static void write_result(struct sent_batch *sent, size_t index, struct buffer *out)
 {
-    const struct sent_row *row = &posting->rows[index];
-    const struct outcome *outcome = posting->outcomes[index];
+    const struct sent_row *row = &sent->rows[index];
+    const struct outcome *outcome = sent->outcomes[index];
     json_put_object(out, NULL);
     json_put_number(out, "index", index);
     json_put_number(out, "row", intake_place_number(row->place));
@@ -216,7 +215,7 @@ static void write_result(struct posting *posting, size_t index, struct buffer *o
     json_put_text(out, "status", outcome_name(outcome->kind));
     outcome_write_members(out, outcome, &row->notes);
     if (outcome->kind == OUTCOME_CONFLICT)
-        write_conflict(posting, outcome, out);
+        write_conflict(sent, outcome, out);
     json_end_object(out);
 }
 
@@ -248,22 +247,22 @@ static enum outcome_kind kind_of(const struct outcome *outcome)
 }
 
 /* Listed apart, so that a reply of failures alone still raises them. */
-static void write_critical(const struct posting *posting, struct buffer *out)
+static void write_critical(const struct sent_batch *sent, struct buffer *out)
 {
     json_put_array(out, "critical");
-    for (size_t i = 0; i < posting->row_count; i++)
-        if (posting->rows[i].notes.critical)
+    for (size_t i = 0; i < sent->row_count; i++)
+        if (sent->rows[i].notes.critical)
             json_put_number(out, NULL, i);
     json_end_array(out);
 }
 
-static void write_reply(struct posting *posting, bool only_failures, struct buffer *out)
+static void write_reply(struct sent_batch *sent, bool only_failures, struct buffer *out)
 {
     size_t counts[OUTCOME_REFUSED + 1] = {0};
     size_t superseded = 0;
-    for (size_t i = 0; i < posting->row_count; i++) {
-        counts[kind_of(posting->outcomes[i])]++;
-        superseded += posting->outcomes[i] && outcome_is_superseded(posting->outcomes[i]);
+    for (size_t i = 0; i < sent->row_count; i++) {
+        counts[kind_of(sent->outcomes[i])]++;
+        superseded += sent->outcomes[i] && outcome_is_superseded(sent->outcomes[i]);
     }
     json_put_object(out, NULL);
     json_put_number(out, "created", counts[OUTCOME_CREATED]);
@@ -271,58 +270,58 @@ static void write_reply(struct posting *posting, bool only_failures, struct buff
     json_put_number(out, "corrected", counts[OUTCOME_CORRECTED]);
     json_put_number(out, "rejected", counts[OUTCOME_REFUSED]);
     json_put_number(out, "superseded", superseded);
-    write_table_notes(posting->intake, out);
-    write_critical(posting, out);
+    write_table_notes(sent->intake, out);
+    write_critical(sent, out);
     json_put_array(out, "results");
-    for (size_t i = 0; i < posting->row_count; i++) {
-        if (only_failures && kind_of(posting->outcomes[i]) != OUTCOME_REFUSED)
+    for (size_t i = 0; i < sent->row_count; i++) {
+        if (only_failures && kind_of(sent->outcomes[i]) != OUTCOME_REFUSED)
             continue;
-        write_result(posting, i, out);
+        write_result(sent, i, out);
     }
     json_end_array(out);
     json_end_object(out);
 }
 
 /* A reply cannot be refused once rows are stored, so room for it is taken first. */
-static enum status store_and_reply(struct posting *posting, bool only_failures, struct buffer *out,
+static enum status store_and_reply(struct sent_batch *sent, bool only_failures, struct buffer *out,
                                    struct error *err)
 {
     enum { RESULT_BYTES = 400 };
-    size_t reply_bytes = posting->findings.held_bytes + posting->row_count * RESULT_BYTES;
+    size_t reply_bytes = sent->findings.held_bytes + sent->row_count * RESULT_BYTES;
     struct allowance *allowance = reply_bytes > SMALL_REQUEST_BYTES ? allowance_current() : NULL;
     if (allowance_take(allowance, RESOURCE_MEMORY, reply_bytes, err) != ST_OK)
         return err->status;
-    enum status st = store_slices(posting, err);
+    enum status st = store_slices(sent, err);
     if (st == ST_OK)
-        write_reply(posting, only_failures, out);
+        write_reply(sent, only_failures, out);
     allowance_give_back(allowance, RESOURCE_MEMORY, reply_bytes);
     return st;
 }
 
 enum status batch_post(struct request *request, struct error *err)
 {
-    struct posting posting = {.db = request->db,
+    struct sent_batch sent = {.db = request->db,
                               .watch.rules = rulebook_read(request->api->rulebook),
                               .writers.value_size = sizeof(size_t)};
     struct rules rules;
-    if (param_write_options(request, &posting.options, err) != ST_OK ||
+    if (param_write_options(request, &sent.options, err) != ST_OK ||
         param_rules(request, &request->arena, &rules, err) != ST_OK)
         return err->status;
     struct input input = input_of_bytes(buffer_bytes(&request->body));
     struct intake_options options = {
         .format = stated_format(request), .encoding = stated_encoding(request), .rules = &rules};
-    struct intake_sink sink = {.context = &posting, .row = take_row, .start_over = start_over};
+    struct intake_sink sink = {.context = &sent, .row = take_row, .start_over = start_over};
     const char *preferred = request_header(request, "Prefer");
     bool minimal = preferred && strcasestr(preferred, "return=minimal");
 
-    enum status st = intake_open(&input, &options, &posting.intake, err);
+    enum status st = intake_open(&input, &options, &sent.intake, err);
     if (st == ST_OK)
-        st = intake_run(posting.intake, &sink, err);
+        st = intake_run(sent.intake, &sink, err);
     buffer_free(&request->body);
     if (st == ST_OK)
-        st = store_and_reply(&posting, minimal, &request->response.body, err);
+        st = store_and_reply(&sent, minimal, &request->response.body, err);
     if (minimal)
         response_header(request, "Preference-Applied", "return=minimal");
-    release_posting(&posting);
+    release_sent(&sent);
     return st;
 }

@@ -1,7 +1,7 @@
 /* fhir.h: what the routes under /fhir share. */
 #ifndef API_ROUTES_FHIR_H
 #define API_ROUTES_FHIR_H
-#include "api/fhir/search.h"
+#include "api/fhir/resource_search.h"
 #include "api/request.h"
 
 #define FHIR_MEDIA_TYPE "application/fhir+json; charset=utf-8"

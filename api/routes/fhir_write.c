@@ -1,20 +1,21 @@
 /* Writing under /fhir: one resource, and batch and transaction bundles. */
 #include <inttypes.h>
 
-#include "api/fhir/posting.h"
+#include "api/fhir/submission.h"
 #include "api/routes.h"
 #include "schema/json.h"
 
 enum { BUNDLE_MAX_ENTRIES = 50000, QUICK_ENTRIES = 200 };
 
-/* Starts a posting with the body, a resource of that type, as `*resource`. */
-static enum status begin_posting(struct request *request, const char *type, struct raw **resource,
-                                 struct fhir_posting **posting, struct error *err)
+/* Starts a submission with the body, a resource of that type, as `*resource`. */
+static enum status begin_submission(struct request *request, const char *type,
+                                    struct raw **resource, struct fhir_submission **submission,
+                                    struct error *err)
 {
-    *posting = arena_zeroed(&request->arena, 1, sizeof **posting);
-    (*posting)->request = request;
+    *submission = arena_zeroed(&request->arena, 1, sizeof **submission);
+    (*submission)->request = request;
     *resource = arena_alloc(&request->arena, sizeof **resource);
-    if (fhir_begin(request, &(*posting)->sender, err) != ST_OK ||
+    if (fhir_begin(request, &(*submission)->sender, err) != ST_OK ||
         json_parse_raw(buffer_bytes(&request->body), &request->arena, *resource, err) != ST_OK)
         return err->status;
     return fhir_is(*resource, type)
@@ -30,8 +31,8 @@ static bool prefers(const struct request *request, const char *preference)
 
 static enum status respond_created(struct request *request, struct error *err)
 {
-    const struct fhir_posting *posting = request->state;
-    struct fhir_entry *entry = posting->entries;
+    const struct fhir_submission *submission = request->state;
+    struct fhir_entry *entry = submission->entries;
     struct buffer written = {0};
     fhir_write_path(&written, entry->type, &entry->key, entry->view);
     const char *path = arena_text(&request->arena, buffer_bytes(&written));
@@ -44,7 +45,7 @@ static enum status respond_created(struct request *request, struct error *err)
     /* A device reads nothing. */
     if (request->role != ROLE_DEVICE && !entry->is_superseded &&
         !prefers(request, "return=OperationOutcome")) {
-        enum status st = fhir_respond_resource(request, posting->sender, entry->type,
+        enum status st = fhir_respond_resource(request, submission->sender, entry->type,
                                                bytes_of(strchr(path, '/') + 1), err);
         if (st != ST_NOT_FOUND)
             return st;
@@ -57,17 +58,17 @@ static enum status respond_created(struct request *request, struct error *err)
 
 enum status fhir_resource_post(struct request *request, struct error *err)
 {
-    struct fhir_posting *posting = NULL;
+    struct fhir_submission *submission = NULL;
     struct raw *resource = NULL;
-    if (begin_posting(request, fhir_type_name(fhir_route_type(request)), &resource, &posting,
-                      err) != ST_OK)
+    if (begin_submission(request, fhir_type_name(fhir_route_type(request)), &resource, &submission,
+                         err) != ST_OK)
         return err->status;
-    posting->entries = arena_zeroed(&request->arena, 1, sizeof *posting->entries);
-    posting->entries->raw = resource;
-    posting->entries->condition = bytes_of(request_header(request, "If-None-Exist"));
-    posting->count = 1;
-    posting->is_atomic = true;
-    return fhir_posting_run(posting, respond_created, err);
+    submission->entries = arena_zeroed(&request->arena, 1, sizeof *submission->entries);
+    submission->entries->raw = resource;
+    submission->entries->condition = bytes_of(request_header(request, "If-None-Exist"));
+    submission->count = 1;
+    submission->is_atomic = true;
+    return fhir_submission_run(submission, respond_created, err);
 }
 
 static void write_response(const struct fhir_entry *entry, struct buffer *out)
@@ -94,36 +95,36 @@ static void write_response(const struct fhir_entry *entry, struct buffer *out)
 static enum status write_bundle(struct request *request, struct error *err)
 {
     (void)err;
-    const struct fhir_posting *posting = request->state;
+    const struct fhir_submission *submission = request->state;
     struct buffer *out = &request->response.body;
     buffer_printf(out, "{\"resourceType\":\"Bundle\",\"type\":\"%s-response\"",
-                  posting->is_atomic ? "transaction" : "batch");
-    for (size_t i = 0; i < posting->count; i++) {
+                  submission->is_atomic ? "transaction" : "batch");
+    for (size_t i = 0; i < submission->count; i++) {
         buffer_add_text(out, i ? "," : ",\"entry\":[");
-        write_response(&posting->entries[i], out);
+        write_response(&submission->entries[i], out);
     }
-    buffer_add_text(out, posting->count ? "]}" : "}");
+    buffer_add_text(out, submission->count ? "]}" : "}");
     return ST_OK;
 }
 
 /* A long reply is not written on a connection's thread. */
 static enum status respond_bundle(struct request *request, struct error *err)
 {
-    const struct fhir_posting *posting = request->state;
-    return posting->count > QUICK_ENTRIES ? request_move(request, RUN_WRITE, write_bundle)
-                                          : write_bundle(request, err);
+    const struct fhir_submission *submission = request->state;
+    return submission->count > QUICK_ENTRIES ? request_move(request, RUN_WRITE, write_bundle)
+                                             : write_bundle(request, err);
 }
 
 enum status fhir_bundle_post(struct request *request, struct error *err)
 {
-    struct fhir_posting *posting = NULL;
+    struct fhir_submission *submission = NULL;
     struct raw *bundle = NULL;
-    if (begin_posting(request, "Bundle", &bundle, &posting, err) != ST_OK)
+    if (begin_submission(request, "Bundle", &bundle, &submission, err) != ST_OK)
         return err->status;
     const struct raw *entries = fhir_element(bundle, "entry");
-    posting->is_bundle = true;
-    posting->is_atomic = bytes_is(fhir_text(bundle, "type"), "transaction");
-    if (!posting->is_atomic && !bytes_is(fhir_text(bundle, "type"), "batch")) {
+    submission->is_bundle = true;
+    submission->is_atomic = bytes_is(fhir_text(bundle, "type"), "transaction");
+    if (!submission->is_atomic && !bytes_is(fhir_text(bundle, "type"), "batch")) {
         error_set(err, ST_BAD_REQUEST, "the bundle's type must be batch or transaction");
         return error_hint(err, "Import any other as a file.");
     }
@@ -131,12 +132,13 @@ enum status fhir_bundle_post(struct request *request, struct error *err)
         return error_set(err, ST_BAD_REQUEST, "the bundle's entry must be a list");
     if (entries->item_count > BUNDLE_MAX_ENTRIES)
         return error_set(err, ST_TOO_LARGE, "the bundle has over %d entries", BUNDLE_MAX_ENTRIES);
-    posting->count = entries->item_count;
-    posting->entries = arena_zeroed(&request->arena, posting->count, sizeof *posting->entries);
-    for (size_t i = 0; i < posting->count; i++) {
-        posting->entries[i].raw = &entries->items[i];
-        posting->entries[i].condition =
+    submission->count = entries->item_count;
+    submission->entries =
+        arena_zeroed(&request->arena, submission->count, sizeof *submission->entries);
+    for (size_t i = 0; i < submission->count; i++) {
+        submission->entries[i].raw = &entries->items[i];
+        submission->entries[i].condition =
             fhir_text(fhir_element(&entries->items[i], "request"), "ifNoneExist");
     }
-    return fhir_posting_run(posting, respond_bundle, err);
+    return fhir_submission_run(submission, respond_bundle, err);
 }

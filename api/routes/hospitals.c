@@ -3,9 +3,9 @@
 #include "api/params.h"
 #include "api/routes.h"
 #include "api/tokens.h"
-#include "ingest/import/imports.h"
 #include "ingest/join.h"
 #include "ingest/register.h"
+#include "jobs/jobs.h"
 #include "schema/json.h"
 #include "store/catalogue.h"
 
@@ -162,11 +162,12 @@ static enum status join(struct request *request, struct bytes into, struct error
     struct progress progress = {.stopping = &request->api->stopping};
     struct joining joining = {request->db, request->scope, &progress, BYTES_NONE, into};
     json_t *report = NULL;
-    if (read_path(request, 0, &joining.hospital, err) != ST_OK)
+    struct job *job = NULL;
+    if (read_path(request, 0, &joining.hospital, err) != ST_OK ||
+        job_begin(request->db->jobs, &(struct job_order){.kind = JOB_JOIN}, &job, err) != ST_OK)
         return err->status;
-    imports_pause(request->api->imports);
     enum status st = (into.len ? register_join : register_undo_join)(&joining, &report, err);
-    imports_resume(request->api->imports);
+    job_end(job, ST_OK, NULL);
     return st == ST_OK ? response_json(request, report) : st;
 }
 

@@ -80,10 +80,10 @@ static enum status add_file(struct request *request, uint32_t *number, struct er
         error_set(err, ST_UNSUPPORTED_MEDIA, "the body must be the file itself, not a form");
         return error_hint(err, "With curl, use --data-binary @FILE.");
     }
-    struct upload upload;
+    struct import_file upload;
     struct importer importer = importer_of(request);
-    if (upload_receive(request->db->store, name.len ? (const char *)name.data : "upload",
-                       request->body_fd, read_body, request, &upload, err) != ST_OK)
+    if (import_file_receive(request->db->store, name.len ? (const char *)name.data : "upload",
+                            request->body_fd, read_body, request, &upload, err) != ST_OK)
         return err->status;
     return imports_add_file(request->api->imports, &importer, number, &upload, err);
 }

@@ -17,14 +17,6 @@ static bool is_tag(const uint8_t *at, const char *tag)
     return !memcmp(at, tag, strlen(tag));
 }
 
-static uint64_t le_get(const uint8_t *in, size_t width)
-{
-    uint64_t number = 0;
-    while (width--)
-        number = number << 8 | in[width];
-    return number;
-}
-
 /* Segments are FF, a marker and a length. A start of frame has the size. */
 static void measure_jpeg(const struct input *input, struct media *media)
 {
@@ -47,15 +39,16 @@ static void measure_jpeg(const struct input *input, struct media *media)
 static void measure_wav(const struct input *input, struct media *media)
 {
     uint8_t chunk[8];
-    uint8_t rate[4] = {0}; /* bytes a second */
+    uint8_t rate[4] = {0}; /* in bytes */
     uint64_t at = 12;
     for (int step = 0; step < STEPS_MAX && peek(input, at, chunk, sizeof chunk); step++) {
-        uint64_t size = le_get(chunk + 4, 4);
+        uint64_t size = little_endian_at(bytes_at(chunk, sizeof chunk), 4, 4);
         at += sizeof chunk;
         if (is_tag(chunk, "fmt ") && !peek(input, at + 8, rate, sizeof rate))
             return;
-        if (is_tag(chunk, "data") && le_get(rate, 4)) {
-            media->duration_ms = MIN(size, input->size_bytes - at) * MS_PER_S / le_get(rate, 4);
+        uint64_t per_second = little_endian_at(bytes_at(rate, sizeof rate), 0, 4);
+        if (is_tag(chunk, "data") && per_second) {
+            media->duration_ms = MIN(size, input->size_bytes - at) * MS_PER_S / per_second;
             return;
         }
         at += size + size % 2;
@@ -110,8 +103,9 @@ struct media media_measure(const struct input *input)
         media = (struct media){"image/png", .width = be_get(head + 16, 4),
                                .height = be_get(head + 20, 4)};
     } else if (is_tag(head, "GIF87a") || is_tag(head, "GIF89a")) {
-        media = (struct media){"image/gif", .width = le_get(head + 6, 2),
-                               .height = le_get(head + 8, 2)};
+        struct bytes size = bytes_at(head + 6, 4);
+        media = (struct media){"image/gif", .width = little_endian_at(size, 0, 2),
+                               .height = little_endian_at(size, 2, 2)};
     } else if (is_tag(head, "\xFF\xD8\xFF")) {
         media.type = "image/jpeg";
         measure_jpeg(input, &media);

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 
+#include "schema/text_cursor.h"
 enum { WINDOW_BYTES = 16 * KIB, TAIL_BYTES = 64, ENTRY_BYTES = 20, READS_MAX = 256 };
 
 struct pdf {
@@ -33,10 +34,7 @@ static void skip_spaces(struct bytes *text)
 static bool take_word(struct bytes *text, const char *word)
 {
     skip_spaces(text);
-    if (!bytes_starts_with(*text, bytes_of(word)))
-        return false;
-    *text = bytes_skip(*text, strlen(word));
-    return true;
+    return text_take_word(text, word);
 }
 
 /* False for digits that the window's end may have cut short. */

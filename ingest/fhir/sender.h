@@ -3,7 +3,7 @@
 #ifndef INGEST_FHIR_SENDER_H
 #define INGEST_FHIR_SENDER_H
 #include "index/database.h"
-#include "ingest/readers/fhir.h"
+#include "ingest/fhir/elements.h"
 #include "records/scope.h"
 
 #define FHIR_NAME_KIND "fhir_name"

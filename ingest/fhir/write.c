@@ -106,29 +106,31 @@ enum status fhir_write_store(struct fhir_write *write, struct error *err)
     return st;
 }
 
-void fhir_roll_add(struct fhir_roll *roll, const struct raw *entry, struct arena *scratch)
+void fhir_patient_list_add(struct fhir_patient_list *patients, const struct raw *entry,
+                           struct arena *scratch)
 {
     struct fhir_content content;
     struct error ignored; /* a Patient needs nothing from the store */
     if (!fhir_is(fhir_resource(entry), "Patient") ||
-        fhir_read(&roll->sender, entry, scratch, &content, &ignored) != ST_OK ||
+        fhir_read(&patients->sender, entry, scratch, &content, &ignored) != ST_OK ||
         !content.has_patient)
         return;
-    roll->cards = arena_grow(&roll->sender.arena, roll->cards, roll->card_count,
-                             &roll->card_capacity, sizeof *roll->cards);
-    roll->cards[roll->card_count++] = fhir_sender_add(&roll->sender, entry, &content.patient);
+    patients->cards = arena_grow(&patients->sender.arena, patients->cards, patients->card_count,
+                                 &patients->card_capacity, sizeof *patients->cards);
+    patients->cards[patients->card_count++] =
+        fhir_sender_add(&patients->sender, entry, &content.patient);
 }
 
-enum status fhir_roll_store(const struct fhir_roll *roll, const struct write_options *options,
-                            struct error *err)
+enum status fhir_patient_list_store(const struct fhir_patient_list *patients,
+                                    const struct write_options *options, struct error *err)
 {
     enum status st = ST_OK;
-    for (size_t next = 0; st == ST_OK && next < roll->card_count;) {
-        struct fhir_write write = {.sender = &roll->sender,
-                                   .batch = batch_new(roll->sender.db, options)};
-        for (size_t end = MIN(next + CARDS_PER_JOB, roll->card_count); st == ST_OK && next < end;
-             next++) {
-            st = fhir_write_card(&write, &roll->cards[next], next, err);
+    for (size_t next = 0; st == ST_OK && next < patients->card_count;) {
+        struct fhir_write write = {.sender = &patients->sender,
+                                   .batch = batch_new(patients->sender.db, options)};
+        for (size_t end = MIN(next + CARDS_PER_JOB, patients->card_count);
+             st == ST_OK && next < end; next++) {
+            st = fhir_write_card(&write, &patients->cards[next], next, err);
             st = st == ST_FORBIDDEN ? ST_OK : st;
         }
         if (st == ST_OK)

@@ -28,16 +28,18 @@ MUST_CHECK enum status fhir_write_decide(void *context, struct txn *txn, struct 
 MUST_CHECK enum status fhir_write_store(struct fhir_write *write, struct error *err);
 
 /* The Patients of an import's files, which are all read before any Observation is. */
-struct fhir_roll {
+struct fhir_patient_list {
     struct fhir_sender sender;
     struct fhir_card *cards;
     size_t card_count, card_capacity;
 };
 
 /* Takes the entry if it is a sound Patient. `scratch` is the caller's to reset. */
-void fhir_roll_add(struct fhir_roll *roll, const struct raw *entry, struct arena *scratch);
+void fhir_patient_list_add(struct fhir_patient_list *patients, const struct raw *entry,
+                           struct arena *scratch);
 
 /* Stores them in as many jobs as it takes, leaving out those that the caller may not write. */
-MUST_CHECK enum status fhir_roll_store(const struct fhir_roll *roll,
-                                       const struct write_options *options, struct error *err);
+MUST_CHECK enum status fhir_patient_list_store(const struct fhir_patient_list *patients,
+                                               const struct write_options *options,
+                                               struct error *err);
 #endif

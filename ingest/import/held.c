@@ -31,7 +31,7 @@ struct held_import *held_add(struct imports *imports, uint32_t author, json_t *s
     return imports->first = held;
 }
 
-void held_add_upload(struct held_import *held, const struct upload *upload)
+void held_add_upload(struct held_import *held, const struct import_file *upload)
 {
     held->uploads =
         mem_grow(held->uploads, held->upload_count, &held->upload_capacity, sizeof *upload);
@@ -42,7 +42,7 @@ void held_add_upload(struct held_import *held, const struct upload *upload)
 void held_drop_uploads(struct held_import *held, bool stay)
 {
     while (held->upload_count)
-        upload_close(&held->uploads[--held->upload_count], stay);
+        import_file_close(&held->uploads[--held->upload_count], stay);
     allowance_give_back(&held->allowance, RESOURCE_DESCRIPTORS, SIZE_MAX);
     allowance_give_back(&held->allowance, RESOURCE_DISK, SIZE_MAX);
 }
@@ -75,15 +75,15 @@ void held_forget(struct imports *imports, struct held_import *held)
 }
 
 /* What one author's imports hold. */
-struct holdings {
+struct author_holdings {
     size_t imports, files;
     struct held_import *stalest; /* of those that are idle, other than `spared` */
 };
 
-static struct holdings holdings_of(const struct imports *imports, uint32_t author,
-                                   const struct held_import *spared)
+static struct author_holdings holdings_of(const struct imports *imports, uint32_t author,
+                                          const struct held_import *spared)
 {
-    struct holdings all = {0};
+    struct author_holdings all = {0};
     for (struct held_import *held = imports->first; held; held = held->next) {
         if (held->author != author)
             continue;
@@ -98,7 +98,7 @@ static struct holdings holdings_of(const struct imports *imports, uint32_t autho
 
 enum status held_make_room(struct imports *imports, uint32_t author, struct error *err)
 {
-    struct holdings all = holdings_of(imports, author, NULL);
+    struct author_holdings all = holdings_of(imports, author, NULL);
     if (all.imports >= HELD_PER_AUTHOR && !all.stalest)
         return error_set(err, ST_BUSY, "%d imports are already waiting their turn",
                          HELD_PER_AUTHOR);
@@ -110,7 +110,7 @@ enum status held_make_room(struct imports *imports, uint32_t author, struct erro
 /* Forgotten imports must not use up their author's share of descriptors, which is half. */
 void held_shed_files(struct imports *imports, const struct held_import *newest)
 {
-    struct holdings all;
+    struct author_holdings all;
     while ((all = holdings_of(imports, newest->author, newest)).stalest &&
            all.files > budget_limit(RESOURCE_DESCRIPTORS) / 3)
         held_forget(imports, all.stalest);
@@ -133,7 +133,7 @@ static enum status let_go(struct imports *imports, bool everything, struct error
     for (size_t i = 0; i < json_array_size(terms); i++)
         json_array_extend(needed, json_object_get(json_array_get(terms, i), "files"));
     if (st == ST_OK)
-        st = uploads_sweep(imports->db->store, needed, err);
+        st = import_files_sweep(imports->db->store, needed, err);
     json_decref(needed);
     json_decref(terms);
     return st;

@@ -4,7 +4,7 @@
 #include <pthread.h>
 
 #include "ingest/import/imports.h"
-#include "ingest/import/load.h"
+#include "ingest/import/pipeline.h"
 #include "jobs/jobs.h"
 
 /* Two documents in the catalogue, so that a list need not read the larger. */
@@ -18,7 +18,7 @@ struct held_import {
     int64_t touched_us;
     json_t *summary, *details;
     struct rejects *rejects;
-    struct upload *uploads; /* none once it can no longer be run */
+    struct import_file *uploads; /* none once it can no longer be run */
     size_t upload_count, upload_capacity;
     struct allowance allowance; /* holds its files and its report */
     bool is_working;            /* its job is unfinished, and alone uses its uploads */
@@ -27,7 +27,6 @@ struct held_import {
 
 struct imports {
     struct database *db;
-    struct job *pause;
     pthread_mutex_t lock; /* over every held import */
     struct held_import *first;
 };
@@ -35,7 +34,7 @@ struct imports {
 /* held.c: all need the lock. */
 struct held_import *held_find(const struct imports *imports, uint32_t number);
 struct held_import *held_add(struct imports *imports, uint32_t author, json_t *summary);
-void held_add_upload(struct held_import *held, const struct upload *upload);
+void held_add_upload(struct held_import *held, const struct import_file *upload);
 void held_drop_uploads(struct held_import *held, bool stay);
 void held_set_result(struct held_import *held, json_t *summary, json_t *details,
                      struct rejects *rejects);
@@ -45,7 +44,7 @@ void held_forget(struct imports *imports, struct held_import *held);
 MUST_CHECK enum status held_make_room(struct imports *imports, uint32_t author, struct error *err);
 void held_shed_files(struct imports *imports, const struct held_import *newest);
 
-/* listing.c */
+/* import_summary.c */
 bool summary_is(const json_t *summary, const char *state);
 void summary_set_state(json_t *summary, const char *state);
 void summary_set_time(const struct store *store, json_t *object, const char *name);

@@ -8,22 +8,6 @@
 #include "store/audit/note.h"
 #include "store/catalogue.h"
 
-void imports_pause(struct imports *imports)
-{
-    struct job *job = NULL;
-    if (job_begin(imports->db->jobs, &(struct job_order){.kind = JOB_JOIN}, &job,
-                  &(struct error){0}) == ST_OK)
-        imports->pause = job;
-}
-
-void imports_resume(struct imports *imports)
-{
-    struct job *job = imports->pause;
-    imports->pause = NULL;
-    if (job)
-        job_end(job, ST_OK, NULL);
-}
-
 /* `*held` is NULL if the import is only in the catalogue. The caller owns `*summary`, which is the
  * catalogue's once another job than the held import's own has changed that. */
 static enum status find(struct imports *imports, const struct scope *scope, uint32_t number,
@@ -90,7 +74,7 @@ static enum status decide_number(void *number, struct txn *txn, struct error *er
 }
 
 enum status imports_add_file(struct imports *imports, const struct importer *importer,
-                             uint32_t *number, struct upload *upload, struct error *err)
+                             uint32_t *number, struct import_file *upload, struct error *err)
 {
     bool is_new = !*number;
     struct audit_note *note = audit_note_switch(NULL); /* taking a number merits no entry */
@@ -104,8 +88,8 @@ enum status imports_add_file(struct imports *imports, const struct importer *imp
     if (st == ST_OK && is_new)
         held =
             held_add(imports, importer->scope.author, new_summary(importer, *number, "uploaded"));
-    if (st == ST_OK && held->upload_count == LOAD_FILE_LIMIT)
-        st = error_set(err, ST_TOO_LARGE, "an import has at most %d files", LOAD_FILE_LIMIT);
+    if (st == ST_OK && held->upload_count == IMPORT_FILE_LIMIT)
+        st = error_set(err, ST_TOO_LARGE, "an import has at most %d files", IMPORT_FILE_LIMIT);
     if (st == ST_OK) {
         held_add_upload(held, upload);
         json_array_append_new(json_object_get(held->summary, "files"), json_string(upload->name));
@@ -113,7 +97,7 @@ enum status imports_add_file(struct imports *imports, const struct importer *imp
         allowance_hand_over(allowance_current(), &held->allowance, RESOURCE_DISK);
         held_shed_files(imports, held);
     } else {
-        upload_close(upload, false);
+        import_file_close(upload, false);
     }
     pthread_mutex_unlock(&imports->lock);
     return st;
@@ -177,7 +161,7 @@ enum status imports_run(struct imports *imports, const struct importer *importer
     if (st == ST_OK) {
         json_t *files = json_array();
         for (size_t i = 0; i < held->upload_count; i++)
-            json_array_append_new(files, upload_reference(&held->uploads[i]));
+            json_array_append_new(files, import_file_reference(&held->uploads[i]));
         json_object_set(summary, "files", json_object_get(held->summary, "files"));
         json_object_set_new(summary, "dry_run", json_boolean(settings->dry_run));
         summary_set_time(imports->db->store, summary, "started");

@@ -17,9 +17,9 @@
 #include <jansson.h>
 
 #include "index/database.h"
+#include "ingest/import/import_file.h"
 #include "ingest/import/rejects.h"
 #include "ingest/import/settings.h"
-#include "ingest/import/upload.h"
 #include "store/commit.h"
 
 /* Who is asking, as an import shows it. */
@@ -36,7 +36,8 @@ void imports_free(struct imports *imports);
 /* Starts an import with its first file, or with a number adds another. Takes over `upload`, even
  * on failure. */
 MUST_CHECK enum status imports_add_file(struct imports *imports, const struct importer *importer,
-                                        uint32_t *number, struct upload *upload, struct error *err);
+                                        uint32_t *number, struct import_file *upload,
+                                        struct error *err);
 
 /* These two enter a job, and return. An import may be run until a run has begun to store rows. */
 MUST_CHECK enum status imports_run(struct imports *imports, const struct importer *importer,
@@ -69,8 +70,4 @@ MUST_CHECK enum status imports_rejects(struct imports *imports, const struct sco
 /* Whether an undo of that import has been asked for, finished or not. */
 MUST_CHECK enum status import_is_undone(struct txn *txn, uint32_t number, bool *is_undone,
                                         struct error *err);
-
-/* A JOB_JOIN lasts from the first of these to the second. */
-void imports_pause(struct imports *imports);
-void imports_resume(struct imports *imports);
 #endif

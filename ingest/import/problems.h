@@ -1,5 +1,5 @@
 /* problems.h: what was wrong with an import's rows, grouped by cause. Memory is bounded however
- * many rows are bad. Threads: one at a time; give each lane its own, and merge them. */
+ * many rows are bad. Threads: one at a time; give each thread its own, and merge them. */
 #ifndef INGEST_IMPORT_PROBLEMS_H
 #define INGEST_IMPORT_PROBLEMS_H
 #include "base/map.h"

@@ -11,10 +11,10 @@ struct rejections {
     struct sorter *sorter; /* of places, and the rejections themselves */
 };
 
-struct rejections *rejections_new(const char *scratch_folder)
+struct rejections *rejections_new(struct store *store)
 {
     struct rejections *rejections = mem_alloc(sizeof *rejections);
-    rejections->sorter = sorter_new(scratch_folder, 1, HELD_BYTES, SIZE_MAX);
+    rejections->sorter = sorter_new(store_folder(store), 1, HELD_BYTES, SIZE_MAX);
     return rejections;
 }
 

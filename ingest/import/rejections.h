@@ -1,10 +1,11 @@
 /* rejections.h: the rows that an import rejected, taken in any order and given back in the order of
- * their places. What does not fit in a few megabytes waits, as sorted runs, in a scratch file. It
- * holds no value of a patient's. Threads: one at a time. */
+ * their places. What does not fit in a few megabytes waits in the store's sorter.
+ * Threads: one at a time. */
 #ifndef INGEST_IMPORT_REJECTIONS_H
 #define INGEST_IMPORT_REJECTIONS_H
 #include "base/error.h"
 #include "ingest/write/outcome.h"
+#include "store/store.h"
 
 struct rejection {
     uint64_t place;
@@ -12,7 +13,7 @@ struct rejection {
     uint64_t reason;      /* the caller's */
 };
 
-struct rejections *rejections_new(const char *scratch_folder);
+struct rejections *rejections_new(struct store *store);
 void rejections_free(struct rejections *rejections);
 
 MUST_CHECK enum status rejections_add(struct rejections *rejections, struct rejection rejection,

@@ -14,7 +14,7 @@
 
 enum { LENGTH_BYTES = 4 };
 
-struct part {
+struct rejects_part {
     size_t number;
     bool is_json;
     uint64_t rows;
@@ -23,29 +23,29 @@ struct part {
 struct rejects {
     atomic_size_t holders;
     struct sealed_file *file;
-    struct map parts; /* the header's cells -> struct part */
+    struct map parts; /* the header's cells -> struct rejects_part */
 };
 
-struct gathering {
-    struct tally *tally;
+struct rejects_writer {
+    struct import_tally *tally;
     struct rejects *rejects;
     size_t file;
     struct rejection next;
     const struct intake_table *table;
-    struct part *part; /* of `table` */
+    struct rejects_part *part; /* of `table` */
     struct buffer place, reason, cells, row;
     struct arena arena;
 };
 
-static enum status store_row(struct gathering *job, struct error *err)
+static enum status store_row(struct rejects_writer *writer, struct error *err)
 {
-    struct buffer *row = &job->row;
+    struct buffer *row = &writer->row;
     row->len = 0;
     buffer_extend(row, LENGTH_BYTES);
-    buffer_add_varint(row, job->part->number);
-    buffer_add(row, buffer_bytes(&job->cells));
+    buffer_add_varint(row, writer->part->number);
+    buffer_add(row, buffer_bytes(&writer->cells));
     be_put(row->data, row->len - LENGTH_BYTES, LENGTH_BYTES);
-    return sealed_file_append(job->rejects->file, buffer_bytes(row), err);
+    return sealed_file_append(writer->rejects->file, buffer_bytes(row), err);
 }
 
 static bool is_json(const struct intake_table *table)
@@ -61,10 +61,10 @@ static bool is_carried(const struct intake_table *table, size_t column)
     return !table_heading_is_rejected(table->columns->columns[column].heading);
 }
 
-static enum status turn_to(struct gathering *job, const struct intake_table *table,
+static enum status turn_to(struct rejects_writer *writer, const struct intake_table *table,
                            struct error *err)
 {
-    struct buffer *header = &job->cells;
+    struct buffer *header = &writer->cells;
     header->len = 0;
     if (!is_json(table)) {
         buffer_add_sized(header, bytes_of(TABLE_REJECTED_ROW));
@@ -74,59 +74,60 @@ static enum status turn_to(struct gathering *job, const struct intake_table *tab
         if (is_carried(table, i))
             buffer_add_sized(header, guard_remove(table->columns->columns[i].heading));
     bool added = false;
-    job->table = table;
-    job->part = map_add(&job->rejects->parts, buffer_bytes(header), &added);
+    writer->table = table;
+    writer->part = map_add(&writer->rejects->parts, buffer_bytes(header), &added);
     if (added)
-        *job->part = (struct part){job->rejects->parts.count - 1, is_json(table), 0};
-    return added && !is_json(table) ? store_row(job, err) : ST_OK;
+        *writer->part = (struct rejects_part){writer->rejects->parts.count - 1, is_json(table), 0};
+    return added && !is_json(table) ? store_row(writer, err) : ST_OK;
 }
 
 /* The place and reason come first, so that a row with a cell too many still has one too many. */
-static void add_table_cells(struct gathering *job, const struct intake_row *row)
+static void add_table_cells(struct rejects_writer *writer, const struct intake_row *row)
 {
     const struct intake_table *table = row->table;
-    buffer_add_sized(&job->cells, buffer_bytes(&job->place));
-    buffer_add_sized(&job->cells, buffer_bytes(&job->reason));
+    buffer_add_sized(&writer->cells, buffer_bytes(&writer->place));
+    buffer_add_sized(&writer->cells, buffer_bytes(&writer->reason));
     for (size_t i = 0; i < row->cell_count; i++) {
         bool bound = table->columns && i < table->columns->column_count;
-        struct bytes text = bound
-                                ? table_resolve_cell(table->columns, i, &row->cells[i], &job->arena)
-                                : row->cells[i].text;
+        struct bytes text =
+            bound ? table_resolve_cell(table->columns, i, &row->cells[i], &writer->arena)
+                  : row->cells[i].text;
         if (is_carried(table, i))
-            buffer_add_sized(&job->cells, guard_remove(text));
+            buffer_add_sized(&writer->cells, guard_remove(text));
     }
 }
 
 /* An object gains the place and reason as its first members, in place of an earlier round's, and
  * is otherwise left as it was written. */
-static void add_json_line(struct gathering *job, const struct intake_row *row)
+static void add_json_line(struct rejects_writer *writer, const struct intake_row *row)
 {
     static const char opening[] = "{\"" TABLE_REJECTED_ROW "\":";
     struct bytes text = row->cell_count ? text_trim(row->cells[0].text) : BYTES_NONE;
-    struct buffer *line = &job->row;
+    struct buffer *line = &writer->row;
     json_t *tree = NULL;
     struct error ignored;
-    bool is_object = json_parse(text, &job->arena, &tree, &ignored) == ST_OK &&
+    bool is_object = json_parse(text, &writer->arena, &tree, &ignored) == ST_OK &&
                      json_object_size(tree) && bytes_starts_with(text, bytes_of("{"));
     line->len = 0;
     if (is_object && json_object_get(tree, TABLE_REJECTED_REASON)) {
         json_t *copy = json_deep_copy(tree);
-        json_object_set_new(copy, TABLE_REJECTED_ROW, json_of_bytes(buffer_bytes(&job->place)));
-        json_object_set_new(copy, TABLE_REJECTED_REASON, json_of_bytes(buffer_bytes(&job->reason)));
+        json_object_set_new(copy, TABLE_REJECTED_ROW, json_of_bytes(buffer_bytes(&writer->place)));
+        json_object_set_new(copy, TABLE_REJECTED_REASON,
+                            json_of_bytes(buffer_bytes(&writer->reason)));
         json_write(line, copy);
         json_decref(copy);
         text = BYTES_NONE;
     } else if (is_object) {
         buffer_add_text(line, opening);
-        json_text_string(line, buffer_bytes(&job->place));
+        json_text_string(line, buffer_bytes(&writer->place));
         buffer_add_text(line, ",\"" TABLE_REJECTED_REASON "\":");
-        json_text_string(line, buffer_bytes(&job->reason));
+        json_text_string(line, buffer_bytes(&writer->reason));
         buffer_add_byte(line, ',');
         text = bytes_skip(text, 1);
     }
     for (size_t i = 0; i < text.len; i++)
         buffer_add_byte(line, text.data[i] == '\n' || text.data[i] == '\r' ? ' ' : text.data[i]);
-    buffer_add_sized(&job->cells, buffer_bytes(line));
+    buffer_add_sized(&writer->cells, buffer_bytes(line));
 }
 
 static void add_reason(struct buffer *reason, const struct finding *cause)
@@ -136,80 +137,80 @@ static void add_reason(struct buffer *reason, const struct finding *cause)
                   field.len ? ": " : "", cause->message);
 }
 
-static enum status take_rejection(struct gathering *job, struct error *err)
+static enum status take_rejection(struct rejects_writer *writer, struct error *err)
 {
-    add_reason(&job->reason, problems_cause(&job->tally->errors, job->next.reason));
-    if (job->next.other_place != PLACE_NONE) {
-        buffer_add_text(&job->reason, "; see ");
-        report_place(job->tally, job->next.other_place, &job->reason);
+    add_reason(&writer->reason, problems_cause(&writer->tally->errors, writer->next.reason));
+    if (writer->next.other_place != PLACE_NONE) {
+        buffer_add_text(&writer->reason, "; see ");
+        tally_place(writer->tally, writer->next.other_place, &writer->reason);
     }
-    return rejections_next(job->tally->rejections, &job->next, err);
+    return rejections_next(writer->tally->rejections, &writer->next, err);
 }
 
-static enum status take_row(void *context, size_t lane, const struct intake_row *row,
+static enum status take_row(void *context, size_t thread, const struct intake_row *row,
                             struct error *err)
 {
-    struct gathering *job = context;
-    struct progress *progress = job->tally->order->progress;
-    uint64_t place = place_of(job->file, row->place);
-    (void)lane;
+    struct rejects_writer *writer = context;
+    struct progress *progress = writer->tally->order->progress;
+    uint64_t place = place_of(writer->file, row->place);
+    (void)thread;
     enum status st = progress_check(progress, err);
-    if (st != ST_OK || (row->record && place != job->next.place))
+    if (st != ST_OK || (row->record && place != writer->next.place))
         return st;
-    job->place.len = job->reason.len = 0;
-    report_place(job->tally, place, &job->place);
+    writer->place.len = writer->reason.len = 0;
+    tally_place(writer->tally, place, &writer->place);
     for (size_t i = 0; !row->record && i < row->findings->error_count; i++)
-        add_reason(&job->reason, &row->findings->errors[i]);
+        add_reason(&writer->reason, &row->findings->errors[i]);
     if (row->record)
-        st = take_rejection(job, err);
-    if (st == ST_OK && row->table != job->table)
-        st = turn_to(job, row->table, err);
+        st = take_rejection(writer, err);
+    if (st == ST_OK && row->table != writer->table)
+        st = turn_to(writer, row->table, err);
     if (st != ST_OK)
         return st;
-    job->cells.len = 0;
-    arena_reset(&job->arena);
-    (job->part->is_json ? add_json_line : add_table_cells)(job, row);
-    job->part->rows++;
+    writer->cells.len = 0;
+    arena_reset(&writer->arena);
+    (writer->part->is_json ? add_json_line : add_table_cells)(writer, row);
+    writer->part->rows++;
     progress->done = ++progress->rows;
-    return store_row(job, err);
+    return store_row(writer, err);
 }
 
-static bool file_has_rejects(const struct gathering *job)
+static bool file_has_rejects(const struct rejects_writer *writer)
 {
-    const struct intake *intake = job->tally->intakes[job->file];
+    const struct intake *intake = writer->tally->intakes[writer->file];
     for (size_t i = 0; i < intake_table_count(intake); i++)
         if (intake_table(intake, i)->refused)
             return true;
-    return place_file(job->next.place) == job->file;
+    return place_file(writer->next.place) == writer->file;
 }
 
-enum status rejects_gather(struct tally *tally, struct rejects **out, struct error *err)
+enum status rejects_gather(struct import_tally *tally, struct rejects **out, struct error *err)
 {
     struct store *store = tally->order->db->store;
     struct rejects *rejects = mem_alloc(sizeof *rejects);
-    *rejects = (struct rejects){.holders = 1, .parts.value_size = sizeof(struct part)};
-    struct gathering job = {.tally = tally, .rejects = rejects};
-    struct intake_sink sink = {.context = &job, .row = take_row};
+    *rejects = (struct rejects){.holders = 1, .parts.value_size = sizeof(struct rejects_part)};
+    struct rejects_writer writer = {.tally = tally, .rejects = rejects};
+    struct intake_sink sink = {.context = &writer, .row = take_row};
     progress_start(tally->order->progress, PHASE_LISTING,
                    tally->outcomes[OUTCOME_CONFLICT] + tally->outcomes[OUTCOME_REFUSED]);
 
     enum status st =
         sealed_file_scratch(store_vault(store), store_folder(store), &rejects->file, err);
     if (st == ST_OK)
-        st = rejections_next(tally->rejections, &job.next, err);
-    for (; st == ST_OK && job.file < tally->order->file_count; job.file++)
-        if (file_has_rejects(&job))
-            st = intake_run(tally->intakes[job.file], &sink, err);
+        st = rejections_next(tally->rejections, &writer.next, err);
+    for (; st == ST_OK && writer.file < tally->order->file_count; writer.file++)
+        if (file_has_rejects(&writer))
+            st = intake_run(tally->intakes[writer.file], &sink, err);
     if (st == ST_OK && tally->order->progress->done != tally->order->progress->total)
         st = error_set(err, ST_CONFLICT, "a file changed while it was being imported");
     if (st == ST_OK)
         st = sealed_file_finish(rejects->file, false, err);
 
-    buffer_free(&job.place);
-    buffer_free(&job.reason);
-    buffer_free(&job.cells);
-    buffer_free(&job.row);
-    arena_free(&job.arena);
+    buffer_free(&writer.place);
+    buffer_free(&writer.reason);
+    buffer_free(&writer.cells);
+    buffer_free(&writer.row);
+    arena_free(&writer.arena);
     if (st != ST_OK)
         rejects_release(rejects);
     *out = st == ST_OK ? rejects : NULL;
@@ -238,14 +239,14 @@ size_t rejects_part_count(const struct rejects *rejects)
 
 bool rejects_are_json(const struct rejects *rejects, size_t part)
 {
-    return ((const struct part *)rejects->parts.entries[part].value)->is_json;
+    return ((const struct rejects_part *)rejects->parts.entries[part].value)->is_json;
 }
 
 json_t *rejects_describe(const struct rejects *rejects)
 {
     json_t *list = json_array();
     for (size_t i = 0; i < rejects->parts.count; i++) {
-        const struct part *part = rejects->parts.entries[i].value;
+        const struct rejects_part *part = rejects->parts.entries[i].value;
         json_array_append_new(list, json_pack("{sIsIsb}", "part", (json_int_t)i + 1, "rows",
                                               (json_int_t)part->rows, "tabular", !part->is_json));
     }

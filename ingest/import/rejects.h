@@ -13,11 +13,11 @@
 #include "base/map.h"
 
 struct schema;
-struct tally;
+struct import_tally;
 struct rejects;
 
-/* Reads the load's files once more, since a conflict is known only after the write. */
-MUST_CHECK enum status rejects_gather(struct tally *tally, struct rejects **rejects,
+/* Reads the import's files once more, since a conflict is known only after the write. */
+MUST_CHECK enum status rejects_gather(struct import_tally *tally, struct rejects **rejects,
                                       struct error *err);
 
 /* They are freed when the last holder, of whom the gatherer is one, has released them. */

@@ -1,14 +1,14 @@
-/* tally.h: what a load has found so far. Shared by load.c, which fills it, report.c, which
+/* tally.h: what an import has found so far. Shared by pipeline.c, which fills it, tally.c, which
  * describes it, and rejects.c, which lists its rows. */
 #ifndef INGEST_IMPORT_TALLY_H
 #define INGEST_IMPORT_TALLY_H
-#include "ingest/import/load.h"
+#include "ingest/import/pipeline.h"
 #include "ingest/import/problems.h"
 #include "ingest/import/rejections.h"
 
 enum { PREVIEW_ROWS = 10 };
 
-/* A load's place is the file's index above the place that its intake gave. */
+/* An import's place is the file's index above the place that its intake gave. */
 enum { PLACE_FILE_SHIFT = 52 };
 
 static inline uint64_t place_of(size_t file, uint64_t intake_place)
@@ -31,9 +31,9 @@ struct preview_row {
     json_t *record;
 };
 
-struct tally {
-    const struct load_order *order;
-    struct intake *intakes[LOAD_FILE_LIMIT]; /* NULL for a file that was not opened */
+struct import_tally {
+    const struct pipeline_order *order;
+    struct intake *intakes[IMPORT_FILE_LIMIT]; /* NULL for a file that was not opened */
 
     uint64_t outcomes[OUTCOME_REFUSED + 1]; /* refusals include the normaliser's */
     uint64_t superseded;                    /* of the duplicates and conflicts */
@@ -48,8 +48,8 @@ struct tally {
 };
 
 /* Appends `line 7`, after the file's name if there are several. */
-void report_place(const struct tally *tally, uint64_t place, struct buffer *out);
+void tally_place(const struct import_tally *tally, uint64_t place, struct buffer *out);
 
-json_t *report_counts(const struct tally *tally);
-json_t *report_details(const struct tally *tally);
+json_t *tally_counts(const struct import_tally *tally);
+json_t *tally_details(const struct import_tally *tally);
 #endif

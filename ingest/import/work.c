@@ -9,7 +9,7 @@
 
 enum { CRASHES_MAX = 5 }; /* so that an import which is their cause cannot keep a server down */
 
-struct work {
+struct import_work {
     struct database *db;
     struct job *job;
     uint32_t number;
@@ -17,7 +17,7 @@ struct work {
     struct import_settings settings;
     json_t *summary;
     struct held_import *held;
-    struct load_result result;
+    struct pipeline_result result;
 };
 
 static uint64_t figure(const json_t *object, const char *name)
@@ -25,22 +25,22 @@ static uint64_t figure(const json_t *object, const char *name)
     return (uint64_t)json_integer_value(json_object_get(object, name));
 }
 
-static enum status open_work(struct work *work, struct database *db, struct job *job,
+static enum status open_work(struct import_work *work, struct database *db, struct job *job,
                              struct error *err)
 {
     const json_t *terms = job_terms(job);
-    *work = (struct work){.db = db, .job = job, .number = summary_number(terms)};
+    *work = (struct import_work){.db = db, .job = job, .number = summary_number(terms)};
     return import_settings_unpack(db, json_object_get(terms, "settings"), &work->arena,
                                   &work->settings, err);
 }
 
-static bool is_current(const struct work *work, const json_t *summary)
+static bool is_current(const struct import_work *work, const json_t *summary)
 {
     return summary_job(summary) == job_number(work->job) && summary_is_unfinished(summary);
 }
 
 /* Leaves no summary if this job has recorded its end already, or another has followed it. */
-static enum status read_summary(struct work *work, struct error *err)
+static enum status read_summary(struct import_work *work, struct error *err)
 {
     json_t *stored = NULL;
     enum status st =
@@ -56,7 +56,7 @@ static enum status read_summary(struct work *work, struct error *err)
 
 static enum status decide_record(void *context, struct txn *txn, struct error *err)
 {
-    const struct work *work = context;
+    const struct import_work *work = context;
     struct bytes name = CATALOGUE_NUMBER(work->number);
     json_t *stored = NULL;
     enum status st = catalogue_get_in(txn, IMPORT_KIND, name, &stored, err);
@@ -70,7 +70,7 @@ static enum status decide_record(void *context, struct txn *txn, struct error *e
 }
 
 /* The audit trail has had the request that began it, and now gets its count. */
-static enum status record(struct work *work, enum audit_action action, uint64_t count,
+static enum status record(struct import_work *work, enum audit_action action, uint64_t count,
                           struct error *err)
 {
     struct audit_note note = {.facts = {.action = action,
@@ -90,9 +90,9 @@ static enum status record(struct work *work, enum audit_action action, uint64_t 
 /* A resumed run finds that its hospitals are no longer new, so the cursor keeps them. */
 static enum status before_storing(void *context, json_t *new_hospitals, struct error *err)
 {
-    struct work *work = context;
+    struct import_work *work = context;
     for (size_t i = 0; i < work->held->upload_count; i++)
-        if (upload_sync(&work->held->uploads[i], err) != ST_OK)
+        if (import_file_sync(&work->held->uploads[i], err) != ST_OK)
             return err->status;
     json_t *saved = json_object_get(job_cursor(work->job), "new_hospitals");
     if (saved) {
@@ -107,21 +107,18 @@ static enum status before_storing(void *context, json_t *new_hospitals, struct e
     return st;
 }
 
-static enum status load(struct work *work, struct error *err)
+static enum status load(struct import_work *work, struct error *err)
 {
     struct import_settings *settings = &work->settings;
     const struct held_import *held = work->held;
-    struct load_file files[LOAD_FILE_LIMIT];
-    for (size_t i = 0; i < held->upload_count; i++)
-        files[i] = (struct load_file){held->uploads[i].name, held->uploads[i].input};
     struct mapping *mapping = settings->mapping.len ? mapping_new() : NULL;
     settings->rules.mapping = mapping;
     settings->rules.now_ms = clock_now_ms();
     settings->writing.source = work->number;
     settings->writing.is_resumed = job_is_resumed(work->job);
-    struct load_order order = {
+    struct pipeline_order order = {
         .db = work->db,
-        .files = files,
+        .files = held->uploads,
         .file_count = held->upload_count,
         .reading = {settings->format, settings->encoding, &settings->rules, NULL},
         .writing = settings->writing,
@@ -132,13 +129,13 @@ static enum status load(struct work *work, struct error *err)
         .context = work};
     enum status st = mapping ? mapping_add_file(mapping, settings->mapping, err) : ST_OK;
     if (st == ST_OK)
-        st = load_run(&order, &work->result, err);
+        st = pipeline_run(&order, &work->result, err);
     mapping_free(mapping);
     return st;
 }
 
 /* Holds an import again that an earlier process held. */
-static enum status reopen(struct imports *imports, struct work *work, struct error *err)
+static enum status reopen(struct imports *imports, struct import_work *work, struct error *err)
 {
     const json_t *files = json_object_get(job_terms(work->job), "files");
     pthread_mutex_lock(&imports->lock);
@@ -147,8 +144,8 @@ static enum status reopen(struct imports *imports, struct work *work, struct err
     work->held->is_working = true;
     enum status st = ST_OK;
     for (size_t i = 0; i < json_array_size(files); i++) {
-        struct upload upload;
-        if (upload_reopen(work->db->store, json_array_get(files, i), &upload, err) == ST_OK)
+        struct import_file upload;
+        if (import_file_reopen(work->db->store, json_array_get(files, i), &upload, err) == ST_OK)
             held_add_upload(work->held, &upload);
         else
             st = err->status;
@@ -159,7 +156,7 @@ static enum status reopen(struct imports *imports, struct work *work, struct err
     return error_set(err, ST_IO, "the process ended %d times during this import", CRASHES_MAX);
 }
 
-static void keep_result(struct imports *imports, struct work *work, bool is_spent)
+static void keep_result(struct imports *imports, struct import_work *work, bool is_spent)
 {
     struct held_import *held = work->held;
     held_set_result(held, json_incref(work->summary), work->result.details, work->result.rejects);
@@ -172,7 +169,7 @@ static void keep_result(struct imports *imports, struct work *work, bool is_spen
         held_forget(imports, held);
 }
 
-static enum status run(struct imports *imports, struct work *work, struct error *err)
+static enum status run(struct imports *imports, struct import_work *work, struct error *err)
 {
     enum status opened = work->held ? ST_OK : reopen(imports, work, err);
     enum status st = opened == ST_OK ? load(work, err) : opened;
@@ -206,7 +203,7 @@ static enum status run(struct imports *imports, struct work *work, struct error 
 enum status import_run_job(void *context, struct job *job, struct error *err)
 {
     struct imports *imports = context;
-    struct work work;
+    struct import_work work;
     enum status st = open_work(&work, imports->db, job, err);
     pthread_mutex_lock(&imports->lock);
     work.held = held_find(imports, work.number);
@@ -225,7 +222,7 @@ enum status import_run_job(void *context, struct job *job, struct error *err)
 }
 
 /* An undo that is resumed adds to what it has counted before. */
-static enum status undo(struct work *work, struct error *err)
+static enum status undo(struct import_work *work, struct error *err)
 {
     static const char *const names[] = {[UNDO_VOIDED] = "voided",
                                         [UNDO_REVERTED] = "reverted",
@@ -255,7 +252,7 @@ static enum status undo(struct work *work, struct error *err)
 
 enum status import_undo_job(void *context, struct job *job, struct error *err)
 {
-    struct work work;
+    struct import_work work;
     enum status st = open_work(&work, context, job, err);
     if (st == ST_OK)
         st = read_summary(&work, err);

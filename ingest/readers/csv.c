@@ -1,6 +1,6 @@
-/* csv.c: text with separators. Rows are found here, so that pieces can be cut between them and
- * each knows its line. libcsv reads those that hold a quote; the others need only be split. */
-#include <csv.h>
+/* csv.c: text with separators, quoted as RFC 4180 says. Spaces may stand around a quoted cell, and
+ * a quote inside an unquoted one is an ordinary character. README.md says why no library reads it.
+ */
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -8,21 +8,21 @@
 #include "ingest/readers/formats.h"
 #include "ingest/readers/lines.h"
 
-struct csv_lane {
-    struct csv_parser parser;
-    struct buffer unquoted; /* the texts of a row that libcsv read */
+struct csv_thread {
+    struct buffer unquoted; /* the row's quoted cells, without their quotes */
     struct sheet_row row;
     struct raw cells[READER_COLUMN_LIMIT];
 };
 
 struct csv_reader {
-    struct reader reader;
+    struct format_reader reader;
     struct lines lines;
     uint8_t separator;
-    struct csv_lane *lanes[READER_LANES];
+    struct csv_thread *threads[READER_THREADS];
 };
 
-enum quoting { QUOTING_NONE, QUOTING_SOUND, QUOTING_OVERRUN, QUOTING_UNCLOSED };
+/* A quoted cell overruns if it goes on after its closing quote. */
+enum quoting { QUOTING_SOUND, QUOTING_OVERRUN, QUOTING_UNCLOSED };
 
 static bool is_padding(uint8_t byte, uint8_t separator)
 {
@@ -57,14 +57,6 @@ static size_t find_closing_quote(struct bytes text, size_t opening)
     return quote;
 }
 
-static bool closes_cell(struct bytes text, size_t quote, uint8_t separator)
-{
-    size_t next = quote + 1;
-    while (next < text.len && is_padding(text.data[next], separator))
-        next++;
-    return next == text.len || parts_cells(text.data[next], separator);
-}
-
 static size_t whole_rows_length(void *context, struct bytes text)
 {
     const struct csv_reader *csv = context;
@@ -80,40 +72,14 @@ static size_t whole_rows_length(void *context, struct bytes text)
     return whole;
 }
 
-/* The length of the first row, without its line end. `*line_ends` counts those inside it. */
-static size_t row_length(struct bytes text, uint8_t separator, enum quoting *quoting,
-                         uint64_t *line_ends)
-{
-    size_t end = lines_first_length(text);
-    *quoting = QUOTING_NONE;
-    *line_ends = 0;
-    for (size_t quote = 0; (quote = find_quote(bytes_at(text.data, end), quote)) < end; quote++) {
-        *quoting = MAX(*quoting, QUOTING_SOUND);
-        if (!opens_cell(text, quote, separator))
-            continue;
-        quote = find_closing_quote(text, quote);
-        if (quote == text.len) {
-            *quoting = QUOTING_UNCLOSED;
-            return text.len;
-        }
-        if (!closes_cell(text, quote, separator))
-            *quoting = QUOTING_OVERRUN;
-        if (quote > end) {
-            *line_ends += lines_count_ends(bytes_at(text.data + end, quote - end));
-            end = quote + lines_first_length(bytes_skip(text, quote));
-        }
-    }
-    return end;
-}
-
-static void add_cell(struct csv_lane *lane, struct bytes text)
+static void add_cell(struct csv_thread *thread, struct bytes text)
 {
     if (text.len > READER_CELL_LIMIT_BYTES)
-        lane->row.fault = READER_LONG_CELL;
-    if (lane->row.cell_count < READER_COLUMN_LIMIT)
-        lane->cells[lane->row.cell_count++].text = text;
+        thread->row.fault = READER_LONG_CELL;
+    if (thread->row.cell_count < READER_COLUMN_LIMIT)
+        thread->cells[thread->row.cell_count++].text = text;
     else if (text.len)
-        lane->row.fault = READER_WIDE_ROW;
+        thread->row.fault = READER_WIDE_ROW;
 }
 
 /* A bit for each of the first 64 bytes that is the separator, found eight bytes at a time. */
@@ -135,49 +101,72 @@ static uint64_t separator_bits(struct bytes text, uint8_t separator)
 }
 
 /* Cells are short and uneven, so a search for each one's end would mispredict at every cell. */
-static void split_plain(struct csv_lane *lane, struct bytes text, uint8_t separator)
+static void split_plain(struct csv_thread *thread, struct bytes text, uint8_t separator)
 {
     size_t start = 0;
     for (size_t at = 0; at < text.len; at += 64) {
         for (uint64_t bits = separator_bits(bytes_skip(text, at), separator); bits;
              bits &= bits - 1) {
             size_t end = at + (size_t)__builtin_ctzll(bits);
-            add_cell(lane, bytes_at(text.data + start, end - start));
+            add_cell(thread, bytes_at(text.data + start, end - start));
             start = end + 1;
         }
     }
-    add_cell(lane, bytes_skip(text, start));
+    add_cell(thread, bytes_skip(text, start));
 }
 
-static void take_unquoted(void *text, size_t len, void *context)
+/* `text` is what stood between a cell's quotes, so each quote in it is one of a pair. */
+static struct bytes undouble_quotes(struct csv_thread *thread, struct bytes text)
 {
-    struct csv_lane *lane = context;
-    uint8_t *copy = lane->unquoted.data + lane->unquoted.len;
-    bytes_put(copy, bytes_at(text, len));
-    lane->unquoted.len += len;
-    add_cell(lane, bytes_at(copy, len));
+    if (find_quote(text, 0) == text.len)
+        return text;
+    uint8_t *start = thread->unquoted.data + thread->unquoted.len;
+    size_t len = 0;
+    for (size_t at = 0; at < text.len; at += 1 + (text.data[at] == '"'))
+        start[len++] = text.data[at];
+    thread->unquoted.len += len;
+    return bytes_at(start, len);
 }
 
-static void split_quoted(struct csv_lane *lane, struct bytes text)
+/* Splits the first row of `text`, and returns its length without its line end. */
+static size_t split_quoted(struct csv_thread *thread, struct bytes text, uint8_t separator,
+                           enum quoting *quoting)
 {
-    lane->unquoted.len = 0;
-    buffer_reserve(&lane->unquoted, text.len); /* so that no cell moves those before it */
-    size_t parsed = csv_parse(&lane->parser, text.data, text.len, take_unquoted, NULL, lane);
-    if (csv_fini(&lane->parser, take_unquoted, NULL, lane) != 0 || parsed != text.len)
-        lane->row.fault = "the row's quotes cannot be read";
-}
-
-static struct csv_lane *lane_of(struct csv_reader *csv, size_t number)
-{
-    if (!csv->lanes[number]) {
-        struct csv_lane *lane = csv->lanes[number] = mem_zeroed(1, sizeof *lane);
-        csv_init(&lane->parser, 0);
-        csv_set_blk_size(&lane->parser, 16 * KIB);
-        for (size_t i = 0; i < READER_COLUMN_LIMIT; i++)
-            lane->cells[i].kind = RAW_TEXT;
+    thread->unquoted.len = 0;
+    buffer_reserve(&thread->unquoted, text.len); /* so that no cell moves those before it */
+    for (size_t at = 0;; at++) {
+        while (at < text.len && is_padding(text.data[at], separator))
+            at++;
+        size_t start = at;
+        bool is_quoted = at < text.len && text.data[at] == '"';
+        if (is_quoted && (at = find_closing_quote(text, at)) == text.len) {
+            *quoting = QUOTING_UNCLOSED;
+            return at;
+        }
+        size_t closing = at;
+        while (at < text.len && !parts_cells(text.data[at], separator))
+            at++;
+        size_t end = at;
+        while (end > start && is_padding(text.data[end - 1], separator))
+            end--;
+        if (is_quoted && end != closing + 1)
+            *quoting = QUOTING_OVERRUN;
+        add_cell(thread, is_quoted ? undouble_quotes(thread, bytes_at(text.data + start + 1,
+                                                                      closing - start - 1))
+                                   : bytes_at(text.data + start, end - start));
+        if (at == text.len || text.data[at] != separator)
+            return at;
     }
-    csv_set_delim(&csv->lanes[number]->parser, csv->separator);
-    return csv->lanes[number];
+}
+
+static struct csv_thread *thread_of(struct csv_reader *csv, size_t number)
+{
+    if (!csv->threads[number]) {
+        csv->threads[number] = mem_zeroed(1, sizeof(struct csv_thread));
+        for (size_t i = 0; i < READER_COLUMN_LIMIT; i++)
+            csv->threads[number]->cells[i].kind = RAW_TEXT;
+    }
+    return csv->threads[number];
 }
 
 static enum status refuse_open_quote(uint64_t line, struct error *err)
@@ -188,48 +177,50 @@ static enum status refuse_open_quote(uint64_t line, struct error *err)
                            "twice.");
 }
 
-static enum status parse_piece(struct reader *reader, size_t lane_number, const struct piece *piece,
-                               struct row_visitor *visitor, struct error *err)
+static enum status parse_piece(struct format_reader *reader, size_t thread_number,
+                               const struct piece *piece, struct row_visitor *visitor,
+                               struct error *err)
 {
     struct csv_reader *csv = (struct csv_reader *)reader;
-    struct csv_lane *lane = lane_of(csv, lane_number);
+    struct csv_thread *thread = thread_of(csv, thread_number);
     uint64_t line = piece->first_line;
     struct bytes text;
-    enum status st = lines_decode(&csv->lines, lane_number, piece, &text, err);
+    enum status st = lines_decode(&csv->lines, thread_number, piece, &text, err);
     while (st == ST_OK && text.len && !visitor->satisfied) {
-        enum quoting quoting;
-        uint64_t line_ends;
-        size_t len = row_length(text, csv->separator, &quoting, &line_ends);
+        enum quoting quoting = QUOTING_SOUND;
+        size_t line_len = lines_first_length(text);
+        bool has_quote = memchr(text.data, '"', line_len);
+        thread->row = (struct sheet_row){.number = line, .cells = thread->cells};
+        size_t len = has_quote ? split_quoted(thread, text, csv->separator, &quoting) : line_len;
         /* Once a stray quote has run over a line end, there is no telling where rows begin. */
-        if (quoting == QUOTING_UNCLOSED || (quoting == QUOTING_OVERRUN && line_ends))
+        if (quoting == QUOTING_UNCLOSED || (quoting == QUOTING_OVERRUN && len > line_len))
             return refuse_open_quote(line, err);
         if (len > READER_ROW_LIMIT_BYTES)
             return lines_refuse_long_row(line, err);
 
-        lane->row = (struct sheet_row){.number = line, .cells = lane->cells};
-        if (quoting == QUOTING_SOUND)
-            split_quoted(lane, bytes_at(text.data, len));
-        else
-            split_plain(lane, bytes_at(text.data, len), csv->separator);
+        /* A row that overruns is refused, and keeps its quotes for whoever mends it. */
+        if (!has_quote || quoting == QUOTING_OVERRUN) {
+            thread->row.cell_count = 0;
+            split_plain(thread, bytes_at(text.data, len), csv->separator);
+        }
         if (quoting == QUOTING_OVERRUN)
-            lane->row.fault = "a cell goes on after its closing quote";
-        st = visitor->visit(visitor, &lane->row, err);
+            thread->row.fault = "a cell goes on after its closing quote";
+        st = visitor->visit(visitor, &thread->row, err);
 
-        text = bytes_skip(text, len);
-        text = bytes_skip(text, lines_end_length(text));
-        line += line_ends + 1;
+        line += 1 + (len > line_len ? lines_count_ends(bytes_at(text.data, len)) : 0);
+        text = lines_skip_line(text, len);
     }
     return st;
 }
 
-static enum status cut_piece(struct reader *reader, size_t wanted_bytes, struct piece *piece,
+static enum status cut_piece(struct format_reader *reader, size_t wanted_bytes, struct piece *piece,
                              struct error *err)
 {
     struct csv_reader *csv = (struct csv_reader *)reader;
     return lines_cut(&csv->lines, wanted_bytes, whole_rows_length, csv, piece, err);
 }
 
-static enum status start_sheet(struct reader *reader, size_t index, char separator,
+static enum status start_sheet(struct format_reader *reader, size_t index, char separator,
                                struct sheet *sheet, struct error *err)
 {
     struct csv_reader *csv = (struct csv_reader *)reader;
@@ -240,25 +231,23 @@ static enum status start_sheet(struct reader *reader, size_t index, char separat
     return lines_start(&csv->lines, separator != '|', err);
 }
 
-static void close_reader(struct reader *reader)
+static void close_reader(struct format_reader *reader)
 {
     struct csv_reader *csv = (struct csv_reader *)reader;
-    for (size_t i = 0; i < COUNT_OF(csv->lanes); i++) {
-        if (!csv->lanes[i])
-            continue;
-        csv_free(&csv->lanes[i]->parser);
-        buffer_free(&csv->lanes[i]->unquoted);
-        free(csv->lanes[i]);
+    for (size_t i = 0; i < COUNT_OF(csv->threads); i++) {
+        if (csv->threads[i])
+            buffer_free(&csv->threads[i]->unquoted);
+        free(csv->threads[i]);
     }
     lines_close(&csv->lines);
     free(csv);
 }
 
 static enum status open_reader(const struct input *input, const char *encoding,
-                               struct reader **reader, struct error *err)
+                               struct format_reader **reader, struct error *err)
 {
     struct csv_reader *csv = mem_zeroed(1, sizeof *csv);
-    csv->reader = (struct reader){.format = &format_csv, .sheet_count = 1};
+    csv->reader.sheet_count = 1;
     *reader = &csv->reader;
     return lines_open(&csv->lines, input, encoding, err);
 }
@@ -271,7 +260,7 @@ static bool recognises(struct bytes head)
     return !markup && !bytes_starts_with(head, bytes_of("%PDF"));
 }
 
-const struct format format_csv = {
+const struct file_format format_csv = {
     .name = "csv",
     .tabular = true,
     .separators = ",\t;|",

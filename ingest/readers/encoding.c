@@ -120,9 +120,10 @@ static enum status detect(const struct input *input, struct encoding *encoding, 
     return st;
 }
 
-static bool failed_to_open(iconv_t converter)
+bool encoding_is_known(const char *name)
 {
-    return (intptr_t)converter == -1;
+    iconv_t converter = iconv_open("UTF-8", name);
+    return (intptr_t)converter != -1 && iconv_close(converter) == 0;
 }
 
 /* A name with a slash could ask iconv to drop or replace the bytes that it cannot convert. */
@@ -132,11 +133,8 @@ static enum status accept_stated(const char *stated, struct encoding *encoding, 
     if (len < sizeof encoding->name && isalnum((uint8_t)*stated) && !strpbrk(stated, "/,")) {
         for (size_t i = 0; i <= len; i++)
             encoding->name[i] = (char)toupper((uint8_t)stated[i]);
-        iconv_t converter = iconv_open("UTF-8", encoding->name);
-        if (!failed_to_open(converter)) {
-            iconv_close(converter);
+        if (encoding_is_known(encoding->name))
             return ST_OK;
-        }
     }
     error_set(err, ST_BAD_REQUEST, "the encoding that was named is not a known one");
     return error_hint(err, "Usual ones are utf-8, gb18030, utf-16 and big5; `iconv -l` lists all.");
@@ -153,10 +151,10 @@ enum status encoding_choose(const struct input *input, const char *stated,
     return ST_OK;
 }
 
-iconv_t encoding_open(const struct encoding *encoding)
+iconv_t encoding_open(const char *name)
 {
-    iconv_t converter = iconv_open("UTF-8", encoding->name);
-    return mem_checked(failed_to_open(converter) ? NULL : converter);
+    iconv_t converter = iconv_open("UTF-8", name);
+    return mem_checked((intptr_t)converter == -1 ? NULL : converter);
 }
 
 bool encoding_decode(iconv_t converter, struct bytes *text, struct buffer *out)

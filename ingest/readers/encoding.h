@@ -22,8 +22,10 @@ struct encoding {
 MUST_CHECK enum status encoding_choose(const struct input *input, const char *stated,
                                        struct encoding *encoding, struct error *err);
 
-/* For one thread at a time. Release it with iconv_close. */
-iconv_t encoding_open(const struct encoding *encoding);
+bool encoding_is_known(const char *name); /* to iconv */
+
+/* A converter from a known encoding, for one thread at a time. Release it with iconv_close. */
+iconv_t encoding_open(const char *name);
 
 /* Appends `*text` to `out` as UTF-8, leaving in `*text` a last character that is cut short.
  * False at bytes that are not in the encoding; `out` then holds all that came before them. */

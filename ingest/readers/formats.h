@@ -3,10 +3,10 @@
 #define INGEST_READERS_FORMATS_H
 #include "ingest/readers/reader.h"
 
-extern const struct format format_csv;
-extern const struct format format_json;
-extern const struct format format_ndjson;
-extern const struct format format_fhir;
-extern const struct format format_xlsx;
-extern const struct format format_xls;
+extern const struct file_format format_csv;
+extern const struct file_format format_json;
+extern const struct file_format format_ndjson;
+extern const struct file_format format_fhir;
+extern const struct file_format format_xlsx;
+extern const struct file_format format_xls;
 #endif

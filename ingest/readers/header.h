@@ -3,7 +3,7 @@
 #ifndef INGEST_READERS_HEADER_H
 #define INGEST_READERS_HEADER_H
 #include "ingest/readers/row_shape.h"
-#include "schema/table.h"
+#include "schema/tabular.h"
 
 enum { HEAD_ROW_LIMIT = 100 };
 

@@ -26,4 +26,13 @@ MUST_CHECK enum status input_of_file(int fd, struct input *input, struct error *
 
 MUST_CHECK enum status input_read(const struct input *input, void *out, size_t size,
                                   uint64_t offset, struct error *err);
+
+/* A little-endian integer of up to 8 bytes; 0 if it does not lie within `b`. */
+static inline uint64_t little_endian_at(struct bytes b, size_t offset, size_t width)
+{
+    uint64_t number = 0;
+    if (offset < b.len && width <= b.len - offset)
+        memcpy(&number, b.data + offset, width);
+    return le64toh(number);
+}
 #endif

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "ingest/readers/header.h"
-#include "ingest/readers/lanes.h"
+#include "ingest/readers/parallel.h"
 #include "ingest/readers/remarks.h"
 
 enum {
@@ -12,23 +12,23 @@ enum {
     EXAMPLE_ROWS = 8,     /* and how far it may show that */
 };
 
-static enum status read_head(struct reader *reader, size_t sheet, char separator,
-                             struct layout *layout, struct head *head, struct error *err)
+static enum status read_head(struct format_reader *reader, size_t sheet, char separator,
+                             struct sheet_layout *layout, struct head *head, struct error *err)
 {
     struct row_visitor *visitor = &head->visitor;
-    const struct lanes_job job = {
-        .reader = reader, .visitors = &visitor, .lane_count = 1, .piece_bytes = HEAD_PIECE_BYTES};
+    const struct parallel_job job = {
+        .reader = reader, .visitors = &visitor, .thread_count = 1, .piece_bytes = HEAD_PIECE_BYTES};
     head_start(head, layout->rules);
     layout->separator = separator;
     if (reader->format->start(reader, sheet, separator, &layout->sheet, err) != ST_OK)
         return err->status;
-    return lanes_read(&job, err);
+    return parallel_read(&job, err);
 }
 
 /* The separator is the one that reveals the most headings or, with none, the most cells. Under a
  * wrong one quotes may not pair, so only the errors of the right one count. */
-static enum status read_best_head(struct reader *reader, size_t sheet, struct layout *layout,
-                                  struct head *head, struct error *err)
+static enum status read_best_head(struct format_reader *reader, size_t sheet,
+                                  struct sheet_layout *layout, struct head *head, struct error *err)
 {
     const char *separators = reader->format->separators;
     if (!separators)
@@ -66,7 +66,7 @@ static uint64_t hash_row(const struct sheet_row *row)
     return hash;
 }
 
-static void note_columns(struct layout *layout)
+static void note_columns(struct sheet_layout *layout)
 {
     const struct table *table = layout->table;
     layout->id_column = layout->name_column = layout->time_column = layout->margin_column =
@@ -87,7 +87,7 @@ static void note_columns(struct layout *layout)
 }
 
 /* One odd row is a mistake; what all of them do is the writer's habit. */
-static void note_widths(struct layout *layout, const struct head *head, size_t first_row)
+static void note_widths(struct sheet_layout *layout, const struct head *head, size_t first_row)
 {
     size_t records = 0;
     size_t short_rows = 0;
@@ -109,25 +109,25 @@ static void note_widths(struct layout *layout, const struct head *head, size_t f
     layout->ragged = short_rows > 1 && least < most && !ends_empty;
 }
 
-static void note_header(struct layout *layout, const struct head *head, struct header header)
+static void note_header(struct sheet_layout *layout, const struct head *head, struct header header)
 {
     layout->headings = header.table;
     layout->header_first = head->rows[header.first].number;
     layout->header_last = head->rows[header.last].number;
 }
 
-static void settle(struct layout *layout, const struct head *head, struct arena *arena)
+static void settle(struct sheet_layout *layout, const struct head *head, struct arena *arena)
 {
     /* In a workbook no cell can slip, so one beside the table is just a column with no heading. */
     size_t widest = 0;
     for (size_t i = head->best; i < head->count && !layout->sheet.positional; i++)
         widest = MAX(widest, head->rows[i].cell_count);
     struct header header = header_find(head, widest, arena);
-    layout->promise = PROMISE_HEADER;
+    layout->content = SHEET_HEADER;
     note_header(layout, head, header);
     if (table_check(header.table, &layout->problem) != ST_OK)
         return;
-    layout->promise = PROMISE_TABLE;
+    layout->content = SHEET_TABLE;
     layout->table = header.table;
     size_t size = header.table->column_count * sizeof *layout->bound;
     layout->bound = memcpy(arena_alloc(arena, size), header.table->columns, size);
@@ -139,13 +139,13 @@ static void settle(struct layout *layout, const struct head *head, struct arena 
     note_widths(layout, head, header.last + 1);
 }
 
-enum status layout_find(struct reader *reader, size_t sheet, const struct rules *rules,
-                        struct arena *arena, struct layout *layout, struct error *err)
+enum status layout_find(struct format_reader *reader, size_t sheet, const struct rules *rules,
+                        struct arena *arena, struct sheet_layout *layout, struct error *err)
 {
     struct head *head = mem_zeroed(1, sizeof *head);
-    *layout = (struct layout){.rules = rules};
+    *layout = (struct sheet_layout){.rules = rules};
     enum status st = read_best_head(reader, sheet, layout, head, err);
-    layout->promise = head->count ? PROMISE_TEXT : PROMISE_BLANK;
+    layout->content = head->count ? SHEET_TEXT : SHEET_BLANK;
     if (st == ST_OK && head_has_header(head)) {
         settle(layout, head, arena);
     } else if (!head->count) {
@@ -167,7 +167,7 @@ enum status layout_find(struct reader *reader, size_t sheet, const struct rules 
     return st;
 }
 
-static bool repeats_head(const struct layout *layout, const struct sheet_row *row)
+static bool repeats_head(const struct sheet_layout *layout, const struct sheet_row *row)
 {
     uint64_t hash = hash_row(row);
     for (size_t i = 0; i < layout->head_count; i++)
@@ -177,8 +177,8 @@ static bool repeats_head(const struct layout *layout, const struct sheet_row *ro
 }
 
 /* A header that is spelled another way, as where two files were pasted together. */
-static enum row_role role_of_headings(const struct layout *layout, const struct sheet_row *row,
-                                      struct arena *scratch)
+static enum row_role role_of_headings(const struct sheet_layout *layout,
+                                      const struct sheet_row *row, struct arena *scratch)
 {
     const struct table *theirs = table_bind(layout->rules, row->cells, row->cell_count, scratch);
     for (size_t i = 0; i < theirs->column_count; i++) {
@@ -200,8 +200,9 @@ static bool holds_number(const struct sheet_row *row, size_t column)
     return column < row->cell_count && row_text_is_numeric(row->cells[column].text);
 }
 
-static enum row_role role_below_header(const struct layout *layout, const struct sheet_row *row,
-                                       const struct row_shape *shape, struct arena *scratch)
+static enum row_role role_below_header(const struct sheet_layout *layout,
+                                       const struct sheet_row *row, const struct row_shape *shape,
+                                       struct arena *scratch)
 {
     if (repeats_head(layout, row) && !row_shape_is_record(shape))
         return ROLE_HEADER_AGAIN;
@@ -226,7 +227,7 @@ static enum row_role role_below_header(const struct layout *layout, const struct
     return remarks_is_note(row, shape, in_margin, in_field, scratch) ? ROLE_NOTE : ROLE_RECORD;
 }
 
-enum row_role layout_role(const struct layout *layout, const struct sheet_row *row,
+enum row_role layout_role(const struct sheet_layout *layout, const struct sheet_row *row,
                           struct arena *scratch)
 {
     bool below = layout->table && row->number > layout->header_last;
@@ -242,13 +243,13 @@ enum row_role layout_role(const struct layout *layout, const struct sheet_row *r
     return row_shape_is_record(&shape) ? ROLE_STRAY_RECORD : ROLE_TITLE;
 }
 
-bool layout_shows_example(const struct layout *layout, const struct sheet_row *row,
+bool layout_shows_example(const struct sheet_layout *layout, const struct sheet_row *row,
                           struct arena *scratch)
 {
     return row->number <= layout->header_last + EXAMPLE_ROWS && remarks_is_example(row, scratch);
 }
 
-bool layout_fits(const struct layout *layout, size_t cell_count)
+bool layout_fits(const struct sheet_layout *layout, size_t cell_count)
 {
     return !layout->sheet.positional || cell_count == layout->table->column_count ||
            cell_count == layout->usual_width || cell_count == layout->named_width ||

@@ -3,15 +3,15 @@
 #ifndef INGEST_READERS_LAYOUT_H
 #define INGEST_READERS_LAYOUT_H
 #include "ingest/readers/reader.h"
-#include "schema/table.h"
+#include "schema/tabular.h"
 
 /* How near a sheet comes to being a table of records. */
-enum promise { PROMISE_BLANK, PROMISE_TEXT, PROMISE_HEADER, PROMISE_TABLE };
+enum sheet_content { SHEET_BLANK, SHEET_TEXT, SHEET_HEADER, SHEET_TABLE };
 
-struct layout {
+struct sheet_layout {
     struct sheet sheet;
     char separator;
-    enum promise promise;
+    enum sheet_content content;
     struct table *table; /* NULL if no row could be stored, and then `problem` says why */
     struct error problem;
     const struct table *headings; /* `table`, or the header that would not do; NULL if none */
@@ -41,17 +41,18 @@ enum row_role {
 };
 
 /* Reads the top of the sheet. A sheet without a usable header is no error. */
-MUST_CHECK enum status layout_find(struct reader *reader, size_t sheet, const struct rules *rules,
-                                   struct arena *arena, struct layout *layout, struct error *err);
+MUST_CHECK enum status layout_find(struct format_reader *reader, size_t sheet,
+                                   const struct rules *rules, struct arena *arena,
+                                   struct sheet_layout *layout, struct error *err);
 
 /* In doubt a row is a ROLE_RECORD, which the normaliser will refuse with its reasons. */
-enum row_role layout_role(const struct layout *layout, const struct sheet_row *row,
+enum row_role layout_role(const struct sheet_layout *layout, const struct sheet_row *row,
                           struct arena *scratch);
 
 /* Whether a row below the header is marked as a template's example, and is where one would be. */
-bool layout_shows_example(const struct layout *layout, const struct sheet_row *row,
+bool layout_shows_example(const struct sheet_layout *layout, const struct sheet_row *row,
                           struct arena *scratch);
 
 /* False if the count of cells shows that one was added or lost, so that others may have moved. */
-bool layout_fits(const struct layout *layout, size_t cell_count);
+bool layout_fits(const struct sheet_layout *layout, size_t cell_count);
 #endif

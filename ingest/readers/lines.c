@@ -42,9 +42,10 @@ size_t lines_first_length(struct bytes text)
     return text.len;
 }
 
-size_t lines_end_length(struct bytes text)
+struct bytes lines_skip_line(struct bytes text, size_t len)
 {
-    return bytes_starts_with(text, bytes_of("\r\n")) ? 2 : MIN(text.len, 1);
+    text = bytes_skip(text, len);
+    return bytes_skip(text, bytes_starts_with(text, bytes_of("\r\n")) ? 2 : MIN(text.len, 1));
 }
 
 size_t lines_whole_length(struct bytes text)
@@ -89,7 +90,7 @@ static enum status refuse_bytes(const struct lines *lines, uint64_t line, struct
 static iconv_t converter_of(struct lines *lines, struct decoding *decoding)
 {
     if (!decoding->converter)
-        decoding->converter = encoding_open(&lines->encoding);
+        decoding->converter = encoding_open(lines->encoding.name);
     return decoding->converter;
 }
 
@@ -111,8 +112,8 @@ enum status lines_open(struct lines *lines, const struct input *input, const cha
 void lines_close(struct lines *lines)
 {
     decoding_free(&lines->serial);
-    for (size_t i = 0; i < COUNT_OF(lines->lanes); i++)
-        decoding_free(&lines->lanes[i]);
+    for (size_t i = 0; i < COUNT_OF(lines->threads); i++)
+        decoding_free(&lines->threads[i]);
     buffer_free(&lines->uncut);
     buffer_free(&lines->undecoded);
 }
@@ -134,7 +135,7 @@ static bool at_end(const struct lines *lines)
 static enum status read_more(struct lines *lines, size_t size, struct buffer *out,
                              struct error *err)
 {
-    if (lines->decode_in_lanes)
+    if (lines->decode_in_threads)
         return read_into(lines, size, out, err);
     if (read_into(lines, size, &lines->undecoded, err) != ST_OK)
         return err->status;
@@ -151,7 +152,7 @@ enum status lines_start(struct lines *lines, bool plain_boundaries, struct error
 {
     /* GB18030 has a byte-order mark of its own. */
     static const char *const marks[] = {BYTE_ORDER_MARK, "\x84\x31\x95\x33"};
-    lines->decode_in_lanes =
+    lines->decode_in_threads =
         lines->encoding.utf8 || (plain_boundaries && lines->encoding.keeps_punctuation);
     lines->offset = 0;
     lines->line = 1;
@@ -162,7 +163,7 @@ enum status lines_start(struct lines *lines, bool plain_boundaries, struct error
     struct buffer *top = &lines->uncut;
     if (read_more(lines, 8, top, err) != ST_OK)
         return err->status;
-    struct bytes mark = bytes_of(marks[lines->decode_in_lanes && !lines->encoding.utf8]);
+    struct bytes mark = bytes_of(marks[lines->decode_in_threads && !lines->encoding.utf8]);
     if (bytes_starts_with(buffer_bytes(top), mark))
         lines_skip(lines, mark.len);
     return ST_OK;
@@ -214,17 +215,17 @@ static size_t valid_lines_length(struct bytes text)
 {
     struct bytes rest = text;
     for (size_t len; rest.len && text_is_utf8(bytes_at(rest.data, len = lines_first_length(rest)));)
-        rest = bytes_skip(rest, len + lines_end_length(bytes_skip(rest, len)));
+        rest = lines_skip_line(rest, len);
     return text.len - rest.len;
 }
 
-enum status lines_decode(struct lines *lines, size_t lane, const struct piece *piece,
+enum status lines_decode(struct lines *lines, size_t thread, const struct piece *piece,
                          struct bytes *text, struct error *err)
 {
     struct bytes content = buffer_bytes(&piece->content);
     *text = content;
-    if (lines->decode_in_lanes && !lines->encoding.utf8) {
-        struct decoding *decoding = &lines->lanes[lane];
+    if (lines->decode_in_threads && !lines->encoding.utf8) {
+        struct decoding *decoding = &lines->threads[thread];
         decoding->text.len = 0;
         bool whole = encoding_decode(converter_of(lines, decoding), &content, &decoding->text);
         *text = buffer_bytes(&decoding->text);

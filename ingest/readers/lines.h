@@ -8,7 +8,7 @@
 struct lines {
     const struct input *input;
     struct encoding encoding;
-    bool decode_in_lanes;
+    bool decode_in_threads;
     uint64_t offset;
     uint64_t line;           /* on which `uncut` begins */
     struct buffer uncut;     /* read, but in no piece yet */
@@ -16,7 +16,7 @@ struct lines {
     struct decoding {
         iconv_t converter;
         struct buffer text;
-    } serial, lanes[READER_LANES];
+    } serial, threads[READER_THREADS];
 };
 
 /* How many of the first bytes of `text` are whole rows; 0 if none are. More text follows it. */
@@ -28,7 +28,7 @@ MUST_CHECK enum status lines_open(struct lines *lines, const struct input *input
 void lines_close(struct lines *lines);
 
 /* Goes to the top. With `plain_boundaries`, the caller's boundaries depend only on line ends,
- * quotes, commas, semicolons and tabs, so that decoding can often be left to the lanes. */
+ * quotes, commas, semicolons and tabs, so that decoding can often be left to the threads. */
 MUST_CHECK enum status lines_start(struct lines *lines, bool plain_boundaries, struct error *err);
 
 /* Before the first cut: the top of the text, borrowed; and leaving out `count` bytes of that. */
@@ -39,8 +39,8 @@ void lines_skip(struct lines *lines, size_t count);
 MUST_CHECK enum status lines_cut(struct lines *lines, size_t wanted_bytes, lines_boundary boundary,
                                  void *context, struct piece *piece, struct error *err);
 
-/* The piece as valid UTF-8, borrowed until the lane's next call. */
-MUST_CHECK enum status lines_decode(struct lines *lines, size_t lane, const struct piece *piece,
+/* The piece as valid UTF-8, borrowed until the thread's next call. */
+MUST_CHECK enum status lines_decode(struct lines *lines, size_t thread, const struct piece *piece,
                                     struct bytes *text, struct error *err);
 
 /* The error for a row or record that passes READER_ROW_LIMIT_BYTES. */
@@ -48,9 +48,10 @@ enum status lines_refuse_long_row(uint64_t line, struct error *err);
 
 uint64_t lines_count_ends(struct bytes text);
 
-/* The length of the first line without its end, and of the line end at the start of `text`. */
-size_t lines_first_length(struct bytes text);
-size_t lines_end_length(struct bytes text);
+size_t lines_first_length(struct bytes text); /* without its line end */
+
+/* What follows the first `len` bytes and the line end that comes after them. */
+struct bytes lines_skip_line(struct bytes text, size_t len);
 
 /* The length of `text` up to and with its last line end, or 0. A CR that ends `text` is none yet,
  * since an LF may follow. */

@@ -2,7 +2,8 @@
  *
  * An input holds sheets, and a sheet holds rows. Reading a sheet has two steps, so that the costly
  * one can run on every core: `cut` takes the next piece of whole rows, and `parse` yields its rows.
- * Threads: `parse` may run once for each lane at a time, beside one `cut`. The rest run alone.
+ * Threads: `parse` may run on several at once, each with its own number, beside one `cut`.
+ * The rest run alone.
  */
 #ifndef INGEST_READERS_READER_H
 #define INGEST_READERS_READER_H
@@ -16,7 +17,7 @@ enum {
     READER_ROW_LIMIT_BYTES = MIB,        /* of a row's text, or of one JSON record */
     READER_COLUMN_LIMIT = 1024,          /* columns beyond it must be empty */
     READER_SHEET_LIMIT = 1000,
-    READER_LANES = THREAD_WORKERS_MAX,
+    READER_THREADS = THREAD_WORKERS_MAX,
 };
 
 #define READER_LONG_CELL "a cell holds more than 128 KiB"
@@ -56,12 +57,12 @@ struct sheet {
 };
 
 /* The first member of each format's own state. */
-struct reader {
-    const struct format *format;
+struct format_reader {
+    const struct file_format *format;
     size_t sheet_count;
 };
 
-struct format {
+struct file_format {
     const char *name;
     bool tabular;           /* rows are cells under a header; otherwise each is one whole record */
     const char *separators; /* those that may part its cells, likeliest first; or NULL */
@@ -70,23 +71,25 @@ struct format {
     bool (*recognises)(struct bytes head);
     /* `encoding` may be NULL. `input` must outlive `*reader`, which is set, and must be
      * closed, even if this fails. */
-    enum status (*open)(const struct input *input, const char *encoding, struct reader **reader,
-                        struct error *err);
+    enum status (*open)(const struct input *input, const char *encoding,
+                        struct format_reader **reader, struct error *err);
     /* Goes to the top of a sheet, as often as needed. */
-    enum status (*start)(struct reader *reader, size_t index, char separator, struct sheet *sheet,
-                         struct error *err);
+    enum status (*start)(struct format_reader *reader, size_t index, char separator,
+                         struct sheet *sheet, struct error *err);
     /* Takes about `wanted_bytes`. Not called again once a piece was the last. */
-    enum status (*cut)(struct reader *reader, size_t wanted_bytes, struct piece *piece,
+    enum status (*cut)(struct format_reader *reader, size_t wanted_bytes, struct piece *piece,
                        struct error *err);
-    enum status (*parse)(struct reader *reader, size_t lane, const struct piece *piece,
+    enum status (*parse)(struct format_reader *reader, size_t thread, const struct piece *piece,
                          struct row_visitor *visitor, struct error *err);
     /* May be NULL. Called once a sheet has been read: true if its end showed that cells are merged
      * down the rows below `header_row`, which it will fill in when the sheet is read again. */
-    bool (*found_merged_rows)(struct reader *reader, uint64_t header_row);
-    void (*close)(struct reader *reader);
+    bool (*found_merged_rows)(struct format_reader *reader, uint64_t header_row);
+    void (*close)(struct format_reader *reader);
 };
 
-/* The format called `name`, or with NULL the one that the input's first bytes show. */
-MUST_CHECK enum status format_choose(const struct input *input, const char *name,
-                                     const struct format **format, struct error *err);
+/* Opens `input` in the format of that name or, with NULL, in the one that its first bytes show.
+ * Unless `*reader` is NULL it must be closed, even if this fails. */
+MUST_CHECK enum status reader_open(const struct input *input, const char *format_name,
+                                   const char *encoding, struct format_reader **reader,
+                                   struct error *err);
 #endif

@@ -3,6 +3,7 @@
 #include <ctype.h>
 
 #include "base/text.h"
+#include "schema/text_cursor.h"
 
 enum { LABEL_LIMIT_BYTES = 256, MIDDLE_DOT = 0xB7, LONGEST_NAME_CHARACTERS = 4 };
 
@@ -75,7 +76,7 @@ bool remarks_is_total(const struct sheet_row *row, const struct row_shape *shape
             continue;
         bool latin = isalpha(word.data[0]);
         if ((bytes_starts_with(key, word) && !(latin && isalpha(key.data[word.len]))) ||
-            (!latin && bytes_equal(bytes_skip(key, key.len - word.len), word)))
+            (!latin && text_ends_with(key, *at)))
             return true;
     }
     return false;

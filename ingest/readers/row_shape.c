@@ -3,6 +3,7 @@
 #include <ctype.h>
 
 #include "base/text.h"
+#include "schema/text_cursor.h"
 
 enum { LONG_NUMBER_DIGITS = 15, FULL_WIDTH_ZERO = 0xFF10 };
 
@@ -40,11 +41,6 @@ static void weigh_digits(struct bytes text, struct row_shape *shape)
     shape->has_date |= numeric && ((runs >= 3 && longest <= 4) || (modern && longest == 8));
 }
 
-static bool ends_with(struct bytes text, const char *end)
-{
-    return text.len >= strlen(end) && bytes_is(bytes_skip(text, text.len - strlen(end)), end);
-}
-
 struct row_shape row_shape_of(const struct sheet_row *row)
 {
     struct row_shape shape = {0};
@@ -55,7 +51,7 @@ struct row_shape row_shape_of(const struct sheet_row *row)
         if (!shape.filled++)
             shape.first = i;
         weigh_digits(text, &shape);
-        shape.has_label |= ends_with(text, ":") || ends_with(text, "：");
+        shape.has_label |= text_ends_with(text, ":") || text_ends_with(text, "：");
     }
     return shape;
 }

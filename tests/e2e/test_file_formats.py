@@ -3,6 +3,7 @@ import csv
 import io
 import json
 import os
+import random
 import re
 import resource
 import struct
@@ -64,23 +65,53 @@ def with_sheet(content, change):
     return out.getvalue()
 
 
-def old_workbook(rows):
-    """An .xls file. A cell is a text, a (number, format), or a list of those saved as one run."""
-    def record(kind, layout, *values, tail=b""):
-        body = struct.pack("<" + layout, *values) + tail
-        return struct.pack("<HH", kind, len(body)) + body
+def record(kind, layout, *values, tail=b""):
+    body = struct.pack("<" + layout, *values) + tail
+    return struct.pack("<HH", kind, len(body)) + body
 
+
+def shared_texts(texts, rng):
+    """The table of texts, cut into records at random, even within a character. Some texts have
+    fonts and phonetics, and each run of characters is as narrow as it can be."""
+    pieces = [struct.pack("<II", len(texts), len(texts))]
+    for text in texts:
+        units = [unit for unit, in struct.iter_unpack("<H", text.encode("utf-16-le"))]
+        cut = rng.randrange(len(units)) if units and rng.random() < 0.5 else len(units)
+        rich = rng.random() < 0.3
+        wide = any(unit > 255 for unit in units[:cut])
+        pieces[-1] += struct.pack("<HB", len(units), wide | 12 * rich)
+        pieces[-1] += struct.pack("<HI", 1, 3) * rich
+        pieces[-1] += struct.pack(f"<{cut}{'BH'[wide]}", *units[:cut])
+        if rest := units[cut:]:
+            wide = max(rest) > 255
+            pieces.append(struct.pack(f"<B{len(rest)}{'BH'[wide]}", wide, *rest))
+        for byte in b"fontpin" * rich:
+            pieces += [b""] * (rng.random() < 0.2)
+            pieces[-1] += bytes([byte])
+    return b"".join(record(0x3C if n else 0xFC, "", tail=piece) for n, piece in enumerate(pieces))
+
+
+def old_workbook(rows, code_page=None, rng=None):
+    """An .xls file. A cell is a text, a (number, format), or a list of those saved as one run.
+    With a code page it is Excel 95's, and with `rng` its texts are in a shared table."""
     def text(value, length="H"):
+        if code_page:
+            stored = value.encode(f"cp{code_page}")
+            return struct.pack(f"<{length}", len(stored)) + stored
         return struct.pack(f"<{length}B", len(value), 1) + value.encode("utf-16-le")
 
     def style(code):
-        styles.append(record(0x41E, "H", 164 + len(styles), tail=text(code)))
+        stored = text(code, "B" if code_page else "H")
+        styles.append(record(0x41E, "H", 164 + len(styles), tail=stored))
         return len(styles) - 1
 
-    styles, cells = [], b""
+    styles, texts, cells = [], [], b""
     for y, row in enumerate(rows):
         for x, cell in enumerate(row):
-            if isinstance(cell, str):
+            if isinstance(cell, str) and rng:
+                cells += record(0xFD, "HHHI", y, x, 0, len(texts))
+                texts.append(cell)
+            elif isinstance(cell, str):
                 cells += record(0x204, "HHH", y, x, 0, tail=text(cell))
             elif isinstance(cell, tuple):
                 cells += record(0x203, "HHHd", y, x, style(cell[1]), cell[0])
@@ -88,11 +119,16 @@ def old_workbook(rows):
                 run = b"".join(struct.pack("<HI", style(code), round(number * 100) << 2 | 3)
                                for number, code in cell)
                 cells += record(0xBD, "HH", y, x, tail=run + struct.pack("<H", x + len(cell) - 1))
-    head = record(0x809, "HH12x", 0x600, 5) + record(0x42, "H", 1200) + b"".join(styles)
+    version = 0x500 if code_page else 0x600
+    head = record(0x809, "HH12x", version, 5) + record(0x42, "H", code_page or 1200)
+    head += b"".join(styles) + (shared_texts(texts, rng) if rng else b"")
     head += b"".join(record(0xE0, "HH16x", 0, 164 + n) for n in range(len(styles)))
-    stream = (head + record(0x85, "IH", len(head) + 18, 0, tail=text("表", "B")) + record(0xA, "")
-              + record(0x809, "HH12x", 0x600, 16) + record(0x200, "IIHH2x", 0, len(rows), 0, 16)
+    name = text("表", "B")
+    stream = (head + record(0x85, "IH", len(head) + 14 + len(name), 0, tail=name) + record(0xA, "")
+              + record(0x809, "HH12x", version, 16)
+              + record(0x200, "HHHH2x" if code_page else "IIHH2x", 0, len(rows), 0, 16)
               + cells + record(0xA, "")).ljust(4096, b"\0")
+    assert len(stream) == 4096, "the container below holds no more"
 
     def entry(name, kind, child, start, size):
         return struct.pack("<64sHBBiii36xiQ", name.encode("utf-16-le"), 2 * len(name) + 2, kind, 1,
@@ -282,6 +318,18 @@ def test_numbers_in_an_old_workbook_are_read_by_their_formats(dry_run_file):
         "weight": 70.5}.items()
 
 
+def test_an_old_workbooks_texts_are_whole_however_they_are_stored(dry_run_file):
+    rows = [["身份证号", "随访机构", "随访日期", "收缩压", "舒张压", "姓名", "自填"],
+            [PATIENT, "1", (45356, 'yyyy"年"m"月"d"日"'), "150", "95", "王芳", "é 说明 end"]]
+    rare = [rows[0], [*rows[1][:5], "𠮷芳", "a𠮷é𠮷"]]
+    cases = [(rows, old_workbook(rows, code_page=936))]
+    cases += [(rare, old_workbook(rare, rng=random.Random(seed))) for seed in range(12)]
+    for (_, row), content in cases:
+        assert dry_run_file(content).json["preview"][0]["record"].items() >= {
+            "id_number": PATIENT, "systolic": 150, "name": row[5], "extra": {"自填": row[6]},
+        }.items()
+
+
 def test_a_column_with_values_and_no_heading_is_named(dry_run_file):
     rows = [["身份证号", "随访机构", "随访日期", "血压", "", ""], [PATIENT, "1", "2024-03-05", 140, 90, ""]]
     assert dry_run_file(table(rows)).json["unknown_columns"] == ["column 5"]
@@ -393,7 +441,7 @@ def test_bad_rows_are_not_held_in_memory(dry_run_file, capped, tmp_path):
     assert count * len(row) > LARGER_THAN_THE_CAP
     rejects = tmp_path / "rejects.csv"
     summary = dry_run_file(table([HEADER]).encode() + row * count, "--rejects", rejects, status=3,
-                       **capped).json
+                           **capped).json
     assert rejects.read_bytes().count(b"\n") == 1 + count
     for path in tmp_path.iterdir():
         path.unlink()

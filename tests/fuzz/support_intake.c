@@ -45,11 +45,11 @@ static void check_round_trip(const struct rules *rules, const struct record *rec
     arena_free(&arena);
 }
 
-static enum status watch_row(void *context, size_t lane, const struct intake_row *row,
+static enum status watch_row(void *context, size_t thread, const struct intake_row *row,
                              struct error *err)
 {
     struct watch *watch = context;
-    (void)lane, (void)err;
+    (void)thread, (void)err;
     assert(row->place > watch->last_place);
     assert(!row->record == (row->findings->error_count > 0));
     for (size_t i = 0; i < row->findings->error_count; i++)
@@ -78,7 +78,7 @@ void fuzz_intake(struct bytes content, const char *format, const char *encoding)
     struct watch watch = {.rules = {.schema = schema,
                                     .utc_offset_minutes = UTC_OFFSET_MINUTES,
                                     .now_ms = START_OF_2026_MS}};
-    struct fhir_roll patients = {0};
+    struct fhir_patient_list patients = {0};
     fhir_sender_open(&patients.sender, NULL, &(struct scope)SCOPE_OF_SERVER, &watch.rules);
     const struct intake_options options = {format, encoding, &watch.rules, &patients};
     const struct intake_sink sink = {.context = &watch, .row = watch_row, .start_over = start_over};

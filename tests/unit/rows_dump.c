@@ -3,9 +3,9 @@
 #include <inttypes.h>
 
 #include "base/decoder.h"
-#include "ingest/readers/lanes.h"
+#include "ingest/readers/parallel.h"
 
-struct dump_lane {
+struct dump_thread {
     struct row_visitor visitor;
     struct buffer rows; /* each one's number, then its line */
     struct buffer line;
@@ -23,33 +23,33 @@ static const char *brackets_of(enum raw_kind kind)
 static enum status dump_row(struct row_visitor *visitor, const struct sheet_row *row,
                             struct error *err)
 {
-    struct dump_lane *lane = (struct dump_lane *)visitor;
+    struct dump_thread *thread = (struct dump_thread *)visitor;
     (void)err;
     if (!row->cell_count && !row->fault)
         return ST_OK;
-    lane->line.len = 0;
-    buffer_printf(&lane->line, "%" PRIu64 ":", row->number);
+    thread->line.len = 0;
+    buffer_printf(&thread->line, "%" PRIu64 ":", row->number);
     for (size_t i = 0; i < row->cell_count; i++) {
         const char *brackets = brackets_of(row->cells[i].kind);
-        buffer_add_byte(&lane->line, (uint8_t)brackets[0]);
-        buffer_add(&lane->line, row->cells[i].text);
-        buffer_add_byte(&lane->line, (uint8_t)brackets[1]);
+        buffer_add_byte(&thread->line, (uint8_t)brackets[0]);
+        buffer_add(&thread->line, row->cells[i].text);
+        buffer_add_byte(&thread->line, (uint8_t)brackets[1]);
     }
-    buffer_printf(&lane->line, "%s%s\n", row->fault ? "!" : "", row->fault ? row->fault : "");
-    buffer_add_varint(&lane->rows, row->number);
-    buffer_add_sized(&lane->rows, buffer_bytes(&lane->line));
+    buffer_printf(&thread->line, "%s%s\n", row->fault ? "!" : "", row->fault ? row->fault : "");
+    buffer_add_varint(&thread->rows, row->number);
+    buffer_add_sized(&thread->rows, buffer_bytes(&thread->line));
     return ST_OK;
 }
 
-static void merge_lanes(const struct dump_lane *lanes, struct buffer *out)
+static void merge_threads(const struct dump_thread *threads, struct buffer *out)
 {
-    struct decoder rows[READER_LANES];
-    for (size_t i = 0; i < READER_LANES; i++)
-        rows[i] = decoder_of(buffer_bytes(&lanes[i].rows));
+    struct decoder rows[READER_THREADS];
+    for (size_t i = 0; i < READER_THREADS; i++)
+        rows[i] = decoder_of(buffer_bytes(&threads[i].rows));
     for (;;) {
         struct decoder *first = NULL;
         uint64_t least = UINT64_MAX;
-        for (size_t i = 0; i < READER_LANES; i++) {
+        for (size_t i = 0; i < READER_THREADS; i++) {
             struct decoder peek = rows[i];
             uint64_t number = rows[i].left ? decode_varint(&peek) : UINT64_MAX;
             first = number < least ? &rows[i] : first;
@@ -62,8 +62,8 @@ static void merge_lanes(const struct dump_lane *lanes, struct buffer *out)
     }
 }
 
-static enum status dump_sheet(struct reader *reader, size_t index, struct dump_options options,
-                              struct buffer *out, struct error *err)
+static enum status dump_sheet(struct format_reader *reader, size_t index,
+                              struct dump_options options, struct buffer *out, struct error *err)
 {
     struct sheet sheet;
     if (reader->format->start(reader, index, options.separator ? options.separator : ',', &sheet,
@@ -72,23 +72,23 @@ static enum status dump_sheet(struct reader *reader, size_t index, struct dump_o
     if (sheet.name)
         buffer_printf(out, "=%s\n", sheet.name);
 
-    struct dump_lane lanes[READER_LANES];
-    struct row_visitor *visitors[READER_LANES];
-    for (size_t i = 0; i < READER_LANES; i++) {
-        lanes[i] = (struct dump_lane){.visitor.visit = dump_row};
-        visitors[i] = &lanes[i].visitor;
+    struct dump_thread threads[READER_THREADS];
+    struct row_visitor *visitors[READER_THREADS];
+    for (size_t i = 0; i < READER_THREADS; i++) {
+        threads[i] = (struct dump_thread){.visitor.visit = dump_row};
+        visitors[i] = &threads[i].visitor;
     }
-    const struct lanes_job job = {
+    const struct parallel_job job = {
         .reader = reader,
         .visitors = visitors,
-        .lane_count = options.parallel ? thread_workers() : 1,
+        .thread_count = options.parallel ? thread_workers() : 1,
         .piece_bytes = options.piece_bytes ? options.piece_bytes : 64 * KIB,
     };
-    enum status st = lanes_read(&job, err);
-    merge_lanes(lanes, out);
-    for (size_t i = 0; i < READER_LANES; i++) {
-        buffer_free(&lanes[i].rows);
-        buffer_free(&lanes[i].line);
+    enum status st = parallel_read(&job, err);
+    merge_threads(threads, out);
+    for (size_t i = 0; i < READER_THREADS; i++) {
+        buffer_free(&threads[i].rows);
+        buffer_free(&threads[i].line);
     }
     return st;
 }
@@ -97,13 +97,11 @@ enum status rows_dump(struct bytes content, struct dump_options options, struct 
                       struct error *err)
 {
     struct input input = input_of_bytes(content);
-    const struct format *format;
-    struct reader *reader;
-    if (format_choose(&input, options.format, &format, err) != ST_OK)
-        return err->status;
-    enum status st = format->open(&input, options.encoding, &reader, err);
+    struct format_reader *reader;
+    enum status st = reader_open(&input, options.format, options.encoding, &reader, err);
     for (size_t i = 0; st == ST_OK && i < reader->sheet_count; i++)
         st = dump_sheet(reader, i, options, out, err);
-    format->close(reader);
+    if (reader)
+        reader->format->close(reader);
     return st;
 }

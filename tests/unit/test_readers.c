@@ -67,6 +67,7 @@ static void test_csv(void **state)
         {"a quote inside a cell", BYTES("5'11\",a\n6\",b\n"), "1:[5'11\"][a]\n2:[6\"][b]\n", {0}},
         {"a guarded number", BYTES("=\"0012\",a,\n"), "1:[=\"0012\"][a][]\n", {0}},
         {"spaces around quotes", BYTES("a, \"b,c\" ,d\n"), "1:[a][b,c][d]\n", {0}},
+        {"doubled quotes in two cells", BYTES("\"\"\"a\",\"b\"\"\","), "1:[\"a][b\"][]\n", {0}},
         {"empty cells by tabs", BYTES("\t\"a\"\t\tb\t\n"), "1:[][a][][b][]\n", {.separator = '\t'}},
         {"text after a quote",
          BYTES("\"a\"b,c\nd\n"),

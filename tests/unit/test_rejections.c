@@ -5,9 +5,12 @@ static void test_rejections_come_back_in_order(void **state)
 {
     /* Each count is coprime with the stride, so that every place below it is added once. */
     static const uint64_t counts[] = {0, 1, 256, 1 << 17, 400000};
+    struct error err = {0};
+    struct store *store = NULL;
+    assert_ok(store_open(&(struct store_options){.folder = *state, .shards = 1}, &store, &err),
+              &err);
     for (size_t i = 0; i < COUNT_OF(counts); i++) {
-        struct error err = {0};
-        struct rejections *rejections = rejections_new(*state);
+        struct rejections *rejections = rejections_new(store);
         struct rejection got = {0};
         for (uint64_t n = 0; n < counts[i]; n++) {
             uint64_t place = n * 7919 % counts[i];
@@ -21,6 +24,7 @@ static void test_rejections_come_back_in_order(void **state)
         assert_true(got.place == PLACE_NONE);
         rejections_free(rejections);
     }
+    store_close(store);
 }
 
 int main(void)

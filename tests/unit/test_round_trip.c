@@ -5,7 +5,7 @@
 #include "schema/json.h"
 #include "schema/render.h"
 #include "schema/synthetic.h"
-#include "schema/table.h"
+#include "schema/tabular.h"
 #include "tests/unit/normalise_support.h"
 
 static struct bytes stored_form(const struct record *record, struct arena *arena)

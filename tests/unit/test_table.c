@@ -1,4 +1,4 @@
-#include "schema/table.h"
+#include "schema/tabular.h"
 #include "tests/unit/normalise_support.h"
 
 enum { CELL_LIMIT = 16, ROW_LIMIT = 4 };

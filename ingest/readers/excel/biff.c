@@ -2,20 +2,30 @@
 
 #include <stdlib.h>
 
+#include "base/budget.h"
 #include "ingest/readers/encoding.h"
 #include "ingest/readers/excel/compound.h"
+
+#define FILE_LIMIT_BYTES (128 * MIB)
 
 /* Record types, as MS-XLS numbers them. */
 enum {
     RECORD_FORMULA = 0x0006,
     RECORD_END = 0x000A,
+    RECORD_DATE_SYSTEM = 0x0022,
     RECORD_PASSWORD = 0x002F,
+    RECORD_CONTINUE = 0x003C,
+    RECORD_CODE_PAGE = 0x0042,
     RECORD_SHEET = 0x0085,
     RECORD_SHORT_NUMBERS = 0x00BD,
+    RECORD_RICH_TEXT = 0x00D6,
     RECORD_CELL_STYLE = 0x00E0,
     RECORD_MERGES = 0x00E5,
+    RECORD_SHARED_TEXTS = 0x00FC,
+    RECORD_SHARED_TEXT = 0x00FD,
     RECORD_DIMENSIONS = 0x0200,
     RECORD_NUMBER = 0x0203,
+    RECORD_TEXT = 0x0204,
     RECORD_BOOLEAN_OR_ERROR = 0x0205,
     RECORD_FORMULA_TEXT = 0x0207,
     RECORD_SHORT_NUMBER = 0x027E,
@@ -23,64 +33,215 @@ enum {
     RECORD_BEGIN = 0x0809,
 };
 enum { RESULT_TEXT, RESULT_BOOLEAN, RESULT_ERROR, RESULT_EMPTY };
+enum { TEXT_IS_WIDE = 1, TEXT_HAS_PHONETICS = 4, TEXT_HAS_FONTS = 8 };
 enum {
-    CELL_STYLE_AT = 4,
-    CELL_VALUE_AT = 6,
+    RECORD_HEADER_BYTES = 4,
     FORMAT_GENERAL = 0,
     ID_LIMIT = 0x10000, /* of formats and of cell styles */
     VERSION_97 = 0x0600,
     CELL_LIMIT = 16 * 1024 * 1024,
+    HEAP_RATIO = 8, /* the memory that reading takes, as a multiple of the file's size */
 };
 
-struct scan {
+struct biff_parser {
+    struct bytes record; /* what is left of the record in hand */
+    struct bytes rest;   /* the records after it */
+    struct error error;  /* the first fault, which ends the parse */
+
     struct biff_book *book;
     struct biff_sheet *sheet; /* NULL among the records of the workbook as a whole */
-    unsigned depth;
+    unsigned depth;           /* a chart within a sheet is at depth 2 */
     bool version_97, awaits_text;
-    iconv_t from_utf16, from_latin1;
-    struct number_style *formats; /* by id */
-    uint16_t *style_formats;      /* each cell style's format */
-    size_t style_count;
+    iconv_t from_utf16, from_code_page;
+    struct buffer stored, decoded; /* the text in hand */
+    struct bytes *shared_texts;
+    size_t shared_count, shared_capacity, style_count;
+    struct number_style formats[ID_LIMIT]; /* by id */
+    uint16_t style_formats[ID_LIMIT];      /* each cell style's format */
 };
 
-enum status biff_refuse(enum status status, const char *fact, struct error *err)
+static bool is_sound(const struct biff_parser *parser)
 {
-    error_set(err, status, "the .xls workbook %s", fact);
-    return error_hint(err,
-                      "Open it in a spreadsheet program and save it as .xlsx, with no password.");
+    return parser->error.status == ST_OK;
 }
 
-static struct biff_cell *add_cell(struct biff_sheet *sheet, struct bytes record, enum raw_kind kind)
+static void refuse(struct biff_parser *parser, enum status status, const char *fact)
 {
+    if (!is_sound(parser))
+        return;
+    error_set(&parser->error, status, "the .xls workbook %s", fact);
+    error_hint(&parser->error,
+               "Open it in a spreadsheet program and save it as .xlsx, with no password.");
+}
+
+/* False, after the last whole record. */
+static bool next_record(struct biff_parser *parser, unsigned *type)
+{
+    size_t size = little_endian_at(parser->rest, 2, 2);
+    if (parser->rest.len < RECORD_HEADER_BYTES + size)
+        return false;
+    *type = (unsigned)little_endian_at(parser->rest, 0, 2);
+    parser->record = bytes_at(parser->rest.data + RECORD_HEADER_BYTES, size);
+    parser->rest = bytes_skip(parser->rest, RECORD_HEADER_BYTES + size);
+    return true;
+}
+
+/* Whether there is more to read. A long record goes on in the CONTINUE records that follow it. */
+static bool has_more(struct biff_parser *parser)
+{
+    unsigned type;
+    while (!parser->record.len && little_endian_at(parser->rest, 0, 2) == RECORD_CONTINUE &&
+           next_record(parser, &type))
+        continue;
+    return parser->record.len && is_sound(parser);
+}
+
+/* Takes `size` bytes, and returns the first eight as a little-endian number. */
+static uint64_t take(struct biff_parser *parser, size_t size)
+{
+    uint64_t number = 0;
+    size_t taken = 0;
+    for (; taken < size && has_more(parser); taken++) {
+        if (taken < sizeof number)
+            number |= (uint64_t)*parser->record.data << 8 * taken;
+        parser->record = bytes_skip(parser->record, 1);
+    }
+    if (taken < size)
+        refuse(parser, ST_BAD_REQUEST, "is damaged");
+    return number;
+}
+
+/* A text from Excel 97 on is UTF-16, which is stored without its high bytes if all are zero. Each
+ * record that continues the characters says afresh whether they are. */
+static void take_utf16(struct biff_parser *parser, size_t count)
+{
+    uint64_t flags = take(parser, 1);
+    size_t trailing_bytes = flags & TEXT_HAS_FONTS ? 4 * take(parser, 2) : 0;
+    trailing_bytes += flags & TEXT_HAS_PHONETICS ? take(parser, 4) : 0;
+    for (; count && is_sound(parser); count--) {
+        if (!parser->record.len)
+            flags = take(parser, 1);
+        buffer_add_be(&parser->stored, take(parser, flags & TEXT_IS_WIDE ? 2 : 1), 2);
+    }
+    take(parser, trailing_bytes);
+}
+
+/* Takes a text whose length comes first, in `length_bytes`. False if it is not valid in its
+ * encoding. Either way `*text` is set, and is NUL-terminated. */
+static bool try_take_text(struct biff_parser *parser, size_t length_bytes, struct bytes *text)
+{
+    size_t count = take(parser, length_bytes);
+    parser->stored.len = parser->decoded.len = 0;
+    if (parser->version_97 && (count || has_more(parser))) /* an empty one may have no flags */
+        take_utf16(parser, count);
+    for (; !parser->version_97 && count && is_sound(parser); count--)
+        buffer_add_byte(&parser->stored, (uint8_t)take(parser, 1));
+
+    struct bytes stored = buffer_bytes(&parser->stored);
+    iconv_t converter = parser->version_97 ? parser->from_utf16 : parser->from_code_page;
+    bool is_valid = encoding_decode(converter, &stored, &parser->decoded) && !stored.len;
+    *text = buffer_bytes(&parser->decoded);
+    while (text->len && !text->data[text->len - 1]) /* some writers pad it */
+        text->len--;
+    *text = bytes_at(arena_text(&parser->book->arena, *text), text->len);
+    return is_valid;
+}
+
+static struct bytes take_text(struct biff_parser *parser, size_t length_bytes)
+{
+    struct bytes text;
+    if (!try_take_text(parser, length_bytes, &text))
+        refuse(parser, ST_BAD_REQUEST, "holds text in an encoding it does not name");
+    return text;
+}
+
+/* Only texts from before Excel 97 are in the code page. Under an unknown one they must be ASCII. */
+static void read_code_page(struct biff_parser *parser)
+{
+    enum { MAC = 10000, OLD_MAC = 0x8000, OLD_WINDOWS = 0x8001 };
+    unsigned page = (unsigned)take(parser, 2);
+    const char *name = page == MAC || page == OLD_MAC ? "MACINTOSH"
+                       : page == OLD_WINDOWS          ? "CP1252"
+                                             : arena_printf(&parser->book->arena, "CP%u", page);
+    if (!encoding_is_known(name))
+        return;
+    iconv_close(parser->from_code_page);
+    parser->from_code_page = encoding_open(name);
+}
+
+static void read_shared_texts(struct biff_parser *parser)
+{
+    take(parser, 4); /* how many cells use them */
+    for (uint64_t count = take(parser, 4); count && has_more(parser); count--) {
+        parser->shared_texts = mem_grow(parser->shared_texts, parser->shared_count,
+                                        &parser->shared_capacity, sizeof *parser->shared_texts);
+        parser->shared_texts[parser->shared_count++] = take_text(parser, 2);
+    }
+}
+
+/* The general format has a name in each language, whose letters mean nothing. */
+static void read_format(struct biff_parser *parser)
+{
+    uint64_t id = take(parser, 2);
+    struct bytes code = take_text(parser, parser->version_97 ? 2 : 1);
+    if (id != FORMAT_GENERAL)
+        parser->formats[id] = spreadsheet_style_of((const char *)code.data);
+}
+
+static void add_sheet(struct biff_parser *parser)
+{
+    struct biff_book *book = parser->book;
+    if (book->sheet_count == READER_SHEET_LIMIT) {
+        error_set(&parser->error, ST_TOO_LARGE, READER_MANY_SHEETS);
+        return;
+    }
+    struct biff_sheet sheet = {.offset = take(parser, 4)};
+    sheet.is_missing = take(parser, 2) >> 8 == 0; /* other kinds are charts and macros */
+    sheet.name = (const char *)take_text(parser, 1).data;
+    book->sheets = mem_grow(book->sheets, book->sheet_count, &book->sheet_capacity, sizeof sheet);
+    book->sheets[book->sheet_count++] = sheet;
+}
+
+static void read_book_record(struct biff_parser *parser, unsigned type)
+{
+    if (type == RECORD_PASSWORD)
+        refuse(parser, ST_BAD_REQUEST, "has a password");
+    else if (type == RECORD_CODE_PAGE)
+        read_code_page(parser);
+    else if (type == RECORD_DATE_SYSTEM)
+        parser->book->from_1904 = take(parser, 2) == 1;
+    else if (type == RECORD_FORMAT)
+        read_format(parser);
+    else if (type == RECORD_CELL_STYLE && parser->style_count < ID_LIMIT)
+        parser->style_formats[parser->style_count++] = (uint16_t)(take(parser, 4) >> 16);
+    else if (type == RECORD_SHEET)
+        add_sheet(parser);
+    else if (type == RECORD_SHARED_TEXTS)
+        read_shared_texts(parser);
+}
+
+/* Takes the cell's style, after which comes its value. */
+static struct biff_cell *add_cell(struct biff_parser *parser, uint64_t row, uint64_t column,
+                                  enum raw_kind kind)
+{
+    struct biff_sheet *sheet = parser->sheet;
+    struct number_style style = parser->formats[parser->style_formats[take(parser, 2)]];
+    sheet->row_count = MAX(sheet->row_count, row + 1);
+    sheet->column_count = MAX(sheet->column_count, column + 1);
     sheet->cells =
         mem_grow(sheet->cells, sheet->cell_count, &sheet->cell_capacity, sizeof *sheet->cells);
     struct biff_cell *cell = &sheet->cells[sheet->cell_count++];
-    *cell = (struct biff_cell){.row = (uint16_t)little_endian_at(record, 0, 2),
-                               .column = (uint16_t)little_endian_at(record, 2, 2),
-                               .kind = kind};
+    *cell = (struct biff_cell){
+        .row = (uint16_t)row, .column = (uint16_t)column, .style = style, .kind = kind};
+    parser->awaits_text = false;
     return cell;
 }
 
-static void add_boolean_or_error(struct biff_sheet *sheet, struct bytes record, bool error,
-                                 bool truth)
+/* A cell's record begins with its row and its column. */
+static struct biff_cell *take_cell(struct biff_parser *parser, enum raw_kind kind)
 {
-    if (error)
-        add_cell(sheet, record, RAW_ERROR)->text = bytes_of("#N/A");
-    else
-        add_cell(sheet, record, RAW_BOOLEAN)->text = bytes_of(truth ? "true" : "false");
-}
-
-/* Only a format's ASCII says what it shows, so any other character becomes a space. */
-static void read_format(struct scan *scan, struct bytes record)
-{
-    size_t step = scan->version_97 && little_endian_at(record, 4, 1) & 1 ? 2 : 1;
-    struct buffer code = {0};
-    for (size_t at = scan->version_97 ? 5 : 3; at + step <= record.len; at += step) {
-        uint64_t unit = little_endian_at(record, at, step);
-        buffer_add_byte(&code, unit && unit < 0x80 ? (uint8_t)unit : ' ');
-    }
-    scan->formats[little_endian_at(record, 0, 2)] = spreadsheet_style_of(buffer_text(&code));
-    buffer_free(&code);
+    uint64_t row = take(parser, 2);
+    return add_cell(parser, row, take(parser, 2), kind);
 }
 
 static double double_of(uint64_t bits)
@@ -90,166 +251,131 @@ static double double_of(uint64_t bits)
     return number;
 }
 
-/* An RkNumber: 30 bits of an integer or of a double's top, perhaps in hundredths. */
-static double short_number_of(uint32_t bits)
+/* Each is an RkNumber: 30 bits of an integer or of a double's top, perhaps in hundredths. */
+static void read_short_numbers(struct biff_parser *parser)
 {
-    double number = bits & 2 ? (int32_t)bits >> 2 : double_of((uint64_t)(bits & ~3U) << 32);
-    return bits & 1 ? number / 100 : number;
+    enum { STYLE_AND_NUMBER_BYTES = 6 };
+    uint64_t row = take(parser, 2);
+    uint64_t column = take(parser, 2);
+    do {
+        struct biff_cell *cell = add_cell(parser, row, column++, RAW_NUMBER);
+        uint32_t bits = (uint32_t)take(parser, 4);
+        double number = bits & 2 ? (int32_t)bits >> 2 : double_of((uint64_t)(bits & ~3U) << 32);
+        cell->number = bits & 1 ? number / 100 : number;
+    } while (parser->record.len >= STYLE_AND_NUMBER_BYTES && is_sound(parser));
 }
 
-static uint16_t format_at(const struct scan *scan, struct bytes record, size_t style_at)
+static void set_boolean_or_error(struct biff_cell *cell, bool is_error, bool truth)
 {
-    return scan->style_formats[little_endian_at(record, style_at, 2)];
+    cell->kind = is_error ? RAW_ERROR : RAW_BOOLEAN;
+    cell->text = bytes_of(is_error ? "#N/A" : truth ? "true" : "false");
 }
 
-static struct biff_cell *add_number(struct scan *scan, struct bytes record, size_t style_at,
-                                    double number)
+/* Only its saved result is read. A text stays an error unless the record that holds it follows. */
+static void read_formula(struct biff_parser *parser)
 {
-    struct biff_cell *cell = add_cell(scan->sheet, record, RAW_NUMBER);
-    cell->style = scan->formats[format_at(scan, record, style_at)];
-    cell->number = number;
-    return cell;
-}
-
-/* After its row and column a record has a style and a number, or a run of them. */
-static void read_numbers(struct scan *scan, unsigned type, struct bytes record)
-{
-    size_t width = type == RECORD_NUMBER ? 8 : 4;
-    scan->awaits_text = false;
-    for (size_t at = CELL_STYLE_AT, n = 0; at + 2 + width <= record.len; at += 2 + width, n++) {
-        uint64_t bits = little_endian_at(record, at + 2, width);
-        double number = type == RECORD_NUMBER ? double_of(bits) : short_number_of((uint32_t)bits);
-        if (format_at(scan, record, at) != FORMAT_GENERAL)
-            add_number(scan, record, at, number)->column += (uint16_t)n;
-    }
-}
-
-static void read_formula(struct scan *scan, struct bytes record)
-{
-    uint64_t result = little_endian_at(record, CELL_VALUE_AT, 8);
-    scan->awaits_text = false;
-    if (result >> 48 != 0xFFFF) {
-        add_number(scan, record, CELL_STYLE_AT, double_of(result));
-        return;
-    }
+    struct biff_cell *cell = take_cell(parser, RAW_NULL);
+    uint64_t result = take(parser, 8);
     uint8_t type = (uint8_t)result;
-    /* A text stays an error unless the record that holds it follows and can be read. */
-    if (type != RESULT_EMPTY)
-        add_boolean_or_error(scan->sheet, record, type != RESULT_BOOLEAN, (uint8_t)(result >> 16));
-    scan->awaits_text = type == RESULT_TEXT && scan->version_97;
+    if (result >> 48 != 0xFFFF) {
+        cell->kind = RAW_NUMBER;
+        cell->number = double_of(result);
+    } else if (type != RESULT_EMPTY) {
+        set_boolean_or_error(cell, type != RESULT_BOOLEAN, (uint8_t)(result >> 16));
+        parser->awaits_text = type == RESULT_TEXT;
+    }
 }
 
-static void read_formula_text(struct scan *scan, struct bytes record)
+/* A formula can cut a character in half, which spoils only its own cell. */
+static void read_formula_text(struct biff_parser *parser)
 {
-    enum { TEXT_AT = 3 };
-    bool wide = little_endian_at(record, 2, 1) & 1;
-    size_t size = little_endian_at(record, 0, 2) << wide;
-    if (!scan->awaits_text || record.len < TEXT_AT + size)
-        return;
-    scan->awaits_text = false;
-    struct bytes stored = bytes_at(record.data + TEXT_AT, size);
-    struct buffer text = {0};
-    if (encoding_decode(wide ? scan->from_utf16 : scan->from_latin1, &stored, &text) &&
-        !stored.len) {
-        struct biff_cell *cell = &scan->sheet->cells[scan->sheet->cell_count - 1];
+    struct biff_cell *cell = &parser->sheet->cells[parser->sheet->cell_count - 1];
+    struct bytes text;
+    parser->awaits_text = false;
+    if (try_take_text(parser, 2, &text)) {
         cell->kind = RAW_TEXT;
-        cell->text = arena_copy(&scan->book->arena, buffer_bytes(&text));
+        cell->text = text;
     }
-    buffer_free(&text);
 }
 
-static enum status read_merges(struct biff_sheet *sheet, struct bytes record, struct error *err)
+static void read_merges(struct biff_parser *parser)
 {
-    enum { RANGE_BYTES = 8 };
-    for (size_t at = 2; at + RANGE_BYTES <= record.len; at += RANGE_BYTES) {
-        struct merged_cells merge = {(uint32_t)little_endian_at(record, at, 2) + 1,
-                                     (uint32_t)little_endian_at(record, at + 2, 2) + 1,
-                                     (uint32_t)little_endian_at(record, at + 4, 2)};
-        if (merges_add(&sheet->merges, merge, err) != ST_OK)
-            return err->status;
+    for (uint64_t count = take(parser, 2); count && has_more(parser); count--) {
+        uint64_t range = take(parser, 8);
+        struct merged_cells merge = {(uint16_t)range + 1U, (uint16_t)(range >> 16) + 1U,
+                                     (uint16_t)(range >> 32)};
+        if (is_sound(parser) && merges_add(&parser->sheet->merges, merge, &parser->error) != ST_OK)
+            return;
     }
-    return ST_OK;
 }
 
-static enum status read_dimensions(struct scan *scan, struct bytes record, struct error *err)
+static void read_sheet_record(struct biff_parser *parser, unsigned type)
 {
-    size_t row_width = scan->version_97 ? 4 : 2;
-    uint64_t columns = little_endian_at(record, 2 * row_width + 2, 2);
-    scan->book->cells_declared += little_endian_at(record, row_width, row_width) * MAX(columns, 1);
-    if (scan->book->cells_declared > CELL_LIMIT || columns > READER_COLUMN_LIMIT)
-        return biff_refuse(ST_TOO_LARGE, "spans more than 16 million cells or 1,024 columns", err);
-    return ST_OK;
+    struct biff_sheet *sheet = parser->sheet;
+    if (type == RECORD_NUMBER) {
+        struct biff_cell *cell = take_cell(parser, RAW_NUMBER);
+        cell->number = double_of(take(parser, 8));
+    } else if (type == RECORD_SHORT_NUMBER || type == RECORD_SHORT_NUMBERS) {
+        read_short_numbers(parser);
+    } else if (type == RECORD_TEXT || type == RECORD_RICH_TEXT) {
+        struct biff_cell *cell = take_cell(parser, RAW_TEXT);
+        cell->text = take_text(parser, 2);
+    } else if (type == RECORD_SHARED_TEXT) {
+        struct biff_cell *cell = take_cell(parser, RAW_TEXT);
+        uint64_t index = take(parser, 4);
+        if (index < parser->shared_count)
+            cell->text = parser->shared_texts[index];
+        else
+            refuse(parser, ST_BAD_REQUEST, "is damaged");
+    } else if (type == RECORD_BOOLEAN_OR_ERROR) {
+        struct biff_cell *cell = take_cell(parser, RAW_BOOLEAN);
+        bool truth = take(parser, 1);
+        set_boolean_or_error(cell, take(parser, 1), truth);
+    } else if (type == RECORD_FORMULA) {
+        read_formula(parser);
+    } else if (type == RECORD_FORMULA_TEXT && parser->awaits_text) {
+        read_formula_text(parser);
+    } else if (type == RECORD_MERGES) {
+        read_merges(parser);
+    } else if (type == RECORD_DIMENSIONS) {
+        /* It gives the first row and the count, which takes in any empty rows at the end. */
+        size_t width = parser->version_97 ? 4 : 2;
+        sheet->row_count = MAX(sheet->row_count, little_endian_at(parser->record, width, width));
+    }
 }
 
-static enum status add_sheet(struct biff_book *book, struct bytes record, struct error *err)
+static void begin_section(struct biff_parser *parser, size_t offset)
 {
-    if (book->sheet_count == READER_SHEET_LIMIT)
-        return error_set(err, ST_TOO_LARGE, READER_MANY_SHEETS);
-    book->sheets =
-        mem_grow(book->sheets, book->sheet_count, &book->sheet_capacity, sizeof *book->sheets);
-    book->sheets[book->sheet_count++] =
-        (struct biff_sheet){.offset = little_endian_at(record, 0, 4)};
-    return ST_OK;
-}
-
-static void begin_section(struct scan *scan, size_t offset, struct bytes record)
-{
-    if (scan->depth++)
-        return; /* a chart within a sheet */
+    if (parser->depth++)
+        return;
     if (!offset)
-        scan->version_97 = little_endian_at(record, 0, 2) == VERSION_97;
-    scan->sheet = NULL;
-    scan->awaits_text = false;
-    for (size_t i = 0; i < scan->book->sheet_count; i++)
-        if (scan->book->sheets[i].offset == offset)
-            scan->sheet = &scan->book->sheets[i];
+        parser->version_97 = take(parser, 2) == VERSION_97;
+    parser->sheet = NULL;
+    parser->awaits_text = false;
+    for (size_t i = 0; i < parser->book->sheet_count; i++)
+        if (parser->book->sheets[i].offset == offset)
+            parser->sheet = &parser->book->sheets[i];
+    if (parser->sheet)
+        parser->sheet->is_missing = false;
 }
 
-static enum status read_record(struct scan *scan, unsigned type, struct bytes record,
-                               struct error *err)
+static void read_records(struct biff_parser *parser, struct bytes records)
 {
-    if (type == RECORD_PASSWORD)
-        return biff_refuse(ST_BAD_REQUEST, "has a password", err);
-    if (type == RECORD_DIMENSIONS)
-        return read_dimensions(scan, record, err);
-    if (type == RECORD_FORMAT)
-        read_format(scan, record);
-    if (type == RECORD_CELL_STYLE && scan->style_count < ID_LIMIT)
-        scan->style_formats[scan->style_count++] = (uint16_t)little_endian_at(record, 2, 2);
-    if (!scan->sheet)
-        return type == RECORD_SHEET ? add_sheet(scan->book, record, err) : ST_OK;
-    if (scan->depth != 1)
-        return ST_OK;
-    if (type == RECORD_NUMBER || type == RECORD_SHORT_NUMBER || type == RECORD_SHORT_NUMBERS)
-        read_numbers(scan, type, record);
-    else if (type == RECORD_FORMULA)
-        read_formula(scan, record);
-    else if (type == RECORD_FORMULA_TEXT)
-        read_formula_text(scan, record);
-    else if (type == RECORD_BOOLEAN_OR_ERROR)
-        add_boolean_or_error(scan->sheet, record, little_endian_at(record, CELL_VALUE_AT + 1, 1),
-                             little_endian_at(record, CELL_VALUE_AT, 1));
-    return type == RECORD_MERGES ? read_merges(scan->sheet, record, err) : ST_OK;
-}
-
-static enum status read_records(struct scan *scan, struct bytes records, struct error *err)
-{
-    enum { RECORD_HEADER_BYTES = 4 };
-    for (size_t at = 0; at + RECORD_HEADER_BYTES <= records.len;) {
-        unsigned type = (unsigned)little_endian_at(records, at, 2);
-        struct bytes record =
-            bytes_at(records.data + at + RECORD_HEADER_BYTES, little_endian_at(records, at + 2, 2));
-        if (record.len > records.len - at - RECORD_HEADER_BYTES)
-            break;
+    parser->rest = records;
+    size_t offset = 0;
+    for (unsigned type; is_sound(parser) && next_record(parser, &type);) {
         if (type == RECORD_BEGIN)
-            begin_section(scan, at, record);
+            begin_section(parser, offset);
         else if (type == RECORD_END)
-            scan->depth -= scan->depth > 0;
-        else if (read_record(scan, type, record, err) != ST_OK)
-            return err->status;
-        at += RECORD_HEADER_BYTES + record.len;
+            parser->depth -= parser->depth > 0;
+        else if (parser->depth == 1 && parser->sheet)
+            read_sheet_record(parser, type);
+        else if (parser->depth == 1)
+            read_book_record(parser, type);
+        offset = records.len - parser->rest.len;
     }
-    return scan->depth ? biff_refuse(ST_BAD_REQUEST, "is cut short", err) : ST_OK;
+    if (parser->depth)
+        refuse(parser, ST_BAD_REQUEST, "is cut short");
 }
 
 static int by_row(const void *a, const void *b)
@@ -257,30 +383,61 @@ static int by_row(const void *a, const void *b)
     return ((const struct biff_cell *)a)->row - ((const struct biff_cell *)b)->row;
 }
 
-enum status biff_read(struct bytes file, struct biff_book *book, struct error *err)
+static void finish_sheets(struct biff_parser *parser)
 {
-    struct scan scan = {.book = book,
-                        .from_utf16 = encoding_open(&(struct encoding){.name = "UTF-16LE"}),
-                        .from_latin1 = encoding_open(&(struct encoding){.name = "ISO-8859-1"}),
-                        .formats = mem_alloc(ID_LIMIT * sizeof *scan.formats),
-                        .style_formats = mem_zeroed(ID_LIMIT, sizeof *scan.style_formats)};
+    const struct biff_book *book = parser->book;
+    uint64_t spanned_cells = 0;
+    if (!book->sheet_count)
+        refuse(parser, ST_BAD_REQUEST, "is damaged");
+    for (size_t i = 0; i < book->sheet_count; i++) {
+        struct biff_sheet *sheet = &book->sheets[i];
+        spanned_cells += (uint64_t)sheet->row_count * MAX(sheet->column_count, 1);
+        if (spanned_cells > CELL_LIMIT || sheet->column_count > READER_COLUMN_LIMIT)
+            refuse(parser, ST_TOO_LARGE, "spans more than 16 million cells or 1,024 columns");
+        if (sheet->is_missing)
+            refuse(parser, ST_BAD_REQUEST, "is damaged");
+        if (sheet->cell_count)
+            qsort(sheet->cells, sheet->cell_count, sizeof *sheet->cells, by_row);
+    }
+}
+
+static void unpack_records(struct biff_parser *parser, const struct input *input,
+                           struct buffer *records)
+{
+    size_t size = input->size_bytes;
+    struct buffer file = {0};
+    if (size > FILE_LIMIT_BYTES)
+        refuse(parser, ST_TOO_LARGE, "is larger than 128 MiB");
+    else if (allowance_check_room(HEAP_RATIO * size, &parser->error) == ST_OK &&
+             input_read(input, buffer_extend(&file, size), size, 0, &parser->error) == ST_OK &&
+             !compound_read_workbook(buffer_bytes(&file), records))
+        refuse(parser, ST_BAD_REQUEST, "is damaged, has a password, or is some other document");
+    buffer_free(&file);
+}
+
+enum status biff_read(const struct input *input, struct biff_book *book, struct error *err)
+{
+    struct biff_parser *parser = mem_zeroed(1, sizeof *parser);
+    parser->book = book;
+    parser->from_utf16 = encoding_open("UTF-16BE");
+    parser->from_code_page = encoding_open("ASCII");
     for (unsigned id = 0; id < ID_LIMIT; id++)
-        scan.formats[id] = spreadsheet_builtin_style(id);
+        parser->formats[id] = spreadsheet_builtin_style(id);
     struct buffer records = {0};
-    enum status st =
-        compound_read_workbook(file, &records)
-            ? read_records(&scan, buffer_bytes(&records), err)
-            : biff_refuse(ST_BAD_REQUEST, "is damaged, has a password, or is some other document",
-                          err);
-    for (size_t i = 0; i < book->sheet_count; i++)
-        if (book->sheets[i].cell_count)
-            qsort(book->sheets[i].cells, book->sheets[i].cell_count, sizeof(struct biff_cell),
-                  by_row);
+    unpack_records(parser, input, &records);
+    read_records(parser, buffer_bytes(&records));
+    finish_sheets(parser);
+
+    enum status st = parser->error.status;
+    if (st != ST_OK)
+        *err = parser->error;
     buffer_free(&records);
-    free(scan.formats);
-    free(scan.style_formats);
-    iconv_close(scan.from_utf16);
-    iconv_close(scan.from_latin1);
+    buffer_free(&parser->stored);
+    buffer_free(&parser->decoded);
+    iconv_close(parser->from_utf16);
+    iconv_close(parser->from_code_page);
+    free(parser->shared_texts);
+    free(parser);
     return st;
 }
 

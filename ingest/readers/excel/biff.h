@@ -1,6 +1,5 @@
-/* biff.h: what FreeXL leaves out of an .xls workbook without saying so: the results of formulas,
- * error cells and merged cells; and numbers that have a format, which it takes for times at the
- * sight of an m or an h. It also measures the sheets before FreeXL makes room for them. */
+/* biff.h: the sheets and cells of an .xls workbook, read from its records (BIFF 5 and 8, which
+ * Excel 5 to 2003 write; MS-XLS is the specification). README.md says why no library does this. */
 #ifndef INGEST_READERS_EXCEL_BIFF_H
 #define INGEST_READERS_EXCEL_BIFF_H
 #include "base/arena.h"
@@ -18,8 +17,11 @@ struct biff_cell {
 };
 
 struct biff_sheet {
-    size_t offset;
-    struct biff_cell *cells; /* by row */
+    const char *name;
+    size_t offset;                  /* of its first record */
+    bool is_missing;                /* it is a worksheet whose records have not been found */
+    size_t row_count, column_count; /* filled or not; every cell lies within them */
+    struct biff_cell *cells;        /* by row */
     size_t cell_count, cell_capacity;
     struct merges merges;
 };
@@ -27,13 +29,12 @@ struct biff_sheet {
 struct biff_book {
     struct biff_sheet *sheets;
     size_t sheet_count, sheet_capacity;
-    uint64_t cells_declared; /* in all its sheets, filled or not */
-    struct arena arena;
+    bool from_1904;
+    struct arena arena; /* holds the texts, which are UTF-8 */
 };
 
 /* `*book` must be zeroed, and freed even if this fails. */
-MUST_CHECK enum status biff_read(struct bytes file, struct biff_book *book, struct error *err);
+MUST_CHECK enum status biff_read(const struct input *input, struct biff_book *book,
+                                 struct error *err);
 void biff_free(struct biff_book *book);
-
-enum status biff_refuse(enum status status, const char *fact, struct error *err);
 #endif

@@ -2,6 +2,8 @@
 
 #include <ctype.h>
 
+#include "ingest/readers/input.h"
+
 enum {
     HEADER_SECTOR_SHIFT = 30,
     HEADER_TABLE_SECTORS = 44,

@@ -17,7 +17,7 @@ enum { TEXT_RATIO_LIMIT = 32, TEXT_ALLOWANCE_BYTES = 4 * MIB };
 
 enum cell_type { CELL_NUMBER, CELL_SHARED, CELL_TEXT, CELL_BOOLEAN, CELL_ERROR, CELL_DATE };
 
-struct cell {
+struct worksheet_cell {
     size_t column;
     enum cell_type type;
     struct number_style style;
@@ -34,7 +34,7 @@ struct worksheet_parser {
     struct sheet_row row;
     size_t next_column;
     size_t text_left_bytes; /* that the piece may still yield */
-    struct cell cell;
+    struct worksheet_cell cell;
     struct buffer text; /* of the row's cells, but for shared strings */
     struct raw cells[READER_COLUMN_LIMIT];
     ptrdiff_t text_starts[READER_COLUMN_LIMIT]; /* `text` may move until the row ends */
@@ -104,9 +104,9 @@ static enum cell_type cell_type_of(const char *type)
 
 static void open_cell(struct worksheet_parser *parser, const char **attributes)
 {
-    const struct workbook *book = parser->source->workbook;
-    struct cell *cell = &parser->cell;
-    *cell = (struct cell){.column = parser->next_column, .text_start = parser->text.len};
+    const struct xlsx_book *book = parser->source->workbook;
+    struct worksheet_cell *cell = &parser->cell;
+    *cell = (struct worksheet_cell){.column = parser->next_column, .text_start = parser->text.len};
     for (; *attributes; attributes += 2) {
         const char *name = attributes[0];
         const char *value = attributes[1];
@@ -130,7 +130,7 @@ static void open_cell(struct worksheet_parser *parser, const char **attributes)
 
 static void open_in_cell(struct worksheet_parser *parser, const char *name)
 {
-    struct cell *cell = &parser->cell;
+    struct worksheet_cell *cell = &parser->cell;
     unsigned depth = parser->xml.depth;
     if (depth == DEPTH_RUN)
         cell->in_phonetics = !strcmp(name, "rPh");
@@ -172,8 +172,8 @@ static void open_element(struct xml *xml, const char *name, const char **attribu
 /* Leaves the text out if it is the end of `parser->text`. */
 static struct raw value_of_cell(struct worksheet_parser *parser)
 {
-    const struct workbook *book = parser->source->workbook;
-    const struct cell *cell = &parser->cell;
+    const struct xlsx_book *book = parser->source->workbook;
+    const struct worksheet_cell *cell = &parser->cell;
     struct bytes own = bytes_skip(buffer_bytes(&parser->text), cell->text_start);
     if (!own.len) {
         /* A program that writes formulas need not work them out. */
@@ -188,7 +188,7 @@ static struct raw value_of_cell(struct worksheet_parser *parser)
             refuse(parser, "a cell's text is missing");
             break;
         }
-        struct bytes text = workbook_string(book, index);
+        struct bytes text = xlsx_book_string(book, index);
         return (struct raw){.kind = text.len ? RAW_TEXT : RAW_NULL, .text = text};
     }
     case CELL_BOOLEAN: {

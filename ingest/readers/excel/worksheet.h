@@ -2,15 +2,15 @@
 #ifndef INGEST_READERS_EXCEL_WORKSHEET_H
 #define INGEST_READERS_EXCEL_WORKSHEET_H
 #include "ingest/readers/excel/merged_cells.h"
-#include "ingest/readers/excel/workbook.h"
+#include "ingest/readers/excel/xlsx_book.h"
 
 struct worksheet_source {
-    const struct workbook *workbook;
+    const struct xlsx_book *workbook;
     struct buffer prologue; /* the XML before the first row, which makes any piece a document */
     struct merges *merges;  /* the last piece adds to them, unless they are being filled in */
 };
 
-/* One lane's memory. */
+/* One thread's memory. */
 struct worksheet_parser;
 
 NEVER_NULL struct worksheet_parser *worksheet_parser_new(void);

@@ -1,5 +1,5 @@
-/* xlsx.c: Excel's workbooks. A sheet's XML is cut between rows as it is unpacked, so that each lane
- * can parse a stretch of it with a parser of its own. */
+/* xlsx.c: Excel's workbooks. A sheet's XML is cut between rows as it is unpacked, so that each
+ * thread can parse a stretch of it with a parser of its own. */
 #include <ctype.h>
 #include <stdlib.h>
 
@@ -16,9 +16,9 @@ struct sheet_notes {
 };
 
 struct xlsx_reader {
-    struct reader reader;
+    struct format_reader reader;
     struct package *package;
-    struct workbook workbook;
+    struct xlsx_book workbook;
     struct sheet_notes *notes; /* one for each sheet */
 
     struct sheet_notes *current;
@@ -27,7 +27,7 @@ struct xlsx_reader {
     struct package_progress progress;
     struct buffer uncut;
     uint64_t rows_cut;
-    struct worksheet_parser *lanes[READER_LANES];
+    struct worksheet_parser *threads[READER_THREADS];
 };
 
 struct row_tags {
@@ -100,11 +100,11 @@ static enum status read_rows(struct xlsx_reader *xlsx, size_t wanted_bytes, size
     return ST_OK;
 }
 
-static enum status start_sheet(struct reader *reader, size_t index, char separator,
+static enum status start_sheet(struct format_reader *reader, size_t index, char separator,
                                struct sheet *sheet, struct error *err)
 {
     struct xlsx_reader *xlsx = (struct xlsx_reader *)reader;
-    const struct workbook_sheet *listed = &xlsx->workbook.sheets[index];
+    const struct xlsx_sheet *listed = &xlsx->workbook.sheets[index];
     struct sheet_notes *notes = xlsx->current = &xlsx->notes[index];
     (void)separator;
     *sheet = (struct sheet){.name = listed->name,
@@ -133,7 +133,7 @@ static enum status start_sheet(struct reader *reader, size_t index, char separat
     return ST_OK;
 }
 
-static enum status cut_piece(struct reader *reader, size_t wanted_bytes, struct piece *piece,
+static enum status cut_piece(struct format_reader *reader, size_t wanted_bytes, struct piece *piece,
                              struct error *err)
 {
     struct xlsx_reader *xlsx = (struct xlsx_reader *)reader;
@@ -160,47 +160,47 @@ static enum status cut_piece(struct reader *reader, size_t wanted_bytes, struct 
     return ST_OK;
 }
 
-static enum status parse_piece(struct reader *reader, size_t lane, const struct piece *piece,
-                               struct row_visitor *visitor, struct error *err)
+static enum status parse_piece(struct format_reader *reader, size_t thread,
+                               const struct piece *piece, struct row_visitor *visitor,
+                               struct error *err)
 {
     struct xlsx_reader *xlsx = (struct xlsx_reader *)reader;
-    if (!xlsx->lanes[lane])
-        xlsx->lanes[lane] = worksheet_parser_new();
-    return worksheet_parse(xlsx->lanes[lane], &xlsx->source, piece, visitor, err);
+    if (!xlsx->threads[thread])
+        xlsx->threads[thread] = worksheet_parser_new();
+    return worksheet_parse(xlsx->threads[thread], &xlsx->source, piece, visitor, err);
 }
 
-static bool found_merged_rows(struct reader *reader, uint64_t header_row)
+static bool found_merged_rows(struct format_reader *reader, uint64_t header_row)
 {
     return merges_settle(&((struct xlsx_reader *)reader)->current->merges, header_row);
 }
 
 static enum status open_reader(const struct input *input, const char *encoding,
-                               struct reader **reader, struct error *err)
+                               struct format_reader **reader, struct error *err)
 {
     struct xlsx_reader *xlsx = mem_zeroed(1, sizeof *xlsx);
     (void)encoding;
-    xlsx->reader.format = &format_xlsx;
     xlsx->source.workbook = &xlsx->workbook;
     *reader = &xlsx->reader;
     if (package_open(input, &xlsx->package, err) != ST_OK ||
-        workbook_load(&xlsx->workbook, xlsx->package, err) != ST_OK)
+        xlsx_book_load(&xlsx->workbook, xlsx->package, err) != ST_OK)
         return err->status;
     xlsx->reader.sheet_count = xlsx->workbook.sheet_count;
     xlsx->notes = mem_zeroed(xlsx->reader.sheet_count, sizeof *xlsx->notes);
     return ST_OK;
 }
 
-static void close_reader(struct reader *reader)
+static void close_reader(struct format_reader *reader)
 {
     struct xlsx_reader *xlsx = (struct xlsx_reader *)reader;
-    for (size_t i = 0; i < COUNT_OF(xlsx->lanes); i++)
-        worksheet_parser_free(xlsx->lanes[i]);
+    for (size_t i = 0; i < COUNT_OF(xlsx->threads); i++)
+        worksheet_parser_free(xlsx->threads[i]);
     for (size_t i = 0; i < reader->sheet_count; i++)
         merges_free(&xlsx->notes[i].merges);
     free(xlsx->notes);
     buffer_free(&xlsx->source.prologue);
     buffer_free(&xlsx->uncut);
-    workbook_free(&xlsx->workbook);
+    xlsx_book_free(&xlsx->workbook);
     package_close(xlsx->package);
     free(xlsx);
 }
@@ -210,7 +210,7 @@ static bool recognises(struct bytes head)
     return bytes_starts_with(head, bytes_of("PK\3\4"));
 }
 
-const struct format format_xlsx = {
+const struct file_format format_xlsx = {
     .name = "xlsx",
     .tabular = true,
     .recognises = recognises,

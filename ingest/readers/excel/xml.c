@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "ingest/readers/excel/number_formats.h"
 #include "ingest/readers/reader.h"
+#include "schema/text_cursor.h"
 
 enum {
     DEPTH_LIMIT = 64,
@@ -184,13 +185,5 @@ const char *xml_attribute(const char **attributes, const char *name)
 
 int64_t xml_number(struct bytes text)
 {
-    int64_t number = 0;
-    if (!text.len || text.len > 9)
-        return -1;
-    for (size_t i = 0; i < text.len; i++) {
-        if (text.data[i] < '0' || text.data[i] > '9')
-            return -1;
-        number = 10 * number + (text.data[i] - '0');
-    }
-    return number;
+    return text.len && text.len <= 9 ? text_fixed_number(text.data, text.len) : -1;
 }

@@ -1,7 +1,7 @@
-/* fhir.h: the elements of FHIR R4 resources, as the raw values of our fields.
+/* elements.h: the elements of FHIR R4 resources, as the raw values of our fields.
  * An element of the wrong JSON type reads as absent, unless that could change a reading. */
-#ifndef INGEST_READERS_FHIR_H
-#define INGEST_READERS_FHIR_H
+#ifndef INGEST_FHIR_ELEMENTS_H
+#define INGEST_FHIR_ELEMENTS_H
 #include "schema/normalise.h"
 
 #define FHIR_LOINC "http://loinc.org"

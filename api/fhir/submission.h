@@ -1,6 +1,6 @@
-/* posting.h: resources that are sent together, from their JSON to what became of each. */
-#ifndef API_FHIR_POSTING_H
-#define API_FHIR_POSTING_H
+/* submission.h: resources that are sent together, from their JSON to what became of each. */
+#ifndef API_FHIR_SUBMISSION_H
+#define API_FHIR_SUBMISSION_H
 #include "api/routes/fhir.h"
 #include "ingest/fhir/resource.h"
 #include "ingest/fhir/write.h"
@@ -26,7 +26,7 @@ struct fhir_entry {
 };
 
 /* Start with the first group set, and the rest zeroed. */
-struct fhir_posting {
+struct fhir_submission {
     struct request *request;
     struct fhir_sender *sender;
     struct fhir_entry *entries; /* each with `raw` and `condition` set */
@@ -40,8 +40,8 @@ struct fhir_posting {
     struct arena scratch;
 };
 
-/* Reads and stores the entries, and then has `respond` run with the posting as the request's state.
- * The posting is released when the request ends. */
-MUST_CHECK enum status fhir_posting_run(struct fhir_posting *posting, route_handler *respond,
-                                        struct error *err);
+/* Reads and stores the entries, and then has `respond` run with the submission as the request's
+ * state. The submission is released when the request ends. */
+MUST_CHECK enum status fhir_submission_run(struct fhir_submission *submission,
+                                           route_handler *respond, struct error *err);
 #endif

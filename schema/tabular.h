@@ -1,4 +1,4 @@
-/* table.h: the normaliser for rows of cells under a header.
+/* tabular.h: the normaliser for rows of cells under a header.
  *
  * Some values can be read only in the light of their whole column: 05/03/2024, an ID number that
  * ends in 000, and 1 as a yes or a no. So rows are read under provisional verdicts:
@@ -10,8 +10,8 @@
  *
  * The second reading is final. Threads: all but table_judge may run on any number at once.
  */
-#ifndef SCHEMA_TABLE_H
-#define SCHEMA_TABLE_H
+#ifndef SCHEMA_TABULAR_H
+#define SCHEMA_TABULAR_H
 #include "schema/normalise.h"
 
 enum { TABLE_COLUMN_LIMIT = 1024 };

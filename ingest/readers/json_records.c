@@ -1,6 +1,6 @@
-/* json.c: records as a JSON array, one to a line, or one after another. Only brackets and quotes
- * are followed here, to find where each record ends; jansson reads it. So memory depends on the
- * largest record, not on the file. */
+/* json_records.c: records as a JSON array, one to a line, or one after another. Only brackets and
+ * quotes are followed here, to find where each record ends; jansson reads it. So memory depends on
+ * the largest record, not on the file. */
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -19,11 +19,11 @@ enum shape {
 };
 
 struct json_reader {
-    struct reader reader;
+    struct format_reader reader;
     struct lines lines;
     enum shape shape;
     uint64_t records_cut, records_in_piece;
-    struct arena arenas[READER_LANES];
+    struct arena arenas[READER_THREADS];
 };
 
 static size_t skip_spaces(struct bytes text, size_t at)
@@ -130,8 +130,7 @@ static enum status parse_lines(struct arena *arena, struct bytes text, uint64_t 
                              : visitor->visit(visitor, &(struct sheet_row){.number = line}, err);
         if (st != ST_OK)
             return st;
-        text = bytes_skip(text, record.len);
-        text = bytes_skip(text, lines_end_length(text));
+        text = lines_skip_line(text, record.len);
     }
     return ST_OK;
 }
@@ -222,19 +221,20 @@ static enum status parse_values(enum shape shape, struct arena *arena, struct by
     return ST_OK;
 }
 
-static enum status parse_piece(struct reader *reader, size_t lane, const struct piece *piece,
-                               struct row_visitor *visitor, struct error *err)
+static enum status parse_piece(struct format_reader *reader, size_t thread,
+                               const struct piece *piece, struct row_visitor *visitor,
+                               struct error *err)
 {
     struct json_reader *json = (struct json_reader *)reader;
     struct bytes text;
-    if (lines_decode(&json->lines, lane, piece, &text, err) != ST_OK)
+    if (lines_decode(&json->lines, thread, piece, &text, err) != ST_OK)
         return err->status;
     if (json->shape == SHAPE_LINES)
-        return parse_lines(&json->arenas[lane], text, piece->first_line, visitor, err);
-    return parse_values(json->shape, &json->arenas[lane], text, piece, visitor, err);
+        return parse_lines(&json->arenas[thread], text, piece->first_line, visitor, err);
+    return parse_values(json->shape, &json->arenas[thread], text, piece, visitor, err);
 }
 
-static enum status cut_piece(struct reader *reader, size_t wanted_bytes, struct piece *piece,
+static enum status cut_piece(struct format_reader *reader, size_t wanted_bytes, struct piece *piece,
                              struct error *err)
 {
     struct json_reader *json = (struct json_reader *)reader;
@@ -257,12 +257,11 @@ static enum shape shape_of(struct bytes head, size_t *opening)
 
     /* A broken first line is still a line if another record begins the second. */
     struct bytes first = bytes_skip(head, skip_spaces(head, 0));
-    struct bytes rest = bytes_skip(first, lines_first_length(first));
-    first.len -= rest.len;
+    struct bytes rest = lines_skip_line(first, lines_first_length(first));
+    first.len = lines_first_length(first);
     size_t end = value_end(first, 0);
     if (end != UNFINISHED)
         return skip_spaces(first, end) == first.len ? SHAPE_LINES : SHAPE_SEQUENCE;
-    rest = bytes_skip(rest, lines_end_length(rest));
     return bytes_starts_with(rest, bytes_of("{")) ? SHAPE_LINES : SHAPE_SEQUENCE;
 }
 
@@ -284,7 +283,7 @@ static bool is_annotated(struct bytes head)
            memmem(head.data, head.len, "\":", 2);
 }
 
-static enum status start_sheet(struct reader *reader, size_t index, char separator,
+static enum status start_sheet(struct format_reader *reader, size_t index, char separator,
                                struct sheet *sheet, struct error *err)
 {
     struct json_reader *json = (struct json_reader *)reader;
@@ -308,32 +307,16 @@ static enum status start_sheet(struct reader *reader, size_t index, char separat
     return ST_OK;
 }
 
-static enum status open_json(const struct input *input, const char *encoding,
-                             struct reader **reader, struct error *err)
+static enum status open_reader(const struct input *input, const char *encoding,
+                               struct format_reader **reader, struct error *err)
 {
     struct json_reader *json = mem_zeroed(1, sizeof *json);
-    json->reader = (struct reader){.format = &format_json, .sheet_count = 1};
+    json->reader.sheet_count = 1;
     *reader = &json->reader;
     return lines_open(&json->lines, input, encoding, err);
 }
 
-static enum status open_ndjson(const struct input *input, const char *encoding,
-                               struct reader **reader, struct error *err)
-{
-    enum status st = open_json(input, encoding, reader, err);
-    (*reader)->format = &format_ndjson;
-    return st;
-}
-
-static enum status open_fhir(const struct input *input, const char *encoding,
-                             struct reader **reader, struct error *err)
-{
-    enum status st = open_json(input, encoding, reader, err);
-    (*reader)->format = &format_fhir;
-    return st;
-}
-
-static void close_reader(struct reader *reader)
+static void close_reader(struct format_reader *reader)
 {
     struct json_reader *json = (struct json_reader *)reader;
     for (size_t i = 0; i < COUNT_OF(json->arenas); i++)
@@ -355,10 +338,10 @@ static bool recognises(struct bytes head)
     return at == end || strchr("{[]\"", *at);
 }
 
-const struct format format_json = {
+const struct file_format format_json = {
     .name = "json",
     .recognises = recognises,
-    .open = open_json,
+    .open = open_reader,
     .start = start_sheet,
     .cut = cut_piece,
     .parse = parse_piece,
@@ -366,9 +349,9 @@ const struct format format_json = {
 };
 
 /* format_json reads these too; naming this one says that each line stands alone, come what may. */
-const struct format format_ndjson = {
+const struct file_format format_ndjson = {
     .name = "ndjson",
-    .open = open_ndjson,
+    .open = open_reader,
     .start = start_sheet,
     .cut = cut_piece,
     .parse = parse_piece,
@@ -383,10 +366,10 @@ static bool recognises_fhir(struct bytes head)
 }
 
 /* Each row is a resource, or a bundle's entry. */
-const struct format format_fhir = {
+const struct file_format format_fhir = {
     .name = "fhir",
     .recognises = recognises_fhir,
-    .open = open_fhir,
+    .open = open_reader,
     .start = start_sheet,
     .cut = cut_piece,
     .parse = parse_piece,

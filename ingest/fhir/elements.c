@@ -1,10 +1,11 @@
-#include "ingest/readers/fhir.h"
+#include "ingest/fhir/elements.h"
 
 #include <assert.h>
 
 #include "base/url.h"
 #include "base/words.h"
 #include "schema/resident_id.h"
+#include "schema/text_cursor.h"
 
 #define READING_CODES FHIR_PANELS " " FHIR_SYSTOLIC " " FHIR_DIASTOLIC " " FHIR_HEART_RATE
 #define DATE_LENGTH (sizeof "2024-03-05" - 1)
@@ -142,22 +143,15 @@ struct bytes fhir_token(const struct raw *identifier, struct arena *arena)
     return bytes_at(token, system.len + 1 + value.len);
 }
 
-static bool take_prefix(struct bytes *text, const char *prefix)
-{
-    bool found = bytes_starts_with(*text, bytes_of(prefix));
-    *text = bytes_skip(*text, found ? strlen(prefix) : 0);
-    return found;
-}
-
 void fhir_read_identifier(struct fhir_values *values, struct bytes system, struct bytes value)
 {
     struct error ignored;
     fhir_values_add(values, "id_number", value);
     if (bytes_is(system, FHIR_RESIDENT_ID)) {
         fhir_values_add(values, "id_type", bytes_of("01"));
-    } else if (take_prefix(&system, FHIR_ID_TYPE_PREFIX)) {
+    } else if (text_take_word(&system, FHIR_ID_TYPE_PREFIX)) {
         fhir_values_add(values, "id_type", system);
-    } else if (take_prefix(&system, FHIR_ISSUER_PREFIX) &&
+    } else if (text_take_word(&system, FHIR_ISSUER_PREFIX) &&
                url_decode(&system, '+', values->arena, &ignored) != ST_OK) {
         fhir_values_refuse(values, "identifier.system", "has a bad percent escape");
     } else {

@@ -1,4 +1,4 @@
-#include "api/fhir/posting.h"
+#include "api/fhir/submission.h"
 
 #include "api/api.h"
 #include "api/fhir/turn.h"
@@ -40,46 +40,48 @@ static const char *element_of(enum fhir_type type, const char *field)
     return field;
 }
 
-static void add_issue(struct fhir_posting *posting, struct fhir_entry *entry, const char *severity,
-                      const char *code, const char *field, const char *message)
+static void add_issue(struct fhir_submission *submission, struct fhir_entry *entry,
+                      const char *severity, const char *code, const char *field,
+                      const char *message)
 {
-    struct arena *arena = &posting->scratch;
+    struct arena *arena = &submission->scratch;
     const char *element = element_of(entry->type, field);
-    const char *resource = posting->is_bundle ? arena_printf(arena, "Bundle.entry[%zu].resource",
-                                                             (size_t)(entry - posting->entries))
-                                              : fhir_type_name(entry->type);
+    const char *resource = submission->is_bundle
+                               ? arena_printf(arena, "Bundle.entry[%zu].resource",
+                                              (size_t)(entry - submission->entries))
+                               : fhir_type_name(entry->type);
     fhir_add_issue(&entry->issues, severity, code,
                    *field ? arena_printf(arena, "%s: %s", field, message) : message,
                    *element ? arena_printf(arena, "%s.%s", resource, element) : resource);
 }
 
-static void refuse(struct fhir_posting *posting, struct fhir_entry *entry, enum status status,
+static void refuse(struct fhir_submission *submission, struct fhir_entry *entry, enum status status,
                    const char *field, const char *message)
 {
     entry->status = status;
-    add_issue(posting, entry, "error", fhir_issue_code(status), field, message);
+    add_issue(submission, entry, "error", fhir_issue_code(status), field, message);
 }
 
-static void pass_over(struct fhir_posting *posting, struct fhir_entry *entry, const char *why)
+static void pass_over(struct fhir_submission *submission, struct fhir_entry *entry, const char *why)
 {
     entry->status = ST_INVALID;
-    entry->is_passed_over = posting->is_bundle;
-    add_issue(posting, entry, posting->is_bundle ? "warning" : "error", "not-supported", "",
-              arena_printf(&posting->scratch, "not stored: %s", why));
+    entry->is_passed_over = submission->is_bundle;
+    add_issue(submission, entry, submission->is_bundle ? "warning" : "error", "not-supported", "",
+              arena_printf(&submission->scratch, "not stored: %s", why));
 }
 
 /* A fault of the entry's is its own; one of the store's ends the request. */
-static enum status blame(struct fhir_posting *posting, struct fhir_entry *entry, enum status status,
-                         const struct error *err)
+static enum status refuse_if_at_fault(struct fhir_submission *submission, struct fhir_entry *entry,
+                                      enum status status, const struct error *err)
 {
     if (status == ST_OK || status_http(status) >= 500)
         return status;
-    refuse(posting, entry, status, "", err->message);
+    refuse(submission, entry, status, "", err->message);
     return ST_OK;
 }
 
 /* A PUT under the sender's own id is how most systems load data, and is a create here. */
-static bool takes_request(struct fhir_posting *posting, struct fhir_entry *entry)
+static bool takes_request(struct fhir_submission *submission, struct fhir_entry *entry)
 {
     const struct raw *request = fhir_element(entry->raw, "request");
     struct bytes method = fhir_text(request, "method");
@@ -91,10 +93,10 @@ static bool takes_request(struct fhir_posting *posting, struct fhir_entry *entry
     if (!method.len || bytes_is(method, "POST") || (bytes_is(method, "PUT") && !is_ours))
         return true;
     if (words_find(FHIR_TYPE_NAMES, type, NULL))
-        refuse(posting, entry, ST_WRONG_METHOD, "",
+        refuse(submission, entry, ST_WRONG_METHOD, "",
                "a bundle may only create; correct or void a reading at /v1/records");
     else
-        pass_over(posting, entry, "only Patient and Observation resources are kept");
+        pass_over(submission, entry, "only Patient and Observation resources are kept");
     return false;
 }
 
@@ -117,16 +119,16 @@ static enum status read_condition(struct fhir_search *search, struct bytes query
 }
 
 /* An Observation's condition is tried on its own patient's records, which is one seek. */
-static enum status find_existing(struct fhir_posting *posting, struct fhir_entry *entry,
+static enum status find_existing(struct fhir_submission *submission, struct fhir_entry *entry,
                                  bool *found, struct error *err)
 {
-    struct database *db = posting->request->db;
+    struct database *db = submission->request->db;
     struct fhir_search search;
-    fhir_start_search(posting->request, posting->sender, entry->type, &search);
+    fhir_start_search(submission->request, submission->sender, entry->type, &search);
     scope_give_up(&search.query.scope, CAN_READ_SHARED);
     if (entry->type == FHIR_OBSERVATION) {
         struct patient_key patient;
-        patient_key_of(store_vault(db->store), &posting->content.record, &patient);
+        patient_key_of(store_vault(db->store), &submission->content.record, &patient);
         survivors_resolve(db->survivors, &patient);
         fhir_search_patient(&search, &patient);
     }
@@ -146,83 +148,83 @@ static enum status find_existing(struct fhir_posting *posting, struct fhir_entry
     return st;
 }
 
-static enum status use_existing_patient(struct fhir_posting *posting, struct fhir_entry *entry,
-                                        struct error *err)
+static enum status use_existing_patient(struct fhir_submission *submission,
+                                        struct fhir_entry *entry, struct error *err)
 {
-    struct record *patient = &posting->content.patient;
-    enum status st =
-        fhir_stored_patient(posting->sender, &entry->key.patient, &posting->scratch, patient, err);
+    struct record *patient = &submission->content.patient;
+    enum status st = fhir_stored_patient(submission->sender, &entry->key.patient,
+                                         &submission->scratch, patient, err);
     if (st == ST_OK)
-        fhir_sender_add(posting->sender, entry->raw, patient);
+        fhir_sender_add(submission->sender, entry->raw, patient);
     return st;
 }
 
-static enum status add_content(struct fhir_posting *posting, struct fhir_entry *entry,
+static enum status add_content(struct fhir_submission *submission, struct fhir_entry *entry,
                                struct error *err)
 {
-    struct fhir_content *content = &posting->content;
+    struct fhir_content *content = &submission->content;
     const struct findings *findings = &content->findings;
     /* Patients go first, and places must rise. */
-    uint64_t place = (uint64_t)(entry - posting->entries) + entry->type * posting->count;
+    uint64_t place = (uint64_t)(entry - submission->entries) + entry->type * submission->count;
     if (content->has_patient) {
-        struct fhir_card card = fhir_sender_add(posting->sender, entry->raw, &content->patient);
-        if (fhir_write_card(&posting->write, &card, place, err) != ST_OK)
+        struct fhir_card card = fhir_sender_add(submission->sender, entry->raw, &content->patient);
+        if (fhir_write_card(&submission->write, &card, place, err) != ST_OK)
             return err->status;
     }
     if (content->has_record &&
-        batch_add(posting->write.batch, &content->record, place, err) != ST_OK)
+        batch_add(submission->write.batch, &content->record, place, err) != ST_OK)
         return err->status;
     for (size_t i = 0; i < findings->warning_count; i++)
-        add_issue(posting, entry, "warning", "value", findings->warnings[i].field,
+        add_issue(submission, entry, "warning", "value", findings->warnings[i].field,
                   findings->warnings[i].message);
     if (entry->type == FHIR_PATIENT)
         return ST_OK;
     bool has_pressure =
         fhir_views_of(&(struct fhir_renderer){0}, &content->record) & FHIR_VIEW_PRESSURE;
     entry->view = has_pressure ? FHIR_VIEW_PRESSURE : FHIR_VIEW_HEART_RATE;
-    if (critical_watch_sees(&posting->watch, &content->record))
-        add_issue(posting, entry, "warning", "business-rule", "", CRITICAL_MESSAGE);
+    if (critical_watch_sees(&submission->watch, &content->record))
+        add_issue(submission, entry, "warning", "business-rule", "", CRITICAL_MESSAGE);
     return ST_OK;
 }
 
-static enum status take_entry(struct fhir_posting *posting, struct fhir_entry *entry,
+static enum status take_entry(struct fhir_submission *submission, struct fhir_entry *entry,
                               struct error *err)
 {
-    struct fhir_content *content = &posting->content;
-    arena_reset(&posting->scratch);
+    struct fhir_content *content = &submission->content;
+    arena_reset(&submission->scratch);
     if (allowance_check(err) != ST_OK)
         return err->status;
-    if (posting->is_bundle && !takes_request(posting, entry))
+    if (submission->is_bundle && !takes_request(submission, entry))
         return ST_OK;
-    if (fhir_read(posting->sender, entry->raw, &posting->scratch, content, err) != ST_OK)
+    if (fhir_read(submission->sender, entry->raw, &submission->scratch, content, err) != ST_OK)
         return err->status;
     if (content->not_kept)
-        pass_over(posting, entry, content->not_kept);
+        pass_over(submission, entry, content->not_kept);
     for (size_t i = 0; i < content->findings.error_count; i++)
-        refuse(posting, entry, ST_INVALID, content->findings.errors[i].field,
+        refuse(submission, entry, ST_INVALID, content->findings.errors[i].field,
                content->findings.errors[i].message);
     if (entry->status != ST_OK)
         return ST_OK;
 
     bool exists = false;
-    enum status st = entry->condition.len ? find_existing(posting, entry, &exists, err) : ST_OK;
+    enum status st = entry->condition.len ? find_existing(submission, entry, &exists, err) : ST_OK;
     if (st == ST_OK && !exists)
-        st = add_content(posting, entry, err);
+        st = add_content(submission, entry, err);
     else if (st == ST_OK && entry->type == FHIR_PATIENT)
-        st = use_existing_patient(posting, entry, err);
-    if (batch_count(posting->write.batch) <= FHIR_KEPT_MAX)
-        return blame(posting, entry, st, err);
+        st = use_existing_patient(submission, entry, err);
+    if (batch_count(submission->write.batch) <= FHIR_KEPT_MAX)
+        return refuse_if_at_fault(submission, entry, st, err);
     error_set(err, ST_TOO_LARGE, "the bundle has over %d resources to keep", FHIR_KEPT_MAX);
     return error_hint(err, "Nothing was stored. Send smaller bundles, or import it as a file.");
 }
 
-/* Makes the failed entries of an atomic posting the request's error. */
-static enum status check_whole(struct fhir_posting *posting, struct error *err)
+/* Makes the failed entries of an atomic submission the request's error. */
+static enum status check_whole(struct fhir_submission *submission, struct error *err)
 {
-    struct buffer *issues = &posting->request->problem_members;
+    struct buffer *issues = &submission->request->problem_members;
     enum status st = ST_OK;
-    for (size_t i = 0; posting->is_atomic && i < posting->count; i++) {
-        const struct fhir_entry *entry = &posting->entries[i];
+    for (size_t i = 0; submission->is_atomic && i < submission->count; i++) {
+        const struct fhir_entry *entry = &submission->entries[i];
         if (entry->status == ST_OK || entry->is_passed_over || issues->len > ISSUES_MAX_BYTES)
             continue;
         st = st == ST_OK ? error_set(err, entry->status, "a resource was refused") : st;
@@ -231,37 +233,38 @@ static enum status check_whole(struct fhir_posting *posting, struct error *err)
     return st == ST_WRONG_METHOD ? err->status = ST_BAD_REQUEST : st;
 }
 
-static enum status read_entries(struct fhir_posting *posting, struct error *err)
+static enum status read_entries(struct fhir_submission *submission, struct error *err)
 {
     for (enum fhir_type type = 0; type < FHIR_TYPES; type++)
-        for (size_t i = 0; i < posting->count; i++)
-            if (posting->entries[i].type == type &&
-                take_entry(posting, &posting->entries[i], err) != ST_OK)
+        for (size_t i = 0; i < submission->count; i++)
+            if (submission->entries[i].type == type &&
+                take_entry(submission, &submission->entries[i], err) != ST_OK)
                 return err->status;
-    for (struct fhir_entry *entry = posting->entries; entry < posting->entries + posting->count;
-         entry++) {
+    for (struct fhir_entry *entry = submission->entries;
+         entry < submission->entries + submission->count; entry++) {
         entry->status_as_read = entry->status;
         entry->issue_bytes_as_read = entry->issues.len;
     }
-    return check_whole(posting, err);
+    return check_whole(submission, err);
 }
 
-static void note_outcome(struct fhir_posting *posting, const struct outcome *outcome)
+static void note_outcome(struct fhir_submission *submission, const struct outcome *outcome)
 {
-    size_t skipped = outcome->place < posting->count ? 0 : posting->count; /* see add_content */
-    struct fhir_entry *entry = &posting->entries[outcome->place - skipped];
+    size_t skipped =
+        outcome->place < submission->count ? 0 : submission->count; /* see add_content */
+    struct fhir_entry *entry = &submission->entries[outcome->place - skipped];
     bool is_death = entry->type == FHIR_PATIENT && rowkey_item(&outcome->key);
     if (outcome->kind == OUTCOME_REFUSED)
-        refuse(posting, entry, ST_INVALID, "", outcome->refusal);
+        refuse(submission, entry, ST_INVALID, "", outcome->refusal);
     else if (outcome->kind == OUTCOME_CONFLICT && outcome_is_superseded(outcome))
-        refuse(posting, entry, ST_SUPERSEDED, "", SUPERSEDED_MESSAGE);
+        refuse(submission, entry, ST_SUPERSEDED, "", SUPERSEDED_MESSAGE);
     else if (outcome->kind == OUTCOME_CONFLICT)
-        refuse(posting, entry, ST_CONFLICT, "",
+        refuse(submission, entry, ST_CONFLICT, "",
                "a reading with the same identifier, patient and time has other values; to replace "
                "it, send this with on_conflict=correct");
     unsigned at = 0;
     for (const struct finding *warning; (warning = outcome_next_warning(outcome, &at));)
-        add_issue(posting, entry, "warning", "value", warning->field, warning->message);
+        add_issue(submission, entry, "warning", "value", warning->field, warning->message);
     entry->is_superseded = outcome_is_superseded(outcome);
     if (is_death)
         return;
@@ -270,79 +273,79 @@ static void note_outcome(struct fhir_posting *posting, const struct outcome *out
     entry->version = outcome->version;
 }
 
-static enum status note_outcomes(struct fhir_posting *posting, struct error *err)
+static enum status note_outcomes(struct fhir_submission *submission, struct error *err)
 {
-    const struct outcome *outcomes = batch_outcomes(posting->write.batch);
-    for (size_t i = 0; i < posting->count; i++) {
-        posting->entries[i].status = posting->entries[i].status_as_read;
-        posting->entries[i].issues.len = posting->entries[i].issue_bytes_as_read;
+    const struct outcome *outcomes = batch_outcomes(submission->write.batch);
+    for (size_t i = 0; i < submission->count; i++) {
+        submission->entries[i].status = submission->entries[i].status_as_read;
+        submission->entries[i].issues.len = submission->entries[i].issue_bytes_as_read;
     }
-    for (size_t i = 0; i < batch_count(posting->write.batch); i++)
-        note_outcome(posting, &outcomes[i]);
-    return check_whole(posting, err);
+    for (size_t i = 0; i < batch_count(submission->write.batch); i++)
+        note_outcome(submission, &outcomes[i]);
+    return check_whole(submission, err);
 }
 
 static enum status decide(void *context, struct txn *txn, struct error *err)
 {
-    struct fhir_posting *posting = context;
-    posting->request->problem_members.len = 0;
-    if (fhir_write_decide(&posting->write, txn, err) != ST_OK)
+    struct fhir_submission *submission = context;
+    submission->request->problem_members.len = 0;
+    if (fhir_write_decide(&submission->write, txn, err) != ST_OK)
         return err->status;
-    return note_outcomes(posting, err);
+    return note_outcomes(submission, err);
 }
 
-static enum status decide_in_turn(void *posting, struct txn *txn, struct error *err)
+static enum status decide_in_turn(void *submission, struct txn *txn, struct error *err)
 {
-    return fhir_turn_confirm(txn, err) == ST_OK ? decide(posting, txn, err) : err->status;
+    return fhir_turn_confirm(txn, err) == ST_OK ? decide(submission, txn, err) : err->status;
 }
 
-static enum status store_conditionally(struct fhir_posting *posting, struct error *err)
+static enum status store_conditionally(struct fhir_submission *submission, struct error *err)
 {
-    struct request *request = posting->request;
+    struct request *request = submission->request;
     enum status st = fhir_turn_begin(request->db->store, err);
     allowance_shorten(clock_steady_us() + CONDITIONS_DEADLINE_US);
     if (st == ST_OK)
-        st = read_entries(posting, err);
+        st = read_entries(submission, err);
     if (st == ST_OK)
-        st = commit_run(request->db->store, decide_in_turn, posting, err);
+        st = commit_run(request->db->store, decide_in_turn, submission, err);
     fhir_turn_end();
     allowance_current()->deadline_us = 0;
     return st;
 }
 
 /* In a cluster, one job on several shards locks them all, so only a transaction is worth one. */
-static bool is_one_job(const struct fhir_posting *posting)
+static bool is_one_job(const struct fhir_submission *submission)
 {
-    const struct fhir_write *write = &posting->write;
+    const struct fhir_write *write = &submission->write;
     return batch_is_local(write->batch) ||
-           (posting->is_atomic && batch_count(write->batch) + write->naming_count > 1);
+           (submission->is_atomic && batch_count(write->batch) + write->naming_count > 1);
 }
 
-static void release_posting(void *context)
+static void release_submission(void *context)
 {
-    struct fhir_posting *posting = context;
-    for (size_t i = 0; i < posting->count; i++)
-        buffer_free(&posting->entries[i].issues);
-    fhir_write_free(&posting->write);
-    arena_free(&posting->scratch);
+    struct fhir_submission *submission = context;
+    for (size_t i = 0; i < submission->count; i++)
+        buffer_free(&submission->entries[i].issues);
+    fhir_write_free(&submission->write);
+    arena_free(&submission->scratch);
 }
 
-enum status fhir_posting_run(struct fhir_posting *posting, route_handler *respond,
-                             struct error *err)
+enum status fhir_submission_run(struct fhir_submission *submission, route_handler *respond,
+                                struct error *err)
 {
-    struct request *request = posting->request;
+    struct request *request = submission->request;
     struct write_options options;
     if (param_write_options(request, &options, err) != ST_OK)
         return err->status;
-    posting->write.sender = posting->sender;
-    posting->write.batch = batch_new(request->db, &options);
-    posting->watch.rules = rulebook_read(request->api->rulebook);
-    request->state = posting;
-    request_on_end(request, release_posting, posting);
+    submission->write.sender = submission->sender;
+    submission->write.batch = batch_new(request->db, &options);
+    submission->watch.rules = rulebook_read(request->api->rulebook);
+    request->state = submission;
+    request_on_end(request, release_submission, submission);
 
     bool is_conditional = false;
-    for (size_t i = 0; i < posting->count; i++) {
-        struct fhir_entry *entry = &posting->entries[i];
+    for (size_t i = 0; i < submission->count; i++) {
+        struct fhir_entry *entry = &submission->entries[i];
         entry->type =
             fhir_is(fhir_resource(entry->raw), "Patient") ? FHIR_PATIENT : FHIR_OBSERVATION;
         is_conditional |= entry->condition.len > 0;
@@ -350,12 +353,14 @@ enum status fhir_posting_run(struct fhir_posting *posting, route_handler *respon
     if (is_conditional && relay_is_needed(request, HOME_CATALOGUE))
         return relay_to_home(request, HOME_CATALOGUE, err);
     if (is_conditional)
-        return store_conditionally(posting, err) == ST_OK ? respond(request, err) : err->status;
-    if (read_entries(posting, err) != ST_OK)
+        return store_conditionally(submission, err) == ST_OK ? respond(request, err) : err->status;
+    if (read_entries(submission, err) != ST_OK)
         return err->status;
-    if (is_one_job(posting))
-        return request_commit(request, decide, posting, batch_bytes(posting->write.batch), respond);
-    if (fhir_write_store(&posting->write, err) != ST_OK || note_outcomes(posting, err) != ST_OK)
+    if (is_one_job(submission))
+        return request_commit(request, decide, submission, batch_bytes(submission->write.batch),
+                              respond);
+    if (fhir_write_store(&submission->write, err) != ST_OK ||
+        note_outcomes(submission, err) != ST_OK)
         return err->status;
     return respond(request, err);
 }

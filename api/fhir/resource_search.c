@@ -1,4 +1,4 @@
-#include "api/fhir/search.h"
+#include "api/fhir/resource_search.h"
 
 #include "base/thread.h"
 #include "base/words.h"
@@ -337,7 +337,7 @@ enum status fhir_search_resume(struct fhir_search *search, struct bytes mark, st
     return ST_OK;
 }
 
-struct counting {
+struct observation_count {
     const struct fhir_search *search;
     struct {
         struct fhir_renderer renderer;
@@ -349,7 +349,7 @@ static enum status count_row(void *context, size_t worker, const struct scan_row
                              struct error *err)
 {
     (void)err;
-    struct counting *counting = context;
+    struct observation_count *counting = context;
     counting->workers[worker].count += (unsigned)__builtin_popcount(
         views_wanted(counting->search, &counting->workers[worker].renderer, &row->record));
     return ST_OK;
@@ -361,7 +361,7 @@ static enum status count_here(struct fold_job *job, struct error *err)
     struct fhir_search search = {.type = FHIR_OBSERVATION,
                                  .views = (unsigned)decode_varint(&job->question)};
     search.identifier = decode_rest(&job->question);
-    struct counting counting = {.search = &search};
+    struct observation_count counting = {.search = &search};
     struct scan_visitor visitor = {.row = count_row, .context = &counting};
     if (scan_visit(job->scan, &visitor, err) != ST_OK)
         return err->status;

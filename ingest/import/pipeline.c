@@ -1,4 +1,4 @@
-#include "ingest/import/load.h"
+#include "ingest/import/pipeline.h"
 
 #include <stdlib.h>
 
@@ -13,31 +13,31 @@
 enum { ROWS_PER_PROGRESS = 4096 };
 
 /* What one reading thread has found. Aligned so that no two share a cache line. */
-struct lane {
+struct thread_findings {
     _Alignas(64) uint64_t rows;
     uint64_t refused;
     size_t previewed;
     struct problems errors, warnings;
 };
 
-struct load {
-    struct lane lanes[THREAD_WORKERS_MAX];
-    struct tally tally;
-    pthread_mutex_t lock; /* over the tally, while lanes run */
+struct pipeline {
+    struct thread_findings threads[THREAD_WORKERS_MAX];
+    struct import_tally tally;
+    pthread_mutex_t lock; /* over the tally, while threads run */
     struct bulk *bulk;    /* NULL while files are read only to settle their columns */
     size_t file;          /* being read */
     uint64_t bytes_before;
     struct buffer text;
-    struct fhir_roll patients;
+    struct fhir_patient_list patients;
 };
 
-static void forget_rows(struct load *load)
+static void forget_rows(struct pipeline *pipeline)
 {
-    struct tally *tally = &load->tally;
+    struct import_tally *tally = &pipeline->tally;
     for (size_t i = 0; i < THREAD_WORKERS_MAX; i++) {
-        problems_free(&load->lanes[i].errors);
-        problems_free(&load->lanes[i].warnings);
-        load->lanes[i] = (struct lane){0};
+        problems_free(&pipeline->threads[i].errors);
+        problems_free(&pipeline->threads[i].warnings);
+        pipeline->threads[i] = (struct thread_findings){0};
     }
     while (tally->preview_count)
         json_decref(tally->preview[--tally->preview_count].record);
@@ -47,21 +47,21 @@ static void forget_rows(struct load *load)
     tally->superseded = 0;
     rejections_free(tally->rejections);
     tally->rejections = NULL;
-    bulk_free(load->bulk);
-    load->bulk = NULL;
+    bulk_free(pipeline->bulk);
+    pipeline->bulk = NULL;
     tally->order->progress->rows = 0;
 }
 
-static void start_gathering(struct load *load)
+static void start_gathering(struct pipeline *pipeline)
 {
-    const struct load_order *order = load->tally.order;
-    load->bulk = bulk_new(order->db, &order->writing);
+    const struct pipeline_order *order = pipeline->tally.order;
+    pipeline->bulk = bulk_new(order->db, &order->writing);
     if (order->keep_rejects)
-        load->tally.rejections = rejections_new(store_folder(order->db->store));
+        pipeline->tally.rejections = rejections_new(order->db->store);
 }
 
-static enum status reject(struct tally *tally, enum outcome_kind kind, const struct finding *cause,
-                          struct example where, struct error *err)
+static enum status reject(struct import_tally *tally, enum outcome_kind kind,
+                          const struct finding *cause, struct example where, struct error *err)
 {
     tally->outcomes[kind]++;
     struct rejection rejection = {where.place, where.other_place,
@@ -69,9 +69,9 @@ static enum status reject(struct tally *tally, enum outcome_kind kind, const str
     return tally->rejections ? rejections_add(tally->rejections, rejection, err) : ST_OK;
 }
 
-static void preview(struct load *load, uint64_t place, const struct record *record)
+static void preview(struct pipeline *pipeline, uint64_t place, const struct record *record)
 {
-    struct tally *tally = &load->tally;
+    struct import_tally *tally = &pipeline->tally;
     size_t at = tally->preview_count;
     while (at && tally->preview[at - 1].place > place)
         at--;
@@ -82,55 +82,57 @@ static void preview(struct load *load, uint64_t place, const struct record *reco
     memmove(&tally->preview[at + 1], &tally->preview[at],
             (tally->preview_count++ - at) * sizeof *tally->preview);
     int offset = store_utc_offset_minutes(tally->order->db->store);
-    load->text.len = 0;
-    buffer_add_byte(&load->text, '{');
-    render_members(&load->text, record, &(struct render_options){.utc_offset_minutes = offset});
-    buffer_add_byte(&load->text, '}');
-    tally->preview[at] = (struct preview_row){place, json_loads(buffer_text(&load->text), 0, NULL)};
+    pipeline->text.len = 0;
+    buffer_add_byte(&pipeline->text, '{');
+    render_members(&pipeline->text, record, &(struct render_options){.utc_offset_minutes = offset});
+    buffer_add_byte(&pipeline->text, '}');
+    tally->preview[at] =
+        (struct preview_row){place, json_loads(buffer_text(&pipeline->text), 0, NULL)};
 }
 
-static enum status take_record(struct load *load, size_t lane_number, const struct intake_row *row,
-                               struct example where, struct error *err)
+static enum status take_record(struct pipeline *pipeline, size_t thread_number,
+                               const struct intake_row *row, struct example where,
+                               struct error *err)
 {
-    struct lane *lane = &load->lanes[lane_number];
-    enum status st = bulk_add(load->bulk, lane_number, row->record, where.place, err);
+    struct thread_findings *thread = &pipeline->threads[thread_number];
+    enum status st = bulk_add(pipeline->bulk, thread_number, row->record, where.place, err);
     if (st == ST_FORBIDDEN || st == ST_CONFLICT) {
         struct error refusal = *err;
         struct finding cause = {"hospital", status_code(st), refusal.message};
-        pthread_mutex_lock(&load->lock);
-        st = reject(&load->tally, OUTCOME_REFUSED, &cause, where, err);
-        pthread_mutex_unlock(&load->lock);
+        pthread_mutex_lock(&pipeline->lock);
+        st = reject(&pipeline->tally, OUTCOME_REFUSED, &cause, where, err);
+        pthread_mutex_unlock(&pipeline->lock);
         return st;
     }
     for (size_t i = 0; i < row->findings->warning_count; i++)
-        problems_add(&lane->warnings, &row->findings->warnings[i], where);
-    if (load->tally.order->dry_run && lane->previewed++ < PREVIEW_ROWS) {
-        pthread_mutex_lock(&load->lock);
-        preview(load, where.place, row->record);
-        pthread_mutex_unlock(&load->lock);
+        problems_add(&thread->warnings, &row->findings->warnings[i], where);
+    if (pipeline->tally.order->dry_run && thread->previewed++ < PREVIEW_ROWS) {
+        pthread_mutex_lock(&pipeline->lock);
+        preview(pipeline, where.place, row->record);
+        pthread_mutex_unlock(&pipeline->lock);
     }
     return st;
 }
 
-static enum status take_row(void *context, size_t lane_number, const struct intake_row *row,
+static enum status take_row(void *context, size_t thread_number, const struct intake_row *row,
                             struct error *err)
 {
-    struct load *load = context;
-    struct lane *lane = &load->lanes[lane_number];
-    if (++lane->rows % ROWS_PER_PROGRESS == 0) {
-        struct progress *progress = load->tally.order->progress;
+    struct pipeline *pipeline = context;
+    struct thread_findings *thread = &pipeline->threads[thread_number];
+    if (++thread->rows % ROWS_PER_PROGRESS == 0) {
+        struct progress *progress = pipeline->tally.order->progress;
         progress->rows += ROWS_PER_PROGRESS;
         if (progress_check(progress, err) != ST_OK)
             return err->status;
     }
-    if (!load->bulk)
+    if (!pipeline->bulk)
         return ST_OK;
-    struct example where = {place_of(load->file, row->place), PLACE_NONE};
+    struct example where = {place_of(pipeline->file, row->place), PLACE_NONE};
     if (row->record)
-        return take_record(load, lane_number, row, where, err);
-    lane->refused++;
+        return take_record(pipeline, thread_number, row, where, err);
+    thread->refused++;
     for (size_t i = 0; i < row->findings->error_count; i++)
-        problems_add(&lane->errors, &row->findings->errors[i], where);
+        problems_add(&thread->errors, &row->findings->errors[i], where);
     return ST_OK;
 }
 
@@ -138,39 +140,40 @@ static enum status take_row(void *context, size_t lane_number, const struct inta
  * the first, the rest are read only to settle their columns, and then all are read once more. */
 static enum status start_over(void *context, struct error *err)
 {
-    struct load *load = context;
+    struct pipeline *pipeline = context;
     (void)err;
-    forget_rows(load);
-    if (load->file == 0)
-        start_gathering(load);
+    forget_rows(pipeline);
+    if (pipeline->file == 0)
+        start_gathering(pipeline);
     return ST_OK;
 }
 
 static void note_bytes(void *context, uint64_t done_bytes, uint64_t total_bytes)
 {
-    struct load *load = context;
-    const struct load_order *order = load->tally.order;
+    struct pipeline *pipeline = context;
+    const struct pipeline_order *order = pipeline->tally.order;
     double share = (double)done_bytes / (double)MAX(total_bytes, 1);
     order->progress->done =
-        load->bytes_before + (uint64_t)(share * (double)order->files[load->file].input.size_bytes);
+        pipeline->bytes_before +
+        (uint64_t)(share * (double)order->files[pipeline->file].input.size_bytes);
 }
 
-static enum status blame_file(const struct load *load, struct error *err)
+static enum status name_file_in_error(const struct pipeline *pipeline, struct error *err)
 {
-    const struct load_order *order = load->tally.order;
-    return order->file_count > 1 ? error_prefix(err, "%s", order->files[load->file].name)
+    const struct pipeline_order *order = pipeline->tally.order;
+    return order->file_count > 1 ? error_prefix(err, "%s", order->files[pipeline->file].name)
                                  : err->status;
 }
 
-static enum status open_files(struct load *load, struct error *err)
+static enum status open_files(struct pipeline *pipeline, struct error *err)
 {
-    const struct load_order *order = load->tally.order;
+    const struct pipeline_order *order = pipeline->tally.order;
     struct intake_options options = order->reading;
-    options.patients = &load->patients;
-    for (load->file = 0; load->file < order->file_count; load->file++)
-        if (intake_open(&order->files[load->file].input, &options, &load->tally.intakes[load->file],
-                        err) != ST_OK)
-            return blame_file(load, err);
+    options.patients = &pipeline->patients;
+    for (pipeline->file = 0; pipeline->file < order->file_count; pipeline->file++)
+        if (intake_open(&order->files[pipeline->file].input, &options,
+                        &pipeline->tally.intakes[pipeline->file], err) != ST_OK)
+            return name_file_in_error(pipeline, err);
     return ST_OK;
 }
 
@@ -190,7 +193,7 @@ static bool match_columns(const struct table *table, bool *is_present)
 
 /* One mapping serves files that lack some of its columns. But beside an unknown column the absent
  * one may be that, misspelt, and its values would be stored under `extra`. */
-static enum status check_mapped_columns(struct tally *tally, struct error *err)
+static enum status check_mapped_columns(struct import_tally *tally, struct error *err)
 {
     const struct mapping *mapping = tally->order->reading.rules->mapping;
     size_t count = mapping_column_count(mapping);
@@ -221,45 +224,45 @@ static enum status check_mapped_columns(struct tally *tally, struct error *err)
                            "leave it out, or map each unknown column to extra.");
 }
 
-static enum status read_files(struct load *load, struct error *err)
+static enum status read_files(struct pipeline *pipeline, struct error *err)
 {
-    const struct load_order *order = load->tally.order;
-    struct intake_sink sink = {load, true, take_row, start_over, note_bytes};
+    const struct pipeline_order *order = pipeline->tally.order;
+    struct intake_sink sink = {pipeline, true, take_row, start_over, note_bytes};
     uint64_t total_bytes = 0;
     for (size_t i = 0; i < order->file_count; i++)
         total_bytes += order->files[i].input.size_bytes;
     progress_start(order->progress, PHASE_READING, total_bytes);
-    start_gathering(load);
-    load->bytes_before = 0;
-    for (load->file = 0; load->file < order->file_count; load->file++) {
-        if (intake_run(load->tally.intakes[load->file], &sink, err) != ST_OK)
-            return blame_file(load, err);
-        load->bytes_before += order->files[load->file].input.size_bytes;
+    start_gathering(pipeline);
+    pipeline->bytes_before = 0;
+    for (pipeline->file = 0; pipeline->file < order->file_count; pipeline->file++) {
+        if (intake_run(pipeline->tally.intakes[pipeline->file], &sink, err) != ST_OK)
+            return name_file_in_error(pipeline, err);
+        pipeline->bytes_before += order->files[pipeline->file].input.size_bytes;
     }
     return ST_OK;
 }
 
-static void merge_lanes(struct load *load)
+static void merge_threads(struct pipeline *pipeline)
 {
-    struct tally *tally = &load->tally;
+    struct import_tally *tally = &pipeline->tally;
     for (size_t i = 0; i < THREAD_WORKERS_MAX; i++) {
-        tally->outcomes[OUTCOME_REFUSED] += load->lanes[i].refused;
-        problems_merge(&tally->errors, &load->lanes[i].errors);
-        problems_merge(&tally->warnings, &load->lanes[i].warnings);
+        tally->outcomes[OUTCOME_REFUSED] += pipeline->threads[i].refused;
+        problems_merge(&tally->errors, &pipeline->threads[i].errors);
+        problems_merge(&tally->warnings, &pipeline->threads[i].warnings);
     }
     const struct bytes *texts = NULL;
-    size_t count = bulk_new_hospitals(load->bulk, &texts);
+    size_t count = bulk_new_hospitals(pipeline->bulk, &texts);
     for (size_t i = 0; i < count; i++)
         json_array_append_new(tally->new_hospitals, json_of_bytes(texts[i]));
 }
 
 /* Names the first few fields only, or every mix of them would be a cause of its own. */
-static const char *describe_conflict(struct load *load, const struct outcome *outcome)
+static const char *describe_conflict(struct pipeline *pipeline, const struct outcome *outcome)
 {
     enum { NAMED_FIELDS = 3 };
     const struct dataset *dataset =
-        schema_dataset(load->tally.order->db->schema, rowkey_item(&outcome->key));
-    struct buffer *text = &load->text;
+        schema_dataset(pipeline->tally.order->db->schema, rowkey_item(&outcome->key));
+    struct buffer *text = &pipeline->text;
     text->len = 0;
     buffer_add_text(text, outcome->other_place == PLACE_NONE ? "a stored record" : "another row");
     buffer_add_text(text, " has the same patient, hospital and time, and differs in");
@@ -277,8 +280,8 @@ static enum status take_outcomes(void *context, const struct outcome *outcomes, 
                                  struct error *err)
 {
     static const struct finding superseded = {"", "superseded", SUPERSEDED_MESSAGE};
-    struct load *load = context;
-    struct tally *tally = &load->tally;
+    struct pipeline *pipeline = context;
+    struct import_tally *tally = &pipeline->tally;
     enum status st = ST_OK;
     for (const struct outcome *outcome = outcomes; st == ST_OK && outcome < outcomes + count;
          outcome++) {
@@ -291,7 +294,7 @@ static enum status take_outcomes(void *context, const struct outcome *outcomes, 
             st = reject(tally, outcome->kind, &superseded, where, err);
         } else if (outcome->kind == OUTCOME_CONFLICT) {
             where.other_place = outcome->other_place;
-            struct finding cause = {"", "conflict", describe_conflict(load, outcome)};
+            struct finding cause = {"", "conflict", describe_conflict(pipeline, outcome)};
             st = reject(tally, outcome->kind, &cause, where, err);
         } else if (outcome->kind == OUTCOME_REFUSED) {
             struct finding cause = {"", "refused", outcome->refusal};
@@ -306,60 +309,62 @@ static enum status take_outcomes(void *context, const struct outcome *outcomes, 
     return st == ST_OK && progress->done < progress->total ? progress_check(progress, err) : st;
 }
 
-static enum status run(struct load *load, struct load_result *result, struct error *err)
+static enum status run(struct pipeline *pipeline, struct pipeline_result *result, struct error *err)
 {
-    const struct load_order *order = load->tally.order;
-    enum status st = open_files(load, err);
+    const struct pipeline_order *order = pipeline->tally.order;
+    enum status st = open_files(pipeline, err);
     if (st == ST_OK)
-        st = check_mapped_columns(&load->tally, err);
+        st = check_mapped_columns(&pipeline->tally, err);
     if (st == ST_OK)
-        st = read_files(load, err);
-    if (st == ST_OK && !load->bulk)
-        st = read_files(load, err);
+        st = read_files(pipeline, err);
+    if (st == ST_OK && !pipeline->bulk)
+        st = read_files(pipeline, err);
     if (st == ST_OK)
         st = progress_check(order->progress, err);
     if (st != ST_OK) {
-        forget_rows(load);
+        forget_rows(pipeline);
         return st;
     }
-    merge_lanes(load);
+    merge_threads(pipeline);
     if (!order->dry_run &&
-        order->before_storing(order->context, load->tally.new_hospitals, err) != ST_OK) {
-        forget_rows(load);
+        order->before_storing(order->context, pipeline->tally.new_hospitals, err) != ST_OK) {
+        forget_rows(pipeline);
         return err->status;
     }
-    progress_start(order->progress, PHASE_STORING, bulk_count(load->bulk));
+    progress_start(order->progress, PHASE_STORING, bulk_count(pipeline->bulk));
     result->stored = !order->dry_run;
-    st = bulk_write(load->bulk, order->dry_run, take_outcomes, load, err);
-    bulk_free(load->bulk);
-    load->bulk = NULL;
+    st = bulk_write(pipeline->bulk, order->dry_run, take_outcomes, pipeline, err);
+    bulk_free(pipeline->bulk);
+    pipeline->bulk = NULL;
     if (st == ST_OK && !order->dry_run)
-        st = fhir_roll_store(&load->patients, &order->writing, err);
-    const uint64_t *outcomes = load->tally.outcomes;
+        st = fhir_patient_list_store(&pipeline->patients, &order->writing, err);
+    const uint64_t *outcomes = pipeline->tally.outcomes;
     if (st == ST_OK && order->keep_rejects &&
         outcomes[OUTCOME_CONFLICT] + outcomes[OUTCOME_REFUSED] > 0 &&
-        rejects_gather(&load->tally, &result->rejects, err) != ST_OK)
+        rejects_gather(&pipeline->tally, &result->rejects, err) != ST_OK)
         st = error_prefix(err, "the good rows are done, but the rejects could not be listed");
     return st;
 }
 
-enum status load_run(const struct load_order *order, struct load_result *result, struct error *err)
+enum status pipeline_run(const struct pipeline_order *order, struct pipeline_result *result,
+                         struct error *err)
 {
-    struct load load = {
+    struct pipeline pipeline = {
         .tally = {.order = order, .new_hospitals = json_array(), .absent_columns = json_array()},
         .lock = PTHREAD_MUTEX_INITIALIZER};
-    *result = (struct load_result){0};
-    fhir_sender_open(&load.patients.sender, order->db, &order->writing.scope, order->reading.rules);
-    enum status st = run(&load, result, err);
-    result->counts = report_counts(&load.tally);
-    result->details = report_details(&load.tally);
+    *result = (struct pipeline_result){0};
+    fhir_sender_open(&pipeline.patients.sender, order->db, &order->writing.scope,
+                     order->reading.rules);
+    enum status st = run(&pipeline, result, err);
+    result->counts = tally_counts(&pipeline.tally);
+    result->details = tally_details(&pipeline.tally);
 
-    forget_rows(&load);
+    forget_rows(&pipeline);
     for (size_t i = 0; i < order->file_count; i++)
-        intake_close(load.tally.intakes[i]);
-    json_decref(load.tally.new_hospitals);
-    json_decref(load.tally.absent_columns);
-    fhir_sender_close(&load.patients.sender);
-    buffer_free(&load.text);
+        intake_close(pipeline.tally.intakes[i]);
+    json_decref(pipeline.tally.new_hospitals);
+    json_decref(pipeline.tally.absent_columns);
+    fhir_sender_close(&pipeline.patients.sender);
+    buffer_free(&pipeline.text);
     return st;
 }

@@ -1,6 +1,6 @@
-/* render.h: stored records and patients as FHIR R4 resources. Threads: one at a time. */
-#ifndef API_FHIR_RENDER_H
-#define API_FHIR_RENDER_H
+/* renderer.h: stored records and patients as FHIR R4 resources. Threads: one at a time. */
+#ifndef API_FHIR_RENDERER_H
+#define API_FHIR_RENDERER_H
 #include "care/critical.h"
 #include "query/scan/scan.h"
 

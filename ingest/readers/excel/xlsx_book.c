@@ -1,4 +1,4 @@
-#include "ingest/readers/excel/workbook.h"
+#include "ingest/readers/excel/xlsx_book.h"
 
 #include <stdlib.h>
 #include <strings.h>
@@ -6,6 +6,7 @@
 #include "base/map.h"
 #include "ingest/readers/excel/xml.h"
 #include "ingest/readers/reader.h"
+#include "schema/text_cursor.h"
 
 #define INDEX_PART_LIMIT_BYTES (32 * MIB)
 #define STRINGS_PART_LIMIT_BYTES GIB
@@ -19,7 +20,7 @@ struct relation {
 
 struct loading {
     struct xml xml;
-    struct workbook *workbook;
+    struct xlsx_book *workbook;
     struct package *package;
 
     struct bytes folder;  /* that relations' targets are relative to, with its slash */
@@ -30,38 +31,32 @@ struct loading {
     bool in_phonetics;
 };
 
-static bool ends_with(const char *text, const char *end)
-{
-    size_t len = strlen(text);
-    return len >= strlen(end) && !strcmp(text + len - strlen(end), end);
-}
-
 static void open_relation(struct xml *xml, const char *name, const char **attributes)
 {
     struct loading *loading = (struct loading *)xml;
     if (strcmp(name, "Relationship") != 0)
         return;
-    const char *type = xml_attribute(attributes, "Type");
+    struct bytes type = bytes_of(xml_attribute(attributes, "Type"));
     const char *target = xml_attribute(attributes, "Target");
     if (strlen(target) > PART_NAME_LIMIT_BYTES)
         return; /* a link to somewhere else */
     struct bytes folder = *target == '/' ? BYTES_NONE : loading->folder;
     const char *part = arena_printf(&loading->workbook->arena, "%.*s%s", BYTES_ARGS(folder),
                                     target + (*target == '/'));
-    if (ends_with(type, "/officeDocument"))
+    if (text_ends_with(type, "/officeDocument"))
         loading->main_part = part;
-    else if (ends_with(type, "/styles"))
+    else if (text_ends_with(type, "/styles"))
         loading->styles_part = part;
-    else if (ends_with(type, "/sharedStrings"))
+    else if (text_ends_with(type, "/sharedStrings"))
         loading->strings_part = part;
     struct relation *relation =
         map_add(&loading->relations, bytes_of(xml_attribute(attributes, "Id")), NULL);
-    *relation = (struct relation){.part = part, .is_worksheet = ends_with(type, "/worksheet")};
+    *relation = (struct relation){.part = part, .is_worksheet = text_ends_with(type, "/worksheet")};
 }
 
 static void add_sheet(struct loading *loading, const char **attributes)
 {
-    struct workbook *book = loading->workbook;
+    struct xlsx_book *book = loading->workbook;
     const struct relation *relation =
         map_find(&loading->relations, bytes_of(xml_attribute(attributes, "id")));
     if (!relation) {
@@ -80,7 +75,7 @@ static void add_sheet(struct loading *loading, const char **attributes)
             spreadsheet_refuse_damage("two sheets share one part", &loading->xml.error);
     book->sheets =
         mem_grow(book->sheets, book->sheet_count, &book->sheet_capacity, sizeof *book->sheets);
-    book->sheets[book->sheet_count++] = (struct workbook_sheet){
+    book->sheets[book->sheet_count++] = (struct xlsx_sheet){
         arena_text(&book->arena, bytes_of(xml_attribute(attributes, "name"))), relation->part};
 }
 
@@ -98,7 +93,7 @@ static void open_in_workbook(struct xml *xml, const char *name, const char **att
 static void open_in_styles(struct xml *xml, const char *name, const char **attributes)
 {
     struct loading *loading = (struct loading *)xml;
-    struct workbook *book = loading->workbook;
+    struct xlsx_book *book = loading->workbook;
     struct bytes id = bytes_of(xml_attribute(attributes, "numFmtId"));
     if (xml->depth == 2) {
         loading->in_list = !strcmp(name, "cellXfs");
@@ -117,7 +112,7 @@ static void open_in_styles(struct xml *xml, const char *name, const char **attri
 static void open_in_strings(struct xml *xml, const char *name, const char **attributes)
 {
     struct loading *loading = (struct loading *)xml;
-    struct workbook *book = loading->workbook;
+    struct xlsx_book *book = loading->workbook;
     (void)attributes;
     if (xml->depth == 3)
         loading->in_phonetics = !strcmp(name, "rPh");
@@ -129,7 +124,7 @@ static void open_in_strings(struct xml *xml, const char *name, const char **attr
 
 static void close_in_strings(struct xml *xml, const char *name)
 {
-    struct workbook *book = ((struct loading *)xml)->workbook;
+    struct xlsx_book *book = ((struct loading *)xml)->workbook;
     if (xml->depth != 2 || strcmp(name, "si") != 0)
         return;
     if (book->strings.len + book->string_count * sizeof *book->string_ends > STRINGS_LIMIT_BYTES) {
@@ -178,7 +173,7 @@ static enum status load_sheet_list(struct loading *loading, struct error *err)
         parse_part(loading, root, INDEX_PART_LIMIT_BYTES, relations, err) != ST_OK)
         return err->status;
     const char *main_part = loading->main_part;
-    if (!main_part || !ends_with(main_part, ".xml"))
+    if (!main_part || !text_ends_with(bytes_of(main_part), ".xml"))
         return refuse_other_archive(err);
 
     const char *slash = strrchr(main_part, '/');
@@ -192,7 +187,7 @@ static enum status load_sheet_list(struct loading *loading, struct error *err)
     return loading->workbook->sheet_count ? ST_OK : refuse_other_archive(err);
 }
 
-enum status workbook_load(struct workbook *workbook, struct package *package, struct error *err)
+enum status xlsx_book_load(struct xlsx_book *workbook, struct package *package, struct error *err)
 {
     struct loading loading = {
         .workbook = workbook,
@@ -213,7 +208,7 @@ enum status workbook_load(struct workbook *workbook, struct package *package, st
     return st;
 }
 
-void workbook_free(struct workbook *workbook)
+void xlsx_book_free(struct xlsx_book *workbook)
 {
     free(workbook->sheets);
     free(workbook->styles);

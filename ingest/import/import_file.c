@@ -1,4 +1,4 @@
-#include "ingest/import/upload.h"
+#include "ingest/import/import_file.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -31,7 +31,7 @@ static const char *own_tag(void)
     return process_tag;
 }
 
-static const char *file_name(const struct upload *upload)
+static const char *file_name(const struct import_file *upload)
 {
     return upload->path ? strrchr(upload->path, '/') + 1 : NULL;
 }
@@ -42,7 +42,7 @@ static enum status read_spool(void *spool, void *out, size_t size, uint64_t offs
     return sealed_file_read(spool, out, size, offset, err);
 }
 
-static enum status create_named(struct store *store, struct upload *upload, struct error *err)
+static enum status create_named(struct store *store, struct import_file *upload, struct error *err)
 {
     char *folder = mem_printf(FOLDER, store_folder(store));
     enum status st = file_make_folder(folder, err);
@@ -56,8 +56,8 @@ static enum status create_named(struct store *store, struct upload *upload, stru
                                        &upload->spool, err);
 }
 
-static enum status spool(struct store *store, bool is_named, upload_source source, void *context,
-                         struct upload *upload, struct error *err)
+static enum status spool(struct store *store, bool is_named, import_file_source source,
+                         void *context, struct import_file *upload, struct error *err)
 {
     enum status st = is_named ? create_named(store, upload, err)
                               : sealed_file_scratch(store_vault(store), store_folder(store),
@@ -73,28 +73,29 @@ static enum status spool(struct store *store, bool is_named, upload_source sourc
     return st;
 }
 
-static enum status read_in_place(int fd, struct upload *upload, struct error *err)
+static enum status read_in_place(int fd, struct import_file *upload, struct error *err)
 {
     upload->fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
     return upload->fd < 0 ? error_from_errno(err, errno, "could not keep the file open")
                           : input_of_file(upload->fd, &upload->input, err);
 }
 
-enum status upload_receive(struct store *store, const char *name, int fd, upload_source source,
-                           void *context, struct upload *upload, struct error *err)
+enum status import_file_receive(struct store *store, const char *name, int fd,
+                                import_file_source source, void *context,
+                                struct import_file *upload, struct error *err)
 {
     struct stat facts;
     bool in_place =
         fd >= 0 && fstat(fd, &facts) == 0 && S_ISREG(facts.st_mode) && lseek(fd, 0, SEEK_CUR) == 0;
-    *upload = (struct upload){.name = mem_printf("%s", name), .fd = -1};
+    *upload = (struct import_file){.name = mem_printf("%s", name), .fd = -1};
     enum status st = in_place ? read_in_place(fd, upload, err)
                               : spool(store, fd < 0, source, context, upload, err);
     if (st != ST_OK)
-        upload_close(upload, false);
+        import_file_close(upload, false);
     return st;
 }
 
-void upload_close(struct upload *upload, bool stays)
+void import_file_close(struct import_file *upload, bool stays)
 {
     if (upload->path && !stays)
         unlink(upload->path); /* should power loss bring it back, the next process sweeps it */
@@ -105,7 +106,7 @@ void upload_close(struct upload *upload, bool stays)
         close(upload->fd);
 }
 
-enum status upload_sync(struct upload *upload, struct error *err)
+enum status import_file_sync(struct import_file *upload, struct error *err)
 {
     if (!upload->path)
         return ST_OK;
@@ -114,22 +115,22 @@ enum status upload_sync(struct upload *upload, struct error *err)
     return file_sync_parent(upload->path, err);
 }
 
-json_t *upload_reference(const struct upload *upload)
+json_t *import_file_reference(const struct import_file *upload)
 {
     return json_pack("{ss ss*}", "name", upload->name, "file", file_name(upload));
 }
 
-enum status upload_reopen(struct store *store, const json_t *reference, struct upload *upload,
-                          struct error *err)
+enum status import_file_reopen(struct store *store, const json_t *reference,
+                               struct import_file *upload, struct error *err)
 {
     struct bytes file = json_bytes(json_object_get(reference, "file"));
     struct bytes name = json_bytes(json_object_get(reference, "name"));
     if (!file.len)
         return error_set(err, ST_NOT_FOUND, "the import's files did not outlive its process");
-    *upload =
-        (struct upload){.name = mem_printf("%.*s", BYTES_ARGS(name)),
-                        .path = mem_printf(FOLDER "/%.*s", store_folder(store), BYTES_ARGS(file)),
-                        .fd = -1};
+    *upload = (struct import_file){
+        .name = mem_printf("%.*s", BYTES_ARGS(name)),
+        .path = mem_printf(FOLDER "/%.*s", store_folder(store), BYTES_ARGS(file)),
+        .fd = -1};
     struct file_source source;
     int fd = open(upload->path, O_RDONLY | O_CLOEXEC);
     enum status st = fd < 0 ? error_from_errno(err, errno, "could not open the upload again")
@@ -140,7 +141,7 @@ enum status upload_reopen(struct store *store, const json_t *reference, struct u
         upload->input =
             input_of_callback(read_spool, upload->spool, sealed_file_size(upload->spool));
     else
-        upload_close(upload, false);
+        import_file_close(upload, false);
     return st;
 }
 
@@ -152,7 +153,7 @@ static bool is_left_over(const char *name, const json_t *spared)
     return *name != '.' && !bytes_starts_with(bytes_of(name), bytes_of(own_tag()));
 }
 
-enum status uploads_sweep(struct store *store, const json_t *spared, struct error *err)
+enum status import_files_sweep(struct store *store, const json_t *spared, struct error *err)
 {
     char *folder = mem_printf(FOLDER, store_folder(store));
     DIR *listing = opendir(folder);

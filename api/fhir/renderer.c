@@ -1,11 +1,11 @@
-#include "api/fhir/render.h"
+#include "api/fhir/renderer.h"
 
 #include <ctype.h>
 
 #include "base/json_text.h"
 #include "base/url.h"
 #include "base/words.h"
-#include "ingest/readers/fhir.h"
+#include "ingest/fhir/elements.h"
 #include "schema/render.h"
 
 #define TERMINOLOGY "http://terminology.hl7.org/CodeSystem/"

@@ -1,12 +1,12 @@
-/* search.h: a FHIR search as a scan, whose rows come out as resources.
+/* resource_search.h: a FHIR search as a scan, whose rows come out as resources.
  *
  *     fhir_search_start, fhir_search_where for each parameter, fhir_search_next, fhir_search_close
  *
  * Threads: one at a time, which may change.
  */
-#ifndef API_FHIR_SEARCH_H
-#define API_FHIR_SEARCH_H
-#include "api/fhir/render.h"
+#ifndef API_FHIR_RESOURCE_SEARCH_H
+#define API_FHIR_RESOURCE_SEARCH_H
+#include "api/fhir/renderer.h"
 #include "ingest/fhir/sender.h"
 
 struct fhir_search {

@@ -1,27 +1,23 @@
-/* load.h: one run of an import, from its files to the store.
+/* pipeline.h: one run of an import, from its files to the store.
  *
  * Every file is read to its end before anything is stored, so one that cannot be read changes
  * nothing. Rows then stand or fall alone, and count as sent in the order of the files.
  */
-#ifndef INGEST_IMPORT_LOAD_H
-#define INGEST_IMPORT_LOAD_H
+#ifndef INGEST_IMPORT_PIPELINE_H
+#define INGEST_IMPORT_PIPELINE_H
 #include <jansson.h>
 
 #include "index/database.h"
+#include "ingest/import/import_file.h"
 #include "ingest/intake.h"
 #include "ingest/write/outcome.h"
 #include "jobs/progress.h"
 
-enum { LOAD_FILE_LIMIT = 256 };
+enum { IMPORT_FILE_LIMIT = 256 };
 
-struct load_file {
-    const char *name;
-    struct input input;
-};
-
-struct load_order {
+struct pipeline_order {
     struct database *db;
-    const struct load_file *files;
+    const struct import_file *files;
     size_t file_count;
     struct intake_options reading;
     struct write_options writing;
@@ -35,12 +31,12 @@ struct load_order {
 };
 
 /* The caller owns these, which are set even when the run fails. */
-struct load_result {
+struct pipeline_result {
     json_t *counts, *details; /* objects; docs/importing.md lists their members */
     struct rejects *rejects;  /* NULL if there are none, or they were not asked for */
     bool stored;              /* something may have been */
 };
 
-MUST_CHECK enum status load_run(const struct load_order *order, struct load_result *result,
-                                struct error *err);
+MUST_CHECK enum status pipeline_run(const struct pipeline_order *order,
+                                    struct pipeline_result *result, struct error *err);
 #endif

@@ -27,39 +27,38 @@ bool table_normalise(const struct table *table, const struct raw *cells, size_t 
 {
     const struct table_plan *plan = table->plan;
     const struct binding *binding = binding_of(plan, cells, count);
-    struct reading reading;
-    reading_start(&reading, &plan->rules, (binding ? binding : plan->bindings)->dataset, arena,
-                  record, findings);
+    struct record_draft draft;
+    draft_start(&draft, &plan->rules, (binding ? binding : plan->bindings)->dataset, arena, record,
+                findings);
     if (!binding) {
-        reading_refuse_item(&reading);
+        draft_refuse_item(&draft);
         return false;
     }
-    reading.in_table = true;
+    draft.in_table = true;
     for (size_t i = 0; i < MIN(count, table->column_count); i++) {
-        const struct source *source = &binding->sources[i];
+        const struct value_source *source = &binding->sources[i];
         if (!cells[i].text.len && cells[i].kind < RAW_ERROR)
             continue;
-        if (source->heading.kind && source->heading.kind != HEADING_AMBIGUOUS) {
-            reading_take(&reading, source, &cells[i], &evidence->seen[i]);
+        if (heading_is_read(&source->heading)) {
+            draft_take(&draft, source, &cells[i], &evidence->seen[i]);
         } else if (table->columns[i].use != COLUMN_IGNORED) {
-            reading_keep_extra(&reading, table->columns[i].extra_name, &cells[i]);
+            draft_keep_extra(&draft, table->columns[i].extra_name, &cells[i]);
             if (!evidence->seen[i] && text_trim(cells[i].text).len)
                 evidence->seen[i] = SEEN_EXTRA;
         }
     }
     for (size_t i = table->column_count; i < count; i++) {
         if (text_trim(cells[i].text).len) {
-            reading_refuse(&reading, "", "too_many_cells",
-                           "the row has more cells than the header; is a separator inside a value "
-                           "not quoted?");
+            draft_refuse(&draft, "", "too_many_cells",
+                         "the row has more cells than the header; is a separator inside a value "
+                         "not quoted?");
             break;
         }
     }
-    reading_close_entries(&reading);
+    draft_close_entries(&draft);
     for (size_t i = 0; i < plan->default_count; i++)
-        reading_take_default(&reading, binding->default_fields[i],
-                             reading_default(&plan->rules, i));
-    return reading_finish(&reading);
+        draft_take_default(&draft, binding->default_fields[i], draft_default(&plan->rules, i));
+    return draft_finish(&draft);
 }
 
 void evidence_merge(struct evidence *into, const struct evidence *from)
@@ -69,7 +68,7 @@ void evidence_merge(struct evidence *into, const struct evidence *from)
 }
 
 /* The column as the first item that reads it has it, or NULL. */
-static const struct source *source_of(const struct table_plan *plan, size_t column)
+static const struct value_source *source_of(const struct table_plan *plan, size_t column)
 {
     for (size_t i = 0; i < plan->binding_count; i++)
         if (plan->bindings[i].sources[column].heading.kind &&
@@ -78,7 +77,7 @@ static const struct source *source_of(const struct table_plan *plan, size_t colu
     return NULL;
 }
 
-static const struct field *field_of(const struct source *source)
+static const struct field *field_of(const struct value_source *source)
 {
     static const struct field tick = {.type = TYPE_BOOLEAN};
     if (source->heading.kind == HEADING_TICK)
@@ -114,7 +113,7 @@ bool table_judge(struct table *table, const struct evidence *evidence)
     const struct table_plan *plan = table->plan;
     bool read_again = false;
     for (size_t column = 0; column < table->column_count; column++) {
-        const struct source *source = source_of(plan, column);
+        const struct value_source *source = source_of(plan, column);
         if (table->columns[column].use == COLUMN_UNNAMED && evidence->seen[column])
             table->columns[column].use = COLUMN_UNKNOWN;
         if (!source || source->verdict)
@@ -130,31 +129,31 @@ bool table_judge(struct table *table, const struct evidence *evidence)
     return read_again;
 }
 
-static struct bytes resolve_digits(struct reading *reading, const struct field *field,
+static struct bytes resolve_digits(struct record_draft *draft, const struct field *field,
                                    const struct raw *cell)
 {
-    struct bytes text = value_unwrap(text_narrow(cell->text, reading->arena));
+    struct bytes text = value_unwrap(text_narrow(cell->text, draft->arena));
     struct resident_id id;
     bool lost = cell->kind == RAW_NUMBER && text.len > KEPT_DIGITS &&
-                scan_fixed(text.data, 8) >= 0 && scan_fixed(text.data + 8, 8) >= 0;
-    if (field->number == FIELD_ID_NUMBER && reading->source->verdict & SEEN_ZEROS_FAIL &&
+                text_fixed_number(text.data, 8) >= 0 && text_fixed_number(text.data + 8, 8) >= 0;
+    if (field->number == FIELD_ID_NUMBER && draft->source->verdict & SEEN_ZEROS_FAIL &&
         text.len >= RESIDENT_ID_LENGTH &&
-        resident_id_read(text, reading->arena, &id) != RESIDENT_ID_MALFORMED &&
+        resident_id_read(text, draft->arena, &id) != RESIDENT_ID_MALFORMED &&
         !memcmp(id.number.data + KEPT_DIGITS, "000", 3)) {
         text = id.number;
         lost = true;
     }
     if (!lost)
         return cell->text;
-    uint8_t *starred = arena_alloc(reading->arena, text.len);
+    uint8_t *starred = arena_alloc(draft->arena, text.len);
     memset(bytes_put(starred, bytes_at(text.data, KEPT_DIGITS)), '*', text.len - KEPT_DIGITS);
     return bytes_at(starred, text.len);
 }
 
-static struct bytes resolve_date(struct reading *reading, const struct raw *cell)
+static struct bytes resolve_date(struct record_draft *draft, const struct raw *cell)
 {
-    struct moment moment;
-    if (value_read_moment(reading, cell, &moment) != VALUE_READ || !moment.orders)
+    struct written_moment moment;
+    if (value_read_moment(draft, cell, &moment) != VALUE_READ || !moment.orders)
         return cell->text;
     struct buffer out = {0};
     if (moment.has_clock)
@@ -163,41 +162,42 @@ static struct bytes resolve_date(struct reading *reading, const struct raw *cell
         calendar_write_date(&out, moment.day);
     if (moment.has_clock && !moment.has_offset)
         out.len -= strlen("+00:00");
-    struct bytes text = arena_copy(reading->arena, buffer_bytes(&out));
+    struct bytes text = arena_copy(draft->arena, buffer_bytes(&out));
     buffer_free(&out);
     return text;
 }
 
-static struct bytes resolve_digit(struct reading *reading, const struct field *field,
+static struct bytes resolve_digit(struct record_draft *draft, const struct field *field,
                                   const struct raw *cell)
 {
     union value yes;
-    enum outcome outcome = value_read(reading, field, cell, &yes);
-    if (!*reading->seen)
+    enum value_result outcome = value_read(draft, field, cell, &yes);
+    if (!*draft->seen)
         return cell->text;
     if (outcome == VALUE_READ)
         return bytes_of(yes.number ? "有" : "无");
-    return bytes_of(arena_printf(reading->arena, "%.*s?", BYTES_ARGS(cell->text)));
+    return bytes_of(arena_printf(draft->arena, "%.*s?", BYTES_ARGS(cell->text)));
 }
 
 struct bytes table_resolve_cell(const struct table *table, size_t column, const struct raw *cell,
                                 struct arena *arena)
 {
     const struct table_plan *plan = table->plan;
-    const struct source *source = column < table->column_count ? source_of(plan, column) : NULL;
+    const struct value_source *source =
+        column < table->column_count ? source_of(plan, column) : NULL;
     if (!source || !cell->text.len)
         return cell->text;
     struct record record;
     struct findings findings;
-    struct reading reading;
-    reading_start(&reading, &plan->rules, plan->bindings[0].dataset, arena, &record, &findings);
-    reading.in_table = true;
-    reading.source = source;
+    struct record_draft draft;
+    draft_start(&draft, &plan->rules, plan->bindings[0].dataset, arena, &record, &findings);
+    draft.in_table = true;
+    draft.source = source;
 
     const struct field *field = field_of(source);
     if (field->syntax == SYNTAX_IDENTIFIER)
-        return resolve_digits(&reading, field, cell);
+        return resolve_digits(&draft, field, cell);
     if (field->type == TYPE_DATE || field->type == TYPE_TIME)
-        return resolve_date(&reading, cell);
-    return field->type == TYPE_BOOLEAN ? resolve_digit(&reading, field, cell) : cell->text;
+        return resolve_date(&draft, cell);
+    return field->type == TYPE_BOOLEAN ? resolve_digit(&draft, field, cell) : cell->text;
 }

@@ -1,17 +1,17 @@
-#include "schema/reading.h"
+#include "schema/record_draft.h"
 
 #include "base/calendar.h"
 #include "base/text.h"
 #include "schema/dataset_file.h"
 #include "schema/text_cursor.h"
 
-static const struct source no_source;
+static const struct value_source no_source;
 
-void reading_start(struct reading *reading, const struct rules *rules,
-                   const struct dataset *dataset, struct arena *arena, struct record *record,
-                   struct findings *findings)
+void draft_start(struct record_draft *draft, const struct rules *rules,
+                 const struct dataset *dataset, struct arena *arena, struct record *record,
+                 struct findings *findings)
 {
-    *reading = (struct reading){
+    *draft = (struct record_draft){
         .rules = rules,
         .dataset = dataset,
         .arena = arena,
@@ -19,13 +19,13 @@ void reading_start(struct reading *reading, const struct rules *rules,
         .findings = findings,
         .source = &no_source,
     };
-    reading->seen = reading->id_seen = &reading->unwatched;
+    draft->seen = draft->id_seen = &draft->unwatched;
     findings->error_count = findings->warning_count = 0;
     record_start(record, dataset);
     record_set_number(record, FIELD_ITEM, dataset->number);
 }
 
-const struct raw *reading_default(const struct rules *rules, size_t index)
+const struct raw *draft_default(const struct rules *rules, size_t index)
 {
     if (index < rules->default_count)
         return &rules->defaults[index];
@@ -34,7 +34,7 @@ const struct raw *reading_default(const struct rules *rules, size_t index)
     return index < constants.item_count ? &constants.items[index] : NULL;
 }
 
-const struct dataset *reading_find_item(const struct rules *rules, struct bytes name)
+const struct dataset *draft_find_item(const struct rules *rules, struct bytes name)
 {
     name = text_trim(name);
     const struct dataset *item = schema_next(rules->schema, NULL);
@@ -43,20 +43,20 @@ const struct dataset *reading_find_item(const struct rules *rules, struct bytes 
     return item;
 }
 
-const struct dataset *reading_default_item(const struct rules *rules)
+const struct dataset *draft_default_item(const struct rules *rules)
 {
     const struct dataset *item = rules->item;
     const struct raw *value = NULL;
-    for (size_t i = 0; !item && (value = reading_default(rules, i)); i++)
+    for (size_t i = 0; !item && (value = draft_default(rules, i)); i++)
         if (bytes_is(value->name, "item"))
-            item = reading_find_item(rules, value->text);
+            item = draft_find_item(rules, value->text);
     return item ? item : schema_dataset(rules->schema, DATASET_DEFAULT);
 }
 
-struct source reading_source(const struct rules *rules, const struct dataset *dataset,
-                             struct bytes upper, struct bytes name, struct arena *arena)
+struct value_source draft_source(const struct rules *rules, const struct dataset *dataset,
+                                 struct bytes upper, struct bytes name, struct arena *arena)
 {
-    struct source source = {.heading = {.kind = HEADING_VALUE}};
+    struct value_source source = {.heading = {.kind = HEADING_VALUE}};
     if (rules->mapping) {
         const char *both = arena_printf(arena, "%.*s %.*s", BYTES_ARGS(upper), BYTES_ARGS(name));
         source.mapped = mapping_column(rules->mapping, heading_key(bytes_of(both), arena));
@@ -84,56 +84,57 @@ struct source reading_source(const struct rules *rules, const struct dataset *da
     return source;
 }
 
-void reading_refuse(struct reading *reading, const char *field, const char *code,
-                    const char *message)
+void draft_refuse(struct record_draft *draft, const char *field, const char *code,
+                  const char *message)
 {
-    struct findings *findings = reading->findings;
+    struct findings *findings = draft->findings;
     if (findings->error_count < FINDING_ERROR_LIMIT)
         findings->errors[findings->error_count++] = (struct finding){field, code, message};
 }
 
-void reading_refuse_field(struct reading *reading, const struct field *field, const char *code,
-                          const char *message)
+void draft_refuse_field(struct record_draft *draft, const struct field *field, const char *code,
+                        const char *message)
 {
-    if (!field_set_has(&reading->refused, field->number))
-        reading_refuse(reading, field->name, code, message);
-    field_set_add(&reading->refused, field->number);
+    if (!field_set_has(&draft->refused, field->number))
+        draft_refuse(draft, field->name, code, message);
+    field_set_add(&draft->refused, field->number);
 }
 
-void reading_warn(struct reading *reading, const char *field, const char *code, const char *message)
+void draft_warn(struct record_draft *draft, const char *field, const char *code,
+                const char *message)
 {
-    findings_warn(reading->findings, (struct finding){field, code, message});
+    findings_warn(draft->findings, (struct finding){field, code, message});
 }
 
-static void refuse_doubled(struct reading *reading, const struct field *field)
+static void refuse_doubled(struct record_draft *draft, const struct field *field)
 {
-    reading_refuse_field(reading, field, "doubled", "is given twice, with different values");
+    draft_refuse_field(draft, field, "doubled", "is given twice, with different values");
 }
 
-static void reading_store(struct reading *reading, const struct field *field, union value value)
+static void draft_store(struct record_draft *draft, const struct field *field, union value value)
 {
-    struct record *record = reading->record;
+    struct record *record = draft->record;
     union value *held = &record->values[field->number];
     if (record_has(record, field->number) &&
         !(field_holds_text(field) ? bytes_equal(held->text, value.text)
                                   : held->number == value.number))
-        refuse_doubled(reading, field);
+        refuse_doubled(draft, field);
     field_set_add(&record->present, field->number);
     *held = value;
 }
 
-static void settle(struct reading *reading, const struct field *field, enum outcome outcome,
+static void settle(struct record_draft *draft, const struct field *field, enum value_result outcome,
                    union value value)
 {
     if (outcome == VALUE_READ)
-        reading_store(reading, field, value);
+        draft_store(draft, field, value);
     else if (outcome == VALUE_BAD)
-        reading_refuse_field(reading, field, reading->problem.code, reading->problem.message);
+        draft_refuse_field(draft, field, draft->problem.code, draft->problem.message);
 }
 
-static bool is_unreadable(const struct reading *reading, enum outcome outcome)
+static bool is_unreadable(const struct record_draft *draft, enum value_result outcome)
 {
-    return outcome == VALUE_BAD && strcmp(reading->problem.code, "out_of_range") != 0;
+    return outcome == VALUE_BAD && strcmp(draft->problem.code, "out_of_range") != 0;
 }
 
 static struct raw text_cell(struct bytes text)
@@ -145,59 +146,60 @@ static struct raw text_cell(struct bytes text)
 static const struct term *trailing_unit(const struct field *field, struct bytes text,
                                         struct arena *arena)
 {
-    while (scan_is_digit(text) || (text.len && (text.data[0] == '.' || text.data[0] == ' ')))
+    while (text_starts_with_digit(text) ||
+           (text.len && (text.data[0] == '.' || text.data[0] == ' ')))
         text = bytes_skip(text, 1);
     return text.len ? terms_find(&field->units, heading_key(text, arena)) : NULL;
 }
 
 /* False, and nothing is stored, unless both halves can be read. */
-static bool take_halves(struct reading *reading, const struct field *first, struct bytes left,
+static bool take_halves(struct record_draft *draft, const struct field *first, struct bytes left,
                         const struct field *second, struct bytes right)
 {
-    const struct source *source = reading->source;
-    struct source with_unit = *source;
-    const struct term *unit = trailing_unit(first, right, reading->arena);
+    const struct value_source *source = draft->source;
+    struct value_source with_unit = *source;
+    const struct term *unit = trailing_unit(first, right, draft->arena);
     if (unit && second == first->pair)
         with_unit.heading.unit = unit;
     struct raw halves[] = {text_cell(left), text_cell(right)};
     union value values[2] = {0};
 
-    reading->source = &with_unit;
-    enum outcome first_outcome = value_read(reading, first, &halves[0], &values[0]);
-    struct finding first_problem = reading->problem;
-    reading->source = source;
-    if (is_unreadable(reading, first_outcome))
+    draft->source = &with_unit;
+    enum value_result first_outcome = value_read(draft, first, &halves[0], &values[0]);
+    struct finding first_problem = draft->problem;
+    draft->source = source;
+    if (is_unreadable(draft, first_outcome))
         return false;
     /* "有：干咳" describes a reaction; "无，但头晕" is not understood. */
     if (first->type == TYPE_BOOLEAN && !(first_outcome == VALUE_READ && values[0].number))
         return false;
-    enum outcome second_outcome = value_read(reading, second, &halves[1], &values[1]);
-    if (is_unreadable(reading, second_outcome))
+    enum value_result second_outcome = value_read(draft, second, &halves[1], &values[1]);
+    if (is_unreadable(draft, second_outcome))
         return false;
-    settle(reading, second, second_outcome, values[1]);
-    reading->problem = first_problem;
-    settle(reading, first, first_outcome, values[0]);
+    settle(draft, second, second_outcome, values[1]);
+    draft->problem = first_problem;
+    settle(draft, first, first_outcome, values[0]);
     return true;
 }
 
 /* A unit in the heading says which of its two fields is meant. */
-static bool is_joint(const struct reading *reading)
+static bool is_joint(const struct record_draft *draft)
 {
-    return reading->source->heading.is_joint && !reading->source->heading.unit;
+    return draft->source->heading.is_joint && !draft->source->heading.unit;
 }
 
 /* Under "blood pressure", 140.90 is two pressures as likely as it is one. */
-static bool may_be_two(struct reading *reading, const struct field *field, const struct raw *raw)
+static bool may_be_two(struct record_draft *draft, const struct field *field, const struct raw *raw)
 {
     int64_t millionths = 0;
     bool has_unit = false;
-    return is_joint(reading) && field->exceeds &&
-           value_read_amount(reading, field, raw, &millionths, &has_unit) == VALUE_READ &&
+    return is_joint(draft) && field->exceeds &&
+           value_read_amount(draft, field, raw, &millionths, &has_unit) == VALUE_READ &&
            !has_unit && millionths % MILLION;
 }
 
 /* One cell that holds this field and the one that goes with it. */
-static bool take_pair(struct reading *reading, const struct field *field, struct bytes text)
+static bool take_pair(struct record_draft *draft, const struct field *field, struct bytes text)
 {
     enum { TRIES_LIMIT = 4 };
     int tries = 0;
@@ -209,42 +211,43 @@ static bool take_pair(struct reading *reading, const struct field *field, struct
             point -= 0xff01 - '!';
         const struct field *second = NULL;
         if (point == '/' || point == '\\' || (point == '-' && field->exceeds && left.len))
-            second = is_joint(reading) && field->followed_by ? NULL : field->pair;
+            second = is_joint(draft) && field->followed_by ? NULL : field->pair;
         else if (point == ' ' || point == ',' || point == ':' || point == ';' || point == 0x3000)
             second = field->followed_by;
         tries += second != NULL;
-        if (second && take_halves(reading, field, left, second, rest))
+        if (second && take_halves(draft, field, left, second, rest))
             return true;
     }
     return false;
 }
 
-static void take_scalar(struct reading *reading, const struct field *field, const struct raw *raw)
+static void take_scalar(struct record_draft *draft, const struct field *field,
+                        const struct raw *raw)
 {
     union value value = {0};
-    enum outcome outcome = value_read(reading, field, raw, &value);
-    if (outcome == VALUE_READ && may_be_two(reading, field, raw)) {
-        reading_refuse_field(reading, field, "ambiguous",
-                             "may be one value or two; put a slash between two");
+    enum value_result outcome = value_read(draft, field, raw, &value);
+    if (outcome == VALUE_READ && may_be_two(draft, field, raw)) {
+        draft_refuse_field(draft, field, "ambiguous",
+                           "may be one value or two; put a slash between two");
         return;
     }
-    if (is_unreadable(reading, outcome) && raw->kind == RAW_TEXT &&
+    if (is_unreadable(draft, outcome) && raw->kind == RAW_TEXT &&
         (field->pair || field->followed_by)) {
-        struct finding problem = reading->problem;
-        if (take_pair(reading, field, raw->text))
+        struct finding problem = draft->problem;
+        if (take_pair(draft, field, raw->text))
             return;
-        reading->problem = problem;
+        draft->problem = problem;
     }
-    settle(reading, field, outcome, value);
+    settle(draft, field, outcome, value);
 }
 
 /* The date, the time of day and the zone may each come in a column of their own. */
-static void add_moment(struct reading *reading, const struct moment *part)
+static void add_moment(struct record_draft *draft, const struct written_moment *part)
 {
-    struct moment *whole = &reading->moment;
+    struct written_moment *whole = &draft->moment;
     if ((part->has_date && whole->has_date && part->day != whole->day) ||
         (part->clock_ms && whole->clock_ms && part->clock_ms != whole->clock_ms))
-        refuse_doubled(reading, reading->dataset->fields[FIELD_TIME]);
+        refuse_doubled(draft, draft->dataset->fields[FIELD_TIME]);
     if (part->has_date)
         whole->day = part->day;
     if (part->clock_ms)
@@ -256,33 +259,33 @@ static void add_moment(struct reading *reading, const struct moment *part)
     whole->has_offset |= part->has_offset;
 }
 
-static void take_time(struct reading *reading, const struct field *field, const struct raw *raw)
+static void take_time(struct record_draft *draft, const struct field *field, const struct raw *raw)
 {
-    struct moment moment;
-    enum outcome outcome = value_read_moment(reading, raw, &moment);
+    struct written_moment moment;
+    enum value_result outcome = value_read_moment(draft, raw, &moment);
     if (outcome == VALUE_READ)
-        add_moment(reading, &moment);
+        add_moment(draft, &moment);
     else
-        settle(reading, field, outcome, (union value){0});
+        settle(draft, field, outcome, (union value){0});
 }
 
-static void take_zone(struct reading *reading, const struct raw *raw)
+static void take_zone(struct record_draft *draft, const struct raw *raw)
 {
     struct bytes text = BYTES_NONE;
-    if (value_prepare(reading, raw, &text) == VALUE_ABSENT)
+    if (value_prepare(draft, raw, &text) == VALUE_ABSENT)
         return;
-    struct moment zone = {.has_offset = true};
+    struct written_moment zone = {.has_offset = true};
     bool is_offset = moment_read_zone(text, &zone.utc_offset_minutes);
     const struct term *named =
-        terms_find(&reading->dataset->vocabulary->zones, heading_key(text, reading->arena));
+        terms_find(&draft->dataset->vocabulary->zones, heading_key(text, draft->arena));
     if (named)
         zone.utc_offset_minutes = (int)(named->number / MILLION);
     if (named || is_offset)
-        add_moment(reading, &zone);
+        add_moment(draft, &zone);
     else
-        reading_refuse_field(reading, reading->dataset->fields[FIELD_TIME], "unknown_zone",
-                             "is in a zone whose offset is not known; give it, such as +08:00, in "
-                             "the column or in a mapping file's codes for timezone");
+        draft_refuse_field(draft, draft->dataset->fields[FIELD_TIME], "unknown_zone",
+                           "is in a zone whose offset is not known; give it, such as +08:00, in "
+                           "the column or in a mapping file's codes for timezone");
 }
 
 /* Plain digits that need no rounding and lie in range. */
@@ -312,7 +315,7 @@ static bool read_clean_number(const struct field *field, struct bytes text, int6
 
 static bool read_clean_code(const struct code_table *table, struct bytes text, int64_t *position)
 {
-    if (text.len == 1 && scan_is_digit(text)) {
+    if (text.len == 1 && text_starts_with_digit(text)) {
         *position = table->by_digit[text.data[0] - '0'];
         return *position >= 0;
     }
@@ -324,28 +327,28 @@ static bool read_clean_code(const struct code_table *table, struct bytes text, i
     return false;
 }
 
-bool reading_text_is_clean(const struct reading *reading, const struct field *field,
-                           const struct raw *raw)
+bool draft_text_is_clean(const struct record_draft *draft, const struct field *field,
+                         const struct raw *raw)
 {
     struct bytes text = raw->text;
     if (raw->kind != RAW_TEXT || !text.len)
         return false;
     if (field->syntax == SYNTAX_IDENTIFIER) {
-        bool is_code = text.len <= field->length_limit && scan_is_digit(text);
+        bool is_code = text.len <= field->length_limit && text_starts_with_digit(text);
         for (size_t i = 1; i < text.len; i++)
             is_code &= (uint8_t)(text.data[i] - '0') <= 9 || text.data[i] == 'X';
         if (is_code || text.data[0] < 0x80)
             return is_code;
     }
     return text.data[0] >= 'A' && text.len <= field->length_limit && text_is_plain(text) &&
-           !value_is_missing(reading, text) && !bytes_is(text, VALUE_DITTO) &&
+           !value_is_missing(draft, text) && !bytes_is(text, VALUE_DITTO) &&
            !(memchr(text.data, 0x9f, text.len) && memmem(text.data, text.len, "锟", strlen("锟")));
 }
 
 /* The direct path, for a value that is already as it would be written out. */
-static bool take_clean(struct reading *reading, const struct field *field, const struct raw *raw)
+static bool take_clean(struct record_draft *draft, const struct field *field, const struct raw *raw)
 {
-    struct record *record = reading->record;
+    struct record *record = draft->record;
     union value *value = &record->values[field->number];
     struct bytes text = raw->text;
     int32_t day = 0;
@@ -370,11 +373,11 @@ static bool take_clean(struct reading *reading, const struct field *field, const
         value->number = day;
         break;
     case TYPE_TIME:
-        if (reading->moment.has_date || !moment_read_iso_date(text, &reading->moment.day))
+        if (draft->moment.has_date || !moment_read_iso_date(text, &draft->moment.day))
             return false;
-        return reading->moment.has_date = true;
+        return draft->moment.has_date = true;
     case TYPE_TEXT:
-        is_clean = reading_text_is_clean(reading, field, raw);
+        is_clean = draft_text_is_clean(draft, field, raw);
         value->text = text;
         break;
     default:
@@ -386,51 +389,52 @@ static bool take_clean(struct reading *reading, const struct field *field, const
 }
 
 /* Kept out of line so that the direct path saves no registers for it. */
-__attribute__((noinline)) static void take_by_rules(struct reading *reading,
-                                                    const struct source *source,
+__attribute__((noinline)) static void take_by_rules(struct record_draft *draft,
+                                                    const struct value_source *source,
                                                     const struct raw *raw, uint16_t *seen)
 {
     const struct field *field = source->heading.field;
-    reading->source = source;
-    reading->seen = seen;
+    draft->source = source;
+    draft->seen = seen;
     if (!field)
-        take_zone(reading, raw);
+        take_zone(draft, raw);
     else if (field->type == TYPE_TIME)
-        take_time(reading, field, raw);
+        take_time(draft, field, raw);
     else if (field->type == TYPE_CODES)
-        reading_take_codes(reading, raw);
+        draft_take_codes(draft, raw);
     else if (field->type == TYPE_GROUP)
-        reading_take_group(reading, raw);
+        draft_take_group(draft, raw);
     else if (field->type == TYPE_EXTRA)
-        reading_take_extra(reading, raw);
+        draft_take_extra(draft, raw);
     else if (field->type != TYPE_ITEM)
-        take_scalar(reading, field, raw);
-    reading->source = &no_source;
-    reading->seen = &reading->unwatched;
+        take_scalar(draft, field, raw);
+    draft->source = &no_source;
+    draft->seen = &draft->unwatched;
 }
 
-void reading_take(struct reading *reading, const struct source *source, const struct raw *raw,
-                  uint16_t *seen)
+void draft_take(struct record_draft *draft, const struct value_source *source,
+                const struct raw *raw, uint16_t *seen)
 {
     const struct field *field = source->heading.field;
     if (field && field->number == FIELD_ID_NUMBER && raw->text.len) {
-        reading->id_verdict = source->verdict;
-        reading->id_seen = seen;
+        draft->id_verdict = source->verdict;
+        draft->id_seen = seen;
     }
     if (source->heading.kind == HEADING_VALUE && raw->text.len && raw->kind < RAW_ERROR &&
-        !source->codes && !source->heading.unit && !record_has(reading->record, field->number) &&
-        take_clean(reading, field, raw))
+        !source->codes && !source->heading.unit && !record_has(draft->record, field->number) &&
+        take_clean(draft, field, raw))
         return;
-    take_by_rules(reading, source, raw, seen);
+    take_by_rules(draft, source, raw, seen);
 }
 
-void reading_take_default(struct reading *reading, const struct field *field, const struct raw *raw)
+void draft_take_default(struct record_draft *draft, const struct field *field,
+                        const struct raw *raw)
 {
-    if (!field || record_has(reading->record, field->number) ||
-        field_set_has(&reading->refused, field->number) ||
-        (field->type == TYPE_TIME && reading->moment.has_date))
+    if (!field || record_has(draft->record, field->number) ||
+        field_set_has(&draft->refused, field->number) ||
+        (field->type == TYPE_TIME && draft->moment.has_date))
         return;
-    struct source source = {.heading = {.kind = HEADING_VALUE, .field = field}};
-    reading->in_table = false;
-    reading_take(reading, &source, raw, &reading->unwatched);
+    struct value_source source = {.heading = {.kind = HEADING_VALUE, .field = field}};
+    draft->in_table = false;
+    draft_take(draft, &source, raw, &draft->unwatched);
 }

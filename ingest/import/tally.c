@@ -1,10 +1,10 @@
-/* A load's tally as JSON. */
+#include "ingest/import/tally.h"
+
 #include <stdlib.h>
 
-#include "ingest/import/tally.h"
 #include "schema/json.h"
 
-void report_place(const struct tally *tally, uint64_t place, struct buffer *out)
+void tally_place(const struct import_tally *tally, uint64_t place, struct buffer *out)
 {
     size_t file = place_file(place);
     if (tally->order->file_count > 1)
@@ -12,22 +12,22 @@ void report_place(const struct tally *tally, uint64_t place, struct buffer *out)
     intake_write_place(tally->intakes[file], place_in_file(place), out);
 }
 
-static json_t *place_json(const struct tally *tally, uint64_t place)
+static json_t *place_json(const struct import_tally *tally, uint64_t place)
 {
     struct buffer text = {0};
-    report_place(tally, place, &text);
+    tally_place(tally, place, &text);
     json_t *json = json_of_bytes(buffer_bytes(&text));
     buffer_free(&text);
     return json;
 }
 
-static json_t *row_json(const struct tally *tally, uint64_t place)
+static json_t *row_json(const struct import_tally *tally, uint64_t place)
 {
     return json_pack("{sIso}", "row", (json_int_t)intake_place_number(place), "place",
                      place_json(tally, place));
 }
 
-static json_t *problems_json(const struct tally *tally, const struct problems *problems)
+static json_t *problems_json(const struct import_tally *tally, const struct problems *problems)
 {
     struct problem *sorted = NULL;
     size_t count = problems_sorted(problems, &sorted);
@@ -107,7 +107,7 @@ static json_t *table_json(const char *file, const struct intake_table *table,
     return json;
 }
 
-static void add_tables(const struct tally *tally, json_t *details)
+static void add_tables(const struct import_tally *tally, json_t *details)
 {
     json_t *tables = json_array();
     json_t *unknown = json_object();
@@ -138,7 +138,7 @@ static void add_tables(const struct tally *tally, json_t *details)
         json_object_set_new(details, "more_columns", json_true());
 }
 
-json_t *report_counts(const struct tally *tally)
+json_t *tally_counts(const struct import_tally *tally)
 {
     const uint64_t *counts = tally->outcomes;
     return json_pack("{sIsIsIsIsIsI}", "created", (json_int_t)counts[OUTCOME_CREATED], "duplicate",
@@ -149,7 +149,7 @@ json_t *report_counts(const struct tally *tally)
                      (json_int_t)tally->superseded);
 }
 
-json_t *report_details(const struct tally *tally)
+json_t *tally_details(const struct import_tally *tally)
 {
     json_t *details =
         json_pack("{sososO}", "problems", problems_json(tally, &tally->errors), "warnings",
