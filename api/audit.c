@@ -2,7 +2,7 @@
 
 #include "api/params.h"
 #include "api/routes.h"
-#include "store/audit/trail.h"
+#include "records/audit/trail.h"
 
 /* Any other route is a read, a write or an admin's act, by its method and roles. */
 static const struct {

@@ -12,7 +12,7 @@
 #include "base/memory.h"
 #include "ingest/attachments/attachments.h"
 #include "jobs/jobs.h"
-#include "store/audit/trail.h"
+#include "records/audit/trail.h"
 #include "store/backup/backup.h"
 #include "store/catalogue.h"
 #include "store/peers/peers.h"

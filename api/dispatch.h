@@ -14,7 +14,7 @@
 #define API_DISPATCH_H
 #include "api/api.h"
 #include "base/budget.h"
-#include "store/audit/note.h"
+#include "records/audit/note.h"
 
 enum { QUERY_DEADLINE_MS = 30000 };
 #define CALLER_UNKNOWN UINT32_MAX /* all who show no valid token have one share between them */

@@ -10,7 +10,7 @@
 #include "ingest/privacy/erase.h"
 #include "ingest/privacy/traces.h"
 #include "jobs/jobs.h"
-#include "store/audit/note.h"
+#include "records/audit/note.h"
 #include "store/peers/peers.h"
 
 enum { LOOK_MS = 500, RETRY_US = 3000000, CLEAR_UP_US = 60000000 };

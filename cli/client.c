@@ -7,6 +7,7 @@
 
 #include "api/http/listener.h"
 #include "base/clock.h"
+#include "base/words.h"
 #include "cli/language.h"
 #include "cli/output.h"
 #include "cli/remote.h"
@@ -67,6 +68,24 @@ void call_add_options(struct call *call, const struct invocation *invocation)
         if (option->param && value)
             call_param(call, option->param, option->value ? value : "true");
     }
+}
+
+struct call call_route(const struct invocation *invocation, const char *route)
+{
+    struct call call = {0};
+    struct bytes method;
+    words_next(&route, &method);
+    while (call.method < METHOD_OTHER && !bytes_is(method, method_name(call.method)))
+        call.method++;
+    size_t next = 0;
+    for (const char *gap; (gap = strstr(route, "{}")); route = gap + strlen("{}"), next++) {
+        bool is_given = next < invocation->argument_count;
+        buffer_add(&call.target, bytes_at(route, (size_t)(gap - route) - !is_given));
+        add_encoded(&call.target, is_given ? invocation->arguments[next] : "");
+    }
+    call_path(&call, route);
+    call_add_options(&call, invocation);
+    return call;
 }
 
 /* The key's volume may have been removed since the server started; then neither is found. */
@@ -201,12 +220,10 @@ static enum status receive(void *context, struct bytes piece, struct error *err)
 static enum status read_problem(const struct call *call, struct error *err)
 {
     const char *detail = json_string_value(json_object_get(call->document, "detail"));
-    const char *hint = json_string_value(json_object_get(call->document, "hint"));
     if (!detail)
         return error_set(err, ST_IO, "the server answered with status %u", call->status);
-    error_set(err, status_of_code(json_string_value(json_object_get(call->document, "code"))), "%s",
-              detail);
-    return error_hint(err, "%s", hint ? hint : "");
+    error_set(err, status_of_code(text_member(call->document, "code")), "%s", detail);
+    return error_hint(err, "%s", text_member(call->document, "hint"));
 }
 
 static enum status deliver(struct client *client, const struct local_call *call, struct error *err)
@@ -255,13 +272,24 @@ enum status client_send(struct invocation *invocation, struct call *call, struct
 enum status client_show(struct invocation *invocation, struct call *call,
                         void (*show)(const json_t *reply), struct error *err)
 {
+    const struct command *command = invocation->command;
     enum status st = client_send(invocation, call, err);
     if (invocation->json && call->document)
         output_reply(buffer_bytes(&call->reply));
     else if (st == ST_OK && !call->document)
         st = error_set(err, ST_IO, "the server's answer is not JSON");
-    else if (st == ST_OK)
+    else if (st == ST_OK && show)
         show(call->document);
+    else if (st == ST_OK && command->table.member)
+        output_rows(json_object_get(call->document, command->table.member), command->table.columns);
+    else if (st == ST_OK)
+        output_row(call->document, command->table.columns);
     call_free(call);
     return st;
+}
+
+enum status client_run_route(struct invocation *invocation, struct error *err)
+{
+    struct call call = call_route(invocation, invocation->command->route);
+    return client_show(invocation, &call, invocation->command->show, err);
 }

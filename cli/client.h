@@ -40,14 +40,21 @@ void call_segment(struct call *call, const char *segment);
 void call_param(struct call *call, const char *name, const char *value);
 void call_add_options(struct call *call, const struct invocation *invocation);
 
+/* A call of `route`, such as "POST /v1/imports/{}/undo", with the command's options added. Each {}
+ * takes the command's next argument; if there is none, it is left out with its slash. */
+struct call call_route(const struct invocation *invocation, const char *route);
+
 /* Sends `call`. A problem in reply becomes `err`. */
 MUST_CHECK enum status client_send(struct invocation *invocation, struct call *call,
                                    struct error *err);
 
 /* All that most commands need: sends `call`, prints the reply as it came under --json and otherwise
- * through `show`, and frees the call. */
+ * through `show`, and frees the call. With no `show` it prints the command's table. */
 MUST_CHECK enum status client_show(struct invocation *invocation, struct call *call,
                                    void (*show)(const json_t *reply), struct error *err);
+
+/* Runs a command that is declared by its route. */
+MUST_CHECK enum status client_run_route(struct invocation *invocation, struct error *err);
 
 /* The first call does this itself. */
 MUST_CHECK enum status client_connect(struct invocation *invocation, struct error *err);

@@ -1,6 +1,8 @@
-/* command.h: what a command declares, and what it is handed when it runs. */
+/* command.h: what a command declares, and what it is given when it runs. */
 #ifndef CLI_COMMAND_H
 #define CLI_COMMAND_H
+#include <jansson.h>
+
 #include "base/arena.h"
 #include "cli/owner.h"
 #include "store/store.h"
@@ -32,15 +34,32 @@ struct given_option {
 
 struct invocation;
 
+/* For `.table`: the reply's array `member`, or with NULL the reply as one row, as output_rows. */
+#define TABLE_OF(member, columns) \
+    {                             \
+        member, columns           \
+    }
+
 struct command {
-    const char *name;      /* one word, or two as in "token create"; the longest match runs */
-    const char *arguments; /* as help shows them, such as "FILE..."; may be NULL */
-    size_t least_arguments, most_arguments;
+    const char *name; /* one word, or two as in "token create"; the longest match runs */
+    /* As help shows them, which also says how many there may be: "NAME [ALIAS...]". May be NULL. */
+    const char *arguments;
     const char *summary; /* one line, with no full stop */
     const char *details; /* paragraphs and examples for --help, already wrapped; may be NULL */
     const struct command_option *options;
     enum command_reach reach;
-    /* An error is printed, and the exit status is then EXIT_FAILED unless it was set. */
+    bool needs_reason; /* --reason must be given */
+
+    /* A command that only sends one request gives its route (see call_route), and prints the reply
+     * through `show` or else as `table`. */
+    const char *route;
+    void (*show)(const json_t *reply);
+    struct {
+        const char *member, *columns;
+    } table;
+
+    /* Any other has this. An error is printed, and the exit status is then EXIT_FAILED unless it
+     * was set. */
     enum status (*run)(struct invocation *invocation, struct error *err);
 };
 

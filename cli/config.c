@@ -16,7 +16,7 @@
 
 enum { NAME_MAX_BYTES = 64, NEAR_DISTANCE = 2 };
 
-struct reading {
+struct config_reading {
     struct arena *arena;
     const char *folder;
     unsigned line;
@@ -122,7 +122,7 @@ static enum status read_value(struct bytes rest, struct bytes *value, struct err
     return ST_OK;
 }
 
-static enum status add_setting(struct reading *reading, const struct command_option *option,
+static enum status add_setting(struct config_reading *reading, const struct command_option *option,
                                struct bytes value, struct error *err)
 {
     for (size_t i = 0; i < reading->count && !option->repeats; i++)
@@ -164,7 +164,7 @@ static bool take_name(struct bytes *rest, struct bytes *name)
     return false;
 }
 
-static enum status read_line(struct reading *reading, struct bytes line, struct error *err)
+static enum status read_line(struct config_reading *reading, struct bytes line, struct error *err)
 {
     struct bytes rest = line;
     if (cut_comment(&rest) && !text_trim(rest).len)
@@ -183,7 +183,7 @@ static enum status read_line(struct reading *reading, struct bytes line, struct 
     return add_setting(reading, option, value, err);
 }
 
-static enum status read_lines(struct reading *reading, char *text, struct error *err)
+static enum status read_lines(struct config_reading *reading, char *text, struct error *err)
 {
     enum { LINE_MAX_BYTES = 2048 };
     for (reading->line = 1; *text; reading->line++) {
@@ -211,7 +211,8 @@ enum status config_read(const char *path, struct arena *arena, struct given_opti
         error_set(err, ST_BAD_REQUEST, "%s is not UTF-8 text; it may be UTF-16", path);
         return error_hint(err, "Save it as UTF-8.");
     }
-    struct reading reading = {.arena = arena, .folder = dirname(arena_text(arena, bytes_of(path)))};
+    struct config_reading reading = {.arena = arena,
+                                     .folder = dirname(arena_text(arena, bytes_of(path)))};
     if (read_lines(&reading, text, err) != ST_OK)
         return error_prefix(err, "%s, line %u", path, reading.line);
     *settings = reading.settings;

@@ -43,7 +43,7 @@ enum status follow_import(struct invocation *invocation, struct call *call, stru
     bool drawn = false;
     int64_t started_us = clock_steady_us();
     enum status st = client_send(invocation, call, err);
-    json_int_t number = json_integer_value(json_object_get(call->document, "import"));
+    json_int_t number = integer_member(call->document, "import");
     bool began = st == ST_OK;
     while (st == ST_OK ? json_object_get(call->document, "progress") != NULL
                        : began && st == ST_RATE_LIMITED) {
@@ -75,7 +75,6 @@ enum status import_error(const json_t *import, struct error *err)
         return error_set(err, ST_IO, "the server stopped before it had finished");
     if (!error)
         return ST_OK;
-    error_set(err, status_of_code(json_string_value(json_object_get(error, "code"))), "%.*s",
-              BYTES_ARGS(json_bytes(json_object_get(error, "detail"))));
-    return error_hint(err, "%.*s", BYTES_ARGS(json_bytes(json_object_get(error, "hint"))));
+    error_set(err, status_of_code(text_member(error, "code")), "%s", text_member(error, "detail"));
+    return error_hint(err, "%s", text_member(error, "hint"));
 }

@@ -7,11 +7,6 @@
 
 enum { ROWS_NAMED = 10, RECORDS_SHOWN = 5 };
 
-static long long count_of(const json_t *object, const char *name)
-{
-    return json_integer_value(json_object_get(object, name));
-}
-
 static struct bytes field_of(const json_t *object)
 {
     return locale_field(bytes_of(text_member(object, "field")));
@@ -55,7 +50,7 @@ static void print_table(const json_t *table, bool in_full)
     buffer_add_text(&line, text_member(table, "file"));
     if (*text_member(table, "sheet"))
         buffer_add_text(&line, locale_format(&arena, ", sheet %s", text_member(table, "sheet")));
-    long long rows = count_of(table, "rows");
+    long long rows = integer_member(table, "rows");
     buffer_add_text(&line, locale_format(&arena, ": %lld row%s of %s", rows, words_plural(rows),
                                          text_member(table, "format")));
     if (*text_member(table, "encoding"))
@@ -97,7 +92,7 @@ static void print_problem(const json_t *problem)
     const json_t *rows = json_object_get(problem, "rows");
     struct bytes field = field_of(problem);
     const char *message = text_member(problem, "message");
-    long long count = count_of(problem, "count");
+    long long count = integer_member(problem, "count");
     if (field.len)
         output_line(stdout, "  %lld row%s: %.*s: %s", count, words_plural(count), BYTES_ARGS(field),
                     message);
@@ -155,7 +150,7 @@ void import_text_print_unread(const json_t *import)
 
 void import_text_print(const json_t *import)
 {
-    bool dry_run = json_is_true(json_object_get(import, "dry_run"));
+    bool dry_run = flag_member(import, "dry_run");
     const json_t *tables = json_object_get(import, "tables");
     for (size_t i = 0; i < json_array_size(tables); i++)
         print_table(json_array_get(tables, i), dry_run);
@@ -169,16 +164,16 @@ void import_text_print(const json_t *import)
     if (dry_run)
         fputs(locale_text("Dry run, so nothing was stored. A real run would give: "), stdout);
     else
-        output_part(stdout, "Import %lld: ", count_of(import, "import"));
+        output_part(stdout, "Import %lld: ", integer_member(import, "import"));
     if (json_object_get(import, "created"))
         output_line(stdout, "%lld created, %lld duplicate, %lld corrected, %lld rejected",
-                    count_of(import, "created"), count_of(import, "duplicate"),
-                    count_of(import, "corrected"), count_of(import, "rejected"));
+                    integer_member(import, "created"), integer_member(import, "duplicate"),
+                    integer_member(import, "corrected"), integer_member(import, "rejected"));
     else
         output_line(stdout, "%s", locale_text(text_member(import, "state")));
-    if (count_of(import, "superseded"))
+    if (integer_member(import, "superseded"))
         output_line(stdout, "Superseded by a later correction or void, and so not shown: %lld",
-                    count_of(import, "superseded"));
+                    integer_member(import, "superseded"));
 }
 
 void import_text_print_undo(const json_t *import)
@@ -186,15 +181,15 @@ void import_text_print_undo(const json_t *import)
     const json_t *undo = json_object_get(import, "undo");
     const json_t *edited = json_object_get(undo, "edited_records");
     bool whole = !strcmp(text_member(import, "state"), "undone");
-    output_line(stdout, "Import %lld is %s: %lld voided, %lld reverted", count_of(import, "import"),
-                whole ? "undone" : "partly undone", count_of(undo, "voided"),
-                count_of(undo, "reverted"));
-    if (count_of(undo, "shared"))
+    output_line(stdout, "Import %lld is %s: %lld voided, %lld reverted",
+                integer_member(import, "import"), whole ? "undone" : "partly undone",
+                integer_member(undo, "voided"), integer_member(undo, "reverted"));
+    if (integer_member(undo, "shared"))
         output_line(stdout, "Left in place, having also been sent some other way: %lld",
-                    count_of(undo, "shared"));
-    if (count_of(undo, "edited_since"))
+                    integer_member(undo, "shared"));
+    if (integer_member(undo, "edited_since"))
         output_line(stdout, "Left in place, having been edited since: %lld",
-                    count_of(undo, "edited_since"));
+                    integer_member(undo, "edited_since"));
     for (size_t i = 0; i < json_array_size(edited); i++)
         output_line(stdout, "  %.*s", BYTES_ARGS(json_bytes(json_array_get(edited, i))));
 }

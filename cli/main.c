@@ -99,9 +99,10 @@ static enum status run(struct invocation *invocation, int argc, char **argv, str
 {
     if (options_parse(invocation, argc, argv, err) != ST_OK)
         return err->status;
+    const struct command *command = invocation->command;
     if (option_text(invocation, "help"))
-        help_describe_command(invocation->command);
-    else if (invocation->command->run(invocation, err) != ST_OK)
+        help_describe_command(command);
+    else if ((command->run ? command->run : client_run_route)(invocation, err) != ST_OK)
         return err->status;
     if (fflush(stdout) || ferror(stdout))
         return error_from_errno(err, errno, "could not write to standard output");

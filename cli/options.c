@@ -231,15 +231,32 @@ static enum status apply_common(struct invocation *invocation, struct error *err
     return ST_OK;
 }
 
+static void count_arguments(const char *usage, size_t *least, size_t *most)
+{
+    bool is_optional = false;
+    for (struct bytes word; usage && words_next(&usage, &word);) {
+        is_optional |= word.data[0] == '[';
+        *least += !is_optional;
+        *most += memchr(word.data, '.', word.len) ? ARGUMENTS_ANY : 1;
+    }
+}
+
 enum status options_parse(struct invocation *invocation, int argc, char **argv, struct error *err)
 {
     const struct command *command = invocation->command;
     enum status st = read_options(invocation, argc, argv, err);
     if (st != ST_OK || option_text(invocation, "help"))
         return st;
-    if (invocation->argument_count < command->least_arguments)
+    size_t least = 0;
+    size_t most = 0;
+    count_arguments(command->arguments, &least, &most);
+    if (invocation->argument_count < least)
         return command_misused(invocation, err, "%s needs %s", command->name, command->arguments);
-    if (invocation->argument_count > command->most_arguments)
+    if (invocation->argument_count > most)
         return command_misused(invocation, err, "too many arguments for %s", command->name);
-    return apply_config(invocation, err) == ST_OK ? apply_common(invocation, err) : err->status;
+    if (apply_config(invocation, err) != ST_OK || apply_common(invocation, err) != ST_OK)
+        return err->status;
+    if (command->needs_reason && !option_text(invocation, "reason"))
+        return command_misused(invocation, err, "%s needs --reason", command->name);
+    return ST_OK;
 }

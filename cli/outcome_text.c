@@ -4,9 +4,7 @@
 
 void outcome_text_print(const json_t *outcome)
 {
-    json_t *rows = json_pack("[O]", outcome);
-    output_rows(rows, "status id");
-    json_decref(rows);
+    output_row(outcome, "status id");
     const json_t *warnings = json_object_get(outcome, "warnings");
     for (size_t i = 0; i < json_array_size(warnings); i++)
         output_line(stderr, "warning: %s", text_member(json_array_get(warnings, i), "message"));

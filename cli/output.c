@@ -10,14 +10,14 @@
 
 enum { COLUMN_GAP = 2, COLUMNS_MAX = 256 };
 
-struct cell {
+struct text_cell {
     struct bytes text;
     size_t width;
 };
 
 struct text_table {
     size_t column_count;
-    struct cell *cells;
+    struct text_cell *cells;
     size_t count, capacity;
     struct arena arena;
 };
@@ -84,6 +84,16 @@ const char *text_member(const json_t *object, const char *name)
     return text ? text : "";
 }
 
+json_int_t integer_member(const json_t *object, const char *name)
+{
+    return json_integer_value(json_object_get(object, name));
+}
+
+bool flag_member(const json_t *object, const char *name)
+{
+    return json_is_true(json_object_get(object, name));
+}
+
 void output_reply(struct bytes reply)
 {
     if (!reply.len)
@@ -107,7 +117,7 @@ static void add_cell(struct text_table *table, struct bytes text)
     text = arena_copy(&table->arena, buffer_bytes(&harmless));
     buffer_free(&harmless);
     table->cells = mem_grow(table->cells, table->count, &table->capacity, sizeof *table->cells);
-    table->cells[table->count++] = (struct cell){text, text_width(text)};
+    table->cells[table->count++] = (struct text_cell){text, text_width(text)};
 }
 
 void table_add(struct text_table *table, const char *format, ...)
@@ -168,8 +178,8 @@ static bool is_number(struct bytes text)
     return true;
 }
 
-static void print_row(const struct cell *cells, const struct column_layout *layout, size_t count,
-                      FILE *stream)
+static void print_row(const struct text_cell *cells, const struct column_layout *layout,
+                      size_t count, FILE *stream)
 {
     struct buffer line = {0};
     size_t owed = 0; /* spaces, which are written only if something follows them */
@@ -239,6 +249,13 @@ static struct bytes heading_of(const json_t *row, struct bytes name, const json_
 void output_rows(const json_t *rows, const char *members)
 {
     output_labelled_rows(rows, members, NULL);
+}
+
+void output_row(const json_t *row, const char *members)
+{
+    json_t *rows = json_pack("[O]", row);
+    output_rows(rows, members);
+    json_decref(rows);
 }
 
 void output_labelled_rows(const json_t *rows, const char *members, const json_t *labels)

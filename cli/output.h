@@ -15,6 +15,8 @@ PRINTF_LIKE(2, 3) void output_part(FILE *stream, const char *format, ...);
 
 /* The text of an object's member, borrowed; empty if it has none. */
 const char *text_member(const json_t *object, const char *name);
+json_int_t integer_member(const json_t *object, const char *name); /* 0 if it has none */
+bool flag_member(const json_t *object, const char *name);
 
 /* Prints a route's reply to standard output as it came, for --json. */
 void output_reply(struct bytes reply);
@@ -29,6 +31,7 @@ void table_finish(struct text_table *table, FILE *stream);          /* prints it
 /* An array of objects as a table on standard output. `members` names the columns, with spaces
  * between them; one that is blank in every row is left out. */
 void output_rows(const json_t *rows, const char *members);
+void output_row(const json_t *row, const char *members);
 
 /* The same. In Chinese, the object `labels` gives the headings that it has. */
 void output_labelled_rows(const json_t *rows, const char *members, const json_t *labels);

@@ -7,7 +7,7 @@
 
 enum { CONNECT_TIMEOUT_S = 20, TRANSFER_BLOCK_BYTES = 256 * 1024 };
 
-struct transfer {
+struct http_transfer {
     CURL *curl;
     const struct local_call *call;
     enum status status; /* of our own reading and writing */
@@ -24,25 +24,25 @@ void remote_finish(void)
     curl_global_cleanup();
 }
 
-static void note_status(const struct transfer *transfer)
+static void note_status(const struct http_transfer *transfer)
 {
     long status = 0;
     curl_easy_getinfo(transfer->curl, CURLINFO_RESPONSE_CODE, &status);
     *transfer->call->status = (unsigned)status;
 }
 
-static size_t take_piece(char *data, size_t size, size_t count, void *context)
+static size_t on_download(char *data, size_t size, size_t count, void *context)
 {
-    struct transfer *transfer = context;
+    struct http_transfer *transfer = context;
     const struct local_call *call = transfer->call;
     note_status(transfer);
     transfer->status = call->receive(call->context, bytes_at(data, size * count), transfer->err);
     return transfer->status == ST_OK ? size * count : 0;
 }
 
-static size_t give_piece(char *room, size_t size, size_t count, void *context)
+static size_t on_upload(char *room, size_t size, size_t count, void *context)
 {
-    struct transfer *transfer = context;
+    struct http_transfer *transfer = context;
     ssize_t got = TEMP_FAILURE_RETRY(read(transfer->call->body_fd, room, size * count));
     if (got >= 0)
         return (size_t)got;
@@ -59,13 +59,13 @@ static curl_off_t bytes_left(int fd)
     return facts.st_size - lseek(fd, 0, SEEK_CUR);
 }
 
-static void set_body(struct transfer *transfer)
+static void set_body(struct http_transfer *transfer)
 {
     CURL *curl = transfer->curl;
     const struct local_call *call = transfer->call;
     if (call->body_fd >= 0) {
         curl_easy_setopt(curl, CURLOPT_UPLOAD, 1L);
-        curl_easy_setopt(curl, CURLOPT_READFUNCTION, give_piece);
+        curl_easy_setopt(curl, CURLOPT_READFUNCTION, on_upload);
         curl_easy_setopt(curl, CURLOPT_READDATA, transfer);
         curl_easy_setopt(curl, CURLOPT_INFILESIZE_LARGE, bytes_left(call->body_fd));
         curl_easy_setopt(curl, CURLOPT_UPLOAD_BUFFERSIZE, (long)TRANSFER_BLOCK_BYTES);
@@ -133,13 +133,13 @@ enum status remote_send(const struct remote *remote, const struct local_call *ca
 {
     struct arena arena = {0};
     CURL *curl = mem_checked(curl_easy_init());
-    struct transfer transfer = {.curl = curl, .call = call, .err = err};
+    struct http_transfer transfer = {.curl = curl, .call = call, .err = err};
     struct curl_slist *headers = list_headers(remote, call, &arena);
     set_destination(curl, remote, call->target, &arena);
     set_body(&transfer);
     curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, method_name(call->method));
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
-    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, take_piece);
+    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_download);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, &transfer);
     curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, (long)TRANSFER_BLOCK_BYTES);
 

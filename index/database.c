@@ -6,6 +6,7 @@
 #include "index/indexes.h"
 #include "index/statistics.h"
 #include "jobs/jobs.h"
+#include "records/audit/trail.h"
 #include "records/joins.h"
 #include "records/survivors.h"
 
@@ -16,6 +17,8 @@ enum status database_open(const struct store_options *options, struct database *
     opened->schema = schema_open();
     opened->statistics = statistics_new();
     enum status st = store_open(options, &opened->store, err);
+    if (st == ST_OK)
+        st = audit_open(opened->store, err);
     if (st == ST_OK) {
         statistics_serve(opened->statistics, opened->store);
         st = survivors_open(opened->store, &opened->survivors, err);

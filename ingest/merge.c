@@ -7,35 +7,36 @@
 #include "schema/json.h"
 #include "store/catalogue.h"
 
-struct job {
+struct chart_pair {
     struct merge *merge;
     struct chart from, to;
-    /* When parting: for each of the survivor's spellings, whether it is of the one who leaves. */
+    /* When unmerging: for each of the survivor's spellings, whether it is of the one who leaves. */
     bool *leaving;
 };
 
-static enum status open_job(struct job *job, struct txn *txn, const struct patient_key *from,
-                            const struct patient_key *to, struct error *err)
+static enum status open_charts(struct chart_pair *charts, struct txn *txn,
+                               const struct patient_key *from, const struct patient_key *to,
+                               struct error *err)
 {
-    struct merge *merge = job->merge;
+    struct merge *merge = charts->merge;
     merge->moved = merge->folded = merge->conflicting = 0;
-    chart_open(&job->from, merge->db, txn, &merge->options);
-    chart_open(&job->to, merge->db, txn, &merge->options);
-    chart_turn_to(&job->from, from);
-    chart_turn_to(&job->to, to);
-    job->to.patient.state &= ~(uint32_t)PATIENT_MERGED;
-    const char *refusal = chart_refusal(&job->from);
-    if (refusal || (refusal = chart_refusal(&job->to)))
+    chart_open(&charts->from, merge->db, txn, &merge->options);
+    chart_open(&charts->to, merge->db, txn, &merge->options);
+    chart_turn_to(&charts->from, from);
+    chart_turn_to(&charts->to, to);
+    charts->to.patient.state &= ~(uint32_t)PATIENT_MERGED;
+    const char *refusal = chart_refusal(&charts->from);
+    if (refusal || (refusal = chart_refusal(&charts->to)))
         return error_set(err, ST_CONFLICT, "%s", refusal);
-    if (!job->from.patient.spelling_count || !job->to.patient.spelling_count)
+    if (!charts->from.patient.spelling_count || !charts->to.patient.spelling_count)
         return error_set(err, ST_NOT_FOUND, "there is no such patient");
     return ST_OK;
 }
 
-static void close_job(struct job *job)
+static void close_charts(struct chart_pair *charts)
 {
-    chart_close(&job->from);
-    chart_close(&job->to);
+    chart_close(&charts->from);
+    chart_close(&charts->to);
 }
 
 /* A patient's first spelling is always its own. */
@@ -46,7 +47,7 @@ static enum status own_document(struct chart *chart, struct bytes *document, str
 
 /* A record belongs to the identity that its first version came under. One that was corrected under
  * the other must not carry that one's name and number away. */
-static enum status choose_leavers(struct job *job, struct move *move, struct error *err)
+static enum status choose_leavers(struct chart_pair *charts, struct move *move, struct error *err)
 {
     bool *chosen = arena_alloc(&move->from->arena, move->from->count + 1);
     bool mixed = false;
@@ -56,48 +57,48 @@ static enum status choose_leavers(struct job *job, struct move *move, struct err
         chosen[i] = false;
         for (size_t n = 0; n < record->count; n++) {
             const struct row *row = &record->versions[n].row;
-            if (row->spelling >= job->from.patient.spelling_count)
+            if (row->spelling >= charts->from.patient.spelling_count)
                 return error_set(err, ST_DAMAGED, "a record's identity is missing");
             if (!row->sources.len)
                 continue;
-            chosen[i] |= is_first && job->leaving[row->spelling];
-            mixed |= chosen[i] && !job->leaving[row->spelling];
+            chosen[i] |= is_first && charts->leaving[row->spelling];
+            mixed |= chosen[i] && !charts->leaving[row->spelling];
             is_first = false;
         }
     }
     move->chosen = chosen;
-    return mixed ? own_document(&job->to, &move->identity, err) : ST_OK;
+    return mixed ? own_document(&charts->to, &move->identity, err) : ST_OK;
 }
 
-static enum status move_slot(struct job *job, struct rowkey key, struct slot *from, struct slot *to,
-                             struct error *err)
+static enum status move_slot(struct chart_pair *charts, struct rowkey key, struct slot *from,
+                             struct slot *to, struct error *err)
 {
     struct move move = {.from = from, .to = to};
-    if (slot_load(from, &job->from, &key, err) != ST_OK)
+    if (slot_load(from, &charts->from, &key, err) != ST_OK)
         return err->status;
-    key.patient = job->to.patient.key;
-    if (slot_load(to, &job->to, &key, err) != ST_OK ||
-        (job->leaving && choose_leavers(job, &move, err) != ST_OK) ||
+    key.patient = charts->to.patient.key;
+    if (slot_load(to, &charts->to, &key, err) != ST_OK ||
+        (charts->leaving && choose_leavers(charts, &move, err) != ST_OK) ||
         move_records(&move, err) != ST_OK || slot_store(from, err) != ST_OK)
         return err->status;
-    job->merge->moved += move.moved;
-    job->merge->folded += move.folded;
-    job->merge->conflicting += move.conflicting;
+    charts->merge->moved += move.moved;
+    charts->merge->folded += move.folded;
+    charts->merge->conflicting += move.conflicting;
     return slot_store(to, err);
 }
 
-static enum status move_slots(struct job *job, struct error *err)
+static enum status move_slots(struct chart_pair *charts, struct error *err)
 {
     struct slot from = {0};
     struct slot to = {0};
     struct key passed;
-    struct iter *rows = iter_new(job->from.iter->view);
-    iter_seek(rows, key_of_spelling(&passed, &job->from.patient.key, PATIENT_MAX_SPELLINGS));
+    struct iter *rows = iter_new(charts->from.iter->view);
+    iter_seek(rows, key_of_spelling(&passed, &charts->from.patient.key, PATIENT_MAX_SPELLINGS));
     enum status st = ST_OK;
-    for (const struct rowkey *key; st == ST_OK && (key = walk_row(rows, &job->from.patient));
+    for (const struct rowkey *key; st == ST_OK && (key = walk_row(rows, &charts->from.patient));
          iter_next(rows))
         if (!key->ordinal)
-            st = move_slot(job, *key, &from, &to, err);
+            st = move_slot(charts, *key, &from, &to, err);
     iter_free(rows);
     slot_free(&from);
     slot_free(&to);
@@ -124,7 +125,7 @@ static enum status decide_merge(void *context, struct txn *txn, struct error *er
 {
     const struct merging *merging = context;
     struct merge *merge = merging->merge;
-    struct job job = {.merge = merge};
+    struct chart_pair charts = {.merge = merge};
     merge->into = merging->into;
     struct patient_key survivor = merge->patient;
     if (survivors_follow_in(txn, &survivor, NULL, err) != ST_OK ||
@@ -136,45 +137,46 @@ static enum status decide_merge(void *context, struct txn *txn, struct error *er
         error_set(err, ST_CONFLICT, "this identity is merged already");
         return error_hint(err, "Unmerge it first, or merge the patient that it is now part of.");
     }
-    enum status st = open_job(&job, txn, &merge->patient, &merge->into, err);
+    enum status st = open_charts(&charts, txn, &merge->patient, &merge->into, err);
     if (st == ST_OK)
-        st = move_slots(&job, err);
+        st = move_slots(&charts, err);
     if (st == ST_OK)
         enter_merge(merge, txn);
-    close_job(&job);
+    close_charts(&charts);
     return st;
 }
 
-static enum status find_leaving_spellings(struct job *job, struct txn *txn, struct error *err)
+static enum status find_leaving_spellings(struct chart_pair *charts, struct txn *txn,
+                                          struct error *err)
 {
-    struct chart *chart = &job->from;
-    job->leaving = arena_zeroed(&chart->arena, chart->patient.spelling_count, sizeof(bool));
+    struct chart *chart = &charts->from;
+    charts->leaving = arena_zeroed(&chart->arena, chart->patient.spelling_count, sizeof(bool));
     for (size_t i = 0; i < chart->patient.spelling_count; i++) {
         struct record identity;
         struct patient_key key;
         if (chart_read_spelling(chart, i, &identity, err) != ST_OK)
             return err->status;
         patient_key_of(chart->vault, &identity, &key);
-        if (survivors_follow_in(txn, &key, &job->merge->patient, err) != ST_OK)
+        if (survivors_follow_in(txn, &key, &charts->merge->patient, err) != ST_OK)
             return err->status;
-        job->leaving[i] = patient_key_equal(&key, &job->merge->patient);
+        charts->leaving[i] = patient_key_equal(&key, &charts->merge->patient);
     }
     return ST_OK;
 }
 
 /* Left as they are, they would give the survivor another person's name and phone. */
-static enum status forget_leaving_spellings(struct job *job, struct error *err)
+static enum status forget_leaving_spellings(struct chart_pair *charts, struct error *err)
 {
-    for (uint32_t i = 0; i < job->from.patient.spelling_count; i++)
-        if (job->leaving[i] && chart_forget_spelling(&job->from, i, err) != ST_OK)
+    for (uint32_t i = 0; i < charts->from.patient.spelling_count; i++)
+        if (charts->leaving[i] && chart_forget_spelling(&charts->from, i, err) != ST_OK)
             return err->status;
     return ST_OK;
 }
 
 static enum status decide_unmerge(void *context, struct txn *txn, struct error *err)
 {
-    struct job job = {.merge = context};
-    struct merge *merge = job.merge;
+    struct chart_pair charts = {.merge = context};
+    struct merge *merge = charts.merge;
     merge->into = merge->patient;
     if (survivors_follow_in(txn, &merge->into, NULL, err) != ST_OK)
         return err->status;
@@ -182,16 +184,16 @@ static enum status decide_unmerge(void *context, struct txn *txn, struct error *
         error_set(err, ST_NOT_FOUND, "this identity is not merged into another");
         return error_hint(err, "Name the identity that was merged, not the one that survived.");
     }
-    enum status st = open_job(&job, txn, &merge->into, &merge->patient, err);
+    enum status st = open_charts(&charts, txn, &merge->into, &merge->patient, err);
     if (st == ST_OK)
-        st = find_leaving_spellings(&job, txn, err);
+        st = find_leaving_spellings(&charts, txn, err);
     if (st == ST_OK)
-        st = move_slots(&job, err);
+        st = move_slots(&charts, err);
     if (st == ST_OK)
-        st = forget_leaving_spellings(&job, err);
+        st = forget_leaving_spellings(&charts, err);
     catalogue_delete(txn, MERGE_KIND, KEY_BYTES(&merge->patient));
     patient_put_state(txn, &merge->patient, 0);
-    close_job(&job);
+    close_charts(&charts);
     return st;
 }
 

@@ -1,8 +1,8 @@
-/* merge.h: making two identities one patient, and parting them again. Each is one job.
+/* merge.h: making two identities one patient, and unmerging them. Each is one transaction.
  *
  * A merged identity's records move to the survivor with their versions (move.h), and whatever is
  * sent under it later is keyed to the survivor (records/survivors.h). A record keeps the spelling
- * that it came with, ID number and all, and that is how parting knows which to take back.
+ * that it came with, ID number and all, and that is how unmerging knows which to take back.
  */
 #ifndef INGEST_MERGE_H
 #define INGEST_MERGE_H

@@ -1,10 +1,10 @@
-/* sweep.h: changing chosen records throughout the store, in many jobs, shards in parallel.
+/* sweep.h: changing chosen records throughout the store, in many transactions, shards in parallel.
  *
  * Records are chosen from a view, so that looking holds up no write, and each is read again in the
- * job that changes it. A crash leaves whole jobs. Make a change that is no longer chosen, or no
- * longer does anything, once it is done: then sweeping again resumes.
+ * transaction that changes it. Once a record is changed, either it must no longer be chosen or the
+ * change must do nothing more. Then a sweep that a crash cut short can simply be run again.
  *
- * In a cluster the sweep goes in rounds, in each of which every shard's owner does one stretch.
+ * In a cluster the sweep goes in rounds, in each of which every shard's owner does one batch.
  *
  *     CALL_SWEEP  kind 1 | terms | write options | end home | next key, sized
  *             ->  home reached | next key, sized | slots changed | counts | rowkeys named

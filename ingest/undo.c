@@ -82,9 +82,11 @@ static enum status undo_record(struct slot *slot, struct slot_record *record, ui
     return ST_OK;
 }
 
-enum status undo_in_slot(struct slot *slot, uint32_t import, struct sweep_tally *tally,
-                         struct error *err)
+static enum status undo_slot(const void *terms, struct slot *slot, struct slot *spare,
+                             struct sweep_tally *tally, struct error *err)
 {
+    uint32_t import = import_of(terms);
+    (void)spare;
     if (chart_withdraw_spellings(slot->chart, import, err) != ST_OK)
         return err->status;
     for (struct slot_record *record = slot->records; record < slot->records + slot->count; record++)
@@ -93,13 +95,6 @@ enum status undo_in_slot(struct slot *slot, uint32_t import, struct sweep_tally 
              slot_record_restore(slot, record, ROW_BY_UNDO, err) != ST_OK))
             return err->status;
     return slot_unfold(slot, ROW_BY_UNDO, err);
-}
-
-static enum status undo_slot(const void *terms, struct slot *slot, struct slot *spare,
-                             struct sweep_tally *tally, struct error *err)
-{
-    (void)spare;
-    return undo_in_slot(slot, import_of(terms), tally, err);
 }
 
 const struct sweep_kind undo_sweep = {.terms_bytes = TERMS_BYTES,

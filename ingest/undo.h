@@ -21,8 +21,4 @@ enum undo_count {
 MUST_CHECK enum status undo_import(struct database *db, const struct scope *scope, uint32_t import,
                                    struct progress *progress, struct sweep_tally *tally,
                                    struct error *err);
-
-/* The same for one loaded slot and its patient's spellings. The caller stores the slot. */
-MUST_CHECK enum status undo_in_slot(struct slot *slot, uint32_t import, struct sweep_tally *tally,
-                                    struct error *err);
 #endif

@@ -1,10 +1,10 @@
 /* The transactions that change a job's entry in the catalogue. docs/format.md lists its members. */
 #include "jobs/runner.h"
-#include "store/audit/note.h"
+#include "records/audit/note.h"
 #include "store/catalogue.h"
 
 /* A transaction may be decided twice, so each time it makes `entry` afresh. */
-struct change {
+struct entry_change {
     struct jobs *jobs;
     struct job *job;
     uint32_t number;
@@ -35,7 +35,7 @@ static void put_ended(struct txn *txn, json_t *entry, const char *state)
 }
 
 /* ST_NOT_FOUND if the job has ended, or has gone to another node since this one last looked. */
-static enum status load(struct change *change, struct txn *txn, struct error *err)
+static enum status load(struct entry_change *change, struct txn *txn, struct error *err)
 {
     json_decref(change->entry);
     enum status st = catalogue_get_in(txn, UNFINISHED_KIND, CATALOGUE_NUMBER(change->number),
@@ -47,7 +47,7 @@ static enum status load(struct change *change, struct txn *txn, struct error *er
     return st;
 }
 
-static enum status commit(struct change change, commit_decide decide, struct error *err)
+static enum status commit(struct entry_change change, commit_decide decide, struct error *err)
 {
     struct audit_note *note = audit_note_current();
     if (!change.order || !change.order->decide) /* the work is audited, and not its bookkeeping */
@@ -65,12 +65,12 @@ static enum status commit(struct change change, commit_decide decide, struct err
     return st;
 }
 
-static struct change change_of(struct job *job)
+static struct entry_change change_of(struct job *job)
 {
-    return (struct change){.jobs = job->jobs, .job = job, .number = job->number};
+    return (struct entry_change){.jobs = job->jobs, .job = job, .number = job->number};
 }
 
-static enum status start_if_free(struct change *change, struct txn *txn, struct error *err)
+static enum status start_if_free(struct entry_change *change, struct txn *txn, struct error *err)
 {
     json_t *entries = NULL;
     json_t *entry = change->entry;
@@ -91,7 +91,7 @@ static enum status start_if_free(struct change *change, struct txn *txn, struct 
 
 static enum status decide_addition(void *context, struct txn *txn, struct error *err)
 {
-    struct change *change = context;
+    struct entry_change *change = context;
     const struct job_order *order = change->order;
     uint32_t number = 0;
     if (catalogue_take_number(txn, UNFINISHED_KIND, &number, err) != ST_OK)
@@ -114,14 +114,14 @@ static enum status decide_addition(void *context, struct txn *txn, struct error 
 
 enum status entry_add(struct job *job, const struct job_order *order, struct error *err)
 {
-    struct change change = change_of(job);
+    struct entry_change change = change_of(job);
     change.order = order;
     return commit(change, decide_addition, err);
 }
 
 static enum status decide_start(void *context, struct txn *txn, struct error *err)
 {
-    struct change *change = context;
+    struct entry_change *change = context;
     if (load(change, txn, err) != ST_OK)
         return err->status;
     if (entry_says(change->entry, "state", "running")) /* by a try that seemed to fail */
@@ -139,7 +139,7 @@ enum status entry_start(struct job *job, struct error *err)
 
 static enum status decide_state(void *context, struct txn *txn, struct error *err)
 {
-    struct change *change = context;
+    struct entry_change *change = context;
     const struct job *job = change->job;
     if (load(change, txn, err) != ST_OK)
         return err->status;
@@ -166,7 +166,7 @@ enum status entry_record_state(struct job *job, struct error *err)
 
 static enum status decide_cursor(void *context, struct txn *txn, struct error *err)
 {
-    struct change *change = context;
+    struct entry_change *change = context;
     if (load(change, txn, err) != ST_OK)
         return err->status;
     json_object_set(change->entry, "cursor", change->cursor);
@@ -176,14 +176,14 @@ static enum status decide_cursor(void *context, struct txn *txn, struct error *e
 
 enum status job_save_cursor(struct job *job, json_t *cursor, struct error *err)
 {
-    struct change change = change_of(job);
+    struct entry_change change = change_of(job);
     change.cursor = cursor;
     return commit(change, decide_cursor, err);
 }
 
 static enum status decide_cancel(void *context, struct txn *txn, struct error *err)
 {
-    struct change *change = context;
+    struct entry_change *change = context;
     if (load(change, txn, err) != ST_OK)
         return err->status;
     const struct job_rules *rules = &job_rules[entry_kind(change->entry)];
@@ -191,7 +191,7 @@ static enum status decide_cancel(void *context, struct txn *txn, struct error *e
         return error_set(err, ST_CONFLICT, "job %u must finish, and cannot be cancelled",
                          change->number);
     json_object_set_new(change->entry, "cancelling", json_true());
-    if (rules->after_crash != RESUMES_ANYWHERE && entry_is_stranded(change->jobs, change->entry))
+    if (rules->after_crash != RESUMES_ANYWHERE && entry_node_is_down(change->jobs, change->entry))
         put_ended(txn, change->entry, "cancelled");
     else
         put(txn, change->entry);
@@ -200,6 +200,7 @@ static enum status decide_cancel(void *context, struct txn *txn, struct error *e
 
 enum status jobs_cancel(struct jobs *jobs, uint32_t number, struct error *err)
 {
-    enum status st = commit((struct change){.jobs = jobs, .number = number}, decide_cancel, err);
+    enum status st =
+        commit((struct entry_change){.jobs = jobs, .number = number}, decide_cancel, err);
     return st == ST_NOT_FOUND ? ST_OK : st;
 }

@@ -61,7 +61,7 @@ struct job *job_new(struct jobs *jobs, enum job_kind kind, uint32_t author)
                         .kind = kind,
                         .author = author,
                         .progress.stopping = jobs->stopping,
-                        .is_in_hand = true};
+                        .is_claimed = true};
     progress_start(&job->progress, PHASE_WAITING, 0);
     struct job **end = &jobs->own;
     while (*end)
@@ -84,13 +84,13 @@ void job_free(struct job *job)
 }
 
 /* Leaves the job to the dispatcher, to take up after `pause_us`. */
-static void put_down(struct job *job, const char *next_state, int64_t pause_us)
+static void release_claim(struct job *job, const char *next_state, int64_t pause_us)
 {
     struct jobs *jobs = job->jobs;
     pthread_mutex_lock(&jobs->lock);
     job->next_state = next_state;
     job->not_before_us = clock_steady_us() + pause_us;
-    job->is_in_hand = false;
+    job->is_claimed = false;
     pthread_mutex_unlock(&jobs->lock);
     if (!pause_us)
         jobs_hurry(jobs);
@@ -107,9 +107,9 @@ static void record_state(struct job *job)
     if (st == ST_OK && !strcmp(job->next_state, "queued")) {
         job->is_entered = true;
         progress_start(&job->progress, PHASE_WAITING, 0);
-        put_down(job, NULL, job->failure.status == ST_OK ? 0 : RETRY_US);
+        release_claim(job, NULL, job->failure.status == ST_OK ? 0 : RETRY_US);
     } else if (st != ST_OK && st != ST_NOT_FOUND && job->is_entered) {
-        put_down(job, job->next_state, RETRY_US);
+        release_claim(job, job->next_state, RETRY_US);
     } else {
         job_free(job);
         if (st == ST_OK)
@@ -138,7 +138,7 @@ enum status job_end(struct job *job, enum status status, const struct error *err
 
 void job_abandon(struct job *job)
 {
-    put_down(job, "interrupted", 0);
+    release_claim(job, "interrupted", 0);
 }
 
 static enum status run_handler(struct job *job, struct error *err)
@@ -182,7 +182,7 @@ void job_advance(void *context)
     }
     enum status st = try_start(job, &err);
     if (st == ST_UNAVAILABLE || (st == ST_OK && !job->is_started)) {
-        put_down(job, NULL, st == ST_OK ? 0 : RETRY_US);
+        release_claim(job, NULL, st == ST_OK ? 0 : RETRY_US);
         return;
     }
     if (st != ST_OK)
@@ -193,8 +193,7 @@ void job_advance(void *context)
 /* NULL on failure. */
 static struct job *enter(struct jobs *jobs, const struct job_order *order, struct error *err)
 {
-    /* An entry may use the room that is reserved for a full disk, but what comes with it may not.
-     */
+    /* A job's entry may use the room reserved for a full disk, but `decide`'s changes may not. */
     if (order->decide && store_is_full(jobs->store)) {
         error_set(err, ST_STORAGE_FULL, "could not start the job: storage full");
         return NULL;
@@ -220,7 +219,7 @@ enum status jobs_submit(struct jobs *jobs, const struct job_order *order, struct
     struct job *job = enter(jobs, order, err);
     if (!job)
         return err->status;
-    put_down(job, NULL, 0);
+    release_claim(job, NULL, 0);
     return ST_OK;
 }
 

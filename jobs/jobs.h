@@ -13,7 +13,7 @@
 #include "store/commit.h"
 #include "store/peers/peers.h"
 
-/* kinds.c declares what each conflicts with, and what becomes of it after a crash. */
+/* conflicts.c declares what each conflicts with, and what becomes of it after a crash. */
 enum job_kind {
     JOB_IMPORT,
     JOB_PREVIEW,

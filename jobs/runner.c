@@ -1,4 +1,4 @@
-/* The dispatcher, which follows the catalogue's jobs and hands this node's to the pool. */
+/* The dispatcher, which follows the catalogue's jobs and gives this node's to the pool. */
 #include "jobs/runner.h"
 
 #include <assert.h>
@@ -40,9 +40,9 @@ static enum status remember(void *context, struct bytes name, const json_t *entr
 
 /* The next three need the lock. */
 
-static void hand_out(struct job *job)
+static void give_to_worker(struct job *job)
 {
-    job->is_in_hand = pool_submit(job->jobs->pool, job_advance, job, &(struct error){0}) == ST_OK;
+    job->is_claimed = pool_submit(job->jobs->pool, job_advance, job, &(struct error){0}) == ST_OK;
 }
 
 /* An orphan is a job of this node's earlier process or, for the leader, of a node that is down. */
@@ -57,13 +57,13 @@ static void adopt_orphans(struct jobs *jobs)
             continue;
         if (!entry_is_own(jobs, entry) &&
             (after_crash == RESUMES_ON_ITS_NODE || !peers_is_leader(jobs->store) ||
-             !entry_is_stranded(jobs, entry)))
+             !entry_node_is_down(jobs, entry)))
             continue;
         struct job *job = job_new(jobs, kind, entry_number(entry, "author"));
         job->number = entry_number(entry, "job");
         job->entry = json_deep_copy(entry);
         job->next_state = after_crash == CRASH_ENDS_IT ? "interrupted" : "queued";
-        hand_out(job);
+        give_to_worker(job);
     }
 }
 
@@ -72,17 +72,17 @@ static void advance_own(struct jobs *jobs)
 {
     struct job *next_turn = NULL;
     for (struct job *job = jobs->own; job; job = job->next) {
-        if (job->is_in_hand || clock_steady_us() < job->not_before_us ||
+        if (job->is_claimed || clock_steady_us() < job->not_before_us ||
             (!job->next_state && !job_may_start(job)))
             continue;
         if (job->next_state || job->is_started || !job_rules[job->kind].takes_turns)
-            hand_out(job);
+            give_to_worker(job);
         else if (!next_turn ||
                  (next_turn->author == jobs->last_author && job->author != jobs->last_author))
             next_turn = job;
     }
     if (next_turn)
-        hand_out(next_turn);
+        give_to_worker(next_turn);
 }
 
 static void keep_schedule(void *context)
@@ -96,7 +96,7 @@ static void keep_schedule(void *context)
         schedule->look(schedule->context);
         pthread_mutex_lock(&jobs->lock);
     }
-    schedule->is_in_hand = false;
+    schedule->is_claimed = false;
     pthread_mutex_unlock(&jobs->lock);
 }
 
@@ -108,8 +108,8 @@ static void start_schedules(struct jobs *jobs)
             continue;
         schedule->due_us = clock_steady_us() + 1000 * schedule->period_ms;
         schedule->is_wanted = true;
-        if (!schedule->is_in_hand)
-            schedule->is_in_hand =
+        if (!schedule->is_claimed)
+            schedule->is_claimed =
                 pool_submit(jobs->pool, keep_schedule, schedule, &(struct error){0}) == ST_OK;
     }
 }

@@ -43,7 +43,7 @@ struct job {
     atomic_bool is_lost; /* another node has ended it, or taken it over */
 
     /* Under the lock. */
-    bool is_in_hand;        /* a thread has it, and alone uses the members after these */
+    bool is_claimed;        /* a thread has it, and alone uses the members after these */
     const char *next_state; /* that is yet to be recorded, or NULL */
     int64_t not_before_us;
 
@@ -57,7 +57,7 @@ struct schedule {
     void (*look)(void *context);
     void *context;
     int64_t period_ms, due_us;
-    bool is_in_hand, is_wanted;
+    bool is_claimed, is_wanted;
 };
 
 struct jobs {
@@ -96,18 +96,18 @@ static inline bool entry_is_own(const struct jobs *jobs, const json_t *entry)
     return entry_says(entry, "node", peers_own_name(jobs->store)->text);
 }
 
-/* kinds.c */
+/* conflicts.c */
 enum job_kind entry_kind(const json_t *entry);
 json_t *entry_find(const json_t *entries, uint32_t number); /* borrowed, or NULL */
 
-/* Its node is down. */
-bool entry_is_stranded(const struct jobs *jobs, const json_t *entry);
+bool entry_node_is_down(const struct jobs *jobs, const json_t *entry);
 
 /* The next three need the lock. */
 struct job *jobs_find_own(const struct jobs *jobs, uint32_t number);
 
-/* False if it is over but for the record, or if only a node that is down can run it. */
-bool entry_is_in_line(const struct jobs *jobs, const json_t *entry);
+/* False if it has ended and only that is yet to be stored, or if only a node that is down can run
+ * it. */
+bool entry_is_live(const struct jobs *jobs, const json_t *entry);
 
 /* The number of a job among `entries` that `entry` must wait for, or 0. */
 uint32_t entry_waits_for(const struct jobs *jobs, const json_t *entries, const json_t *entry);
@@ -119,15 +119,15 @@ MUST_CHECK enum status entry_start(struct job *job, struct error *err);
 /* Records `next_state`, and this node as the job's. ST_NOT_FOUND if the job is lost. */
 MUST_CHECK enum status entry_record_state(struct job *job, struct error *err);
 
-/* job.c. The first two need the lock, and a new job is in the caller's hand. */
+/* job.c. The first two need the lock, and a new job is claimed by the caller. */
 struct job *job_new(struct jobs *jobs, enum job_kind kind, uint32_t author);
 bool job_may_start(const struct job *job);
 void job_free(struct job *job);
 
-/* Takes a job that is in hand one step on: records its state, or starts and runs it. */
+/* Takes a claimed job one step on: records its state, or starts and runs it. */
 void job_advance(void *context);
 
-/* listing.c */
+/* describe.c */
 enum status jobs_give_progress(void *context, const struct peer_request *request,
                                struct buffer *reply, struct error *err);
 #endif

@@ -1,9 +1,9 @@
 #include "query/versions.h"
 
 #include "query/scan/mask.h"
+#include "records/audit/note.h"
 #include "records/joins.h"
 #include "records/patient.h"
-#include "store/audit/note.h"
 #include "store/hospitals.h"
 
 struct reading {

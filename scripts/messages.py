@@ -29,7 +29,7 @@ OUTPUT = {"output_line", "output_part", "table_add", "locale_format", "locale_te
 SILENT = {"log_message", "log_write", "begin", "static_assert", "_Static_assert", "assert",
           "json_pack", "json_unpack", "json_unpack_ex", "words_find", "output_rows", "body_object",
           "param_choice", "filters_read", "response_header", "option_choice", "show_patients",
-          "output_labelled_rows"}
+          "output_labelled_rows", "output_row", "TABLE_OF"}
 
 STRING = r'"(?:\\.|[^"\\])*"'
 TOKEN = re.compile(rf"/\*.*?\*/|//[^\n]*|#\s*include[^\n]*|'(?:\\.|[^'\\])+'|{STRING}|\w+|[^\s\\]",

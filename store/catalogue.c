@@ -162,7 +162,7 @@ enum status catalogue_skip_numbers(struct txn *txn, const char *kind, uint32_t l
     return count(txn, kind, 0, &last, err);
 }
 
-struct saving {
+struct catalogue_entry {
     const char *kind;
     struct bytes name;
     const json_t *document;
@@ -170,7 +170,7 @@ struct saving {
 
 static enum status decide_save(void *context, struct txn *txn, struct error *err)
 {
-    const struct saving *saving = context;
+    const struct catalogue_entry *saving = context;
     (void)err;
     catalogue_put(txn, saving->kind, saving->name, saving->document);
     return ST_OK;
@@ -179,5 +179,5 @@ static enum status decide_save(void *context, struct txn *txn, struct error *err
 enum status catalogue_save(struct store *store, const char *kind, struct bytes name,
                            const json_t *document, struct error *err)
 {
-    return commit_run(store, decide_save, &(struct saving){kind, name, document}, err);
+    return commit_run(store, decide_save, &(struct catalogue_entry){kind, name, document}, err);
 }

@@ -1,4 +1,4 @@
-/* commit.h: the only way to change a store.
+/* commit.h: the only way to change a store. A job here is one transaction; long work is in jobs/.
  *
  * A job's `decide` reads the store and lists changes. Jobs decide one at a time, and each sees all
  * that came before it, though not its own changes. If it returns ST_OK its changes are stored, all
@@ -40,7 +40,8 @@ typedef enum status (*txn_part)(void *context, struct txn *txn, size_t first, si
                                 struct error *err);
 
 /* For a `decide` with many items, whose parts change no key in common. They may be decided on
- * several threads at once, with other transactions, which see what this one sees. */
+ * several threads at once, with other transactions, which see what this one sees. Other threads
+ * have no current note. */
 MUST_CHECK enum status txn_decide_parts(struct txn *txn, txn_part decide, void *context,
                                         size_t item_count, struct error *err);
 
@@ -50,8 +51,8 @@ struct commit_job {
     void (*done)(void *context, const struct error *err);
     void *context;
     size_t bytes; /* held while it waits, for the metrics */
-    /* If not NULL, is current while it decides, and is stored with its changes (audit/note.h). */
-    struct audit_note *note;
+    /* If not NULL, is current while it decides, and is stored with its changes (notes.h). */
+    void *note;
     const struct allowance *allowance; /* whose it is, or NULL for the server's own */
 
     struct commit_job *next;
@@ -65,7 +66,7 @@ struct commit_job {
  * jobs keep their order. */
 void commit_submit(struct store *store, struct commit_job *job);
 
-/* Runs a job, with this thread's audit note, and waits until it is durable. */
+/* Runs a job, with this thread's note, and waits until it is durable. */
 MUST_CHECK enum status commit_run(struct store *store, commit_decide decide, void *context,
                                   struct error *err);
 

@@ -212,7 +212,7 @@ static enum status reopen(struct store *store, const struct store_options *optio
 
 /* An earlier process may have ended between naming a file and syncing its folder, and this one is
  * about to act on what it finds there. */
-static enum status settle_names(const struct store *store, struct error *err)
+static enum status sync_folders(const struct store *store, struct error *err)
 {
     static const char *const places[] = {".", "shards/.", "journal/."};
     enum status st = ST_OK;
@@ -255,8 +255,8 @@ static void remove_restored(const struct store *store)
     }
 }
 
-static enum status plant(struct store *store, const struct store_options *options,
-                         const struct store_seed *seed, struct error *err)
+static enum status create_from_seed(struct store *store, const struct store_options *options,
+                                    const struct store_seed *seed, struct error *err)
 {
     for (size_t i = 0; i < COUNT_OF(restored); i++) {
         if (has(store, restored[i]) && !has(store, restoring)) {
@@ -287,10 +287,10 @@ enum status folder_open(struct store *store, const struct store_options *options
     if (st == ST_OK)
         st = lock(store, err);
     if (st == ST_OK)
-        st = settle_names(store, err);
+        st = sync_folders(store, err);
     if (st != ST_OK)
         return st;
-    return seed ? plant(store, options, seed, err) : open_or_create(store, options, err);
+    return seed ? create_from_seed(store, options, seed, err) : open_or_create(store, options, err);
 }
 
 enum status backup_finish_restore(struct store *store, struct error *err)

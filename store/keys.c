@@ -1,8 +1,7 @@
 #include "store/keys.h"
 
-#include <stdlib.h>
-
 #include <assert.h>
+#include <stdlib.h>
 
 static uint32_t home_at(struct bytes key, size_t from_end)
 {
@@ -30,7 +29,7 @@ uint32_t key_home(struct bytes key)
     case TABLE_CATALOGUE:
         return HOME_CATALOGUE;
     case TABLE_GLOBAL_INDEX:
-    case TABLE_OUTBOX:
+    case TABLE_SPOOL:
         return HOME_GLOBAL;
     case TABLE_AUDIT:
         return HOME_AUDIT;

@@ -85,7 +85,7 @@ enum key_table {
     /* Each in a shard of its own. A cluster does not copy the global one between nodes. */
     TABLE_CATALOGUE = 0x20,
     TABLE_GLOBAL_INDEX = 0x30,
-    TABLE_OUTBOX, /* beside it: a node's audit entries, on their way to the cluster's trail */
+    TABLE_SPOOL, /* beside it: a node's notes, on their way to the owner of TABLE_AUDIT */
     TABLE_AUDIT = 0x40,
 };
 

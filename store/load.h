@@ -11,8 +11,7 @@ enum shard_count {
     COUNT_READ_US, /* for which those views were open */
     COUNT_WRITES,  /* rows and spellings */
     COUNT_WRITTEN_BYTES,
-    COUNT_COMMIT_US, /* of groups and bulk jobs, from their first decision until they were durable
-                      */
+    COUNT_COMMIT_US,    /* from the first decision of a commit until it was durable */
     COUNT_READ_BUCKETS, /* the two times as histograms */
     COUNT_COMMIT_BUCKETS = COUNT_READ_BUCKETS + LATENCY_BUCKETS,
     SHARD_COUNTS = COUNT_COMMIT_BUCKETS + LATENCY_BUCKETS,

@@ -1,6 +1,6 @@
 /* Checkpoints and bulk jobs are kept off the old file for the duration, so it stands still, and all
  * that is written meanwhile is in its active memtable and the journal. The new files get the old
- * one's mark, so that either can be replayed onto; then the memtable is handed over. */
+ * one's mark, so that either can be replayed onto; then the memtable is copied to them. */
 #include "store/rewrite.h"
 
 #include <assert.h>
@@ -23,14 +23,14 @@ struct rewrite {
     struct shard *old;
     struct view *view; /* of the old file alone, or the order's source; NULL for nothing */
     struct shard_mark mark;
-    struct shard *heirs[2];
-    size_t heir_count;
+    struct shard *successors[2];
+    size_t successor_count;
     int64_t records_copied;
 };
 
-struct copy {
+struct shard_copying {
     const struct rewrite *rewrite;
-    const struct shard *heir;
+    const struct shard *successor;
     struct iter *iter;
     bool started;
     struct merge_order order;
@@ -43,12 +43,14 @@ static bool is_abandoned(const struct rewrite *rewrite)
 
 static bool next_copied(void *context, struct change *change)
 {
-    struct copy *copy = context;
+    struct shard_copying *copy = context;
     struct iter *iter = copy->iter;
+    if (!iter)
+        return false;
     do {
         copy->started ? iter_next(iter) : iter_seek(iter, BYTES_NONE);
         copy->started = true;
-    } while (iter->valid && !shard_owns(copy->heir, key_home(iter->key)));
+    } while (iter->valid && !shard_owns(copy->successor, key_home(iter->key)));
     if (!iter->valid || is_abandoned(copy->rewrite))
         return false;
     *change = (struct change){iter->key, iter->value, 0};
@@ -56,15 +58,8 @@ static bool next_copied(void *context, struct change *change)
     return true;
 }
 
-static bool next_of_none(void *context, struct change *change)
-{
-    (void)context;
-    (void)change;
-    return false;
-}
-
 /* Patients' keys are hashes, so the first rows of a shard are a fair sample of it. */
-static enum status train(const struct rewrite *rewrite, struct shard *heir, struct error *err)
+static enum status train(const struct rewrite *rewrite, struct shard *successor, struct error *err)
 {
     struct buffer samples = {0};
     size_t lengths[SAMPLE_BYTES / BLOCK_BYTES + 1] = {0};
@@ -72,9 +67,9 @@ static enum status train(const struct rewrite *rewrite, struct shard *heir, stru
     struct iter *iter = iter_new(rewrite->view);
     struct key first;
     key_start(&first, TABLE_RECORDS);
-    key_add_be(&first, heir->first_home, 2);
+    key_add_be(&first, successor->first_home, 2);
     for (iter_seek(iter, key_bytes(&first));
-         iter_within(iter, bytes_at(first.data, 1)) && shard_owns(heir, key_home(iter->key)) &&
+         iter_within(iter, bytes_at(first.data, 1)) && shard_owns(successor, key_home(iter->key)) &&
          count < COUNT_OF(lengths);
          iter_next(iter)) {
         const struct rowkey *key = key_as_rowkey(iter->key);
@@ -88,49 +83,50 @@ static enum status train(const struct rewrite *rewrite, struct shard *heir, stru
     struct buffer trained = {0};
     enum status st = ST_OK;
     if (dictionary_train(buffer_bytes(&samples), lengths, count, &trained))
-        st = shard_set_dictionary(heir, buffer_bytes(&trained), err);
+        st = shard_set_dictionary(successor, buffer_bytes(&trained), err);
     buffer_free(&trained);
     buffer_free(&samples);
     return st;
 }
 
-static enum status make_heir(struct rewrite *rewrite, struct shard_name name, struct error *err)
+static enum status make_successor(struct rewrite *rewrite, struct shard_name name,
+                                  struct error *err)
 {
-    struct shard **heir = &rewrite->heirs[rewrite->heir_count];
+    struct shard **successor = &rewrite->successors[rewrite->successor_count];
     enum shard_opening opening = rewrite->order->splits ? SHARD_NEW : SHARD_DRAFT;
-    enum status st = shard_open(rewrite->store, name, opening, heir, err);
+    enum status st = shard_open(rewrite->store, name, opening, successor, err);
     if (st != ST_OK)
         return st;
-    rewrite->heir_count++;
+    rewrite->successor_count++;
     if (rewrite->order->splits)
-        store_give_replica(rewrite->store, *heir);
+        store_give_replica(rewrite->store, *successor);
     else
-        (*heir)->replica = rewrite->old->replica;
-    if (!rewrite->view)
-        return merge_into_shard(
-            rewrite->store, *heir,
-            &(struct merge_order){next_of_none, NULL, rewrite->mark.seq, 0, true}, err);
-    if (name.first_home < PATIENT_HOMES && (st = train(rewrite, *heir, err)) != ST_OK)
+        (*successor)->replica = rewrite->old->replica;
+    if (rewrite->view && name.first_home < PATIENT_HOMES &&
+        (st = train(rewrite, *successor, err)) != ST_OK)
         return st;
 
-    struct copy copy = {rewrite, *heir, iter_new(rewrite->view), false, {0}};
+    struct shard_copying copy = {rewrite, *successor,
+                                 .iter = rewrite->view ? iter_new(rewrite->view) : NULL};
     copy.order = (struct merge_order){next_copied, &copy, rewrite->mark.seq, 0, true};
-    st = merge_into_shard(rewrite->store, *heir, &copy.order, err);
+    st = merge_into_shard(rewrite->store, *successor, &copy.order, err);
     iter_free(copy.iter);
+    if (!rewrite->view)
+        return st;
     rewrite->records_copied += copy.order.records;
     if (st == ST_OK && is_abandoned(rewrite))
         st = error_set(err, ST_BUSY, "could not finish the rewrite: the store is closing");
     return st == ST_OK ? view_status(rewrite->view, err) : st;
 }
 
-static enum status make_heirs(struct rewrite *rewrite, struct error *err)
+static enum status make_successors(struct rewrite *rewrite, struct error *err)
 {
     const struct store *store = rewrite->store;
     const struct shard *old = rewrite->old;
     uint32_t cut = rewrite->order->home;
     if (!rewrite->order->splits)
-        return make_heir(rewrite, (struct shard_name){old->id, old->first_home, old->last_home},
-                         err);
+        return make_successor(rewrite,
+                              (struct shard_name){old->id, old->first_home, old->last_home}, err);
     if (cut == old->first_home)
         return error_set(err, ST_CONFLICT, "cannot split shard %u any further", old->id);
     if (store->shard_count - SPECIAL_SHARDS == STORE_MAX_SHARDS)
@@ -139,21 +135,23 @@ static enum status make_heirs(struct rewrite *rewrite, struct error *err)
     for (size_t i = 0; i < store->shard_count; i++)
         id = MAX(id, store->shards[i]->id);
     const uint32_t *ids = *rewrite->order->ids ? rewrite->order->ids : (uint32_t[]){id + 1, id + 2};
-    enum status st = make_heir(rewrite, (struct shard_name){ids[0], old->first_home, cut - 1}, err);
-    return st == ST_OK ? make_heir(rewrite, (struct shard_name){ids[1], cut, old->last_home}, err)
-                       : st;
+    enum status st =
+        make_successor(rewrite, (struct shard_name){ids[0], old->first_home, cut - 1}, err);
+    return st == ST_OK
+               ? make_successor(rewrite, (struct shard_name){ids[1], cut, old->last_home}, err)
+               : st;
 }
 
-/* The shard map with the heirs in place of the old shard; owned by the caller. */
-static struct shard **map_with_heirs(const struct rewrite *rewrite)
+/* The shard map with the successors in place of the old shard; owned by the caller. */
+static struct shard **map_with_successors(const struct rewrite *rewrite)
 {
     const struct store *store = rewrite->store;
     struct shard **shards = mem_zeroed(store->shard_count + 1, sizeof(struct shard *));
     for (size_t from = 0, to = 0; from < store->shard_count; from++) {
         if (store->shards[from] != rewrite->old)
             shards[to++] = store->shards[from];
-        for (size_t i = 0; store->shards[from] == rewrite->old && i < rewrite->heir_count; i++)
-            shards[to++] = rewrite->heirs[i];
+        for (size_t i = 0; store->shards[from] == rewrite->old && i < rewrite->successor_count; i++)
+            shards[to++] = rewrite->successors[i];
     }
     return shards;
 }
@@ -165,19 +163,20 @@ static enum status switch_files(struct rewrite *rewrite, struct shard **shards, 
     struct store *store = rewrite->store;
     enum status st = rewrite->order->splits
                          ? store_save_manifest(store, shards, store->shard_count + 1, err)
-                         : shard_adopt_draft(rewrite->heirs[0], err);
+                         : shard_adopt_draft(rewrite->successors[0], err);
     if (st != ST_OK && !(rewrite->order->splits && st == ST_STORAGE_FULL))
         store_stop(store, err);
     return st;
 }
 
-static void hand_over(const struct rewrite *rewrite, const struct memtable *table,
-                      uint64_t after_seq, uint64_t last_seq)
+static void copy_memtable(const struct rewrite *rewrite, const struct memtable *table,
+                          uint64_t after_seq, uint64_t last_seq)
 {
-    for (size_t i = 0; i < rewrite->heir_count; i++) {
-        struct shard *heir = rewrite->heirs[i];
-        memtable_copy(table, after_seq, last_seq, heir->first_home, heir->last_home, heir->active);
-        heir->active->synced_records = heir->active->records;
+    for (size_t i = 0; i < rewrite->successor_count; i++) {
+        struct shard *successor = rewrite->successors[i];
+        memtable_copy(table, after_seq, last_seq, successor->first_home, successor->last_home,
+                      successor->active);
+        successor->active->synced_records = successor->active->records;
     }
 }
 
@@ -188,21 +187,21 @@ static void switch_map(struct rewrite *rewrite, struct shard **shards)
     uint64_t copied_seq = store->synced_seq;
     struct memtable *table = memtable_hold(rewrite->old->active); /* a rollback may replace it */
     pthread_mutex_unlock(&store->view_lock);
-    hand_over(rewrite, table, 0, copied_seq);
+    copy_memtable(rewrite, table, 0, copied_seq);
     memtable_release(table);
 
     pthread_rwlock_wrlock(&store->gate);
     table = rewrite->old->active;
-    hand_over(rewrite, table, copied_seq, store->synced_seq);
+    copy_memtable(rewrite, table, copied_seq, store->synced_seq);
     if (!rewrite->order->splits) {
-        struct shard *heir = rewrite->heirs[0];
-        heir->active->records = heir->active->synced_records = table->synced_records;
-        shard_copy_counts(rewrite->old, heir);
+        struct shard *successor = rewrite->successors[0];
+        successor->active->records = successor->active->synced_records = table->synced_records;
+        shard_copy_counts(rewrite->old, successor);
     }
     pthread_mutex_lock(&store->view_lock);
     free(store->shards);
     store->shards = shards;
-    store->shard_count += rewrite->heir_count - 1;
+    store->shard_count += rewrite->successor_count - 1;
     pthread_mutex_unlock(&store->view_lock);
     pthread_rwlock_unlock(&store->gate);
 }
@@ -216,7 +215,7 @@ static enum status copy_old(struct rewrite *rewrite, struct error *err)
         st = shard_read_mark(rewrite->old, old->file.txn, &rewrite->mark, err);
     rewrite->view = order->replaces ? order->source : old;
     if (st == ST_OK)
-        st = make_heirs(rewrite, err);
+        st = make_successors(rewrite, err);
     if (st == ST_OK && rewrite->view &&
         (uint64_t)rewrite->records_copied != view_facts(rewrite->view).records)
         st = shard_damaged(rewrite->old, "the count of records", err);
@@ -227,7 +226,7 @@ static enum status copy_old(struct rewrite *rewrite, struct error *err)
 static enum status replace_old(struct rewrite *rewrite, struct error *err)
 {
     enum status st = copy_old(rewrite, err);
-    struct shard **shards = st == ST_OK ? map_with_heirs(rewrite) : NULL;
+    struct shard **shards = st == ST_OK ? map_with_successors(rewrite) : NULL;
     if (st == ST_OK && (st = switch_files(rewrite, shards, err)) == ST_OK) {
         switch_map(rewrite, shards);
         if (rewrite->order->splits)
@@ -236,11 +235,11 @@ static enum status replace_old(struct rewrite *rewrite, struct error *err)
         return st;
     }
     rewrite->old->rewriting = false;
-    for (size_t i = 0; i < rewrite->heir_count; i++) {
+    for (size_t i = 0; i < rewrite->successor_count; i++) {
         struct error ignored; /* the next start removes whichever files are not in use */
         if (!shards || !rewrite->store->stopped)
-            shard_remove_files(rewrite->heirs[i], &ignored);
-        shard_release(rewrite->heirs[i]);
+            shard_remove_files(rewrite->successors[i], &ignored);
+        shard_release(rewrite->successors[i]);
     }
     free(shards);
     return st;

@@ -1,6 +1,6 @@
 /* rewrite.h: copying a shard's live entries into fresh files while it is in use. This one
  * operation splits, compacts and recompresses, and it is the only way that deleted bytes leave the
- * disk. Reads never wait for it, and writes only while the last few are handed over. A crash at any
+ * disk. Reads never wait for it, and writes only while the last few are copied. A crash at any
  * step leaves the old files or the new. One runs at a time; others wait. */
 #ifndef STORE_REWRITE_H
 #define STORE_REWRITE_H

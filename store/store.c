@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "base/log.h"
-#include "store/audit/trail.h"
 #include "store/catalogue.h"
 #include "store/engine/checkpoint.h"
 #include "store/engine/journal.h"
@@ -48,7 +47,6 @@ enum status store_open_seeded(const struct store_options *options, const struct 
     *opened = (struct store){.folder = mem_printf("%s", options->folder),
                              .lock_fd = -1,
                              .hospitals = hospitals_new(),
-                             .audit = audit_new(),
                              .peers = peers_new(options->membership),
                              .is_clustered = options->membership,
                              .home_loads = mem_zeroed(PATIENT_HOMES, sizeof(atomic_uint)),
@@ -62,15 +60,13 @@ enum status store_open_seeded(const struct store_options *options, const struct 
     if (st == ST_OK)
         st = store_watch_compression(opened, seed, err);
     if (st == ST_OK)
-        st = shard_remove_strays(opened->folder, opened->shards, opened->shard_count, err);
+        st = shard_remove_leftovers(opened->folder, opened->shards, opened->shard_count, err);
     if (st == ST_OK)
         st = checkpointer_start(opened, err);
     if (st == ST_OK && options->membership)
         st = become_node(opened, options->membership, err);
     if (st == ST_OK)
         st = hospitals_watch(opened, err);
-    if (st == ST_OK)
-        st = audit_start(opened, err);
     if (st == ST_OK)
         *store = opened;
     else
@@ -82,7 +78,8 @@ void store_close(struct store *store)
 {
     if (!store)
         return;
-    audit_stop(store);
+    if (store->notes)
+        store->notes->stop(store);
     peers_stop(store);
     writer_stop(store);
     catalogue_unwatch(store, NULL);
@@ -94,7 +91,9 @@ void store_close(struct store *store)
     free(store->home_loads);
     peers_free(store->peers);
     buffer_free(&store->watched_changes);
-    audit_free(store->audit);
+    buffer_free(&store->notes_change);
+    if (store->notes)
+        store->notes->release(store);
     hospitals_free(store->hospitals);
     vault_free(store->vault);
     if (store->lock_fd >= 0)
@@ -161,4 +160,15 @@ bool store_is_full(const struct store *store)
     return journal_is_full(store->journal) ||
            (statvfs(store->folder, &disk) == 0 && disk.f_blocks &&
             (uint64_t)disk.f_bavail * disk.f_frsize < 256 * KIB);
+}
+
+void store_look_for_room(struct store *store)
+{
+    struct error err;
+    if (store->stopped || !journal_is_full(store->journal))
+        return;
+    pthread_rwlock_wrlock(&store->gate);
+    if (journal_find_room(store->journal, &err) != ST_OK)
+        store_note_failure(store, &err);
+    pthread_rwlock_unlock(&store->gate);
 }

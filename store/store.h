@@ -39,9 +39,16 @@ struct vault *store_vault(const struct store *store);
 /* ST_OK while writes can be acknowledged; otherwise why they cannot. */
 MUST_CHECK enum status store_health(struct store *store, struct error *err);
 
+/* Refuses every later write, and logs why. */
+void store_stop(struct store *store, const struct error *cause);
+
 /* Whether the disk has no room for ordinary writes. It is false within a second of there being
  * some. It never waits. */
 bool store_is_full(const struct store *store);
+
+/* Call it twice a second, so that a disk is known to have room again without waiting for a write.
+ */
+void store_look_for_room(struct store *store);
 
 /* How an item's records are stored. The numbers are part of the format. A block that holds several
  * items takes the codec of most of its records. */

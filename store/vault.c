@@ -29,8 +29,8 @@ struct vault {
 };
 
 /* Keying a context costs several times what using it does, so each thread keeps its own. */
-struct contexts {
-    LIST_ENTRY(contexts) link;
+struct cipher_contexts {
+    LIST_ENTRY(cipher_contexts) link;
     const struct vault *vault;
     pthread_t thread;
     EVP_CIPHER_CTX *sealer, *opener;
@@ -48,15 +48,15 @@ static void require(bool succeeded)
 }
 
 /* Every vault's contexts on every thread, since either may end first. */
-static LIST_HEAD(, contexts) all_contexts;
+static LIST_HEAD(, cipher_contexts) all_contexts;
 static pthread_mutex_t all_contexts_lock = PTHREAD_MUTEX_INITIALIZER;
 
 /* Frees those of `vault`, or else the calling thread's `own` if they are still there. */
-static void free_contexts(const struct vault *vault, const struct contexts *own)
+static void free_contexts(const struct vault *vault, const struct cipher_contexts *own)
 {
     pthread_mutex_lock(&all_contexts_lock);
-    for (struct contexts *next = LIST_FIRST(&all_contexts); next;) {
-        struct contexts *contexts = next;
+    for (struct cipher_contexts *next = LIST_FIRST(&all_contexts); next;) {
+        struct cipher_contexts *contexts = next;
         next = LIST_NEXT(contexts, link);
         if (contexts->vault != vault &&
             !(contexts == own && pthread_equal(contexts->thread, pthread_self())))
@@ -74,9 +74,9 @@ static void at_thread_end(void *own)
     free_contexts(NULL, own);
 }
 
-static struct contexts *contexts_of(struct vault *vault)
+static struct cipher_contexts *contexts_of(struct vault *vault)
 {
-    struct contexts *contexts = pthread_getspecific(vault->contexts);
+    struct cipher_contexts *contexts = pthread_getspecific(vault->contexts);
     if (contexts)
         return contexts;
     contexts = mem_alloc(sizeof *contexts);
@@ -180,7 +180,7 @@ static void run_cipher(EVP_CIPHER_CTX *cipher, const uint8_t *nonce, struct byte
 
 void vault_seal(struct vault *vault, struct bytes context, struct bytes plain, struct buffer *out)
 {
-    struct contexts *contexts = contexts_of(vault);
+    struct cipher_contexts *contexts = contexts_of(vault);
     uint8_t *counter = contexts->nonce + NONCE_BYTES - sizeof(uint64_t);
     be_put(counter, be_get(counter, sizeof(uint64_t)) + 1, sizeof(uint64_t));
 

@@ -113,6 +113,23 @@ enum status view_status(const struct view *view, struct error *err)
     return view->failure.status;
 }
 
+enum status iter_open(struct store *store, uint32_t home, struct iter **iter, struct error *err)
+{
+    struct view *view = NULL;
+    enum status st = view_open(store, home, &view, err);
+    *iter = view ? iter_new(view) : NULL;
+    return st;
+}
+
+enum status iter_close(struct iter *iter, struct error *err)
+{
+    struct view *view = iter->view;
+    iter_free(iter);
+    enum status st = view_status(view, err);
+    view_close(view);
+    return st;
+}
+
 bool view_has_home(const struct view *view, uint32_t home)
 {
     return view->first_home <= home && home <= view->last_home;

@@ -91,6 +91,11 @@ struct iter {
 struct iter *iter_new(struct view *view); /* free it before the view is closed */
 void iter_free(struct iter *iter);
 
+/* An iterator with a view of its own. Closing it returns that view's status. */
+MUST_CHECK enum status iter_open(struct store *store, uint32_t home, struct iter **iter,
+                                 struct error *err);
+MUST_CHECK enum status iter_close(struct iter *iter, struct error *err);
+
 /* Each returns `valid`. A seek near the last one is cheap. Going back costs a seek for each step.
  * The key sought may be the iterator's own. */
 bool iter_seek(struct iter *iter, struct bytes key);         /* the first at or after `key` */
@@ -98,8 +103,8 @@ bool iter_seek_before(struct iter *iter, struct bytes key);  /* the last before 
 bool iter_seek_past(struct iter *iter, struct bytes prefix); /* the first after all with `prefix` */
 bool iter_next(struct iter *iter);
 
-/* `iter` is at a row. Gives it with those after it in its series that are at hand, which may not be
- * all, and stands at the last. Their values are borrowed until it moves. */
+/* `iter` is at a row. Gives it with those after it in its series that are in the same block, which
+ * may not be all, and stands at the last. Their values are borrowed until it moves. */
 void iter_series(struct iter *iter, struct series *series);
 
 static inline bool iter_find(struct iter *iter, struct bytes key)

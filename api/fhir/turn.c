@@ -4,7 +4,7 @@
 
 #include "base/budget.h"
 #include "base/pool.h"
-#include "store/audit/note.h"
+#include "records/audit/note.h"
 #include "store/catalogue.h"
 #include "store/peers/peers.h"
 #include "store/vault.h"

@@ -4,7 +4,7 @@
 #include <strings.h>
 
 #include "api/dispatch.h"
-#include "api/http/upload.h"
+#include "api/http/body_pipe.h"
 #include "api/problem.h"
 #include "api/routes.h"
 #include "base/clock.h"
@@ -22,10 +22,10 @@ struct http_exchange {
     struct MHD_Connection *connection;
     struct watched *watched;
     struct http_header *headers;
-    bool begun, is_http_1_0, is_framed, is_judged;
-    bool is_unseated; /* its caller has a fair share of the connections without this one */
+    bool begun, is_http_1_0, is_framed, is_admitted;
+    bool is_over_quota; /* its caller has a fair share of the connections without this one */
     uint64_t arrived_bytes;
-    struct upload *upload;
+    struct body_pipe *upload;
     bool feeding;      /* the step that reads `upload` has been launched, and not yet collected */
     size_t piece_sent; /* of a stream's current piece */
     bool pulling;      /* a stream's next piece has been asked for */
@@ -75,7 +75,7 @@ static void release(struct http_exchange *http)
     struct entrance *entrance = http->entrance;
     bool begun = http->begun;
     dispatch_end(&http->exchange);
-    upload_free(http->upload);
+    body_pipe_free(http->upload);
     free(http);
     entrance->busy -= begun;
 }
@@ -88,14 +88,14 @@ static void wake(struct exchange *exchange)
     entrance->busy++;
     if (!http->feeding)
         MHD_resume_connection(http->connection);
-    else if (upload_leave(http->upload))
+    else if (body_pipe_leave(http->upload))
         release(http);
     entrance->busy--;
 }
 
 static enum status read_upload(struct exchange *exchange, struct bytes *piece, struct error *err)
 {
-    return upload_read(((struct http_exchange *)exchange)->upload, piece, err);
+    return body_pipe_read(((struct http_exchange *)exchange)->upload, piece, err);
 }
 
 /* Only here is the target seen as it was sent: the library's decoding loses %00 and %2F. */
@@ -130,7 +130,7 @@ void connection_end_request(void *entrance, struct MHD_Connection *connection,
     set_deadline(http->watched, deadline_from(now_us, entrance, 0));
     atomic_store_explicit(&http->watched->idle_since_us, now_us, memory_order_relaxed);
     watch_set_work(http->entrance->watch, http->watched, NULL);
-    if (!http->feeding || upload_abandon(http->upload))
+    if (!http->feeding || body_pipe_abandon(http->upload))
         release(http);
 }
 
@@ -208,7 +208,7 @@ static enum MHD_Result respond(struct http_exchange *http)
     MHD_add_response_header(reply, "Content-Type", response->content_type);
     MHD_add_response_header(reply, "X-Request-Id", exchange->id);
     MHD_add_response_header(reply, "X-Content-Type-Options", "nosniff");
-    if (http->is_unseated)
+    if (http->is_over_quota)
         MHD_add_response_header(reply, "Connection", "close");
 
     set_deadline(http->watched,
@@ -275,7 +275,7 @@ static void start_upload(struct http_exchange *http)
     for (size_t i = 0; i < http->exchange.header_count; i++)
         headers[i] = (struct http_header){arena_text(arena, bytes_of(headers[i].name)),
                                           arena_text(arena, bytes_of(headers[i].value))};
-    http->upload = upload_new(http->connection);
+    http->upload = body_pipe_new(http->connection);
     http->feeding = true;
     dispatch_launch(&http->exchange);
 }
@@ -304,42 +304,42 @@ static void begin(struct http_exchange *http, const char *method, const char *ve
 
 /* Past its share, a caller's connection is closed after this answer. Those who show no token are
  * still served meanwhile, since anyone could use up their share, but must be quick about it. */
-static void take_seat(struct http_exchange *http)
+static void claim_connection(struct http_exchange *http)
 {
     struct exchange *exchange = &http->exchange;
-    struct allowance *seat = &http->watched->seat;
+    struct allowance *quota = &http->watched->quota;
     struct error refusal = {0};
-    if (!exchange->from_owner && (!seat->share || seat->caller != exchange->allowance.caller)) {
-        allowance_end(seat);
-        seat->caller = exchange->allowance.caller;
-        http->is_unseated = allowance_take(seat, RESOURCE_CONNECTIONS, 1, &refusal) != ST_OK;
+    if (!exchange->from_owner && (!quota->share || quota->caller != exchange->allowance.caller)) {
+        allowance_end(quota);
+        quota->caller = exchange->allowance.caller;
+        http->is_over_quota = allowance_take(quota, RESOURCE_CONNECTIONS, 1, &refusal) != ST_OK;
     }
     atomic_store_explicit(&http->watched->idle_since_us,
-                          http->is_unseated ? clock_steady_us() : NO_DEADLINE,
+                          http->is_over_quota ? clock_steady_us() : NO_DEADLINE,
                           memory_order_relaxed);
-    if (http->is_unseated && exchange->status == ST_OK && seat->caller != CALLER_UNKNOWN) {
+    if (http->is_over_quota && exchange->status == ST_OK && quota->caller != CALLER_UNKNOWN) {
         exchange->error = refusal;
         exchange->status = refusal.status;
     }
 }
 
 /* The library makes its first call again if that one is suspended. */
-static enum MHD_Result judge(struct http_exchange *http)
+static enum MHD_Result admit(struct http_exchange *http)
 {
     struct exchange *exchange = &http->exchange;
     struct request *request = &exchange->request;
-    http->is_judged = dispatch_begin(exchange);
-    if (!http->is_judged) {
+    http->is_admitted = dispatch_begin(exchange);
+    if (!http->is_admitted) {
         suspend_for_step(http);
         return MHD_YES;
     }
-    take_seat(http);
+    claim_connection(http);
     if (request->body_bytes)
         set_deadline(http->watched, deadline_from_now(http->entrance, 0));
 
     if (dispatch_is_upload(exchange)) {
         start_upload(http);
-        if (!upload_worker_left(http->upload))
+        if (!body_pipe_worker_left(http->upload))
             return MHD_YES;
         http->feeding = exchange->status == ST_OK;
     }
@@ -347,7 +347,7 @@ static enum MHD_Result judge(struct http_exchange *http)
         return MHD_YES;
     bool skippable = http->is_framed && (uint64_t)request->body_bytes <= SKIPPED_BODY_MAX_BYTES &&
                      !request_header(request, "Expect") && !request->api->stopping &&
-                     !http->is_unseated;
+                     !http->is_over_quota;
     return skippable ? MHD_YES : refuse_early(http);
 }
 
@@ -362,7 +362,7 @@ static enum MHD_Result receive(struct http_exchange *http, struct bytes piece)
     earn_time(http, piece.len);
     if (!http->feeding)
         dispatch_receive(&http->exchange, piece);
-    else if (upload_write(http->upload, piece))
+    else if (body_pipe_write(http->upload, piece))
         set_deadline(http->watched, NO_DEADLINE);
     return MHD_YES;
 }
@@ -375,8 +375,8 @@ enum MHD_Result connection_handle(void *entrance, struct MHD_Connection *connect
     struct http_exchange *http = *request_context;
     if (!http->begun)
         begin(http, method, version);
-    if (!http->is_judged)
-        return judge(http);
+    if (!http->is_admitted)
+        return admit(http);
     if (!http->feeding && http->exchange.answered)
         return MHD_NO; /* a daemon that is being stopped drops the response, and asks again */
     if (*data_size) {
@@ -384,7 +384,7 @@ enum MHD_Result connection_handle(void *entrance, struct MHD_Connection *connect
         *data_size = 0;
         return receive(http, piece);
     }
-    if (http->feeding && upload_finish(http->upload)) {
+    if (http->feeding && body_pipe_finish(http->upload)) {
         set_deadline(http->watched, NO_DEADLINE);
         return MHD_YES;
     }

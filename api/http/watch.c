@@ -48,7 +48,7 @@ static void cut_before(struct watch *watch, int64_t now_us)
  *
  * After exactly 128 events it also waits for another before it serves any. Setting a socket's
  * low-water mark, even to what it was, makes the kernel report its unread bytes anew. */
-static void point_out_what_was_missed(struct watch *watch)
+static void wake_missed_connections(struct watch *watch)
 {
     size_t count = 0;
     struct watched *watched = NULL;
@@ -93,7 +93,7 @@ static void *keep_watch(void *argument)
         int64_t now_us = clock_steady_us();
         if (now_us >= next_round_us) {
             cut_before(watch, now_us);
-            point_out_what_was_missed(watch);
+            wake_missed_connections(watch);
             next_round_us = now_us + (int64_t)ROUND_MS * 1000;
         }
         drain_lingering(watch, now_us);
@@ -163,7 +163,7 @@ void watch_remove(struct watch *watch, struct watched *watched)
     if (watched->linger && watch->lingering_count < LINGERING_MAX)
         linger(watch, watched->fd);
     pthread_mutex_unlock(&watch->lock);
-    allowance_end(&watched->seat);
+    allowance_end(&watched->quota);
     free(watched);
 }
 

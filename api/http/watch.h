@@ -20,10 +20,10 @@ struct watched {
     /* Set it if the client may still be sending when the connection closes. What it sends is then
      * read and dropped for a while, since a reset could make it lose the response. */
     bool linger;
-    /* Since when it has had no request in hand, or NO_DEADLINE. When connections run short, idle
-     * ones are ended early. */
+    /* Since when it has had no request in progress, or NO_DEADLINE. When connections run short,
+     * idle ones are ended early. */
     _Atomic int64_t idle_since_us;
-    struct allowance seat; /* the connection itself, drawn for the last caller to use it */
+    struct allowance quota; /* counts the connection against the last caller to use it */
     struct allowance *work;
     int fd;
     LIST_ENTRY(watched) link;

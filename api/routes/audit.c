@@ -11,8 +11,8 @@
 #include "base/text.h"
 #include "base/words.h"
 #include "query/output/page.h"
+#include "records/audit/search.h"
 #include "records/survivors.h"
-#include "store/audit/search.h"
 
 struct listing {
     struct request *request;

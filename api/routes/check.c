@@ -4,7 +4,7 @@
 #include "api/api.h"
 #include "api/params.h"
 #include "api/routes.h"
-#include "store/audit/search.h"
+#include "records/audit/search.h"
 
 static enum status check_trail(struct request *request, const struct audit_head *known,
                                json_t *report, struct error *err)

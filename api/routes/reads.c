@@ -7,8 +7,8 @@
 #include "base/budget.h"
 #include "base/clock.h"
 #include "query/output/page.h"
+#include "records/audit/note.h"
 #include "records/survivors.h"
-#include "store/audit/note.h"
 
 #define PAGE_PARAMS "limit offset cursor total explain labels"
 #define LIST_PARAMS PAGE_PARAMS " fields sort order"

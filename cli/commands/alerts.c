@@ -1,4 +1,3 @@
-#include "cli/client.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 
@@ -11,18 +10,12 @@ static void show(const json_t *reply)
         output_line(stdout, "No alert is raised.");
 }
 
-static enum status list(struct invocation *invocation, struct error *err)
-{
-    struct call call = {0};
-    call_path(&call, "/v1/alerts");
-    return client_show(invocation, &call, show, err);
-}
-
 const struct command alerts_command = {
     .name = "alerts",
     .summary = "show what needs the operator's attention: disk, load, backups and faults",
     .details =
         "With no server running, only the disk and the last backup are judged, by the default\n"
         "limits. For patients who need attention, see suifang report alerts.",
-    .run = list,
+    .route = "GET /v1/alerts",
+    .show = show,
 };

@@ -11,10 +11,6 @@
 static enum status add(struct invocation *invocation, struct error *err)
 {
     const char *path = invocation->arguments[1];
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return error_from_errno(err, errno, "could not open %s", path);
-    struct call call = {.method = METHOD_POST, .upload = true, .upload_fd = fd};
     const char *title = option_text(invocation, "title");
     /* Escaped to ASCII, in a header: a proxy's log would keep a query. */
     json_t *metadata = json_pack("{ss ss}", "patient", invocation->arguments[0], "title",
@@ -22,15 +18,17 @@ static enum status add(struct invocation *invocation, struct error *err)
     char header[4 * KIB] = "";
     size_t size = metadata ? json_dumpb(metadata, header, sizeof header - 1, JSON_ENSURE_ASCII) : 0;
     json_decref(metadata);
-    enum status st = ST_OK;
-    if (!size || size >= sizeof header) {
-        st = command_misused(invocation, err, "the title is not UTF-8, or too long: give --title");
-    } else {
-        call.headers[0] = (struct http_header){"Attachment-Metadata", header};
-        call_path(&call, "/v1/attachments");
-        call_add_options(&call, invocation);
-        st = client_show(invocation, &call, outcome_text_print, err);
-    }
+    if (!size || size >= sizeof header)
+        return command_misused(invocation, err,
+                               "the title is not UTF-8, or too long: give --title");
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return error_from_errno(err, errno, "could not open %s", path);
+    struct call call = call_route(invocation, "POST /v1/attachments");
+    call.headers[0] = (struct http_header){"Attachment-Metadata", header};
+    call.upload = true;
+    call.upload_fd = fd;
+    enum status st = client_show(invocation, &call, outcome_text_print, err);
     close(fd);
     return st;
 }
@@ -46,30 +44,21 @@ static void show_list(const json_t *reply)
 
 static enum status list(struct invocation *invocation, struct error *err)
 {
-    struct call call = {0};
-    call_path(&call, invocation->argument_count ? "/v1/patients" : "/v1/attachments");
-    if (invocation->argument_count) {
-        call_segment(&call, invocation->arguments[0]);
-        call_path(&call, "/records");
-        call_param(&call, "item", "attachment");
-    }
-    call_add_options(&call, invocation);
+    const char *route = invocation->argument_count ? "GET /v1/patients/{}/records?item=attachment"
+                                                   : "GET /v1/attachments";
+    struct call call = call_route(invocation, route);
     return client_show(invocation, &call, show_list, err);
 }
 
 static enum status get(struct invocation *invocation, struct error *err)
 {
-    struct call call = {0};
-    call_path(&call, "/v1/attachments");
-    call_segment(&call, invocation->arguments[0]);
+    struct call call = call_route(invocation, "GET /v1/attachments/{}");
     return saving_download(invocation, &call, invocation->arguments[1], err);
 }
 
 const struct command attachment_add_command = {
     .name = "attachment add",
     .arguments = "PATIENT FILE",
-    .least_arguments = 2,
-    .most_arguments = 2,
     .summary = "keep a file, such as an ECG or a scanned form, with a patient's records",
     .details = "PATIENT is an ID number or a handle. A file holds up to 2 GiB.",
     .options =
@@ -88,7 +77,6 @@ const struct command attachment_add_command = {
 const struct command attachment_list_command = {
     .name = "attachment list",
     .arguments = "[PATIENT]",
-    .most_arguments = 1,
     .summary = "find attachments, newest first",
     .options =
         (const struct command_option[]){
@@ -109,8 +97,6 @@ const struct command attachment_list_command = {
 const struct command attachment_get_command = {
     .name = "attachment get",
     .arguments = "ID FILE",
-    .least_arguments = 2,
-    .most_arguments = 2,
     .summary = "save an attachment's bytes as FILE, or with - print them",
     .run = get,
 };

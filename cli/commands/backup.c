@@ -184,10 +184,9 @@ static void show_restoration(const struct invocation *invocation,
 
 static enum status check_restored(struct invocation *invocation, struct error *err)
 {
-    struct call call = {.method = METHOD_POST};
-    call_path(&call, "/v1/check");
+    struct call call = call_route(invocation, "POST /v1/check");
     enum status st = client_send(invocation, &call, err);
-    if (st == ST_OK && !json_is_true(json_object_get(call.document, "ok"))) {
+    if (st == ST_OK && !flag_member(call.document, "ok")) {
         error_set(err, ST_DAMAGED, "the store is restored, but was damaged when it was backed up");
         st = error_hint(err, "Run suifang check to see how, or restore an earlier backup.");
     }
@@ -216,8 +215,6 @@ static enum status restore(struct invocation *invocation, struct error *err)
 const struct command backup_command = {
     .name = "backup",
     .arguments = "FILE",
-    .least_arguments = 1,
-    .most_arguments = 1,
     .summary = "write the whole store to one encrypted file, and verify it",
     .details = "A server goes on working meanwhile. The file holds the store's key, so it and the\n"
                "passphrase are all that a restore needs. Without the passphrase it is useless.",
@@ -229,8 +226,6 @@ const struct command backup_command = {
 const struct command restore_command = {
     .name = "restore",
     .arguments = "FILE",
-    .least_arguments = 1,
-    .most_arguments = 1,
     .summary = "make a store from a backup, and check it",
     .details =
         "The data folder must hold no store. What was revoked, erased, restricted or lifted after\n"

@@ -2,11 +2,6 @@
 #include "cli/commands.h"
 #include "cli/output.h"
 
-static json_int_t figure(const json_t *report, const char *name)
-{
-    return json_integer_value(json_object_get(report, name));
-}
-
 static void show(const json_t *report)
 {
     const json_t *problems = json_object_get(report, "problems");
@@ -16,29 +11,23 @@ static void show(const json_t *report)
         output_line(stdout,
                     "The store is sound. Patients: %lld; records: %lld; versions: %lld; index "
                     "entries: %lld; attachments: %lld.",
-                    figure(report, "patients"), figure(report, "records"),
-                    figure(report, "versions"), figure(report, "index_entries"),
-                    figure(report, "attachments"));
+                    integer_member(report, "patients"), integer_member(report, "records"),
+                    integer_member(report, "versions"), integer_member(report, "index_entries"),
+                    integer_member(report, "attachments"));
     if (json_object_get(report, "audit_head"))
         output_line(stdout, "The audit trail is whole. Entries: %lld; head: %s",
-                    figure(report, "audit_entries"),
-                    json_string_value(json_object_get(report, "audit_head")));
+                    integer_member(report, "audit_entries"), text_member(report, "audit_head"));
 }
 
 static enum status check(struct invocation *invocation, struct error *err)
 {
-    if (client_connect(invocation, err) != ST_OK)
-        return err->status;
-
-    struct call call = {.method = METHOD_POST};
-    call_path(&call, "/v1/check");
-    call_add_options(&call, invocation);
+    struct call call = call_route(invocation, "POST /v1/check");
     enum status st = client_send(invocation, &call, err);
     if (st == ST_OK && invocation->json)
         output_reply(buffer_bytes(&call.reply));
     else if (st == ST_OK)
         show(call.document);
-    if (st == ST_OK && !json_is_true(json_object_get(call.document, "ok"))) {
+    if (st == ST_OK && !flag_member(call.document, "ok")) {
         error_set(err, ST_DAMAGED, "the store is damaged");
         st = error_hint(err,
                         "Restore it from a backup; or, if only an index that you made is at fault, "

@@ -5,8 +5,7 @@
 
 static enum status print_link(struct invocation *invocation, struct error *err)
 {
-    struct call call = {.method = METHOD_POST};
-    call_path(&call, "/v1/tokens/links");
+    struct call call = call_route(invocation, "POST /v1/tokens/links");
     enum status st = client_send(invocation, &call, err);
     const char *code = json_string_value(json_object_get(call.document, "code"));
     const char *link = json_string_value(json_object_get(call.document, "link"));

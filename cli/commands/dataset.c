@@ -6,30 +6,15 @@
 #include "cli/saving.h"
 #include "schema/json.h"
 
-static void show_list(const json_t *reply)
-{
-    output_rows(json_object_get(reply, "datasets"), "name number zh en");
-}
-
-static enum status list(struct invocation *invocation, struct error *err)
-{
-    struct call call = {0};
-    call_path(&call, "/v1/datasets");
-    return client_show(invocation, &call, show_list, err);
-}
-
 static enum status show(struct invocation *invocation, struct error *err)
 {
-    struct call call = {0};
-    call_path(&call, "/v1/datasets");
-    call_segment(&call, invocation->arguments[0]);
-    call_path(&call, "/file");
+    struct call call = call_route(invocation, "GET /v1/datasets/{}/file");
     return saving_download(invocation, &call, NULL, err);
 }
 
 static void show_loaded(const json_t *reply)
 {
-    bool dry_run = json_is_true(json_object_get(reply, "dry_run"));
+    bool dry_run = flag_member(reply, "dry_run");
     output_line(stdout, dry_run ? "Item %s would be %s." : "Item %s is %s.",
                 text_member(reply, "item"), text_member(reply, "status"));
 }
@@ -62,14 +47,13 @@ static enum status load(struct invocation *invocation, struct error *err)
 const struct command dataset_list_command = {
     .name = "dataset list",
     .summary = "list the items that records may have",
-    .run = list,
+    .route = "GET /v1/datasets",
+    .table = TABLE_OF("datasets", "name number zh en"),
 };
 
 const struct command dataset_show_command = {
     .name = "dataset show",
     .arguments = "ITEM",
-    .least_arguments = 1,
-    .most_arguments = 1,
     .summary = "print an item's dataset file",
     .run = show,
 };
@@ -77,8 +61,6 @@ const struct command dataset_show_command = {
 const struct command dataset_load_command = {
     .name = "dataset load",
     .arguments = "FILE",
-    .least_arguments = 1,
-    .most_arguments = 1,
     .summary = "add an item of your own, or extend one, from a dataset file",
     .details = "A change that would misread stored records is refused. An item or a field, once\n"
                "loaded, cannot be taken away.",

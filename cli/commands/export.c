@@ -25,10 +25,8 @@ static enum status run_export(struct invocation *invocation, struct error *err)
     if (!strcmp(format, "xlsx") && refuse_terminal(invocation, err) != ST_OK)
         return err->status;
 
-    struct call call = {0};
-    call_path(&call, "/v1/export");
+    struct call call = call_route(invocation, "GET /v1/export");
     call_param(&call, "format", format);
-    call_add_options(&call, invocation);
     const char *filter = NULL;
     for (size_t i = 0; (filter = option_nth(invocation, "where", i)); i++) {
         const char *equals = strchr(filter, '=');

@@ -1,4 +1,3 @@
-#include "cli/client.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 
@@ -15,21 +14,9 @@ static void show(const json_t *page)
         output_line(stderr, "There are more. Raise --limit, or add --cursor %s", next);
 }
 
-static enum status history(struct invocation *invocation, struct error *err)
-{
-    struct call call = {0};
-    call_path(&call, "/v1/patients");
-    call_segment(&call, invocation->arguments[0]);
-    call_path(&call, "/records");
-    call_add_options(&call, invocation);
-    return client_show(invocation, &call, show, err);
-}
-
 const struct command history_command = {
     .name = "history",
     .arguments = "PATIENT",
-    .least_arguments = 1,
-    .most_arguments = 1,
     .summary = "show a patient's records, newest first",
     .details = "PATIENT is a resident ID number, or the handle that a record shows. --json has "
                "every field.\n\n"
@@ -47,5 +34,6 @@ const struct command history_command = {
             {"labels", "zh|en", "show labels in place of codes", .param = "labels"},
             {0},
         },
-    .run = history,
+    .route = "GET /v1/patients/{}/records",
+    .show = show,
 };

@@ -140,8 +140,6 @@ const struct command hospital_list_command = {
 const struct command hospital_add_command = {
     .name = "hospital add",
     .arguments = "CODE NAME [ALIAS...]",
-    .least_arguments = 2,
-    .most_arguments = ARGUMENTS_ANY,
     .summary = "say that a code and a name are one hospital",
     .details =
         "Records may have brought the code or the name already. It is refused if any of the\n"
@@ -153,8 +151,6 @@ const struct command hospital_add_command = {
 const struct command hospital_edit_command = {
     .name = "hospital edit",
     .arguments = "HOSPITAL",
-    .least_arguments = 1,
-    .most_arguments = 1,
     .summary = "change a hospital's code or name; the old one stays as an alias",
     .options =
         (const struct command_option[]){
@@ -168,8 +164,6 @@ const struct command hospital_edit_command = {
 const struct command hospital_alias_command = {
     .name = "hospital alias",
     .arguments = "HOSPITAL ALIAS...",
-    .least_arguments = 2,
-    .most_arguments = ARGUMENTS_ANY,
     .summary = "add other ways of writing a hospital",
     .run = alias,
 };
@@ -177,8 +171,6 @@ const struct command hospital_alias_command = {
 const struct command hospital_unalias_command = {
     .name = "hospital unalias",
     .arguments = "HOSPITAL ALIAS",
-    .least_arguments = 2,
-    .most_arguments = 2,
     .summary = "remove an alias; stored records stay where they are",
     .run = unalias,
 };
@@ -186,8 +178,6 @@ const struct command hospital_unalias_command = {
 const struct command hospital_join_command = {
     .name = "hospital join",
     .arguments = "HOSPITAL INTO",
-    .least_arguments = 2,
-    .most_arguments = 2,
     .summary = "make the first hospital part of the second",
     .details = "Records that both hold become one. The tokens of either then work for the whole.\n"
                "If it is interrupted, run it again.\n\n"
@@ -198,8 +188,6 @@ const struct command hospital_join_command = {
 const struct command hospital_unjoin_command = {
     .name = "hospital unjoin",
     .arguments = "HOSPITAL",
-    .least_arguments = 1,
-    .most_arguments = 1,
     .summary = "undo a join, giving the hospital its records back",
     .run = unjoin,
 };

@@ -125,7 +125,7 @@ static enum status upload(struct invocation *invocation, const char *path, json_
     call_param(&call, "name", label_of(invocation, path));
     enum status st = client_send(invocation, &call, err);
     if (st == ST_OK)
-        *number = json_integer_value(json_object_get(call.document, "import"));
+        *number = integer_member(call.document, "import");
     call_free(&call);
     close(fd);
     return st;
@@ -152,19 +152,19 @@ static enum status save_rejects(struct invocation *invocation, const json_t *imp
         return error_from_errno(err, errno, "could not empty %s", first_path);
     for (size_t part = 1; part <= json_array_size(parts); part++) {
         const json_t *facts = json_array_get(parts, part - 1);
-        bool tabular = json_is_true(json_object_get(facts, "tabular"));
+        bool tabular = flag_member(facts, "tabular");
         const char *path = path_of_part(invocation, first_path, part, tabular);
         while (is_an_input(invocation, path))
             path = path_of_part(invocation, path, part, tabular);
         struct call call = {0};
-        call_import(&call, json_integer_value(json_object_get(import, "import")), "/rejects");
+        call_import(&call, integer_member(import, "import"), "/rejects");
         call_param(&call, "part", arena_printf(&invocation->arena, "%zu", part));
         call_param(&call, "format", tabular && path_ends_with(path, ".xlsx") ? "xlsx" : NULL);
         if (saving_download(invocation, &call, path, err) != ST_OK)
             return error_prefix(err, "the rejects could not be saved");
         output_line(invocation->json ? stderr : stdout,
                     "Rejected rows saved in %s: %" JSON_INTEGER_FORMAT, path,
-                    json_integer_value(json_object_get(facts, "rows")));
+                    integer_member(facts, "rows"));
     }
     return ST_OK;
 }
@@ -173,8 +173,7 @@ static enum status report(struct invocation *invocation, const struct call *call
 {
     const json_t *import = call->document;
     enum status st = import_error(import, err);
-    bool stored = json_integer_value(json_object_get(import, "created")) ||
-                  json_integer_value(json_object_get(import, "corrected"));
+    bool stored = integer_member(import, "created") || integer_member(import, "corrected");
     if (invocation->json)
         output_reply(buffer_bytes(&call->reply));
     else if (st == ST_OK || stored)
@@ -185,7 +184,7 @@ static enum status report(struct invocation *invocation, const struct call *call
     const char *rejects = option_text(invocation, "rejects");
     if (st == ST_OK && rejects)
         st = save_rejects(invocation, import, rejects, err);
-    if (st != ST_OK || !json_integer_value(json_object_get(import, "rejected")))
+    if (st != ST_OK || !integer_member(import, "rejected"))
         return st;
     if (!rejects && !invocation->json)
         output_line(stderr, "To save the rejected rows for mending, run it with --rejects FILE.");
@@ -197,10 +196,8 @@ static enum status report(struct invocation *invocation, const struct call *call
 static void release_files(struct invocation *invocation, json_int_t number)
 {
     struct call call = {.method = METHOD_DELETE};
-    struct error ignored;
     call_import(&call, number, "/files");
-    enum status st = client_send(invocation, &call, &ignored);
-    (void)st;
+    (void)!client_send(invocation, &call, &(struct error){0});
     call_free(&call);
 }
 
@@ -230,8 +227,6 @@ static enum status run_import(struct invocation *invocation, struct error *err)
 const struct command import_command = {
     .name = "import",
     .arguments = "FILE...",
-    .least_arguments = 1,
-    .most_arguments = ARGUMENTS_ANY,
     .summary = "store the records in CSV, Excel or JSON files",
     .details =
         "Good rows are stored and bad ones are reported by line; the exit status is then 3.\n"

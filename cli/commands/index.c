@@ -9,12 +9,6 @@
 
 enum { POLL_US = 20000 };
 
-static void index_path(struct call *call, const struct invocation *invocation)
-{
-    call_path(call, "/v1/indexes");
-    call_segment(call, invocation->arguments[0]);
-}
-
 static bool has_state(const json_t *index, const char *state)
 {
     return bytes_is(json_bytes(json_object_get(index, "state")), state);
@@ -28,12 +22,10 @@ static enum status build(struct invocation *invocation, struct call *call, struc
     enum status st = client_send(invocation, call, err);
     while (st == ST_OK && has_state(call->document, "building")) {
         if (shows_progress)
-            output_part(stderr, "\rBuilding: %lld%%",
-                        json_integer_value(json_object_get(call->document, "progress")));
+            output_part(stderr, "\rBuilding: %lld%%", integer_member(call->document, "progress"));
         usleep(POLL_US);
         call_free(call);
-        *call = (struct call){0};
-        index_path(call, invocation);
+        *call = call_route(invocation, "GET /v1/indexes/{}");
         st = client_send(invocation, call, err);
     }
     if (shows_progress)
@@ -66,38 +58,20 @@ static enum status create(struct invocation *invocation, struct error *err)
     if (!is_utf8)
         return command_misused(invocation, err, "an argument is not UTF-8");
 
-    struct call call = {
-        .method = METHOD_POST,
-        .json =
-            json_pack("{ss ss* ss s[] s[]}", "name", invocation->arguments[0], "item", item, "kind",
-                      option_text(invocation, "global") ? "global" : "local", "columns", "include"),
-    };
+    struct call call = call_route(invocation, "POST /v1/indexes");
+    call.json =
+        json_pack("{ss ss* ss s[] s[]}", "name", invocation->arguments[0], "item", item, "kind",
+                  option_text(invocation, "global") ? "global" : "local", "columns", "include");
     for (size_t i = 1; i < invocation->argument_count; i++)
         append_members(json_object_get(call.json, "columns"), invocation->arguments[i]);
     append_members(json_object_get(call.json, "include"), include);
-    call_path(&call, "/v1/indexes");
     return build(invocation, &call, err);
 }
 
 static enum status rebuild(struct invocation *invocation, struct error *err)
 {
-    struct call call = {.method = METHOD_POST};
-    index_path(&call, invocation);
-    call_path(&call, "/rebuild");
+    struct call call = call_route(invocation, "POST /v1/indexes/{}/rebuild");
     return build(invocation, &call, err);
-}
-
-static void show_list(const json_t *reply)
-{
-    output_rows(json_object_get(reply, "indexes"),
-                "name item kind columns include state progress error");
-}
-
-static enum status list(struct invocation *invocation, struct error *err)
-{
-    struct call call = {0};
-    call_path(&call, "/v1/indexes");
-    return client_show(invocation, &call, show_list, err);
 }
 
 static void show_dropped(const json_t *index)
@@ -106,18 +80,9 @@ static void show_dropped(const json_t *index)
                 BYTES_ARGS(json_bytes(json_object_get(index, "name"))));
 }
 
-static enum status drop(struct invocation *invocation, struct error *err)
-{
-    struct call call = {.method = METHOD_DELETE};
-    index_path(&call, invocation);
-    return client_show(invocation, &call, show_dropped, err);
-}
-
 const struct command index_create_command = {
     .name = "index create",
     .arguments = "NAME COLUMN...",
-    .least_arguments = 2,
-    .most_arguments = ARGUMENTS_ANY,
     .summary = "make an index, and wait until it is built",
     .details = "A column is a field, or an expression with a name, and may end with DESC. Reads "
                "and writes\n"
@@ -139,14 +104,13 @@ const struct command index_create_command = {
 const struct command index_list_command = {
     .name = "index list",
     .summary = "list the indexes, and how far each is built",
-    .run = list,
+    .route = "GET /v1/indexes",
+    .table = TABLE_OF("indexes", "name item kind columns include state progress error"),
 };
 
 const struct command index_rebuild_command = {
     .name = "index rebuild",
     .arguments = "NAME",
-    .least_arguments = 1,
-    .most_arguments = 1,
     .summary = "build an index afresh from the records",
     .run = rebuild,
 };
@@ -154,8 +118,7 @@ const struct command index_rebuild_command = {
 const struct command index_drop_command = {
     .name = "index drop",
     .arguments = "NAME",
-    .least_arguments = 1,
-    .most_arguments = 1,
     .summary = "remove an index",
-    .run = drop,
+    .route = "DELETE /v1/indexes/{}",
+    .show = show_dropped,
 };

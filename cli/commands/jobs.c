@@ -1,14 +1,16 @@
-#include "cli/client.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 
-static void show_rows(json_t *jobs)
+/* The reply is a list of jobs, or one. */
+static void show(const json_t *reply)
 {
+    const json_t *list = json_object_get(reply, "jobs");
+    json_t *jobs = list ? json_deep_copy(list) : json_pack("[o]", json_deep_copy(reply));
     for (size_t i = 0; i < json_array_size(jobs); i++) {
         json_t *job = json_array_get(jobs, i);
         const json_t *progress = json_object_get(job, "progress");
-        json_int_t done = json_integer_value(json_object_get(progress, "done"));
-        json_int_t total = json_integer_value(json_object_get(progress, "total"));
+        json_int_t done = integer_member(progress, "done");
+        json_int_t total = integer_member(progress, "total");
         if (total)
             json_object_set_new(job, "percent", json_integer(100 * done / total));
         json_object_set(job, "detail", json_object_get(json_object_get(job, "error"), "detail"));
@@ -18,48 +20,27 @@ static void show_rows(json_t *jobs)
     json_decref(jobs);
 }
 
-static void show_list(const json_t *reply)
-{
-    show_rows(json_deep_copy(json_object_get(reply, "jobs")));
-}
-
-static void show_one(const json_t *reply)
-{
-    show_rows(json_pack("[o]", json_deep_copy(reply)));
-}
-
-static enum status run(struct invocation *invocation, struct error *err)
-{
-    struct call call = {.method = invocation->command == &jobs_cancel_command ? METHOD_DELETE
-                                                                              : METHOD_GET};
-    call_path(&call, "/v1/jobs");
-    if (invocation->argument_count)
-        call_segment(&call, invocation->arguments[0]);
-    return client_show(invocation, &call, invocation->argument_count ? show_one : show_list, err);
-}
-
 const struct command jobs_command = {
     .name = "jobs",
     .summary = "list long work, such as imports and index builds, newest first",
-    .run = run,
+    .route = "GET /v1/jobs",
+    .show = show,
 };
 
 const struct command jobs_show_command = {
     .name = "jobs show",
     .arguments = "ID",
-    .least_arguments = 1,
-    .most_arguments = 1,
     .summary = "print how one job stands",
-    .run = run,
+    .route = "GET /v1/jobs/{}",
+    .show = show,
 };
 
 const struct command jobs_cancel_command = {
     .name = "jobs cancel",
     .arguments = "ID",
-    .least_arguments = 1,
-    .most_arguments = 1,
     .summary = "ask a job to stop",
     .details = "What it has stored stays. Cancelling an index's build drops the index. An erasure\n"
                "cannot be cancelled.",
-    .run = run,
+    .route = "DELETE /v1/jobs/{}",
+    .show = show,
 };

@@ -18,8 +18,6 @@ static enum status make_key(struct invocation *invocation, struct error *err)
 const struct command key_new_command = {
     .name = "key new",
     .arguments = "FILE",
-    .least_arguments = 1,
-    .most_arguments = 1,
     .summary = "make the key that a cluster's nodes share",
     .details =
         "Copy the file to each node, and name it there with --key-file. Nothing can be read\n"

@@ -143,7 +143,6 @@ static enum status print_config(struct invocation *invocation, struct error *err
 const struct command nats_config_command = {
     .name = "nats-config",
     .arguments = "[ADDRESS [OTHER...]]",
-    .most_arguments = ARGUMENTS_ANY,
     .summary = "print the configuration of one of a cluster's NATS servers",
     .details =
         "Name that server first, and then the others, each as HOST or HOST:PORT. Its port is 4222\n"

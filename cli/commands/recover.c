@@ -201,8 +201,6 @@ static enum status recover(struct invocation *invocation, struct error *err)
 const struct command recover_command = {
     .name = "recover",
     .arguments = "FOLDER",
-    .least_arguments = 1,
-    .most_arguments = 1,
     .summary = "import the replicas that a node set aside when NATS lost writes",
     .details =
         "Run it beside that node, while it is up. It repeats the revocations, erasures and\n"

@@ -155,8 +155,6 @@ static enum status run_rules(struct invocation *invocation, struct error *err)
 const struct command report_command = {
     .name = "report",
     .arguments = "national|hearts|quality|overdue|alerts",
-    .least_arguments = 1,
-    .most_arguments = 1,
     .summary = "print indicators by hospital, or the patients to call",
     .details = "  suifang report national --year 2024 --output 2024.xlsx\n"
                "  suifang report national --year 2024 --patients uncontrolled\n"
@@ -184,7 +182,6 @@ const struct command report_command = {
 const struct command report_rules_command = {
     .name = "report rules",
     .arguments = "[FILE]",
-    .most_arguments = 1,
     .summary = "print the thresholds of reports and alerts, or replace them",
     .details = "A rule that FILE leaves out goes back to its default.\n\n"
                "  suifang report rules > rules.json\n"

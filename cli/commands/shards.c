@@ -2,22 +2,19 @@
 #include "cli/commands.h"
 #include "cli/output.h"
 
-static bool is_set(const json_t *object, const char *name)
-{
-    return json_is_true(json_object_get(object, name));
-}
-
 static json_t *node_row(const json_t *node)
 {
-    const char *state = !is_set(node, "up") ? "down" : is_set(node, "ready") ? "up" : "not ready";
-    const char *drain = is_set(node, "drained")    ? ", drained"
-                        : is_set(node, "draining") ? ", draining"
-                                                   : "";
+    const char *state = !flag_member(node, "up")     ? "down"
+                        : flag_member(node, "ready") ? "up"
+                                                     : "not ready";
+    const char *drain = flag_member(node, "drained")    ? ", drained"
+                        : flag_member(node, "draining") ? ", draining"
+                                                        : "";
     json_t *row = json_deep_copy(node);
     json_object_set(row, "node", json_object_get(node, "name"));
     json_object_set_new(
         row, "state",
-        json_sprintf("%s%s%s", state, is_set(node, "leader") ? ", leader" : "", drain));
+        json_sprintf("%s%s%s", state, flag_member(node, "leader") ? ", leader" : "", drain));
     return row;
 }
 
@@ -31,8 +28,7 @@ static json_t *shard_row(const json_t *shard)
         const json_t *standby = json_array_get(standbys, i);
         const char *state = json_string_value(json_object_get(standby, "state"));
         json_t *own_lag = json_object_get(standby, "lag");
-        buffer_printf(&names, "%s%s", i ? ", " : "",
-                      json_string_value(json_object_get(standby, "node")));
+        buffer_printf(&names, "%s%s", i ? ", " : "", text_member(standby, "node"));
         if (state && strcmp(state, "ready") != 0)
             buffer_printf(&names, " (%s)", state);
         if (json_is_integer(own_lag) && json_integer_value(own_lag) >= json_integer_value(lag))
@@ -65,7 +61,7 @@ static void show_cluster(const json_t *reply)
     show_as(json_object_get(reply, "nodes"), node_row, "node state owned held bytes load capacity");
     show_as(shards, shard_row, "id first last records bytes load forecast owner standby lag state");
     json_decref(shards);
-    if (!is_set(reply, "settled"))
+    if (!flag_member(reply, "settled"))
         output_line(stdout, "The cluster has not settled: a node is away, or shards are moving.");
 }
 
@@ -83,69 +79,26 @@ static void show_shards(const json_t *reply)
         output_line(stdout, "The balancer has nothing to do.");
 }
 
-/* `act` is done to the shard that is the first argument or, without one, to all. */
-static enum status ask(struct invocation *invocation, const char *act, struct error *err)
-{
-    struct call call = {.method = act ? METHOD_POST : METHOD_GET};
-    call_path(&call, "/v1/shards");
-    if (invocation->argument_count)
-        call_segment(&call, invocation->arguments[0]);
-    if (act)
-        call_segment(&call, act);
-    if (invocation->argument_count == 2)
-        call_param(&call, "node", invocation->arguments[1]);
-    return client_show(invocation, &call, show_shards, err);
-}
-
-static enum status list(struct invocation *invocation, struct error *err)
-{
-    return ask(invocation, NULL, err);
-}
-
-static enum status split(struct invocation *invocation, struct error *err)
-{
-    return ask(invocation, "split", err);
-}
-
-static enum status compact(struct invocation *invocation, struct error *err)
-{
-    return ask(invocation, "compact", err);
-}
-
-static enum status move(struct invocation *invocation, struct error *err)
-{
-    return ask(invocation, "move", err);
-}
-
 static enum status drain(struct invocation *invocation, struct error *err)
 {
     bool cancels = option_text(invocation, "cancel");
-    struct call call = {.method = cancels ? METHOD_DELETE : METHOD_POST};
-    call_path(&call, "/v1/nodes");
-    call_segment(&call, invocation->arguments[0]);
-    call_segment(&call, "drain");
+    struct call call =
+        call_route(invocation, cancels ? "DELETE /v1/nodes/{}/drain" : "POST /v1/nodes/{}/drain");
     if (!cancels && option_text(invocation, "no-wait"))
         call_param(&call, "wait", "false");
     return client_show(invocation, &call, show_shards, err);
-}
-
-static void show_codecs(const json_t *reply)
-{
-    output_rows(json_object_get(reply, "items"), "item codec");
 }
 
 static enum status compression(struct invocation *invocation, struct error *err)
 {
     if (invocation->argument_count == 1)
         return command_misused(invocation, err, "give an item and a codec, or neither");
-    struct call call = {0};
-    call_path(&call, "/v1/compression");
+    struct call call = call_route(invocation, "GET /v1/compression/{}");
     if (invocation->argument_count) {
         call.method = METHOD_PUT;
-        call_segment(&call, invocation->arguments[0]);
         call.json = json_pack("{so?}", "codec", json_string(invocation->arguments[1]));
     }
-    return client_show(invocation, &call, show_codecs, err);
+    return client_show(invocation, &call, NULL, err);
 }
 
 const struct command shards_command = {
@@ -154,44 +107,43 @@ const struct command shards_command = {
     .details =
         "Load and forecast are reads and writes a second, as a running server measures them.\n"
         "In a cluster it shows the nodes too, and each shard's owner, standby and lag in entries.",
-    .run = list,
+    .route = "GET /v1/shards",
+    .show = show_shards,
 };
 
 const struct command shards_split_command = {
     .name = "shards split",
     .arguments = "ID",
-    .least_arguments = 1,
-    .most_arguments = 1,
     .summary = "split a shard in two, while it is in use",
-    .run = split,
+    .route = "POST /v1/shards/{}/split",
+    .show = show_shards,
 };
 
 const struct command shards_compact_command = {
     .name = "shards compact",
     .arguments = "[ID]",
-    .most_arguments = 1,
     .summary = "rewrite one shard or all, to give back free space and apply the codecs",
-    .run = compact,
+    .route = "POST /v1/shards/{}/compact",
+    .show = show_shards,
 };
 
 const struct command shards_compression_command = {
     .name = "shards compression",
     .arguments = "[ITEM CODEC]",
-    .most_arguments = 2,
     .summary = "show or set how each item is stored: none, lz4 or zstd",
     .details =
         "A codec holds for what is written from then on. Run suifang shards compact to apply\n"
         "it to the rest, and to train zstd's dictionary.",
+    .table = TABLE_OF("items", "item codec"),
     .run = compression,
 };
 
 const struct command shards_move_command = {
     .name = "shards move",
     .arguments = "ID NODE",
-    .least_arguments = 2,
-    .most_arguments = 2,
     .summary = "make another node of a cluster the owner of a shard, while it is in use",
-    .run = move,
+    .route = "POST /v1/shards/{}/move?node={}",
+    .show = show_shards,
 };
 
 static const struct command_option drain_options[] = {
@@ -203,8 +155,6 @@ static const struct command_option drain_options[] = {
 const struct command shards_drain_command = {
     .name = "shards drain",
     .arguments = "NODE",
-    .least_arguments = 1,
-    .most_arguments = 1,
     .summary = "move every shard off a node of a cluster, so that it can be taken away",
     .details = "A drained node is forgotten once it has stopped. Drain one that is dead, too.",
     .options = drain_options,
@@ -214,8 +164,6 @@ const struct command shards_drain_command = {
 const struct command drain_command = {
     .name = "drain",
     .arguments = "NODE",
-    .least_arguments = 1,
-    .most_arguments = 1,
     .summary = "the same as shards drain",
     .options = drain_options,
     .run = drain,

@@ -32,7 +32,7 @@ static void show_result(const json_t *result)
     for (size_t i = 0; i < json_array_size(warnings); i++) {
         const json_t *warning = json_array_get(warnings, i);
         output_line(stderr, "warning: row %" JSON_INTEGER_FORMAT ": %.*s",
-                    json_integer_value(json_object_get(warning, "row")),
+                    integer_member(warning, "row"),
                     BYTES_ARGS(json_bytes(json_object_get(warning, "message"))));
     }
 }
@@ -50,10 +50,8 @@ static enum status send_statement(struct invocation *invocation, const char *tex
         json_decref(params);
         return error_set(err, ST_BAD_REQUEST, "the statement or an option is not UTF-8");
     }
-    struct call call = {
-        .method = METHOD_POST,
-        .json = json_pack("{s:s, s:o, s:s*}", "sql", text, "params", params, "reason", reason)};
-    call_path(&call, "/v1/sql");
+    struct call call = call_route(invocation, "POST /v1/sql");
+    call.json = json_pack("{s:s, s:o, s:s*}", "sql", text, "params", params, "reason", reason);
     return client_show(invocation, &call, show, err);
 }
 
@@ -83,8 +81,7 @@ static enum status run_dot_command(struct invocation *invocation, struct lexer l
     } else if (lexer_take(&lexer, "help")) {
         output_line(stdout, SHELL_HELP);
     } else if (lexer_take(&lexer, "tables")) {
-        struct call call = {0};
-        call_path(&call, "/v1/datasets");
+        struct call call = call_route(invocation, "GET /v1/datasets");
         return client_show(invocation, &call, show_tables, err);
     } else if ((lexer_take(&lexer, "columns") || lexer_take(&lexer, "schema")) &&
                (table = lexer_take_name(&lexer, &invocation->arena))) {
@@ -180,7 +177,6 @@ static enum status run(struct invocation *invocation, struct error *err)
 const struct command sql_command = {
     .name = "sql",
     .arguments = "[STATEMENT]",
-    .most_arguments = 1,
     .summary = "run a SQL statement, or read statements from standard input",
     .details = "There is a table for each item, and one of patients.\n\n"
                "  suifang sql \"SELECT hospital, count(*) FROM hypertension_followup GROUP BY 1\"\n"

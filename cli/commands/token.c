@@ -148,8 +148,6 @@ const struct command token_list_command = {
 const struct command token_revoke_command = {
     .name = "token revoke",
     .arguments = "ID",
-    .least_arguments = 1,
-    .most_arguments = 1,
     .summary = "stop a token from working, at once and for good",
     .run = revoke_one,
 };
@@ -157,7 +155,6 @@ const struct command token_revoke_command = {
 const struct command token_resume_command = {
     .name = "token resume",
     .arguments = "[ID...]",
-    .most_arguments = ARGUMENTS_ANY,
     .summary = "let tokens that a restore suspended work again",
     .details = "With no ID it resumes them all, so first revoke any that were revoked after the\n"
                "backup was made.",

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/pool.h"
-#include "store/audit/note.h"
+#include "records/audit/note.h"
 #include "store/peers/node.h"
 
 enum { CONTENTION_PATIENCE_US = 15000000 };
@@ -183,7 +183,8 @@ static enum status attempt(struct store *store, struct commit_job *job, bool *ag
 {
     struct coordinator coordinator = {.store = store, .txn.store = store};
     struct error *err = &job->result;
-    uint64_t noted = job->note ? job->note->facts.count : 0;
+    struct audit_note *note = job->note;
+    uint64_t noted = note ? note->facts.count : 0;
     enum status st = peers_await_ready(store, err);
     coordinator.catalogue_number = peers_catalogue_number(store);
     if (st == ST_OK)
@@ -194,7 +195,7 @@ static enum status attempt(struct store *store, struct commit_job *job, bool *ag
         *again = st == ST_STALE;
     }
     if (st != ST_OK && job->note)
-        job->note->facts.count = *again ? noted : 0; /* it stored none of them */
+        note->facts.count = *again ? noted : 0; /* it stored none of them */
     for (size_t i = 0; i <= coordinator.share_count; i++) {
         struct shard_share *share = i ? &coordinator.shares[i - 1] : &coordinator.catalogue;
         buffer_free(&share->homes);

@@ -10,8 +10,8 @@
 #include "ingest/import/imports.h"
 #include "ingest/write/decide.h"
 #include "ingest/write/owners.h"
+#include "records/audit/note.h"
 #include "records/row.h"
-#include "store/audit/note.h"
 
 /* What one owner has been sent. */
 struct received_write {

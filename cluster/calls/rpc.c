@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "base/pool.h"
 #include "base/thread.h"
-#include "store/audit/trail.h"
+#include "records/audit/trail.h"
 #include "store/peers/node.h"
 
 enum { CALL_IS_BARE = 1, CALL_HAS_NOTE = 2 };

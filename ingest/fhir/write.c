@@ -1,8 +1,8 @@
 #include "ingest/fhir/write.h"
 
 #include "ingest/fhir/resource.h"
+#include "records/audit/note.h"
 #include "schema/json.h"
-#include "store/audit/note.h"
 #include "store/catalogue.h"
 #include "store/peers/peers.h"
 

@@ -4,8 +4,8 @@
 
 #include "ingest/import/held.h"
 #include "ingest/import/holders.h"
+#include "records/audit/note.h"
 #include "schema/json.h"
-#include "store/audit/note.h"
 #include "store/catalogue.h"
 
 /* `*held` is NULL if the import is only in the catalogue. The caller owns `*summary`, which is the

@@ -2,9 +2,9 @@
 #include "base/log.h"
 #include "ingest/import/held.h"
 #include "ingest/undo.h"
+#include "records/audit/note.h"
 #include "schema/json.h"
 #include "schema/mapping.h"
-#include "store/audit/note.h"
 #include "store/catalogue.h"
 
 enum { CRASHES_MAX = 5 }; /* so that an import which is their cause cannot keep a server down */

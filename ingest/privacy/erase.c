@@ -70,12 +70,6 @@ enum status erase_begin(struct withholding *withholding, json_t *merged, struct 
                       &(struct beginning){withholding, merged, withholding->patient}, err);
 }
 
-enum status erase_hide(struct chart *chart, struct error *err)
-{
-    bool is_hidden = chart->patient.state & (PATIENT_RESTRICTED | PATIENT_ERASED);
-    return is_hidden ? ST_OK : withheld_hide(chart, true, &(uint64_t){0}, err);
-}
-
 enum status erase_list_unfinished(struct store *store, struct buffer *patients, struct error *err)
 {
     json_t *documents = NULL;
@@ -144,7 +138,8 @@ static enum status decide_hiding(void *context, struct txn *txn, struct error *e
     struct chart chart;
     chart_open(&chart, erasure->db, txn, &options);
     chart_turn_to(&chart, &erasure->traces.patient);
-    enum status st = erase_hide(&chart, err);
+    bool is_hidden = chart.patient.state & (PATIENT_RESTRICTED | PATIENT_ERASED);
+    enum status st = is_hidden ? ST_OK : withheld_hide(&chart, true, &(uint64_t){0}, err);
     chart_close(&chart);
     return st;
 }
@@ -181,7 +176,8 @@ static enum status remove_all(struct erasure *erasure, struct error *err)
     return statistics_update(db->statistics, db->store, err);
 }
 
-/* Shards only ever split, so each home that shares this one's afterwards did so before. */
+/* Marks every home of the shard as done. Shards split but never join, so a home that is in this
+ * shard after the rewrite was in it during the rewrite too. */
 static enum status rewrite_once(struct store *store, const struct rewrite_order *order,
                                 bool is_rewritten[HOME_END], struct error *err)
 {

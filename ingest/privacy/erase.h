@@ -11,9 +11,6 @@
 MUST_CHECK enum status erase_begin(struct withholding *withholding, json_t *merged,
                                    struct error *err);
 
-/* Hides the chart's patient, who is entered as erasing, unless that has been done. */
-MUST_CHECK enum status erase_hide(struct chart *chart, struct error *err);
-
 /* The keys of all who are erasing, one after another. */
 MUST_CHECK enum status erase_list_unfinished(struct store *store, struct buffer *patients,
                                              struct error *err);

@@ -4,9 +4,9 @@
 
 #include "base/map.h"
 #include "ingest/merge.h"
+#include "records/audit/trail.h"
 #include "records/survivors.h"
 #include "schema/json.h"
-#include "store/audit/trail.h"
 #include "store/catalogue.h"
 
 static bool is_action(const json_t *event, const char *action)
@@ -58,8 +58,8 @@ enum status reapply_list_events(struct database *db, const json_t *document, jso
 /* All that is known of one identity. */
 struct privacy_history {
     struct patient_key patient;
-    json_t *events; /* oldest first */
-    bool has_news;  /* so its state is set anew */
+    json_t *events;        /* oldest first */
+    bool has_later_events; /* so its state is set anew */
     json_int_t held_erasure_ms, later_erasure_ms;
 };
 
@@ -71,20 +71,20 @@ struct reapplying {
     struct write_options options;
 };
 
-static struct privacy_history *history_of(const struct reapplying *work, const json_t *handle)
+static struct privacy_history *history_of(const struct reapplying *reapplying, const json_t *handle)
 {
     struct patient_key key;
     bool is_handle = hex_decode(key.bytes, PATIENT_BYTES, json_bytes(handle));
-    return is_handle ? map_find(&work->histories, KEY_BYTES(&key)) : NULL;
+    return is_handle ? map_find(&reapplying->histories, KEY_BYTES(&key)) : NULL;
 }
 
-static enum status add_event(struct reapplying *work, json_t *event, bool is_later,
+static enum status add_event(struct reapplying *reapplying, json_t *event, bool is_later,
                              struct error *err)
 {
     struct patient_key key;
     if (patient_read_handle(json_object_get(event, "patient"), &key, err) != ST_OK)
         return err->status;
-    struct privacy_history *history = map_add(&work->histories, KEY_BYTES(&key), NULL);
+    struct privacy_history *history = map_add(&reapplying->histories, KEY_BYTES(&key), NULL);
     history->patient = key;
     if (!history->events)
         history->events = json_array();
@@ -97,7 +97,7 @@ static enum status add_event(struct reapplying *work, json_t *event, bool is_lat
         is_action(event, "restrict"))
         return ST_OK;
     json_array_insert(history->events, at, event);
-    history->has_news |= is_later;
+    history->has_later_events |= is_later;
     json_int_t *erasure_ms = is_later ? &history->later_erasure_ms : &history->held_erasure_ms;
     if (is_action(event, "erase"))
         *erasure_ms = MAX(*erasure_ms, time_of(event));
@@ -115,8 +115,8 @@ static bool is_lifted_after(const struct privacy_history *history, json_int_t ti
 }
 
 /* Those of merged identities come last, since they end with their patient's restriction. */
-static enum status add_events(struct reapplying *work, const json_t *held, const json_t *later,
-                              struct error *err)
+static enum status add_events(struct reapplying *reapplying, const json_t *held,
+                              const json_t *later, struct error *err)
 {
     enum status st = ST_OK;
     for (int pass = 0; pass < 4; pass++) {
@@ -126,8 +126,8 @@ static enum status add_events(struct reapplying *work, const json_t *held, const
             json_t *event = json_array_get(events, i);
             const json_t *with = json_object_get(event, "with");
             if ((with != NULL) == of_merged &&
-                !is_lifted_after(history_of(work, with), time_of(event)))
-                st = add_event(work, event, events == later, err);
+                !is_lifted_after(history_of(reapplying, with), time_of(event)))
+                st = add_event(reapplying, event, events == later, err);
         }
     }
     return st;
@@ -167,19 +167,19 @@ static bool were_parted(const struct privacy_history *one, const struct privacy_
 {
     if (needs_erasing(one) || needs_erasing(other))
         return needs_erasing(one) != needs_erasing(other);
-    return ((one && one->has_news) || (other && other->has_news)) &&
+    return ((one && one->has_later_events) || (other && other->has_later_events)) &&
            !bytes_equal(restricted_under(one), restricted_under(other));
 }
 
-static enum status part_identities(struct reapplying *work, struct error *err)
+static enum status unmerge_identities(struct reapplying *reapplying, struct error *err)
 {
     json_t *merges = NULL;
-    enum status st = catalogue_list(work->db->store, MERGE_KIND, &merges, err);
+    enum status st = catalogue_list(reapplying->db->store, MERGE_KIND, &merges, err);
     for (size_t i = 0; st == ST_OK && i < json_array_size(merges); i++) {
         const json_t *handle = json_object_get(json_array_get(merges, i), "patient");
         const json_t *into = json_object_get(json_array_get(merges, i), "into");
-        struct merge merge = {.db = work->db, .options = work->options};
-        if (were_parted(history_of(work, handle), history_of(work, into)) &&
+        struct merge merge = {.db = reapplying->db, .options = reapplying->options};
+        if (were_parted(history_of(reapplying, handle), history_of(reapplying, into)) &&
             (st = patient_read_handle(handle, &merge.patient, err)) == ST_OK)
             st = unmerge_patient(&merge, err);
     }
@@ -188,23 +188,23 @@ static enum status part_identities(struct reapplying *work, struct error *err)
 }
 
 /* A step for one patient, which may change its document and store it. */
-typedef enum status (*reapply_step)(struct reapplying *work, struct chart *chart, json_t *document,
-                                    struct error *err);
+typedef enum status (*reapply_step)(struct reapplying *reapplying, struct chart *chart,
+                                    json_t *document, struct error *err);
 
 /* Identities cannot be parted while they are hidden. The last step hides them again. */
-static enum status unhide(struct reapplying *work, struct chart *chart, json_t *document,
+static enum status unhide(struct reapplying *reapplying, struct chart *chart, json_t *document,
                           struct error *err)
 {
-    (void)work;
+    (void)reapplying;
     return withheld_is(document, "restricted") ? withheld_hide(chart, false, &(uint64_t){0}, err)
                                                : ST_OK;
 }
 
-static enum status begin_erasing(struct reapplying *work, struct chart *chart, json_t *document,
-                                 struct error *err)
+static enum status begin_erasing(struct reapplying *reapplying, struct chart *chart,
+                                 json_t *document, struct error *err)
 {
     (void)err;
-    if (needs_erasing(work->current))
+    if (needs_erasing(reapplying->current))
         withheld_put(chart->txn, &chart->patient.key, document, "erasing", NULL, NULL);
     return ST_OK;
 }
@@ -220,10 +220,10 @@ static json_t *as_in_register(const json_t *events)
     return copies;
 }
 
-static enum status settle(struct reapplying *work, struct chart *chart, json_t *document,
-                          struct error *err)
+static enum status set_final_state(struct reapplying *reapplying, struct chart *chart,
+                                   json_t *document, struct error *err)
 {
-    const struct privacy_history *history = work->current;
+    const struct privacy_history *history = reapplying->current;
     const json_t *standing = standing_event(history);
     bool is_restricted = is_action(standing, "restrict");
     if (is_restricted && chart->patient.state & PATIENT_MERGED)
@@ -234,9 +234,9 @@ static enum status settle(struct reapplying *work, struct chart *chart, json_t *
                  : standing    ? "erased"
                                : "lifted",
                  NULL, NULL);
-    work->counts->erased += needs_erasing(history);
-    work->counts->restricted += is_restricted;
-    work->counts->lifted += !standing;
+    reapplying->counts->erased += needs_erasing(history);
+    reapplying->counts->restricted += is_restricted;
+    reapplying->counts->lifted += !standing;
     audit_note_current()->facts.action = needs_erasing(history) ? AUDIT_ERASE
                                          : is_restricted        ? AUDIT_RESTRICT
                                                                 : AUDIT_LIFT;
@@ -248,53 +248,54 @@ static enum status settle(struct reapplying *work, struct chart *chart, json_t *
 }
 
 struct stepping {
-    struct reapplying *work;
+    struct reapplying *reapplying;
     reapply_step step;
 };
 
 static enum status decide_step(void *context, struct txn *txn, struct error *err)
 {
     const struct stepping *stepping = context;
-    struct reapplying *work = stepping->work;
+    struct reapplying *reapplying = stepping->reapplying;
     json_t *document = NULL;
-    if (withheld_get(txn, &work->current->patient, &document, err) != ST_OK)
+    if (withheld_get(txn, &reapplying->current->patient, &document, err) != ST_OK)
         return err->status;
     struct chart chart;
-    chart_open(&chart, work->db, txn, &work->options);
-    chart_turn_to(&chart, &work->current->patient);
-    enum status st = stepping->step(work, &chart, document, err);
+    chart_open(&chart, reapplying->db, txn, &reapplying->options);
+    chart_turn_to(&chart, &reapplying->current->patient);
+    enum status st = stepping->step(reapplying, &chart, document, err);
     chart_close(&chart);
     json_decref(document);
     return st;
 }
 
 /* The last step's entry in the audit trail stands for all. */
-static enum status run_step(struct reapplying *work, reapply_step step, struct error *err)
+static enum status run_step(struct reapplying *reapplying, reapply_step step, struct error *err)
 {
     enum status st = ST_OK;
-    for (size_t i = 0; st == ST_OK && i < work->histories.count; i++) {
-        work->current = work->histories.entries[i].value;
+    for (size_t i = 0; st == ST_OK && i < reapplying->histories.count; i++) {
+        reapplying->current = reapplying->histories.entries[i].value;
         struct audit_note note = {.facts.author = AUTHOR_LOCAL};
         struct commit_job job = {.decide = decide_step,
-                                 .context = &(struct stepping){work, step},
-                                 .note = step == settle ? &note : NULL};
-        if (work->current->has_news)
-            st = commit_run_each(work->db->store, &job, 1, err);
+                                 .context = &(struct stepping){reapplying, step},
+                                 .note = step == set_final_state ? &note : NULL};
+        if (reapplying->current->has_later_events)
+            st = commit_run_each(reapplying->db->store, &job, 1, err);
         audit_note_free(&note);
     }
     return st;
 }
 
-/* A restricted patient who holds the records of one with news must be unhidden to give them up. */
-static void include_survivors(struct reapplying *work)
+/* A restricted patient who holds the records of one with later events must be unhidden to give them
+ * up. */
+static void include_survivors(struct reapplying *reapplying)
 {
-    for (size_t i = 0; i < work->histories.count; i++) {
-        const struct privacy_history *history = work->histories.entries[i].value;
+    for (size_t i = 0; i < reapplying->histories.count; i++) {
+        const struct privacy_history *history = reapplying->histories.entries[i].value;
         struct patient_key key = history->patient;
-        survivors_resolve(work->db->survivors, &key);
-        struct privacy_history *survivor = map_find(&work->histories, KEY_BYTES(&key));
-        if (history->has_news && restricted_under(survivor).len)
-            survivor->has_news = true;
+        survivors_resolve(reapplying->db->survivors, &key);
+        struct privacy_history *survivor = map_find(&reapplying->histories, KEY_BYTES(&key));
+        if (history->has_later_events && restricted_under(survivor).len)
+            survivor->has_later_events = true;
     }
 }
 
@@ -302,25 +303,25 @@ enum status reapply_events(struct database *db, const json_t *held, const json_t
                            erasure_finisher finish, void *context, struct reapplied *counts,
                            struct error *err)
 {
-    struct reapplying work = {
+    struct reapplying reapplying = {
         .db = db,
         .histories.value_size = sizeof(struct privacy_history),
         .counts = counts,
         .options = {.scope = SCOPE_OF_SERVER, .reason = bytes_of("parted after the backup")}};
-    enum status st = add_events(&work, held, later, err);
-    include_survivors(&work);
+    enum status st = add_events(&reapplying, held, later, err);
+    include_survivors(&reapplying);
     if (st == ST_OK)
-        st = run_step(&work, unhide, err);
+        st = run_step(&reapplying, unhide, err);
     if (st == ST_OK)
-        st = part_identities(&work, err);
+        st = unmerge_identities(&reapplying, err);
     if (st == ST_OK)
-        st = run_step(&work, begin_erasing, err);
+        st = run_step(&reapplying, begin_erasing, err);
     if (st == ST_OK)
         st = finish(context, err);
     if (st == ST_OK)
-        st = run_step(&work, settle, err);
-    for (size_t i = 0; i < work.histories.count; i++)
-        json_decref(((struct privacy_history *)work.histories.entries[i].value)->events);
-    map_free(&work.histories);
+        st = run_step(&reapplying, set_final_state, err);
+    for (size_t i = 0; i < reapplying.histories.count; i++)
+        json_decref(((struct privacy_history *)reapplying.histories.entries[i].value)->events);
+    map_free(&reapplying.histories);
     return st;
 }

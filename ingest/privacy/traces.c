@@ -91,11 +91,9 @@ static enum status search_own(void *give_up, const struct peer_request *request,
         store_is_clustered(request->store) /* which has no global indexes */
             ? ST_OK
             : search_shard(&traces, snapshot_view(snapshot, HOME_GLOBAL), true, give_up, err);
-    for (size_t i = 0; st == ST_OK && i < snapshot->count; i++) {
-        struct shard_facts facts = view_facts(snapshot->views[i]);
-        st = search_shard(&traces, snapshot->views[i],
-                          facts.first_home <= home && home <= facts.last_home, give_up, err);
-    }
+    for (size_t i = 0; st == ST_OK && i < snapshot->count; i++)
+        st = search_shard(&traces, snapshot->views[i], view_has_home(snapshot->views[i], home),
+                          give_up, err);
     buffer_add_sized(reply, buffer_bytes(&traces.keys));
     write_links(&traces, reply);
     traces_free(&traces);

@@ -2,9 +2,9 @@
 
 #include "base/clock.h"
 #include "index/walk.h"
+#include "records/audit/note.h"
 #include "records/survivors.h"
 #include "schema/json.h"
-#include "store/audit/note.h"
 #include "store/catalogue.h"
 
 enum status withheld_get(struct txn *txn, const struct patient_key *patient, json_t **document,

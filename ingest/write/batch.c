@@ -5,7 +5,7 @@
 
 #include "ingest/write/decide.h"
 #include "ingest/write/owners.h"
-#include "store/audit/note.h"
+#include "records/audit/note.h"
 #include "store/peers/peers.h"
 
 struct batch {

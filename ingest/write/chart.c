@@ -2,8 +2,8 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "records/audit/note.h"
 #include "schema/codec.h"
-#include "store/audit/note.h"
 
 void chart_open(struct chart *chart, struct database *db, struct txn *txn,
                 const struct write_options *options)

@@ -2,8 +2,8 @@
 
 #include "base/calendar.h"
 #include "index/walk.h"
+#include "records/audit/note.h"
 #include "schema/dataset.h"
-#include "store/audit/note.h"
 
 void deaths_open(struct deaths *deaths, struct chart *chart)
 {

@@ -5,6 +5,7 @@
 #include "ingest/write/deaths.h"
 #include "ingest/write/move.h"
 #include "ingest/write/replay.h"
+#include "records/audit/trail.h"
 #include "schema/dataset.h"
 
 /* What a brief job may load beyond USUAL_VERSIONS for each entry. It takes some 30 ms. */
@@ -357,7 +358,7 @@ enum status decide_entries(struct database *db, struct txn *txn,
                            size_t count, struct outcome *outcomes, struct error *err)
 {
     struct sorted_entries sorted = {db, options, items, count, outcomes, BRIEF_VERSIONS};
-    return txn_decide_parts(txn, decide_part, &sorted, count, err);
+    return audit_decide_parts(txn, decide_part, &sorted, count, err);
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): each level halves the items */

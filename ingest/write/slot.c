@@ -2,8 +2,8 @@
 
 #include <assert.h>
 
+#include "records/audit/note.h"
 #include "schema/dataset.h"
-#include "store/audit/note.h"
 
 static struct version *next_version(struct slot *slot, struct slot_record *record)
 {

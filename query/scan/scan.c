@@ -10,7 +10,7 @@
 #include "query/scan/query_hooks.h"
 #include "query/scan/runs.h"
 #include "query/scan/scan_inside.h"
-#include "store/audit/note.h"
+#include "records/audit/note.h"
 #include "store/files/sorter.h"
 #include "store/files/spill.h"
 

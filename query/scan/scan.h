@@ -10,7 +10,7 @@
  *
  * What is out of scope is as if it were not stored: it is in no row, count, figure or error.
  * The patient that a query names, and every row pulled, go into the audit note
- * (store/audit/note.h). In a cluster each node reads its own shards (cluster/scatter/).
+ * (records/audit/note.h). In a cluster each node reads its own shards (cluster/scatter/).
  * A call that reads fails as allowance_check does, once the request must stop (base/budget.h).
  * Threads: use a scan from one thread at a time, which may change.
  */

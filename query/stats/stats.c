@@ -6,7 +6,7 @@
 #include "query/scan/fold.h"
 #include "query/scan/mask.h"
 #include "query/stats/stats_json.h"
-#include "store/audit/note.h"
+#include "records/audit/note.h"
 
 enum { CACHE_LINE_BYTES = 64 };
 

@@ -4,7 +4,6 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "store/audit/trail.h"
 #include "store/backup/backup_file.h"
 #include "store/catalogue.h"
 #include "store/engine/state.h"
@@ -13,9 +12,9 @@
 #define FRAME_TARGET_BYTES MIB
 #define LAST bytes_of("last")
 
-enum { REMINDER_US = 30000000 };
+enum { RENEWAL_US = 30000000 };
 
-struct owed_file {
+struct pending_file {
     struct attachment_name name;
     struct rowkey record;
 };
@@ -33,10 +32,10 @@ struct backup {
     struct snapshot snapshot;
     size_t next_view;
     struct iter *iter;
-    int64_t reminded_us;
+    int64_t renewed_us;
 
-    struct owed_file *owed;
-    size_t owed_count, owed_capacity;
+    struct pending_file *pending;
+    size_t pending_count, pending_capacity;
     struct file_source source;
     uint64_t source_at;
     bool ended;
@@ -67,9 +66,9 @@ enum status backup_open(struct store *store, struct bytes passphrase, backup_fil
     struct backup *opened = mem_alloc(sizeof *opened);
     *opened = (struct backup){.store = store, .find_file = find_file, .context = context};
     backup_file_start(&opened->file, passphrase, &opened->start);
-    enum status st = audit_sync(store, err);
+    enum status st = store->notes ? store->notes->flush(store, err) : ST_OK;
     opened->made_ms = clock_now_ms();
-    opened->reminded_us = clock_steady_us();
+    opened->renewed_us = clock_steady_us();
     /* A cluster's snapshot may lack the audit trail, which is better said before the first byte. */
     if (st != ST_OK || snapshot_open(store, &opened->snapshot, err) != ST_OK ||
         view_status(snapshot_view(&opened->snapshot, HOME_AUDIT), err) != ST_OK) {
@@ -87,7 +86,7 @@ void backup_close(struct backup *backup)
         return;
     iter_free(backup->iter);
     snapshot_close(&backup->snapshot);
-    free(backup->owed);
+    free(backup->pending);
     file_source_close(&backup->source);
     backup_file_free(&backup->file);
     buffer_free(&backup->start);
@@ -104,7 +103,7 @@ static bool skip_to_data(struct iter *iter)
             bytes_starts_with(bytes_skip(iter->key, 1), bytes_of(PLACEMENT_KIND)))
             iter_next(iter);
         else if (table == TABLE_PENDING_FILES || table == TABLE_FILES || table == TABLE_REPLICA ||
-                 table == TABLE_OUTBOX)
+                 table == TABLE_SPOOL)
             iter_seek_past(iter, KEY_BYTES(&table));
         else
             break;
@@ -126,9 +125,10 @@ static enum status put_entries(struct backup *backup, struct buffer *out, struct
         struct attachment_name name;
         if (!backup->find_file(backup->context, iter, &name))
             continue;
-        backup->owed = mem_grow(backup->owed, backup->owed_count, &backup->owed_capacity,
-                                sizeof *backup->owed);
-        backup->owed[backup->owed_count++] = (struct owed_file){name, *key_as_rowkey(iter->key)};
+        backup->pending = mem_grow(backup->pending, backup->pending_count,
+                                   &backup->pending_capacity, sizeof *backup->pending);
+        backup->pending[backup->pending_count++] =
+            (struct pending_file){name, *key_as_rowkey(iter->key)};
     }
     enum status st = view_status(*view, err);
     backup_file_put(&backup->file, FRAME_ENTRIES, buffer_bytes(&backup->content), out);
@@ -147,15 +147,12 @@ static enum status put_entries(struct backup *backup, struct buffer *out, struct
 static enum status explain_absence(struct store *store, const struct rowkey *record,
                                    struct error *err)
 {
-    struct view *view = NULL;
-    if (view_open(store, patient_home(&record->patient), &view, err) != ST_OK)
+    struct iter *iter = NULL;
+    if (iter_open(store, patient_home(&record->patient), &iter, err) != ST_OK)
         return err->status;
     struct key key;
-    struct iter *iter = iter_new(view);
     bool is_stored = iter_find(iter, key_of_row(&key, record));
-    iter_free(iter);
-    enum status st = view_status(view, err);
-    view_close(view);
+    enum status st = iter_close(iter, err);
     if (st == ST_OK && !is_stored)
         st = error_set(err, ST_BUSY, "an attachment was removed during the backup");
     if (st == ST_OK)
@@ -165,12 +162,12 @@ static enum status explain_absence(struct store *store, const struct rowkey *rec
 
 static enum status put_name(struct backup *backup, struct buffer *out, struct error *err)
 {
-    const struct owed_file *owed = &backup->owed[--backup->owed_count];
-    enum status st = attachment_file_source(backup->store, &owed->name, &backup->source, err);
+    const struct pending_file *pending = &backup->pending[--backup->pending_count];
+    enum status st = attachment_file_source(backup->store, &pending->name, &backup->source, err);
     if (st != ST_OK)
-        return st == ST_NOT_FOUND ? explain_absence(backup->store, &owed->record, err) : st;
+        return st == ST_NOT_FOUND ? explain_absence(backup->store, &pending->record, err) : st;
     backup->source_at = 0;
-    buffer_add_hex(&backup->content, KEY_BYTES(&owed->name));
+    buffer_add_hex(&backup->content, KEY_BYTES(&pending->name));
     backup_file_put(&backup->file, FRAME_FILE, buffer_bytes(&backup->content), out);
     return ST_OK;
 }
@@ -190,11 +187,11 @@ static enum status put_bytes(struct backup *backup, struct buffer *out, struct e
 }
 
 /* Another node takes its views back once they have gone unread for some minutes. */
-static void remind_lenders(struct backup *backup)
+static void renew_remote_views(struct backup *backup)
 {
-    if (clock_steady_us() - backup->reminded_us < REMINDER_US)
+    if (clock_steady_us() - backup->renewed_us < RENEWAL_US)
         return;
-    backup->reminded_us = clock_steady_us();
+    backup->renewed_us = clock_steady_us();
     for (size_t i = backup->next_view; i < backup->snapshot.count + SPECIAL_SHARDS; i++) {
         struct iter *iter = iter_new(backup->snapshot.views[i]);
         iter_seek(iter, BYTES_NONE);
@@ -207,7 +204,7 @@ static enum status put_next(struct backup *backup, struct buffer *out, struct er
     backup->content.len = 0;
     if (backup->source.read)
         return put_bytes(backup, out, err);
-    if (backup->owed_count)
+    if (backup->pending_count)
         return put_name(backup, out, err);
     if (backup->next_view < backup->snapshot.count + SPECIAL_SHARDS)
         return put_entries(backup, out, err);
@@ -221,7 +218,7 @@ enum status backup_next(struct backup *backup, struct buffer *out, struct error 
     size_t before = out->len;
     buffer_add(out, buffer_bytes(&backup->start));
     backup->start.len = 0;
-    remind_lenders(backup);
+    renew_remote_views(backup);
     enum status st = ST_OK;
     while (st == ST_OK && !backup->ended && out->len == before)
         st = put_next(backup, out, err);

@@ -8,7 +8,7 @@
 
 enum { PIECE_BLOCKS = 1024, SLACK_BYTES = 150 };
 
-struct merge {
+struct block_merge {
     const struct store *store;
     struct shard *shard;
     const struct merge_order *order;
@@ -28,36 +28,36 @@ struct merge {
     size_t blocks_written; /* in this piece */
 };
 
-static bool succeeded(struct merge *merge, int result)
+static bool succeeded(struct block_merge *merge, int result)
 {
     if (merge->status == ST_OK)
         merge->status = shard_error(merge->shard, result, merge->err);
     return merge->status == ST_OK;
 }
 
-static bool require_sound(struct merge *merge, bool sound)
+static bool require_sound(struct block_merge *merge, bool sound)
 {
     if (merge->status == ST_OK && !sound)
         merge->status = shard_damaged(merge->shard, "a block", merge->err);
     return merge->status == ST_OK;
 }
 
-static void next_change(struct merge *merge)
+static void next_change(struct block_merge *merge)
 {
     merge->has_change = merge->order->next(merge->order->context, &merge->change);
 }
 
-static bool has_change_up_to(const struct merge *merge, struct bytes upper)
+static bool has_change_up_to(const struct block_merge *merge, struct bytes upper)
 {
     return merge->has_change && bytes_compare(merge->change.key, upper) <= 0;
 }
 
-static bool piece_is_full(const struct merge *merge)
+static bool piece_is_full(const struct block_merge *merge)
 {
     return merge->order->in_pieces && merge->blocks_written >= PIECE_BLOCKS;
 }
 
-static void put_block(struct merge *merge, struct bytes upper, struct bytes stored)
+static void put_block(struct block_merge *merge, struct bytes upper, struct bytes stored)
 {
     MDB_val key = val_of(upper);
     MDB_val value = val_of(stored);
@@ -66,20 +66,20 @@ static void put_block(struct merge *merge, struct bytes upper, struct bytes stor
     merge->blocks_written++;
 }
 
-static void start_block(struct merge *merge, struct bytes lower)
+static void start_block(struct block_merge *merge, struct bytes lower)
 {
     block_start(&merge->writer, lower);
     memset(merge->votes, 0, sizeof merge->votes);
     merge->codec = COMPRESSION_NONE;
 }
 
-static void add_entry(struct merge *merge, struct bytes key, struct bytes value);
+static void add_entry(struct block_merge *merge, struct bytes key, struct bytes value);
 
 /* Stores the block, and returns true. But how much fits a page once compressed is a guess from the
  * last block; if it was too much, this adds the entries again under a lower one, which stores the
  * first of them and leaves the rest in the writer. */
 /* NOLINTNEXTLINE(misc-no-recursion): the guess falls each time, to a size that always fits */
-static bool store_block(struct merge *merge, struct bytes upper)
+static bool store_block(struct block_merge *merge, struct bytes upper)
 {
     struct block_writer *writer = &merge->writer;
     size_t plain_bytes = block_size(writer);
@@ -106,7 +106,7 @@ static bool store_block(struct merge *merge, struct bytes upper)
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion) */
-static void add_entry(struct merge *merge, struct bytes key, struct bytes value)
+static void add_entry(struct block_merge *merge, struct bytes key, struct bytes value)
 {
     while (!block_add(&merge->writer, key, value,
                       merge->codec == COMPRESSION_NONE ? BLOCK_BYTES : merge->plain_limit)) {
@@ -122,7 +122,7 @@ static void add_entry(struct merge *merge, struct bytes key, struct bytes value)
         merge->codec = codec;
 }
 
-static bool find_block(struct merge *merge, struct bytes key, MDB_val *upper, MDB_val *stored)
+static bool find_block(struct block_merge *merge, struct bytes key, MDB_val *upper, MDB_val *stored)
 {
     *upper = val_of(key);
     return merge->status == ST_OK &&
@@ -130,7 +130,7 @@ static bool find_block(struct merge *merge, struct bytes key, MDB_val *upper, MD
 }
 
 /* Moves the block under the cursor out of the file and into the reader. */
-static bool take_block(struct merge *merge, MDB_val upper, MDB_val stored)
+static bool take_block(struct block_merge *merge, MDB_val upper, MDB_val stored)
 {
     merge->old.len = 0;
     buffer_add(&merge->old, bytes_of_val(upper));
@@ -141,7 +141,7 @@ static bool take_block(struct merge *merge, MDB_val upper, MDB_val stored)
     return require_sound(merge, sound) && succeeded(merge, mdb_cursor_del(merge->cursor, 0));
 }
 
-static void merge_block(struct merge *merge)
+static void merge_block(struct block_merge *merge)
 {
     struct block_reader *reader = &merge->reader;
     bool has_old = block_next(reader);
@@ -163,7 +163,7 @@ static void merge_block(struct merge *merge)
 }
 
 /* Takes the following block too if it has changes, or fits beside what is left over. */
-static bool extend_run(struct merge *merge)
+static bool extend_run(struct block_merge *merge)
 {
     struct key reached = {0};
     key_add(&reached, merge->reader.upper);
@@ -179,7 +179,7 @@ static bool extend_run(struct merge *merge)
            require_sound(merge, bytes_equal(merge->reader.lower, key_bytes(&reached)));
 }
 
-static void merge_run(struct merge *merge)
+static void merge_run(struct block_merge *merge)
 {
     MDB_val upper;
     MDB_val stored;
@@ -195,7 +195,7 @@ static void merge_run(struct merge *merge)
         continue;
 }
 
-static void raise_mark(struct merge *merge)
+static void raise_mark(struct block_merge *merge)
 {
     struct shard_mark mark;
     merge->status = shard_read_mark(merge->shard, merge->txn, &mark, merge->err);
@@ -206,7 +206,7 @@ static void raise_mark(struct merge *merge)
     merge->status = shard_write_mark(merge->shard, merge->txn, &mark, merge->err);
 }
 
-static void merge_piece(struct merge *merge)
+static void merge_piece(struct block_merge *merge)
 {
     if (!succeeded(merge, mdb_txn_begin(merge->shard->env, NULL, 0, &merge->txn)))
         return;
@@ -215,7 +215,7 @@ static void merge_piece(struct merge *merge)
     while (merge->status == ST_OK && merge->has_change && !piece_is_full(merge))
         merge_run(merge);
     if (merge->blocks_written > (size_t)2 * PIECE_BLOCKS)
-        merge->shard->swollen = true;
+        merge->shard->holds_large_buffers = true;
     if (merge->status == ST_OK && !merge->has_change)
         raise_mark(merge);
     if (merge->status == ST_OK)
@@ -229,7 +229,7 @@ enum status merge_into_shard(struct store *store, struct shard *shard,
 {
     if (pages_verify(shard, PAGES_TO_WRITE, err) != ST_OK)
         return err->status;
-    struct merge merge = {
+    struct block_merge merge = {
         .store = store, .shard = shard, .order = order, .err = err, .plain_limit = BLOCK_BYTES};
     next_change(&merge);
     do {

@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "base/thread.h"
+#include "base/ticker.h"
 #include "store/engine/block_merge.h"
 #include "store/engine/journal.h"
 
@@ -14,10 +14,10 @@
 enum { TICK_MS = 1000, MAX_AGE_MS = 60000, RETRY_MS = 10000 };
 
 struct checkpointer {
-    pthread_t thread;
-    pthread_mutex_t lock;
-    pthread_cond_t wake;
-    bool stopping;
+    struct ticker ticker;
+    int64_t last_ms;   /* when the ticker last ran a checkpoint */
+    size_t seen_bytes; /* written_bytes after its last tick */
+    bool has_failed;
     uint64_t kept_seq; /* where the journal starts; under the store's checkpoint_lock */
 };
 
@@ -101,7 +101,7 @@ static enum status freeze_all(struct store *store, uint64_t *next_seq, struct er
     for (size_t i = 0; i < store->shard_count && st == ST_OK && has_frames; i++)
         freeze(store, store->shards[i]);
     if (st == ST_OK)
-        store->active_bytes = store->audit_bytes = 0;
+        store->active_bytes = store->notes_bytes = 0;
     pthread_rwlock_unlock(&store->gate);
     return st;
 }
@@ -140,7 +140,7 @@ enum status checkpoint_make_room(struct store *store, struct error *err)
     if (store->active_bytes >= STALL_BYTES)
         return checkpoint_over(store, STALL_BYTES, err);
     if (store->active_bytes >= CHECKPOINT_BYTES)
-        pthread_cond_signal(&store->checkpointer->wake);
+        ticker_hurry(&store->checkpointer->ticker);
     return ST_OK;
 }
 
@@ -154,65 +154,43 @@ static bool checkpoint_or_log(struct store *store)
     return false;
 }
 
-/* Reads add to the audit trail, which must not hide a pause in writing. */
+/* Reads leave notes too, and those must not hide a pause in writing. */
 static size_t written_bytes(const struct store *store)
 {
     size_t all = store->active_bytes;
-    size_t audit = store->audit_bytes;
-    return all - MIN(all, audit);
+    size_t notes = store->notes_bytes;
+    return all - MIN(all, notes);
 }
 
-static void *run(void *argument)
+static void tick(void *context)
 {
-    struct store *store = argument;
+    struct store *store = context;
     struct checkpointer *self = store->checkpointer;
-    int64_t last_ms = clock_steady_us() / 1000;
-    bool failed = false;
-    pthread_mutex_lock(&self->lock);
-    while (!self->stopping) {
-        size_t before = written_bytes(store);
-        thread_wait_ms(&self->wake, &self->lock, TICK_MS);
-        size_t bytes = written_bytes(store);
-        int64_t age_ms = clock_steady_us() / 1000 - last_ms;
-        bool due = store->active_bytes >= CHECKPOINT_BYTES || age_ms >= MAX_AGE_MS ||
-                   (bytes >= PAUSE_CHECKPOINT_BYTES && bytes == before);
-        if (self->stopping || (failed ? age_ms < RETRY_MS : !due))
-            continue;
-        pthread_mutex_unlock(&self->lock);
-        failed = !checkpoint_or_log(store);
-        last_ms = clock_steady_us() / 1000;
-        pthread_mutex_lock(&self->lock);
+    size_t bytes = written_bytes(store);
+    int64_t age_ms = clock_steady_us() / 1000 - self->last_ms;
+    bool due = store->active_bytes >= CHECKPOINT_BYTES || age_ms >= MAX_AGE_MS ||
+               (bytes >= PAUSE_CHECKPOINT_BYTES && bytes == self->seen_bytes);
+    if (self->has_failed ? age_ms >= RETRY_MS : due) {
+        self->has_failed = !checkpoint_or_log(store);
+        self->last_ms = clock_steady_us() / 1000;
     }
-    pthread_mutex_unlock(&self->lock);
-    checkpoint_or_log(store);
-    return NULL;
+    self->seen_bytes = written_bytes(store);
 }
 
 enum status checkpointer_start(struct store *store, struct error *err)
 {
-    struct checkpointer *self = mem_alloc(sizeof *self);
-    *self = (struct checkpointer){.lock = PTHREAD_MUTEX_INITIALIZER,
-                                  .wake = PTHREAD_COND_INITIALIZER,
+    struct checkpointer *self = store->checkpointer = mem_alloc(sizeof *self);
+    *self = (struct checkpointer){.last_ms = clock_steady_us() / 1000,
                                   .kept_seq = journal_first_seq(store->journal)};
-    store->checkpointer = self;
-    enum status st = thread_start(&self->thread, "checkpoint", run, store, err);
-    if (st != ST_OK) {
-        free(self);
-        store->checkpointer = NULL;
-    }
-    return st;
+    return ticker_start(&self->ticker, "checkpoint", TICK_MS, tick, store, err);
 }
 
 void checkpointer_stop(struct store *store)
 {
-    struct checkpointer *self = store->checkpointer;
-    if (!self)
+    if (!store->checkpointer)
         return;
-    pthread_mutex_lock(&self->lock);
-    self->stopping = true;
-    pthread_cond_signal(&self->wake);
-    pthread_mutex_unlock(&self->lock);
-    pthread_join(self->thread, NULL);
-    free(self);
+    ticker_stop(&store->checkpointer->ticker);
+    checkpoint_or_log(store);
+    free(store->checkpointer);
     store->checkpointer = NULL;
 }

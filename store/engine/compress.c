@@ -18,7 +18,7 @@ struct dictionary {
     ZSTD_DDict *decompressing;
 };
 
-struct contexts {
+struct codec_contexts {
     ZSTD_CCtx *compressing;
     ZSTD_DCtx *decompressing;
 };
@@ -27,7 +27,7 @@ static pthread_key_t thread_contexts;
 
 static void contexts_free(void *argument)
 {
-    struct contexts *contexts = argument;
+    struct codec_contexts *contexts = argument;
     ZSTD_freeCCtx(contexts->compressing);
     ZSTD_freeDCtx(contexts->decompressing);
     free(contexts);
@@ -38,11 +38,11 @@ static void make_key(void)
     pthread_key_create(&thread_contexts, contexts_free);
 }
 
-static struct contexts *own_contexts(void)
+static struct codec_contexts *own_contexts(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, make_key);
-    struct contexts *contexts = pthread_getspecific(thread_contexts);
+    struct codec_contexts *contexts = pthread_getspecific(thread_contexts);
     if (!contexts) {
         contexts = mem_alloc(sizeof *contexts);
         contexts->compressing = mem_checked(ZSTD_createCCtx());

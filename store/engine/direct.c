@@ -33,7 +33,8 @@ static enum status merge_changes(const struct txn *txn, struct shard *shard, int
 }
 
 static enum status run_direct(struct buffer *room, struct store *store, struct shard *shard,
-                              commit_decide decide, void *context, bool *strayed, struct error *err)
+                              commit_decide decide, void *context, bool *needs_journal,
+                              struct error *err)
 {
     struct txn txn = {.store = store, .changes = *room};
     int64_t records = 0;
@@ -43,8 +44,8 @@ static enum status run_direct(struct buffer *room, struct store *store, struct s
         st = txn_decide(&txn, decide, context, err);
     txn_close_views(&txn);
     if (st == ST_OK)
-        *strayed = !tally_changes(&txn, shard, &records);
-    if (st == ST_OK && !*strayed && txn.change_count)
+        *needs_journal = !tally_changes(&txn, shard, &records);
+    if (st == ST_OK && !*needs_journal && txn.change_count)
         st = merge_changes(&txn, shard, records, err);
     shard_count_commit(shard, started_us);
     *room = txn.changes;
@@ -72,10 +73,10 @@ enum status commit_bulk_in(struct buffer *room, struct store *store, uint32_t ho
     struct shard *shard = store->shards[store_shard_at(store, home)];
     pthread_mutex_lock(&shard->file_lock);
     enum status st = store_health(store, err);
-    bool strayed = shard->rewriting;
-    if (st == ST_OK && !strayed)
-        st = run_direct(room, store, shard, decide, context, &strayed, err);
+    bool needs_journal = shard->rewriting;
+    if (st == ST_OK && !needs_journal)
+        st = run_direct(room, store, shard, decide, context, &needs_journal, err);
     pthread_mutex_unlock(&shard->file_lock);
     pthread_rwlock_unlock(&store->gate);
-    return strayed ? commit_run(store, decide, context, err) : st;
+    return needs_journal ? commit_run(store, decide, context, err) : st;
 }

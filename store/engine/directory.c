@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
+#include "store/engine/bloom.h"
 #include "store/engine/shard.h"
-#include "store/engine/sieve.h"
 
 #define TERMS_START bytes_at(&(uint8_t){TABLE_TERMS}, 1)
 #define TERMS_END bytes_at(&(uint8_t){TABLE_TERMS + 1}, 1)
@@ -12,7 +12,7 @@ enum {
     GROUP_BLOCKS = 16,
     CACHE_LINE_BYTES = 64,
     TERM_PREFIX_BYTES = 1 + TERM_BYTES,
-    ASKS_A_BLOCK = 2, /* sifting a block of terms takes about as long as so many seeks */
+    ASKS_A_BLOCK = 2, /* filtering a block of terms takes about as long as so many seeks */
 };
 
 /* A key's first bytes, filled out with zeros. They are in the order of the keys, but for ties. */
@@ -32,7 +32,7 @@ struct directory {
 
     size_t first_of_terms, blocks_of_terms;
     atomic_size_t terms_asked;
-    _Atomic(struct sieve *) terms;
+    _Atomic(struct bloom *) terms;
 };
 
 static key_prefix prefix_of(struct bytes key)
@@ -195,7 +195,7 @@ static uint64_t hash_term(struct bytes key)
     return bytes_hash(bytes_at(key.data, TERM_PREFIX_BYTES), 0);
 }
 
-struct sifting {
+struct term_hashes {
     const struct directory *directory;
     const struct dictionary *dictionary;
     struct block_reader reader;
@@ -205,15 +205,15 @@ struct sifting {
 };
 
 /* It gives up at any damage, which a seek will then report. */
-static void hash_terms(struct sifting *sifting)
+static void hash_terms(struct term_hashes *found)
 {
-    struct block_reader *reader = &sifting->reader;
+    struct block_reader *reader = &found->reader;
     struct bytes reached = BYTES_NONE;
     struct bytes upper;
     struct bytes stored;
-    for (size_t at = sifting->directory->first_of_terms; !sifting->is_whole; at++) {
-        if (!directory_block(sifting->directory, at, &upper, &stored) ||
-            !block_open(reader, upper, stored, sifting->dictionary) ||
+    for (size_t at = found->directory->first_of_terms; !found->is_whole; at++) {
+        if (!directory_block(found->directory, at, &upper, &stored) ||
+            !block_open(reader, upper, stored, found->dictionary) ||
             !(reached.len ? bytes_equal(reader->lower, reached)
                           : block_covers(reader, TERMS_START)))
             return;
@@ -221,28 +221,28 @@ static void hash_terms(struct sifting *sifting)
             struct bytes key = block_key(reader);
             if (!is_term(key) || reader->shared >= TERM_PREFIX_BYTES)
                 continue;
-            sifting->hashes =
-                mem_grow(sifting->hashes, sifting->count, &sifting->capacity, sizeof(uint64_t));
-            sifting->hashes[sifting->count++] = hash_term(key);
+            found->hashes =
+                mem_grow(found->hashes, found->count, &found->capacity, sizeof(uint64_t));
+            found->hashes[found->count++] = hash_term(key);
         }
         if (reader->is_malformed)
             return;
         reached = upper;
-        sifting->is_whole = bytes_compare(upper, TERMS_END) >= 0;
+        found->is_whole = bytes_compare(upper, TERMS_END) >= 0;
     }
 }
 
-static struct sieve *sift_terms(const struct directory *directory,
-                                const struct dictionary *dictionary)
+static struct bloom *filter_terms(const struct directory *directory,
+                                  const struct dictionary *dictionary)
 {
-    struct sifting sifting = {.directory = directory, .dictionary = dictionary};
-    hash_terms(&sifting);
-    struct sieve *sieve = sifting.is_whole ? sieve_new(sifting.count) : NULL;
-    for (size_t i = 0; sieve && i < sifting.count; i++)
-        sieve_add(sieve, sifting.hashes[i]);
-    block_reader_free(&sifting.reader);
-    free(sifting.hashes);
-    return sieve;
+    struct term_hashes found = {.directory = directory, .dictionary = dictionary};
+    hash_terms(&found);
+    struct bloom *bloom = found.is_whole ? bloom_new(found.count) : NULL;
+    for (size_t i = 0; bloom && i < found.count; i++)
+        bloom_add(bloom, found.hashes[i]);
+    block_reader_free(&found.reader);
+    free(found.hashes);
+    return bloom;
 }
 
 bool directory_lacks(struct directory *directory, const struct dictionary *dictionary,
@@ -250,10 +250,10 @@ bool directory_lacks(struct directory *directory, const struct dictionary *dicti
 {
     if (!is_term(prefix))
         return false;
-    const struct sieve *terms = directory->terms;
+    const struct bloom *terms = directory->terms;
     if (terms)
-        return !sieve_admits(terms, hash_term(prefix));
+        return !bloom_admits(terms, hash_term(prefix));
     if (atomic_fetch_add(&directory->terms_asked, 1) == ASKS_A_BLOCK * directory->blocks_of_terms)
-        directory->terms = sift_terms(directory, dictionary);
+        directory->terms = filter_terms(directory, dictionary);
     return false;
 }

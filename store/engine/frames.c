@@ -3,14 +3,13 @@
 #include <stdlib.h>
 
 #include "base/thread.h"
-#include "store/audit/anchor.h"
 #include "store/catalogue.h"
 #include "store/engine/journal.h"
 #include "store/engine/watchers.h"
 #include "store/peers/node.h"
 
-/* Every hand reads all the changes, so more of them would gain little. */
-enum { HANDS = 4, SHARED_BYTES = 64 * KIB };
+/* Every task reads all the changes, so more of them would gain little. */
+enum { TASKS = 4, SHARED_BYTES = 64 * KIB };
 
 static void note_change(struct store *store, struct shard *shard, uint32_t home,
                         const struct change *change, uint64_t seq)
@@ -24,13 +23,13 @@ static void note_change(struct store *store, struct shard *shard, uint32_t home,
         store->peers->changed_seq[home] = seq;
 }
 
-/* Changes on their way to the memtables. Each of `hands` threads adds those of some shards. */
+/* Changes on their way to the memtables. Each task adds those of some shards. */
 struct applying {
     struct store *store;
     struct bytes changes;
     uint64_t seq;
     const uint64_t *held; /* in a replay: the sequence that each shard's file has reached */
-    size_t hands;
+    size_t task_count;
 };
 
 static enum status refuse_frame(struct error *err)
@@ -38,7 +37,7 @@ static enum status refuse_frame(struct error *err)
     return error_set(err, ST_DAMAGED, "the journal is damaged: a frame is malformed");
 }
 
-static enum status apply_hand(void *context, size_t hand, size_t worker, struct error *err)
+static enum status apply_task(void *context, size_t task, size_t worker, struct error *err)
 {
     const struct applying *applying = context;
     struct store *store = applying->store;
@@ -54,7 +53,7 @@ static enum status apply_hand(void *context, size_t hand, size_t worker, struct 
                 return refuse_frame(err);
             if (!shard_owns(store->shards[at], home))
                 at = store_shard_at(store, home);
-            if (at % applying->hands != hand ||
+            if (at % applying->task_count != task ||
                 (applying->held && applying->held[at] >= applying->seq))
                 continue;
             if (!applying->held)
@@ -74,9 +73,9 @@ static enum status apply(struct applying applying, struct error *err)
 {
     /* A cluster's job is one shard's. */
     bool is_shared = applying.changes.len >= SHARED_BYTES && !applying.store->is_clustered;
-    applying.hands = is_shared ? HANDS : 1;
-    return is_shared ? thread_share(HANDS, apply_hand, &applying, err)
-                     : apply_hand(&applying, 0, 0, err);
+    applying.task_count = is_shared ? TASKS : 1;
+    return is_shared ? thread_share(TASKS, apply_task, &applying, err)
+                     : apply_task(&applying, 0, 0, err);
 }
 
 static enum journal_priority priority_of(struct bytes changes)
@@ -86,8 +85,8 @@ static enum journal_priority priority_of(struct bytes changes)
     for (struct change change; change_decode(&in, &change);) {
         if (catalogue_key_is_of(change.key, CATALOGUE_URGENT_KINDS))
             return JOURNAL_URGENT;
-        if (key_table_of(change.key) == TABLE_AUDIT || catalogue_key_is_of(change.key, ANCHOR_KIND))
-            priority = JOURNAL_AUDIT;
+        if (key_table_of(change.key) == TABLE_AUDIT || catalogue_key_is_of(change.key, NOTES_KIND))
+            priority = JOURNAL_NOTES;
     }
     return priority;
 }
@@ -106,6 +105,14 @@ void frames_apply(struct store *store, struct bytes changes)
     apply((struct applying){store, changes, .seq = journal_next_seq(store->journal)}, &impossible);
 }
 
+enum status frames_add(struct store *store, struct bytes changes, struct error *err)
+{
+    if (journal_add(store->journal, changes, err) != ST_OK)
+        return store_note_failure(store, err);
+    frames_apply(store, changes);
+    return ST_OK;
+}
+
 void frames_publish(struct store *store)
 {
     size_t active_bytes = 0;
@@ -116,21 +123,22 @@ void frames_publish(struct store *store)
         table->synced_records = table->records;
         active_bytes += memtable_is_empty(table) ? 0 : table->arena.held_bytes;
     }
-    struct memtable *trail = store->shards[store_shard_at(store, HOME_AUDIT)]->active;
-    store->audit_bytes = memtable_is_empty(trail) ? 0 : trail->arena.held_bytes;
+    struct memtable *notes = store->shards[store_shard_at(store, HOME_AUDIT)]->active;
+    store->notes_bytes = memtable_is_empty(notes) ? 0 : notes->arena.held_bytes;
     pthread_mutex_unlock(&store->view_lock);
     store->active_bytes = active_bytes;
 }
 
-struct recovery {
+struct replay_marks {
     struct store *store;
     uint64_t *held; /* the sequence that each shard's file has reached */
 };
 
 static enum status replay(void *context, uint64_t seq, struct bytes changes, struct error *err)
 {
-    struct recovery *recovery = context;
-    return apply((struct applying){recovery->store, changes, seq, .held = recovery->held}, err);
+    struct replay_marks *replay_marks = context;
+    return apply((struct applying){replay_marks->store, changes, seq, .held = replay_marks->held},
+                 err);
 }
 
 static enum status read_held(struct store *store, size_t at, uint64_t *held, struct error *err)
@@ -147,14 +155,14 @@ static enum status read_held(struct store *store, size_t at, uint64_t *held, str
 
 enum status frames_recover(struct store *store, struct error *err)
 {
-    struct recovery recovery = {store, mem_zeroed(store->shard_count, sizeof(uint64_t))};
+    struct replay_marks replay_marks = {store, mem_zeroed(store->shard_count, sizeof(uint64_t))};
     enum status st = ST_OK;
     for (size_t i = 0; i < store->shard_count && st == ST_OK; i++)
-        st = read_held(store, i, &recovery.held[i], err);
+        st = read_held(store, i, &replay_marks.held[i], err);
     if (st == ST_OK)
-        st = journal_open(store->folder, replay, &recovery, &store->journal, err);
+        st = journal_open(store->folder, replay, &replay_marks, &store->journal, err);
     for (size_t i = 0; i < store->shard_count && st == ST_OK; i++) {
-        uint64_t wanted = recovery.held[i] + 1;
+        uint64_t wanted = replay_marks.held[i] + 1;
         if (wanted < journal_first_seq(store->journal) ||
             wanted > journal_next_seq(store->journal)) {
             st = error_set(err, ST_DAMAGED, "%s and the journal are from different times",
@@ -162,7 +170,7 @@ enum status frames_recover(struct store *store, struct error *err)
             error_hint(err, "A file was lost or replaced. Restore the store from a backup.");
         }
     }
-    free(recovery.held);
+    free(replay_marks.held);
     if (st == ST_OK)
         frames_publish(store);
     return st;

@@ -15,6 +15,9 @@ MUST_CHECK enum status frames_claim(struct store *store, struct bytes changes, s
 /* Adds changes of the next frame, which only the writer sees until it is published. */
 void frames_apply(struct store *store, struct bytes changes);
 
+/* The same, and to the journal, in space that has been claimed. */
+MUST_CHECK enum status frames_add(struct store *store, struct bytes changes, struct error *err);
+
 /* Lets readers see everything in the memtables, all of which is synced. */
 void frames_publish(struct store *store);
 #endif

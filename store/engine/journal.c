@@ -366,7 +366,7 @@ enum status journal_claim(struct journal *journal, size_t bytes, enum journal_pr
     if (bytes > UINT32_MAX - journal->frame.len)
         return error_set(err, ST_TOO_LARGE, "cannot write more than 4 GiB at once");
     size_t needed = journal->frame.len + bytes + FRAME_HEADER_BYTES;
-    size_t left_over = priority == JOURNAL_AUDIT ? URGENT_BYTES : 0;
+    size_t left_over = priority == JOURNAL_NOTES ? URGENT_BYTES : 0;
     enum status st = priority == JOURNAL_ORDINARY ? make_reserve(journal, err) : ST_OK;
     if (st == ST_OK)
         st = grow(journal, needed + (journal->has_reserve ? 0 : left_over), err);

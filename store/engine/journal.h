@@ -37,7 +37,7 @@ uint64_t journal_next_seq(const struct journal *journal);
 /* How much of the reserve a claim may use. */
 enum journal_priority {
     JOURNAL_ORDINARY, /* none */
-    JOURNAL_AUDIT,    /* three quarters */
+    JOURNAL_NOTES,    /* three quarters */
     JOURNAL_URGENT,   /* all */
 };
 

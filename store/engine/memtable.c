@@ -127,8 +127,8 @@ static struct memtable_node *find_before(struct memtable_node *head, struct byte
     return node;
 }
 
-/* Where find_before has got to. */
-struct stride {
+/* A search as find_before makes it, paused until its next node has been fetched. */
+struct paused_search {
     struct bytes key;
     const struct memtable_node *node, *next;
     unsigned level;
@@ -141,21 +141,21 @@ static void prefetch_node(const struct memtable_node *node)
 }
 
 /* Goes on as far as the next node that has not been read, and asks for it. False at the end. */
-static bool stride_on(struct stride *stride)
+static bool search_step(struct paused_search *search)
 {
-    const struct memtable_node *passed = stride->next;
-    if (passed && bytes_compare(key_of(passed), stride->key) < 0)
-        stride->node = passed;
-    while (!(stride->next = next_at(stride->node, stride->level)) || stride->next == passed)
-        if (!stride->level--)
+    const struct memtable_node *passed = search->next;
+    if (passed && bytes_compare(key_of(passed), search->key) < 0)
+        search->node = passed;
+    while (!(search->next = next_at(search->node, search->level)) || search->next == passed)
+        if (!search->level--)
             return false;
-    prefetch_node(stride->next);
+    prefetch_node(search->next);
     return true;
 }
 
 void memtable_prefetch(const struct memtable_search *searches, size_t count)
 {
-    struct stride strides[MEMTABLE_SEARCHES_MAX];
+    struct paused_search paused[MEMTABLE_SEARCHES_MAX];
     size_t lists[MEMTABLE_SEARCHES_MAX];
     size_t active = 0;
     for (size_t i = 0; i < count; i++) {
@@ -167,12 +167,12 @@ void memtable_prefetch(const struct memtable_search *searches, size_t count)
         if (!head)
             continue;
         prefetch_node(head);
-        strides[active++] = (struct stride){searches[i].key, head, NULL, MAX_HEIGHT - 1};
+        paused[active++] = (struct paused_search){searches[i].key, head, NULL, MAX_HEIGHT - 1};
     }
     while (active)
         for (size_t i = active; i--;)
-            if (!stride_on(&strides[i]))
-                strides[i] = strides[--active];
+            if (!search_step(&paused[i]))
+                paused[i] = paused[--active];
 }
 
 /* Each level holds about a quarter of the one below. */
@@ -213,7 +213,7 @@ bool memtable_is_empty(const struct memtable *table)
 }
 
 /* Stands at the first change that the cursor may see from `node`, which is in its list or NULL. */
-static void settle(struct memtable_cursor *cursor, const struct memtable_node *node)
+static void skip_to_visible(struct memtable_cursor *cursor, const struct memtable_node *node)
 {
     while (node ? node->seq > cursor->seq : ++cursor->list < MEMTABLE_LISTS)
         node = node ? next_at(node, 0) : first_from(cursor->table, &cursor->list);
@@ -229,7 +229,7 @@ void memtable_seek(struct memtable_cursor *cursor, struct bytes key)
     const struct memtable_node *after = NULL;
     if (head)
         find_before(head, key, NULL, &after);
-    settle(cursor, after);
+    skip_to_visible(cursor, after);
 }
 
 void memtable_next(struct memtable_cursor *cursor)
@@ -237,7 +237,7 @@ void memtable_next(struct memtable_cursor *cursor)
     const struct memtable_node *node = next_at(cursor->node, 0);
     while (node && bytes_equal(key_of(node), cursor->change.key))
         node = next_at(node, 0);
-    settle(cursor, node);
+    skip_to_visible(cursor, node);
 }
 
 void memtable_copy(const struct memtable *from, uint64_t after_seq, uint64_t last_seq,
@@ -246,7 +246,7 @@ void memtable_copy(const struct memtable *from, uint64_t after_seq, uint64_t las
     struct bytes copied = BYTES_NONE;
     struct memtable_cursor cursor = {.table = from, .seq = last_seq};
     for (memtable_seek(&cursor, BYTES_NONE); cursor.node;
-         settle(&cursor, next_at(cursor.node, 0))) {
+         skip_to_visible(&cursor, next_at(cursor.node, 0))) {
         const struct change *change = &cursor.change;
         if (cursor.node->seq <= after_seq || key_home(change->key) < first_home ||
             key_home(change->key) > last_home)

@@ -1,10 +1,10 @@
 /* memtable.h: a shard's changes that are in the journal but not yet in its file, in key order.
  *
  * It is made of skip lists that only grow. Patients' keys are random, so each step of a search
- * misses the cache: their rows have a list for each home, and each hospital's index entries
- * one too, which keeps searches short. Each change
- * carries the sequence number of its journal frame, and a reader passes over those after its own,
- * so it needs no lock and sees nothing unsynced. Threads: one adds, any number read.
+ * misses the cache. To keep searches short, rows have a list for each home, and index entries one
+ * for each hospital. Each change carries the sequence number of its journal frame, and a reader
+ * passes over those after its own, so it needs no lock and sees nothing unsynced.
+ * Threads: one adds, any number read.
  */
 #ifndef STORE_ENGINE_MEMTABLE_H
 #define STORE_ENGINE_MEMTABLE_H

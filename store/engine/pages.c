@@ -49,13 +49,13 @@ struct meta_page {
 
 enum claimant { BY_NOBODY, BY_BLOCKS, BY_FREE_LIST };
 
-struct walk {
+struct page_walk {
     const struct shard *shard;
     int fd;
     size_t page_bytes, file_pages, last_page;
     enum page_use use;
-    uint8_t *claims;  /* for each page */
-    bool is_disputed; /* a page of the blocks is said to be free */
+    uint8_t *claims;       /* for each page */
+    bool has_double_claim; /* a page of the blocks is said to be free */
     struct error *err;
     enum status status; /* of reading the file */
 
@@ -66,7 +66,7 @@ struct walk {
     bool may_repeat; /* that key was a branch's */
 };
 
-static bool read_at(struct walk *walk, size_t page, size_t offset, void *out, size_t size)
+static bool read_at(struct page_walk *walk, size_t page, size_t offset, void *out, size_t size)
 {
     if (page >= walk->file_pages || offset + size > (walk->file_pages - page) * walk->page_bytes)
         return false;
@@ -75,12 +75,12 @@ static bool read_at(struct walk *walk, size_t page, size_t offset, void *out, si
     return walk->status == ST_OK;
 }
 
-static bool claim(struct walk *walk, size_t first, size_t count)
+static bool claim(struct page_walk *walk, size_t first, size_t count)
 {
     if (first < META_PAGES || first > walk->last_page || count > walk->last_page + 1 - first)
         return false;
     for (uint8_t *page = walk->claims + first; count--; page++) {
-        walk->is_disputed |= *page == BY_BLOCKS;
+        walk->has_double_claim |= *page == BY_BLOCKS;
         if (*page != BY_NOBODY)
             return false;
         *page = (uint8_t)walk->claimant;
@@ -89,7 +89,7 @@ static bool claim(struct walk *walk, size_t first, size_t count)
 }
 
 /* The free list's keys are numbers. */
-static bool keeps_order(struct walk *walk, struct bytes key, bool is_of_branch)
+static bool keeps_order(struct page_walk *walk, struct bytes key, bool is_of_branch)
 {
     uint8_t sortable[sizeof(size_t)];
     if (walk->claimant == BY_FREE_LIST) {
@@ -110,7 +110,7 @@ static bool keeps_order(struct walk *walk, struct bytes key, bool is_of_branch)
 }
 
 /* A count, and then that many pages' numbers. */
-static bool claim_free_pages(struct walk *walk, struct bytes list)
+static bool claim_free_pages(struct page_walk *walk, struct bytes list)
 {
     size_t count = 0;
     struct decoder in = decoder_of(list);
@@ -123,7 +123,7 @@ static bool claim_free_pages(struct walk *walk, struct bytes list)
     return is_sound;
 }
 
-static bool walk_overflow(struct walk *walk, size_t first, size_t size)
+static bool walk_overflow(struct page_walk *walk, size_t first, size_t size)
 {
     struct page_header header;
     size_t pages = howmany(sizeof header + size, walk->page_bytes);
@@ -142,12 +142,12 @@ static bool walk_overflow(struct walk *walk, size_t first, size_t size)
     return is_sound;
 }
 
-static bool is_needed(const struct walk *walk, struct bytes key)
+static bool is_needed(const struct page_walk *walk, struct bytes key)
 {
     return walk->use != PAGES_TO_OPEN || bytes_compare(key, SHARD_DICTIONARY_KEY) <= 0;
 }
 
-static bool walk_value(struct walk *walk, const struct node_header *node, struct bytes key,
+static bool walk_value(struct page_walk *walk, const struct node_header *node, struct bytes key,
                        struct decoder *in)
 {
     walk->entries++;
@@ -161,11 +161,11 @@ static bool walk_value(struct walk *walk, const struct node_header *node, struct
            (walk->claimant == BY_BLOCKS || claim_free_pages(walk, value));
 }
 
-static bool walk_page(struct walk *walk, size_t number, unsigned depth);
+static bool walk_page(struct page_walk *walk, size_t number, unsigned depth);
 
 /* Nodes take an even number of bytes each, and fill the end of their page. */
 /* NOLINTNEXTLINE(misc-no-recursion): no deeper than DEPTH_LIMIT */
-static bool walk_nodes(struct walk *walk, struct bytes page, const struct page_header *header,
+static bool walk_nodes(struct page_walk *walk, struct bytes page, const struct page_header *header,
                        unsigned depth)
 {
     size_t filled = header->nodes_start;
@@ -192,7 +192,7 @@ static bool walk_nodes(struct walk *walk, struct bytes page, const struct page_h
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion) */
-static bool walk_page(struct walk *walk, size_t number, unsigned depth)
+static bool walk_page(struct page_walk *walk, size_t number, unsigned depth)
 {
     uint8_t *page = mem_alloc(walk->page_bytes);
     struct page_header header;
@@ -209,7 +209,7 @@ static bool walk_page(struct walk *walk, size_t number, unsigned depth)
     return is_sound;
 }
 
-static bool walk_tree(struct walk *walk, const struct tree *tree, enum claimant claimant)
+static bool walk_tree(struct page_walk *walk, const struct tree *tree, enum claimant claimant)
 {
     walk->claimant = claimant;
     walk->entries = walk->last_key_bytes = 0;
@@ -222,7 +222,7 @@ static bool walk_tree(struct walk *walk, const struct tree *tree, enum claimant 
            (walk->use == PAGES_TO_OPEN || walk->entries == tree->entries);
 }
 
-static enum page_verdict judge(struct walk *walk, const struct meta_page *meta, size_t version)
+static enum page_verdict judge(struct page_walk *walk, const struct meta_page *meta, size_t version)
 {
     if (meta->version != version || meta->last_page >= PAGE_LIMIT)
         return PAGES_UNREADABLE;
@@ -234,12 +234,12 @@ static enum page_verdict judge(struct walk *walk, const struct meta_page *meta, 
                       ? PAGES_SOUND
                       : PAGES_UNWRITABLE;
     free(walk->claims);
-    return walk->is_disputed ? PAGES_UNREADABLE : verdict;
+    return walk->has_double_claim ? PAGES_UNREADABLE : verdict;
 }
 
 /* `txn` keeps its version's pages as they are, but for the meta page, which the commit after next
  * writes over. Gives PAGES_UNSEEN if that may have begun. */
-static enum page_verdict judge_version(struct walk *walk, MDB_txn *txn)
+static enum page_verdict judge_version(struct page_walk *walk, MDB_txn *txn)
 {
     MDB_env *env = mdb_txn_env(txn);
     size_t version = mdb_txn_id(txn);
@@ -265,7 +265,7 @@ static enum status look(const struct shard *shard, enum page_use use, enum page_
 {
     MDB_stat sizes;
     mdb_env_stat(shard->env, &sizes);
-    struct walk walk = {.shard = shard, .page_bytes = sizes.ms_psize, .use = use, .err = err};
+    struct page_walk walk = {.shard = shard, .page_bytes = sizes.ms_psize, .use = use, .err = err};
     mdb_env_get_fd(shard->env, &walk.fd);
     *verdict = PAGES_UNSEEN;
     while (walk.status == ST_OK && *verdict == PAGES_UNSEEN) {

@@ -10,44 +10,44 @@ enum {
     LISTED_MAX_BLOCKS = 1 << 18 /* more would hold up the reader that lists them for too long */
 };
 
-struct listing {
+struct shared_directory {
     struct directory *directory;
     size_t references; /* under the lock */
 };
 
-/* Needs the lock. Returns the listing if it is now to be freed. */
-static struct listing *let_go(struct listing *listing)
+/* Needs the lock. Returns the directory if it is now to be freed. */
+static struct shared_directory *let_go(struct shared_directory *shared)
 {
-    return listing && !--listing->references ? listing : NULL;
+    return shared && !--shared->references ? shared : NULL;
 }
 
-static void listing_free(struct listing *listing)
+static void shared_free(struct shared_directory *shared)
 {
-    if (listing)
-        directory_free(listing->directory);
-    free(listing);
+    if (shared)
+        directory_free(shared->directory);
+    free(shared);
 }
 
 int readers_begin(struct readers *readers, MDB_env *env, struct file_reading *reading)
 {
     *reading = (struct file_reading){0};
-    struct listing *stale = NULL;
+    struct shared_directory *stale = NULL;
     pthread_mutex_lock(&readers->lock);
     MDB_txn *txn = readers->idle_count ? readers->idle[--readers->idle_count] : NULL;
     int result = txn ? mdb_txn_renew(txn) : mdb_txn_begin(env, NULL, MDB_RDONLY, &txn);
     if (result == MDB_SUCCESS && mdb_txn_id(txn) != readers->version) {
-        stale = let_go(readers->listing);
-        readers->listing = NULL;
+        stale = let_go(readers->shared);
+        readers->shared = NULL;
         readers->version = mdb_txn_id(txn);
         readers->descents = 0;
     }
-    if (result == MDB_SUCCESS && readers->listing) {
-        reading->listing = readers->listing;
-        reading->listing->references++;
-        reading->directory = reading->listing->directory;
+    if (result == MDB_SUCCESS && readers->shared) {
+        reading->shared = readers->shared;
+        reading->shared->references++;
+        reading->directory = reading->shared->directory;
     }
     pthread_mutex_unlock(&readers->lock);
-    listing_free(stale);
+    shared_free(stale);
     if (result == MDB_SUCCESS)
         reading->txn = txn;
     else
@@ -78,16 +78,16 @@ static size_t count_descents(struct readers *readers, MDB_dbi table,
     return is_due ? tree.ms_entries : 0;
 }
 
-static struct listing *list_if_due(struct readers *readers, MDB_dbi table,
-                                   const struct file_reading *reading)
+static struct shared_directory *list_if_due(struct readers *readers, MDB_dbi table,
+                                            const struct file_reading *reading)
 {
     size_t count = reading->descents ? count_descents(readers, table, reading) : 0;
     struct directory *directory = count ? directory_new(reading->txn, table, count) : NULL;
     if (!directory)
         return NULL;
-    struct listing *listing = mem_alloc(sizeof *listing);
-    *listing = (struct listing){directory, 1};
-    return listing;
+    struct shared_directory *shared = mem_alloc(sizeof *shared);
+    *shared = (struct shared_directory){directory, 1};
+    return shared;
 }
 
 void readers_end(struct readers *readers, MDB_dbi table, struct file_reading *reading)
@@ -96,30 +96,30 @@ void readers_end(struct readers *readers, MDB_dbi table, struct file_reading *re
     if (!txn)
         return;
     size_t version = mdb_txn_id(txn);
-    struct listing *listing =
-        reading->listing ? reading->listing : list_if_due(readers, table, reading);
+    struct shared_directory *shared =
+        reading->shared ? reading->shared : list_if_due(readers, table, reading);
     mdb_txn_reset(txn);
 
     pthread_mutex_lock(&readers->lock);
-    if (listing && !readers->listing && readers->version == version) {
-        readers->listing = listing;
-        listing->references++;
+    if (shared && !readers->shared && readers->version == version) {
+        readers->shared = shared;
+        shared->references++;
     }
-    listing = let_go(listing);
+    shared = let_go(shared);
     bool is_kept = readers->idle_count < READERS_MAX_IDLE;
     if (is_kept)
         readers->idle[readers->idle_count++] = txn;
     pthread_mutex_unlock(&readers->lock);
     if (!is_kept)
         mdb_txn_abort(txn);
-    listing_free(listing);
+    shared_free(shared);
 }
 
 void readers_clear(struct readers *readers)
 {
     while (readers->idle_count)
         mdb_txn_abort(readers->idle[--readers->idle_count]);
-    listing_free(let_go(readers->listing));
-    readers->listing = NULL;
+    shared_free(let_go(readers->shared));
+    readers->shared = NULL;
     readers->descents = 0;
 }

@@ -12,9 +12,9 @@ enum { READERS_MAX_IDLE = 8 };
 /* Start with a zeroed one, but for its lock. */
 struct readers {
     pthread_mutex_t lock;
-    size_t version;          /* the newest that has been read, as LMDB numbers its commits */
-    size_t descents;         /* of that version's tree */
-    struct listing *listing; /* NULL until those have cost more than listing it would */
+    size_t version;  /* the newest that has been read, as LMDB numbers its commits */
+    size_t descents; /* of that version's tree */
+    struct shared_directory *shared; /* NULL until those have cost more than listing it would */
     size_t idle_count;
     MDB_txn *idle[READERS_MAX_IDLE];
 };
@@ -22,9 +22,9 @@ struct readers {
 /* One view's hold on the file. */
 struct file_reading {
     MDB_txn *txn;
-    struct directory *directory; /* of what `txn` shows, or NULL */
-    struct listing *listing;     /* which keeps it */
-    size_t descents;             /* for the view to count its seeks through `txn` */
+    struct directory *directory;     /* of what `txn` shows, or NULL */
+    struct shared_directory *shared; /* which keeps it */
+    size_t descents;                 /* for the view to count its seeks through `txn` */
 };
 
 /* Gives LMDB's result. End the reading even if this fails. */

@@ -24,7 +24,7 @@
 /* LMDB gives each reader 64 bytes of the lock file, and its header takes the place of two. */
 enum { MAX_READERS = 2048, LOCK_FILE_BYTES = (MAX_READERS + 2) * 64 };
 
-enum { VIEWS_PATIENCE_US = 100000, VIEWS_POLL_US = 1000, VIEWS_RESPITE_US = 1000000 };
+enum { VIEWS_PATIENCE_US = 100000, VIEWS_POLL_US = 1000, VIEWS_PAUSE_US = 1000000 };
 
 static char *path_of(const char *folder, struct shard_name name, const char *suffix)
 {
@@ -303,7 +303,7 @@ enum status shard_open(const struct store *store, struct shard_name name,
 
 static void reopen(struct shard *shard)
 {
-    shard->swollen = false;
+    shard->holds_large_buffers = false;
     readers_clear(&shard->readers);
     struct error err;
     if (open_environment(shard, false, &err) != ST_OK || open_table(shard, false, &err) != ST_OK) {
@@ -315,12 +315,12 @@ static void reopen(struct shard *shard)
 void shard_reopen_if_due(struct store *store, struct shard *shard)
 {
     bool is_filling = file_bytes_of(shard) > shard->remap_bytes;
-    if (!is_filling && !shard->swollen)
+    if (!is_filling && !shard->holds_large_buffers)
         return;
     pthread_mutex_lock(&store->view_lock);
     /* No view opens meanwhile, so a stream of short ones cannot keep the map from growing. */
     if (is_filling && shard->references > 1 &&
-        clock_steady_us() - store->views_awaited_us > VIEWS_RESPITE_US) {
+        clock_steady_us() - store->views_awaited_us > VIEWS_PAUSE_US) {
         store->views_awaited_us = clock_steady_us();
         while (shard->references > 1 &&
                clock_steady_us() - store->views_awaited_us < VIEWS_PATIENCE_US)
@@ -364,7 +364,8 @@ enum status shard_remove_files(const struct shard *shard, struct error *err)
 }
 
 /* Whether `path` is named as a shard's file or its lock is, but is none of these shards'. */
-static bool is_stray(const char *path, bool is_in_shards, struct shard *const *shards, size_t count)
+static bool is_leftover(const char *path, bool is_in_shards, struct shard *const *shards,
+                        size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         size_t len = strlen(shards[i]->path);
@@ -377,8 +378,8 @@ static bool is_stray(const char *path, bool is_in_shards, struct shard *const *s
            (!strcmp(name + digits, ".mdb") || !strcmp(name + digits, ".mdb-lock"));
 }
 
-enum status shard_remove_strays(const char *folder, struct shard *const *shards, size_t count,
-                                struct error *err)
+enum status shard_remove_leftovers(const char *folder, struct shard *const *shards, size_t count,
+                                   struct error *err)
 {
     static const char *const places[] = {"", "/shards"};
     enum status st = ST_OK;
@@ -387,7 +388,7 @@ enum status shard_remove_strays(const char *folder, struct shard *const *shards,
         DIR *listing = opendir(place);
         for (struct dirent *entry; listing && st == ST_OK && (entry = readdir(listing));) {
             char *path = mem_printf("%s/%s", place, entry->d_name);
-            if (is_stray(path, *places[i], shards, count))
+            if (is_leftover(path, *places[i], shards, count))
                 st = file_remove(path, err);
             free(path);
         }

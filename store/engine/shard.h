@@ -21,11 +21,11 @@ struct shard {
     const char *name; /* the end of `path`, for messages */
     MDB_env *env;
     MDB_dbi table;
-    size_t spare_bytes;        /* of address space, that its map has beyond the file */
-    size_t remap_bytes;        /* the size of file at which it needs a larger map */
-    pthread_mutex_t file_lock; /* held to write the file */
-    atomic_bool rewriting;     /* so bulk jobs must go through the journal */
-    atomic_bool swollen;       /* by a large commit: see shard_reopen_if_due */
+    size_t spare_bytes;              /* of address space, that its map has beyond the file */
+    size_t remap_bytes;              /* the size of file at which it needs a larger map */
+    pthread_mutex_t file_lock;       /* held to write the file */
+    atomic_bool rewriting;           /* so bulk jobs must go through the journal */
+    atomic_bool holds_large_buffers; /* by a large commit: see shard_reopen_if_due */
     _Atomic enum page_verdict pages;
     struct dictionary *dictionary; /* NULL if the file has none */
     struct replica *replica;       /* NULL unless a cluster copies it */
@@ -64,12 +64,12 @@ MUST_CHECK enum status shard_adopt_draft(struct shard *shard, struct error *err)
 enum status shard_remove_files(const struct shard *shard, struct error *err);
 
 /* Removes the files that a rewrite left: all that are not of these shards. */
-MUST_CHECK enum status shard_remove_strays(const char *folder, struct shard *const *shards,
-                                           size_t count, struct error *err);
+MUST_CHECK enum status shard_remove_leftovers(const char *folder, struct shard *const *shards,
+                                              size_t count, struct error *err);
 
 /* For as long as LMDB is open it keeps the buffers of its largest commit, and its map cannot grow.
- * So this reopens a shard that is swollen or is filling its map, if no view has it. The caller is
- * the file's only writer, and has no transaction open. */
+ * So this reopens a shard that is holds_large_buffers or is filling its map, if no view has it. The
+ * caller is the file's only writer, and has no transaction open. */
 void shard_reopen_if_due(struct store *store, struct shard *shard);
 
 /* For a new shard, before it has any entry. */

@@ -8,6 +8,7 @@
 #define STORE_ENGINE_STATE_H
 #include "store/engine/shard.h"
 #include "store/manifest.h"
+#include "store/notes.h"
 #include "store/vault.h"
 #include "store/view.h"
 
@@ -26,13 +27,15 @@ struct store {
     struct hospitals *hospitals;
     struct journal *journal; /* used under the gate, held exclusively */
     struct writer *writer;
-    struct audit *audit;
+    const struct note_hook *notes; /* NULL until it is set */
+    void *notes_context;
+    struct buffer notes_change; /* the writer's scratch */
     struct checkpointer *checkpointer;
     struct peers *peers;
     bool is_clustered;
     const struct membership *membership; /* once store.json may say so */
 
-    struct watcher *watchers; /* these two are under the gate */
+    struct kind_watcher *watchers; /* these two are under the gate */
     struct buffer watched_changes;
 
     pthread_mutex_t checkpoint_lock; /* one checkpoint, rewrite or new manifest at a time */
@@ -52,7 +55,7 @@ struct store {
 
     atomic_size_t active_bytes; /* in the active memtables */
     _Atomic enum status checkpoint_status;
-    atomic_size_t audit_bytes; /* the audit trail's share of those */
+    atomic_size_t notes_bytes; /* the notes' share of those */
     atomic_bool stopped;       /* a sync failed, so nothing more is acknowledged (invariant 1) */
 };
 
@@ -93,10 +96,7 @@ static inline void store_count_home(struct store *store, uint32_t home)
     }
 }
 
-/* Refuses every later write, and logs why. */
-void store_stop(struct store *store, const struct error *cause);
-
-/* Stops the store if `err` leaves what is on the disk in doubt. Returns its status. */
+/* Stops the store if `err` leaves it unknown what is on the disk. Returns its status. */
 enum status store_note_failure(struct store *store, const struct error *err);
 
 struct view {

@@ -26,10 +26,9 @@ static struct view *keep(struct txn *txn, struct view *view)
 
 struct view *txn_find_view(struct txn *txn, uint32_t home)
 {
-    for (size_t i = txn->view_count; i--;) {
-        if (txn->views[i]->first_home <= home && home <= txn->views[i]->last_home)
+    for (size_t i = txn->view_count; i--;)
+        if (view_has_home(txn->views[i], home))
             return txn->views[i];
-    }
     struct store *store = txn->store;
     return keep(txn, store->is_clustered && !txn->unsynced ? view_reach(store, home)
                                                            : view_new(store, home, txn->unsynced));
@@ -82,7 +81,7 @@ enum status txn_decide(struct txn *txn, commit_decide decide, void *context, str
             st = err->status;
     if (st != ST_OK) {
         txn->changes.len = txn->change_count = 0;
-        txn_close_views(txn); /* a failure sticks to its view, and the next job is owed its own */
+        txn_close_views(txn); /* a failure sticks to its view, so the next job needs fresh ones */
     }
     return st;
 }

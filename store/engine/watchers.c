@@ -4,15 +4,15 @@
 
 #include "store/catalogue.h"
 
-struct watcher {
+struct kind_watcher {
     const char *kind;
     catalogue_watcher tell;
     void *context;
-    struct watcher *next;
+    struct kind_watcher *next;
 };
 
 /* False unless `key` is a document's, of the watcher's kind. */
-static bool name_within(const struct watcher *watcher, struct bytes key, struct bytes *name)
+static bool name_within(const struct kind_watcher *watcher, struct bytes key, struct bytes *name)
 {
     struct bytes kind = bytes_at(watcher->kind, strlen(watcher->kind) + 1);
     if (key_table_of(key) != TABLE_CATALOGUE || !bytes_starts_with(bytes_skip(key, 1), kind))
@@ -24,14 +24,15 @@ static bool name_within(const struct watcher *watcher, struct bytes key, struct 
 void watchers_note(struct store *store, struct bytes key)
 {
     struct bytes name;
-    const struct watcher *watcher = store->watchers;
+    const struct kind_watcher *watcher = store->watchers;
     while (watcher && !name_within(watcher, key, &name))
         watcher = watcher->next;
     if (watcher)
         buffer_add_sized(&store->watched_changes, key);
 }
 
-static enum status tell_one(struct store *store, const struct watcher *watcher, struct error *err)
+static enum status tell_one(struct store *store, const struct kind_watcher *watcher,
+                            struct error *err)
 {
     enum status st = ST_OK;
     struct bytes name;
@@ -51,7 +52,7 @@ static enum status tell_one(struct store *store, const struct watcher *watcher, 
 void watchers_tell(struct store *store)
 {
     struct error err;
-    for (const struct watcher *watcher = store->watchers; watcher; watcher = watcher->next)
+    for (const struct kind_watcher *watcher = store->watchers; watcher; watcher = watcher->next)
         if (tell_one(store, watcher, &err) != ST_OK)
             store_stop(store, &err);
     buffer_free(&store->watched_changes);
@@ -85,10 +86,10 @@ void watchers_tell_differences(struct store *store, struct view *old)
 enum status catalogue_watch(struct store *store, const char *kind, catalogue_watcher tell,
                             void *context, struct error *err)
 {
-    struct watcher *watcher = mem_alloc(sizeof *watcher);
-    *watcher = (struct watcher){kind, tell, context, NULL};
+    struct kind_watcher *watcher = mem_alloc(sizeof *watcher);
+    *watcher = (struct kind_watcher){kind, tell, context, NULL};
     pthread_rwlock_wrlock(&store->gate);
-    struct watcher **end = &store->watchers;
+    struct kind_watcher **end = &store->watchers;
     while (*end)
         end = &(*end)->next;
     *end = watcher;
@@ -115,7 +116,7 @@ enum status catalogue_watch(struct store *store, const char *kind, catalogue_wat
 void catalogue_unwatch(struct store *store, const void *context)
 {
     pthread_rwlock_wrlock(&store->gate);
-    for (struct watcher **link = &store->watchers, *watcher; (watcher = *link);) {
+    for (struct kind_watcher **link = &store->watchers, *watcher; (watcher = *link);) {
         if (context && watcher->context != context) {
             link = &watcher->next;
         } else {

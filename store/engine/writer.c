@@ -8,7 +8,6 @@
 #include "base/clock.h"
 #include "base/pool.h"
 #include "base/thread.h"
-#include "store/audit/trail.h"
 #include "store/engine/checkpoint.h"
 #include "store/engine/frames.h"
 #include "store/engine/journal.h"
@@ -31,20 +30,12 @@ struct writer {
     bool stopping;
 };
 
-static enum status add_changes(struct store *store, struct bytes changes, struct error *err)
-{
-    if (journal_add(store->journal, changes, err) != ST_OK)
-        return store_note_failure(store, err);
-    frames_apply(store, changes);
-    return ST_OK;
-}
-
 static enum status run_job(struct txn *txn, struct commit_job *job)
 {
     struct store *store = txn->store;
-    audit_note_switch(job->note);
+    note_switch(store, job->note);
     enum status st = txn_decide(txn, job->decide, job->context, &job->result);
-    audit_note_switch(NULL);
+    note_switch(store, NULL);
     if (store->is_clustered) {
         job->spans = txn->role == TXN_OWN && (st == ST_ELSEWHERE || !replicate_can_commit(txn));
         job->is_held_up = !job->spans && late_holds_up(txn);
@@ -53,27 +44,19 @@ static enum status run_job(struct txn *txn, struct commit_job *job)
     }
     if (st != ST_OK || job->spans || !txn->changes.len)
         return job->spans ? ST_ELSEWHERE : st;
-    size_t room = txn->changes.len + audit_link_room(store->audit, job->note) +
-                  replicate_room(txn, job->note);
+    size_t room = txn->changes.len + replicate_room(txn, job->note) +
+                  (store->notes ? store->notes->room(store, NULL, job->note) : 0);
     if (frames_claim(store, buffer_bytes(&txn->changes), room, &job->result) != ST_OK) {
         store->peers->full_until_us = clock_steady_us() + FULL_US;
         return store_note_failure(store, &job->result);
     }
     if (!replicate_hold(txn, job->note)) {
-        audit_link_add(store->audit, job->note);
-        return add_changes(store, buffer_bytes(&txn->changes), &job->result);
+        if (store->notes)
+            store->notes->add(store, NULL, job->note);
+        return frames_add(store, buffer_bytes(&txn->changes), &job->result);
     }
     frames_apply(store, buffer_bytes(&txn->changes));
     return ST_OK;
-}
-
-/* It can fail only in a group that changed nothing, since every change claims room for it. */
-static void add_audit_link(struct store *store)
-{
-    struct error failure;
-    struct bytes link = audit_link_seal(store);
-    if (link.len && add_changes(store, link, &failure) == ST_OK)
-        audit_link_keep(store->audit);
 }
 
 /* Their space in the journal is claimed already. */
@@ -85,7 +68,7 @@ static enum status add_replicated(struct store *store, struct error *err)
     enum status st =
         accepted.len ? journal_add(store->journal, buffer_bytes(&accepted), err) : ST_OK;
     if (st == ST_OK && states.len)
-        st = add_changes(store, buffer_bytes(&states), err);
+        st = frames_add(store, buffer_bytes(&states), err);
     buffer_free(&accepted);
     buffer_wipe(&states);
     return st;
@@ -137,22 +120,25 @@ static struct commit_job *run_group(struct txn *txn, struct commit_job *first)
     pthread_rwlock_wrlock(&store->gate);
     int64_t started_us = clock_steady_us();
     store->peers->gate_passed_us = started_us;
-    audit_link_begin(store);
+    const struct note_hook *notes = store->notes;
+    if (notes)
+        notes->begin_group(store);
     struct commit_job *after = first;
     for (; after && (after == first || group_is_open(txn, started_us)); after = after->next) {
         after->spans = after->is_held_up = false;
         after->site = NULL;
-        uint64_t noted = after->note ? after->note->facts.count : 0;
+        uint64_t *items = notes && after->note ? notes->item_count(after->note) : NULL;
+        uint64_t items_before = items ? *items : 0;
         if (st == ST_OK)
             st = store_health(store, &failure);
         if (st == ST_OK)
             after->result.status = run_job(txn, after);
-        if (st == ST_OK && after->result.status != ST_OK && after->note)
-            after->note->facts.count = after->spans ? noted : 0; /* it stored none of them */
+        if (st == ST_OK && after->result.status != ST_OK && items)
+            *items = after->spans ? items_before : 0; /* it stored none of them */
     }
     txn_close_views(txn);
-    if (st == ST_OK)
-        add_audit_link(store);
+    if (st == ST_OK && notes)
+        notes->end_group(store);
     if (st == ST_OK)
         st = make_durable(store, started_us, &failure);
     if (st == ST_OK)
@@ -330,7 +316,7 @@ enum status commit_run_each(struct store *store, const struct commit_job *jobs, 
 
 enum status commit_run(struct store *store, commit_decide decide, void *context, struct error *err)
 {
-    struct commit_job job = {.decide = decide, .context = context, .note = audit_note_current()};
+    struct commit_job job = {.decide = decide, .context = context, .note = note_current(store)};
     return commit_run_each(store, &job, 1, err);
 }
 

@@ -11,10 +11,10 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/memory.h"
-#include "store/audit/note.h"
 #include "store/backup/backup_file.h"
 #include "store/engine/txn.h"
 #include "store/files/shard_files.h"
+#include "store/notes.h"
 #include "store/peers/peers.h"
 #include "store/peers/replica.h"
 
@@ -81,9 +81,9 @@ enum status attachment_file_open(struct store *store, const struct attachment_na
 static enum status run_unaudited(struct store *store, commit_decide decide, void *context,
                                  struct error *err)
 {
-    struct audit_note *note = audit_note_switch(NULL);
+    void *note = note_switch(store, NULL);
     enum status st = commit_run(store, decide, context, err);
-    audit_note_switch(note);
+    note_switch(store, note);
     return st;
 }
 

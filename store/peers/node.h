@@ -49,7 +49,7 @@ enum replica_key {
     KEY_INTENT = 'i',
     KEY_OUTCOME = 'o', /* in the catalogue (cluster/calls/transaction.h) */
     KEY_FENCE = 'f',
-    KEY_AUDITED = 'a', /* it and the rest are explained in audit/outbox.h */
+    KEY_AUDITED = 'a', /* it and the rest are explained in records/audit/spool.h */
     KEY_COLLECTED = 'c',
     KEY_PROCESS = 'p',
     KEY_RESCUED = 'u',
@@ -86,10 +86,10 @@ bool replicate_admits(struct txn *txn, uint32_t home);
 bool replicate_can_commit(struct txn *txn);
 
 /* The journal space that the held changes will need, with this job's. */
-size_t replicate_room(const struct txn *txn, struct audit_note *note);
+size_t replicate_room(const struct txn *txn, void *note);
 
 /* Keeps a job's changes and its note back from the journal. False if they are this node's alone. */
-bool replicate_hold(struct txn *txn, struct audit_note *note);
+bool replicate_hold(struct txn *txn, void *note);
 
 /* Offers the held changes to their streams. Appends to `accepted` what the journal is to take, and
  * to `states` what the memtables need as well. A shard that was refused, or is late, is as it was.

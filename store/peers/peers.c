@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "base/pool.h"
-#include "store/audit/note.h"
+#include "store/notes.h"
 #include "store/peers/node.h"
 
 struct node_name node_name_of(struct bytes text)
@@ -48,7 +48,6 @@ void peers_free(struct peers *peers)
         peers->replicas = replica->next;
         buffer_free(&replica->epoch_ends);
         buffer_free(&replica->outgoing);
-        buffer_free(&replica->audited.entries);
         free(replica);
     }
     free(peers->changed_seq);
@@ -208,10 +207,10 @@ enum status peers_call_here(struct store *store, struct peer_call *call, void *o
     if (object)
         request.object = object;
     call->reply.len = 0;
-    struct audit_note *note = audit_note_current();
-    audit_note_switch(call->with_note ? note : NULL);
+    void *note = note_current(store);
+    note_switch(store, call->with_note ? note : NULL);
     enum status st = peers_handle(call->procedure, &request, &call->reply, &call->result);
-    audit_note_switch(note);
+    note_switch(store, note);
     return st;
 }
 

@@ -1,8 +1,6 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
-#include "store/audit/outbox.h"
-#include "store/audit/trail.h"
 #include "store/engine/watchers.h"
 #include "store/peers/node.h"
 #include "store/rewrite.h"
@@ -215,7 +213,7 @@ enum status replica_lead(struct replica *replica, uint64_t epoch, struct error *
     struct buffer audited = {0};
     enum status st = read_own(replica, KEY_AUDITED, &audited, err);
     if (st == ST_OK)
-        st = outbox_rescue(audit_outbox(replica->store->audit), buffer_bytes(&audited), err);
+        st = replica->store->notes->take_over(replica->store, buffer_bytes(&audited), err);
     if (st == ST_OK || st == ST_STORAGE_FULL) /* which must not keep it from serving reads */
         st = read_own(replica, KEY_INTENT, &intent, err);
     if (st == ST_OK) {

@@ -8,7 +8,6 @@
 #define STORE_PEERS_REPLICA_H
 #include <stdatomic.h>
 
-#include "store/audit/link.h"
 #include "store/vault.h"
 #include "store/view.h"
 
@@ -62,7 +61,6 @@ struct replica {
     struct replica_state state;   /* this group is under the gate */
     struct buffer epoch_ends;     /* the last position of each earlier epoch */
     struct buffer outgoing;
-    struct audit_draft audited; /* the entries of the jobs that made those changes */
     bool outgoing_wipes, was_refused;
     struct replica *next;
 };

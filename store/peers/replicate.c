@@ -3,8 +3,6 @@
  * what the fence refused. */
 #include <stdlib.h>
 
-#include "store/audit/outbox.h"
-#include "store/audit/trail.h"
 #include "store/peers/node.h"
 
 /* The writer holds the gate, which keeps the shard map as it is. */
@@ -40,19 +38,18 @@ bool replicate_can_commit(struct txn *txn)
     return !has_local || !txn->site;
 }
 
-/* A note is stored twice: in the outbox, and in the shard. */
-static size_t note_room(const struct txn *txn, struct audit_note *note)
+static size_t note_room(const struct txn *txn, void *note)
 {
-    return 2 * (audit_write_room(note) + (txn->site->audited.entries.len ? 0 : OUTBOX_ROOM_BYTES));
+    return note ? txn->store->notes->room(txn->store, txn->site, note) : 0;
 }
 
-size_t replicate_room(const struct txn *txn, struct audit_note *note)
+size_t replicate_room(const struct txn *txn, void *note)
 {
     return txn->store->peers->outgoing_bytes +
            (txn->site ? replica_save_room(txn->site) + note_room(txn, note) : 0);
 }
 
-bool replicate_hold(struct txn *txn, struct audit_note *note)
+bool replicate_hold(struct txn *txn, void *note)
 {
     struct peers *peers = txn->store->peers;
     struct replica *site = txn->site;
@@ -61,7 +58,8 @@ bool replicate_hold(struct txn *txn, struct audit_note *note)
     peers->outgoing_bytes += txn->changes.len + note_room(txn, note) +
                              (site->outgoing.len ? 0 : replica_save_room(site));
     buffer_add(&site->outgoing, buffer_bytes(&txn->changes));
-    audit_write_add(&site->audited, note);
+    if (note)
+        txn->store->notes->add(txn->store, site, note);
     site->outgoing_wipes |= txn->wipes;
     return true;
 }
@@ -91,7 +89,8 @@ void replicate_send(struct store *store, struct buffer *accepted, struct buffer 
         if (!replica || !replica->outgoing.len)
             continue;
         held_lens[count] = replica->outgoing.len;
-        outbox_add_audited(audit_outbox(store->audit), replica, states);
+        if (store->notes)
+            store->notes->send(store, replica, states);
         appends[count++] = (struct append){.replica = replica,
                                            .changes = buffer_bytes(&replica->outgoing),
                                            .wipes = replica->outgoing_wipes};

@@ -1,12 +1,12 @@
-/* The audit trail: searches over many chapters against a list, and what check says of tampering. */
+/* The audit trail: searches over many segments against a list, and what check says of tampering. */
 #include "tests/unit/support.h"
 
 #include <stdlib.h>
 
 #include "base/memory.h"
-#include "store/audit/chapter.h"
-#include "store/audit/search.h"
-#include "store/audit/trail.h"
+#include "records/audit/search.h"
+#include "records/audit/segment.h"
+#include "records/audit/trail.h"
 #include "store/commit.h"
 
 enum { ENTRIES = 80000, PATIENTS = 30000, BULK_EVERY = 35001, LINK_ENTRIES = 2000 };
@@ -36,10 +36,11 @@ static struct store *open_store(const char *folder)
     struct error err;
     assert_ok(store_open(&(struct store_options){.folder = folder, .shards = 1}, &store, &err),
               &err);
+    assert_ok(audit_open(store, &err), &err);
     return store;
 }
 
-/* Closing brings the anchor and the chapters up to date. */
+/* Closing brings the anchor and the segments up to date. */
 static struct store *filled_store(const char *folder, uint64_t entries)
 {
     struct store *store = open_store(folder);
@@ -118,7 +119,7 @@ static void test_searches_find_what_a_list_would(void **state)
     struct audit_proof proof;
     assert_ok(audit_verify(store, NULL, &never_stopping, &proof, &err), &err);
     assert_int_equal(proof.entries, ENTRIES);
-    assert_in_range(proof.head.position, 4 * AUDIT_CHAPTER_BYTES, 25 * ENTRIES);
+    assert_in_range(proof.head.position, 4 * AUDIT_SEGMENT_BYTES, 25 * ENTRIES);
     store_close(store);
 }
 
@@ -153,7 +154,7 @@ static void test_tampering_is_found_and_stays_found(void **state)
     static struct tampering cases[] = {
         {"an entry is changed", 0, false, false}, {"the last link is changed", 0, true, false},
         {"the start is cut off", 0, false, true}, {"the end is cut off", 0, true, true},
-        {"a filter is changed", 2, false, false}, {"a chapter's times are changed", 1, true, false},
+        {"a filter is changed", 2, false, false}, {"a segment's times are changed", 1, true, false},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         char *folder = mem_printf("%s/%zu", (const char *)*state, i);

@@ -1,4 +1,4 @@
-#include "api/http/upload.h"
+#include "api/http/body_pipe.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -8,7 +8,7 @@
 
 #define AHEAD_MAX_BYTES MIB
 
-struct upload {
+struct body_pipe {
     struct MHD_Connection *connection;
     struct buffer lent; /* to the worker */
 
@@ -18,16 +18,16 @@ struct upload {
     bool suspended, finished, abandoned, worker_left;
 };
 
-struct upload *upload_new(struct MHD_Connection *connection)
+struct body_pipe *body_pipe_new(struct MHD_Connection *connection)
 {
-    struct upload *upload = mem_alloc(sizeof *upload);
-    *upload = (struct upload){.connection = connection,
-                              .lock = PTHREAD_MUTEX_INITIALIZER,
-                              .changed = PTHREAD_COND_INITIALIZER};
+    struct body_pipe *upload = mem_alloc(sizeof *upload);
+    *upload = (struct body_pipe){.connection = connection,
+                                 .lock = PTHREAD_MUTEX_INITIALIZER,
+                                 .changed = PTHREAD_COND_INITIALIZER};
     return upload;
 }
 
-void upload_free(struct upload *upload)
+void body_pipe_free(struct body_pipe *upload)
 {
     if (!upload)
         return;
@@ -36,7 +36,7 @@ void upload_free(struct upload *upload)
     free(upload);
 }
 
-static void set_suspended(struct upload *upload, bool suspended)
+static void set_suspended(struct body_pipe *upload, bool suspended)
 {
     if (suspended && !upload->suspended)
         MHD_suspend_connection(upload->connection);
@@ -46,14 +46,14 @@ static void set_suspended(struct upload *upload, bool suspended)
 }
 
 /* Tells the worker of a change, unlocks, and passes `answer` through. */
-static bool unlock_with(struct upload *upload, bool answer)
+static bool unlock_with(struct body_pipe *upload, bool answer)
 {
     pthread_cond_signal(&upload->changed);
     pthread_mutex_unlock(&upload->lock);
     return answer;
 }
 
-bool upload_write(struct upload *upload, struct bytes piece)
+bool body_pipe_write(struct body_pipe *upload, struct bytes piece)
 {
     pthread_mutex_lock(&upload->lock);
     if (!upload->worker_left) {
@@ -63,7 +63,7 @@ bool upload_write(struct upload *upload, struct bytes piece)
     return unlock_with(upload, upload->suspended);
 }
 
-bool upload_finish(struct upload *upload)
+bool body_pipe_finish(struct body_pipe *upload)
 {
     pthread_mutex_lock(&upload->lock);
     upload->finished = true;
@@ -71,13 +71,13 @@ bool upload_finish(struct upload *upload)
     return unlock_with(upload, upload->suspended);
 }
 
-bool upload_worker_left(struct upload *upload)
+bool body_pipe_worker_left(struct body_pipe *upload)
 {
     pthread_mutex_lock(&upload->lock);
     return unlock_with(upload, upload->worker_left);
 }
 
-bool upload_abandon(struct upload *upload)
+bool body_pipe_abandon(struct body_pipe *upload)
 {
     pthread_mutex_lock(&upload->lock);
     upload->abandoned = true;
@@ -85,7 +85,7 @@ bool upload_abandon(struct upload *upload)
     return unlock_with(upload, upload->worker_left);
 }
 
-enum status upload_read(struct upload *upload, struct bytes *piece, struct error *err)
+enum status body_pipe_read(struct body_pipe *upload, struct bytes *piece, struct error *err)
 {
     pthread_mutex_lock(&upload->lock);
     while (!upload->arrived.len && !upload->finished && !upload->abandoned)
@@ -102,7 +102,7 @@ enum status upload_read(struct upload *upload, struct bytes *piece, struct error
     return cut_short ? error_set(err, ST_BAD_REQUEST, "the upload was cut short") : ST_OK;
 }
 
-bool upload_leave(struct upload *upload)
+bool body_pipe_leave(struct body_pipe *upload)
 {
     pthread_mutex_lock(&upload->lock);
     upload->worker_left = true;

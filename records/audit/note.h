@@ -5,8 +5,8 @@
  * no current note these calls do nothing.
  * Threads: a note is current on one thread at a time.
  */
-#ifndef STORE_AUDIT_NOTE_H
-#define STORE_AUDIT_NOTE_H
+#ifndef RECORDS_AUDIT_NOTE_H
+#define RECORDS_AUDIT_NOTE_H
 #include "base/buffer.h"
 #include "base/decoder.h"
 #include "base/map.h"

@@ -66,19 +66,19 @@ bool node_is_up(struct store *store, const struct node_name *node)
     return is_up;
 }
 
-bool entry_is_stranded(const struct jobs *jobs, const json_t *entry)
+bool entry_node_is_down(const struct jobs *jobs, const json_t *entry)
 {
     struct node_name node = node_name_of(json_bytes(json_object_get(entry, "node")));
     return !entry_is_own(jobs, entry) && !node_is_up(jobs->store, &node);
 }
 
-bool entry_is_in_line(const struct jobs *jobs, const json_t *entry)
+bool entry_is_live(const struct jobs *jobs, const json_t *entry)
 {
     const struct job *own = jobs_find_own(jobs, entry_number(entry, "job"));
     if (own && own->next_state && strcmp(own->next_state, "queued") != 0)
         return false;
     return job_rules[entry_kind(entry)].after_crash == RESUMES_ANYWHERE ||
-           !entry_is_stranded(jobs, entry);
+           !entry_node_is_down(jobs, entry);
 }
 
 uint32_t entry_waits_for(const struct jobs *jobs, const json_t *entries, const json_t *entry)
@@ -97,7 +97,7 @@ uint32_t entry_waits_for(const struct jobs *jobs, const json_t *entries, const j
             rules->conflicts & WITH(kind) || job_rules[kind].conflicts & WITH(entry_kind(other));
         bool competes = rules->takes_turns && job_rules[kind].takes_turns &&
                         json_equal(json_object_get(other, "node"), json_object_get(entry, "node"));
-        if (!(conflicts || competes) || !entry_is_in_line(jobs, other))
+        if (!(conflicts || competes) || !entry_is_live(jobs, other))
             continue;
         turns += is_running;
         if (conflicts || turns == TURNS_AT_ONCE ||

@@ -1,4 +1,4 @@
-#include "store/audit/anchor.h"
+#include "records/audit/anchor.h"
 
 #include "schema/json.h"
 #include "store/catalogue.h"
@@ -9,7 +9,7 @@ enum status audit_read_anchor(struct store *store, struct audit_head *anchor, st
 {
     json_t *document = NULL;
     *anchor = (struct audit_head){0};
-    enum status st = catalogue_get(store, ANCHOR_KIND, ANCHOR_NAME, &document, err);
+    enum status st = catalogue_get(store, NOTES_KIND, ANCHOR_NAME, &document, err);
     if (st == ST_OK && !audit_head_read(json_bytes(json_object_get(document, "head")), anchor))
         st = error_set(err, ST_DAMAGED, "the audit trail's head is malformed");
     json_decref(document);
@@ -22,20 +22,17 @@ enum status audit_decide_anchor(void *head, struct txn *txn, struct error *err)
     (void)err;
     audit_head_write(head, &text);
     json_t *document = json_pack("{ss}", "head", buffer_text(&text));
-    catalogue_put(txn, ANCHOR_KIND, ANCHOR_NAME, document);
+    catalogue_put(txn, NOTES_KIND, ANCHOR_NAME, document);
     json_decref(document);
     buffer_free(&text);
     return ST_OK;
 }
 
-struct audit_head audit_find_head(struct view *trail, const struct audit_head *anchor)
+struct audit_head audit_find_head(struct iter *trail, const struct audit_head *anchor)
 {
-    struct iter *iter = iter_new(trail);
     struct key key;
     struct audit_link last;
-    iter_seek_before(iter, audit_link_key(&key, AUDIT_POSITION_MAX));
-    struct audit_head head =
-        audit_link_at(iter, &last) && last.head.position > anchor->position ? last.head : *anchor;
-    iter_free(iter);
-    return head;
+    iter_seek_before(trail, audit_link_key(&key, AUDIT_POSITION_MAX));
+    return audit_link_at(trail, &last) && last.head.position > anchor->position ? last.head
+                                                                                : *anchor;
 }

@@ -1,11 +1,11 @@
-#include "store/audit/outbox.h"
+#include "records/audit/spool.h"
 
 #include <stdlib.h>
 
 #include "base/clock.h"
 #include "base/sort.h"
-#include "store/audit/anchor.h"
-#include "store/audit/chapter.h"
+#include "records/audit/anchor.h"
+#include "records/audit/segment.h"
 #include "store/peers/node.h"
 
 #define TAKEN_BYTES (2 * MIB) /* from one node in one round */
@@ -15,77 +15,83 @@
 enum { ANCHOR_LAG_US = 300000000 };
 enum { COUNT_BYTES = 6, RANDOM_BYTES = 8, ORIGIN_BYTES = COUNT_BYTES + RANDOM_BYTES };
 
-struct outbox {
+struct spool {
     struct store *store;
     void (*store_waiting)(struct store *store);
-    uint64_t count, random; /* the writer's */
+    uint64_t count, random; /* these and the drafts are the writer's */
+    struct map drafts;      /* by a replica's first home */
 
     pthread_mutex_t collecting; /* over the rest */
     struct audit_head next_anchor;
     int64_t next_anchor_us;
 };
 
-struct outbox *outbox_new(void)
+void spool_free(struct spool *spool)
 {
-    struct outbox *outbox = mem_alloc(sizeof *outbox);
-    *outbox = (struct outbox){.random = vault_random_id(), .collecting = PTHREAD_MUTEX_INITIALIZER};
-    return outbox;
+    if (!spool)
+        return;
+    for (size_t i = 0; i < spool->drafts.count; i++)
+        buffer_free(&((struct audit_draft *)spool->drafts.entries[i].value)->entries);
+    map_free(&spool->drafts);
+    free(spool);
 }
 
-void outbox_free(struct outbox *outbox)
+struct bytes spool_key(struct spool *spool, struct key *key)
 {
-    free(outbox);
-}
-
-struct bytes outbox_key(struct outbox *outbox, struct key *key)
-{
-    key_start(key, TABLE_OUTBOX);
-    key_add_be(key, ++outbox->count, COUNT_BYTES);
-    key_add_be(key, outbox->random, RANDOM_BYTES);
+    key_start(key, TABLE_SPOOL);
+    key_add_be(key, ++spool->count, COUNT_BYTES);
+    key_add_be(key, spool->random, RANDOM_BYTES);
     return key_bytes(key);
 }
 
-void outbox_add_audited(struct outbox *outbox, struct replica *replica, struct buffer *own)
+struct audit_draft *spool_draft(struct spool *spool, const struct replica *replica)
 {
-    struct buffer *entries = &replica->audited.entries;
+    return map_add(&spool->drafts, KEY_BYTES(&replica->name.first_home), NULL);
+}
+
+void spool_send(struct spool *spool, struct replica *replica, struct buffer *own)
+{
+    struct audit_draft *draft = spool_draft(spool, replica);
+    struct buffer *entries = &draft->entries;
     if (!entries->len)
         return;
     struct key key;
     struct buffer value = {0};
-    change_encode(&(struct change){outbox_key(outbox, &key), buffer_bytes(entries), 0}, own);
+    change_encode(&(struct change){spool_key(spool, &key), buffer_bytes(entries), 0}, own);
     buffer_add(&value, bytes_skip(key_bytes(&key), 1));
     buffer_add(&value, buffer_bytes(entries));
     key_of_replica(&key, replica->name.first_home, KEY_AUDITED);
     change_encode(&(struct change){key_bytes(&key), buffer_bytes(&value), 0}, &replica->outgoing);
     buffer_free(&value);
-    audit_draft_clear(&replica->audited);
+    audit_draft_clear(draft);
 }
 
-struct rescue {
-    struct outbox *outbox;
+struct recovered_entries {
+    struct spool *spool;
     struct bytes audited;
 };
 
-static enum status decide_rescue(void *context, struct txn *txn, struct error *err)
+static enum status decide_recovery(void *context, struct txn *txn, struct error *err)
 {
-    const struct rescue *rescue = context;
+    const struct recovered_entries *found = context;
     struct key key;
     (void)err;
-    outbox_key(rescue->outbox, &key);
-    key_add(&key, bytes_at(rescue->audited.data, ORIGIN_BYTES));
-    txn_put(txn, key_bytes(&key), bytes_skip(rescue->audited, ORIGIN_BYTES));
+    spool_key(found->spool, &key);
+    key_add(&key, bytes_at(found->audited.data, ORIGIN_BYTES));
+    txn_put(txn, key_bytes(&key), bytes_skip(found->audited, ORIGIN_BYTES));
     return ST_OK;
 }
 
-enum status outbox_rescue(struct outbox *outbox, struct bytes audited, struct error *err)
+enum status spool_recover(struct spool *spool, struct bytes audited, struct error *err)
 {
     if (audited.len <= ORIGIN_BYTES ||
-        be_get(audited.data + COUNT_BYTES, RANDOM_BYTES) == outbox->random)
+        be_get(audited.data + COUNT_BYTES, RANDOM_BYTES) == spool->random)
         return ST_OK;
-    return commit_run(outbox->store, decide_rescue, &(struct rescue){outbox, audited}, err);
+    return commit_run(spool->store, decide_recovery, &(struct recovered_entries){spool, audited},
+                      err);
 }
 
-static const uint8_t outbox_table[] = {TABLE_OUTBOX};
+static const uint8_t spool_table[] = {TABLE_SPOOL};
 
 /* A key that is not there was dropped before, or is from an earlier folder of this name. */
 static enum status decide_dropping(void *context, struct txn *txn, struct error *err)
@@ -94,34 +100,30 @@ static enum status decide_dropping(void *context, struct txn *txn, struct error 
     struct iter *iter = iter_new(txn_view(txn, HOME_GLOBAL));
     (void)err;
     if (iter_find(iter, *last))
-        for (iter_seek(iter, KEY_BYTES(&outbox_table));
+        for (iter_seek(iter, KEY_BYTES(&spool_table));
              iter->valid && bytes_compare(iter->key, *last) <= 0; iter_next(iter))
             txn_delete(txn, iter->key);
     iter_free(iter);
     return ST_OK;
 }
 
-static enum status take_outbox(void *context, const struct peer_request *request,
-                               struct buffer *reply, struct error *err)
+static enum status take_spool(void *context, const struct peer_request *request,
+                              struct buffer *reply, struct error *err)
 {
-    struct outbox *outbox = context;
+    struct spool *spool = context;
     struct bytes last = request->body;
-    struct view *view = NULL;
-    outbox->store_waiting(outbox->store);
+    struct iter *iter = NULL;
+    spool->store_waiting(spool->store);
     if ((last.len && last.len <= KEY_MAX_BYTES &&
-         commit_run(outbox->store, decide_dropping, &last, err) != ST_OK) ||
-        view_open(outbox->store, HOME_GLOBAL, &view, err) != ST_OK)
+         commit_run(spool->store, decide_dropping, &last, err) != ST_OK) ||
+        iter_open(spool->store, HOME_GLOBAL, &iter, err) != ST_OK)
         return err->status;
-    struct iter *iter = iter_new(view);
-    for (iter_seek(iter, KEY_BYTES(&outbox_table));
-         iter_within(iter, KEY_BYTES(&outbox_table)) && reply->len < TAKEN_BYTES; iter_next(iter)) {
+    for (iter_seek(iter, KEY_BYTES(&spool_table));
+         iter_within(iter, KEY_BYTES(&spool_table)) && reply->len < TAKEN_BYTES; iter_next(iter)) {
         buffer_add_sized(reply, iter->key);
         buffer_add_sized(reply, iter->value);
     }
-    iter_free(iter);
-    enum status st = view_status(view, err);
-    view_close(view);
-    return st;
+    return iter_close(iter, err);
 }
 
 static struct bytes key_of_mark(struct key *key, enum replica_key kind, struct bytes name)
@@ -150,21 +152,21 @@ struct taken_entry {
     struct audit_entry entry;
 };
 
-/* One round. */
-struct round {
+/* One round of collecting from every node. */
+struct collection {
     struct peer_calls calls;
     struct key *marks;       /* for each call, the last key that has been collected, or is being */
     struct sort_item *items; /* of taken entries */
     size_t count, capacity;
-    struct map counts;  /* a process's random -> the last count that is being collected */
-    struct map rescued; /* the origins that are being taken from rescuers */
+    struct map counts;    /* a process's random -> the last count that is being collected */
+    struct map recovered; /* the origins that are being taken from nodes that recovered them */
     struct arena arena;
     struct audit_head anchor, head;
     uint64_t epoch;
-    bool has_keys; /* any outbox had some */
+    bool has_keys; /* any spool had some */
 };
 
-static void take_entries(struct round *round, struct bytes entries, struct view *blamed)
+static void take_entries(struct collection *round, struct bytes entries, struct view *blamed)
 {
     struct audit_link link = {.view = blamed, .entries = entries, .in = decoder_of(entries)};
     for (struct audit_entry entry; audit_link_next(&link, &entry);) {
@@ -176,7 +178,8 @@ static void take_entries(struct round *round, struct bytes entries, struct view 
     }
 }
 
-static uint64_t collected_count(const struct round *round, struct iter *trail, struct bytes random)
+static uint64_t collected_count(const struct collection *round, struct iter *trail,
+                                struct bytes random)
 {
     struct key key;
     const uint64_t *count = map_find(&round->counts, random);
@@ -188,8 +191,8 @@ static uint64_t collected_count(const struct round *round, struct iter *trail, s
                : 0;
 }
 
-/* Notes a key of an outbox. False if its entries have been taken before, from another's. */
-static bool take_key(struct round *round, struct iter *trail, struct bytes key)
+/* Notes a key of an spool. False if its entries have been taken before, from another's. */
+static bool take_key(struct collection *round, struct iter *trail, struct bytes key)
 {
     if (key.len <= ORIGIN_BYTES)
         return false;
@@ -197,7 +200,7 @@ static bool take_key(struct round *round, struct iter *trail, struct bytes key)
     struct bytes origin = bytes_skip(key, key.len - ORIGIN_BYTES);
     struct bytes random = bytes_skip(origin, COUNT_BYTES);
     uint64_t count = be_get(origin.data, COUNT_BYTES);
-    bool is_new = !map_find(&round->rescued, origin) &&
+    bool is_new = !map_find(&round->recovered, origin) &&
                   !iter_find(trail, key_of_mark(&mark, KEY_RESCUED, origin));
     if (key.len == 1 + ORIGIN_BYTES) {
         *(uint64_t *)map_add(&round->counts, random, NULL) = count;
@@ -205,12 +208,12 @@ static bool take_key(struct round *round, struct iter *trail, struct bytes key)
     }
     if (!is_new || count <= collected_count(round, trail, random))
         return false;
-    map_add(&round->rescued, origin, NULL);
+    map_add(&round->recovered, origin, NULL);
     return true;
 }
 
 /* Whether any node has more. One that fails keeps its entries for a later round. */
-static bool take_outboxes(struct store *store, struct view *trail, struct round *round)
+static bool take_spools(struct store *store, struct view *trail, struct collection *round)
 {
     struct iter *iter = iter_new(trail);
     for (size_t i = 0; i < round->calls.count; i++) {
@@ -240,7 +243,7 @@ static bool take_outboxes(struct store *store, struct view *trail, struct round 
     return has_more;
 }
 
-static void put_marks(const struct round *round, struct txn *txn)
+static void put_marks(const struct collection *round, struct txn *txn)
 {
     struct key key;
     for (size_t i = 0; i < round->calls.count; i++)
@@ -253,18 +256,20 @@ static void put_marks(const struct round *round, struct txn *txn)
         txn_put(txn, key_of_mark(&key, KEY_PROCESS, round->counts.entries[i].key),
                 KEY_BYTES(&count));
     }
-    for (size_t i = 0; i < round->rescued.count; i++)
-        txn_put(txn, key_of_mark(&key, KEY_RESCUED, round->rescued.entries[i].key), BYTES_NONE);
+    for (size_t i = 0; i < round->recovered.count; i++)
+        txn_put(txn, key_of_mark(&key, KEY_RESCUED, round->recovered.entries[i].key), BYTES_NONE);
 }
 
 static enum status decide_round(void *context, struct txn *txn, struct error *err)
 {
-    struct round *round = context;
+    struct collection *round = context;
     struct audit_draft draft = {0};
     struct view *trail = txn_view(txn, HOME_AUDIT);
     if (trail->epoch != round->epoch) /* another owner may have collected the same */
         return error_set(err, ST_BUSY, "the audit trail changed hands meanwhile");
-    round->head = audit_find_head(trail, &round->anchor);
+    struct iter *iter = iter_new(trail);
+    round->head = audit_find_head(iter, &round->anchor);
+    iter_free(iter);
     for (size_t i = 0; i < round->count; i++) {
         audit_draft_copy(&draft, &((const struct taken_entry *)round->items[i].key)->entry);
         if (draft.entries.len < LINK_BYTES && i + 1 < round->count)
@@ -277,30 +282,24 @@ static enum status decide_round(void *context, struct txn *txn, struct error *er
     return ST_OK;
 }
 
-static enum status keep_up(struct outbox *outbox, struct view *trail, const struct round *round,
-                           struct error *err)
+static enum status update_segments_and_anchor(struct spool *spool, const struct collection *round,
+                                              struct error *err)
 {
-    struct iter *iter = iter_new(trail);
-    struct audit_chapter last;
-    audit_chapter_before(iter, AUDIT_POSITION_MAX, &last);
-    iter_free(iter);
-    enum status st = view_status(trail, err);
-    if (st == ST_OK)
-        st = audit_chapters_catch_up(outbox->store, &last.end, round->head.position, err);
-    if (st != ST_OK || clock_steady_us() < outbox->next_anchor_us)
+    enum status st = audit_segments_catch_up(spool->store, round->head.position, err);
+    if (st != ST_OK || clock_steady_us() < spool->next_anchor_us)
         return st;
-    if (outbox->next_anchor.position > round->anchor.position)
-        st = commit_run(outbox->store, audit_decide_anchor, &outbox->next_anchor, err);
-    outbox->next_anchor = round->head;
-    outbox->next_anchor_us = clock_steady_us() + ANCHOR_LAG_US;
+    if (spool->next_anchor.position > round->anchor.position)
+        st = commit_run(spool->store, audit_decide_anchor, &spool->next_anchor, err);
+    spool->next_anchor = round->head;
+    spool->next_anchor_us = clock_steady_us() + ANCHOR_LAG_US;
     return st;
 }
 
-static enum status run_round(struct outbox *outbox, bool *has_more, struct error *err)
+static enum status run_round(struct spool *spool, bool *has_more, struct error *err)
 {
-    struct store *store = outbox->store;
-    struct round round = {.counts.value_size = sizeof(uint64_t),
-                          .rescued.value_size = sizeof(bool)};
+    struct store *store = spool->store;
+    struct collection round = {.counts.value_size = sizeof(uint64_t),
+                               .recovered.value_size = sizeof(bool)};
     struct view *trail = NULL;
     if (audit_read_anchor(store, &round.anchor, err) != ST_OK ||
         view_open_owned(store, HOME_AUDIT, &trail, err) != ST_OK)
@@ -309,28 +308,28 @@ static enum status run_round(struct outbox *outbox, bool *has_more, struct error
     round.calls = peers_calls_to_all(
         store, &(struct peer_call){.procedure = CALL_TAKE_OUTBOX, .is_bare = true});
     round.marks = mem_zeroed(round.calls.count, sizeof *round.marks);
-    *has_more = take_outboxes(store, trail, &round);
+    *has_more = take_spools(store, trail, &round);
     enum status st = view_status(trail, err);
     if (st == ST_OK && round.has_keys &&
         (st = commit_run(store, decide_round, &round, err)) == ST_OK)
-        st = keep_up(outbox, trail, &round, err);
+        st = update_segments_and_anchor(spool, &round, err);
     view_close(trail);
     peer_calls_free(&round.calls);
     free(round.marks);
     free(round.items);
     map_free(&round.counts);
-    map_free(&round.rescued);
+    map_free(&round.recovered);
     arena_free(&round.arena);
     return st;
 }
 
-enum status outbox_collect(struct outbox *outbox, struct error *err)
+enum status spool_collect(struct spool *spool, struct error *err)
 {
     enum status st = ST_OK;
-    pthread_mutex_lock(&outbox->collecting);
+    pthread_mutex_lock(&spool->collecting);
     for (bool has_more = true; st == ST_OK && has_more;)
-        st = run_round(outbox, &has_more, err);
-    pthread_mutex_unlock(&outbox->collecting);
+        st = run_round(spool, &has_more, err);
+    pthread_mutex_unlock(&spool->collecting);
     return st;
 }
 
@@ -339,25 +338,23 @@ static enum status collect_now(void *context, const struct peer_request *request
 {
     (void)request;
     (void)reply;
-    return outbox_collect(context, err);
+    return spool_collect(context, err);
 }
 
-enum status outbox_start(struct outbox *outbox, struct store *store,
-                         void (*store_waiting)(struct store *store), struct error *err)
+enum status spool_open(struct store *store, void (*store_waiting)(struct store *store),
+                       struct spool **opened, struct error *err)
 {
-    struct view *view = NULL;
-    outbox->store = store;
-    outbox->store_waiting = store_waiting;
-    peers_serve(store, CALL_TAKE_OUTBOX, take_outbox, outbox);
-    peers_serve(store, CALL_COLLECT_AUDIT, collect_now, outbox);
-    if (view_open(store, HOME_GLOBAL, &view, err) != ST_OK)
+    struct iter *iter = NULL;
+    struct spool *spool = *opened = mem_alloc(sizeof *spool);
+    *spool = (struct spool){store, store_waiting, .random = vault_random_id(),
+                            .drafts.value_size = sizeof(struct audit_draft),
+                            .collecting = PTHREAD_MUTEX_INITIALIZER};
+    peers_serve(store, CALL_TAKE_OUTBOX, take_spool, spool);
+    peers_serve(store, CALL_COLLECT_AUDIT, collect_now, spool);
+    if (iter_open(store, HOME_GLOBAL, &iter, err) != ST_OK)
         return err->status;
-    struct iter *iter = iter_new(view);
-    iter_seek_before(iter, bytes_at((const uint8_t[]){TABLE_OUTBOX + 1}, 1));
-    if (iter_within(iter, KEY_BYTES(&outbox_table)) && iter->key.len > COUNT_BYTES)
-        outbox->count = be_get(iter->key.data + 1, COUNT_BYTES);
-    iter_free(iter);
-    enum status st = view_status(view, err);
-    view_close(view);
-    return st;
+    iter_seek_before(iter, bytes_at((const uint8_t[]){TABLE_SPOOL + 1}, 1));
+    if (iter_within(iter, KEY_BYTES(&spool_table)) && iter->key.len > COUNT_BYTES)
+        spool->count = be_get(iter->key.data + 1, COUNT_BYTES);
+    return iter_close(iter, err);
 }

@@ -1,9 +1,9 @@
 /* search.h: reading the audit trail, and proving it whole. Both first store what is waiting. */
-#ifndef STORE_AUDIT_SEARCH_H
-#define STORE_AUDIT_SEARCH_H
+#ifndef RECORDS_AUDIT_SEARCH_H
+#define RECORDS_AUDIT_SEARCH_H
 #include <stdatomic.h>
 
-#include "store/audit/link.h"
+#include "records/audit/link.h"
 
 struct audit_query {
     bool has_author, has_action;

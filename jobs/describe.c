@@ -1,4 +1,4 @@
-/* What is told of jobs.
+/* Jobs and their progress, as callers see them.
  *
  *     CALL_JOB_PROGRESS  a job's number -> its progress, as JSON */
 #include <stdlib.h>
@@ -72,7 +72,7 @@ json_t *jobs_progress(struct jobs *jobs, uint32_t number)
     pthread_mutex_lock(&jobs->lock);
     const json_t *entry = entry_find(jobs->unfinished, number);
     if (entry_says(entry, "state", "running") && !entry_is_own(jobs, entry) &&
-        !entry_is_stranded(jobs, entry))
+        !entry_node_is_down(jobs, entry))
         call.node = node_name_of(json_bytes(json_object_get(entry, "node")));
     pthread_mutex_unlock(&jobs->lock);
     json_t *progress = own_progress(jobs, number);
@@ -100,7 +100,7 @@ bool jobs_is_active(struct jobs *jobs, uint32_t number)
 {
     pthread_mutex_lock(&jobs->lock);
     const json_t *entry = entry_find(jobs->unfinished, number);
-    bool is_active = entry && entry_is_in_line(jobs, entry);
+    bool is_active = entry && entry_is_live(jobs, entry);
     pthread_mutex_unlock(&jobs->lock);
     return is_active;
 }
@@ -140,7 +140,7 @@ enum status job_is_visible(struct store *store, const struct scope *scope, const
 static void describe_unfinished(struct jobs *jobs, const struct scope *scope, json_t *entry)
 {
     pthread_mutex_lock(&jobs->lock);
-    bool is_active = entry_is_in_line(jobs, entry) || entry_is_own(jobs, entry);
+    bool is_active = entry_is_live(jobs, entry) || entry_is_own(jobs, entry);
     uint32_t ahead =
         entry_says(entry, "state", "queued") ? entry_waits_for(jobs, jobs->unfinished, entry) : 0;
     pthread_mutex_unlock(&jobs->lock);

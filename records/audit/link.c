@@ -1,4 +1,4 @@
-#include "store/audit/link.h"
+#include "records/audit/link.h"
 
 enum { ACTION_MASK = 15, BULK = 16, SHARED = 32, FAILED = 64, TALLY = 128, OF_IMPORT = 256 };
 enum { ENTRY_NUMBERS = 9, LINK_KEY_BYTES = 2 + AUDIT_POSITION_BYTES };

@@ -1,18 +1,14 @@
-#include "store/audit/trail.h"
+#include "records/audit/trail.h"
 
 #include <stdlib.h>
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "base/map.h"
-
 #include "base/ticker.h"
-#include "store/audit/anchor.h"
-#include "store/audit/chapter.h"
-#include "store/audit/outbox.h"
-#include "store/engine/change.h"
-#include "store/engine/journal.h"
-#include "store/engine/state.h"
+#include "records/audit/anchor.h"
+#include "records/audit/segment.h"
+#include "records/audit/spool.h"
+#include "store/peers/peers.h"
 
 #define HURRY_BYTES (128 * KIB) /* this much is stored at once, so that links stay small */
 #define WAITING_MAX_BYTES (64 * MIB)
@@ -35,51 +31,27 @@ struct failures {
 
 struct audit {
     pthread_mutex_t lock; /* over this group */
-
     struct audit_draft *waiting;
     struct map failures;
     uint64_t waiting_count, lost;
     bool is_stopping;
 
     struct audit_draft *link; /* this group is the writer's */
-    struct audit_head head, sealed;
-    struct buffer scratch, change;
+    struct audit_head head;
+    struct buffer scratch;
     _Atomic uint64_t end;  /* the head's position */
     atomic_bool link_held; /* it has entries that the journal has not taken */
 
-    struct outbox *outbox; /* NULL on one machine */
+    struct spool *spool; /* NULL on one machine */
     struct ticker collector;
 
     struct ticker ticker; /* this group is that thread's */
     bool is_started, is_failing;
-    uint64_t anchored, chaptered;
+    uint64_t anchored;
     int64_t window_started_us;
 
     struct audit_draft drafts[2];
 };
-
-struct audit *audit_new(void)
-{
-    struct audit *audit = mem_alloc(sizeof *audit);
-    *audit = (struct audit){.lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP,
-
-                            .waiting = &audit->drafts[0],
-                            .link = &audit->drafts[1],
-                            .failures.value_size = sizeof(struct failures),
-                            .window_started_us = clock_steady_us()};
-    return audit;
-}
-
-void audit_free(struct audit *audit)
-{
-    outbox_free(audit->outbox);
-    map_free(&audit->failures);
-    buffer_free(&audit->drafts[0].entries);
-    buffer_free(&audit->drafts[1].entries);
-    buffer_free(&audit->scratch);
-    buffer_free(&audit->change);
-    free(audit);
-}
 
 /* Each author has its own allowance, so that one flood cannot hide another's refusals. */
 static bool is_flooding(struct audit *audit, const struct audit_facts *facts)
@@ -98,7 +70,7 @@ static bool is_flooding(struct audit *audit, const struct audit_facts *facts)
 
 void audit_record(struct store *store, struct audit_note *note)
 {
-    struct audit *audit = store->audit;
+    struct audit *audit = notes_context(store);
     struct bytes patients = audit_note_patients(note, SIZE_MAX);
     int64_t now_ms = clock_now_ms();
     pthread_mutex_lock(&audit->lock);
@@ -151,28 +123,16 @@ static void tally_lost(struct audit *audit)
 
 /* Entries that find no room go on waiting, so that they cannot keep out a revocation. At a stop
  * they may use all the reserve, and if they outgrow that too their number is stored. */
-static bool claim_room(struct store *store, size_t bytes, bool is_stopping)
+static void begin_group(struct store *store)
 {
-    struct error err;
-    if (store->stopped)
-        return false;
-    if (journal_claim(store->journal, LINK_OVERHEAD_BYTES + bytes,
-                      is_stopping ? JOURNAL_URGENT : JOURNAL_AUDIT, &err) == ST_OK)
-        return true;
-    store_note_failure(store, &err);
-    return false;
-}
-
-void audit_link_begin(struct store *store)
-{
-    struct audit *audit = store->audit;
+    struct audit *audit = notes_context(store);
     if (audit->link->entries.len)
         return;
     pthread_mutex_lock(&audit->lock);
     size_t bytes = audit->waiting->entries.len;
     bool is_stopping = audit->is_stopping;
     pthread_mutex_unlock(&audit->lock);
-    bool has_room = !bytes || claim_room(store, bytes, is_stopping);
+    bool has_room = !bytes || notes_claim_room(store, LINK_OVERHEAD_BYTES + bytes, is_stopping);
     pthread_mutex_lock(&audit->lock);
     if (has_room) {
         struct audit_draft *empty = audit->link;
@@ -190,82 +150,72 @@ void audit_link_begin(struct store *store)
     pthread_mutex_unlock(&audit->lock);
 }
 
-size_t audit_write_room(struct audit_note *note)
+/* An entry that goes to a stream is stored twice: in the spool, and in the shard. */
+static size_t room_for(struct store *store, const struct replica *replica, void *job_note)
 {
-    if (!note || note->is_recorded)
-        return 0;
-    return audit_entry_room(note, audit_note_patients(note, MOST_WRITTEN_PATIENTS));
+    struct audit *audit = notes_context(store);
+    struct audit_note *note = job_note;
+    size_t bytes = note && !note->is_recorded
+                       ? audit_entry_room(note, audit_note_patients(note, MOST_WRITTEN_PATIENTS))
+                       : 0;
+    if (!replica)
+        return LINK_OVERHEAD_BYTES + audit->link->entries.len + bytes;
+    return 2 * (bytes + (spool_draft(audit->spool, replica)->entries.len ? 0 : SPOOL_ROOM_BYTES));
 }
 
-void audit_write_add(struct audit_draft *draft, struct audit_note *note)
+static void add_note(struct store *store, const struct replica *replica, void *job_note)
 {
+    struct audit *audit = notes_context(store);
+    struct audit_note *note = job_note;
     if (!note || note->is_recorded)
         return;
     if (note->facts.action == AUDIT_READ)
         note->facts.action = AUDIT_WRITE;
-    audit_draft_add(draft, note, audit_note_patients(note, MOST_WRITTEN_PATIENTS), clock_now_ms());
+    audit_draft_add(replica ? spool_draft(audit->spool, replica) : audit->link, note,
+                    audit_note_patients(note, MOST_WRITTEN_PATIENTS), clock_now_ms());
     audit_note_mark_recorded(note);
 }
 
-struct outbox *audit_outbox(struct audit *audit)
+/* A link that the journal does not take is the next group's too. That happens only in a group that
+ * changed nothing, since every change claims room for the link. */
+static void end_group(struct store *store)
 {
-    return audit->outbox;
-}
-
-size_t audit_link_room(struct audit *audit, struct audit_note *note)
-{
-    return LINK_OVERHEAD_BYTES + audit->link->entries.len + audit_write_room(note);
-}
-
-void audit_link_add(struct audit *audit, struct audit_note *note)
-{
-    audit_write_add(audit->link, note);
-}
-
-struct bytes audit_link_seal(struct store *store)
-{
-    struct audit *audit = store->audit;
+    struct audit *audit = notes_context(store);
     struct buffer *entries = &audit->link->entries;
-    if (!entries->len)
-        return BYTES_NONE;
-    struct key key;
     size_t entries_len = entries->len;
-    if (audit->outbox) {
-        outbox_key(audit->outbox, &key);
+    if (!entries_len)
+        return;
+    struct key key;
+    struct audit_head head = audit->head;
+    if (audit->spool) {
+        spool_key(audit->spool, &key);
     } else {
-        audit->sealed =
-            audit_head_advance(store->vault, &audit->head, buffer_bytes(entries), &audit->scratch);
-        buffer_add(entries, KEY_BYTES(&audit->sealed.seal));
-        audit_link_key(&key, audit->head.position);
+        audit_link_key(&key, head.position);
+        head =
+            audit_head_advance(store_vault(store), &head, buffer_bytes(entries), &audit->scratch);
+        buffer_add(entries, KEY_BYTES(&head.seal));
     }
-    audit->change.len = 0;
-    change_encode(&(struct change){key_bytes(&key), buffer_bytes(entries), 0}, &audit->change);
+    bool is_stored = notes_put(store, key_bytes(&key), buffer_bytes(entries));
     entries->len = entries_len;
-    return buffer_bytes(&audit->change);
-}
-
-void audit_link_keep(struct audit *audit)
-{
-    audit->head = audit->sealed;
-    audit->end = audit->head.position;
+    if (!is_stored)
+        return;
+    audit->head = head;
+    audit->end = head.position;
     audit->link_held = false;
     audit_draft_clear(audit->link);
 }
 
 static enum status decide_nothing(void *context, struct txn *txn, struct error *err)
 {
-    (void)context;
-    (void)txn;
-    (void)err;
+    (void)context, (void)txn, (void)err;
     return ST_OK;
 }
 
-/* A note is stored with a job that changes something. No entry has this key. */
-static enum status decide_token_change(void *context, struct txn *txn, struct error *err)
+/* A note is stored only with a change, so this deletes a key that never exists. */
+static enum status decide_empty_change(void *context, struct txn *txn, struct error *err)
 {
-    (void)context;
-    (void)err;
-    txn_delete(txn, bytes_at((const uint8_t[]){TABLE_OUTBOX}, 1));
+    (void)context, (void)err;
+    txn_delete(txn, bytes_at((const uint8_t[]){TABLE_SPOOL}, 1));
     return ST_OK;
 }
 
@@ -274,7 +224,41 @@ enum status audit_announce_bulk(struct store *store, struct error *err)
     if (!audit_note_current())
         return ST_OK;
     audit_note_bulk();
-    return commit_run(store, decide_token_change, NULL, err);
+    return commit_run(store, decide_empty_change, NULL, err);
+}
+
+struct noted_parts {
+    txn_part decide;
+    void *context;
+    size_t item_count;
+    struct audit_note *whole;
+    pthread_mutex_t lock; /* over `whole` */
+};
+
+static enum status decide_noted_part(void *context, struct txn *txn, size_t first, size_t end,
+                                     struct error *err)
+{
+    struct noted_parts *parts = context;
+    if (end - first == parts->item_count)
+        return parts->decide(parts->context, txn, first, end, err);
+    struct audit_note note = {0};
+    struct audit_note *outer = audit_note_switch(&note);
+    enum status st = parts->decide(parts->context, txn, first, end, err);
+    pthread_mutex_lock(&parts->lock);
+    audit_note_switch(parts->whole);
+    audit_note_absorb(&note);
+    pthread_mutex_unlock(&parts->lock);
+    audit_note_switch(outer);
+    audit_note_free(&note);
+    return st;
+}
+
+enum status audit_decide_parts(struct txn *txn, txn_part decide, void *context, size_t item_count,
+                               struct error *err)
+{
+    struct noted_parts parts = {decide, context, item_count, audit_note_current(),
+                                PTHREAD_MUTEX_INITIALIZER};
+    return txn_decide_parts(txn, decide_noted_part, &parts, item_count, err);
 }
 
 static bool has_waiting(struct audit *audit)
@@ -287,7 +271,7 @@ static bool has_waiting(struct audit *audit)
 
 static void store_waiting(struct store *store)
 {
-    struct audit *audit = store->audit;
+    struct audit *audit = notes_context(store);
     pthread_mutex_lock(&audit->lock);
     tally_failures(audit);
     pthread_mutex_unlock(&audit->lock);
@@ -299,25 +283,28 @@ static void store_waiting(struct store *store)
 
 enum status audit_sync(struct store *store, struct error *err)
 {
-    struct peer_call call = {.procedure = CALL_COLLECT_AUDIT, .home = HOME_AUDIT};
-    enum status st = store->is_clustered ? peers_call(store, &call, 1, err) : ST_OK;
-    if (!store->is_clustered)
+    if (!store_is_clustered(store)) {
         store_waiting(store);
+        return ST_OK;
+    }
+    struct peer_call call = {.procedure = CALL_COLLECT_AUDIT, .home = HOME_AUDIT};
+    enum status st = peers_call(store, &call, 1, err);
     buffer_free(&call.reply);
     return st;
 }
 
-/* An anchor is a link behind the job that stores it, so a quiet trail takes one more tick. */
+/* The transaction that saves the anchor also stores the waiting entries, which the anchor thus
+ * lacks until the next tick. */
 static enum status extend_chain(struct store *store, struct error *err)
 {
-    struct audit *audit = store->audit;
+    struct audit *audit = notes_context(store);
     uint64_t end = audit->end;
     if (!has_waiting(audit) && audit->anchored == end)
         return ST_OK;
     if (commit_run(store, audit_decide_anchor, &audit->head, err) != ST_OK)
         return err->status;
     audit->anchored = end;
-    return audit_chapters_catch_up(store, &audit->chaptered, end, err);
+    return audit_segments_catch_up(store, end, err);
 }
 
 static void end_window(struct audit *audit)
@@ -329,27 +316,15 @@ static void end_window(struct audit *audit)
     audit->window_started_us = clock_steady_us();
 }
 
-/* So that the store is known to have room again without waiting for a write. */
-static void look_for_room(struct store *store)
-{
-    struct error err;
-    if (store->stopped || !journal_is_full(store->journal))
-        return;
-    pthread_rwlock_wrlock(&store->gate);
-    if (journal_find_room(store->journal, &err) != ST_OK)
-        store_note_failure(store, &err);
-    pthread_rwlock_unlock(&store->gate);
-}
-
 static void tick(void *context)
 {
     struct store *store = context;
-    struct audit *audit = store->audit;
+    struct audit *audit = notes_context(store);
     struct error err;
-    look_for_room(store);
+    store_look_for_room(store);
     if (clock_steady_us() - audit->window_started_us >= WINDOW_US)
         end_window(audit);
-    enum status st = !audit->outbox       ? extend_chain(store, &err)
+    enum status st = !audit->spool        ? extend_chain(store, &err)
                      : has_waiting(audit) ? commit_run(store, decide_nothing, NULL, &err)
                                           : ST_OK;
     if (st != ST_OK && !audit->is_failing)
@@ -357,55 +332,31 @@ static void tick(void *context)
     audit->is_failing = st != ST_OK;
 }
 
-/* What it fails to collect stays in the outboxes, and a search would report the same failure. */
+/* What it fails to collect stays in the spools, and a search would report the same failure. */
 static void collect(void *context)
 {
     struct store *store = context;
     if (peers_owns(store, HOME_AUDIT))
-        (void)!outbox_collect(store->audit->outbox, &(struct error){0});
+        (void)!spool_collect(((struct audit *)notes_context(store))->spool, &(struct error){0});
 }
 
-static enum status find_head(struct store *store, struct error *err)
+static enum status find_head(struct store *store, struct audit *audit, struct error *err)
 {
-    struct audit *audit = store->audit;
     struct audit_head anchor;
-    struct view *view = NULL;
+    struct iter *iter = NULL;
     if (audit_read_anchor(store, &anchor, err) != ST_OK ||
-        view_open(store, HOME_AUDIT, &view, err) != ST_OK)
+        iter_open(store, HOME_AUDIT, &iter, err) != ST_OK)
         return err->status;
     audit->anchored = anchor.position;
-    audit->head = audit_find_head(view, &anchor);
+    audit->head = audit_find_head(iter, &anchor);
     audit->end = audit->head.position;
-    struct iter *iter = iter_new(view);
-    struct audit_chapter chapter;
-    audit_chapter_before(iter, AUDIT_POSITION_MAX, &chapter);
-    audit->chaptered = chapter.end;
-    iter_free(iter);
-    enum status st = view_status(view, err);
-    view_close(view);
-    return st;
+    audit_segment_before(iter, AUDIT_POSITION_MAX, &(struct audit_segment){0}); /* to find damage */
+    return iter_close(iter, err);
 }
 
-enum status audit_start(struct store *store, struct error *err)
+static void stop(struct store *store)
 {
-    struct audit *audit = store->audit;
-    if (store->is_clustered)
-        audit->outbox = outbox_new();
-    if ((audit->outbox ? outbox_start(audit->outbox, store, store_waiting, err)
-                       : find_head(store, err)) != ST_OK) {
-        store_stop(store, err); /* no write could have its entry, but reads go on */
-        return ST_OK;
-    }
-    audit->is_started = true;
-    if (audit->outbox &&
-        ticker_start(&audit->collector, "collector", TICK_MS, collect, store, err) != ST_OK)
-        return err->status;
-    return ticker_start(&audit->ticker, "audit", TICK_MS, tick, store, err);
-}
-
-void audit_stop(struct store *store)
-{
-    struct audit *audit = store->audit;
+    struct audit *audit = notes_context(store);
     if (!audit->is_started)
         return;
     ticker_stop(&audit->collector);
@@ -416,4 +367,61 @@ void audit_stop(struct store *store)
     pthread_mutex_unlock(&audit->lock);
     tick(store);
     tick(store);
+}
+
+static void release(struct store *store)
+{
+    struct audit *audit = notes_context(store);
+    spool_free(audit->spool);
+    map_free(&audit->failures);
+    buffer_free(&audit->drafts[0].entries);
+    buffer_free(&audit->drafts[1].entries);
+    buffer_free(&audit->scratch);
+    free(audit);
+}
+
+static void *switch_to(void *note)
+{
+    return audit_note_switch(note);
+}
+
+static uint64_t *item_count(void *note)
+{
+    return &((struct audit_note *)note)->facts.count;
+}
+
+static void send_to_stream(struct store *store, struct replica *replica, struct buffer *local)
+{
+    spool_send(((struct audit *)notes_context(store))->spool, replica, local);
+}
+
+static enum status take_over(struct store *store, struct bytes last_sent, struct error *err)
+{
+    return spool_recover(((struct audit *)notes_context(store))->spool, last_sent, err);
+}
+
+enum status audit_open(struct store *store, struct error *err)
+{
+    static const struct note_hook hook = {switch_to, item_count,     begin_group, room_for,
+                                          add_note,  end_group,      audit_sync,  stop,
+                                          release,   send_to_stream, take_over};
+    struct audit *audit = mem_alloc(sizeof *audit);
+    *audit = (struct audit){.lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP,
+                            .waiting = &audit->drafts[0],
+                            .link = &audit->drafts[1],
+                            .failures.value_size = sizeof(struct failures),
+                            .window_started_us = clock_steady_us()};
+    enum status st = store_is_clustered(store)
+                         ? spool_open(store, store_waiting, &audit->spool, err)
+                         : find_head(store, audit, err);
+    notes_set_hook(store, &hook, audit);
+    if (st != ST_OK) {
+        store_stop(store, err); /* no write could have its entry, but reads go on */
+        return ST_OK;
+    }
+    audit->is_started = true;
+    if (audit->spool &&
+        ticker_start(&audit->collector, "collector", TICK_MS, collect, store, err) != ST_OK)
+        return err->status;
+    return ticker_start(&audit->ticker, "audit", TICK_MS, tick, store, err);
 }

@@ -1,4 +1,4 @@
-#include "store/audit/note.h"
+#include "records/audit/note.h"
 
 #include <stdlib.h>
 

@@ -1,10 +1,8 @@
 /* anchor.h: the trail's head as the catalogue last noted it, which shows a trail that was cut. */
-#ifndef STORE_AUDIT_ANCHOR_H
-#define STORE_AUDIT_ANCHOR_H
-#include "store/audit/link.h"
-#include "store/commit.h"
-
-#define ANCHOR_KIND "audit"
+#ifndef RECORDS_AUDIT_ANCHOR_H
+#define RECORDS_AUDIT_ANCHOR_H
+#include "records/audit/link.h"
+#include "store/notes.h"
 
 /* It is at most a second behind; in a cluster, some minutes. Zeroed if there is none. */
 MUST_CHECK enum status audit_read_anchor(struct store *store, struct audit_head *anchor,
@@ -15,5 +13,5 @@ MUST_CHECK enum status audit_decide_anchor(void *head, struct txn *txn, struct e
 
 /* Where the next link goes. If links were cut off, going on from the anchor leaves their gap in the
  * chain for good. */
-struct audit_head audit_find_head(struct view *trail, const struct audit_head *anchor);
+struct audit_head audit_find_head(struct iter *trail, const struct audit_head *anchor);
 #endif

@@ -9,10 +9,10 @@
  * the bytes of all earlier entries. The seal is a keyed hash of the last link's seal, the position
  * and the entries.
  */
-#ifndef STORE_AUDIT_LINK_H
-#define STORE_AUDIT_LINK_H
+#ifndef RECORDS_AUDIT_LINK_H
+#define RECORDS_AUDIT_LINK_H
 #include "base/decoder.h"
-#include "store/audit/note.h"
+#include "records/audit/note.h"
 #include "store/vault.h"
 #include "store/view.h"
 

@@ -1,13 +1,13 @@
-#include "store/audit/search.h"
+#include "records/audit/search.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
 #include "base/clock.h"
 #include "base/memory.h"
-#include "store/audit/anchor.h"
-#include "store/audit/chapter.h"
-#include "store/audit/trail.h"
+#include "records/audit/anchor.h"
+#include "records/audit/segment.h"
+#include "records/audit/trail.h"
 
 struct search {
     const struct audit_query *query;
@@ -16,7 +16,7 @@ struct search {
     struct iter *iter;
     struct audit_entry *found; /* in one link */
     size_t found_capacity;
-    struct buffer starts; /* of one chapter's links that hold a match, as uint64_t */
+    struct buffer starts; /* of one segment's links that hold a match, as uint64_t */
 };
 
 static bool names_any(const struct audit_entry *entry, struct bytes patients)
@@ -81,52 +81,25 @@ static bool visit_span(struct search *search, uint64_t start, uint64_t end)
     return true;
 }
 
-static bool may_name_any(struct iter *iter, const struct audit_chapter *chapter,
-                         struct bytes patients)
-{
-    for (size_t at = 0; at < patients.len; at += PATIENT_BYTES)
-        if (audit_chapter_may_hold(iter, chapter,
-                                   audit_term_of_patient((const void *)(patients.data + at))))
-            return true;
-    return false;
-}
-
-static bool may_match(const struct audit_query *query, struct iter *iter,
-                      const struct audit_chapter *chapter)
-{
-    return chapter->latest_ms >= query->from_ms && chapter->earliest_ms <= query->to_ms &&
-           (!query->patients.len || may_name_any(iter, chapter, query->patients) ||
-            (!query->without_bulk &&
-             audit_chapter_may_hold(iter, chapter, audit_term_of_bulk()))) &&
-           (!query->has_author ||
-            audit_chapter_may_hold(iter, chapter, audit_term_of_author(query->author))) &&
-           (!query->has_action ||
-            audit_chapter_may_hold(iter, chapter, audit_term_of_action(query->action)));
-}
-
 enum status audit_search(struct store *store, const struct audit_query *query, audit_visit visit,
                          void *context, struct error *err)
 {
-    struct view *view = NULL;
-    if (audit_sync(store, err) != ST_OK || view_open(store, HOME_AUDIT, &view, err) != ST_OK)
+    struct iter *iter = NULL;
+    if (audit_sync(store, err) != ST_OK || iter_open(store, HOME_AUDIT, &iter, err) != ST_OK)
         return err->status;
-    struct search search = {query, visit, context, .iter = iter_new(view)};
-    struct iter *chapters = iter_new(view);
-    struct audit_chapter chapter;
-    bool has_chapter = audit_chapter_before(chapters, query->before, &chapter);
-    bool wants_more = visit_span(&search, chapter.end, query->before);
-    while (wants_more && has_chapter && clock_steady_us() < query->deadline_us) {
-        if (may_match(query, search.iter, &chapter))
-            wants_more = visit_span(&search, chapter.start, chapter.end);
-        has_chapter = audit_chapter_before(chapters, chapter.start, &chapter);
+    struct search search = {query, visit, context, .iter = iter};
+    struct audit_segment segment;
+    bool has_segment = audit_segment_before(iter, query->before, &segment);
+    bool wants_more = visit_span(&search, segment.end, query->before);
+    while (wants_more && has_segment && clock_steady_us() < query->deadline_us) {
+        if (audit_segment_may_match(iter, &segment, query))
+            wants_more = visit_span(&search, segment.start, segment.end);
+        has_segment = audit_segment_before(iter, segment.start, &segment);
     }
-    iter_free(chapters);
-    iter_free(search.iter);
     free(search.found);
     buffer_free(&search.starts);
-    enum status st = view_status(view, err);
-    view_close(view);
-    if (st != ST_OK || !wants_more || !has_chapter)
+    enum status st = iter_close(iter, err);
+    if (st != ST_OK || !wants_more || !has_segment)
         return st;
     error_set(err, ST_DEADLINE, "the search took too long");
     return error_hint(err, "Narrow it with from and to.");
@@ -166,19 +139,16 @@ enum status audit_verify(struct store *store, const struct audit_head *known,
 {
     enum { ANCHOR = 1, KNOWN = 2 };
     struct audit_head passed[2] = {{0}, known ? *known : (struct audit_head){0}};
-    struct view *view = NULL;
+    struct iter *iter = NULL;
     *proof = (struct audit_proof){0};
     if (audit_sync(store, err) != ST_OK || audit_read_anchor(store, &passed[0], err) != ST_OK ||
-        view_open(store, HOME_AUDIT, &view, err) != ST_OK)
+        iter_open(store, HOME_AUDIT, &iter, err) != ST_OK)
         return err->status;
-    struct iter *iter = iter_new(view);
     unsigned missed = ANCHOR | KNOWN;
     bool whole = follow_chain(store_vault(store), iter, passed, &missed, give_up, proof);
-    iter_free(iter);
     if (whole && !missed && !*give_up)
-        audit_chapters_verify(view);
-    enum status st = view_status(view, err);
-    view_close(view);
+        audit_segments_verify(iter);
+    enum status st = iter_close(iter, err);
     if (st != ST_OK)
         return st;
     if (*give_up)
