@@ -22,8 +22,8 @@
 #define FHIR_PARAMS "_format _pretty"
 #define FHIR_WRITE_PARAMS WRITE_PARAMS " hospital " FHIR_PARAMS
 #define PAGE_PARAMS "limit offset cursor total labels"
-#define PERIOD_PARAMS "year month hospital "
-#define WORK_PARAMS "format as_of hospital uncalled_days " PAGE_PARAMS
+#define PERIOD_PARAMS "year month hospital under "
+#define WORK_PARAMS "format as_of hospital under uncalled_days " PAGE_PARAMS
 
 #pragma GCC diagnostic ignored "-Wmissing-field-initializers" /* most rows name no site */
 
@@ -100,8 +100,9 @@ const struct route routes[] = {
     {GET, "/fhir/$export", READERS, 0, "_type", RUN_QUERY, fhir_export_get},
     {GET, "/fhir/metadata", PUBLIC, 0, FHIR_PARAMS, RUN_INLINE, fhir_metadata_get},
 
-    {GET, "/v1/hospitals", READERS, 0, "", RUN_QUERY, hospitals_get},
+    {GET, "/v1/hospitals", READERS, 0, "under", RUN_QUERY, hospitals_get},
     {POST, "/v1/hospitals", ADMIN, DOCUMENT, "", RUN_WRITE, hospitals_post},
+    {POST, "/v1/hospitals/import", ADMIN, 8 * MIB, "dry_run", RUN_WRITE, hospitals_import_post},
     {GET, "/v1/hospitals/{hospital}", READERS, 0, "", RUN_QUERY, hospital_get},
     {PUT, "/v1/hospitals/{hospital}", ADMIN, DOCUMENT, "", RUN_WRITE, hospital_put},
     {DELETE, "/v1/hospitals/{hospital}/aliases/{alias}", ADMIN, 0, "", RUN_WRITE,

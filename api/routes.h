@@ -55,7 +55,7 @@ route_handler imports_post, imports_get, import_get, import_files_post, import_f
     import_run_post, import_stop_post, import_undo_post;
 route_handler export_get, import_rejects_get, template_get;
 route_handler hospitals_get, hospitals_post, hospital_get, hospital_put, hospital_alias_delete,
-    hospital_join_post, hospital_join_delete;
+    hospital_join_post, hospital_join_delete, hospitals_import_post;
 route_handler record_get, records_get, history_get, patients_get;
 route_handler indexes_get, indexes_post, index_get, index_delete, index_rebuild_post;
 route_handler attachments_post, attachments_get, attachment_get;

@@ -9,10 +9,10 @@
 #include "base/log.h"
 #include "base/map.h"
 #include "base/words.h"
+#include "records/hospitals.h"
 #include "records/patient.h"
 #include "schema/json.h"
 #include "store/catalogue.h"
-#include "store/hospitals.h"
 #include "store/vault.h"
 
 #define SECRET_PREFIX "sf_" /* lets a scanner for leaked secrets know one */
@@ -205,11 +205,8 @@ enum status tokens_admit(struct tokens *tokens, struct bytes secret, bool is_cou
         return error_set(err, ST_RATE_LIMITED, "the token is over its limit of requests a second");
     if (!token->hospital.len)
         return ST_OK;
-    struct hospital hospital;
-    enum status st = hospitals_resolve(tokens->store, token->hospital, &hospital, err);
-    if (st == ST_OK)
-        scope_set_hospitals(scope, &hospital.sent_as, 1);
-    return st;
+    hospitals_key(tokens->store, token->hospital, &scope->hospital);
+    return ST_OK;
 }
 
 static enum status decide_creation(void *document, struct txn *txn, struct error *err)

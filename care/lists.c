@@ -168,6 +168,7 @@ static enum status rank_here(struct fold_job *job, struct error *err)
     struct listing listing;
     if (read_question(&job->question, &query, &listing, err) != ST_OK)
         return err->status;
+    query.report.care.joins = joins_now(job->db->joins);
     if (is_clinics_own(&listing, scan_scope(job->scan)))
         listing.own = scan_scope(job->scan);
     for (size_t i = 0; i < thread_workers(); i++)
@@ -217,7 +218,7 @@ static uint64_t digest_of(const struct list_query *query)
                   behind ? query->report.kind->name : kinds[query->kind].name, query->number,
                   query->report.month_day, query->day_is_default ? DAY_NEVER : query->day,
                   query->uncalled_days, (int)query->rule, (int)care->asker.scope.cursor_tag);
-    buffer_add(&text, KEY_BYTES(&care->asker.scope.only_hospital));
+    buffer_add(&text, KEY_BYTES(&care->asker.scope.hospital));
     buffer_add(&text, KEY_BYTES(&care->hospital));
     uint64_t digest = bytes_hash(buffer_bytes(&text), 0);
     buffer_free(&text);

@@ -6,9 +6,8 @@
 #include "base/thread.h"
 #include "care/wording.h"
 #include "query/stats/groups.h"
+#include "records/hospitals.h"
 #include "schema/json.h"
-#include "store/catalogue.h"
-#include "store/hospitals.h"
 
 /* A tally's row has REPORT_MAX_NUMBERS counts for each period, the last period first. */
 struct worker {
@@ -45,6 +44,7 @@ void report_query_write(const struct report_query *query, struct buffer *out)
     buffer_add_varint(out, query->months);
     buffer_add_varint(out, zigzag(care->today));
     buffer_add_varint(out, care->has_hospital);
+    buffer_add_varint(out, care->is_subtree);
     buffer_add(out, KEY_BYTES(&care->hospital));
     CARE_RULES(WRITE_RULE)
 }
@@ -58,6 +58,7 @@ void report_query_read(struct decoder *in, struct report_query *query)
     in->failed |= query->months > REPORT_MAX_MONTHS;
     care->today = (int32_t)unzigzag(decode_varint(in));
     care->has_hospital = decode_varint(in);
+    care->is_subtree = decode_varint(in);
     decode_into(in, &care->hospital, sizeof care->hospital);
     CARE_RULES(READ_RULE)
 }
@@ -156,58 +157,79 @@ static enum status count_all(const struct report_query *query, struct groups *ta
 
 struct named_row {
     struct bytes hospital;
-    json_t *entry; /* the hospital's, in the catalogue; owned */
-    const uint64_t *counts;
+    struct bytes name;
+    uint64_t *counts;
+    bool is_own;      /* it is the top of the subtree, less those below it */
     bool is_expected; /* it has a row even with nothing to count */
 };
 
 struct named_rows {
+    struct map by_key; /* of struct named_row */
+    size_t width;      /* of each one's counts */
     struct named_row *items;
     size_t count;
 };
 
-static int compare_rows(const void *a, const void *b)
+static int compare_rows(const void *left, const void *right)
 {
-    return bytes_compare(((const struct named_row *)a)->hospital,
-                         ((const struct named_row *)b)->hospital);
+    const struct named_row *a = left;
+    const struct named_row *b = right;
+    return a->is_own != b->is_own ? b->is_own - a->is_own : bytes_compare(a->hospital, b->hospital);
 }
 
-/* Adds the registered hospitals that the caller may know of, to `expected` and to the tally. */
-static enum status expect_registered(const struct care_asker *asker, struct groups *tally,
-                                     struct map *expected, struct error *err)
+/* The row in which a hospital counts. */
+static struct named_row *row_of(const struct care_query *query, struct named_rows *rows,
+                                const struct hospital_key *hospital)
 {
-    json_t *entries = NULL;
-    enum status st = catalogue_list(asker->db->store, HOSPITAL_KIND, &entries, err);
-    for (size_t i = 0; st == ST_OK && i < json_array_size(entries); i++) {
-        const json_t *entry = json_array_get(entries, i);
-        struct hospital hospital;
-        if (!json_object_get(entry, "code") && !json_object_get(entry, "name"))
-            continue;
-        st = hospitals_resolve(asker->db->store, json_bytes(json_object_get(entry, "text")),
-                               &hospital, err);
-        if (st == ST_OK && scope_owns(&asker->scope, &hospital.key)) {
-            counts_row(tally, &hospital.key);
-            map_add(expected, KEY_BYTES(&hospital.key), NULL);
-        }
+    if (query->is_subtree)
+        hospital = joins_branch(query->joins, &query->hospital, hospital);
+    struct named_row *row = map_add(&rows->by_key, KEY_BYTES(hospital), NULL);
+    if (!row->counts)
+        row->counts = arena_zeroed(&rows->by_key.arena, rows->width, sizeof *row->counts);
+    row->is_own = query->is_subtree && hospital_key_equal(hospital, &query->hospital);
+    return row;
+}
+
+/* A subtree has a row for each part that is open. So has each registered hospital in a report with
+ * flags, since to have sent nothing is itself a reason for one. */
+static void expect_rows(const struct report_query *query, struct named_rows *rows)
+{
+    const struct care_query *care = &query->care;
+    const struct scope *scope = &care->asker.scope;
+    int32_t first_day = report_period(query, 0).first_day;
+    if (!care->is_subtree && !query->kind->flags)
+        return;
+    struct arena arena = {0};
+    for (const struct hospital_entry **at = hospitals_list(care->joins, scope, &arena); *at; at++) {
+        const struct hospital_key *key = &(*at)->key;
+        bool is_part = care->is_subtree && (care->has_hospital || joins_parent(care->joins, key));
+        bool is_watched =
+            query->kind->flags && ((*at)->code.len || (*at)->name.len) && scope_owns(scope, key);
+        if ((is_part || is_watched) && (*at)->last_open_day >= first_day &&
+            care_query_covers(care, key))
+            row_of(care, rows, key)->is_expected = true;
     }
-    json_decref(entries);
-    return st;
+    arena_free(&arena);
 }
 
 static enum status name_rows(const struct care_query *query, const struct groups *tally,
-                             const struct map *expected, struct named_rows *rows, struct error *err)
+                             struct named_rows *rows, struct error *err)
 {
-    rows->items = mem_zeroed(tally->rows.count + 1, sizeof *rows->items);
     for (size_t i = 0; i < tally->rows.count; i++) {
         const struct hospital_key *key = (const void *)tally->rows.entries[i].key.data;
-        if (!care_query_covers(query, key))
-            continue;
-        struct named_row *row = &rows->items[rows->count++];
-        row->counts = tally->rows.entries[i].value;
-        row->is_expected = map_find(expected, KEY_BYTES(key));
-        struct store *store = query->asker.db->store;
-        if (hospitals_text(store, key, &row->hospital, err) != ST_OK ||
-            catalogue_get(store, HOSPITAL_KIND, KEY_BYTES(key), &row->entry, err) != ST_OK)
+        const uint64_t *counts = tally->rows.entries[i].value;
+        uint64_t *sums = care_query_covers(query, key) ? row_of(query, rows, key)->counts : NULL;
+        for (size_t n = 0; sums && n < rows->width; n++)
+            sums[n] += counts[n];
+    }
+    rows->items = mem_zeroed(rows->by_key.count + 1, sizeof *rows->items);
+    for (; rows->count < rows->by_key.count; rows->count++) {
+        const struct map_entry *kept = &rows->by_key.entries[rows->count];
+        const struct hospital_key *key = (const void *)kept->key.data;
+        struct named_row *row = &rows->items[rows->count];
+        *row = *(struct named_row *)kept->value;
+        row->name = joins_entry(query->joins, key)->name;
+        if (hospitals_text(query->asker.db->joins, key, &row->hospital, err) != ST_OK)
             return err->status;
     }
     qsort(rows->items, rows->count, sizeof *rows->items, compare_rows);
@@ -257,11 +279,16 @@ static json_t *period_json(const struct report_query *query, const struct named_
         }
         if (!any && !row->is_expected)
             continue;
-        json_t *object = json_pack("{so sO*}", "hospital", json_of_bytes(row->hospital),
-                                   "hospital_name", json_object_get(row->entry, "name"));
+        json_t *object = json_pack("{so so* so*}", "hospital", json_of_bytes(row->hospital),
+                                   "hospital_name", row->name.len ? json_of_bytes(row->name) : NULL,
+                                   "own", row->is_own ? json_true() : NULL);
         json_array_append_new(listed, with_numbers(object, kind, counts));
+        /* A hospital may have no patients but those of the hospitals below it. */
         if (kind->flags)
-            json_object_set_new(object, "flags", kind->flags(&query->care.rules, counts));
+            json_object_set_new(object, "flags",
+                                row->is_own && !any && rows->count > 1
+                                    ? json_array()
+                                    : kind->flags(&query->care.rules, counts));
     }
     struct period period = report_period(query, months_back);
     size_t whole = strlen("2024-07-31");
@@ -302,20 +329,15 @@ static json_t *report_json(const struct report_query *query, const struct named_
 enum status report_run(const struct report_query *query, json_t **report, struct error *err)
 {
     struct groups tally = groups_of(1, periods_of(query) * REPORT_MAX_NUMBERS, 0);
-    struct named_rows rows = {0};
+    struct named_rows rows = {.by_key.value_size = sizeof(struct named_row), .width = tally.width};
+    expect_rows(query, &rows);
     enum status st = count_all(query, &tally, err);
-    struct map expected = {.value_size = sizeof(bool)};
-    /* To have sent nothing is itself a reason for a flag. */
-    if (st == ST_OK && query->kind->flags)
-        st = expect_registered(&query->care.asker, &tally, &expected, err);
     if (st == ST_OK)
-        st = name_rows(&query->care, &tally, &expected, &rows, err);
+        st = name_rows(&query->care, &tally, &rows, err);
     if (st == ST_OK)
         *report = report_json(query, &rows);
-    for (size_t i = 0; i < rows.count; i++)
-        json_decref(rows.items[i].entry);
     free(rows.items);
-    map_free(&expected);
+    map_free(&rows.by_key);
     groups_free(&tally);
     return st;
 }

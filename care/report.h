@@ -13,14 +13,17 @@ struct care_query {
     struct care_rules rules;
     enum labels language;
     int32_t today;
+    const struct joins *joins;
     bool has_hospital;
-    struct hospital_key hospital; /* only what counts there */
+    struct hospital_key hospital; /* only what counts there; a root, or else zeros */
+    bool is_subtree;              /* or below it, and a report has a row for each child */
 };
 
 static inline bool care_query_covers(const struct care_query *query,
                                      const struct hospital_key *hospital)
 {
-    return !query->has_hospital || hospital_key_equal(&query->hospital, hospital);
+    return !query->has_hospital || hospital_key_equal(&query->hospital, hospital) ||
+           (query->is_subtree && joins_covers(query->joins, &query->hospital, hospital));
 }
 
 struct report_query {
@@ -33,8 +36,9 @@ struct report_query {
 /* NULL if there is none of that name. */
 const struct report_kind *report_kind_named(struct bytes name);
 
-/* For a fold's question. The asker is left out, and is the scan's. `kind` may be NULL.
- *     kind's name, sized | month | months | today | has a hospital | hospital 6 | each rule */
+/* For a fold's question. The asker and `joins` are left out. `kind` may be NULL.
+ *     kind's name, sized | month | months | today | has a hospital | is a subtree | hospital 6 |
+ * each rule */
 void report_query_write(const struct report_query *query, struct buffer *out);
 void report_query_read(struct decoder *in, struct report_query *query);
 

@@ -3,8 +3,8 @@
 #include "base/calendar.h"
 #include "base/json_text.h"
 #include "query/stats/grade.h"
+#include "records/hospitals.h"
 #include "schema/render.h"
-#include "store/hospitals.h"
 
 #define ANONYMOUS_FIELDS TIMELINE_ALL_FIELDS ",sex"
 #define NAMED_FIELDS \
@@ -246,7 +246,7 @@ enum status summary_write(const struct summary *summary, struct buffer *out, str
     int32_t day = summary->query.day;
     const struct hospital_key *hospital = register_hospital(timeline, day);
     struct bytes text = BYTES_NONE;
-    if (hospital && hospitals_text(timeline->store, hospital, &text, err) != ST_OK)
+    if (hospital && hospitals_text(timeline->joins->cache, hospital, &text, err) != ST_OK)
         return err->status;
 
     write_identity(summary, out);

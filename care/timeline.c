@@ -5,7 +5,7 @@
 
 #include "base/calendar.h"
 #include "base/thread.h"
-#include "store/hospitals.h"
+#include "records/hospitals.h"
 
 /* A dataset may be extended but never loses a field or a code, so these are always found. */
 static unsigned find_field(const struct dataset *dataset, const char *name,
@@ -49,7 +49,6 @@ void timeline_open(struct timeline *timeline, struct database *db, const struct 
     int offset = store_utc_offset_minutes(db->store);
     *timeline = (struct timeline){
         .utc_offset_minutes = offset,
-        .store = db->store,
         .joins = joins_now(db->joins),
         .first_ms = calendar_midnight_ms(reach->first_day, offset),
         .last_ms = calendar_midnight_ms(reach->last_day + 1, offset) - 1,
@@ -231,19 +230,19 @@ static void add_events(struct timeline *timeline, struct scan_series *series)
 
 /* Keys differ from store to store, so the texts decide. Whatever shows a hospital looks it up
  * again, and reports a failure then. */
-static int compare_hospitals(struct store *store, const struct hospital_key *a,
+static int compare_hospitals(struct join_cache *cache, const struct hospital_key *a,
                              const struct hospital_key *b)
 {
     struct bytes first;
     struct bytes second;
     struct error ignored;
-    if (hospitals_text(store, a, &first, &ignored) != ST_OK ||
-        hospitals_text(store, b, &second, &ignored) != ST_OK)
+    if (hospitals_text(cache, a, &first, &ignored) != ST_OK ||
+        hospitals_text(cache, b, &second, &ignored) != ST_OK)
         return memcmp(a, b, sizeof *a);
     return bytes_compare(first, second);
 }
 
-static int compare_contacts(const void *first, const void *second, void *store)
+static int compare_contacts(const void *first, const void *second, void *cache)
 {
     const struct contact *a = first;
     const struct contact *b = second;
@@ -255,7 +254,7 @@ static int compare_contacts(const void *first, const void *second, void *store)
         return b->diastolic - a->diastolic;
     if (a->event != b->event)
         return b->event - a->event;
-    int order = compare_hospitals(store, &a->hospital, &b->hospital);
+    int order = compare_hospitals(cache, &a->hospital, &b->hospital);
     if (order)
         return order;
     if (a->next_visit != b->next_visit)
@@ -264,21 +263,21 @@ static int compare_contacts(const void *first, const void *second, void *store)
 }
 
 /* One hospital's rows come newest first, so most patients need no sorting. */
-static void put_in_order(struct contacts *contacts, struct store *store)
+static void put_in_order(struct contacts *contacts, struct join_cache *cache)
 {
     for (size_t i = 1; i < contacts->count; i++)
         if (contacts->items[i].time_ms >= contacts->items[i - 1].time_ms) {
             qsort_r(contacts->items, contacts->count, sizeof *contacts->items, compare_contacts,
-                    store);
+                    cache);
             return;
         }
 }
 
 void timeline_finish(struct timeline *timeline)
 {
-    put_in_order(&timeline->visits, timeline->store);
-    put_in_order(&timeline->events, timeline->store);
-    put_in_order(&timeline->readings, timeline->store);
+    put_in_order(&timeline->visits, timeline->joins->cache);
+    put_in_order(&timeline->events, timeline->joins->cache);
+    put_in_order(&timeline->readings, timeline->joins->cache);
 }
 
 void timeline_query(const struct care_asker *asker, const char *fields, struct scan_query *query)

@@ -76,7 +76,6 @@ struct timeline {
     int utc_offset_minutes;
 
     /* The fold's own. */
-    struct store *store;
     const struct joins *joins;
     struct timeline_layout layout;
     int64_t first_ms, last_ms, birth_stated_ms;

@@ -1,9 +1,8 @@
 #include "care/workbook.h"
 
 #include "care/wording.h"
+#include "records/hospitals.h"
 #include "schema/json.h"
-#include "store/catalogue.h"
-#include "store/hospitals.h"
 
 enum { MAX_COLUMNS = 2 * REPORT_MAX_NUMBERS + 4 };
 
@@ -51,7 +50,13 @@ static void add_row(struct figures *figures, const json_t *period, const json_t 
         else if (json_is_number(value))
             cells[i] = (struct cell){.kind = CELL_NUMBER, .number = json_number_value(value)};
     }
+    struct buffer own = {0};
+    if (json_object_get(row, "own")) {
+        buffer_printf(&own, "%.*s(%s)", BYTES_ARGS(cells[2].text), label(figures->labels, "own"));
+        cells[2] = text_cell(buffer_text(&own));
+    }
     spreadsheet_add_row(figures->table, cells);
+    buffer_free(&own);
     buffer_free(&flags);
 }
 
@@ -152,7 +157,7 @@ static void add_labels(json_t *labels, const char *report, const struct care_que
 void patient_sheet_open(struct patient_sheet *sheet, struct spreadsheet *workbook,
                         const struct care_query *query, struct arena *arena)
 {
-    *sheet = (struct patient_sheet){.store = query->asker.db->store, .labels = json_object()};
+    *sheet = (struct patient_sheet){.joins = query->joins, .labels = json_object()};
     add_labels(sheet->labels, "alerts", query);
     add_labels(sheet->labels, "patients", query);
     size_t count = COUNT_OF(patient_members);
@@ -168,20 +173,15 @@ void patient_sheet_close(struct patient_sheet *sheet)
     json_decref(sheet->labels);
 }
 
-static enum status add_hospital_name(struct store *store, json_t *patient, struct error *err)
+static enum status add_hospital_name(const struct joins *joins, json_t *patient, struct error *err)
 {
+    struct hospital hospital;
     struct bytes text = json_bytes(json_object_get(patient, "hospital"));
-    if (!text.len)
-        return ST_OK;
-    json_t *entry = NULL;
-    struct hospital_key key;
-    hospitals_key(store, text, &key);
-    if (catalogue_get(store, HOSPITAL_KIND, KEY_BYTES(&key), &entry, err) != ST_OK)
-        return err->status;
-    if (json_object_get(entry, "name"))
-        json_object_set(patient, "hospital_name", json_object_get(entry, "name"));
-    json_decref(entry);
-    return ST_OK;
+    enum status st = hospitals_resolve(joins->cache, text, &hospital, err);
+    struct bytes name = joins_entry(joins, &hospital.key)->name;
+    if (name.len)
+        json_object_set_new(patient, "hospital_name", json_of_bytes(name));
+    return st;
 }
 
 static struct cell patient_cell(const struct patient_sheet *sheet, const json_t *patient,
@@ -203,7 +203,7 @@ static struct cell patient_cell(const struct patient_sheet *sheet, const json_t 
 enum status patient_sheet_add(struct patient_sheet *sheet, struct bytes summary, struct error *err)
 {
     json_t *patient = mem_checked(json_loadb((const char *)summary.data, summary.len, 0, NULL));
-    enum status st = add_hospital_name(sheet->store, patient, err);
+    enum status st = add_hospital_name(sheet->joins, patient, err);
     struct cell cells[COUNT_OF(patient_members)];
     for (size_t i = 0; i < COUNT_OF(cells); i++)
         cells[i] = patient_cell(sheet, patient, i);

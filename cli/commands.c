@@ -55,6 +55,7 @@ const struct command *const commands[] = {
     &dataset_load_command,
     &hospital_list_command,
     &hospital_add_command,
+    &hospital_import_command,
     &hospital_edit_command,
     &hospital_alias_command,
     &hospital_unalias_command,

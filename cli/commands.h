@@ -14,7 +14,7 @@ extern const struct command jobs_command, jobs_show_command, jobs_cancel_command
 extern const struct command export_command, template_command;
 extern const struct command hospital_list_command, hospital_add_command, hospital_edit_command,
     hospital_alias_command, hospital_unalias_command, hospital_join_command,
-    hospital_unjoin_command;
+    hospital_unjoin_command, hospital_import_command;
 extern const struct command history_command;
 extern const struct command record_versions_command, record_restore_command;
 extern const struct command audit_command;

@@ -1,10 +1,11 @@
 #include "ingest/join.h"
 
+#include "ingest/register.h"
 #include "ingest/rekeyed.h"
 #include "ingest/write/move.h"
+#include "records/hospitals.h"
 #include "schema/json.h"
 #include "store/catalogue.h"
-#include "store/hospitals.h"
 
 enum { COUNT_SHOWN, COUNT_FOLDED, COUNT_CONFLICTING };
 enum pass { PASS_FOLD, PASS_UNFOLD, PASS_RETURN_REKEYED };
@@ -121,6 +122,8 @@ static enum status decide_start(void *context, struct txn *txn, struct error *er
         return err->status;
     enum status st =
         join->undoing ? start_undo(join->entry, target, err) : start_join(join->entry, target, err);
+    if (st == ST_OK)
+        st = register_check_place(join->joining->db, txn, join->entry, err);
     hospitals_key(txn_store(txn), text_of(join->entry), &join->terms.pair.from);
     hospitals_key(txn_store(txn), text_of(target), &join->terms.pair.into);
     hospitals_put(txn, join->entry);

@@ -286,7 +286,7 @@ static enum status sweep_batch(void *db, const struct peer_request *request, str
     size_t kind = decode_be(&in, 1);
     sweep.kind = kinds[kind % COUNT_OF(kinds)];
     sweep.terms = decode_bytes(&in, sweep.kind->terms_bytes).data;
-    write_options_read(&in, &sweep.options);
+    write_options_read(&in, db, &sweep.options);
     cursor.end_home = (uint32_t)decode_varint(&in);
     read_next(&in, &cursor);
     if (in.failed || kind >= COUNT_OF(kinds))

@@ -6,8 +6,8 @@
 #include "base/calendar.h"
 #include "base/text.h"
 #include "jobs/runner.h"
+#include "records/hospitals.h"
 #include "store/catalogue.h"
-#include "store/hospitals.h"
 
 json_t *job_time_json(const struct store *store, int64_t time_ms)
 {
@@ -123,18 +123,14 @@ enum status jobs_own_terms(struct jobs *jobs, json_t **terms, struct error *err)
     return st;
 }
 
-enum status job_is_visible(struct store *store, const struct scope *scope, const json_t *work,
-                           bool *is_visible, struct error *err)
+bool job_is_visible(struct store *store, const struct scope *scope, const json_t *work)
 {
     struct bytes owner = json_bytes(json_object_get(work, "hospital"));
-    struct hospital hospital;
-    *is_visible = scope_can(scope, CAN_MANAGE);
-    if (*is_visible || !owner.len)
-        return ST_OK;
-    if (hospitals_resolve(store, owner, &hospital, err) != ST_OK)
-        return err->status;
-    *is_visible = scope_owns(scope, &hospital.key);
-    return ST_OK;
+    struct hospital_key hospital;
+    if (scope_can(scope, CAN_MANAGE) || !owner.len)
+        return scope_can(scope, CAN_MANAGE);
+    hospitals_key(store, owner, &hospital);
+    return scope_owns(scope, &hospital);
 }
 
 static void describe_unfinished(struct jobs *jobs, const struct scope *scope, json_t *entry)
@@ -183,7 +179,7 @@ enum status jobs_describe(struct jobs *jobs, const struct scope *scope, uint32_t
         st = catalogue_get(jobs->store, ENDED_KIND, CATALOGUE_NUMBER(number % ENDED_KEPT), &entry,
                            err);
     if (st == ST_OK && entry_number(entry, "job") == number)
-        st = job_is_visible(jobs->store, scope, entry, &is_visible, err);
+        is_visible = job_is_visible(jobs->store, scope, entry);
     if (st == ST_NOT_FOUND || (st == ST_OK && !is_visible))
         st = error_set(err, ST_NOT_FOUND, "there is no such job");
     if (st == ST_OK) {
@@ -220,9 +216,7 @@ enum status jobs_list(struct jobs *jobs, const struct scope *scope, json_t **lis
     qsort(sorted, count, sizeof(json_t *), newest_first);
     *list = json_array();
     for (size_t i = 0; st == ST_OK && i < count; i++) {
-        bool is_visible = false;
-        st = job_is_visible(jobs->store, scope, sorted[i], &is_visible, err);
-        if (!is_visible)
+        if (!job_is_visible(jobs->store, scope, sorted[i]))
             continue;
         describe(jobs, scope, sorted[i]);
         json_array_append(*list, sorted[i]);

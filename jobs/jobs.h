@@ -125,8 +125,7 @@ MUST_CHECK enum status jobs_describe(struct jobs *jobs, const struct scope *scop
 MUST_CHECK enum status jobs_cancel(struct jobs *jobs, uint32_t number, struct error *err);
 
 /* Whether the caller may see work whose `hospital` member says whose it is. */
-MUST_CHECK enum status job_is_visible(struct store *store, const struct scope *scope,
-                                      const json_t *work, bool *is_visible, struct error *err);
+bool job_is_visible(struct store *store, const struct scope *scope, const json_t *work);
 
 /* As replies show them. */
 json_t *job_time_json(const struct store *store, int64_t time_ms);

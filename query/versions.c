@@ -2,9 +2,9 @@
 
 #include "query/scan/mask.h"
 #include "records/audit/note.h"
+#include "records/hospitals.h"
 #include "records/joins.h"
 #include "records/patient.h"
-#include "store/hospitals.h"
 
 struct reading {
     struct database *db;
@@ -28,7 +28,7 @@ static enum status decode(struct reading *reading, const struct row *row,
     struct bytes identity = BYTES_NONE;
     if (!dataset || row->spelling >= reading->patient.spelling_count)
         return error_set(err, ST_DAMAGED, "a stored record is malformed");
-    if (hospitals_text(store, root, &hospital, err) != ST_OK ||
+    if (hospitals_text(reading->db->joins, root, &hospital, err) != ST_OK ||
         (reading->whole && patient_identity(store_vault(store), &reading->patient, row->spelling,
                                             &reading->arena, &identity, err) != ST_OK))
         return err->status;

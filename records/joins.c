@@ -1,131 +1,301 @@
+/* A change adds a revision to one hospital and takes nothing away, and a snapshot is only a version
+ * number. So a change costs the same however many hospitals there are, and old snapshots stay true.
+ *
+ * Each entry has at most one other above it: the one that it is the same as, or else its parent.
+ * The register refuses a cycle, but changes are told one by one, so one can show for a moment. */
 #include "records/joins.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 
-#include "base/map.h"
+#include "base/calendar.h"
+#include "records/hospitals.h"
 #include "records/row.h"
 #include "schema/json.h"
 #include "store/catalogue.h"
-#include "store/hospitals.h"
 
-struct member {
-    struct hospital_key key;
-    struct member *parent; /* NULL for a root */
-    struct join_group group;
+enum { FIRST_SLOTS = 64 };
+
+struct revision {
+    struct hospital_entry entry;
+    struct tree_node *above;
+    struct join_group group; /* of a root that has been in a join */
+    uint64_t version;
+    const struct revision *older;
 };
 
-struct joins {
-    struct member *members; /* in the order of their keys */
-    size_t count;
+struct tree_link {
+    const struct tree_node *node;
+    const struct tree_link *next;
+};
+
+/* There is one for each text that is an entry's, a parent's or a name. */
+struct tree_node {
+    struct hospital_key key;
+    const struct revision *_Atomic newest;
+    const struct tree_link *_Atomic below; /* all that have ever had it above them */
+    const struct tree_link *_Atomic named; /* all that have ever had its text as a name */
+};
+
+/* Open addressing, at most half full. The keys are hashes already. */
+struct node_table {
+    size_t size;
+    struct tree_node *_Atomic slots[];
 };
 
 struct join_cache {
-    struct store *store;
-    pthread_mutex_t lock; /* over `parents` and `arena` */
-    struct map parents;   /* hospital key -> the key that it was joined into, or zeros */
-    atomic_bool is_stale; /* `parents` has changed since `now` was made from it */
-    struct arena arena;   /* holds every relation there has been, since readers take no lock */
+    pthread_mutex_t lock; /* over every change */
+    struct arena arena;
+    struct node_table *_Atomic table;
     const struct joins *_Atomic now;
 };
 
-static struct member *find_member(const struct joins *joins, const struct hospital_key *hospital)
+enum descent { INTO_JOINED, INTO_ALIASES_TOO, INTO_CHILDREN_TOO };
+
+static struct tree_node *_Atomic *slot_of(struct node_table *table, const struct hospital_key *key)
 {
-    if (!joins)
-        return NULL;
-    size_t at = hospitals_before(joins->members, joins->count, sizeof *joins->members, hospital);
-    bool found = at < joins->count && hospital_key_equal(&joins->members[at].key, hospital);
-    return found ? &joins->members[at] : NULL;
+    for (size_t at = be_get(key->bytes, HOSPITAL_BYTES);; at++) {
+        struct tree_node *_Atomic *slot = &table->slots[at & (table->size - 1)];
+        const struct tree_node *node = *slot;
+        if (!node || hospital_key_equal(&node->key, key))
+            return slot;
+    }
 }
 
-static bool is_hospital(const struct hospital_key *key)
+static struct tree_node *find_node(const struct joins *joins, const struct hospital_key *key)
 {
-    return be_get(key->bytes, HOSPITAL_BYTES);
+    struct tree_node *node = joins ? *slot_of(joins->cache->table, key) : NULL;
+    /* Another key may have taken the empty slot meanwhile. */
+    return node && hospital_key_equal(&node->key, key) ? node : NULL;
 }
 
-static struct member *root_of(struct member *member)
+static const struct revision *revision_of(const struct joins *joins, const struct tree_node *node)
 {
-    while (member->parent)
-        member = member->parent;
-    return member;
+    static const struct revision absent = {.entry.last_open_day = HOSPITAL_NEVER_CLOSED};
+    const struct revision *revision = node ? node->newest : NULL;
+    while (revision && revision->version > joins->version)
+        revision = revision->older;
+    return revision ? revision : &absent;
 }
 
-static void form_groups(struct joins *joins, struct arena *arena)
+static bool is_joined(const struct revision *revision)
 {
-    for (size_t i = 0; i < joins->count; i++)
-        root_of(&joins->members[i])->group.count++;
-    for (struct member *root = joins->members; root < joins->members + joins->count; root++) {
-        if (root->parent)
-            continue;
-        struct hospital_key *keys = arena_alloc(arena, root->group.count * sizeof *keys);
-        root->group.root = &root->key;
-        root->group.members = keys;
-        for (size_t i = 0; i < joins->count; i++) {
-            if (root_of(&joins->members[i]) != root)
-                continue;
-            *keys++ = joins->members[i].key;
-            joins->members[i].group = root->group;
+    return revision->entry.same_as.len && !revision->entry.is_alias;
+}
+
+/* Climbs until it meets `goal`, which may be NULL, and gives the last that it reached. */
+static struct tree_node *climb(const struct joins *joins, struct tree_node *node,
+                               const struct hospital_key *goal, bool only_joins)
+{
+    for (size_t steps = 0; node && steps < joins->key_count; steps++) {
+        const struct revision *revision = revision_of(joins, node);
+        if ((goal && hospital_key_equal(&node->key, goal)) || !revision->above ||
+            (only_joins && !is_joined(revision)))
+            break;
+        node = revision->above;
+    }
+    return node;
+}
+
+static bool reaches(const struct joins *joins, const struct hospital_key *hospital,
+                    const struct hospital_key *goal, bool only_joins)
+{
+    if (hospital_key_equal(hospital, goal))
+        return true;
+    const struct tree_node *last = climb(joins, find_node(joins, hospital), goal, only_joins);
+    return last && hospital_key_equal(&last->key, goal);
+}
+
+void hospital_keys_add(struct hospital_keys *keys, const struct hospital_key *key,
+                       struct arena *arena)
+{
+    keys->items = arena_grow(arena, keys->items, keys->count, &keys->capacity, sizeof *key);
+    keys->items[keys->count++] = *key;
+}
+
+static void descend(const struct joins *joins, const struct hospital_key *top, enum descent descent,
+                    struct arena *arena, struct hospital_keys *keys)
+{
+    size_t next = keys->count;
+    for (hospital_keys_add(keys, top, arena); next < keys->count; next++) {
+        const struct tree_node *node = find_node(joins, &keys->items[next]);
+        for (const struct tree_link *link = node ? node->below : NULL; link; link = link->next) {
+            const struct revision *revision = revision_of(joins, link->node);
+            enum descent needed = revision->entry.is_alias ? INTO_ALIASES_TOO : INTO_CHILDREN_TOO;
+            if (revision->above == node && (is_joined(revision) || descent == needed) &&
+                !hospital_key_equal(&link->node->key, top))
+                hospital_keys_add(keys, &link->node->key, arena);
         }
     }
 }
 
-static void publish(struct join_cache *cache)
+static void grow_table(struct join_cache *cache, size_t size)
 {
-    const struct map *parents = &cache->parents;
-    struct hospital_key *keys = mem_resize(NULL, 2 * parents->count, sizeof *keys);
-    size_t count = 0;
-    for (size_t i = 0; i < parents->count; i++) {
-        bytes_put(keys[count++].bytes, parents->entries[i].key);
-        if (is_hospital(parents->entries[i].value))
-            keys[count++] = *(const struct hospital_key *)parents->entries[i].value;
+    const struct node_table *old = cache->table;
+    struct node_table *table =
+        arena_zeroed(&cache->arena, 1, sizeof *table + size * sizeof *table->slots);
+    table->size = size;
+    for (size_t i = 0; old && i < old->size; i++) {
+        struct tree_node *node = old->slots[i];
+        if (node)
+            *slot_of(table, &node->key) = node;
     }
-    struct joins *joins = arena_alloc(&cache->arena, sizeof *joins);
-    joins->count = hospital_keys_sort(keys, count);
-    joins->members = arena_zeroed(&cache->arena, joins->count, sizeof *joins->members);
-    for (size_t i = 0; i < joins->count; i++)
-        joins->members[i].key = keys[i];
-    for (size_t i = 0; i < joins->count; i++) {
-        const struct hospital_key *parent = map_find(parents, KEY_BYTES(&keys[i]));
-        struct member *into = parent ? find_member(joins, parent) : NULL;
-        /* A node that is catching up may hear of a join before the undo of its opposite. */
-        if (into && root_of(into) != &joins->members[i])
-            joins->members[i].parent = into;
-    }
-    free(keys);
-    form_groups(joins, &cache->arena);
-    cache->now = joins;
-    cache->is_stale = false;
+    cache->table = table;
 }
 
-/* A hospital whose records were re-keyed is noted even once it is apart, as its ids still lead on.
- */
-static enum status remember(void *context, struct bytes key, const json_t *entry, struct error *err)
+/* From here to `remember`, `next` is the snapshot that is being made. */
+static struct tree_node *add_node(struct joins *next, const struct hospital_key *key)
+{
+    struct join_cache *cache = next->cache;
+    struct tree_node *node = find_node(next, key);
+    if (node)
+        return node;
+    if (2 * ++next->key_count > cache->table->size)
+        grow_table(cache, 2 * cache->table->size);
+    node = arena_zeroed(&cache->arena, 1, sizeof *node);
+    node->key = *key;
+    *slot_of(cache->table, key) = node;
+    return node;
+}
+
+static struct tree_node *add_node_of_text(struct joins *next, struct bytes text)
+{
+    struct hospital_key key;
+    hospitals_key(next->store, text, &key);
+    return add_node(next, &key);
+}
+
+static void add_link(struct joins *next, const struct tree_link *_Atomic *list,
+                     const struct tree_node *node)
+{
+    struct tree_link *link = arena_alloc(&next->cache->arena, sizeof *link);
+    *link = (struct tree_link){node, *list};
+    *list = link;
+}
+
+static void add_revision(struct joins *next, struct tree_node *node, struct revision revision)
+{
+    struct revision *kept = arena_alloc(&next->cache->arena, sizeof *kept);
+    revision.version = next->version;
+    revision.older = node->newest;
+    *kept = revision;
+    node->newest = kept;
+}
+
+static void link_above(struct joins *next, const struct tree_node *node, struct tree_node *above)
+{
+    for (const struct revision *old = node->newest; old; old = old->older)
+        if (old->above == above)
+            return;
+    add_link(next, &above->below, node);
+}
+
+static void link_name(struct joins *next, const struct tree_node *node, struct bytes name)
+{
+    for (const struct revision *old = node->newest; old; old = old->older)
+        if (hospital_entry_has_name(&old->entry, name))
+            return;
+    add_link(next, &add_node_of_text(next, name)->named, node);
+}
+
+static void regroup(struct joins *next, struct tree_node *member)
+{
+    struct tree_node *root = climb(next, member, NULL, true);
+    struct hospital_keys keys = {0};
+    descend(next, &root->key, INTO_JOINED, &next->cache->arena, &keys);
+    struct revision revision = *revision_of(next, root);
+    revision.group =
+        (struct join_group){&root->key, keys.items, hospital_keys_sort(keys.items, keys.count)};
+    add_revision(next, root, revision);
+}
+
+static struct bytes keep_member(struct arena *arena, const json_t *object, const char *name)
+{
+    return arena_copy(arena, json_bytes(json_object_get(object, name)));
+}
+
+static struct hospital_entry read_entry(const json_t *stored, struct arena *arena)
+{
+    const json_t *join = json_object_get(stored, "join");
+    const json_t *former = json_object_get(stored, "former_names");
+    struct bytes *names = arena_alloc(arena, json_array_size(former) * sizeof *names);
+    for (size_t i = 0; i < json_array_size(former); i++)
+        names[i] = arena_copy(arena, json_bytes(json_array_get(former, i)));
+    struct hospital_entry entry = {
+        .text = keep_member(arena, stored, "text"),
+        .same_as = keep_member(arena, stored, "same_as"),
+        .code = keep_member(arena, stored, "code"),
+        .name = keep_member(arena, stored, "name"),
+        .join_into = keep_member(arena, join, "into"),
+        .join_state = keep_member(arena, join, "state"),
+        .former_names = names,
+        .former_name_count = json_array_size(former),
+        .last_open_day = HOSPITAL_NEVER_CLOSED,
+        .is_alias = !join && json_object_get(stored, "same_as"),
+    };
+    if (json_object_get(stored, "last_open_day")) {
+        struct buffer date = {0};
+        entry.last_open_day = (int32_t)json_integer_value(json_object_get(stored, "last_open_day"));
+        calendar_write_date(&date, entry.last_open_day);
+        entry.closed = arena_copy(arena, buffer_bytes(&date));
+        buffer_free(&date);
+    }
+    return entry;
+}
+
+static void revise(struct joins *next, struct tree_node *node, const json_t *stored)
+{
+    const struct revision *old = revision_of(next, node);
+    struct revision revision = {read_entry(stored, &next->cache->arena), .group = old->group};
+    struct hospital_entry *entry = &revision.entry;
+    struct bytes parent = json_bytes(json_object_get(stored, "parent"));
+    entry->key = node->key;
+    if (entry->same_as.len || parent.len) {
+        revision.above = add_node_of_text(next, entry->same_as.len ? entry->same_as : parent);
+        link_above(next, node, revision.above);
+    }
+    if (entry->name.len)
+        link_name(next, node, entry->name);
+    for (size_t i = 0; i < entry->former_name_count; i++)
+        link_name(next, node, entry->former_names[i]);
+    add_revision(next, node, revision);
+    if (is_joined(old))
+        regroup(next, old->above);
+    if (is_joined(old) || is_joined(&revision))
+        regroup(next, node);
+    next->has_tree |= parent.len != 0;
+    /* The ids of records that a join re-keyed still lead on, even once it is undone. */
+    next->has_joins |= entry->join_into.len || json_object_get(stored, HOSPITAL_REKEYED);
+}
+
+static enum status remember(void *context, struct bytes name, const json_t *stored,
+                            struct error *err)
 {
     struct join_cache *cache = context;
-    struct hospital_key parent = {0};
-    bool has_join = json_object_get(entry, "join");
-    (void)err;
-    if (has_join && json_object_get(entry, "same_as"))
-        hospitals_key(cache->store, json_bytes(json_object_get(entry, "same_as")), &parent);
+    struct hospital_key key;
+    if (name.len != sizeof key)
+        return error_set(err, ST_DAMAGED, "an entry in the catalogue is malformed");
+    bytes_put(key.bytes, name);
     pthread_mutex_lock(&cache->lock);
-    const struct hospital_key *known = map_find(&cache->parents, key);
-    if (known ? !hospital_key_equal(known, &parent)
-              : has_join || json_object_get(entry, HOSPITAL_REKEYED)) {
-        *(struct hospital_key *)map_add(&cache->parents, key, NULL) = parent;
-        cache->is_stale = true;
-    }
+    struct joins *next = arena_alloc(&cache->arena, sizeof *next);
+    *next = *cache->now;
+    next->version++;
+    revise(next, add_node(next, &key), stored);
+    cache->now = next;
     pthread_mutex_unlock(&cache->lock);
     return ST_OK;
 }
 
 enum status join_cache_open(struct store *store, struct join_cache **cache, struct error *err)
 {
-    *cache = mem_zeroed(1, sizeof **cache);
-    (*cache)->store = store;
-    pthread_mutex_init(&(*cache)->lock, NULL);
-    (*cache)->parents.value_size = sizeof(struct hospital_key);
-    return catalogue_watch(store, HOSPITAL_KIND, remember, *cache, err);
+    struct join_cache *opened = *cache = mem_zeroed(1, sizeof **cache);
+    struct joins *empty = arena_alloc(&opened->arena, sizeof *empty);
+    *empty = (struct joins){.cache = opened, .store = store};
+    opened->now = empty;
+    pthread_mutex_init(&opened->lock, NULL);
+    grow_table(opened, FIRST_SLOTS);
+    return catalogue_watch(store, HOSPITAL_KIND, remember, opened, err);
 }
 
 void join_cache_free(struct join_cache *cache)
@@ -133,49 +303,123 @@ void join_cache_free(struct join_cache *cache)
     if (!cache)
         return;
     pthread_mutex_destroy(&cache->lock);
-    map_free(&cache->parents);
     arena_free(&cache->arena);
     free(cache);
 }
 
+struct bytes join_cache_keep(struct join_cache *cache, struct bytes text)
+{
+    pthread_mutex_lock(&cache->lock);
+    text = arena_copy(&cache->arena, text);
+    pthread_mutex_unlock(&cache->lock);
+    return text;
+}
+
 const struct joins *joins_now(struct join_cache *cache)
 {
-    if (cache->is_stale) {
-        pthread_mutex_lock(&cache->lock);
-        if (cache->is_stale)
-            publish(cache);
-        pthread_mutex_unlock(&cache->lock);
-    }
     return cache->now;
+}
+
+const struct hospital_entry *joins_entry(const struct joins *joins, const struct hospital_key *key)
+{
+    return &revision_of(joins, find_node(joins, key))->entry;
+}
+
+bool hospital_entry_has_name(const struct hospital_entry *entry, struct bytes name)
+{
+    for (size_t i = 0; i < entry->former_name_count; i++)
+        if (bytes_equal(entry->former_names[i], name))
+            return true;
+    return name.len && bytes_equal(entry->name, name);
 }
 
 struct join_group joins_group(const struct joins *joins, const struct hospital_key *hospital)
 {
-    const struct member *member = find_member(joins, hospital);
-    return member ? member->group : (struct join_group){hospital, hospital, 1};
-}
-
-void joins_widen_scope(const struct joins *joins, struct scope *scope)
-{
-    const struct member *member =
-        scope->hospital_count == 1 ? find_member(joins, scope_hospitals(scope)) : NULL;
-    if (member)
-        scope_set_hospitals(scope, member->group.members, member->group.count);
+    struct join_group group = {0};
+    if (joins_any(joins))
+        group = revision_of(joins, climb(joins, find_node(joins, hospital), NULL, true))->group;
+    return group.count ? group : (struct join_group){hospital, hospital, 1};
 }
 
 bool joins_is_part_of(const struct joins *joins, const struct hospital_key *hospital,
                       const struct hospital_key *whole)
 {
-    for (const struct member *at = find_member(joins, hospital); at; at = at->parent)
-        if (hospital_key_equal(&at->key, whole))
-            return true;
-    return hospital_key_equal(hospital, whole);
+    return reaches(joins, hospital, whole, true);
+}
+
+bool joins_covers(const struct joins *joins, const struct hospital_key *above,
+                  const struct hospital_key *hospital)
+{
+    return reaches(joins, hospital, joins_root(joins, above), false);
+}
+
+const struct hospital_key *joins_parent(const struct joins *joins,
+                                        const struct hospital_key *hospital)
+{
+    const struct revision *root = revision_of(joins, find_node(joins, joins_root(joins, hospital)));
+    return root->above ? joins_root(joins, &root->above->key) : NULL;
+}
+
+const struct hospital_key *joins_branch(const struct joins *joins, const struct hospital_key *top,
+                                        const struct hospital_key *hospital)
+{
+    top = joins_root(joins, top);
+    hospital = joins_root(joins, hospital);
+    for (size_t steps = 0; steps < joins->key_count && !hospital_key_equal(hospital, top);
+         steps++) {
+        const struct hospital_key *parent = joins_parent(joins, hospital);
+        if (!parent || hospital_key_equal(parent, top))
+            break;
+        hospital = parent;
+    }
+    return hospital;
+}
+
+void joins_add_covered(const struct joins *joins, const struct hospital_key *hospital,
+                       struct arena *arena, struct hospital_keys *keys)
+{
+    descend(joins, joins_root(joins, hospital), INTO_CHILDREN_TOO, arena, keys);
+}
+
+void joins_add_synonyms(const struct joins *joins, const struct hospital_key *hospital,
+                        struct arena *arena, struct hospital_keys *keys)
+{
+    descend(joins, joins_root(joins, hospital), INTO_ALIASES_TOO, arena, keys);
+}
+
+void joins_add_named(const struct joins *joins, struct bytes name, struct arena *arena,
+                     struct hospital_keys *keys)
+{
+    struct hospital_key key;
+    hospitals_key(joins->store, name, &key);
+    const struct tree_node *node = find_node(joins, &key);
+    for (const struct tree_link *link = node ? node->named : NULL; link; link = link->next)
+        if (hospital_entry_has_name(&revision_of(joins, link->node)->entry, name))
+            hospital_keys_add(keys, &link->node->key, arena);
+}
+
+void joins_add_roots(const struct joins *joins, struct arena *arena, struct hospital_keys *keys)
+{
+    const struct node_table *table = joins->cache->table;
+    for (size_t i = 0; i < table->size; i++) {
+        const struct hospital_entry *entry = &revision_of(joins, table->slots[i])->entry;
+        if (entry->text.len && !entry->same_as.len)
+            hospital_keys_add(keys, &entry->key, arena);
+    }
+}
+
+void joins_widen_scope(const struct joins *joins, struct scope *scope)
+{
+    const struct revision *revision = revision_of(joins, find_node(joins, &scope->hospital));
+    if (revision->above && revision->entry.is_alias)
+        scope->hospital = revision->above->key;
+    scope->joins = joins;
 }
 
 void joins_follow_id(const struct joins *joins, struct view *view, struct rowkey *id)
 {
     enum { MOST_LINKS = 64 };
-    if (!joins)
+    if (!joins_any(joins))
         return;
     struct iter *iter = iter_new(view);
     struct key key;
@@ -190,10 +434,4 @@ void joins_follow_id(const struct joins *joins, struct view *view, struct rowkey
         *id = row.link;
     }
     iter_free(iter);
-}
-
-bool joins_covers(const struct joins *joins, const struct hospital_key *above,
-                  const struct hospital_key *hospital)
-{
-    return !memcmp(joins_root(joins, above), joins_root(joins, hospital), sizeof *above);
 }

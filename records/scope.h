@@ -8,7 +8,7 @@
 #define RECORDS_SCOPE_H
 #include "base/buffer.h"
 #include "base/decoder.h"
-#include "store/keys.h"
+#include "records/joins.h"
 
 enum capability {
     CAN_READ = 1,          /* its hospitals' records, less what its mask hides */
@@ -35,10 +35,9 @@ struct scope {
         cursor_tag; /* with the author, what its cursors are bound to; not sent between nodes */
     struct patient_key patient; /* for CAN_SEND_READINGS */
 
-    bool has_every_hospital; /* or else those that scope_set_hospitals gave */
-    size_t hospital_count;
-    struct hospital_key only_hospital;
-    const struct hospital_key *several_hospitals;
+    bool has_every_hospital; /* or else `hospital`, and all that it covers in `joins` */
+    struct hospital_key hospital;
+    const struct joins *joins;
 };
 
 /* For work that no caller asked for, such as finishing an erasure after a restart. */
@@ -62,20 +61,14 @@ static inline bool scope_is_anonymous(const struct scope *scope)
     return scope->mask == MASK_ANONYMOUS;
 }
 
-/* Limits it to those hospitals, which are copied and may be in any order. Each distinct set of
- * several is kept for as long as the process lasts. */
-void scope_set_hospitals(struct scope *scope, const struct hospital_key *hospitals, size_t count);
-
-/* `hospital_count` of them, in order, borrowed from `scope`. */
-static inline const struct hospital_key *scope_hospitals(const struct scope *scope)
-{
-    return scope->hospital_count > 1 ? scope->several_hospitals : &scope->only_hospital;
-}
-
 static inline bool scope_covers(const struct scope *scope, const struct hospital_key *hospital)
 {
-    return scope->has_every_hospital ||
-           hospital_keys_include(scope_hospitals(scope), scope->hospital_count, hospital);
+    if (scope->has_every_hospital || hospital_key_equal(&scope->hospital, hospital))
+        return true;
+    /* A device belongs to one hospital, and not to those below it. */
+    if (scope_can(scope, CAN_SEND_READINGS))
+        return joins_is_part_of(scope->joins, hospital, joins_root(scope->joins, &scope->hospital));
+    return joins_covers(scope->joins, &scope->hospital, hospital);
 }
 
 /* Whether records and spellings of that hospital are the caller's to change and to read whole. */
@@ -84,9 +77,10 @@ static inline bool scope_owns(const struct scope *scope, const struct hospital_k
     return scope_can(scope, CAN_EDIT) && scope_covers(scope, hospital);
 }
 
-/* For messages between nodes:
+/* For messages between nodes, and for an import that waits. One that an earlier version stored may
+ * have no hospital, or all of a join.
  *
- *     capabilities | mask | author | patient 16 | has every hospital 1 | hospitals 6 each, sized */
+ *     capabilities | mask | author | patient 16 | has every hospital 1 | hospital 6, sized */
 void scope_write(const struct scope *scope, struct buffer *out);
-void scope_read(struct decoder *in, struct scope *scope);
+void scope_read(struct decoder *in, const struct joins *joins, struct scope *scope);
 #endif

@@ -12,7 +12,6 @@
 #include "store/engine/writer.h"
 #include "store/files/attachment_files.h"
 #include "store/folder.h"
-#include "store/hospitals.h"
 #include "store/peers/node.h"
 
 enum status store_open(const struct store_options *options, struct store **store, struct error *err)
@@ -46,7 +45,6 @@ enum status store_open_seeded(const struct store_options *options, const struct 
     struct store *opened = mem_alloc(sizeof *opened);
     *opened = (struct store){.folder = mem_printf("%s", options->folder),
                              .lock_fd = -1,
-                             .hospitals = hospitals_new(),
                              .peers = peers_new(options->membership),
                              .is_clustered = options->membership,
                              .home_loads = mem_zeroed(PATIENT_HOMES, sizeof(atomic_uint)),
@@ -65,8 +63,6 @@ enum status store_open_seeded(const struct store_options *options, const struct 
         st = checkpointer_start(opened, err);
     if (st == ST_OK && options->membership)
         st = become_node(opened, options->membership, err);
-    if (st == ST_OK)
-        st = hospitals_watch(opened, err);
     if (st == ST_OK)
         *store = opened;
     else
@@ -94,7 +90,6 @@ void store_close(struct store *store)
     buffer_free(&store->notes_change);
     if (store->notes)
         store->notes->release(store);
-    hospitals_free(store->hospitals);
     vault_free(store->vault);
     if (store->lock_fd >= 0)
         close(store->lock_fd);

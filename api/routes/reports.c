@@ -1,5 +1,6 @@
 /* The register as it is read: a patient's summary, reports, work lists, and the rules they use. */
 #include "api/api.h"
+#include "api/filters.h"
 #include "api/params.h"
 #include "api/routes.h"
 #include "api/routes/downloads.h"
@@ -9,7 +10,6 @@
 #include "care/summary.h"
 #include "care/workbook.h"
 #include "records/survivors.h"
-#include "store/hospitals.h"
 
 enum { FIRST_YEAR = 1900, LAST_YEAR = 2999, UNCALLED_MAX_DAYS = 3650 };
 
@@ -17,20 +17,16 @@ static enum status read_hospital(struct request *request, struct care_query *que
                                  struct error *err)
 {
     struct bytes text = param_text(request, "hospital");
-    if (!text.data)
-        return ST_OK;
-    struct rules rules = request_rules(request);
-    const struct field *field =
-        schema_dataset(rules.schema, DATASET_DEFAULT)->fields[FIELD_HOSPITAL];
-    union value value;
-    struct hospital hospital;
-    if (normalise_value(&rules, field, text, &request->arena, &value, err) != ST_OK)
-        return request_refuse(request, err, ST_BAD_REQUEST, "hospital",
-                              "hospital must be a hospital's code or name");
-    if (hospitals_resolve(request->db->store, value.text, &hospital, err) != ST_OK)
+    struct hospital hospital = {0};
+    query->is_subtree = param_text(request, "under").data;
+    if (query->is_subtree && text.data)
+        return request_refuse(request, err, ST_BAD_REQUEST, "under",
+                              "give hospital or under, not both");
+    if ((text.data && filters_find_hospital(request, "hospital", text, &hospital, err) != ST_OK) ||
+        (query->is_subtree && filters_read_top(request, &hospital.key, err) != ST_OK))
         return err->status;
-    query->has_hospital = true;
     query->hospital = hospital.key;
+    query->has_hospital = be_get(hospital.key.bytes, HOSPITAL_BYTES);
     return ST_OK;
 }
 
@@ -38,6 +34,7 @@ static enum status read_care(struct request *request, struct care_query *query, 
 {
     *query = (struct care_query){
         .asker = {request->db, request->scope},
+        .joins = joins_now(request->db->joins),
         .rules = rulebook_read(request->api->rulebook),
         .today = calendar_local_day(clock_now_ms(), store_utc_offset_minutes(request->db->store))};
     if (param_labels(request, &query->language, err) != ST_OK)

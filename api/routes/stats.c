@@ -27,6 +27,7 @@ enum status stats_get(struct request *request, struct error *err)
     struct stats *stats = NULL;
     bool explains = false;
     if (filters_read(request, "group_by measures labels explain", &query, err) != ST_OK ||
+        filters_read_top(request, &question.top, err) != ST_OK ||
         param_labels(request, &question.labels, err) != ST_OK ||
         param_boolean(request, "explain", &explains, err) != ST_OK ||
         stats_open(request->db, &question, &query, &stats, err) != ST_OK)

@@ -6,10 +6,10 @@
 #include "api/routes.h"
 #include "base/calendar.h"
 #include "base/words.h"
+#include "records/hospitals.h"
 #include "records/patient.h"
 #include "schema/json.h"
 #include "store/catalogue.h"
-#include "store/hospitals.h"
 
 enum { NAME_MAX_BYTES = 200, IDS_MAX = 1000 };
 
@@ -145,10 +145,11 @@ static enum status set_hospital(struct request *request, const char *text, json_
     if (!value.text.len)
         return request_refuse(request, err, ST_INVALID, "hospital", "hospital is empty");
     struct hospital hospital;
-    if (hospitals_resolve(request->db->store, value.text, &hospital, err) != ST_OK)
-        return err->status;
+    if (hospitals_find(request->db->joins, &request->scope, HOSPITAL_TO_SELECT, value.text,
+                       &hospital, err) != ST_OK)
+        return blame_member(request, "hospital", err);
     *is_new = hospital.is_new;
-    json_object_set_new(document, "hospital", json_of_bytes(value.text));
+    json_object_set_new(document, "hospital", json_of_bytes(hospital.exact));
     return ST_OK;
 }
 

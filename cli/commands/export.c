@@ -69,6 +69,7 @@ const struct command export_command = {
             {"output", "FILE", .help = "where to save it (default: standard output)"},
             {"item", "ITEM", "only this item's records", "item", false},
             {"hospital", "HOSPITAL", "only this hospital's", "hospital", false},
+            {"under", "HOSPITAL", "only this hospital's, and those below it", "under", false},
             {"from", "WHEN", "from this time, day, month or year", "from", false},
             {"to", "WHEN", "to the end of this one", "to", false},
             {"where", "FILTER", "any filter of /v1/records; may be repeated", NULL, true},

@@ -25,6 +25,7 @@ const struct command history_command = {
         (const struct command_option[]){
             {"item", "ITEM", "only this item, such as bp_reading", .param = "item"},
             {"hospital", "HOSPITAL", "only this hospital's records", .param = "hospital"},
+            {"under", "HOSPITAL", "only this hospital's, and those below it", .param = "under"},
             {"from", "WHEN", "the first time, day, month or year", .param = "from"},
             {"to", "WHEN", "the last time, day, month or year", .param = "to"},
             {"order", "asc|desc", "oldest or newest first", .param = "order"},

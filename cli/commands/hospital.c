@@ -1,3 +1,4 @@
+#include "base/file.h"
 #include "base/text.h"
 #include "base/words.h"
 #include "cli/client.h"
@@ -5,6 +6,8 @@
 #include "cli/language.h"
 #include "cli/output.h"
 #include "schema/json.h"
+
+#define SHEET_LIMIT_BYTES (8 * MIB)
 
 static void print_hospitals(const json_t *hospitals)
 {
@@ -20,7 +23,7 @@ static void print_hospitals(const json_t *hospitals)
                              finished ? "" : locale_text(" (unfinished)")));
         }
     }
-    output_rows(rows, "hospital code name aliases joined");
+    output_rows(rows, "hospital code name parent closed aliases joined");
     json_decref(rows);
 }
 
@@ -53,6 +56,7 @@ static enum status list(struct invocation *invocation, struct error *err)
 {
     struct call call = {0};
     call_path(&call, "/v1/hospitals");
+    call_add_options(&call, invocation);
     return client_show(invocation, &call, show_list, err);
 }
 
@@ -71,8 +75,45 @@ static enum status add(struct invocation *invocation, struct error *err)
     for (size_t i = COUNT_OF(members); i < invocation->argument_count; i++)
         json_array_append_new(json_object_get(call.json, "aliases"),
                               json_of_argument(invocation->arguments[i]));
+    if (option_text(invocation, "parent"))
+        json_object_set_new(call.json, "parent",
+                            json_of_argument(option_text(invocation, "parent")));
     call_path(&call, "/v1/hospitals");
     return client_show(invocation, &call, show_one, err);
+}
+
+static void show_loaded(const json_t *report)
+{
+    output_rows(json_object_get(report, "changes"), "change hospital name parent");
+    output_line(stdout, "%lld added, %lld moved, %lld changed and %lld unchanged",
+                json_integer_value(json_object_get(report, "added")),
+                json_integer_value(json_object_get(report, "moved")),
+                json_integer_value(json_object_get(report, "changed")),
+                json_integer_value(json_object_get(report, "unchanged")));
+    if (json_is_true(json_object_get(report, "dry_run")))
+        output_line(stdout, "This was a dry run, so nothing was stored.");
+}
+
+static enum status import(struct invocation *invocation, struct error *err)
+{
+    struct buffer file = {0};
+    struct call call = {.method = METHOD_POST};
+    call_path(&call, "/v1/hospitals/import");
+    call_add_options(&call, invocation);
+    enum status st = file_load(invocation->arguments[0], SHEET_LIMIT_BYTES, &file, err);
+    call.body = buffer_bytes(&file);
+    if (st == ST_OK)
+        st = client_send(invocation, &call, err);
+    const json_t *problems = json_object_get(call.document, "errors");
+    if (invocation->json && call.document)
+        output_reply(buffer_bytes(&call.reply));
+    else if (st == ST_OK)
+        show_loaded(call.document);
+    for (size_t i = 0; i < json_array_size(problems); i++)
+        output_line(stderr, "%s", text_member(json_array_get(problems, i), "message"));
+    call_free(&call);
+    buffer_free(&file);
+    return st;
 }
 
 static enum status alias(struct invocation *invocation, struct error *err)
@@ -99,16 +140,24 @@ static struct call call_hospital(const struct invocation *invocation, enum metho
 
 static enum status edit(struct invocation *invocation, struct error *err)
 {
-    static const char *const members[] = {"code", "name"};
-    if (!option_text(invocation, "code") && !option_text(invocation, "name"))
-        return command_misused(invocation, err, "give --code or --name");
+    static const char *const members[] = {"code", "name", "parent", "closed"};
     struct call call = call_hospital(invocation, METHOD_PUT, "");
-    call.json = json_object();
-    for (size_t i = 0; i < COUNT_OF(members); i++)
-        if (option_text(invocation, members[i]))
-            json_object_set_new(call.json, members[i],
-                                json_of_argument(option_text(invocation, members[i])));
-    return client_show(invocation, &call, show_one, err);
+    call.json =
+        json_pack("{so* so*}", "parent", option_text(invocation, "top") ? json_null() : NULL,
+                  "closed", option_text(invocation, "reopen") ? json_false() : NULL);
+    bool contradicts = false;
+    for (size_t i = 0; i < COUNT_OF(members); i++) {
+        const char *value = option_text(invocation, members[i]);
+        contradicts |= value && json_object_get(call.json, members[i]);
+        if (value)
+            json_object_set_new(call.json, members[i], json_of_argument(value));
+    }
+    if (json_object_size(call.json) && !contradicts)
+        return client_show(invocation, &call, show_one, err);
+    call_free(&call);
+    return command_misused(
+        invocation, err,
+        "give --code, --name, --parent or else --top, or --closed or else --reopen");
 }
 
 static enum status unalias(struct invocation *invocation, struct error *err)
@@ -133,7 +182,12 @@ static enum status unjoin(struct invocation *invocation, struct error *err)
 
 const struct command hospital_list_command = {
     .name = "hospital list",
-    .summary = "list the hospitals, with their codes, names and aliases",
+    .summary = "list the hospitals, with their codes, names, parents and aliases",
+    .options =
+        (const struct command_option[]){
+            {"under", "HOSPITAL", "only this one, and those below it", .param = "under"},
+            {0},
+        },
     .run = list,
 };
 
@@ -144,18 +198,44 @@ const struct command hospital_add_command = {
     .details =
         "Records may have brought the code or the name already. It is refused if any of the\n"
         "texts is another hospital's: see `hospital edit` and `hospital join`.\n\n"
-        "  suifang hospital add 470100018 城关镇卫生院 城关卫生院",
+        "  suifang hospital add 470100018 城关镇卫生院 城关卫生院\n"
+        "  suifang hospital add 470100018001 东村 --parent 城关镇卫生院",
+    .options =
+        (const struct command_option[]){
+            {"parent", "HOSPITAL", .help = "the hospital that it is directly below"},
+            {0},
+        },
     .run = add,
+};
+
+const struct command hospital_import_command = {
+    .name = "hospital import",
+    .arguments = "FILE",
+    .summary = "load the tree of hospitals from a CSV file or a workbook",
+    .details = "Its headings are code, name and parent, or township and village, in English or\n"
+               "Chinese. It is stored whole or not at all, and loading it again is harmless.\n\n"
+               "  suifang hospital import 机构.xlsx --dry-run",
+    .options =
+        (const struct command_option[]){
+            {"dry-run", NULL, "show what would change, and store nothing", .param = "dry_run"},
+            {0},
+        },
+    .run = import,
 };
 
 const struct command hospital_edit_command = {
     .name = "hospital edit",
     .arguments = "HOSPITAL",
-    .summary = "change a hospital's code or name; the old one stays as an alias",
+    .summary = "rename, move, close or reopen a hospital",
+    .details = "An old code or name stays as an alias.",
     .options =
         (const struct command_option[]){
             {"code", "CODE", .help = "its new code"},
             {"name", "NAME", .help = "its new name"},
+            {"parent", "HOSPITAL", .help = "move it, with all below it, to below this one"},
+            {"top", NULL, .help = "move it to the top of the tree"},
+            {"closed", "DATE", .help = "its last day; visits dated later are refused"},
+            {"reopen", NULL, .help = "take its closing back"},
             {0},
         },
     .run = edit,

@@ -46,6 +46,11 @@ static void show_report(const json_t *reply)
     if (!series) {
         output_line(stdout, "%s to %s", text_member(reply, "from"), text_member(reply, "to"));
         json_array_extend(rows, json_object_get(reply, "rows"));
+        json_t *first = json_array_get(rows, 0);
+        if (json_object_get(first, "own"))
+            json_object_set_new(first, "hospital_name",
+                                json_sprintf("%s(%s)", text_member(first, "hospital_name"),
+                                             text_member(labels_of(reply), "own")));
         add_total(rows, reply, "hospital",
                   locale_is_chinese() ? text_member(labels_of(reply), "total") : "total");
     }
@@ -166,6 +171,8 @@ const struct command report_command = {
             {"month", "MONTH", "as 2024-07 (default otherwise: this month)", "month", false},
             {"months", "N", "a series of so many months, up to that one", "months", false},
             {"hospital", "HOSPITAL", "only what counts there", "hospital", false},
+            {"under", "HOSPITAL", "there and below, with a row for each child; * for the top",
+             "under", false},
             {"patients", "NUMBER", "list the patients behind that column", "number", false},
             {"output", "FILE", .help = "save the report or the whole list as an xlsx workbook"},
             {"labels", "LANGUAGE", "zh or en (default: en; for a workbook, zh)", "labels", false},

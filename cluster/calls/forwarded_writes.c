@@ -58,7 +58,7 @@ static bool read_received(struct decoder *in, struct received_write *received,
                           struct bytes *assumptions)
 {
     received->dry_run = decode_be(in, 1);
-    write_options_read(in, &received->options);
+    write_options_read(in, received->packer.db, &received->options);
     *assumptions = decode_sized(in);
     size_t capacity = 0;
     for (struct sort_item item; in->left && entry_next(in, &item);) {

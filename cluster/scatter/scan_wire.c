@@ -33,12 +33,12 @@ void query_write(const struct scan_query *query, struct buffer *out)
     }
 }
 
-static void query_read(const struct schema *schema, struct decoder *in, struct scan_query *query)
+static void query_read(const struct database *db, struct decoder *in, struct scan_query *query)
 {
     *query = (struct scan_query){0};
-    scope_read(in, &query->scope);
+    scope_read(in, joins_now(db->joins), &query->scope);
     unsigned item = (unsigned)decode_below(in, DATASET_LIMIT + 1);
-    query->item = item ? schema_dataset(schema, item - 1) : NULL;
+    query->item = item ? schema_dataset(db->schema, item - 1) : NULL;
     in->failed |= item && !query->item;
     query->has_patient = decode_varint(in);
     query->has_id = decode_varint(in);
@@ -75,7 +75,7 @@ void remote_query_write(struct bytes query, const struct filter *filter,
 
 void remote_query_read(struct database *db, struct decoder *in, struct remote_query *asked)
 {
-    query_read(db->schema, in, &asked->query);
+    query_read(db, in, &asked->query);
     asked->has_patient = decode_varint(in);
     if (asked->has_patient)
         decode_into(in, &asked->patient, sizeof asked->patient);

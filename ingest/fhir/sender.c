@@ -3,12 +3,12 @@
 #include <assert.h>
 
 #include "base/url.h"
+#include "records/hospitals.h"
 #include "records/patient.h"
 #include "records/survivors.h"
 #include "schema/json.h"
 #include "schema/render.h"
 #include "store/catalogue.h"
-#include "store/hospitals.h"
 
 #define PATIENT_PREFIX "Patient/"
 #define CONDITION_PREFIX "Patient?identifier="

@@ -61,9 +61,8 @@ enum status imports_list(struct database *db, const struct scope *scope, json_t 
     enum status st = catalogue_list(db->store, IMPORT_KIND, &stored, err);
     for (size_t i = json_array_size(stored); st == ST_OK && i--;) {
         json_t *summary = json_array_get(stored, i);
-        bool is_visible = false;
-        st = job_is_visible(db->store, scope, summary, &is_visible, err);
-        if (!is_visible || (st = summary_follow_job(db, summary, err)) != ST_OK)
+        if (!job_is_visible(db->store, scope, summary) ||
+            (st = summary_follow_job(db, summary, err)) != ST_OK)
             continue;
         if (summary_is_unfinished(summary))
             json_object_set_new(summary, "progress", jobs_progress(db->jobs, summary_job(summary)));

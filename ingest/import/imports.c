@@ -22,10 +22,9 @@ static enum status find(struct imports *imports, const struct scope *scope, uint
     } else if (st != ST_OK || summary_follow_job(imports->db, *summary, err) != ST_OK) {
         return err->status;
     }
-    bool is_visible = false;
-    if (job_is_visible(store, scope, *summary, &is_visible, err) != ST_OK)
-        return err->status;
-    return is_visible ? ST_OK : error_set(err, ST_NOT_FOUND, "there is no such import");
+    return job_is_visible(store, scope, *summary)
+               ? ST_OK
+               : error_set(err, ST_NOT_FOUND, "there is no such import");
 }
 
 static enum status refuse_as_working(uint32_t number, struct error *err)

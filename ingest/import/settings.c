@@ -47,7 +47,7 @@ enum status import_settings_unpack(const struct database *db, const json_t *pack
     struct rules *rules = &settings->rules;
     *settings = (struct import_settings){
         .rules = {.schema = db->schema, .utc_offset_minutes = store_utc_offset_minutes(db->store)}};
-    write_options_read(&in, &settings->writing);
+    write_options_read(&in, db, &settings->writing);
     settings->dry_run = decode_be(&in, 1);
     settings->keep_rejects = decode_be(&in, 1);
     rules->date_order = (enum date_order)decode_be(&in, 1);

@@ -104,8 +104,10 @@ static bool is_in_care_of(struct deaths *deaths, const struct hospital_key *hosp
 /* It must have had the patient before this write, or a dry run could ask about anyone. */
 static bool reads_shared_history(struct deaths *deaths, const struct scope *scope)
 {
-    for (size_t i = 0; scope_can(scope, CAN_READ_SHARED) && i < scope->hospital_count; i++)
-        if (is_in_care_of(deaths, &scope_hospitals(scope)[i]))
+    const struct spelling *spellings = deaths->chart->patient.spellings;
+    for (size_t i = 0; scope_can(scope, CAN_READ_SHARED) && i < deaths->stored_spellings; i++)
+        if (scope_covers(scope, &spellings[i].hospital) &&
+            is_in_care_of(deaths, &spellings[i].hospital))
             return true;
     return false;
 }

@@ -256,7 +256,7 @@ static enum status load_slot(struct decision *decision, const struct rowkey *key
     struct slot *slot = &decision->slot;
     /* An unjoin may not have reached this slot yet. */
     if (slot_load(slot, &decision->chart, key, err) != ST_OK ||
-        (decision->chart.joins && slot_unfold(slot, ROW_BY_UNDO, err) != ST_OK))
+        (joins_any(decision->chart.joins) && slot_unfold(slot, ROW_BY_UNDO, err) != ST_OK))
         return err->status;
     long long excess =
         (long long)(slot->version_count + slot->version_bytes / BYTES_LIKE_A_VERSION) -
@@ -292,7 +292,7 @@ static enum status decide_patient(struct decision *decision, const struct sort_i
         }
         struct entry entry;
         entry_unpack(&items[i], &entry);
-        if (chart->joins)
+        if (joins_any(chart->joins))
             st = entry_confirm_root(&items[i], &entry, chart->joins, err);
         if (st == ST_OK && (!i || memcmp(items[i].key, items[i - 1].key, SLOT_BYTES) != 0))
             st = load_slot(decision, &entry.key, err);

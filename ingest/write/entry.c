@@ -1,5 +1,6 @@
 #include "ingest/write/entry.h"
 
+#include "base/calendar.h"
 #include "records/patient.h"
 #include "records/survivors.h"
 #include "schema/dataset.h"
@@ -31,6 +32,19 @@ static enum status permit(const struct scope *scope, const struct dataset *datas
     return ST_OK;
 }
 
+/* Late visits, hand-overs and home readings are still taken once a hospital has closed. */
+static enum status check_open(struct store *store, const struct hospital *hospital,
+                              const struct record *record, struct error *err)
+{
+    if (hospital->last_open_day == HOSPITAL_NEVER_CLOSED || record->dataset->keeps_conflicts ||
+        !record_has(record, FIELD_TIME) ||
+        calendar_local_day(record->values[FIELD_TIME].number, store_utc_offset_minutes(store)) <=
+            hospital->last_open_day)
+        return ST_OK;
+    error_set(err, ST_CONFLICT, "the hospital had closed by the date of this visit");
+    return error_hint(err, "Send it as the hospital that made the visit.");
+}
+
 static void follow_merges(struct packer *packer, struct patient_key *patient)
 {
     struct patient_key sent = *patient;
@@ -55,7 +69,9 @@ static enum status make_key(struct packer *packer, const struct record **given,
     struct bytes text = record_text(record, FIELD_HOSPITAL);
     struct hospital *known = map_find(&packer->hospitals, text);
     struct hospital resolved;
-    enum status st = known ? ST_OK : hospitals_resolve(store, text, &resolved, err);
+    enum status st = known ? ST_OK
+                           : hospitals_find(packer->db->joins, &packer->scope, HOSPITAL_TO_STORE,
+                                            text, &resolved, err);
     if (st != ST_OK)
         return st;
     const struct hospital *hospital = known ? known : &resolved;
@@ -73,9 +89,12 @@ static enum status make_key(struct packer *packer, const struct record **given,
 
     st = permit(&packer->scope, record->dataset, key, err);
     if (st == ST_OK)
+        st = check_open(store, hospital, record, err);
+    if (st == ST_OK)
         follow_merges(packer, &key->patient);
     if (st == ST_OK && !known) {
         resolved.text = arena_copy(&packer->hospitals.arena, resolved.text);
+        resolved.exact = arena_copy(&packer->hospitals.arena, resolved.exact);
         packer->hospitals.value_size = sizeof resolved;
         *(struct hospital *)map_add(&packer->hospitals, text, NULL) = resolved;
     }
@@ -181,7 +200,7 @@ enum status packer_confirm(const struct packer *packer, struct txn *txn, struct 
 {
     enum status st = confirm_merges(packer, txn, err);
     for (size_t i = 0; i < packer->hospitals.count && st == ST_OK; i++)
-        st = hospitals_enter(txn, packer->hospitals.entries[i].value, err);
+        st = hospitals_enter(packer->db->joins, txn, packer->hospitals.entries[i].value, err);
     return st;
 }
 
@@ -198,7 +217,7 @@ void packer_write_assumptions(const struct packer *packer, struct buffer *out)
     for (size_t i = 0; i < packer->hospitals.count; i++) {
         const struct hospital *hospital = packer->hospitals.entries[i].value;
         buffer_add_byte(out, ASSUMED_HOSPITAL);
-        buffer_add_sized(out, packer->hospitals.entries[i].key);
+        buffer_add_sized(out, hospital->exact);
         buffer_add(out, KEY_BYTES(&hospital->key));
         buffer_add(out, KEY_BYTES(&hospital->sent_as));
     }
@@ -219,7 +238,7 @@ static enum status read_hospital(struct packer *packer, struct decoder *in, stru
     bool added = false;
     packer->hospitals.value_size = sizeof(struct hospital);
     struct hospital *hospital = map_add(&packer->hospitals, text, &added);
-    if (added && hospitals_resolve(packer->db->store, text, hospital, err) != ST_OK)
+    if (added && hospitals_resolve(packer->db->joins, text, hospital, err) != ST_OK)
         return err->status;
     return hospital_key_equal(&hospital->key, &root) &&
                    hospital_key_equal(&hospital->sent_as, &sent_as)

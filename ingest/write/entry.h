@@ -14,9 +14,9 @@
 #include "base/sort.h"
 #include "index/database.h"
 #include "ingest/write/outcome.h"
+#include "records/hospitals.h"
 #include "records/joins.h"
 #include "schema/codec.h"
-#include "store/hospitals.h"
 
 enum { ITEM_OF_CARD = 0 }; /* of an entry that brings a spelling and no record */
 

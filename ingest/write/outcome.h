@@ -1,6 +1,7 @@
 /* outcome.h: how records are written, and what became of each. */
 #ifndef INGEST_WRITE_OUTCOME_H
 #define INGEST_WRITE_OUTCOME_H
+#include "index/database.h"
 #include "records/scope.h"
 #include "schema/record.h"
 
@@ -79,7 +80,8 @@ const struct finding *outcome_next_warning(const struct outcome *outcome, unsign
  *
  * An outcome travels without its place, patient, item and time, which the reader has. */
 void write_options_write(const struct write_options *options, struct buffer *out);
-void write_options_read(struct decoder *in, struct write_options *options);
+void write_options_read(struct decoder *in, const struct database *db,
+                        struct write_options *options);
 void outcome_write(const struct outcome *outcome, struct buffer *out);
 void outcome_read(struct decoder *in, struct outcome *outcome);
 #endif

@@ -94,7 +94,7 @@ enum status slot_load(struct slot *slot, struct chart *chart, const struct rowke
     arena_reset(&slot->arena);
     *slot = (struct slot){.chart = chart, .key = *key, .arena = slot->arena};
     struct join_group group = {0};
-    if (chart->joins)
+    if (joins_any(chart->joins))
         group = joins_group(chart->joins, &key->hospital);
     slot->is_joined = group.count > 1;
     if (slot->is_joined)

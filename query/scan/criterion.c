@@ -132,7 +132,8 @@ static enum status choose_kind(struct criterion *criterion, struct bytes value, 
 {
     const struct field *field = criterion->column.field;
     bool contains = criterion->op == SCAN_CONTAINS;
-    bool equates = criterion->op == SCAN_EQUAL || criterion->op == SCAN_IN;
+    bool equates =
+        criterion->op == SCAN_EQUAL || criterion->op == SCAN_IN || criterion->op == SCAN_UNDER;
     if (criterion->op == SCAN_BLANK) {
         if (!bytes_is(value, "true") && !bytes_is(value, "false"))
             return error_set(err, ST_BAD_REQUEST, "%s.blank must be true or false", field->name);

@@ -4,9 +4,9 @@
 #include "base/text.h"
 #include "index/search_terms.h"
 #include "query/scan/mask.h"
+#include "records/hospitals.h"
 #include "records/patient.h"
 #include "records/survivors.h"
-#include "store/hospitals.h"
 
 struct making {
     struct filter *filter;
@@ -74,43 +74,35 @@ bool needs_covered(const struct needs *needs, const struct index *index)
 }
 
 /* Keeps `keys`, which it reorders. */
-static void narrow_hospitals(struct filter *filter, struct hospital_key *keys, size_t count)
+static void narrow_hospitals(struct filter *filter, struct hospital_keys keys)
 {
-    count = hospital_keys_sort(keys, count);
+    size_t count = hospital_keys_sort(keys.items, keys.count);
     size_t kept = 0;
-    for (size_t i = 0; i < count; i++)
-        if (filter_has_hospital(filter, &keys[i]))
-            keys[kept++] = keys[i];
-    filter->hospitals = keys;
+    for (size_t i = 0; keys.items && i < count; i++)
+        if (filter_has_hospital(filter, &keys.items[i]))
+            keys.items[kept++] = keys.items[i];
+    filter->hospitals = keys.items;
     filter->hospital_count = kept;
     filter->is_empty |= !kept;
-}
-
-static void narrow_to_hospitals(struct making *making, const struct hospital_key *hospitals,
-                                size_t count)
-{
-    struct hospital_key *keys = arena_alloc(making->arena, count * sizeof *keys);
-    narrow_hospitals(making->filter, memcpy(keys, hospitals, count * sizeof *keys), count);
 }
 
 static enum status narrow_to_named_hospitals(struct making *making,
                                              const struct criterion *criterion)
 {
-    struct hospital_key *keys = arena_alloc(making->arena, criterion->count * sizeof *keys);
-    size_t count = 0;
-    size_t capacity = criterion->count;
+    struct filter *filter = making->filter;
+    struct hospital_keys keys = {0};
     for (size_t i = 0; i < criterion->count; i++) {
         struct hospital hospital;
-        if (hospitals_resolve(making->filter->db->store, criterion->texts[i], &hospital,
-                              making->err) != ST_OK)
+        if (hospitals_resolve(filter->db->joins, criterion->texts[i], &hospital, making->err) !=
+            ST_OK)
             return making->err->status;
-        struct join_group group = joins_group(making->filter->joins, &hospital.sent_as);
-        for (size_t m = 0; m < group.count; m++) {
-            keys = arena_grow(making->arena, keys, count, &capacity, sizeof *keys);
-            keys[count++] = group.members[m];
-        }
+        struct join_group group = joins_group(filter->joins, &hospital.sent_as);
+        if (criterion->op == SCAN_UNDER)
+            joins_add_covered(filter->joins, group.root, making->arena, &keys);
+        for (size_t m = 0; m < group.count; m++)
+            hospital_keys_add(&keys, &group.members[m], making->arena);
     }
-    narrow_hospitals(making->filter, keys, count);
+    narrow_hospitals(filter, keys);
     return ST_OK;
 }
 
@@ -362,7 +354,9 @@ static void narrow_to_scope(struct making *making, const struct scan_query *quer
         int64_t time_ms = key_get_time(query->id.time);
         filter->is_empty |=
             query->has_patient && !patient_key_equal(&query->patient, &query->id.patient);
-        narrow_to_hospitals(making, &filter->id.hospital, 1);
+        struct hospital_keys only = {0};
+        hospital_keys_add(&only, &filter->id.hospital, making->arena);
+        narrow_hospitals(filter, only);
         narrow_times(filter, time_ms, time_ms);
     }
     const struct scope *scope = &query->scope;
@@ -371,8 +365,18 @@ static void narrow_to_scope(struct making *making, const struct scan_query *quer
     if (filter->sees_everywhere)
         return;
     filter->may_share = scope_can(scope, CAN_READ_SHARED) && filter->has_patient;
-    if (!filter->may_share)
-        narrow_to_hospitals(making, scope_hospitals(scope), scope->hospital_count);
+    if (filter->may_share)
+        return;
+    if (query->has_id) {
+        filter->is_empty |= !scope_covers(scope, &filter->id.hospital);
+        return;
+    }
+    struct hospital_keys covered = {0};
+    if (scope_can(scope, CAN_SEND_READINGS))
+        joins_add_synonyms(scope->joins, &scope->hospital, making->arena, &covered);
+    else
+        joins_add_covered(scope->joins, &scope->hospital, making->arena, &covered);
+    narrow_hospitals(filter, covered);
 }
 
 /* Whether a resident's number can be nobody else's, and no index has been made to look for one. */
@@ -459,7 +463,7 @@ enum status filter_make(struct database *db, const struct scan_query *query, str
     };
     struct making making = {filter, arena, filter_rules(filter), err};
     bool excluded[DATASET_LIMIT] = {0};
-    if (query->has_id && filter->joins && follow_id(filter, err) != ST_OK)
+    if (query->has_id && joins_any(filter->joins) && follow_id(filter, err) != ST_OK)
         return err->status;
     narrow_to_scope(&making, query);
     enum status st = select_items(&making, query);

@@ -3,8 +3,8 @@
 #include "base/calendar.h"
 #include "index/walk.h"
 #include "query/scan/mask.h"
+#include "records/hospitals.h"
 #include "records/survivors.h"
-#include "store/hospitals.h"
 
 void loader_start(struct loader *loader, const struct filter *filter)
 {
@@ -86,7 +86,7 @@ static bool add_hospital(struct loader *loader)
 {
     const struct hospital_key *key = &loader->row.key.hospital;
     if (!hospital_key_equal(&loader->hospital, key)) {
-        if (hospitals_text(loader->filter->db->store, joins_root(loader->filter->joins, key),
+        if (hospitals_text(loader->filter->db->joins, joins_root(loader->filter->joins, key),
                            &loader->hospital_text, &loader->failure) != ST_OK)
             return false;
         loader->hospital = *key;

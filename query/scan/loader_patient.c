@@ -195,9 +195,10 @@ static bool is_in_care_of(const struct loader *loader, struct view *view,
 
 static bool is_in_scopes_care(const struct loader *loader, struct view *view)
 {
-    const struct scope *scope = &loader->filter->scope;
-    for (size_t i = 0; i < scope->hospital_count; i++)
-        if (is_in_care_of(loader, view, &scope_hospitals(scope)[i]))
+    const struct spelling *spellings = loader->patient.spellings;
+    for (size_t i = 0; i < loader->patient.spelling_count; i++)
+        if (scope_covers(&loader->filter->scope, &spellings[i].hospital) &&
+            is_in_care_of(loader, view, &spellings[i].hospital))
             return true;
     return false;
 }

@@ -11,6 +11,7 @@ enum {
     COST_NEAR_FETCH = 800, /* in rowkey order */
     COST_UNSEAL = 1000,
     ROWS_A_PATIENT = 16,
+    FEW_HOSPITALS = 8,
     /* Added to a way that grows with the store, or that reads records where an index covers the
      * query. A small store then takes the plan that it will need when it is large. */
     COST_SECOND_BEST = 1000000,
@@ -100,6 +101,10 @@ static void add_option(struct planner *planner, struct item_plan *item, const st
     double leaps = runs_of(bounds, last) * (double)MAX(bounds->columns[last].count, 1);
     option->seeks = MIN(leaps * places_of(planner, option), unleapt + planner->shards);
     option->is_narrowed = index->column_count ? bounds->columns[0].ranges != NULL : timed;
+    /* A subtree may be most of the county, which a scan reads for less. */
+    if (bounds->by_hospital && filter->hospital_count > FEW_HOSPITALS &&
+        option->entries * COST_GATHERED > planner->records * COST_ROW)
+        option->is_narrowed = false;
     option->covers = needs_covered(&item->selection->needs[planner->request->stage], index);
     item->has_covering |= option->is_narrowed && option->covers;
 }

@@ -31,6 +31,7 @@ enum scan_operator {
     SCAN_LT,
     SCAN_LTE,
     SCAN_CONTAINS, /* part of a text, or of any text in a group */
+    SCAN_UNDER,    /* of `hospital`: that one, or any below it */
     SCAN_BLANK,    /* "true" or "false" */
 };
 
@@ -102,7 +103,8 @@ MUST_CHECK enum status scan_query_where(struct scan_query *query, struct bytes c
                                         enum scan_operator op, struct bytes value,
                                         struct error *err);
 
-/* Adds a filter as a URL states it: COLUMN, COLUMN.gte and so on, from, to, patient or id. */
+/* Adds a filter as a URL states it: COLUMN, COLUMN.gte and so on, from, to, under, patient or id.
+ */
 MUST_CHECK enum status scan_query_filter(struct scan_query *query, struct bytes name,
                                          struct bytes value, struct error *err);
 

@@ -37,6 +37,8 @@ enum status scan_query_filter(struct scan_query *query, struct bytes name, struc
                            err);
     if (bytes_is(name, "id"))
         return read_handle("id", value, &query->id, ROWKEY_BYTES, &query->has_id, err);
+    if (bytes_is(name, "under"))
+        return scan_query_where(query, bytes_of("hospital"), SCAN_UNDER, value, err);
     if (bytes_is(name, "from") || bytes_is(name, "to"))
         return scan_query_where(query, bytes_of("time"), bytes_is(name, "to") ? SCAN_LTE : SCAN_GTE,
                                 value, err);

@@ -9,6 +9,7 @@
 #include "query/sql/builtin.h"
 #include "query/sql/functions.h"
 #include "query/sql/heap.h"
+#include "query/sql/hospital_table.h"
 #include "query/sql/table.h"
 #include "query/sql/temp_file.h"
 #include "store/files/spill.h"
@@ -105,6 +106,8 @@ static enum status check_read(const struct sql_session *session, const char *tab
     if (!*column || !strcasecmp(table, "json_each") || !strcasecmp(table, "json_tree"))
         return ST_OK;
     const struct dataset *dataset = sql_table_dataset(session->db, table);
+    if (!dataset && !strcmp(table, SQL_HOSPITALS))
+        return ST_OK;
     if (!dataset)
         return error_set(err, ST_BAD_REQUEST, "only the items and patients can be read");
     const struct field *field = dataset_field(dataset, bytes_of(column));
@@ -226,7 +229,8 @@ enum status sandbox_open(struct sql_session *session, struct error *err)
     pthread_once(&started, start_library);
     sql_heap_enter(session);
     if (!sandbox_connect(&session->connection) || !restrict_connection(session->connection) ||
-        !sql_functions_register(session) || !sql_tables_register(session))
+        !sql_functions_register(session) || !sql_hospitals_register(session) ||
+        !sql_tables_register(session))
         return session_error(session, err);
     sqlite3_set_authorizer(session->connection, authorize, session);
     sqlite3_progress_handler(session->connection, STEPS_BETWEEN_CHECKS, must_stop, session);

@@ -78,7 +78,8 @@ static enum status describe_fault(struct sql_session *session, struct error *err
         error_prefix(err, "line %zu, column %zu", number, text_length(line) + 1);
     }
     if (bytes_starts_with(fault, bytes_of("no such table")))
-        return error_hint(err, "The tables are patients and the items that /v1/datasets lists.");
+        return error_hint(
+            err, "The tables are patients, hospitals and the items that /v1/datasets lists.");
     if (bytes_starts_with(fault, bytes_of("no such column")))
         return error_hint(err, "Text goes in single quotes. SELECT * shows a table's columns.");
     return err->status;

@@ -13,7 +13,7 @@ enum { CACHE_LINE_BYTES = 64 };
 struct stats {
     struct stats_plan plan;
     struct stats_part total;
-    /* item + 1, or 0 | labels | group_by and measures, sized | names its items | shape 8 */
+    /* item + 1, or 0 | labels | top 6 | group_by and measures, sized | names its items | shape 8 */
     struct buffer question;
 };
 
@@ -85,6 +85,7 @@ enum status stats_open(struct database *db, const struct stats_question *questio
         stats_plan_separate_items(&made->plan);
     buffer_add_varint(&made->question, item ? item->number + 1U : 0);
     buffer_add_varint(&made->question, question->labels);
+    buffer_add(&made->question, KEY_BYTES(&question->top));
     buffer_add_sized(&made->question, question->group_by);
     buffer_add_sized(&made->question, question->measures);
     buffer_add_varint(&made->question, names_items(query));
@@ -144,6 +145,7 @@ static enum status read_plan(struct fold_job *job, struct stats_plan *plan, stru
     struct decoder *in = &job->question;
     unsigned item = (unsigned)decode_varint(in);
     struct stats_question question = {.labels = (enum labels)decode_varint(in)};
+    decode_into(in, &question.top, sizeof question.top);
     question.group_by = decode_sized(in);
     question.measures = decode_sized(in);
     bool names = decode_varint(in);

@@ -6,8 +6,8 @@
 #include "base/json_text.h"
 #include "base/sort.h"
 #include "query/stats/grade.h"
+#include "records/hospitals.h"
 #include "schema/render.h"
-#include "store/hospitals.h"
 
 enum { AVERAGE_DECIMALS = 6, PER_MILLE_DECIMALS = 3 };
 
@@ -32,10 +32,10 @@ static enum status read_key(const struct stats_plan *plan, struct bytes key,
             texts = bytes_skip(texts, value->text.len);
         } else if (grouping->kind == BY_ITEM) {
             value->text = bytes_of(plan->items[value->word]->dataset->name);
-        } else if (grouping->kind == BY_HOSPITAL) {
+        } else if (grouping->kind == BY_HOSPITAL || grouping->kind == BY_CHILD) {
             struct hospital_key hospital;
             be_put(hospital.bytes, (uint64_t)value->word, HOSPITAL_BYTES);
-            if (hospitals_text(plan->db->store, &hospital, &value->text, err) != ST_OK)
+            if (hospitals_text(plan->db->joins, &hospital, &value->text, err) != ST_OK)
                 return err->status;
         }
     }

@@ -97,6 +97,10 @@ static int64_t number_word(const struct row_placing *placing, const struct stats
     case BY_HOSPITAL:
         return (int64_t)be_get(joins_root(placing->part->joins, &key->hospital)->bytes,
                                HOSPITAL_BYTES);
+    case BY_CHILD:
+        return (int64_t)be_get(
+            joins_branch(placing->part->joins, &placing->part->plan->top, &key->hospital)->bytes,
+            HOSPITAL_BYTES);
     case BY_TIME:
         return key_get_time(key->time);
     case BY_DAY:

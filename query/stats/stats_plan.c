@@ -7,7 +7,7 @@
 #include "query/scan/criterion.h"
 
 /* In the order of enum grouping_kind, and of enum measure_kind from MEASURE_COUNT. */
-#define GROUPING_WORDS "item hospital patient time day month quarter year age_band grade"
+#define GROUPING_WORDS "item hospital child patient time day month quarter year age_band grade"
 #define FUNCTION_WORDS "count sum min max avg median"
 
 struct ranked_code {
@@ -209,6 +209,7 @@ enum status stats_plan_make(struct stats_plan *plan, struct database *db,
     plan->db = db;
     plan->item = item;
     plan->labels = question->labels;
+    plan->top = question->top;
     plan->utc_offset_minutes = store_utc_offset_minutes(db->store);
     buffer_add_text(&plan->fields, "time");
     for (const struct dataset *dataset = NULL; (dataset = schema_next(db->schema, dataset));) {

@@ -30,6 +30,7 @@ struct stats_item {
 enum grouping_kind {
     BY_ITEM,
     BY_HOSPITAL,
+    BY_CHILD, /* of `top` */
     BY_PATIENT,
     BY_TIME,
     BY_DAY,
@@ -80,6 +81,7 @@ struct stats_plan {
     struct database *db;
     const struct dataset *item; /* NULL for all */
     enum labels labels;
+    struct hospital_key top;
     int utc_offset_minutes;
     struct stats_item *items[DATASET_LIMIT]; /* by number; NULL for those not asked about */
     struct stats_input inputs[STATS_MAX_INPUTS];

@@ -24,7 +24,6 @@ struct store {
     _Atomic uint8_t compression[STORE_MAX_ITEMS];
     atomic_uint *home_loads; /* load.h */
     struct vault *vault;
-    struct hospitals *hospitals;
     struct journal *journal; /* used under the gate, held exclusively */
     struct writer *writer;
     const struct note_hook *notes; /* NULL until it is set */

@@ -116,7 +116,7 @@ def three_visits(start_module_server):
     ("time.gt", "2024-02-01", [2]), ("next_visit.lte", "2024-04", [0]),
     ("age.gte", "84", [0, 1, 2]),
     ("id_number", id_number(1), [1]), ("hospital.contains", "4701", [0, 1, 2]),
-    ("hospital", "unheard of", []), ("item.in", "bp_reading,care_event", []),
+    ("item.in", "bp_reading,care_event", []),
 ])
 def test_filters(three_visits, name, value, patients):
     rows = three_visits.rows("/v1/records", params={name: value})
@@ -172,7 +172,7 @@ def test_other_hospitals_leave_no_trace_in_a_clinics_answers(admin, clinic):
     questions = [(path, {**filters, "total": True, "explain": True})
                  for path in ["/v1/records", "/v1/patients", HISTORY]
                  for filters in [{}, {"name": "李娜"}, {"name.contains": "娜"}, {"systolic": 199},
-                                 {"phone": "13800000002"}, {"hospital": OTHER_HOSPITAL},
+                                 {"phone": "13800000002"}, {"hospital.contains": OTHER_HOSPITAL},
                                  {"id_number": id_number(2)}, {"systolic.gt": 160}]]
     questions += [("/v1/records", {"sort": "-systolic", "explain": True}),
                   (f"/v1/patients/{id_number(2)}/records", {"explain": True})]

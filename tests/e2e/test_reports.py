@@ -124,7 +124,7 @@ def test_a_clinic_learns_nothing_from_another_hospital(server, admin, clinic):
     admin.create(event("died", "2024-05-01", hospital=OTHER_HOSPITAL))
     assert [path for path, old in zip(paths, before) if clinic.get(path).expect(200) != old] == [
         "/v1/reports/overdue?total=true"]
-    assert listed(clinic, "overdue", hospital=OTHER_HOSPITAL) == []
+    clinic.get("/v1/reports/overdue", hospital=OTHER_HOSPITAL).expect(400)
     clinic.get(f"/v1/patients/{id_number(1)}").expect(404)
     assert listed(admin, "overdue", hospital=HOSPITAL) == []
 
@@ -136,7 +136,7 @@ def test_a_clinic_learns_nothing_from_another_hospital(server, admin, clinic):
     late = admin.create(visit(2, time="2024-01-10"))["patient"]
     page = sharing.get("/v1/reports/overdue", total=True).expect(200)
     assert ([entry["patient"] for entry in page["patients"]], page["total"]) == ([late], 1)
-    assert listed(sharing, "overdue", hospital=OTHER_HOSPITAL) == []
+    sharing.get("/v1/reports/overdue", hospital=OTHER_HOSPITAL).expect(400)
 
 
 def test_a_clinic_does_not_call_one_who_died_elsewhere(admin, clinic):

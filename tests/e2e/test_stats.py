@@ -7,7 +7,7 @@ from random import Random
 import pytest
 
 from support import HOSPITAL, PATIENT, reading, visit
-from support.reference import HOSPITALS, Reference
+from support.reference import Reference
 
 GROUPINGS = {
     **{name: name for name in ["hospital", "item", "patient", "sex", "method", "age", "weight",
@@ -32,7 +32,7 @@ LISTS = {"symptoms": "LEFT JOIN json_each(symptoms) symptom",
 FILTERS = [("systolic.gte", 160, "systolic >= 160"), ("weight.lt", 70.1, "weight < 70.1"),
            ("from", "2023-04-01", "time >= '2023-04-01'"),
            ("to", "2024-03-31", "date(time) <= '2024-03-31'"),
-           ("hospital", HOSPITALS[1], f"hospital = '{HOSPITALS[1]}'"),
+           ("hospital", HOSPITAL, f"hospital = '{HOSPITAL}'"),
            ("method.in", "1,3", "method IN ('1', '3')")]
 
 

@@ -9,12 +9,12 @@
 #include "index/statement.h"
 #include "index/upkeep.h"
 #include "index/walk.h"
+#include "ingest/register.h"
 #include "ingest/write/batch.h"
 #include "query/check.h"
 #include "query/scan/scan.h"
 #include "schema/json.h"
 #include "schema/normalise.h"
-#include "store/hospitals.h"
 #include "store/rewrite.h"
 
 enum { PATIENTS = 60, HOSPITALS = 4, VISITS = 25, ROWS = PATIENTS * VISITS };
@@ -145,33 +145,31 @@ static size_t count_in(struct database *db, const struct scope *scope, const cha
     return pull_all(scan);
 }
 
-static void test_a_scope_reads_its_set_of_hospitals_on_any_node(void **state)
+static void test_a_scope_reads_its_subtree_on_any_node(void **state)
 {
     struct database *db = database_of(state);
     struct error err;
-    static const char *const named[] = {"3", "1", "3", "4"};
-    struct hospital_key keys[COUNT_OF(named)];
-    for (size_t i = 0; i < COUNT_OF(named); i++) {
-        struct hospital hospital;
-        assert_ok(hospitals_resolve(db->store, bytes_of(named[i]), &hospital, &err), &err);
-        keys[i] = hospital.key;
-    }
-    static const size_t distinct[] = {0, 1, 2, 2, 3};
-    for (size_t count = 0; count < COUNT_OF(distinct); count++) {
-        struct scope made = {.capabilities = CAN_READ | CAN_EDIT};
+    struct arena arena = {0};
+    const struct joins *flat = joins_now(db->joins);
+    struct register_entry child = {.hospital = bytes_of("1"), .parent = bytes_of("3")};
+    struct register_entry grandchild = {.hospital = bytes_of("4"), .parent_entry = &child};
+    struct register_entry *entries[] = {&grandchild, &child};
+    assert_ok(register_add(db, entries, COUNT_OF(entries), false, &arena, &err), &err);
+    arena_free(&arena);
+
+    struct scope made = {.capabilities = CAN_READ | CAN_EDIT};
+    struct buffer message = {0};
+    hospitals_key(db->store, bytes_of("3"), &made.hospital);
+    scope_write(&made, &message);
+    for (int has_tree = 0; has_tree < 2; has_tree++) {
         struct scope sent;
-        struct buffer message = {0};
-        scope_set_hospitals(&made, keys, count);
-        scope_write(&made, &message);
         struct decoder in = decoder_of(buffer_bytes(&message));
-        scope_read(&in, &sent);
-        buffer_free(&message);
-        assert_int_equal(sent.hospital_count, distinct[count]);
-        assert_int_equal(count_in(db, &sent, NULL), distinct[count] * ROWS / HOSPITALS);
-        assert_int_equal(count_in(db, &sent, "1"), count > 1 ? ROWS / HOSPITALS : 0);
+        scope_read(&in, has_tree ? joins_now(db->joins) : flat, &sent);
+        assert_int_equal(count_in(db, &sent, NULL), (has_tree ? 3 : 1) * ROWS / HOSPITALS);
+        assert_int_equal(count_in(db, &sent, "4"), has_tree * ROWS / HOSPITALS);
         assert_int_equal(count_in(db, &sent, "2"), 0);
-        assert_int_equal(scope_owns(&sent, &keys[1]), count > 1);
     }
+    buffer_free(&message);
 }
 
 static void test_pauses_lose_and_repeat_nothing(void **state)
@@ -442,7 +440,7 @@ static void test_statements(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        ON_FIXTURE(test_a_scope_reads_its_set_of_hospitals_on_any_node),
+        ON_FIXTURE(test_a_scope_reads_its_subtree_on_any_node),
         ON_FIXTURE(test_pauses_lose_and_repeat_nothing),
         ON_FIXTURE(test_a_visit_goes_patient_by_patient),
         ON_FIXTURE(test_a_deadline_is_an_error),

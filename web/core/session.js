@@ -23,9 +23,27 @@ export const hasRole = (...roles) => roles.includes(session.self.role);
 
 export const mayWrite = () => hasRole('admin', 'clinic');
 
+/** @type {Map<string | undefined, Row>} each with its `children`, and its `trail` from the top */
+let tree = new Map();
+
 export async function refreshHospitals() {
-  session.hospitals = (await get('/v1/hospitals')).hospitals;
+  /** @type {Row[]} */
+  const hospitals = (await get('/v1/hospitals')).hospitals;
+  const top = {children: [], trail: []};
+  tree = new Map(hospitals.map((entry) => [entry.hospital, {...entry, children: []}]));
+  for (const entry of tree.values()) (tree.get(entry.parent) ?? top).children.push(entry);
+  tree.set(undefined, top);
+  /** @param {Row} above @returns {Row[]} */
+  const below = ({children, trail}) =>
+    children.flatMap((/** @type {Row} */ entry) => [
+      Object.assign(entry, {trail: [...trail, entry.hospital]}),
+      ...below(entry),
+    ]);
+  session.hospitals = below(top);
 }
+
+/** With no hospital, what is above those at the top. @param {string} [hospital] */
+export const hospitalEntry = (hospital) => tree.get(hospital);
 
 /** Carries on with the token that the tab holds. */
 export async function resume() {
@@ -88,12 +106,14 @@ export const fieldOf = (item, name) => datasetOf(item).fields.find((field) => fi
 export const typedDatasets = () => session.datasets.filter(({name}) => name !== 'attachment');
 
 /** @param {string} hospital as records show it */
-export const hospitalName = (hospital) =>
-  session.hospitals.find((entry) => entry.hospital === hospital)?.name ?? hospital;
+export const hospitalName = (hospital) => tree.get(hospital)?.name ?? hospital;
 
-/** @returns {string[][]} values and texts, for a menu */
+/** @returns {string[][]} values and texts for a menu, in the order of the tree */
 export const hospitalChoices = () =>
-  session.hospitals.map(({hospital, name}) => [hospital, name ?? hospital]);
+  session.hospitals.map(({hospital, trail, closed}) => [
+    hospital,
+    trail.map(hospitalName).join(' / ') + (closed ? t('（已停用）', ' (closed)') : ''),
+  ]);
 
 /** @param {Row} reading */
 export const isCritical = ({systolic, diastolic}) =>

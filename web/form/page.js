@@ -96,12 +96,12 @@ export async function newRecordPage({part: handle, query: {item = DEFAULT_ITEM}}
     values: {
       ...carried,
       time: item === 'bp_reading' ? when(now()) : today(),
-      hospital: patient?.hospital,
+      hospital: patient?.hospital ?? own,
       phone: patient?.phone,
     },
     fixed: {
       item,
-      ...(own && {hospital: own}),
+      ...(own && session.hospitals.length < 2 && {hospital: own}),
       ...(patient && {...identityOf(patient), name: patient.name}),
     },
     async save(json, params) {

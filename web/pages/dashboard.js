@@ -4,7 +4,14 @@ import {addMonths, today} from '../core/calendar.js';
 import {count, counted, dotted, monthText, percent} from '../core/format.js';
 import {language, t} from '../core/language.js';
 import {go, href, hrefWith} from '../core/router.js';
-import {hasRole, hospitalChoices, hospitalName, mayWrite} from '../core/session.js';
+import {
+  hasRole,
+  hospitalChoices,
+  hospitalEntry,
+  hospitalName,
+  mayWrite,
+  session,
+} from '../core/session.js';
 import {dueText, patientColumns, phoneLink} from '../patient/summary.js';
 import {downloadButton} from '../ui/actions.js';
 import {chart, INKS} from '../ui/chart.js';
@@ -65,25 +72,59 @@ const figureText = (row, figure) => (isRate(figure) ? percent : count)(row[figur
 const nameOf = (reply, figure) =>
   (reply.rules.labels[figure] ?? figure).replace(/ ?[(（]%[)）]/, '');
 
-/** @param {Row} reply @param {string} figure @param {string} [hospital] @param {string} [month] */
-const cohortHref = (reply, figure, hospital, month = reply.month) =>
-  href(`cohort/${reply.report}`, {month, hospital, number: countOf(figure)});
+/** @typedef {{hospital?: string, under?: string}} Area one hospital, a subtree, or else all */
+
+/** A hospital with all that are below it. @param {string} [hospital] @returns {Area} */
+const areaOf = (hospital) =>
+  hospital && hospitalEntry(hospital)?.children.length
+    ? {hospital: undefined, under: hospital}
+    : {hospital, under: undefined};
+
+/** @param {Row} row @returns {Area} */
+const rowArea = ({hospital, own}) => (own ? {hospital, under: undefined} : areaOf(hospital));
+
+/** @param {Area} area */
+const areaName = ({hospital, under}) =>
+  hospital && hospitalEntry(hospital)?.children.length
+    ? t(`${hospitalName(hospital)}（本级）`, `${hospitalName(hospital)} (own patients)`)
+    : hospitalName(hospital ?? under ?? '');
+
+/** @param {Row} reply @param {string} figure @param {Area} area @param {string} [month] */
+const cohortHref = (reply, figure, area, month = reply.month) =>
+  href(`cohort/${reply.report}`, {month, ...area, number: countOf(figure)});
 
 /** @param {string | undefined} chosen */
 export const hospitalFilter = (chosen) =>
-  !hasRole('clinic') &&
+  (!hasRole('clinic') || session.hospitals.length > 1) &&
   labelled(
     t('机构', 'Hospital'),
     select(
       'hospital',
       [['', t('全部机构', 'All hospitals')], ...hospitalChoices()],
       chosen,
-      (hospital) => go(hrefWith({hospital})),
+      (hospital) => go(hrefWith(areaOf(hospital))),
     ),
   );
 
-/** @param {Row} reply @param {string[]} figures @param {string} [hospital] */
-function tiles(reply, figures, hospital) {
+/** Links to the hospitals from the top down to this one. @param {string} [hospital] */
+export const hospitalTrail = (hospital) =>
+  hospital &&
+  h(
+    'nav',
+    {class: 'trail', 'aria-label': t('上级机构', 'Hospitals above')},
+    h(
+      'p',
+      '',
+      link(t('全部机构', 'All hospitals'), hrefWith(areaOf())),
+      hospitalEntry(hospital)?.trail.map((/** @type {string} */ step) => [
+        ' › ',
+        link(hospitalName(step), hrefWith(areaOf(step))),
+      ]),
+    ),
+  );
+
+/** @param {Row} reply @param {string[]} figures @param {Area} area */
+function tiles(reply, figures, area) {
   const before = reply.series.at(-2).total;
   return h(
     'div',
@@ -102,14 +143,14 @@ function tiles(reply, figures, hospital) {
         nameOf(reply, figure),
         figureText(reply.total, figure),
         isKnown && note,
-        cohortHref(reply, figure, hospital),
+        cohortHref(reply, figure, area),
       );
     }),
   );
 }
 
-/** @param {Row} reply @param {string[]} figures @param {string} [hospital] */
-function trend(reply, figures, hospital) {
+/** @param {Row} reply @param {string[]} figures @param {Area} area */
+function trend(reply, figures, area) {
   /** @type {Row[]} */
   const series = reply.series;
   const datasets = figures.map((figure, i) => ({
@@ -136,7 +177,7 @@ function trend(reply, figures, hospital) {
       },
       onClick: (/** @type {unknown} */ _, /** @type {Row[]} */ [point]) =>
         point &&
-        go(cohortHref(reply, figures[point.datasetIndex], hospital, series[point.index].month)),
+        go(cohortHref(reply, figures[point.datasetIndex], area, series[point.index].month)),
     },
   });
 }
@@ -151,8 +192,8 @@ function ranking(reply, figure) {
     rows.map((row) =>
       h(
         'a',
-        {href: cohortHref(reply, figure, row.hospital)},
-        h('span', '', hospitalName(row.hospital)),
+        {href: cohortHref(reply, figure, rowArea(row))},
+        h('span', '', areaName(rowArea(row))),
         h('progress', {max: 100, value: row[figure] ?? 0, 'aria-hidden': 'true'}),
         h('b', '', percent(row[figure])),
       ),
@@ -160,16 +201,14 @@ function ranking(reply, figure) {
   );
 }
 
-/** @param {Row} reply @param {string} [hospital] */
-function hospitalTable(reply, hospital) {
+/** @param {Row} reply @param {Area} area */
+function hospitalTable(reply, area) {
   const grid = table(
     [
       column(
         t('机构', 'Hospital'),
         (row) => [
-          row.hospital
-            ? link(hospitalName(row.hospital), hrefWith({hospital: row.hospital}))
-            : t('合计', 'Total'),
+          row.hospital ? link(areaName(rowArea(row)), hrefWith(rowArea(row))) : t('合计', 'Total'),
           row.flags?.map((/** @type {string} */ flag) => badge('warn', nameOf(reply, flag))),
         ],
         'main',
@@ -178,7 +217,10 @@ function hospitalTable(reply, hospital) {
         column(
           nameOf(reply, figure),
           (row) =>
-            link(figureText(row, figure), cohortHref(reply, figure, row.hospital ?? hospital)),
+            link(
+              figureText(row, figure),
+              cohortHref(reply, figure, row.hospital ? rowArea(row) : area),
+            ),
           'number',
         ),
       ),
@@ -190,8 +232,8 @@ function hospitalTable(reply, hospital) {
   return grid;
 }
 
-/** @param {Row} reply @param {{tiles: string[], trend: string[]}} leads @param {string} [hospital] */
-function reportView(reply, leads, hospital) {
+/** @param {Row} reply @param {{tiles: string[], trend: string[]}} leads @param {Area} area */
+function reportView(reply, leads, area) {
   const definitions = folded(
     t('统计口径', 'How these are counted'),
     facts(
@@ -213,7 +255,7 @@ function reportView(reply, leads, hospital) {
     );
   }
   return [
-    tiles(reply, leads.tiles, hospital),
+    tiles(reply, leads.tiles, area),
     h(
       'div',
       'columns',
@@ -225,7 +267,7 @@ function reportView(reply, leads, hospital) {
               t('年内累计；每季度需多一次面访', 'Year to date; each quarter needs one more visit'),
             ),
         ],
-        trend(reply, leads.trend, hospital),
+        trend(reply, leads.trend, area),
       ),
       reply.rows.length > 1 && card(nameOf(reply, leads.trend[0]), ranking(reply, leads.trend[0])),
     ),
@@ -239,7 +281,7 @@ function reportView(reply, leads, hospital) {
           ),
         ),
       ],
-      hospitalTable(reply, hospital),
+      hospitalTable(reply, area),
       definitions,
     ),
   ];
@@ -251,14 +293,20 @@ export function dashboardPage({part, query}) {
   const months = Array.from({length: MONTHS_OFFERED}, (_, i) => addMonths(today(), -i).slice(0, 7));
   // The last whole month: early in a month, and in January above all, there is little to see.
   const month = months.includes(query.month) ? query.month : months[1];
-  const {hospital} = query;
+  const {hospital, under} = query;
+  const area = {hospital, under};
+  const hasTree = session.hospitals.some(({children}) => children.length);
   const path = `/v1/reports/${report}`;
-  const params = {month, hospital, months: TREND_MONTHS, labels: language};
+  // Where one hospital is above all others, its children say more than its one row would.
+  const tops = hospitalEntry()?.children ?? [];
+  const whole = tops.length === 1 ? tops[0].hospital : '*';
+  const top = hasTree && !hospital ? whole : undefined;
+  const params = {month, hospital, under: under ?? top, months: TREND_MONTHS, labels: language};
   return [
     heading(
       t('高血压管理统计', 'Hypertension care'),
-      dotted(monthText(month), hospital && hospitalName(hospital)),
-      hospitalFilter(hospital),
+      dotted(monthText(month), areaName(area)),
+      hospitalFilter(hospital ?? under),
       labelled(
         t('截至', 'Up to'),
         select(
@@ -278,19 +326,20 @@ export function dashboardPage({part, query}) {
       report,
       [...REPORTS].map(([name, {title}]) => [name, title(), href(`dashboard/${name}`, query)]),
     ),
-    live(async () => reportView(await get(path, params), leads, hospital)),
+    hasTree && hospitalTrail(hospital ?? under),
+    live(async () => reportView(await get(path, params), leads, area)),
   ];
 }
 
 /** @param {Place} place */
-export function cohortPage({part: report, query: {month, hospital, number}}) {
+export function cohortPage({part: report, query: {month, hospital, under, number}}) {
   const header = h('div');
   const back = link(
     t('返回统计', 'Back to the dashboard'),
-    href(`dashboard/${report}`, {month}),
+    href(`dashboard/${report}`, {month, under}),
     'button',
   );
-  const params = {month, hospital, number, labels: language, limit: 50};
+  const params = {month, hospital, under, number, labels: language, limit: 50};
   const list = paged(
     (cursor) => get(`/v1/reports/${report}/patients`, {...params, cursor, total: !cursor}),
     (page) => {
@@ -302,7 +351,7 @@ export function cohortPage({part: report, query: {month, hospital, number}}) {
             dotted(
               t(`${count(page.total)} 人`, counted(page.total, 'patient')),
               t(`截至 ${page.as_of}`, `as of ${page.as_of}`),
-              hospital && hospitalName(hospital),
+              areaName({hospital, under}),
             ),
             back,
             printButton(),

@@ -4,7 +4,7 @@ import {now, today} from '../core/calendar.js';
 import {count, dotted, when} from '../core/format.js';
 import {t} from '../core/language.js';
 import {go, href, hrefWith} from '../core/router.js';
-import {hasRole, hospitalName, identityOf, mayWrite, session} from '../core/session.js';
+import {hospitalEntry, hospitalName, identityOf, mayWrite, session} from '../core/session.js';
 import {alertBadge, dueText, patientColumns, phoneLink} from '../patient/summary.js';
 import {action} from '../ui/actions.js';
 import {fill, h} from '../ui/dom.js';
@@ -33,7 +33,7 @@ function callCell(patient) {
     action(
       result,
       async () => {
-        const hospital = session.self.hospital ?? patient.hospital;
+        const hospital = hospitalEntry(patient.hospital) ? patient.hospital : session.self.hospital;
         const json = {
           ...identityOf(patient),
           item: 'care_event',
@@ -98,11 +98,11 @@ function workTable(list, patients) {
 /** @param {Place} place */
 export function todayPage({part, query}) {
   const list = part === 'overdue' ? 'overdue' : 'alerts';
-  const {hospital, uncalled_days} = query;
+  const {hospital, under, uncalled_days} = query;
   const totals = {alerts: h('span', 'count'), overdue: h('span', 'count')};
   /** @param {'alerts' | 'overdue'} name @param {Params} params */
   const load = async (name, params) => {
-    const page = await get(`/v1/reports/${name}`, {hospital, uncalled_days, ...params});
+    const page = await get(`/v1/reports/${name}`, {hospital, under, uncalled_days, ...params});
     if (params.total) fill(totals[name], count(page.total));
     return page;
   };
@@ -117,7 +117,7 @@ export function todayPage({part, query}) {
     (page) => workTable(list, page.patients),
   );
 
-  const place = hasRole('clinic') ? session.self.hospital : hospital;
+  const place = under ?? hospital ?? session.self.hospital;
   const calls = [
     ['', t('全部患者', 'Everyone')],
     ['1', t('今天未联系', 'Not called today')],
@@ -127,7 +127,7 @@ export function todayPage({part, query}) {
     heading(
       t('今日待办', 'Today'),
       dotted(today(), place && hospitalName(place)),
-      hospitalFilter(hospital),
+      hospitalFilter(under ?? hospital),
       labelled(
         t('显示', 'Show'),
         select('calls', calls, uncalled_days, (days) => go(hrefWith({uncalled_days: days}))),
