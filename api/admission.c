@@ -5,6 +5,7 @@
 
 #include "api/params.h"
 #include "api/routes.h"
+#include "api/staff/sessions.h"
 #include "api/tokens.h"
 #include "base/url.h"
 #include "base/words.h"
@@ -63,6 +64,19 @@ static enum status refuse_path(struct request *request, struct bytes path, struc
     return error_set(err, ST_WRONG_METHOD, "this route takes %s", allowed);
 }
 
+static enum status check_need(const struct route *route, enum session_need need, struct error *err)
+{
+    if (need == NEEDS_PASSWORD && !(route->roles & BEFORE_PASSWORD)) {
+        error_set(err, ST_FORBIDDEN, "the password must be changed first");
+        return error_hint(err, "Change it in the console, or with suifang user password.");
+    }
+    if (need == NEEDS_FACTOR && !(route->roles & BEFORE_FACTOR)) {
+        error_set(err, ST_FORBIDDEN, "a second factor must be set up first");
+        return error_hint(err, "Set it up in the console.");
+    }
+    return ST_OK;
+}
+
 static enum status identify(struct exchange *exchange, struct error *err)
 {
     static const char scheme[] = "Bearer ";
@@ -79,8 +93,16 @@ static enum status identify(struct exchange *exchange, struct error *err)
     }
     const char *secret = credentials + sizeof scheme - 1;
     secret += strspn(secret, " ");
-    enum status st = tokens_admit(request->api->tokens, bytes_at(secret, strcspn(secret, " \t")),
-                                  exchange->hops, &request->token, &request->scope, err);
+    struct bytes given = bytes_at(secret, strcspn(secret, " \t"));
+    /* The hash is keyed, so the time that finding it takes tells a caller nothing. */
+    uint8_t hash[VAULT_HASH_BYTES];
+    vault_hash(store_vault(request->db->store), HASH_TOKEN, given, hash, sizeof hash);
+    enum status st = sessions_admit(request, given, hash, err);
+    if (st == ST_OK)
+        st = tokens_admit(request->api->tokens, request->session ? request->session->account : hash,
+                          exchange->hops, &request->token, &request->scope, err);
+    if (st == ST_OK && request->session)
+        st = check_need(request->route, request->session->need, err);
     if (st == ST_OK)
         joins_widen_scope(joins_now(request->db->joins), &request->scope);
     request->role = request->token ? request->token->role : ROLE_NONE;

@@ -11,6 +11,8 @@
 #include "api/relay.h"
 #include "api/routes/shards.h"
 #include "api/sign_in.h"
+#include "api/staff/attempts.h"
+#include "api/staff/sessions.h"
 #include "api/tokens.h"
 #include "balance/balancer.h"
 #include "base/pool.h"
@@ -30,7 +32,8 @@ enum {
     SPARES_MAX = 512,
     WAITING_MAX = 1 << 17
 };
-enum { BATCHES_WAITING_MAX = 16 }; /* for the writer, beside those being read, to share a sync */
+enum { BATCHES_WAITING_MAX = 16 };   /* for the writer, beside those being read, to share a sync */
+enum { PASSWORDS_WAITING_MAX = 64 }; /* a few seconds' work */
 
 const struct fold *const api_folds[] = {&fold_count,  &fold_stats, &fold_items, &fold_observations,
                                         &fold_report, &fold_list,  NULL};
@@ -47,6 +50,9 @@ static void make_pools(struct api *api)
     /* A waiting upload would keep its client waiting unanswered, for as long as the others take. */
     api->pools[RUN_UPLOAD] = pool_new("upload", UPLOADS_MAX, 0);
     api->pools[RUN_STREAM] = pool_new("stream", threads, WAITING_MAX);
+    /* Anyone can ask for this work, so it gets few of the cores. */
+    api->pools[RUN_PASSWORD] =
+        pool_new("password", MAX(thread_workers() / 4, 1), PASSWORDS_WAITING_MAX);
     api->pools[RUN_RELAY] = pool_new("relay", RELAYS_MAX, WAITING_MAX);
     for (enum run run = RUN_QUERY; run < RUN_RELAY; run++)
         pool_give_way(api->pools[run]);
@@ -70,6 +76,8 @@ enum status api_open(const struct store_options *options, struct api **opened, s
     if (st == ST_OK)
         st = tokens_open(api->db->store, &api->tokens, err);
     if (st == ST_OK)
+        st = sessions_open(api->db->store, &api->sessions, err);
+    if (st == ST_OK)
         st = ledger_open(api->db, &api->ledger, err);
     if (st == ST_OK)
         st = rulebook_open(api->db->store, &api->rulebook, err);
@@ -81,6 +89,7 @@ enum status api_open(const struct store_options *options, struct api **opened, s
     }
     sweeps_serve(api->db);
     api->sign_in = sign_in_new(api->db->store);
+    api->attempts = attempts_new();
     jobs_stop_on(api->db->jobs, &api->stopping);
     api->balancer = balancer_new(api->db->store, &api->stopping);
     rewrites_serve(api);
@@ -108,6 +117,8 @@ void api_close(struct api *api)
     monitor_free(api->monitor);
     balancer_free(api->balancer);
     sign_in_free(api->sign_in);
+    attempts_free(api->attempts);
+    sessions_close(api->sessions);
     ledger_close(api->ledger);
     tokens_close(api->tokens);
     database_close(api->db);

@@ -2,6 +2,7 @@
  * Threads: any. */
 #ifndef API_API_H
 #define API_API_H
+#include <netinet/in.h>
 #include <stdatomic.h>
 
 #include "api/request.h"
@@ -11,9 +12,13 @@ struct api {
     struct cluster *cluster; /* NULL on one machine; set before any request comes */
     struct relay *relay;     /* NULL on one machine */
     struct tokens *tokens;
+    struct sessions *sessions;
+    struct attempts *attempts;
     struct ledger *ledger;
     struct sign_in *sign_in;
     const char *address; /* as https://host:port, set before a server starts; otherwise NULL */
+    const struct in6_addr *proxies; /* those that are believed (address.h), set likewise */
+    size_t proxy_count;
     struct balancer *balancer;
     struct monitor *monitor;
     struct rulebook *rulebook;

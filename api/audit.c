@@ -16,6 +16,9 @@ static const struct {
     {patient_search_post, AUDIT_READ}, {sign_in_post, AUDIT_ADMIN},
     {patient_delete, AUDIT_ERASE},     {restriction_put, AUDIT_RESTRICT},
     {erasure_delete, AUDIT_LIFT},      {restriction_delete, AUDIT_LIFT},
+    {sessions_post, AUDIT_SESSION},    {session_delete, AUDIT_SESSION},
+    {own_password_put, AUDIT_SESSION}, {own_factor_post, AUDIT_SESSION},
+    {own_factor_put, AUDIT_SESSION},
 };
 
 static enum audit_action action_of(const struct route *route)
@@ -23,7 +26,8 @@ static enum audit_action action_of(const struct route *route)
     for (size_t i = 0; i < COUNT_OF(special_routes); i++)
         if (route->handler == special_routes[i].handler)
             return special_routes[i].action;
-    if (!(route->roles & (CLINIC | DEVICE | ANALYST)))
+    if (!(route->roles & (CLINIC | DEVICE | ANALYST)) ||
+        bytes_starts_with(bytes_of(route->pattern), bytes_of("/v1/users")))
         return AUDIT_ADMIN;
     return route->method == METHOD_GET || route->roles & ANALYST ? AUDIT_READ : AUDIT_WRITE;
 }
@@ -37,6 +41,7 @@ void audit_begin_request(struct exchange *exchange)
     note->method = method_name(request->route->method);
     note->route = request->route->pattern;
     note->facts.action = action_of(request->route);
+    note->facts.address = exchange->address;
     note->facts.author =
         exchange->from_owner || request->scope.author ? request->scope.author : AUDIT_NOBODY;
     /* An export goes on after its first entry, which must cover whatever it may yet show. */

@@ -1,5 +1,6 @@
 #include "api/dispatch.h"
 
+#include "api/address.h"
 #include "api/admission.h"
 #include "api/audit.h"
 #include "api/language.h"
@@ -110,8 +111,10 @@ static bool admit(struct exchange *exchange)
 bool dispatch_begin(struct exchange *exchange)
 {
     struct request *request = &exchange->request;
-    if (!exchange->hops && !exchange->was_held)
+    if (!exchange->hops && !exchange->was_held) {
         traffic_begin(exchange);
+        address_follow_proxies(exchange);
+    }
     request->db = request->api->db;
     request->response.status = 200;
     request->response.content_type = "application/json";
@@ -290,6 +293,14 @@ static void run_step_on_worker(void *context)
     exchange->carrier->wake(exchange);
 }
 
+/* Those who are signing in take turns by network, so that one flood cannot keep the rest out. */
+static int64_t turn_taker(const struct exchange *exchange)
+{
+    if (exchange->step_run != RUN_PASSWORD || exchange->allowance.caller != CALLER_UNKNOWN)
+        return exchange->allowance.caller;
+    return address_network(&exchange->address);
+}
+
 void dispatch_launch(struct exchange *exchange)
 {
     struct request *request = &exchange->request;
@@ -308,7 +319,7 @@ void dispatch_launch(struct exchange *exchange)
     bool may_be_long = exchange->step_run == RUN_ANALYSIS || exchange->step_run == RUN_STREAM;
     allowance->stopping = may_be_long ? &request->api->stopping : NULL;
     struct error err;
-    if (pool_submit_for(pool, allowance->caller, run_step_on_worker, exchange, &err) != ST_OK)
+    if (pool_submit_for(pool, turn_taker(exchange), run_step_on_worker, exchange, &err) != ST_OK)
         finish_job(exchange, &err);
 }
 

@@ -31,8 +31,9 @@ struct carrier {
 struct exchange {
     struct request request; /* the carrier sets `api`, `method`, `body_bytes` and `body_fd` */
     const struct carrier *carrier;
-    bool from_owner;     /* of the data folder, who needs no token */
-    struct bytes target; /* the path and query as sent */
+    bool from_owner;         /* of the data folder, who needs no token */
+    struct in6_addr address; /* the client's (address.h) */
+    struct bytes target;     /* the path and query as sent */
     const struct http_header *headers;
     size_t header_count;
     unsigned hops; /* from node to node. One that has made any keeps the `id` that it came with */

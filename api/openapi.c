@@ -55,7 +55,7 @@ static void add_errors(json_t *responses, const struct route *route)
 static void add_policy(json_t *operation, const struct route *route)
 {
     json_t *roles = json_array();
-    for (enum role role = ROLE_ADMIN; role <= ROLE_MONITOR; role++)
+    for (enum role role = ROLE_ADMIN; role < ROLE_COUNT; role++)
         if (route->roles & 1U << role)
             json_array_append_new(roles, json_string(role_name(role)));
     json_object_set_new(operation, "x-roles", roles);

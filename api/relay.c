@@ -6,10 +6,10 @@
  *     CALL_RELAY_READ  to a body -> its next piece; nothing at the end
  *     CALL_RELAY_PULL  to a stream -> outcome | its next piece; nothing at the end
  *
- *     request  id 16 | hops | from the folder's owner | over TLS | method | target | headers |
- *              declared size + 1 | body, or 0 | what there is of the body, if that was 0
- *     outcome  a problem's errors | its other members | status, message and hint
- *     headers  how many | name and value of each
+ *     request  id 16 | hops | from the folder's owner | address 16 | over TLS | method | target |
+ * headers | declared size + 1 | body, or 0 | what there is of the body, if that was 0 outcome  a
+ * problem's errors | its other members | status, message and hint headers  how many | name and
+ * value of each
  */
 #include "api/relay.h"
 
@@ -62,6 +62,7 @@ static void write_request(const struct exchange *exchange, uint64_t body, struct
     buffer_add(out, bytes_at(exchange->id, sizeof exchange->id - 1));
     buffer_add_varint(out, exchange->hops + 1);
     buffer_add_varint(out, exchange->from_owner);
+    buffer_add(out, KEY_BYTES(&exchange->address));
     buffer_add_varint(out, exchange->request.is_over_tls);
     buffer_add_varint(out, exchange->request.method);
     buffer_add_sized(out, exchange->target);
@@ -76,6 +77,7 @@ static uint64_t read_request(struct decoder *in, struct exchange *exchange)
     decode_into(in, exchange->id, sizeof exchange->id - 1);
     exchange->hops = (unsigned)decode_varint(in);
     exchange->from_owner = decode_varint(in);
+    decode_into(in, &exchange->address, sizeof exchange->address);
     request->is_over_tls = decode_varint(in);
     request->method = (enum method)decode_below(in, METHOD_OTHER + 1);
     exchange->target = arena_copy(&request->arena, decode_sized(in));

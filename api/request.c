@@ -32,6 +32,17 @@ bool request_has_type(const struct request *request, const char *media_type)
     return type && strcspn(type, "; \t") == len && !strncasecmp(type, media_type, len);
 }
 
+static void release_document(void *document)
+{
+    json_decref(document);
+}
+
+json_t *request_keep(struct request *request, json_t *document)
+{
+    request_on_end(request, release_document, document);
+    return document;
+}
+
 void request_blame(struct request *request, struct bytes field, const char *code,
                    const char *message)
 {

@@ -31,6 +31,7 @@ enum run {
     RUN_TASK,     /* work that takes as long as it takes, such as a check or an index build */
     RUN_UPLOAD,   /* the same, but started before the body has come: see request_read */
     RUN_STREAM,   /* the pieces of a response_stream */
+    RUN_PASSWORD, /* a step that hashes a password, which is slow on purpose */
     RUN_RELAY,    /* in a cluster, a step that only waits for another node */
     RUN_KINDS,
 };
@@ -70,7 +71,8 @@ struct request {
     bool is_over_tls;
     enum role role;
     struct scope scope;
-    const struct token *token; /* NULL for the data folder's owner, and on a public route */
+    const struct token *token;     /* NULL for the data folder's owner, and on a public route */
+    const struct session *session; /* NULL unless that token is a person's account */
 
     struct bytes path_params[REQUEST_MAX_PATH_PARAMS]; /* the pattern's {parts}, as a param's */
     struct param *params;                              /* of the query, in order; names differ */
@@ -100,6 +102,9 @@ MUST_CHECK enum status request_read(struct request *request, struct bytes *piece
 
 /* Has `release(thing)` called when the request ends, however it ends; the last added goes first. */
 void request_on_end(struct request *request, void (*release)(void *), void *thing);
+
+/* Returns `document`, which may be NULL, and releases it when the request ends. */
+json_t *request_keep(struct request *request, json_t *document);
 
 /* A handler ends with `return request_commit(...)` to run a job (store/commit.h) while no thread
  * waits. Once the job is durable `then` runs, inline; if it fails, that is the request's error. */

@@ -1,5 +1,7 @@
 #include "api/roles.h"
 
+#include "base/words.h"
+
 static const struct {
     const char *name;
     struct scope scope;
@@ -11,11 +13,18 @@ static const struct {
     [ROLE_ANALYST] =
         {"analyst", {.capabilities = CAN_READ, .mask = MASK_ANONYMOUS, .has_every_hospital = true}},
     [ROLE_MONITOR] = {"monitor", {0}},
+    [ROLE_AUDITOR] = {"auditor", {0}},
 };
 
 const char *role_name(enum role role)
 {
     return roles[role].name;
+}
+
+enum role role_of_name(struct bytes name)
+{
+    unsigned position = 0;
+    return words_find(ROLE_NAMES, name, &position) ? ROLE_ADMIN + position : ROLE_NONE;
 }
 
 struct scope role_scope(enum role role)

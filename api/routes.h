@@ -10,11 +10,17 @@ enum {
     DEVICE = 1 << ROLE_DEVICE,
     ANALYST = 1 << ROLE_ANALYST,
     MONITOR = 1 << ROLE_MONITOR,
+    AUDITOR = 1 << ROLE_AUDITOR,
     READERS = ADMIN | CLINIC | ANALYST,
     EDITORS = ADMIN | CLINIC,
     WRITERS = ADMIN | CLINIC | DEVICE,
-    ANY_TOKEN = READERS | DEVICE | MONITOR,
+    STAFF = READERS | AUDITOR, /* the roles that an account can have */
+    ANY_TOKEN = STAFF | DEVICE | MONITOR,
     PUBLIC = ANY_TOKEN | 1 << ROLE_NONE, /* a token is neither needed nor looked at */
+    /* Also a session that has yet to change its password, or to set up its second factor. */
+    BEFORE_PASSWORD = 1 << ROLE_COUNT,
+    BEFORE_FACTOR = 2 << ROLE_COUNT,
+    BEFORE_EITHER = BEFORE_PASSWORD | BEFORE_FACTOR,
 };
 
 /* Which node of a cluster handles it (relay.h). */
@@ -68,6 +74,9 @@ route_handler patient_delete, erasure_delete, restriction_put, restriction_delet
     withheld_list_get;
 route_handler backup_post;
 route_handler tokens_post, tokens_get, token_delete, token_self_get, tokens_resume_post;
+route_handler users_get, users_post, user_get, user_put, user_delete, user_enable_post,
+    user_password_post, user_factor_delete, sign_in_policy_get, sign_in_policy_put;
+route_handler sessions_post, session_delete, own_password_put, own_factor_post, own_factor_put;
 route_handler patient_get, report_get, report_patients_get, overdue_get, alerts_get, rules_get,
     rules_put;
 route_handler merge_post, merge_delete, merges_get;

@@ -13,12 +13,10 @@
 #include "records/patient.h"
 #include "schema/json.h"
 #include "store/catalogue.h"
-#include "store/vault.h"
 
-#define SECRET_PREFIX "sf_" /* lets a scanner for leaked secrets know one */
 #define NS_PER_S INT64_C(1000000000)
 
-enum { SECRET_RANDOM_BYTES = (TOKEN_SECRET_SIZE - sizeof SECRET_PREFIX) / 2 };
+enum { SECRET_RANDOM_BYTES = (TOKEN_SECRET_SIZE - sizeof TOKEN_PREFIX) / 2 };
 
 struct tokens {
     struct store *store;
@@ -84,9 +82,7 @@ static size_t count_bindings(const json_t *document)
 
 static void fill_token(struct tokens *tokens, const json_t *document, struct token *token)
 {
-    unsigned role = 0;
-    if (words_find(ROLE_NAMES, json_bytes(json_object_get(document, "role")), &role))
-        token->role = ROLE_ADMIN + role;
+    token->role = role_of_name(json_bytes(json_object_get(document, "role")));
     token->scope = role_scope(token->role);
     token->scope.author = (uint32_t)json_integer_value(json_object_get(document, "id"));
     if (json_is_true(json_object_get(document, "shared_history")))
@@ -98,6 +94,8 @@ static void fill_token(struct tokens *tokens, const json_t *document, struct tok
         keep_defaults(tokens, json_object_get(document, "hospital"), document, token->defaults);
     token->hospital = token->defaults[0].text;
 
+    token->manages_users = json_object_get(document, "manages_users");
+    token->edited_ms = token_number(document, "edited_ms");
     token->expires_ms = json_integer_value(json_object_get(document, "expires_ms"));
     int64_t rate = json_integer_value(json_object_get(document, "rate_limit"));
     token->interval_ns = rate ? NS_PER_S / rate : 0;
@@ -115,7 +113,7 @@ static void forget(struct tokens *tokens, struct bytes name)
     pthread_rwlock_unlock(&tokens->lock);
 }
 
-/* A token may be revoked, or lose a patient. Requests may be using it, so then it is made anew. */
+/* A token may lose a patient, or be edited. Requests may be using it, so then it is made anew. */
 static enum status remember(void *context, struct bytes name, const json_t *document,
                             struct error *err)
 {
@@ -129,7 +127,8 @@ static enum status remember(void *context, struct bytes name, const json_t *docu
         return error_set(err, ST_DAMAGED, "a stored token has no hash");
     pthread_rwlock_wrlock(&tokens->lock);
     struct token **token = map_add(&tokens->by_hash, bytes_at(hash, sizeof hash), NULL);
-    if (!*token || (*token)->binding_count != count_bindings(document)) {
+    if (!*token || (*token)->binding_count != count_bindings(document) ||
+        (*token)->edited_ms != token_number(document, "edited_ms")) {
         *token = arena_zeroed(&tokens->texts, 1, sizeof **token);
         fill_token(tokens, document, *token);
     }
@@ -177,14 +176,12 @@ static bool within_rate(struct token *token)
     return true;
 }
 
-enum status tokens_admit(struct tokens *tokens, struct bytes secret, bool is_counted,
-                         const struct token **admitted, struct scope *scope, struct error *err)
+enum status tokens_admit(struct tokens *tokens, const uint8_t hash[VAULT_HASH_BYTES],
+                         bool is_counted, const struct token **admitted, struct scope *scope,
+                         struct error *err)
 {
-    /* The hash is keyed, so the time that finding it takes tells a caller nothing. */
-    uint8_t hash[VAULT_HASH_BYTES];
-    vault_hash(store_vault(tokens->store), HASH_TOKEN, secret, hash, sizeof hash);
     pthread_rwlock_rdlock(&tokens->lock);
-    struct token **found = map_find(&tokens->by_hash, bytes_at(hash, sizeof hash));
+    struct token **found = map_find(&tokens->by_hash, bytes_at(hash, VAULT_HASH_BYTES));
     struct token *token = found ? *found : NULL;
     pthread_rwlock_unlock(&tokens->lock);
     if (!token)
@@ -209,7 +206,7 @@ enum status tokens_admit(struct tokens *tokens, struct bytes secret, bool is_cou
     return ST_OK;
 }
 
-static enum status decide_creation(void *document, struct txn *txn, struct error *err)
+enum status token_enter(void *document, struct txn *txn, struct error *err)
 {
     uint32_t id = 0;
     if (catalogue_take_number(txn, TOKEN_KIND, &id, err) != ST_OK)
@@ -219,21 +216,27 @@ static enum status decide_creation(void *document, struct txn *txn, struct error
     return ST_OK;
 }
 
-enum status tokens_create(struct tokens *tokens, json_t *document, char secret[TOKEN_SECRET_SIZE],
-                          struct error *err)
+json_t *token_make_secret(struct store *store, struct bytes start, char secret[TOKEN_SECRET_SIZE])
 {
     uint8_t random[SECRET_RANDOM_BYTES];
     vault_random(random, sizeof random);
-    hex_encode(stpcpy(secret, SECRET_PREFIX), bytes_at(random, sizeof random));
+    hex_encode(stpcpy(secret, TOKEN_PREFIX), bytes_at(random, sizeof random));
     secret[TOKEN_SECRET_SIZE - 1] = '\0';
+    bytes_put((uint8_t *)secret, start);
 
     uint8_t hash[VAULT_HASH_BYTES];
     char digits[2 * sizeof hash];
-    vault_hash(store_vault(tokens->store), HASH_TOKEN, bytes_of(secret), hash, sizeof hash);
+    vault_hash(store_vault(store), HASH_TOKEN, bytes_of(secret), hash, sizeof hash);
     hex_encode(digits, bytes_at(hash, sizeof hash));
-    json_object_set_new(document, "hash", json_stringn(digits, sizeof digits));
+    return json_stringn(digits, sizeof digits);
+}
+
+enum status tokens_create(struct tokens *tokens, json_t *document, char secret[TOKEN_SECRET_SIZE],
+                          struct error *err)
+{
+    json_object_set_new(document, "hash", token_make_secret(tokens->store, BYTES_NONE, secret));
     json_object_set_new(document, "created_ms", json_integer(clock_now_ms()));
-    return commit_run(tokens->store, decide_creation, document, err);
+    return commit_run(tokens->store, token_enter, document, err);
 }
 
 void token_mark_revoked(json_t *document, int64_t time_ms)
@@ -246,15 +249,11 @@ void token_mark_revoked(json_t *document, int64_t time_ms)
         json_object_del(binding, "defaults");
 }
 
-static json_int_t time_in(const json_t *document, const char *member)
-{
-    return json_integer_value(json_object_get(document, member));
-}
-
 /* It takes effect even if the clock has been put back. */
 void token_mark_suspended(json_t *document, bool is_suspended)
 {
-    json_int_t last_ms = MAX(time_in(document, "suspended_ms"), time_in(document, "resumed_ms"));
+    json_int_t last_ms =
+        MAX(token_number(document, "suspended_ms"), token_number(document, "resumed_ms"));
     json_object_set_new(document, is_suspended ? "suspended_ms" : "resumed_ms",
                         json_integer(MAX(clock_now_ms(), last_ms + 1)));
 }
@@ -262,7 +261,7 @@ void token_mark_suspended(json_t *document, bool is_suspended)
 bool token_is_suspended(const json_t *document)
 {
     return !json_object_get(document, "revoked_ms") &&
-           time_in(document, "suspended_ms") > time_in(document, "resumed_ms");
+           token_number(document, "suspended_ms") > token_number(document, "resumed_ms");
 }
 
 struct resumption {
@@ -324,8 +323,8 @@ static enum status decide_revocation(void *context, struct txn *txn, struct erro
     struct bytes name = CATALOGUE_NUMBER(revocation->id);
     json_decref(revocation->document);
     enum status st = catalogue_get_in(txn, TOKEN_KIND, name, &revocation->document, err);
-    if (st == ST_NOT_FOUND)
-        return error_set(err, st, "there is no such token");
+    if (st == ST_NOT_FOUND || token_is_account(revocation->document))
+        return error_set(err, ST_NOT_FOUND, "there is no such token");
     if (st != ST_OK || json_object_get(revocation->document, "revoked_ms"))
         return st;
     token_mark_revoked(revocation->document, clock_now_ms());

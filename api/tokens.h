@@ -11,6 +11,9 @@
  *     patient, defaults                   a device's: the handle, and the fields that it leaves out
  *     users                               a shared cuff's: those two for each user's number
  *
+ * A person's account is such a document too, with more members (staff/accounts.h). No secret has
+ * its hash: a session leads to it instead.
+ *
  * Threads: any.
  */
 #ifndef API_TOKENS_H
@@ -20,9 +23,12 @@
 
 #include "api/roles.h"
 #include "schema/raw.h"
+#include "store/commit.h"
 #include "store/store.h"
+#include "store/vault.h"
 
 #define TOKEN_KIND "token"
+#define TOKEN_PREFIX "sf_" /* lets a scanner for leaked secrets know one */
 
 enum { TOKEN_SECRET_SIZE = 68 }; /* with its NUL */
 enum { TOKEN_DEFAULT_RATE = 2000, TOKEN_MAX_RATE = 1000000, TOKEN_BURST_S = 30 };
@@ -48,22 +54,41 @@ struct token {
     bool has_patient; /* a device may have only `users` */
     const struct token_user *users;
     size_t binding_count; /* of those, and the patient */
+    bool manages_users;   /* these two are an account's */
+    int64_t edited_ms;
     int64_t expires_ms;
     int64_t interval_ns;           /* between requests at its rate; 0 for no limit */
     _Atomic int64_t paid_until_ns; /* when its requests so far would have ended, at that rate */
     atomic_bool revoked, suspended;
 };
 
+/* 0 if the document has no such member. */
+static inline json_int_t token_number(const json_t *document, const char *member)
+{
+    return json_integer_value(json_object_get(document, member));
+}
+
+static inline bool token_is_account(const json_t *document)
+{
+    return json_object_get(document, "username");
+}
+
 struct tokens;
 
 MUST_CHECK enum status tokens_open(struct store *store, struct tokens **tokens, struct error *err);
 void tokens_close(struct tokens *tokens);
 
-/* ST_UNAUTHORIZED or ST_RATE_LIMITED if a request may not be made with that secret. It is counted
- * against the token's rate, unless another node has done that. */
-MUST_CHECK enum status tokens_admit(struct tokens *tokens, struct bytes secret, bool is_counted,
-                                    const struct token **token, struct scope *scope,
-                                    struct error *err);
+/* ST_UNAUTHORIZED or ST_RATE_LIMITED if a request may not be made with the token that has that
+ * hash. It is counted against the token's rate, unless another node has done that. */
+MUST_CHECK enum status tokens_admit(struct tokens *tokens, const uint8_t hash[VAULT_HASH_BYTES],
+                                    bool is_counted, const struct token **token,
+                                    struct scope *scope, struct error *err);
+
+/* Makes a secret that starts with `start`, and returns the hash to store for it, as new text. */
+json_t *token_make_secret(struct store *store, struct bytes start, char secret[TOKEN_SECRET_SIZE]);
+
+/* For a job: gives the document the next id, and stores it. */
+MUST_CHECK enum status token_enter(void *document, struct txn *txn, struct error *err);
 
 /* Adds id, hash and created_ms to `document`, and stores it. */
 MUST_CHECK enum status tokens_create(struct tokens *tokens, json_t *document,

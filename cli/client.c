@@ -8,6 +8,7 @@
 #include "api/http/listener.h"
 #include "base/clock.h"
 #include "base/words.h"
+#include "cli/commands.h"
 #include "cli/language.h"
 #include "cli/output.h"
 #include "cli/remote.h"
@@ -163,7 +164,7 @@ static enum status reach_url(struct client *client, struct invocation *invocatio
                              struct error *err)
 {
     const char *token = getenv("SUIFANG_TOKEN");
-    if (!token || !*token)
+    if ((!token || !*token) && invocation->command != &user_sign_in_command)
         return command_misused(invocation, err, "--url needs a token in SUIFANG_TOKEN");
     client->remote = (struct remote){.url = option_text(invocation, "url"),
                                      .token = token,

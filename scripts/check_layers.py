@@ -13,7 +13,7 @@ LAYERS = {
     "base": ("utf8proc", "xxhash"),
     "schema": (),
     "store": ("lmdb", "zstd", "zdict", "lz4", "openssl/core", "openssl/evp", "openssl/hmac",
-              "openssl/rand", "openssl/sha"),
+              "openssl/rand", "openssl/sha", "openssl/crypto", "liboath"),
     "records": (),
     "jobs": (),
     "index": (),
@@ -22,7 +22,7 @@ LAYERS = {
     "care": (),
     "balance": (),
     "cluster": ("nats", "openssl/ssl", "openssl/err"),
-    "api": ("microhttpd",),
+    "api": ("microhttpd", "qrencode"),
     "cli": ("curl/",),
 }
 # JSON values pass between layers, so this library is open to its layer and all above it.

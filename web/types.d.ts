@@ -7,7 +7,7 @@ type Row = Record<string, any>;
 type Child = Node | string | number | false | null | undefined | Child[];
 type Params = Record<string, string | number | boolean | null | undefined>;
 type Tone = 'good' | 'warn' | 'bad' | 'info' | 'plain';
-type Role = 'admin' | 'clinic' | 'analyst';
+type Role = 'admin' | 'clinic' | 'analyst' | 'auditor';
 
 interface Labelled {
   zh: string;

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#include "api/address.h"
 #include "api/dispatch.h"
 #include "api/http/body_pipe.h"
 #include "api/problem.h"
@@ -296,6 +297,10 @@ static void begin(struct http_exchange *http, const char *method, const char *ve
     http->entrance->busy++; /* before dispatch looks whether the server is stopping */
     http->is_http_1_0 = !strcmp(version, MHD_HTTP_VERSION_1_0);
     request->method = method_of(method);
+    if (!exchange->from_owner)
+        exchange->address = address_of_socket(
+            MHD_get_connection_info(http->connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS)
+                ->client_addr);
     http->headers = collect_headers(http);
     http->is_framed = read_framing(exchange);
     if (!http->is_framed)

@@ -1,17 +1,12 @@
 #include "api/ledger/kinds.h"
 
 #include "api/erasure.h"
-#include "api/tokens.h"
+#include "api/staff/accounts.h"
 #include "base/words.h"
 #include "ingest/privacy/reapply.h"
 #include "schema/json.h"
 #include "store/backup/backup.h"
 #include "store/catalogue.h"
-
-static json_int_t number_in(const json_t *object, const char *member)
-{
-    return json_integer_value(json_object_get(object, member));
-}
 
 static enum status derive_backup(struct database *db, const json_t *made_ms, json_t *entries,
                                  struct error *err)
@@ -29,8 +24,8 @@ static enum status apply_backups(struct ledger_replay *replay, struct error *err
     struct ledger_outcome *outcome = replay->outcome;
     (void)err;
     for (size_t i = 0; i < json_array_size(replay->given); i++)
-        outcome->is_current |=
-            number_in(json_array_get(replay->given, i), "time_ms") == outcome->backup_ms;
+        outcome->is_current |= json_integer_value(json_object_get(json_array_get(replay->given, i),
+                                                                  "time_ms")) == outcome->backup_ms;
     return ST_OK;
 }
 
@@ -39,7 +34,8 @@ static const struct {
 } token_times[] = {{"create", "created_ms"},
                    {"revoke", "revoked_ms"},
                    {"suspend", "suspended_ms"},
-                   {"resume", "resumed_ms"}};
+                   {"resume", "resumed_ms"},
+                   {"edit", "edited_ms"}};
 
 /* A token is known by its hash, since a store restored without a ledger gives its ids again. */
 static enum status derive_token(struct database *db, const json_t *document, json_t *entries,
@@ -52,12 +48,16 @@ static enum status derive_token(struct database *db, const json_t *document, jso
             json_array_append_new(
                 entries, json_pack("{ss so sI sI}", "action", token_times[i].action, "hash",
                                    json_of_bytes(json_bytes(json_object_get(document, "hash"))),
-                                   "id", number_in(document, "id"), "time_ms",
-                                   number_in(document, token_times[i].member)));
+                                   "id", token_number(document, "id"), "time_ms",
+                                   token_number(document, token_times[i].member)));
+    if (json_object_get(document, "edited_ms"))
+        json_object_set_new(json_array_get(entries, json_array_size(entries) - 1), "settings",
+                            account_settings(document));
     return ST_OK;
 }
 
-/* By each token's hash, the last time of each action. */
+/* By each token's hash, the last time of each action, and the settings of an account's last edit.
+ */
 static json_t *gather_times(const json_t *entries, uint32_t *last_id)
 {
     json_t *by_hash = json_object();
@@ -68,9 +68,12 @@ static json_t *gather_times(const json_t *entries, uint32_t *last_id)
         if (!json_object_get(by_hash, hash))
             json_object_set_new(by_hash, hash, json_object());
         json_t *times = json_object_get(by_hash, hash);
-        if (number_in(entry, "time_ms") > number_in(times, action))
+        if (token_number(entry, "time_ms") > token_number(times, action)) {
             json_object_set(times, action, json_object_get(entry, "time_ms"));
-        *last_id = MAX(*last_id, (uint32_t)number_in(entry, "id"));
+            if (json_object_get(entry, "settings"))
+                json_object_set(times, "settings", json_object_get(entry, "settings"));
+        }
+        *last_id = MAX(*last_id, (uint32_t)token_number(entry, "id"));
     }
     return by_hash;
 }
@@ -80,12 +83,16 @@ static json_t *gather_times(const json_t *entries, uint32_t *last_id)
 static void update_token(json_t *document, const json_t *times, struct ledger_outcome *outcome)
 {
     if (json_object_get(times, "revoke")) {
-        token_mark_revoked(document, number_in(times, "revoke"));
+        token_mark_revoked(document, token_number(times, "revoke"));
         outcome->revoked++;
         return;
     }
+    json_object_del(document, "sessions"); /* any of them may have been ended since */
+    if (token_number(times, "edit") > token_number(document, "edited_ms"))
+        account_replace_settings(document, json_object_get(times, "settings"));
     for (size_t i = 0; i < COUNT_OF(token_times); i++)
-        if (number_in(times, token_times[i].action) > number_in(document, token_times[i].member))
+        if (token_number(times, token_times[i].action) >
+            token_number(document, token_times[i].member))
             json_object_set(document, token_times[i].member,
                             json_object_get(times, token_times[i].action));
     if (!times || !outcome->is_current)
@@ -108,7 +115,7 @@ static enum status decide_tokens(void *context, struct txn *txn, struct error *e
             continue;
         const char *hash = json_string_value(json_object_get(document, "hash"));
         update_token(document, json_object_get(by_hash, hash), replay->outcome);
-        catalogue_put(txn, TOKEN_KIND, CATALOGUE_NUMBER((uint32_t)number_in(document, "id")),
+        catalogue_put(txn, TOKEN_KIND, CATALOGUE_NUMBER((uint32_t)token_number(document, "id")),
                       document);
     }
     json_decref(by_hash);

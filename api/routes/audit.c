@@ -1,9 +1,11 @@
 /* GET /v1/audit: searching the audit trail. */
 #include <inttypes.h>
 
+#include "api/address.h"
 #include "api/authors.h"
 #include "api/params.h"
 #include "api/routes.h"
+#include "api/staff/accounts.h"
 #include "base/budget.h"
 #include "base/calendar.h"
 #include "base/json_text.h"
@@ -46,7 +48,15 @@ static enum status read_author(struct request *request, struct audit_query *quer
         !words_read_integer((const char *)text.data, AUTHOR_LOCAL, AUDIT_NOBODY - 1, &author))
         return request_refuse(request, err, ST_BAD_REQUEST, "token",
                               "token must be a token's id, local or none");
-    query->has_author = text.data;
+    const char *username = (const char *)param_text(request, "user").data;
+    json_t *account = NULL;
+    if (username && text.data)
+        return request_refuse(request, err, ST_BAD_REQUEST, "user", "give token or user, not both");
+    if (username && account_find(request, username, &account, err) != ST_OK)
+        return err->status;
+    if (account)
+        author = token_number(account, "id");
+    query->has_author = text.data || username;
     query->author = (uint32_t)author;
     return ST_OK;
 }
@@ -95,17 +105,22 @@ static enum status read_query(struct request *request, struct audit_query *query
     return ST_OK;
 }
 
+static struct bytes name_of(struct listing *listing, uint32_t author)
+{
+    const char **name = map_add(&listing->authors, KEY_BYTES(&author), NULL);
+    if (!*name)
+        *name = author_name(listing->request, author);
+    return bytes_of(*name);
+}
+
 static void write_author(struct listing *listing, uint32_t author, struct buffer *out)
 {
     if (author == AUDIT_NOBODY) {
         buffer_add_text(out, ",\"token\":null,\"author\":null");
         return;
     }
-    const char **name = map_add(&listing->authors, KEY_BYTES(&author), NULL);
-    if (!*name)
-        *name = author_name(listing->request, author);
     json_put_number(out, "token", author);
-    json_put_string(out, "author", bytes_of(*name));
+    json_put_string(out, "author", name_of(listing, author));
 }
 
 static void write_entry(struct listing *listing, const struct audit_entry *entry,
@@ -122,6 +137,10 @@ static void write_entry(struct listing *listing, const struct audit_entry *entry
                   store_utc_offset_minutes(listing->request->db->store));
     json_put_string(out, "action", action);
     write_author(listing, facts->author, out);
+    if (!IN6_IS_ADDR_UNSPECIFIED(&facts->address))
+        json_put_string(out, "address", bytes_of(address_text(&facts->address).text));
+    if (facts->account)
+        json_put_string(out, "account", name_of(listing, facts->account));
     if (entry->route.len && text_is_utf8(entry->route))
         json_put_string(out, "route", entry->route);
     if (facts->status)

@@ -1,9 +1,11 @@
 /* /v1/tokens: making, listing, revoking and resuming tokens. */
-#include "api/tokens.h"
+#include "api/routes/tokens.h"
 
 #include "api/api.h"
 #include "api/params.h"
 #include "api/routes.h"
+#include "api/staff/accounts.h"
+#include "api/staff/sessions.h"
 #include "base/calendar.h"
 #include "base/words.h"
 #include "records/hospitals.h"
@@ -11,7 +13,7 @@
 #include "schema/json.h"
 #include "store/catalogue.h"
 
-enum { NAME_MAX_BYTES = 200, IDS_MAX = 1000 };
+enum { IDS_MAX = 1000 };
 
 static void copy_time(const struct request *request, const json_t *document, const char *stored,
                       json_t *description, const char *shown)
@@ -36,10 +38,11 @@ static json_t *describe_users(json_t *users)
     return handles;
 }
 
-static json_t *describe(const struct request *request, const json_t *document)
+json_t *token_describe(const struct request *request, const json_t *document)
 {
-    static const char *const shown[] = {"id",      "role",           "name",      "hospital",
-                                        "patient", "shared_history", "rate_limit"};
+    static const char *const shown[] = {"id",         "role",     "name",
+                                        "hospital",   "patient",  "shared_history",
+                                        "rate_limit", "username", "manages_users"};
     json_t *description = json_object();
     for (size_t i = 0; i < COUNT_OF(shown); i++)
         if (json_object_get(document, shown[i]))
@@ -52,6 +55,13 @@ static json_t *describe(const struct request *request, const json_t *document)
     copy_time(request, document, "revoked_ms", description, "revoked");
     if (token_is_suspended(document))
         copy_time(request, document, "suspended_ms", description, "suspended");
+    if (!token_is_account(document))
+        return description;
+    copy_time(request, document, "disabled_ms", description, "disabled");
+    copy_time(request, document, "signed_in_ms", description, "signed_in");
+    copy_time(request, document, "password_ms", description, "password_changed");
+    json_object_set_new(description, "second_factor",
+                        json_boolean(json_object_get(document, "factor")));
     return description;
 }
 
@@ -59,13 +69,8 @@ static enum status reply_with_all(struct request *request, const json_t *documen
 {
     json_t *descriptions = json_array();
     for (size_t i = 0; i < json_array_size(documents); i++)
-        json_array_append_new(descriptions, describe(request, json_array_get(documents, i)));
+        json_array_append_new(descriptions, token_describe(request, json_array_get(documents, i)));
     return response_json(request, json_pack("{so}", "tokens", descriptions));
-}
-
-static void release_document(void *document)
-{
-    json_decref(document);
 }
 
 /* The body's members, less the role. */
@@ -76,9 +81,9 @@ struct wanted {
     int64_t rate_limit;
 };
 
-static enum status check_binding(struct request *request, enum role role, const char *member,
-                                 bool given, unsigned needed_by, unsigned allowed_for,
-                                 struct error *err)
+enum status token_check_binding(struct request *request, enum role role, const char *member,
+                                bool given, unsigned needed_by, unsigned allowed_for,
+                                struct error *err)
 {
     if (given ? allowed_for & 1U << role : !(needed_by & 1U << role))
         return ST_OK;
@@ -102,29 +107,28 @@ static enum status read_wanted(struct request *request, enum role *role, struct 
         member_integer(request, body, "rate_limit", 1, TOKEN_MAX_RATE, &wanted->rate_limit, err) !=
             ST_OK)
         return err->status;
-    unsigned position = 0;
-    if (!words_find(ROLE_NAMES, bytes_of(role_text), &position))
+    *role = role_of_name(bytes_of(role_text));
+    if (*role == ROLE_NONE)
         return request_refuse(request, err, ST_INVALID, "role", "role must be one of: " ROLE_NAMES);
-    *role = ROLE_ADMIN + position;
-    if (bytes_of(wanted->name).len > NAME_MAX_BYTES)
+    if (bytes_of(wanted->name).len > TOKEN_NAME_MAX_BYTES)
         return request_refuse(request, err, ST_INVALID, "name", "name is over %d bytes",
-                              NAME_MAX_BYTES);
+                              TOKEN_NAME_MAX_BYTES);
 
     wanted->users = json_object_get(body, "users");
     if (json_is_null(wanted->users))
         wanted->users = NULL;
 
     /* A binding that would be ignored must not look as if it narrowed the token. */
-    if (check_binding(request, *role, "hospital", wanted->hospital, CLINIC | DEVICE,
-                      CLINIC | DEVICE, err) != ST_OK ||
-        check_binding(request, *role, "patient", wanted->patient, wanted->users ? 0 : DEVICE,
-                      DEVICE, err) != ST_OK ||
-        check_binding(request, *role, "users", wanted->users, 0, DEVICE, err) != ST_OK ||
-        check_binding(request, *role, "shared_history", wanted->shared_history, 0, CLINIC, err) !=
-            ST_OK)
+    if (token_check_binding(request, *role, "hospital", wanted->hospital, CLINIC | DEVICE,
+                            CLINIC | DEVICE, err) != ST_OK ||
+        token_check_binding(request, *role, "patient", wanted->patient, wanted->users ? 0 : DEVICE,
+                            DEVICE, err) != ST_OK ||
+        token_check_binding(request, *role, "users", wanted->users, 0, DEVICE, err) != ST_OK ||
+        token_check_binding(request, *role, "shared_history", wanted->shared_history, 0, CLINIC,
+                            err) != ST_OK)
         return err->status;
-    return check_binding(request, *role, "rate_limit", wanted->rate_limit, 0, ANY_TOKEN & ~ADMIN,
-                         err);
+    return token_check_binding(request, *role, "rate_limit", wanted->rate_limit, 0,
+                               ANY_TOKEN & ~ADMIN, err);
 }
 
 /* Turns the normaliser's complaint about a value into one about that member of the body. */
@@ -133,8 +137,8 @@ static enum status blame_member(struct request *request, const char *member, str
     return request_refuse(request, err, ST_INVALID, member, "%s", err->message);
 }
 
-static enum status set_hospital(struct request *request, const char *text, json_t *document,
-                                bool *is_new, struct error *err)
+enum status token_set_hospital(struct request *request, const char *text, json_t *document,
+                               bool *is_new, struct error *err)
 {
     struct rules rules = request_rules(request);
     const struct field *field =
@@ -256,7 +260,7 @@ enum status tokens_post(struct request *request, struct error *err)
     if (read_wanted(request, &role, &wanted, err) != ST_OK)
         return err->status;
     json_t *document = json_pack("{ss ss*}", "role", role_name(role), "name", wanted.name);
-    request_on_end(request, release_document, document);
+    request_keep(request, document);
     if (role == ROLE_CLINIC)
         json_object_set_new(document, "shared_history", json_boolean(wanted.shared_history));
     if (role != ROLE_ADMIN)
@@ -267,13 +271,13 @@ enum status tokens_post(struct request *request, struct error *err)
     char secret[TOKEN_SECRET_SIZE];
     bool is_new_hospital = false;
     if ((wanted.hospital &&
-         set_hospital(request, wanted.hospital, document, &is_new_hospital, err) != ST_OK) ||
+         token_set_hospital(request, wanted.hospital, document, &is_new_hospital, err) != ST_OK) ||
         (wanted.patient && set_patient(request, wanted.patient, document, err) != ST_OK) ||
         (wanted.users && set_users(request, wanted.users, document, err) != ST_OK) ||
         (wanted.expires && set_expiry(request, wanted.expires, document, err) != ST_OK) ||
         tokens_create(request->api->tokens, document, secret, err) != ST_OK)
         return err->status;
-    json_t *description = describe(request, document);
+    json_t *description = token_describe(request, document);
     json_object_set_new(description, "token", json_string(secret));
     if (is_new_hospital)
         json_object_set_new(description, "new_hospital", json_true());
@@ -286,7 +290,10 @@ enum status tokens_get(struct request *request, struct error *err)
     json_t *documents = NULL;
     if (catalogue_list(request->db->store, TOKEN_KIND, &documents, err) != ST_OK)
         return err->status;
-    request_on_end(request, release_document, documents);
+    request_keep(request, documents);
+    for (size_t i = json_array_size(documents); i--;)
+        if (token_is_account(json_array_get(documents, i)))
+            json_array_remove(documents, i);
     return reply_with_all(request, documents);
 }
 
@@ -312,7 +319,7 @@ enum status tokens_resume_post(struct request *request, struct error *err)
         return request_refuse(request, err, ST_INVALID, "ids",
                               "ids must be an array of up to %d different tokens' ids", IDS_MAX);
     json_t *resumed = json_array();
-    request_on_end(request, release_document, resumed);
+    request_keep(request, resumed);
     if (tokens_resume(request->api->tokens, ids, resumed, err) != ST_OK)
         return err->status;
     return reply_with_all(request, resumed);
@@ -326,8 +333,14 @@ enum status token_self_get(struct request *request, struct error *err)
     if (catalogue_get(request->db->store, TOKEN_KIND, CATALOGUE_NUMBER(request->scope.author),
                       &document, err) != ST_OK)
         return err->status;
-    request_on_end(request, release_document, document);
-    return response_json(request, describe(request, document));
+    json_t *description = token_describe(request, request_keep(request, document));
+    if (request->session) {
+        struct policy policy = sessions_policy(request->api->sessions);
+        json_object_update_new(description,
+                               json_pack("{so ss*}", "policy", policy_to_json(&policy), "needs",
+                                         session_need_name(request->session->need)));
+    }
+    return response_json(request, description);
 }
 
 enum status token_delete(struct request *request, struct error *err)
@@ -337,6 +350,6 @@ enum status token_delete(struct request *request, struct error *err)
     if (param_number_of("token", request->path_params[0], &id, err) != ST_OK ||
         tokens_revoke(request->api->tokens, id, &document, err) != ST_OK)
         return err->status;
-    request_on_end(request, release_document, document);
-    return response_json(request, describe(request, document));
+    request_keep(request, document);
+    return response_json(request, token_describe(request, document));
 }

@@ -124,6 +124,7 @@ struct listing {
     struct request *request;
     struct rowkey key;
     struct render_options rendering;
+    bool with_addresses;
 };
 
 static void write_sources(struct buffer *out, const struct row *row)
@@ -145,7 +146,6 @@ static enum status write_version(void *context, const struct record_version *ver
     const struct listing *listing = context;
     const struct row *row = version->row;
     struct buffer *out = &listing->request->response.body;
-    (void)err;
     struct record blank;
     record_start(&blank, schema_dataset(listing->request->db->schema, rowkey_item(&listing->key)));
     record_json_open(json_put_name(out, NULL), &listing->key, row->version,
@@ -153,6 +153,10 @@ static enum status write_version(void *context, const struct record_version *ver
     json_put_bool(out, "voided", !version->record);
     json_put_string(out, "author", bytes_of(author_name(listing->request, row->author)));
     json_put_time(out, "written", row->written_s * 1000, listing->rendering.utc_offset_minutes);
+    if (listing->with_addresses &&
+        author_write_address(listing->request, row->author, &listing->key.patient, row->written_s,
+                             out, err) != ST_OK)
+        return err->status;
     if (version->reason.len)
         json_put_string(out, "reason", version->reason);
     write_sources(out, row);
@@ -170,8 +174,11 @@ enum status record_versions_get(struct request *request, struct error *err)
                               .rendering.utc_offset_minutes =
                                   store_utc_offset_minutes(request->db->store)};
     if (param_record_id(request->path_params[0], &listing.key, err) != ST_OK ||
-        param_labels(request, &listing.rendering.labels, err) != ST_OK)
+        param_labels(request, &listing.rendering.labels, err) != ST_OK ||
+        param_boolean(request, "written_from", &listing.with_addresses, err) != ST_OK)
         return err->status;
+    if (listing.with_addresses && request->role != ROLE_ADMIN)
+        return error_set(err, ST_FORBIDDEN, "only an admin may see where versions were written");
     buffer_add_text(&request->response.body, "{\"versions\":[");
     enum status st =
         versions_visit(request->db, &request->scope, &listing.key, write_version, &listing, err);

@@ -24,8 +24,8 @@ static void show(const json_t *page)
         json_object_set_new(entry, "patients", patients_cell(entry));
     }
     if (json_array_size(entries))
-        output_rows(entries, "time author action route status import records requests patients "
-                             "shared_history");
+        output_rows(entries, "time author address action route status account import records "
+                             "requests patients shared_history");
     else
         output_line(stderr, "No entries.");
     if (next)
@@ -46,12 +46,13 @@ const struct command audit_command = {
     .summary = "show who read, wrote, exported or was refused what, newest first",
     .details = "A search by patient also finds imports, exports and other bulk work, which could\n"
                "have touched anyone. The actions are read, write, refused, export, import, undo,\n"
-               "erase, restrict, lift, admin and lost.\n\n"
+               "erase, restrict, lift, admin, session and lost.\n\n"
                "  suifang audit --patient 110199195603120016 --from 2024-03",
     .options =
         (const struct command_option[]){
             {"patient", "PATIENT", "a resident ID number or a handle", .param = "patient"},
             {"token", "ID", "a token's id, local or none", .param = "token"},
+            {"user", "USERNAME", "only what this person did", .param = "user"},
             {"action", "ACTION", "only this action", .param = "action"},
             {"from", "WHEN", "the first time, day, month or year", .param = "from"},
             {"to", "WHEN", "the last time, day, month or year", .param = "to"},

@@ -147,8 +147,9 @@ static void warn_of_the_unknown(const struct ledger_content *ledger,
                     ledger->date_ms ? "The ledger is older than the backup" : "There is no ledger");
     if (outcome->suspended)
         output_line(stderr,
-                    "Tokens suspended: %zu. Look through suifang token list, revoke any that "
-                    "should not work, then run suifang token resume.",
+                    "Tokens suspended: %zu, counting accounts. Look through suifang token list and "
+                    "suifang user list, stop any that should not work, then run suifang token "
+                    "resume.",
                     outcome->suspended);
 }
 

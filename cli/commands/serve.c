@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "api/address.h"
 #include "api/backup_schedule.h"
 #include "api/http/listener.h"
 #include "api/http/server.h"
@@ -164,7 +165,21 @@ struct settings {
     struct monitor_options monitoring;
     struct cluster_options cluster;
     struct listener listener;
+    struct in6_addr proxies[PROXIES_MAX];
+    size_t proxy_count;
 };
+
+static enum status read_proxies(struct invocation *invocation, struct settings *settings,
+                                struct error *err)
+{
+    for (struct bytes rest = bytes_of(option_text(invocation, "trusted-proxy")); rest.len;)
+        if (settings->proxy_count == PROXIES_MAX ||
+            !address_read(bytes_take_until(&rest, ','),
+                          &settings->proxies[settings->proxy_count++]))
+            return command_misused(invocation, err, "--trusted-proxy takes up to %d IP addresses",
+                                   PROXIES_MAX);
+    return ST_OK;
+}
 
 struct service {
     struct cluster *cluster;
@@ -186,6 +201,8 @@ static enum status open_api(struct invocation *invocation, const struct settings
         return st;
     struct api *api = service->api;
     api->cluster = service->cluster;
+    api->proxies = settings->proxies;
+    api->proxy_count = settings->proxy_count;
     api->address =
         arena_printf(&invocation->arena, "%s://%s", settings->server.tls_key ? "https" : "http",
                      settings->listener.address);
@@ -247,6 +264,7 @@ static enum status serve(struct invocation *invocation, struct error *err)
 
     struct settings settings = {0};
     if (read_options(invocation, &settings.server, err) != ST_OK ||
+        read_proxies(invocation, &settings, err) != ST_OK ||
         joining_read(invocation, &settings.cluster, err) != ST_OK ||
         read_backup_plan(invocation, &settings.backups, err) != ST_OK ||
         read_balancing(invocation, &settings.balancing, err) != ST_OK ||
@@ -288,6 +306,7 @@ const struct command serve_command = {
             {"tls-cert", "FILE", .help = "serve HTTPS with this PEM certificate chain"},
             {"tls-key", "FILE", .help = "its PEM private key"},
             {"behind-proxy", .help = "allow plain HTTP beyond loopback: a proxy in front ends TLS"},
+            {"trusted-proxy", "IP,...", .help = "believe X-Forwarded-For from these addresses"},
             {"nats", "URL,...", .help = "be a node of a cluster, on these NATS servers"},
             {"node", "NAME", .help = "this node's name, which no other may have"},
             {"cluster", "NAME",

@@ -107,7 +107,8 @@ static enum status resume(struct invocation *invocation, struct error *err)
         int64_t id = 0;
         if (!words_read_integer(invocation->arguments[i], 1, UINT32_MAX, &id)) {
             call_free(&call);
-            return command_misused(invocation, err, "an ID is a number from suifang token list");
+            return command_misused(invocation, err,
+                                   "an ID is a number from suifang token list or user list");
         }
         json_array_append_new(json_object_get(call.json, "ids"), json_integer(id));
     }
@@ -122,11 +123,12 @@ const struct command token_create_command = {
                "  clinic    reads and writes one hospital's records\n"
                "  device    writes home readings for one patient at one hospital\n"
                "  analyst   reads everything but what identifies a person\n"
-               "  monitor   reads only the metrics and the operator's alerts\n\n"
+               "  monitor   reads only the metrics and the operator's alerts\n"
+               "  auditor   reads only the audit trail\n\n"
                "  suifang token create --role clinic --hospital 470100018 --name 'front desk'",
     .options =
         (const struct command_option[]){
-            {"role", "ROLE", .help = "admin, clinic, device, analyst or monitor"},
+            {"role", "ROLE", .help = "admin, clinic, device, analyst, monitor or auditor"},
             {"hospital", "HOSPITAL", .help = "a clinic's or a device's hospital"},
             {"patient", "PATIENT", .help = "a device's patient: a resident ID number or a handle"},
             {"user", "N=PATIENT", .help = "the patient of a shared cuff's user N", .repeats = true},
@@ -155,8 +157,8 @@ const struct command token_revoke_command = {
 const struct command token_resume_command = {
     .name = "token resume",
     .arguments = "[ID...]",
-    .summary = "let tokens that a restore suspended work again",
-    .details = "With no ID it resumes them all, so first revoke any that were revoked after the\n"
-               "backup was made.",
+    .summary = "let tokens and accounts that a restore suspended work again",
+    .details = "With no ID it resumes them all, so first revoke or disable any that were revoked\n"
+               "or disabled after the backup was made, and reset passwords that were changed.",
     .run = resume,
 };

@@ -1,7 +1,8 @@
 #include "records/audit/link.h"
 
 enum { ACTION_MASK = 15, BULK = 16, SHARED = 32, FAILED = 64, TALLY = 128, OF_IMPORT = 256 };
-enum { ENTRY_NUMBERS = 9, LINK_KEY_BYTES = 2 + AUDIT_POSITION_BYTES };
+enum { OF_ACCOUNT = 512, FROM_IPV4 = 1024, FROM_IPV6 = 2048 };
+enum { ENTRY_NUMBERS = 10, LINK_KEY_BYTES = 2 + AUDIT_POSITION_BYTES };
 
 void audit_head_write(const struct audit_head *head, struct buffer *out)
 {
@@ -61,9 +62,13 @@ static void add_entry(struct audit_draft *draft, const struct audit_facts *facts
                       struct audit_route route, struct bytes patients, int64_t time_ms)
 {
     struct buffer *out = &draft->entries;
+    unsigned from = IN6_IS_ADDR_V4MAPPED(&facts->address)      ? FROM_IPV4
+                    : IN6_IS_ADDR_UNSPECIFIED(&facts->address) ? 0
+                                                               : FROM_IPV6;
     buffer_add_varint(out, facts->action | (facts->bulk ? BULK : 0) | (facts->shared ? SHARED : 0) |
                                (facts->status ? FAILED : 0) | (facts->tally ? TALLY : 0) |
-                               (facts->import ? OF_IMPORT : 0));
+                               (facts->import ? OF_IMPORT : 0) | (facts->account ? OF_ACCOUNT : 0) |
+                               from);
     buffer_add_varint(out, zigzag(time_ms - draft->time_ms));
     draft->time_ms = time_ms;
     buffer_add_varint(out, (uint32_t)(facts->author + 1));
@@ -73,6 +78,10 @@ static void add_entry(struct audit_draft *draft, const struct audit_facts *facts
         buffer_add_varint(out, facts->status);
     if (facts->import)
         buffer_add_varint(out, facts->import);
+    if (facts->account)
+        buffer_add_varint(out, facts->account);
+    if (from)
+        buffer_add(out, bytes_skip(KEY_BYTES(&facts->address), from == FROM_IPV4 ? 12 : 0));
     buffer_add_sized(out, patients);
 }
 
@@ -98,7 +107,7 @@ void audit_draft_clear(struct audit_draft *draft)
 size_t audit_entry_room(const struct audit_note *note, struct bytes patients)
 {
     return (size_t)ENTRY_NUMBERS * VARINT_MAX_BYTES + bytes_of(note->method).len + 1 +
-           bytes_of(note->route).len + patients.len;
+           bytes_of(note->route).len + sizeof note->facts.address + patients.len;
 }
 
 struct bytes audit_link_key(struct key *key, uint64_t position)
@@ -159,6 +168,13 @@ bool audit_link_next(struct audit_link *link, struct audit_entry *entry)
     facts->count = decode_varint(in);
     facts->status = kind & FAILED ? (uint32_t)decode_varint(in) : 0;
     facts->import = kind & OF_IMPORT ? (uint32_t)decode_varint(in) : 0;
+    facts->account = kind & OF_ACCOUNT ? (uint32_t)decode_varint(in) : 0;
+    if (kind & FROM_IPV4) {
+        facts->address.s6_addr16[5] = UINT16_MAX;
+        decode_into(in, &facts->address.s6_addr32[3], sizeof(uint32_t));
+    } else if (kind & FROM_IPV6) {
+        decode_into(in, &facts->address, sizeof facts->address);
+    }
     entry->patients = decode_sized(in);
     return (!in->failed && facts->action < AUDIT_ACTION_COUNT &&
             entry->patients.len % PATIENT_BYTES == 0) ||

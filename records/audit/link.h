@@ -3,7 +3,7 @@
  *     key:    TABLE_AUDIT | 0 | position 6
  *     value:  entries | seal 16
  *     entry:  action and flags | time, less the last entry's | author + 1 | route | count |
- *             status? | import? | patients, sized
+ *             status? | import? | account? | IPv4 address 4? | IPv6 address 16? | patients, sized
  *
  * Numbers are varints. A route is its number within the link, or 0 and its text. A position counts
  * the bytes of all earlier entries. The seal is a keyed hash of the last link's seal, the position

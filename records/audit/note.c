@@ -115,6 +115,8 @@ void audit_note_write(struct audit_note *note, struct buffer *out)
                                 facts->bulk,   facts->shared, note->is_recorded};
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
         buffer_add_varint(out, numbers[i]);
+    buffer_add_varint(out, facts->account);
+    buffer_add(out, KEY_BYTES(&facts->address));
     buffer_add_sized(out, with_nul(note->method));
     buffer_add_sized(out, with_nul(note->route));
     buffer_add_sized(out, patients);
@@ -144,6 +146,8 @@ void audit_note_read(struct decoder *in, struct map *texts, struct audit_note *n
     facts->bulk = decode_varint(in);
     facts->shared = decode_varint(in);
     bool is_recorded = decode_varint(in);
+    facts->account = (uint32_t)decode_varint(in);
+    decode_into(in, &facts->address, sizeof facts->address);
     note->method = keep_text(in, texts);
     note->route = keep_text(in, texts);
     struct audit_note *outer = audit_note_switch(note);

@@ -7,6 +7,8 @@
  */
 #ifndef RECORDS_AUDIT_NOTE_H
 #define RECORDS_AUDIT_NOTE_H
+#include <netinet/in.h>
+
 #include "base/buffer.h"
 #include "base/decoder.h"
 #include "base/map.h"
@@ -24,10 +26,12 @@ enum audit_action {
     AUDIT_RESTRICT,
     AUDIT_LIFT,
     AUDIT_ADMIN,
-    AUDIT_LOST, /* entries that there was no room for */
+    AUDIT_LOST,    /* entries that there was no room for */
+    AUDIT_SESSION, /* signing in or out, or changing what one signs in with */
     AUDIT_ACTION_COUNT,
 };
-#define AUDIT_ACTION_NAMES "read write refused export import undo erase restrict lift admin lost"
+#define AUDIT_ACTION_NAMES \
+    "read write refused export import undo erase restrict lift admin lost session"
 
 #define AUDIT_NOBODY UINT32_MAX /* the author of a request that had no known token */
 
@@ -41,6 +45,9 @@ struct audit_facts {
     bool bulk;       /* it names no patients, and could have touched any */
     bool shared;     /* it showed another hospital's records, through `shared_history` */
     bool tally;      /* it stands for requests that have no entries of their own */
+
+    uint32_t account;        /* the one that it managed, or 0 */
+    struct in6_addr address; /* the caller's, with IPv4 mapped; zeros if it used no network */
 };
 
 /* Zero it, and set the facts and the route. */

@@ -132,6 +132,8 @@ def test_no_route_shows_an_analyst_a_typed_text(planted):
         for method, operation in methods.items():
             if "analyst" not in operation.get("x-roles", []) or operation.get("security") == []:
                 continue
+            if "staff" in operation["tags"]:  # a session's own, which a token cannot use
+                continue
             statuses = set()
             for path, params, body in ways_to_ask(pattern, records, datasets):
                 reply = analyst.request(method.upper(), path, body, params=params)

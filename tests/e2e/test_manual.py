@@ -14,6 +14,7 @@ from support.program import BINARY, ROOT, assert_no_sanitizer_report
 PRINTS = {
     "README.md": ['"status":"created"', "5 created", '"time":"2024-06-18"', '"next":"'],
     "README.zh.md": ['"status":"created"'],
+    "docs/accounts.md": ["赵敏", "disabled", "admins"],
     "docs/api.md": ['"status":"created"', '"created":4'],
     "docs/attachments.md": ["心电图.txt", '"title":"form.txt"', "}form"],
     "docs/backup.md": ["restored and checked", "The backup is whole"],

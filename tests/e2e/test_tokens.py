@@ -6,7 +6,7 @@ import pytest
 
 from support import HOSPITAL, PATIENT, visit, wait_until
 
-ROLES = ("admin", "clinic", "device", "analyst", "monitor")
+ROLES = ("admin", "clinic", "device", "analyst", "monitor", "auditor")
 SELF = "/v1/tokens/self"
 
 
@@ -37,17 +37,24 @@ def test_the_policy_itself(anonymous):
     for method, pattern, operation in operations(anonymous):
         route, roles = f"{method} {pattern}", operation["x-roles"]
         if operation.get("security") == []:
-            assert method == "GET" or pattern == "/sign-in", route
-            assert not pattern.startswith("/v1"), route
+            assert (method == "GET" and not pattern.startswith("/v1")) \
+                or route in ("POST /sign-in", "POST /v1/sessions"), route
             continue
+        if pattern.startswith(("/v1/sessions/self", "/v1/users/self/")):
+            assert roles == ["admin", "clinic", "analyst", "auditor"], route
+            continue
+        if "auditor" in roles:
+            assert route in (f"GET {SELF}", "GET /v1/audit"), route
         if "device" in roles:
             assert method == "POST" or pattern == SELF, route
         if "monitor" in roles:
             assert pattern in (SELF, "/metrics", "/v1/alerts"), route
         if "analyst" in roles:
             assert method == "GET" or pattern == "/v1/sql", route
-        if pattern.startswith(("/v1/tokens", "/v1/shards", "/v1/audit")) and pattern != SELF:
+        if pattern.startswith(("/v1/tokens", "/v1/shards", "/v1/sign-in")) and pattern != SELF:
             assert roles == ["admin"], route
+        if pattern == "/v1/audit":
+            assert roles == ["admin", "auditor"]
 
 
 def test_a_token_from_making_to_revoking(server, admin):

@@ -3,6 +3,7 @@ import {get} from '../core/api.js';
 import {count, NOTHING} from '../core/format.js';
 import {say, t} from '../core/language.js';
 import {go, href, hrefWith} from '../core/router.js';
+import {hasRole} from '../core/session.js';
 import {h} from '../ui/dom.js';
 import {paged} from '../ui/loading.js';
 import {column, table} from '../ui/table.js';
@@ -21,6 +22,7 @@ const ACTIONS = {
   restrict: ['限制处理', 'Restrict'],
   lift: ['解除', 'Lift'],
   admin: ['管理', 'Admin'],
+  session: ['登录与密码', 'Sign-in'],
   lost: ['日志缺失', 'Entries lost'],
 };
 
@@ -30,7 +32,10 @@ function patientsOf({patients, bulk}) {
   const links = patients
     .slice(0, PATIENTS_SHOWN)
     .map((/** @type {string} */ handle) => [
-      link(h('code', '', handle.slice(0, 6)), href(`patient/${handle}`)),
+      link(
+        h('code', '', handle.slice(0, 6)),
+        hasRole('admin') ? href(`patient/${handle}`) : hrefWith({patient: handle}),
+      ),
       ' ',
     ]);
   return patients.length
@@ -48,9 +53,13 @@ const entryTable = ({entries}) =>
             ({time}) => h('span', 'figure', time.slice(0, 19).replace('T', ' ')),
             'main',
           ),
-          column(t('操作者', 'Who'), ({author}) => author ?? t('未知', 'Unknown')),
-          column(t('操作', 'Action'), ({action, status, shared_history}) => [
+          column(t('操作者', 'Who'), ({token, author, address}) => [
+            author ? link(author, hrefWith({token: token || 'local'})) : t('未知', 'Unknown'),
+            aside(address),
+          ]),
+          column(t('操作', 'Action'), ({action, status, shared_history, account}) => [
             badge(status ? 'bad' : 'plain', [say(ACTIONS, action), status && ` ${status}`]),
+            account && aside(t('账号：', 'Account: ') + account),
             shared_history && aside(t('含外院记录', 'With shared history')),
           ]),
           column(t('接口', 'Route'), ({route}) => route && h('code', '', route)),
@@ -68,11 +77,16 @@ const entryTable = ({entries}) =>
       )
     : empty(t('没有符合条件的记录', 'No entry matches'));
 
+/** An auditor reads nothing but the trail, and so chooses an author from it. @param {string} [chosen] */
+async function authorChoices(chosen) {
+  if (!hasRole('admin')) return chosen && chosen !== 'local' ? [[chosen, `#${chosen}`]] : [];
+  const [{users}, {tokens}] = await Promise.all([get('/v1/users'), get('/v1/tokens')]);
+  return [...users, ...tokens].map(({id, name = ''}) => [String(id), `#${id} ${name}`]);
+}
+
 /** @param {() => void} _ @param {Place['query']} query */
 export async function auditView(_, query) {
   const {patient, token, action, to} = query;
-  /** @type {Record<string, Row[]>} */
-  const {tokens} = await get('/v1/tokens');
   /** @param {string} text @param {string} name @param {string[][]} choices */
   const filter = (text, name, choices) =>
     labelled(
@@ -92,7 +106,7 @@ export async function auditView(_, query) {
       patient && filter(t('患者', 'Patient'), 'patient', [[patient, patient.slice(0, 6)]]),
       filter(t('操作者', 'Who'), 'token', [
         ['local', t('服务器本机', 'The server’s own account')],
-        ...tokens.map(({id, name = ''}) => [String(id), `#${id} ${name}`]),
+        ...(await authorChoices(token)),
       ]),
       filter(
         t('操作', 'Action'),

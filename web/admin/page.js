@@ -1,6 +1,7 @@
 // The operator's pages, one to a tab.
 import {t} from '../core/language.js';
 import {href} from '../core/router.js';
+import {accountsView} from '../staff/accounts.js';
 import {live} from '../ui/loading.js';
 import {heading, tabs} from '../ui/widgets.js';
 import {alertsView} from './alerts.js';
@@ -17,6 +18,7 @@ const VIEWS = [
   ['alerts', () => t('告警', 'Alerts'), alertsView],
   ['jobs', () => t('任务', 'Jobs'), jobsView],
   ['indexes', () => t('索引', 'Indexes'), indexesView],
+  ['accounts', () => t('账号', 'Accounts'), accountsView],
   ['tokens', () => t('令牌', 'Tokens'), tokensView],
   ['hospitals', () => t('机构', 'Hospitals'), hospitalsView],
   ['audit', () => t('审计', 'Audit'), auditView],

@@ -8,10 +8,10 @@ import {fill, h} from '../ui/dom.js';
 import {column, table} from '../ui/table.js';
 import {aside, badge, button, card, input, labelled, select} from '../ui/widgets.js';
 
-/** @param {Row} made */
-function showSecret({token}) {
+/** @param {string} title @param {string} secret */
+export function showOnce(title, secret) {
   const box = dialog(
-    t('令牌已生成', 'The token is made'),
+    title,
     h(
       'div',
       'stack',
@@ -20,7 +20,7 @@ function showSecret({token}) {
         '',
         t('请现在复制并交给使用者，它不会再次显示。', 'Copy it now. It will not be shown again.'),
       ),
-      h('code', 'token', token),
+      h('code', 'token', secret),
       h(
         'div',
         'actions',
@@ -30,12 +30,17 @@ function showSecret({token}) {
   );
 }
 
-/** What a role is bound to. @param {string} role */
-function bindings(role) {
+/** What a role is bound to. @param {string} role @param {Row} [chosen] */
+export function bindings(role, chosen = {}) {
   const hospitals = hospitalChoices();
+  // One that was given by another of its names must not turn into the first in the menu.
+  if (chosen.hospital && !hospitals.some(([text]) => text === chosen.hospital))
+    hospitals.push([chosen.hospital, chosen.hospital]);
   const hospital = labelled(
     t('机构', 'Hospital'),
-    hospitals.length ? select('hospital', hospitals) : input({name: 'hospital', required: true}),
+    hospitals.length
+      ? select('hospital', hospitals, chosen.hospital)
+      : input({name: 'hospital', required: true}),
   );
   if (role === 'device') {
     return [
@@ -49,7 +54,7 @@ function bindings(role) {
       h(
         'label',
         'check',
-        h('input', {type: 'checkbox', name: 'shared'}),
+        h('input', {type: 'checkbox', name: 'shared', checked: chosen.shared_history}),
         t(
           '可查看本机构患者在其他机构的记录',
           'May read its patients’ records from other hospitals',
@@ -62,7 +67,7 @@ function bindings(role) {
 /** @param {() => void} reload */
 function askToCreate(reload) {
   const bound = h('div', 'stack', bindings('clinic'));
-  const roles = ['clinic', 'analyst', 'device', 'monitor', 'admin'].map((role) => [
+  const roles = ['clinic', 'analyst', 'device', 'monitor', 'auditor', 'admin'].map((role) => [
     role,
     roleText(role),
   ]);
@@ -81,8 +86,10 @@ function askToCreate(reload) {
       ),
     ],
     async ({shared, ...grant}) => {
-      showSecret(
-        await send('POST', '/v1/tokens', {json: {...grant, shared_history: shared && true}}),
+      const json = {...grant, shared_history: shared && true};
+      showOnce(
+        t('令牌已生成', 'The token is made'),
+        (await send('POST', '/v1/tokens', {json})).token,
       );
       reload();
     },
@@ -106,10 +113,10 @@ function stateOf(token) {
 }
 
 /** @param {string} title @param {{ids?: number[]}} json @param {() => void} reload */
-function resumeButton(title, json, reload) {
+export function resumeButton(title, json, reload) {
   const caution = t(
-    '还原备份时没有可用的台账，无法得知备份之后撤销过哪些令牌。请先撤销不应再使用的令牌。',
-    'The store was restored without a ledger, so it cannot know which tokens were revoked after the backup. First revoke any that should no longer work.',
+    '还原备份时没有可用的台账，无法得知备份之后撤销过哪些令牌、停用过哪些账号、改过哪些密码。请先撤销或停用不应再使用的令牌和账号。',
+    'The store was restored without a ledger, so it cannot know which tokens were revoked, accounts disabled or passwords changed after the backup. First stop any that should no longer work.',
   );
   const resume = () => send('POST', '/v1/tokens/resume', {json}).then(reload);
   return button(title, () => ask(title, h('p', '', caution), resume, 'primary'), 'small');

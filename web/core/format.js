@@ -18,6 +18,7 @@ const ROLES = {
   analyst: ['分析员', 'Analyst'],
   device: ['血压计', 'Device'],
   monitor: ['监控系统', 'Monitor'],
+  auditor: ['审计员', 'Auditor'],
 };
 
 export const NOTHING = '—';

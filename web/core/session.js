@@ -57,6 +57,10 @@ export async function resume() {
       ),
     });
   }
+  if (self.needs || self.role === 'auditor') {
+    Object.assign(session, {self, datasets: [], hospitals: [], rules: {}});
+    return;
+  }
   const [{datasets}, rules] = await Promise.all([
     get('/v1/datasets'),
     get('/v1/rules'),
@@ -66,11 +70,20 @@ export async function resume() {
 }
 
 /** @param {string} token */
-export async function signIn(token) {
+export async function signInByToken(token) {
   if (!/^[!-~]+$/.test(token))
     throw new Problem(401, {title: t('令牌缺失或无效', 'Missing or bad token')});
   keepCredentials(token, false);
   await resume();
+}
+
+/** @param {Row} json a username, a password and perhaps a code */
+export async function signIn(json) {
+  const {token} = await send('POST', '/v1/sessions', {json}).catch((error) => {
+    if (error instanceof Problem && error.status) error.body.title = t('未能登录', 'Not signed in');
+    throw error;
+  });
+  await signInByToken(token);
 }
 
 /** @param {string} code */
@@ -81,6 +94,8 @@ export async function signInByLink(code) {
 
 /** Ends the session, but keeps unsaved forms in memory. */
 export function lock() {
+  // If the server cannot be told, the session soon ends by itself.
+  if (session.self.username) send('DELETE', '/v1/sessions/self').catch(() => {});
   forgetCredentials();
   session.self = {};
 }

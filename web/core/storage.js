@@ -1,6 +1,6 @@
 // What the tab remembers: its sign-in and unsaved forms. Nothing here outlives the tab.
 
-const IDLE_MS = 30 * 60 * 1000;
+const IDLE_SECONDS = 30 * 60;
 
 /** @param {string} key @returns {any} */
 const recall = (key) => JSON.parse(sessionStorage.getItem(key) ?? 'null');
@@ -23,7 +23,8 @@ export function keepCredentials(token, fromLink) {
 export const noteActivity = () => keep('active', Date.now());
 
 /** The time is stored, so a tab that the browser restores next morning is idle too. */
-export const isIdle = () => credentials() !== null && Date.now() - recall('active') > IDLE_MS;
+export const isIdle = (seconds = IDLE_SECONDS) =>
+  credentials() !== null && Date.now() - recall('active') > 1000 * seconds;
 
 /** Empties storage. Drafts stay in memory, for whoever next signs in with the same token. */
 export const forgetCredentials = () => sessionStorage.clear();

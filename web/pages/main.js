@@ -1,13 +1,13 @@
 // Starts the console, and draws the page for each place.
 import {language, t} from '../core/language.js';
 import {currentPlace, href, leavePage, redraw} from '../core/router.js';
-import {hasRole, isSignedIn, lock, resume, signInByLink} from '../core/session.js';
+import {hasRole, isSignedIn, lock, resume, session, signInByLink} from '../core/session.js';
 import {credentials, hasDrafts, isIdle, noteActivity} from '../core/storage.js';
 import {fill, h} from '../ui/dom.js';
 import {live} from '../ui/loading.js';
 import {empty, failure, link, notice} from '../ui/widgets.js';
-import {masthead, PAGES} from './shell.js';
-import {signInPage} from './sign-in.js';
+import {isShown, masthead, PAGES} from './shell.js';
+import {firstStepPage, signInPage} from './sign-in.js';
 
 const IDLE_CHECK_MS = 15000;
 
@@ -17,7 +17,7 @@ let explanation = () => null;
 /** @param {Place} place */
 function content(place) {
   const page = PAGES.get(place.page);
-  if (!page || !hasRole(...page.roles)) {
+  if (!page || !isShown(page)) {
     return empty(
       t('没有这个页面，或当前账号无权查看', 'There is no such page for your role'),
       link(t('返回首页', 'Go to the first page'), '#/'),
@@ -38,15 +38,16 @@ function content(place) {
 function draw() {
   leavePage();
   document.documentElement.lang = language === 'zh' ? 'zh-CN' : 'en';
-  if (!isSignedIn()) {
+  if (!isSignedIn() || session.self.needs) {
     document.title = t('登录 · 随访', 'Sign in · suifang');
-    fill(document.body, signInPage(explanation()));
+    fill(document.body, isSignedIn() ? firstStepPage() : signInPage(explanation()));
     document.querySelector('input')?.focus();
     return;
   }
   explanation = () => null;
   if (!currentPlace().page) {
-    history.replaceState(null, '', href(hasRole('clinic') ? 'today' : 'dashboard'));
+    const first = hasRole('clinic') ? 'today' : hasRole('auditor') ? 'audit' : 'dashboard';
+    history.replaceState(null, '', href(first));
   }
   const place = currentPlace();
   // The title is kept in the browser's history, so it never names a patient.
@@ -80,13 +81,13 @@ function lockOut(reason) {
 }
 
 function lockIfIdle() {
-  if (isIdle())
+  if (isIdle(session.self.policy?.idle_seconds))
     lockOut(() => t('长时间未操作，请重新登录。', 'You were away for a while. Sign in again.'));
 }
 
 addEventListener('hashchange', arrive);
 addEventListener('unauthorized', () =>
-  lockOut(() => t('登录已失效，请重新登录。', 'Your token no longer works. Sign in again.')),
+  lockOut(() => t('登录已失效，请重新登录。', 'Your session or token has ended. Sign in again.')),
 );
 addEventListener('beforeunload', (event) => hasDrafts() && event.preventDefault());
 for (const kind of ['keydown', 'pointerdown', 'wheel']) {

@@ -1,4 +1,5 @@
 // The table of pages, and the bar above them all.
+import {auditView} from '../admin/audit.js';
 import {adminPage} from '../admin/page.js';
 import {referencePage} from '../admin/reference.js';
 import {sqlPage} from '../admin/sql.js';
@@ -12,8 +13,11 @@ import {importPage} from '../importing/page.js';
 import {patientPage} from '../patient/page.js';
 import {recordPage} from '../patient/record.js';
 import {searchPage} from '../patient/search.js';
+import {accountsView} from '../staff/accounts.js';
+import {ownAccountPage} from '../staff/own-account.js';
 import {ask} from '../ui/actions.js';
 import {h} from '../ui/dom.js';
+import {live} from '../ui/loading.js';
 import {button} from '../ui/widgets.js';
 import {cohortPage, dashboardPage} from './dashboard.js';
 import {todayPage} from './today.js';
@@ -27,6 +31,7 @@ const EDITORS = ['admin', 'clinic'];
  * @typedef {object} Page
  * @property {() => string} title
  * @property {Role[]} roles whom it is shown to; the server decides what they may do
+ * @property {() => boolean} [when] a further condition for that
  * @property {(place: Place) => Child | Promise<Child>} draw
  * @property {string} [under] its entry in the menu, if it has none of its own
  */
@@ -41,6 +46,24 @@ export const PAGES = new Map(
     import: {title: () => t('导入', 'Import'), roles: EDITORS, draw: importPage},
     sql: {title: () => 'SQL', roles: ['admin', 'analyst'], draw: sqlPage},
     admin: {title: () => t('管理', 'Admin'), roles: ['admin'], draw: adminPage},
+    accounts: {
+      title: () => t('账号', 'Accounts'),
+      roles: ['clinic'],
+      when: () => session.self.manages_users,
+      draw: () => live(accountsView),
+    },
+    audit: {
+      title: () => t('审计', 'Audit'),
+      roles: ['auditor'],
+      draw: (/** @type {Place} */ {query}) => auditView(redraw, query),
+    },
+    me: {
+      title: () => t('我的账号', 'My account'),
+      roles: [...READERS, 'auditor'],
+      when: () => 'username' in session.self,
+      draw: ownAccountPage,
+      under: 'me',
+    },
     api: {title: () => 'API', roles: ['admin', 'analyst'], draw: referencePage},
     patient: {
       title: () => t('患者', 'Patient'),
@@ -58,6 +81,9 @@ export const PAGES = new Map(
     cohort: {title: () => t('名单', 'List'), roles: READERS, draw: cohortPage, under: 'dashboard'},
   }),
 );
+
+/** @param {Page} page */
+export const isShown = ({roles, when = () => true}) => hasRole(...roles) && when();
 
 export function languageButton() {
   const control = button(
@@ -97,8 +123,8 @@ function confirmSignOut() {
 /** @param {Place} place */
 export function masthead(place) {
   const current = PAGES.get(place.page)?.under ?? place.page;
-  const menu = [...PAGES].filter(([, page]) => !page.under && hasRole(...page.roles));
-  const {role, hospital} = session.self;
+  const menu = [...PAGES].filter(([, page]) => !page.under && isShown(page));
+  const {role, hospital, username, name} = session.self;
   return h(
     'header',
     'masthead',
@@ -106,14 +132,16 @@ export function masthead(place) {
     h(
       'nav',
       {'aria-label': t('主菜单', 'Main menu')},
-      menu.map(([name, page]) =>
-        h('a', {href: href(name), 'aria-current': name === current && 'page'}, page.title()),
+      menu.map(([key, page]) =>
+        h('a', {href: href(key), 'aria-current': key === current && 'page'}, page.title()),
       ),
     ),
     h(
       'div',
       'actions',
-      h('span', 'muted who', hospital ? hospitalName(hospital) : roleText(role)),
+      username
+        ? h('a', {class: 'who', href: href('me'), title: t('我的账号', 'My account')}, name)
+        : h('span', 'muted who', hospital ? hospitalName(hospital) : roleText(role)),
       languageButton(),
       button(t('退出', 'Sign out'), confirmSignOut, 'quiet'),
     ),

@@ -53,7 +53,7 @@ function versionList(dataset, versions, mayRestore) {
       h('b', '', t(`第 ${version.version} 版`, `Version ${version.version}`)),
       ' ',
       version.voided && badge('bad', t('作废', 'Voided')),
-      aside(dotted(when(version.written), version.author)),
+      aside(dotted(when(version.written), version.author, version.written_from)),
       version.reason && h('p', '', t('原因：', 'Reason: '), version.reason),
       before && !version.voided && differences(dataset, before, version),
       version.moved_from &&
@@ -101,7 +101,8 @@ const askToVoid = ({id, version}) =>
 /** @param {Place} place */
 export async function recordPage({part: id}) {
   /** @type {Row[]} */
-  const versions = (await get(`/v1/records/${id}/versions`)).versions;
+  const versions = (await get(`/v1/records/${id}/versions`, {written_from: hasRole('admin')}))
+    .versions;
   const isVoided = versions[versions.length - 1].voided;
   const record = versions.filter(({voided}) => !voided).at(-1) ?? versions[0];
   const dataset = datasetOf(record.item);

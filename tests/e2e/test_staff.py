@@ -1,0 +1,326 @@
+"""People's accounts: passwords, sessions, second factors, managers, and what the trail says."""
+import base64
+import hmac
+import itertools
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from support import HOSPITAL, visit, wait_until
+from support.records import OTHER_HOSPITAL
+from test_ledger import SECRET, back_up, restore, schedule
+from test_tokens import operations
+
+SELF = "/v1/tokens/self"
+PASSWORD, FACTOR = "/v1/users/self/password", "/v1/users/self/second-factor"
+FIRST, CHOSEN, LATER = "Given-at-the-desk-7", "Plum rain 2 weeks", "Third One 33"
+PROXY = "--trusted-proxy", "127.0.0.1,192.0.2.250"
+serials = itertools.count(1)
+
+
+@pytest.fixture(scope="module")
+def county(start_module_server):
+    """The tests are its proxy, so they can say that a request came from anywhere."""
+    return start_module_server("--shards", 2, *PROXY)
+
+
+@pytest.fixture
+def policy(county):
+    admin = county.client()
+    before = admin.get("/v1/sign-in-policy").expect(200)
+    yield lambda **changes: admin.put("/v1/sign-in-policy", changes).expect(200)
+    admin.put("/v1/sign-in-policy", before).expect(200)
+
+
+def add(manager, role="clinic", status=201, **settings):
+    account = {"username": f"staff{next(serials)}", "name": "李医生", "role": role, "password": FIRST,
+               **({"hospital": HOSPITAL} if role == "clinic" else {}), **settings}
+    return manager.post("/v1/users", account).expect(status).get("username")
+
+
+def attempt(server, username, password=CHOSEN, code=None, address=None):
+    client = server.connect(None)
+    reply = client.post("/v1/sessions", {"username": username, "password": password, "code": code},
+                        headers={"X-Forwarded-For": address})
+    client.close()
+    return reply
+
+
+def sign_in(server, *proof, **more):
+    return server.connect(attempt(server, *proof, **more).expect(201)["token"])
+
+
+def change_password(client, current, password):
+    client.token = client.put(PASSWORD, {"current": current, "password": password}) \
+        .expect(200)["token"]
+    return client
+
+
+def person(server, role="clinic", **settings):
+    """A username, and a session that has changed its first password."""
+    username = add(server.client(), role, **settings)
+    return username, change_password(sign_in(server, username, FIRST), FIRST, CHOSEN)
+
+
+def statuses(client):
+    """Three answers, which in a cluster are each node's."""
+    return {client.get(SELF).status for _ in range(3)}
+
+
+def totp(secret, step):
+    digest = hmac.digest(base64.b32decode(secret), step.to_bytes(8, "big"), "sha1")
+    return f"{(int.from_bytes(digest[digest[-1] & 15:][:4], 'big') & 0x7fffffff) % 10 ** 6:06}"
+
+
+def set_factor(client):
+    """Returns the secret, and the step whose code was used up."""
+    secret, step = client.post(FACTOR).expect(200)["secret"], int(time.time() // 30)
+    proof = {"current": CHOSEN, "secret": secret, "code": totp(secret, step)}
+    client.token = client.put(FACTOR, proof).expect(200)["token"]
+    return secret, step
+
+
+def test_an_account_from_its_first_password_to_its_disabling(county):
+    admin = county.client()
+    username = add(admin, username="Li.Ming")
+    assert username == "li.ming"
+    add(admin, username="LI.MING", status=409)
+    first = sign_in(county, " ＬＩ.ming", FIRST)
+    assert first.get(SELF).expect(200)["needs"] == "password"
+    for method, pattern, operation in operations(admin):
+        if operation.get("security") != [] and pattern not in (SELF, PASSWORD, "/v1/sessions/self"):
+            first.request(method, pattern.replace("{", "").replace("}", "")).expect(403)
+    for current, password, field in (LATER, CHOSEN, "current"), (FIRST, FIRST, "password"):
+        refusal = first.put(PASSWORD, {"current": current, "password": password}).expect(422)
+        assert refusal["errors"][0]["field"] == field
+    doctor = change_password(county.connect(first.token), FIRST, CHOSEN)
+    assert statuses(first) == {401}
+
+    own = doctor.get(SELF).expect(200)
+    assert (own["username"], own["name"], own["hospital"]) == (username, "李医生", HOSPITAL)
+    assert not {"needs", "password", "hash", "sessions"} & own.keys()
+    assert own["id"] not in [token["id"] for token in admin.get("/v1/tokens").json["tokens"]]
+    admin.delete(f"/v1/tokens/{own['id']}").expect(404)
+    doctor.post("/v1/records", visit(1, hospital=OTHER_HOSPITAL)).expect(403)
+    admin.put(f"/v1/users/{username}", {"hospital": OTHER_HOSPITAL}).expect(200)
+    doctor.create(visit(1, hospital=OTHER_HOSPITAL))
+
+    elsewhere = sign_in(county, username, "Ｐｌｕｍ　ｒａｉｎ　２ weeks")
+    elsewhere.delete("/v1/sessions/self").expect(200)
+    assert (statuses(elsewhere), statuses(doctor)) == ({401}, {200})
+    assert admin.delete(f"/v1/users/{username}").expect(200)["disabled"]
+    assert statuses(doctor) == {401}
+    attempt(county, username).expect(401)
+    admin.post(f"/v1/users/{username}/enable").expect(200)
+    assert statuses(doctor) == {401}
+    doctor = sign_in(county, username)
+    made = admin.post(f"/v1/users/{username}/password").expect(200)["password"]
+    assert statuses(doctor) == {401}
+    assert attempt(county, username, made).expect(201)["needs"] == "password"
+
+
+@pytest.mark.parametrize("settings, field", [
+    *(({"username": name}, "username") for name in ("", "self", "..", "张三", "a b", "a" * 65)),
+    *(({"password": text}, "password") for text in (
+        "", "Short-1", "only small letters", "Aa1" * 43, "Qwerty-horse-1", "My-ZHAO-wei-1", 7)),
+    ({"name": " "}, "name"), ({"role": "device"}, "role"), ({"role": None}, "role"),
+    ({"hospital": None}, "hospital"), ({"role": "analyst"}, "hospital"),
+    ({"role": "auditor", "hospital": None, "manages_users": True}, "manages_users"),
+])
+def test_an_account_that_makes_no_sense(county, settings, field):
+    account = {"username": "zhao", "name": "赵", "role": "clinic", "hospital": HOSPITAL, **settings}
+    assert county.client().post("/v1/users", account).expect(422)["errors"][0]["field"] == field
+
+
+def test_a_lock_binds_one_username_at_one_address_and_tells_nothing(county, policy):
+    policy(attempts=3)
+    username, _ = person(county)
+    answers = {}
+    for name in username, "nobody":
+        # The last is from the same IPv6 network, with an address of the client's own making before.
+        replies = [attempt(county, name, LATER, address="2001:db8::1") for _ in range(3)] + \
+            [attempt(county, name, address="192.0.2.9, 2001:db8::2, 192.0.2.250")]
+        answers[name] = [{**reply.json, "request_id": None} for reply in replies]
+    assert answers[username] == answers["nobody"]
+    assert [answer["status"] for answer in answers[username]] == [401, 401, 401, 429]
+    attempt(county, username, address="192.0.2.9").expect(201)
+    county.client().post(f"/v1/users/{username}/enable").expect(200)
+    attempt(county, username, address="2001:db8::1").expect(201)
+
+    policy(lock_seconds=2)
+    wait_until(lambda: attempt(county, username, LATER).status == 429, "the lock")
+    wait_until(lambda: attempt(county, username).status == 201, "the lock to end")
+
+
+def test_guesses_from_many_addresses_keep_nobody_from_a_usual_one(county, policy):
+    policy(attempts=3)
+    username, _ = person(county)
+    for n in range(30):
+        attempt(county, username, LATER, address=f"198.51.100.{n}").expect(401)
+    attempt(county, username, address="198.51.100.99").expect(401)
+    attempt(county, username).expect(201)
+
+
+def test_a_flood_of_sign_ins_is_shed_and_others_take_their_turn(county):
+    username, doctor = person(county)
+    with ThreadPoolExecutor(48) as flood:
+        sent = [flood.submit(attempt, county, "nobody", address="203.0.113.1") for _ in range(48)]
+        wait_until(lambda: any(reply.done() for reply in sent), "the flood to begin")
+        assert statuses(doctor) == {200}
+        attempt(county, username, address="203.0.113.2").expect(201)
+    answers = [reply.result().status for reply in sent]
+    assert set(answers) <= {401, 429, 503} and 5 <= answers.count(401) < 10
+
+
+def test_a_session_ends_when_idle_and_in_the_end_anyway(county, policy):
+    username, _ = person(county)
+    policy(idle_seconds=3, session_seconds=6)
+    idle, busy = sign_in(county, username), sign_in(county, username)
+    began = time.monotonic()
+    while time.monotonic() < began + 3.5:
+        assert statuses(busy) == {200}
+        time.sleep(0.2)
+    assert statuses(idle) == {401}
+    wait_until(lambda: statuses(busy) == {401}, "the session to end")
+
+
+def test_a_second_factor(county, policy):
+    (username, auditor), (_, analyst) = person(county, "auditor"), person(county, "analyst")
+    policy(second_factor="admins")
+    assert "second factor" in auditor.get("/v1/audit").expect(403)["detail"]
+    analyst.get("/v1/records").expect(200)
+    offer = auditor.post(FACTOR).expect(200)
+    assert offer["secret"] in offer["uri"] and offer["qr"].startswith("<svg")
+    auditor.put(FACTOR, {"current": CHOSEN, "secret": offer["secret"], "code": "12"}).expect(422)
+    earlier = county.connect(auditor.token)
+    secret, step = set_factor(auditor)
+    auditor.get("/v1/audit").expect(200)
+    assert statuses(earlier) == {401}
+
+    for code in None, totp(secret, step), totp(secret, step + 5):
+        attempt(county, username, code=code).expect(401)
+    with ThreadPoolExecutor(2) as both:
+        replies = both.map(lambda _: attempt(county, username, code=totp(secret, step + 1)), "ab")
+        assert [reply.status for reply in replies].count(201) == 1
+    county.client().delete(f"/v1/users/{username}/second-factor").expect(200)
+    assert statuses(auditor) == {401}
+    assert attempt(county, username).expect(201)["needs"] == "second_factor"
+    policy(second_factor="everyone")
+    analyst.get("/v1/records").expect(403)
+
+
+def test_a_manager_reaches_and_makes_only_what_is_below_it(county):
+    admin = county.client()
+    own, manager = person(county, manages_users=True)
+    manager.put(f"/v1/users/{own}", {"shared_history": True}).expect(403)
+    county.client("clinic").get("/v1/users").expect(403)
+    path = f"/v1/users/{add(manager)}"
+    add(manager, "admin", status=403)
+
+    def is_below(settings):
+        return settings == {"role": "clinic", "hospital": HOSPITAL, "manages_users": False,
+                            "shared_history": False}
+
+    kinds = [{"role": role} for role in ("admin", "analyst", "auditor")] + [
+        {"role": "clinic", "hospital": hospital, "manages_users": manages, "shared_history": shared}
+        for hospital in (HOSPITAL, OTHER_HOSPITAL) for manages in (False, True)
+        for shared in (False, True)]
+    pairs = [pair for pair in itertools.product(kinds, kinds) if any(map(is_below, pair))]
+    for now, wanted in pairs:
+        number = admin.put(path, now).expect(200)["id"]
+        listed = [account["id"] for account in manager.get("/v1/users").expect(200)["users"]]
+        assert (number in listed) == is_below(now)
+        if not is_below(now):
+            for method, rest in (("GET", ""), ("DELETE", ""), ("POST", "/enable"),
+                                 ("POST", "/password"), ("DELETE", "/second-factor")):
+                manager.request(method, path + rest).expect(404)
+        manager.put(path, wanted).expect(404 if not is_below(now) else
+                                         200 if is_below(wanted) else 403)
+    admin.put(f"/v1/users/{own}", {"manages_users": False}).expect(200)
+    manager.get("/v1/users").expect(403)
+
+
+def test_versions_and_the_trail_name_the_person_and_the_address(county):
+    (username, doctor), (_, auditor) = person(county), person(county, "auditor")
+    admin, who = county.client(), f"李医生 ({username})"
+    attempt(county, username, LATER, address="2001:db8::7").expect(401)
+    record = doctor.create(visit(2), headers={"X-Forwarded-For": "192.0.2.1, 192.0.2.44"})
+    admin.delete(f"/v1/users/{username}").expect(200)
+    versions = f"/v1/records/{record['id']}/versions"
+    [version] = admin.get(versions, written_from=True).expect(200)["versions"]
+    assert (version["author"], version["written_from"]) == (who, "192.0.2.44")
+    analyst = county.client("analyst")
+    assert username not in analyst.get(versions).text
+    analyst.get(versions, written_from=True).expect(403)
+
+    entries = [(entry["action"], entry["route"], entry["author"] == who, entry["address"])
+               for entry in auditor.rows("/v1/audit", "entries")
+               if who in (entry["author"], entry.get("account"))]
+    assert sorted(entries) == sorted([
+        ("admin", "POST /v1/users", False, "127.0.0.1"),
+        ("session", "POST /v1/sessions", True, "127.0.0.1"),
+        ("session", f"PUT {PASSWORD}", True, "127.0.0.1"),
+        ("refused", "POST /v1/sessions", True, "2001:db8::7"),
+        ("write", "POST /v1/records", True, "192.0.2.44"),
+        ("admin", "DELETE /v1/users/{username}", False, "127.0.0.1")])
+    assert len(auditor.rows("/v1/audit", "entries", user=username)) == 4
+    assert auditor.rows("/v1/audit", "entries", patient=visit(2)["id_number"])
+
+
+def test_a_restore_brings_back_no_password_right_or_session(start_server, tmp_path):
+    server = start_server(*schedule(tmp_path / "backups"), env=SECRET)
+    admin = server.client()
+    (changer, changing), (leaver, leaving) = person(server, shared_history=True), person(server)
+    backup = back_up(server, tmp_path / "backups/by-hand")
+    secret, step = set_factor(changing)
+    old_session = server.connect(changing.token)
+    change_password(changing, CHOSEN, LATER)
+    admin.put(f"/v1/users/{changer}", {"shared_history": False}).expect(200)
+    admin.delete(f"/v1/users/{leaver}").expect(200)
+    server.kill()
+    server.start()
+    assert (statuses(changing), statuses(old_session), statuses(leaving)) == ({200}, {401}, {401})
+    changing.get(SELF, headers={"X-Forwarded-For": "192.0.2.1"}).expect(200)
+    assert {entry.get("address") for entry in admin.rows("/v1/audit", "entries", user=changer)} \
+        == {"127.0.0.1"}, "no proxy is trusted"
+    server.stop()
+    content = server.log.encode() + b"".join(
+        path.read_bytes() for path in server.data.rglob("*") if path.is_file())
+    for text in FIRST, CHOSEN, LATER, secret, changing.token, changer:
+        assert text.encode() not in content
+
+    restore(backup, tmp_path / "current")
+    current = start_server(data=tmp_path / "current")
+    assert statuses(current.connect(leaving.token)) == {401}
+    for proof in (leaver,), (changer, LATER), (changer, CHOSEN, totp(secret, step + 1)):
+        attempt(current, *proof).expect(401)
+    again = sign_in(current, changer, LATER, totp(secret, int(time.time() // 30)))
+    assert "shared_history" not in again.get(SELF).expect(200)
+
+    assert "user list" in restore(backup, tmp_path / "blind", "--no-ledger").stderr
+    blind = start_server(data=tmp_path / "blind")
+    assert "suspended" in attempt(blind, changer).expect(401)["detail"]
+    blind.client().post("/v1/tokens/resume").expect(200)
+    attempt(blind, changer).expect(201)
+    assert statuses(blind.connect(leaving.token)) == {401}
+
+
+def test_the_commands(suifang, start_server):
+    assert suifang("user", "policy", "password_length=16", "--json").json["password_length"] == 16
+    assert "attempts" in suifang("user", "policy", "attempts=1", status=None).stderr
+    first = suifang("user", "add", "wang", "--name", "王芳", "--role", "clinic", "--hospital",
+                    HOSPITAL, "--manages-users").stdout
+    assert len(first.strip()) == 16
+    assert "manages_users" not in suifang("user", "edit", "wang", "--no-manages-users").stdout
+    url = "--url", start_server(data=suifang.data).url
+    token = suifang.run("user", "sign-in", "wang", *url, stdin=first).stdout
+    token = suifang.run("user", "password", *url, stdin=first + CHOSEN,
+                        env={"SUIFANG_TOKEN": token}).stdout
+    for status in 0, 1:
+        suifang.run("user", "sign-out", *url, env={"SUIFANG_TOKEN": token}, status=status)
+    assert "disabled" in suifang("user", "disable", "wang").stdout
+    assert "disabled" not in suifang("user", "enable", "wang").stdout
+    assert suifang("user", "reset", "wang").stdout != first
+    assert "王芳" in suifang("user", "list").stdout
+    assert "127.0.0.1" in suifang("audit", "--user", "wang").stdout
