@@ -19,6 +19,7 @@
 #include "base/thread.h"
 #include "care/lists.h"
 #include "care/rules.h"
+#include "care/transfers.h"
 #include "ingest/import/imports.h"
 #include "ingest/sweep.h"
 #include "jobs/jobs.h"
@@ -35,8 +36,9 @@ enum {
 enum { BATCHES_WAITING_MAX = 16 };   /* for the writer, beside those being read, to share a sync */
 enum { PASSWORDS_WAITING_MAX = 64 }; /* a few seconds' work */
 
-const struct fold *const api_folds[] = {&fold_count,  &fold_stats, &fold_items, &fold_observations,
-                                        &fold_report, &fold_list,  NULL};
+const struct fold *const api_folds[] = {&fold_count,        &fold_stats,  &fold_items,
+                                        &fold_observations, &fold_report, &fold_list,
+                                        &fold_transfers,    NULL};
 
 static void make_pools(struct api *api)
 {

@@ -171,7 +171,7 @@ static enum status adopt_recent_time(struct request *request, struct record *rec
                                .use = SCAN_TO_DERIVE,
                                .item = record->dataset,
                                .has_patient = true};
-    scope_give_up(&query.scope, CAN_READ_SHARED);
+    scope_keep_to_own(&query.scope);
     int64_t *time_ms = &record->values[FIELD_TIME].number;
     patient_key_of(store_vault(request->db->store), record, &query.patient);
     survivors_resolve(request->db->survivors, &query.patient);

@@ -8,7 +8,7 @@ static const struct {
 } roles[] = {
     [ROLE_NONE] = {"none", {0}},
     [ROLE_ADMIN] = {"admin", SCOPE_OF_SERVER},
-    [ROLE_CLINIC] = {"clinic", {.capabilities = CAN_READ | CAN_EDIT | CAN_RANK_ACROSS}},
+    [ROLE_CLINIC] = {"clinic", {.capabilities = CAN_READ | CAN_EDIT | CAN_READ_MANAGED}},
     [ROLE_DEVICE] = {"device", {.capabilities = CAN_SEND_READINGS}},
     [ROLE_ANALYST] =
         {"analyst", {.capabilities = CAN_READ, .mask = MASK_ANONYMOUS, .has_every_hospital = true}},

@@ -23,7 +23,7 @@
 #define FHIR_WRITE_PARAMS WRITE_PARAMS " hospital " FHIR_PARAMS
 #define PAGE_PARAMS "limit offset cursor total labels"
 #define PERIOD_PARAMS "year month hospital under "
-#define WORK_PARAMS "format as_of hospital under uncalled_days " PAGE_PARAMS
+#define WORK_PARAMS "format as_of hospital under doctor uncalled_days " PAGE_PARAMS
 
 #pragma GCC diagnostic ignored "-Wmissing-field-initializers" /* most rows name no site */
 
@@ -59,12 +59,21 @@ const struct route routes[] = {
      restriction_delete},
     {GET, "/v1/withheld", ADMIN, 0, "state", RUN_QUERY, withheld_list_get},
     {GET, "/v1/merges", ADMIN, 0, "", RUN_QUERY, merges_get},
+    {GET, "/v1/transfers", EDITORS, 0, "side patient limit cursor labels", RUN_QUERY,
+     transfers_get},
+    {POST, "/v1/transfers/accept", EDITORS, RECORD, "reason", RUN_TASK, transfers_accept_post},
+    {POST, "/v1/transfers/decline", EDITORS, RECORD, "reason", RUN_TASK, transfers_decline_post},
+    {POST, "/v1/transfers/{id}/accept", EDITORS, DOCUMENT, "reason", RUN_WRITE,
+     transfer_accept_post, AT_PATIENT},
+    {POST, "/v1/transfers/{id}/decline", EDITORS, DOCUMENT, "reason", RUN_WRITE,
+     transfer_decline_post, AT_PATIENT},
+    {POST, "/v1/reassignments", EDITORS, DOCUMENT, "dry_run", RUN_TASK, reassignments_post},
     {GET, "/v1/reports/overdue", READERS, 0, WORK_PARAMS, RUN_QUERY, overdue_get},
     {GET, "/v1/reports/alerts", READERS, 0, WORK_PARAMS " rule", RUN_QUERY, alerts_get},
     {GET, "/v1/reports/{report}", READERS, 0, PERIOD_PARAMS "months format labels", RUN_QUERY,
      report_get},
-    {GET, "/v1/reports/{report}/patients", READERS, 0, PERIOD_PARAMS "number format " PAGE_PARAMS,
-     RUN_QUERY, report_patients_get},
+    {GET, "/v1/reports/{report}/patients", READERS, 0,
+     PERIOD_PARAMS "number doctor format " PAGE_PARAMS, RUN_QUERY, report_patients_get},
     {GET, "/v1/rules", READERS, 0, "", RUN_INLINE, rules_get},
     {PUT, "/v1/rules", ADMIN, DOCUMENT, "", RUN_WRITE, rules_put},
 

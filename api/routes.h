@@ -79,6 +79,8 @@ route_handler users_get, users_post, user_get, user_put, user_delete, user_enabl
 route_handler sessions_post, session_delete, own_password_put, own_factor_post, own_factor_put;
 route_handler patient_get, report_get, report_patients_get, overdue_get, alerts_get, rules_get,
     rules_put;
+route_handler transfers_get, transfers_accept_post, transfers_decline_post, transfer_accept_post,
+    transfer_decline_post, reassignments_post;
 route_handler merge_post, merge_delete, merges_get;
 route_handler fhir_metadata_get;
 route_handler fhir_resource_get, fhir_search_get, fhir_export_get;

@@ -30,10 +30,11 @@ static void count(const struct timeline *timeline, const struct care_rules *rule
                   const struct period *period, struct counter *counter)
 {
     int32_t enrolled = register_enrolment(timeline);
-    if (enrolled > period->last_day || register_event(timeline, 1U << EVENT_DIED, DAY_NEVER))
+    if (enrolled > period->last_day ||
+        management_event(&timeline->management, EVENT_DIED, DAY_NEVER))
         return;
-    counter->add(counter, register_hospital(timeline, period->last_day),
-                 1U << REGISTERED | outcome(timeline, rules, period, enrolled));
+    count_at(counter, timeline, register_hospital(timeline, period->last_day),
+             1U << REGISTERED | outcome(timeline, rules, period, enrolled));
 }
 
 const struct report_kind report_hearts = {

@@ -16,6 +16,14 @@ struct counter {
     void (*add)(struct counter *counter, const struct hospital_key *hospital, unsigned numbers);
 };
 
+/* A timeline has other hospitals' records too, whose numbers are not the caller's to know. */
+static inline void count_at(struct counter *counter, const struct timeline *timeline,
+                            const struct hospital_key *hospital, unsigned numbers)
+{
+    if (timeline_covers(timeline, hospital))
+        counter->add(counter, hospital, numbers);
+}
+
 struct rate {
     const char *name;
     unsigned numerator, denominator; /* positions among the numbers */

@@ -8,6 +8,7 @@
 #include "care/wording.h"
 #include "care/workbook.h"
 #include "query/output/cursor.h"
+#include "query/scan/mask.h"
 #include "query/stats/grade.h"
 #include "schema/json.h"
 
@@ -23,8 +24,7 @@ struct listing {
     const struct list_query *query;
     const struct care_query *care;
     int32_t day;
-    struct period period;    /* of LIST_BEHIND */
-    const struct scope *own; /* while it is ranked across hospitals: whose patients it lists */
+    struct period period; /* of LIST_BEHIND */
     struct placing after;
     struct top_n page;
     struct {
@@ -37,14 +37,36 @@ static uint64_t rank_of(unsigned tier, int32_t days)
     return (uint64_t)tier << 32 | (uint32_t)days;
 }
 
+/* A call from elsewhere counts only if the managing hospital can read it. */
+static bool was_called(const struct listing *listing, const struct timeline *timeline,
+                       const struct hospital_key *hospital)
+{
+    const struct management *management = &timeline->management;
+    const struct care_event *claim = management_claim(management, listing->day);
+    for (size_t i = 0; i < management->event_count; i++) {
+        const struct care_event *call = &management->events[i];
+        if (call->kind == EVENT_CALLED && call->day <= listing->day &&
+            listing->day - call->day < listing->query->uncalled_days &&
+            ((claim && claim->standing == STANDING_IN_FORCE) ||
+             joins_covers(management->joins, hospital, &call->hospital)))
+            return true;
+    }
+    return false;
+}
+
 static bool is_workable(const struct listing *listing, const struct timeline *timeline)
 {
-    const struct contact *call = register_event(timeline, 1U << EVENT_CALLED, listing->day);
-    if (call && listing->day - call->day < listing->query->uncalled_days)
-        return false;
     const struct hospital_key *hospital = register_hospital(timeline, listing->day);
-    return care_query_covers(listing->care, hospital) &&
-           (!listing->own || scope_covers(listing->own, hospital));
+    return timeline_covers(timeline, hospital) && care_query_covers(listing->care, hospital) &&
+           !was_called(listing, timeline, hospital);
+}
+
+/* One who is enrolled only for diabetes has no status here, but has a doctor all the same. */
+static uint64_t rank_managed(const struct listing *listing, const struct timeline *timeline)
+{
+    return register_status(timeline, listing->day) <= CARE_ACTIVE && is_workable(listing, timeline)
+               ? 0
+               : RANK_UNLISTED;
 }
 
 /* Those who are only just late are the likeliest to come back. */
@@ -98,12 +120,33 @@ static const struct {
     [LIST_OVERDUE] = {"overdue", rank_overdue, 1, TIMELINE_FIELDS ",next_visit"},
     [LIST_ALERTS] = {"alerts", rank_alert, 2, TIMELINE_ALL_FIELDS},
     [LIST_BEHIND] = {.rank = rank_behind},
+    [LIST_MANAGED] = {"managed", rank_managed, 1, TIMELINE_FIELDS},
 };
+
+static bool has_doctor(const struct listing *listing, const struct timeline *timeline)
+{
+    const struct care_event *event = management_doctor(&timeline->management, listing->day);
+    struct bytes name = event ? event->doctor : BYTES_NONE;
+    struct arena arena = {0};
+    if (event && scope_is_anonymous(timeline->scope))
+        name = mask_name(store_vault(timeline->joins->store),
+                         register_hospital(timeline, listing->day), name, &arena);
+    bool has = bytes_equal(name, listing->query->doctor);
+    arena_free(&arena);
+    return has;
+}
+
+static uint64_t rank_patient(const struct listing *listing, const struct timeline *timeline)
+{
+    if (listing->query->doctor.len && !has_doctor(listing, timeline))
+        return RANK_UNLISTED;
+    return kinds[listing->query->kind].rank(listing, timeline);
+}
 
 static void offer_patient(void *context, size_t worker, const struct timeline *timeline)
 {
     struct listing *listing = context;
-    uint64_t rank = kinds[listing->query->kind].rank(listing, timeline);
+    uint64_t rank = rank_patient(listing, timeline);
     struct placing placing = {.patient = timeline->patient};
     be_put(placing.rank, rank, sizeof placing.rank);
     if (rank != RANK_UNLISTED)
@@ -116,11 +159,10 @@ static struct reach reach_of(const struct listing *listing)
     if (kind == LIST_BEHIND)
         return report_reach(&listing->query->report, 0);
     return (struct reach){listing->day + 1, listing->day, kinds[kind].days_before,
-                          kinds[kind].fields,
-                          listing->own && !scope_can(listing->own, CAN_READ_SHARED)};
+                          kinds[kind].fields};
 }
 
-/* report query | kind | number | uncalled days | rule | day | wanted |
+/* report query | kind | number | uncalled days | rule | day | wanted | doctor, sized |
  * the placing to follow? */
 static void write_question(const struct listing *listing, struct buffer *out)
 {
@@ -130,6 +172,7 @@ static void write_question(const struct listing *listing, struct buffer *out)
     report_query_write(&query->report, out);
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
         buffer_add_varint(out, numbers[i]);
+    buffer_add_sized(out, query->doctor);
     buffer_add(out, listing->page.after);
 }
 
@@ -144,6 +187,7 @@ static enum status read_question(struct decoder *in, struct list_query *query,
     query->rule = (enum alert_rule)decode_varint(in);
     listing->day = (int32_t)unzigzag(decode_varint(in));
     listing->page.limit = decode_varint(in);
+    query->doctor = decode_sized(in);
     if (in->left) {
         decode_into(in, &listing->after, sizeof listing->after);
         listing->page.after = KEY_BYTES(&listing->after);
@@ -154,14 +198,6 @@ static enum status read_question(struct decoder *in, struct list_query *query,
     return fold_check_read(in, err);
 }
 
-/* Whether it is a work list of a clinic's own patients. */
-static bool is_clinics_own(const struct listing *listing, const struct scope *scope)
-{
-    const struct care_query *care = listing->care;
-    return scope_can(scope, CAN_RANK_ACROSS) && listing->query->kind != LIST_BEHIND &&
-           (!care->has_hospital || scope_covers(scope, &care->hospital));
-}
-
 static enum status rank_here(struct fold_job *job, struct error *err)
 {
     struct list_query query = {0};
@@ -169,8 +205,6 @@ static enum status rank_here(struct fold_job *job, struct error *err)
     if (read_question(&job->question, &query, &listing, err) != ST_OK)
         return err->status;
     query.report.care.joins = joins_now(job->db->joins);
-    if (is_clinics_own(&listing, scan_scope(job->scan)))
-        listing.own = scan_scope(job->scan);
     for (size_t i = 0; i < thread_workers(); i++)
         listing.workers[i].part = listing.page;
 
@@ -194,15 +228,15 @@ static enum status merge_part(void *page, struct bytes part, struct error *err)
 
 const struct fold fold_list = {"list", rank_here, merge_part};
 
-/* A clinic's work list is ranked across hospitals, so that nobody calls a patient whose death was
- * recorded elsewhere. That gives only keys, and each patient is then read as usual. */
+/* Patients are ranked by all their records, so that a list is the same for every caller. That
+ * gives only keys, and each patient is then shown as the caller may read them. */
 static enum status rank_all(struct listing *listing, struct error *err)
 {
-    const struct care_asker *asker = &listing->care->asker;
-    enum scan_use use = is_clinics_own(listing, &asker->scope) ? SCAN_TO_RANK : SCAN_TO_DERIVE;
+    const struct care_query *care = listing->care;
     struct buffer question = {0};
     write_question(listing, &question);
-    enum status st = timelines_fold(asker, use, reach_of(listing).fields, &fold_list,
+    enum status st = timelines_fold(&care->asker, care->has_hospital ? &care->hospital : NULL,
+                                    care->is_subtree, reach_of(listing).fields, &fold_list,
                                     buffer_bytes(&question), &listing->page, err);
     buffer_free(&question);
     top_n_sort(&listing->page);
@@ -218,7 +252,8 @@ static uint64_t digest_of(const struct list_query *query)
                   behind ? query->report.kind->name : kinds[query->kind].name, query->number,
                   query->report.month_day, query->day_is_default ? DAY_NEVER : query->day,
                   query->uncalled_days, (int)query->rule, (int)care->asker.scope.cursor_tag);
-    buffer_add(&text, KEY_BYTES(&care->asker.scope.hospital));
+    scope_write(&care->asker.scope, &text);
+    buffer_add_sized(&text, query->doctor);
     buffer_add(&text, KEY_BYTES(&care->hospital));
     uint64_t digest = bytes_hash(buffer_bytes(&text), 0);
     buffer_free(&text);
@@ -257,13 +292,9 @@ static enum status write_patient(const struct listing *listing, const struct pat
                                  struct buffer *out, struct error *err)
 {
     struct summary summary;
-    struct summary_query query = {.care = listing->care,
-                                  .patient = *patient,
-                                  .day = listing->day,
-                                  .shares = is_clinics_own(listing, &listing->care->asker.scope)};
+    struct summary_query query = {.care = listing->care, .patient = *patient, .day = listing->day};
     enum status st = summary_read(&query, &summary, err);
-    if (st == ST_OK &&
-        kinds[listing->query->kind].rank(listing, &summary.timeline) != RANK_UNLISTED) {
+    if (st == ST_OK && summary.found && rank_patient(listing, summary.complete) != RANK_UNLISTED) {
         if (out->data[out->len - 1] != '[')
             buffer_add_byte(out, ',');
         st = summary_write(&summary, out, err);
@@ -342,6 +373,19 @@ enum status list_write_page(const struct list_query *query, struct buffer *out, 
         start_listing(query, query->page.offset + query->page.limit + 1, &listing, err);
     if (st == ST_OK)
         st = write_page(&listing, out, err);
+    top_n_free(&listing.page);
+    return st;
+}
+
+enum status list_keys(const struct list_query *query, struct patient_key **patients, size_t *count,
+                      struct error *err)
+{
+    struct listing listing;
+    enum status st = start_listing(query, SIZE_MAX / 2, &listing, err);
+    *count = st == ST_OK ? listing.page.count : 0;
+    *patients = mem_zeroed(*count + 1, sizeof **patients);
+    for (size_t i = 0; i < *count; i++)
+        (*patients)[i] = placing_at(&listing.page, i)->patient;
     top_n_free(&listing.page);
     return st;
 }

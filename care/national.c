@@ -2,7 +2,7 @@
 #include "base/calendar.h"
 #include "care/indicators.h"
 
-enum { MANAGED, CONTROLLED, UNCONTROLLED, STANDARD, BELOW_STANDARD };
+enum { MANAGED, CONTROLLED, UNCONTROLLED, STANDARD, BELOW_STANDARD, ENROLLED_UNSEEN };
 
 static int32_t quarter_start(int32_t day)
 {
@@ -49,24 +49,30 @@ __attribute__((flatten)) static void count(const struct timeline *timeline,
                                            const struct period *period, struct counter *counter)
 {
     const struct contact *last = register_visit(timeline, period->last_day);
-    if (!last || last->day < period->first_day)
+    const struct hospital_key *hospital = register_hospital(timeline, period->last_day);
+    if (!last || last->day < period->first_day) {
+        enum care_status status = register_status(timeline, period->last_day);
+        if (status == CARE_ACTIVE || status == CARE_LOST)
+            count_at(counter, timeline, hospital, 1U << ENROLLED_UNSEEN);
         return;
+    }
     const struct contact *pressure = register_pressure(timeline, period->last_day);
     bool controlled = pressure && pressure->day >= period->first_day &&
                       register_is_controlled(timeline, rules, pressure);
     bool standard = days_face_to_face(timeline, period) >=
                     quarters_owed(timeline, period) * rules->visits_per_quarter;
-    counter->add(counter, &last->hospital,
-                 1U << MANAGED | 1U << (controlled ? CONTROLLED : UNCONTROLLED) |
-                     1U << (standard ? STANDARD : BELOW_STANDARD));
+    count_at(counter, timeline, hospital,
+             1U << MANAGED | 1U << (controlled ? CONTROLLED : UNCONTROLLED) |
+                 1U << (standard ? STANDARD : BELOW_STANDARD));
 }
 
 const struct report_kind report_national = {
     .name = "national",
     .yearly = true,
-    .numbers = {"managed", "controlled", "uncontrolled", "standard", "below_standard"},
+    .numbers = {"managed", "controlled", "uncontrolled", "standard", "below_standard",
+                "enrolled_unseen"},
     .rates = {{"control_rate", CONTROLLED, MANAGED}, {"standard_rate", STANDARD, MANAGED}},
-    .reach = {.fields = TIMELINE_FIELDS ",method"},
+    .reach = {.days_before = 1, .fields = TIMELINE_FIELDS ",method"},
     .period = year_so_far,
     .count = count,
 };

@@ -67,14 +67,14 @@ static void count(const struct timeline *timeline, const struct care_rules *rule
                   const struct period *period, struct counter *counter)
 {
     if (register_status(timeline, period->last_day) == CARE_ACTIVE)
-        counter->add(counter, register_hospital(timeline, period->last_day), 1U << PATIENTS);
+        count_at(counter, timeline, register_hospital(timeline, period->last_day), 1U << PATIENTS);
     const struct contact *visits = timeline->visits.items;
     for (size_t i = 0; i < timeline->visits.count; i++) {
         const struct contact *visit = &visits[i];
         if (visit->day >= period->first_day && visit->day <= period->last_day)
-            counter->add(counter, &visit->hospital, judge_visit(timeline, rules, visit));
+            count_at(counter, timeline, &visit->hospital, judge_visit(timeline, rules, visit));
         if (is_recent_pressure(visit, period) && is_first_at_its_hospital(visits, i, period))
-            counter->add(counter, &visit->hospital, 1U << RECENTLY_MEASURED);
+            count_at(counter, timeline, &visit->hospital, 1U << RECENTLY_MEASURED);
     }
 }
 

@@ -20,75 +20,32 @@ const struct contact *register_pressure(const struct timeline *timeline, int32_t
     return NULL;
 }
 
-const struct contact *register_event(const struct timeline *timeline, unsigned events, int32_t day)
-{
-    for (size_t i = 0; i < timeline->events.count; i++) {
-        const struct contact *event = &timeline->events.items[i];
-        if (event->day <= day && events >> event->event & 1)
-            return event;
-    }
-    return NULL;
-}
-
 int32_t register_enrolment(const struct timeline *timeline)
 {
-    for (size_t i = timeline->events.count; i--;)
-        if (timeline->events.items[i].event == EVENT_ENROLLED)
-            return timeline->events.items[i].day;
+    for (size_t i = timeline->management.event_count; i--;) {
+        const struct care_event *event = &timeline->management.events[i];
+        if (event->kind == EVENT_ENROLLED && event->is_hypertension && event_counts(event))
+            return event->day;
+    }
     if (timeline->first_visit_ms == INT64_MAX)
         return DAY_NEVER;
     return calendar_local_day(timeline->first_visit_ms, timeline->utc_offset_minutes);
 }
 
-/* The latest sign that some hospital has the patient in its care. */
-static const struct contact *latest_claim(const struct timeline *timeline, int32_t day)
-{
-    const struct contact *visit = register_visit(timeline, day);
-    const struct contact *event =
-        register_event(timeline, 1 << EVENT_ENROLLED | 1 << EVENT_TRANSFERRED, day);
-    return event && (!visit || event->day >= visit->day) ? event : visit;
-}
-
-const struct hospital_key *register_hospital(const struct timeline *timeline, int32_t day)
-{
-    const struct contact *claim = latest_claim(timeline, day);
-    return claim ? &claim->hospital : NULL;
-}
-
-/* Whether the move is only the old hospital's side of a transfer to the one that has the patient.
- */
-static bool is_handover(const struct timeline *timeline, const struct contact *move,
-                        const struct contact *claim)
-{
-    if (hospital_key_equal(&move->hospital, &claim->hospital))
-        return false;
-    for (size_t i = 0; i < timeline->events.count; i++) {
-        const struct contact *event = &timeline->events.items[i];
-        if (event->event == EVENT_TRANSFERRED && event->day <= move->day &&
-            hospital_key_equal(&event->hospital, &claim->hospital))
-            return true;
-    }
-    return false;
-}
-
-static bool has_moved_away(const struct timeline *timeline, int32_t day)
-{
-    const struct contact *claim = latest_claim(timeline, day);
-    for (size_t i = 0; i < timeline->events.count; i++) {
-        const struct contact *move = &timeline->events.items[i];
-        if (move->event == EVENT_MOVED_AWAY && move->day <= day &&
-            (!claim || (move->day >= claim->day && !is_handover(timeline, move, claim))))
-            return true;
-    }
-    return false;
-}
-
 enum care_status register_status(const struct timeline *timeline, int32_t day)
 {
-    if (register_event(timeline, 1 << EVENT_DIED, day))
+    static const enum care_status after[EVENT_KINDS] = {[EVENT_LOST] = CARE_LOST,
+                                                        [EVENT_DECLINED] = CARE_DECLINED,
+                                                        [EVENT_MOVED_AWAY] = CARE_MOVED_AWAY};
+    const struct management *management = &timeline->management;
+    if (management_event(management, EVENT_DIED, day))
         return CARE_DIED;
-    if (has_moved_away(timeline, day))
-        return CARE_MOVED_AWAY;
+    const struct care_event *ending =
+        management->event_count
+            ? management_ending(management, register_hospital(timeline, day), day)
+            : NULL;
+    if (ending)
+        return after[ending->kind];
     return register_visit(timeline, day) || register_enrolment(timeline) <= day ? CARE_ACTIVE
                                                                                 : CARE_NOT_ENROLLED;
 }

@@ -5,7 +5,14 @@
 #include "care/rules.h"
 #include "care/timeline.h"
 
-enum care_status { CARE_NOT_ENROLLED, CARE_ACTIVE, CARE_MOVED_AWAY, CARE_DIED };
+enum care_status {
+    CARE_NOT_ENROLLED,
+    CARE_ACTIVE,
+    CARE_LOST,
+    CARE_DECLINED,
+    CARE_MOVED_AWAY,
+    CARE_DIED
+};
 
 struct pressure {
     int systolic, diastolic;
@@ -24,19 +31,20 @@ static inline bool contact_is_under(const struct contact *contact, struct pressu
            contact->diastolic + margin < limit.diastolic;
 }
 
-/* The latest on or before `day`: a follow-up, one with both pressures, or an event of any kind
- * whose bit is in `events`. */
+/* The latest on or before `day`: a follow-up, or one with both pressures. */
 const struct contact *register_visit(const struct timeline *timeline, int32_t day);
 const struct contact *register_pressure(const struct timeline *timeline, int32_t day);
-const struct contact *register_event(const struct timeline *timeline, unsigned events, int32_t day);
 
-/* The day of the first `enrolled` event, or else of the first follow-up, or else DAY_NEVER. */
+/* The day of the first enrolment for hypertension, or else of the first follow-up, or DAY_NEVER. */
 int32_t register_enrolment(const struct timeline *timeline);
 
-/* That of the latest follow-up, enrolment or transfer. On one day, an event outranks a visit. */
-const struct hospital_key *register_hospital(const struct timeline *timeline, int32_t day);
+static inline const struct hospital_key *register_hospital(const struct timeline *timeline,
+                                                           int32_t day)
+{
+    return management_hospital(&timeline->management, day);
+}
 
-/* A death is final. A move away lasts until a later day's follow-up, enrolment or transfer. */
+/* A death is final. Any other end of care is as management_ending has it. */
 enum care_status register_status(const struct timeline *timeline, int32_t day);
 
 /* The national target on that day. A patient of unknown age has the general one. */

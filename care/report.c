@@ -147,10 +147,12 @@ const struct fold fold_report = {"report", count_here, merge_part};
 static enum status count_all(const struct report_query *query, struct groups *tally,
                              struct error *err)
 {
+    const struct care_query *care = &query->care;
     struct buffer question = {0};
     report_query_write(query, &question);
-    enum status st = timelines_fold(&query->care.asker, SCAN_TO_DERIVE, query->kind->reach.fields,
-                                    &fold_report, buffer_bytes(&question), tally, err);
+    enum status st = timelines_fold(&care->asker, care->has_hospital ? &care->hospital : NULL,
+                                    care->is_subtree, query->kind->reach.fields, &fold_report,
+                                    buffer_bytes(&question), tally, err);
     buffer_free(&question);
     return st;
 }

@@ -2,11 +2,14 @@
 
 #include "base/calendar.h"
 #include "base/json_text.h"
+#include "query/scan/mask.h"
 #include "query/stats/grade.h"
+#include "records/audit/note.h"
 #include "records/hospitals.h"
 #include "schema/render.h"
 
-#define ANONYMOUS_FIELDS TIMELINE_ALL_FIELDS ",sex"
+#define COMPLETE_FIELDS TIMELINE_ALL_FIELDS ",event,standing,day_sequence,programme,doctor"
+#define ANONYMOUS_FIELDS COMPLETE_FIELDS ",sex,diagnosed,grade,risk"
 #define NAMED_FIELDS \
     ANONYMOUS_FIELDS ",id_type,id_issuer,id_number,name,phone,address,record_number,result"
 
@@ -56,54 +59,85 @@ static void note_identity(struct summary *summary, const struct record *record, 
     }
 }
 
-static void note_call(struct summary *summary, const struct record *record, int64_t time_ms)
+static void state_field(struct summary *summary, struct stated *stated, const struct record *record,
+                        const char *name, bool with_time, int64_t time_ms)
 {
-    const struct timeline_layout *layout = &summary->timeline.layout;
-    if (record->dataset->number != layout->event->number || time_ms > summary->timeline.last_ms ||
-        !record_has(record, layout->event_field) ||
-        record->values[layout->event_field].number != layout->events[EVENT_CALLED])
-        return;
+    const struct field *field = dataset_field(record->dataset, bytes_of(name));
     struct field_set fields = {0};
-    field_set_add(&fields, FIELD_TIME);
-    field_set_add(&fields, dataset_field(layout->event, bytes_of("result"))->number);
-    state(summary, &summary->call, record, fields, time_ms);
+    if (field)
+        field_set_add(&fields, field->number);
+    if (with_time)
+        field_set_add(&fields, FIELD_TIME);
+    state(summary, stated, record, fields, time_ms);
 }
 
-static enum status open_scan(const struct summary *summary, struct scan **scan, struct error *err)
+/* The event is the last that the timeline was given. */
+static void note_event(struct summary *summary, const struct record *record, int64_t time_ms)
+{
+    static const char *const diagnosis[] = {"diagnosed", "grade", "risk"};
+    const struct management *management = &summary->timeline.management;
+    const struct care_event *event = &management->events[management->event_count - 1];
+    if (event->day > summary->query.day)
+        return;
+    if (event->kind == EVENT_CALLED)
+        state_field(summary, &summary->call, record, "result", true, time_ms);
+    if (!event_is_claim(event) || !event_counts(event) || !event->is_hypertension)
+        return;
+    for (size_t i = 0; i < COUNT_OF(diagnosis); i++)
+        state_field(summary, &summary->diagnosis[i], record, diagnosis[i], false,
+                    time_ms + event->sequence);
+}
+
+static void note_row(struct summary *summary, const struct scan_row *row)
+{
+    summary->found = true;
+    note_identity(summary, &row->record, key_get_time(row->key.time));
+    if (rowkey_item(&row->key) == DATASET_EVENT)
+        note_event(summary, &row->record, key_get_time(row->key.time));
+}
+
+static enum status read_timeline(struct summary *summary, struct timeline *timeline,
+                                 struct error *err)
 {
     const struct care_asker *asker = &summary->query.care->asker;
+    bool is_shown = timeline == &summary->timeline;
+    timeline_open(timeline, asker->db,
+                  &(struct reach){.first_day = INT32_MIN, .last_day = summary->query.day});
+    timeline->scope = &asker->scope;
     struct scan_query query;
-    timeline_query(asker, is_anonymous(summary) ? ANONYMOUS_FIELDS : NAMED_FIELDS, &query);
+    const char *shown_fields = is_anonymous(summary) ? ANONYMOUS_FIELDS : NAMED_FIELDS;
+    timeline_query(asker, is_shown ? shown_fields : COMPLETE_FIELDS, &query);
+    query.use = is_shown ? SCAN_TO_DERIVE : SCAN_TO_COUNT;
     query.has_patient = true;
     query.patient = summary->query.patient;
-    if (!summary->query.shares)
-        scope_give_up(&query.scope, CAN_READ_SHARED);
-    if (!summary->query.whole && timeline_query_no_readings(&query, err) != ST_OK)
-        return err->status;
-    return scan_open(asker->db, &query, scan, err);
-}
-
-enum status summary_read(const struct summary_query *query, struct summary *summary,
-                         struct error *err)
-{
-    *summary = (struct summary){.query = *query};
-    struct timeline *timeline = &summary->timeline;
-    timeline_open(timeline, query->care->asker.db,
-                  &(struct reach){.first_day = INT32_MIN, .last_day = query->day});
     struct scan *scan = NULL;
-    if (open_scan(summary, &scan, err) != ST_OK)
+    if ((!(is_shown && summary->query.whole) && timeline_query_no_readings(&query, err) != ST_OK) ||
+        scan_open(asker->db, &query, &scan, err) != ST_OK)
         return err->status;
 
     const struct scan_row *row = NULL;
     enum status st = ST_OK;
     while ((st = scan_next(scan, &row, err)) == ST_OK && row) {
-        summary->found = true;
         timeline_add(timeline, row);
-        note_identity(summary, &row->record, key_get_time(row->key.time));
-        note_call(summary, &row->record, key_get_time(row->key.time));
+        if (is_shown)
+            note_row(summary, row);
     }
     timeline_finish(timeline);
     scan_close(scan);
+    return st;
+}
+
+enum status summary_read(const struct summary_query *query, struct summary *summary,
+                         struct error *err)
+{
+    *summary = (struct summary){.query = *query, .complete = &summary->timeline};
+    enum status st = read_timeline(summary, &summary->timeline, err);
+    if (st != ST_OK || !summary->found || query->care->asker.scope.has_every_hospital)
+        return st;
+    summary->complete = &summary->everywhere;
+    struct audit_note *note = audit_note_switch(NULL); /* none of these records is shown */
+    st = read_timeline(summary, &summary->everywhere, err);
+    audit_note_switch(note);
     return st;
 }
 
@@ -112,6 +146,9 @@ void summary_free(struct summary *summary)
     timeline_close(&summary->timeline);
     for (size_t i = 0; i < COUNT_OF(summary->identity); i++)
         buffer_free(&summary->identity[i].member);
+    timeline_close(&summary->everywhere);
+    for (size_t i = 0; i < COUNT_OF(summary->diagnosis); i++)
+        buffer_free(&summary->diagnosis[i].member);
     buffer_free(&summary->call.member);
     buffer_free(&summary->scratch);
 }
@@ -191,16 +228,20 @@ static void write_pressure(const struct summary *summary, struct buffer *out)
 void alert_write_members(const struct care_alert *alert, const struct care_rules *rules,
                          struct buffer *out)
 {
+    if (alert->rule == ALERT_NONE) {
+        buffer_add_text(out, "\"rule\":null,\"reason\":null,\"raised\":null,\"check_by\":null");
+        return;
+    }
     buffer_printf(out, "\"rule\":\"%s\",\"reason\":\"%s\"", alert->name, alert->reason);
     write_day(out, "raised", alert->visit->day);
     write_day(out, "check_by", alert->visit->day + rules->revisit_days);
 }
 
-static void write_work(const struct summary *summary, struct buffer *out)
+static void write_work(const struct summary *summary, bool is_active, struct buffer *out)
 {
     const struct care_rules *rules = &summary->query.care->rules;
     int32_t day = summary->query.day;
-    int32_t due = register_due(&summary->timeline, rules, day);
+    int32_t due = is_active ? register_due(&summary->timeline, rules, day) : DAY_NEVER;
     write_day(out, "next_due", due);
     buffer_printf(out, ",\"days_overdue\":%d,\"last_call\":", day > due ? day - due : 0);
     if (summary->call.member.len)
@@ -239,27 +280,87 @@ static void write_home(const struct summary *summary, struct buffer *out)
     buffer_add_byte(out, '}');
 }
 
-enum status summary_write(const struct summary *summary, struct buffer *out, struct error *err)
+/* Whether the caller manages the patient, or can read what says who does. */
+static bool knows_manager(const struct summary *summary)
 {
-    static const char *const statuses[] = {"not_enrolled", "active", "moved_away", "died"};
+    const struct hospital_key *real = register_hospital(summary->complete, summary->query.day);
+    const struct hospital_key *seen = register_hospital(&summary->timeline, summary->query.day);
+    return !real || timeline_covers(summary->complete, real) ||
+           (seen && hospital_key_equal(seen, real));
+}
+
+static void write_text(struct buffer *out, const char *name, struct bytes text)
+{
+    buffer_printf(out, ",\"%s\":%s", name, text.len ? "" : "null");
+    if (text.len)
+        json_text_string(out, text);
+}
+
+static enum status write_manager(const struct summary *summary, const struct hospital_key *hospital,
+                                 struct buffer *out, struct error *err)
+{
     const struct timeline *timeline = &summary->timeline;
-    int32_t day = summary->query.day;
-    const struct hospital_key *hospital = register_hospital(timeline, day);
     struct bytes text = BYTES_NONE;
     if (hospital && hospitals_text(timeline->joins->cache, hospital, &text, err) != ST_OK)
         return err->status;
+    write_text(out, "hospital", text);
+    const struct care_event *event =
+        hospital ? management_doctor(&summary->complete->management, summary->query.day) : NULL;
+    bool is_read = event && management_find(&timeline->management, &event->key);
+    struct bytes doctor = is_read ? event->doctor : BYTES_NONE;
+    struct arena arena = {0};
+    if (is_read && is_anonymous(summary))
+        doctor = mask_name(store_vault(timeline->joins->store), hospital, doctor, &arena);
+    write_text(out, "doctor", doctor);
+    arena_free(&arena);
+    return ST_OK;
+}
+
+static void write_diagnosis(const struct summary *summary, struct buffer *out)
+{
+    bool has_any = false;
+    buffer_add_text(out, ",\"diagnosis\":");
+    for (size_t i = 0; i < COUNT_OF(summary->diagnosis); i++) {
+        if (!summary->diagnosis[i].member.len)
+            continue;
+        buffer_printf(out, "%c%.*s", has_any ? ',' : '{', BYTES_ARGS(summary->diagnosis[i].member));
+        has_any = true;
+    }
+    buffer_add_text(out, has_any ? "}" : "null");
+}
+
+static bool has_pending_death(const struct management *management)
+{
+    for (size_t i = 0; i < management->event_count; i++)
+        if (management->events[i].kind == EVENT_DIED &&
+            management->events[i].standing == STANDING_PENDING)
+            return true;
+    return false;
+}
+
+enum status summary_write(const struct summary *summary, struct buffer *out, struct error *err)
+{
+    static const char *const statuses[] = {"not_enrolled", "active",     "lost",
+                                           "declined",     "moved_away", "died"};
+    const struct timeline *timeline = &summary->timeline;
+    int32_t day = summary->query.day;
+    bool knows = knows_manager(summary);
+    const struct timeline *known = knows ? summary->complete : timeline;
+    enum care_status status = register_status(known, day);
 
     write_identity(summary, out);
-    buffer_add_text(out, hospital ? ",\"hospital\":" : ",\"hospital\":null");
-    if (hospital)
-        json_text_string(out, text);
-    buffer_printf(out, ",\"status\":\"%s\"", statuses[register_status(timeline, day)]);
+    if (write_manager(summary, knows ? register_hospital(known, day) : NULL, out, err) != ST_OK)
+        return err->status;
+    buffer_printf(out, ",\"status\":\"%s\",\"death_pending\":%s",
+                  knows || status == CARE_DIED ? statuses[status] : "managed_elsewhere",
+                  truth(status != CARE_DIED && has_pending_death(&known->management)));
+    write_diagnosis(summary, out);
     int32_t enrolled = register_enrolment(timeline);
     write_day(out, "enrolled", enrolled <= day ? enrolled : DAY_NEVER);
     buffer_printf(out, ",\"visits\":%zu", timeline->visits.count);
     write_day(out, "last_visit", day_of(register_visit(timeline, day)));
     write_pressure(summary, out);
-    write_work(summary, out);
+    write_work(summary, knows && status == CARE_ACTIVE, out);
     if (summary->query.whole) {
         write_home(summary, out);
         write_day(out, "as_of", day);

@@ -26,8 +26,6 @@ static unsigned number_of(const struct dataset *dataset, const char *name)
 static void find_layout(const struct schema *schema, struct timeline_layout *layout)
 {
     static const char *const digits[] = {"1", "2", "3", "4"};
-    static const char *const events[EVENT_COUNT] = {"called", "enrolled", "transferred",
-                                                    "moved_away", "died"};
     const struct dataset *visit = layout->visit = schema_dataset(schema, DATASET_DEFAULT);
     layout->systolic = number_of(visit, "systolic");
     layout->diastolic = number_of(visit, "diastolic");
@@ -37,8 +35,6 @@ static void find_layout(const struct schema *schema, struct timeline_layout *lay
         find_field(visit, "method", digits, COUNT_OF(layout->face_to_face), layout->face_to_face);
     layout->classification =
         find_field(visit, "classification", digits, COUNT_OF(layout->classes), layout->classes);
-    layout->event = schema_find(schema, bytes_of("care_event"));
-    layout->event_field = find_field(layout->event, "event", events, EVENT_COUNT, layout->events);
     layout->reading = schema_find(schema, bytes_of("bp_reading"));
     layout->home_systolic = number_of(layout->reading, "systolic");
     layout->home_diastolic = number_of(layout->reading, "diastolic");
@@ -55,19 +51,21 @@ void timeline_open(struct timeline *timeline, struct database *db, const struct 
         .days_before = reach->days_before,
     };
     find_layout(db->schema, &timeline->layout);
+    management_open(&timeline->management, db->schema, timeline->joins);
     timeline_clear(timeline);
 }
 
 void timeline_close(struct timeline *timeline)
 {
     free(timeline->visits.items);
-    free(timeline->events.items);
+    management_close(&timeline->management);
     free(timeline->readings.items);
 }
 
 void timeline_clear(struct timeline *timeline)
 {
-    timeline->visits.count = timeline->events.count = timeline->readings.count = 0;
+    timeline->visits.count = timeline->readings.count = 0;
+    management_clear(&timeline->management);
     timeline->first_visit_ms = INT64_MAX;
     timeline->birth_day = DAY_NEVER;
     timeline->birth_stated_ms = INT64_MIN;
@@ -129,17 +127,21 @@ static const struct contact *add_visit(struct timeline *timeline, struct arrival
     visit->next_visit = (int32_t)scan_number(&row->numbers, layout->next_visit, DAY_NEVER);
     visit->marks = marks_of(layout, &row->numbers);
     note_birth(timeline, row);
+    management_add_encounter(
+        &timeline->management,
+        (struct encounter){.time_ms = visit->time_ms,
+                           .pressure = encounter_pressure(visit->systolic, visit->diastolic),
+                           .hospital = visit->hospital,
+                           .is_followup = true});
     return visit;
 }
 
-static void add_event(struct timeline *timeline, struct arrival *row)
+/* Whether the event that was just added may state the birth date. */
+static bool event_may_state(const struct timeline *timeline, const struct arrival *row)
 {
-    int64_t position = scan_number(&row->numbers, timeline->layout.event_field, -1);
-    for (unsigned event = 0; event < EVENT_COUNT; event++)
-        if (position == timeline->layout.events[event])
-            add_contact(timeline, &timeline->events, row)->event = (uint8_t)event;
-    if (row->time_ms <= timeline->last_ms)
-        note_birth(timeline, row);
+    const struct management *management = &timeline->management;
+    return row->time_ms >= timeline->birth_stated_ms && row->time_ms <= timeline->last_ms &&
+           event_counts(&management->events[management->event_count - 1]);
 }
 
 static void add_reading(struct timeline *timeline, struct arrival *row)
@@ -164,8 +166,10 @@ void timeline_add(struct timeline *timeline, const struct scan_row *row)
         timeline->first_visit_ms = MIN(timeline->first_visit_ms, arrival.time_ms);
         if (in_time)
             add_visit(timeline, &arrival);
-    } else if (item == timeline->layout.event->number) {
-        add_event(timeline, &arrival);
+    } else if (item == DATASET_EVENT) {
+        management_add_event(&timeline->management, &row->key, &row->record, AUTHOR_LOCAL);
+        if (event_may_state(timeline, &arrival))
+            note_birth(timeline, &arrival);
     } else if (in_time && item == timeline->layout.reading->number) {
         add_reading(timeline, &arrival);
     }
@@ -215,31 +219,30 @@ __attribute__((flatten)) static void add_visits(struct timeline *timeline,
     }
 }
 
-static void add_events(struct timeline *timeline, struct scan_series *series)
+/* False if one is malformed. */
+static bool add_events(struct timeline *timeline, struct scan_series *series)
 {
     struct arrival row = {.hospital = series->key.hospital};
     for (const struct series_row *stored = series->rows; stored < series->rows + series->count;
          stored++) {
         row.time_ms = series_row_time(stored);
-        if (!scan_numbers_open(series, stored, &row.numbers))
-            continue;
-        add_event(timeline, &row);
-        scan_numbers_close(series, &row.numbers);
+        if (!timeline_manage_row(&timeline->management, series, stored))
+            return false;
+        if (event_may_state(timeline, &row) && scan_numbers_open(series, stored, &row.numbers)) {
+            note_birth(timeline, &row);
+            scan_numbers_close(series, &row.numbers);
+        }
     }
+    return true;
 }
 
-/* Keys differ from store to store, so the texts decide. Whatever shows a hospital looks it up
- * again, and reports a failure then. */
-static int compare_hospitals(struct join_cache *cache, const struct hospital_key *a,
-                             const struct hospital_key *b)
+bool timeline_manage_row(struct management *management, const struct scan_series *series,
+                         const struct series_row *stored)
 {
-    struct bytes first;
-    struct bytes second;
-    struct error ignored;
-    if (hospitals_text(cache, a, &first, &ignored) != ST_OK ||
-        hospitals_text(cache, b, &second, &ignored) != ST_OK)
-        return memcmp(a, b, sizeof *a);
-    return bytes_compare(first, second);
+    struct rowkey key = series->key;
+    struct row row;
+    rowkey_set_end(&key, stored->key_end);
+    return row_decode(stored->value, &row) && management_add_row(management, &key, &row);
 }
 
 static int compare_contacts(const void *first, const void *second, void *cache)
@@ -252,9 +255,7 @@ static int compare_contacts(const void *first, const void *second, void *cache)
         return b->systolic - a->systolic;
     if (a->diastolic != b->diastolic)
         return b->diastolic - a->diastolic;
-    if (a->event != b->event)
-        return b->event - a->event;
-    int order = compare_hospitals(cache, &a->hospital, &b->hospital);
+    int order = hospitals_compare(cache, &a->hospital, &b->hospital);
     if (order)
         return order;
     if (a->next_visit != b->next_visit)
@@ -276,7 +277,7 @@ static void put_in_order(struct contacts *contacts, struct join_cache *cache)
 void timeline_finish(struct timeline *timeline)
 {
     put_in_order(&timeline->visits, timeline->joins->cache);
-    put_in_order(&timeline->events, timeline->joins->cache);
+    management_finish(&timeline->management);
     put_in_order(&timeline->readings, timeline->joins->cache);
 }
 
@@ -297,10 +298,9 @@ enum status timeline_query_no_readings(struct scan_query *query, struct error *e
 struct visiting {
     timeline_taker *take;
     void *context;
-    const struct scope *scope;
     struct visiting_worker {
         _Alignas(64) struct timeline timeline; /* no two workers share a cache line */
-        bool died_elsewhere;                   /* if it keeps to its own */
+        bool is_damaged;
     } workers[THREAD_WORKERS_MAX];
 };
 
@@ -311,61 +311,38 @@ static void take_series(void *context, size_t worker, struct scan_series *series
     timeline->patient = series->key.patient;
     if (rowkey_item(&series->key) == DATASET_DEFAULT)
         add_visits(timeline, series);
-    else
-        add_events(timeline, series);
-}
-
-/* The reach's days play no part, or asking about one day after another would find the date. */
-static void note_death(struct visiting_worker *worker, struct scan_series *series)
-{
-    const struct timeline_layout *layout = &worker->timeline.layout;
-    for (const struct series_row *row = series->rows; row < series->rows + series->count; row++) {
-        struct scan_numbers numbers;
-        if (!scan_numbers_open(series, row, &numbers))
-            continue;
-        int64_t event = scan_number(&numbers, layout->event_field, -1);
-        scan_numbers_close(series, &numbers);
-        worker->died_elsewhere |= event == layout->events[EVENT_DIED];
-    }
-}
-
-static void take_own_series(void *context, size_t number, struct scan_series *series)
-{
-    struct visiting *visiting = context;
-    if (scope_covers(visiting->scope, &series->key.hospital))
-        take_series(context, number, series);
-    else if (rowkey_item(&series->key) != DATASET_DEFAULT)
-        note_death(&visiting->workers[number], series);
-}
-
-static void clear_worker(struct visiting_worker *worker)
-{
-    timeline_clear(&worker->timeline);
-    worker->died_elsewhere = false;
+    else if (!add_events(timeline, series))
+        visiting->workers[worker].is_damaged = true;
 }
 
 static enum status end_patient(void *context, size_t number, struct error *err)
 {
-    (void)err;
     struct visiting *visiting = context;
-    struct visiting_worker *worker = &visiting->workers[number];
-    struct timeline *timeline = &worker->timeline;
-    if ((timeline->visits.count || timeline->events.count) && !worker->died_elsewhere) {
+    struct timeline *timeline = &visiting->workers[number].timeline;
+    if (visiting->workers[number].is_damaged)
+        return error_set(err, ST_DAMAGED, "a stored record is malformed");
+    if (timeline->visits.count || timeline->management.event_count) {
         timeline_finish(timeline);
         visiting->take(visiting->context, number, timeline);
     }
-    clear_worker(worker);
+    timeline_clear(timeline);
     return ST_OK;
 }
 
-enum status timelines_fold(const struct care_asker *asker, enum scan_use use, const char *fields,
-                           const struct fold *fold, struct bytes question, void *context,
-                           struct error *err)
+enum status timelines_fold(const struct care_asker *asker, const struct hospital_key *hospital,
+                           bool or_below, const char *fields, const struct fold *fold,
+                           struct bytes question, void *context, struct error *err)
 {
     struct scan_query query;
     struct scan *scan = NULL;
+    struct bytes text;
     timeline_query(asker, fields, &query);
-    query.use = use;
+    query.use = SCAN_TO_COUNT;
+    /* This only saves work, so it is left out for a hospital that has no text. */
+    if (hospital && hospitals_text(asker->db->joins, hospital, &text, err) == ST_OK &&
+        scan_query_where(&query, bytes_of("hospital"), or_below ? SCAN_UNDER : SCAN_EQUAL, text,
+                         err) != ST_OK)
+        return err->status;
     if (timeline_query_no_readings(&query, err) != ST_OK ||
         scan_open(asker->db, &query, &scan, err) != ST_OK)
         return err->status;
@@ -377,14 +354,13 @@ enum status timelines_fold(const struct care_asker *asker, enum scan_use use, co
 enum status timelines_visit(const struct fold_job *job, const struct reach *reach,
                             timeline_taker *take, void *context, struct error *err)
 {
-    struct visiting visiting = {.take = take, .context = context, .scope = scan_scope(job->scan)};
+    struct visiting visiting = {.take = take, .context = context};
     for (size_t i = 0; i < thread_workers(); i++) {
         timeline_open(&visiting.workers[i].timeline, job->db, reach);
-        clear_worker(&visiting.workers[i]);
+        visiting.workers[i].timeline.scope = scan_scope(job->scan);
     }
-    struct scan_visitor visitor = {.series = reach->keeps_to_own ? take_own_series : take_series,
-                                   .patient_end = end_patient,
-                                   .context = &visiting};
+    struct scan_visitor visitor = {
+        .series = take_series, .patient_end = end_patient, .context = &visiting};
     enum status st = scan_visit(job->scan, &visitor, err);
     for (size_t i = 0; i < thread_workers(); i++)
         timeline_close(&visiting.workers[i].timeline);

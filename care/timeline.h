@@ -7,18 +7,7 @@
 #ifndef CARE_TIMELINE_H
 #define CARE_TIMELINE_H
 #include "query/scan/fold.h"
-#include "records/joins.h"
-
-#define DAY_NEVER INT32_MAX
-
-enum care_event {
-    EVENT_CALLED,
-    EVENT_ENROLLED,
-    EVENT_TRANSFERRED,
-    EVENT_MOVED_AWAY,
-    EVENT_DIED,
-    EVENT_COUNT,
-};
+#include "records/management.h"
 
 enum visit_mark {
     MARK_FACE_TO_FACE = 1,
@@ -34,7 +23,6 @@ struct contact {
     int32_t next_visit;           /* or DAY_NEVER */
     uint16_t systolic, diastolic; /* 0 if not taken */
     struct hospital_key hospital; /* the root, of those that are joined */
-    uint8_t event;                /* of a care event */
     uint8_t marks;                /* of a follow-up */
     bool date_only;
 };
@@ -50,29 +38,27 @@ struct reach {
     int32_t first_day, last_day;
     unsigned days_before; /* and back to so many earlier days that have a pressure */
     const char *fields;   /* as in a scan_query; the marks of fields left out are not reliable */
-    /* Only rows of the scope's own hospitals make a timeline, and one who has died by another's
-     * account has none. For timelines_visit. */
-    bool keeps_to_own;
 };
 
 /* The fields that every reach needs, and all that any may. */
-#define TIMELINE_FIELDS "birth_date,event,systolic,diastolic"
+#define TIMELINE_FIELDS "birth_date,systolic,diastolic"
 #define TIMELINE_ALL_FIELDS TIMELINE_FIELDS ",method,classification,adverse_reaction,next_visit"
 
 /* Where the datasets keep what a timeline holds, looked up once. */
 struct timeline_layout {
-    const struct dataset *visit, *event, *reading;
+    const struct dataset *visit, *reading;
     unsigned systolic, diastolic, home_systolic, home_diastolic;
-    unsigned method, classification, adverse_reaction, next_visit, event_field;
-    int64_t face_to_face[2], classes[4], events[EVENT_COUNT]; /* positions of codes */
+    unsigned method, classification, adverse_reaction, next_visit;
+    int64_t face_to_face[2], classes[4]; /* positions of codes */
 };
 
 struct timeline {
     struct patient_key patient;
     struct contacts visits, readings; /* up to the reach's last day */
-    struct contacts events;           /* all of them */
-    int64_t first_visit_ms;           /* of all of them, or INT64_MAX */
-    int32_t birth_day;                /* as the newest record to state it does, or DAY_NEVER */
+    struct management management;     /* has those visits, and all the events */
+    const struct scope *scope; /* only what counts at its hospitals is counted; may be NULL */
+    int64_t first_visit_ms;    /* of all of them, or INT64_MAX */
+    int32_t birth_day;         /* as the newest record to state it does, or DAY_NEVER */
     int utc_offset_minutes;
 
     /* The fold's own. */
@@ -94,6 +80,16 @@ void timeline_add(struct timeline *timeline, const struct scan_row *row);
 void timeline_finish(struct timeline *timeline);
 void timeline_clear(struct timeline *timeline);
 
+/* Adds a row of a SCAN_TO_COUNT, as management_add_row does. */
+MUST_CHECK bool timeline_manage_row(struct management *management, const struct scan_series *series,
+                                    const struct series_row *stored);
+
+static inline bool timeline_covers(const struct timeline *timeline,
+                                   const struct hospital_key *hospital)
+{
+    return hospital && (!timeline->scope || scope_covers(timeline->scope, hospital));
+}
+
 /* Who is asking. */
 struct care_asker {
     struct database *db;
@@ -107,8 +103,10 @@ void timeline_query(const struct care_asker *asker, const char *fields, struct s
 /* Narrows it to follow-ups and care events. */
 MUST_CHECK enum status timeline_query_no_readings(struct scan_query *query, struct error *err);
 
-/* Runs a fold over the follow-ups and care events in the asker's scope. */
-MUST_CHECK enum status timelines_fold(const struct care_asker *asker, enum scan_use use,
+/* Runs a fold over the follow-ups and care events, from every hospital, of the patients who have
+ * one in the asker's scope and, unless it is NULL, at `hospital`. It may take in others too. */
+MUST_CHECK enum status timelines_fold(const struct care_asker *asker,
+                                      const struct hospital_key *hospital, bool or_below,
                                       const char *fields, const struct fold *fold,
                                       struct bytes question, void *context, struct error *err);
 

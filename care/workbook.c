@@ -132,7 +132,9 @@ static const struct {
     {"address", false},
     {"hospital", false},
     {"hospital_name", false},
+    {"doctor", false},
     {"status", true},
+    {"death_pending", true},
     {"last_visit", false},
     {"systolic", false},
     {"diastolic", false},
@@ -194,7 +196,7 @@ static struct cell patient_cell(const struct patient_sheet *sheet, const json_t 
         value = json_object_get(value, member + len + 1);
     if (json_is_number(value))
         return (struct cell){.kind = CELL_NUMBER, .number = json_number_value(value)};
-    const char *text = json_string_value(value);
+    const char *text = json_is_true(value) ? "true" : json_string_value(value);
     if (!text)
         return (struct cell){0};
     return text_cell(patient_members[column].is_code ? label(sheet->labels, text) : text);

@@ -29,6 +29,8 @@ const struct job_rules job_rules[JOB_KINDS] = {
                               .needs_no_entry = true},
     [JOB_SPLIT] = {"split", RESUMES_ANYWHERE, .conflicts = REWRITE_JOBS},
     [JOB_COMPACTION] = {"compaction", RESUMES_ANYWHERE, .conflicts = REWRITE_JOBS},
+    /* Each chooses its patients first, so two at once could both move one. */
+    [JOB_REASSIGNMENT] = {"reassignment", CRASH_ENDS_IT, .conflicts = WITH(JOB_REASSIGNMENT)},
 };
 
 /* The watcher lets no entry of an unknown kind in. */

@@ -27,6 +27,7 @@ enum job_kind {
     JOB_SCHEDULED_BACKUP,
     JOB_SPLIT,
     JOB_COMPACTION,
+    JOB_REASSIGNMENT,
     JOB_KINDS,
 };
 

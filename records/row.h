@@ -20,10 +20,12 @@ enum row_flag {
     ROW_HAS_NOTES = 4,            /* its sealed part holds PART_NOTES */
     ROW_LINKED = 8,        /* `link` is where a voided record went, or where this one came from */
     ROW_WITHDRAWN = 16,    /* its imports were undone, or it has moved: sending it here is new */
-    ROW_BY_UNDO = 32,      /* written by an undo */
+    ROW_BY_UNDO = 32,      /* of a void: written by an undo */
+    ROW_SINCE_2 = 32,      /* of any other version: its record is not one that 1.0.0 stored */
     ROW_MOVED = 64,        /* a void that a move left behind (ingest/write/move.h) */
     ROW_SHARED = 128,      /* with ROW_MOVED: it is folded into a joined hospital's record */
     ROW_SAME_PERSON = 256, /* a correction's void, whose successor has the same identity document */
+    ROW_BY_MERGE = 512,    /* an event that a merge made pending; parting leaves it behind */
 };
 
 enum { SOURCE_DIRECT = 0 }; /* sent other than in an import, which has its number as its source */

@@ -14,8 +14,8 @@ enum capability {
     CAN_READ = 1,          /* its hospitals' records, less what its mask hides */
     CAN_EDIT = 2,          /* write, correct and void them, and read them whole */
     CAN_SEND_READINGS = 4, /* add home readings of its one patient there, and learn nothing back */
-    CAN_READ_SHARED = 8,   /* other hospitals' records of a patient whom it has in its care */
-    CAN_RANK_ACROSS = 16,  /* have its work lists heed a death that another hospital recorded */
+    CAN_READ_SHARED = 8,   /* other hospitals' records of any patient whom it has enrolled */
+    CAN_READ_MANAGED = 16, /* those of a patient whom it manages now (records/management.h) */
     CAN_MANAGE = 32,       /* indexes, and every hospital's imports */
 };
 
@@ -54,6 +54,17 @@ static inline bool scope_can(const struct scope *scope, enum capability capabili
 static inline void scope_give_up(struct scope *scope, enum capability capability)
 {
     scope->capabilities &= ~(unsigned)capability;
+}
+
+/* Leaves it only its own hospitals' records, whichever patient a query names. */
+static inline void scope_keep_to_own(struct scope *scope)
+{
+    scope->capabilities &= ~(unsigned)(CAN_READ_SHARED | CAN_READ_MANAGED);
+}
+
+static inline bool scope_may_share(const struct scope *scope)
+{
+    return scope->capabilities & (CAN_READ_SHARED | CAN_READ_MANAGED);
 }
 
 static inline bool scope_is_anonymous(const struct scope *scope)

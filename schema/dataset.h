@@ -12,6 +12,7 @@ enum {
     DATASET_LIMIT = 256, /* dataset numbers run from 1 to one less */
     DATASET_DEFAULT = 1, /* hypertension_followup */
     DATASET_READING = 2, /* bp_reading */
+    DATASET_EVENT = 3,   /* care_event */
     DATASET_ATTACHMENT = 4,
     DATASET_FILE_LIMIT_BYTES = 1 << 20,
     PADDED_JSON_BYTES = 24, /* this much may be read from a `json` or `json_key`, however short */
@@ -200,7 +201,7 @@ MUST_CHECK enum status schema_add(struct schema *schema, struct bytes file,
                                   const struct dataset **added, struct error *err);
 
 /* Adds a file that a store kept, perhaps under an earlier release. Its records were written by it,
- * so it stands over a built-in item of its name, and gains only the fields that that item has
- * since. */
+ * so it stands over a built-in item of its name, and gains only the fields and codes that that
+ * item has since. */
 MUST_CHECK enum status schema_restore(struct schema *schema, struct bytes file, struct error *err);
 #endif

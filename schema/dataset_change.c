@@ -91,6 +91,22 @@ static json_t *find_section(const json_t *file, const json_t *name)
     return NULL;
 }
 
+/* Takes `file`, and makes it the dataset's if it can be read. */
+static bool try_file(struct dataset **dataset, json_t *file, const json_t *common)
+{
+    char *text = mem_checked(json_dumps(file, JSON_INDENT(2)));
+    struct dataset *grown = NULL;
+    struct error clash;
+    bool fits = dataset_read(bytes_of(text), common, &grown, &clash) == ST_OK;
+    if (fits) {
+        dataset_free(*dataset);
+        *dataset = grown;
+    }
+    free(text);
+    json_decref(file);
+    return fits;
+}
+
 static bool try_field(struct dataset **dataset, json_t *field, const json_t *newer,
                       const json_t *common)
 {
@@ -103,18 +119,25 @@ static bool try_field(struct dataset **dataset, json_t *field, const json_t *new
     json_object_update(tables, json_object_get(newer, "code_tables"));
     json_object_update(tables, json_object_get(file, "code_tables"));
     json_object_set_new(file, "code_tables", tables);
+    return try_file(dataset, file, common);
+}
 
-    char *text = mem_checked(json_dumps(file, JSON_INDENT(2)));
-    struct dataset *grown = NULL;
-    struct error clash;
-    bool fits = dataset_read(bytes_of(text), common, &grown, &clash) == ST_OK;
-    if (fits) {
-        dataset_free(*dataset);
-        *dataset = grown;
+/* New codes go after those that the store added itself. */
+static void try_codes(struct dataset **dataset, const struct field *newer_field,
+                      const json_t *newer, const json_t *common)
+{
+    const char *id = newer_field->codes->id;
+    const json_t *codes = json_object_get(json_object_get(newer, "code_tables"), id);
+    for (size_t i = 0; i < json_array_size(codes); i++) {
+        json_t *code = json_array_get(codes, i);
+        const struct field *field = dataset_field(*dataset, bytes_of(newer_field->name));
+        if (!field || !field->codes || strcmp(field->codes->id, id) != 0 ||
+            field_code_position(field, json_string_value(json_object_get(code, "code"))) >= 0)
+            continue;
+        json_t *file = tree_of(*dataset);
+        json_array_append(json_object_get(json_object_get(file, "code_tables"), id), code);
+        try_file(dataset, file, common);
     }
-    free(text);
-    json_decref(file);
-    return fits;
 }
 
 void dataset_catch_up(struct dataset **dataset, const struct dataset *newer, const json_t *common)
@@ -130,5 +153,8 @@ void dataset_catch_up(struct dataset **dataset, const struct dataset *newer, con
                 grew |= try_field(dataset, field, file, common);
         }
     }
+    for (size_t i = 0; i < newer->field_count; i++)
+        if (newer->listed[i]->codes)
+            try_codes(dataset, newer->listed[i], file, common);
     json_decref(file);
 }

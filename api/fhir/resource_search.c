@@ -4,6 +4,7 @@
 #include "base/words.h"
 #include "query/scan/criterion.h"
 #include "query/scan/fold.h"
+#include "records/management.h"
 
 #define PATIENT_FIELDS "id_type,id_issuer,id_number,name,phone,address,record_number,sex,birth_date"
 #define OBSERVATION_FIELDS "hospital,systolic,diastolic,heart_rate"
@@ -295,16 +296,16 @@ static enum status write_patient(struct fhir_search *search, struct buffer *out,
         .patient = search->row->key.patient,
         .conditions = {{bytes_of("event"), SCAN_EQUAL, bytes_of("died")}},
         .condition_count = 1,
-        .fields = bytes_of("time"),
+        .fields = bytes_of("time,standing"),
         .sort = bytes_of("time"), /* the register goes by the earliest */
         .rows_wanted = 1,
     };
-    scope_give_up(&query.scope, CAN_READ_SHARED);
     struct scan *scan = NULL;
     const struct scan_row *death = NULL;
     enum status st = scan_open(db, &query, &scan, err);
-    if (st == ST_OK)
-        st = scan_next(scan, &death, err);
+    while (st == ST_OK && (st = scan_next(scan, &death, err)) == ST_OK && death &&
+           !event_record_counts(db->schema, &death->record))
+        ;
     fhir_write_patient(&search->renderer, search->row, death ? &death->record : NULL, out);
     scan_close(scan);
     return st;

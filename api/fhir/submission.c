@@ -125,7 +125,7 @@ static enum status find_existing(struct fhir_submission *submission, struct fhir
     struct database *db = submission->request->db;
     struct fhir_search search;
     fhir_start_search(submission->request, submission->sender, entry->type, &search);
-    scope_give_up(&search.query.scope, CAN_READ_SHARED);
+    scope_keep_to_own(&search.query.scope);
     if (entry->type == FHIR_OBSERVATION) {
         struct patient_key patient;
         patient_key_of(store_vault(db->store), &submission->content.record, &patient);

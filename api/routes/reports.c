@@ -9,6 +9,7 @@
 #include "care/lists.h"
 #include "care/summary.h"
 #include "care/workbook.h"
+#include "query/scan/mask.h"
 #include "records/survivors.h"
 
 enum { FIRST_YEAR = 1900, LAST_YEAR = 2999, UNCALLED_MAX_DAYS = 3650 };
@@ -128,11 +129,27 @@ enum status report_get(struct request *request, struct error *err)
     return st;
 }
 
+static enum status read_doctor(struct request *request, struct list_query *query, struct error *err)
+{
+    struct bytes text = query->doctor = param_text(request, "doctor");
+    struct rules rules = request_rules(request);
+    const struct field *field =
+        dataset_field(schema_dataset(rules.schema, DATASET_DEFAULT), bytes_of("doctor"));
+    union value value;
+    if (!text.data || scope_is_anonymous(&request->scope))
+        return text.data ? mask_check_handle(field, text, err) : ST_OK;
+    if (normalise_value(&rules, field, text, &request->arena, &value, err) != ST_OK)
+        return err->status;
+    query->doctor = value.text;
+    return ST_OK;
+}
+
 static enum status respond_list(struct request *request, struct list_query *query,
                                 struct error *err)
 {
     unsigned as_workbook = 0;
     if (param_page(request, &query->page, err) != ST_OK ||
+        read_doctor(request, query, err) != ST_OK ||
         read_format(request, &query->report.care, &as_workbook, err) != ST_OK)
         return err->status;
     if (!as_workbook)
@@ -193,7 +210,7 @@ enum status patient_get(struct request *request, struct error *err)
     struct care_query care;
     if (read_care(request, &care, err) != ST_OK)
         return err->status;
-    struct summary_query query = {.care = &care, .day = care.today, .whole = true, .shares = true};
+    struct summary_query query = {.care = &care, .day = care.today, .whole = true};
     if (read_day(request, "as_of", false, &query.day, err) != ST_OK ||
         param_patient(request, request->path_params[0], &query.patient, err) != ST_OK)
         return err->status;

@@ -8,7 +8,7 @@
 
 #define RULES_FILE_LIMIT_BYTES (64 * KIB)
 
-#define PATIENT_COLUMNS "name phone hospital last_visit systolic diastolic"
+#define PATIENT_COLUMNS "name phone hospital doctor last_visit systolic diastolic"
 
 static const json_t *labels_of(const json_t *reply)
 {
@@ -74,6 +74,8 @@ static void show_patients(const json_t *reply, const char *columns)
         json_t *called = json_object_get(json_object_get(patient, "last_call"), "time");
         if (called)
             json_object_set(patient, "last_call", called);
+        if (json_is_false(json_object_get(patient, "death_pending")))
+            json_object_del(patient, "death_pending");
     }
     if (json_array_size(patients))
         output_labelled_rows(patients, columns, labels_of(reply));
@@ -86,12 +88,13 @@ static void show_patients(const json_t *reply, const char *columns)
 
 static void show_overdue(const json_t *reply)
 {
-    show_patients(reply, PATIENT_COLUMNS " next_due days_overdue last_call patient");
+    show_patients(reply, PATIENT_COLUMNS " next_due days_overdue last_call death_pending patient");
 }
 
 static void show_alerts(const json_t *reply)
 {
-    show_patients(reply, "rule reason " PATIENT_COLUMNS " check_by last_call patient");
+    show_patients(reply,
+                  "rule reason " PATIENT_COLUMNS " check_by last_call death_pending patient");
 }
 
 static void show_behind(const json_t *reply)
@@ -173,6 +176,7 @@ const struct command report_command = {
             {"hospital", "HOSPITAL", "only what counts there", "hospital", false},
             {"under", "HOSPITAL", "there and below, with a row for each child; * for the top",
              "under", false},
+            {"doctor", "NAME", "list only that doctor's patients", "doctor", false},
             {"patients", "NUMBER", "list the patients behind that column", "number", false},
             {"output", "FILE", .help = "save the report or the whole list as an xlsx workbook"},
             {"labels", "LANGUAGE", "zh or en (default: en; for a workbook, zh)", "labels", false},

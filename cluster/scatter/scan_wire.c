@@ -43,7 +43,7 @@ static void query_read(const struct database *db, struct decoder *in, struct sca
     query->has_patient = decode_varint(in);
     query->has_id = decode_varint(in);
     bool has_fields = decode_varint(in);
-    query->use = (enum scan_use)decode_below(in, SCAN_TO_RANK + 1);
+    query->use = (enum scan_use)decode_below(in, SCAN_TO_COUNT + 1);
     query->order = (enum scan_order)decode_below(in, SCAN_PATIENTS + 1);
     query->with_cards = decode_varint(in);
     query->rows_wanted = decode_varint(in);

@@ -1,6 +1,7 @@
 #include "ingest/write/amend.h"
 
 #include "ingest/attachments/attachments.h"
+#include "ingest/write/claims.h"
 #include "ingest/write/copies.h"
 #include "ingest/write/deaths.h"
 #include "ingest/write/decide.h"
@@ -72,10 +73,11 @@ static enum status correct_in_place(struct amending *job, struct error *err)
                             &spelling, err);
     if (st != ST_OK)
         return st;
-    bool same = slot_record_is_live(job->record) && spelling == current->spelling &&
-                stored.date_only == entry->date_only;
-    for (enum record_part part = PART_BODY; part < PART_COUNT; part++)
-        same &= bytes_equal(stored.parts[part], entry->parts[part]);
+    bool same = false;
+    if (slot_holds(&job->slot, job->record, current, entry, &same, err) != ST_OK)
+        return err->status;
+    same &= spelling == current->spelling && stored.date_only == entry->date_only &&
+            bytes_equal(stored.parts[PART_EXTRA], entry->parts[PART_EXTRA]);
     if (!same && !slot_takes_correction(&job->slot, true)) {
         error_set(err, ST_CONFLICT, "the record has too many versions to take another");
         return error_hint(err, "Void it, and enter it anew.");
@@ -196,6 +198,30 @@ static enum status move_record(struct amending *job, struct chart *chart, struct
     return slot_store(slot, err);
 }
 
+static enum status store_entry(struct amending *job, struct chart *chart, struct error *err)
+{
+    return memcmp(&job->entry.key, &job->key, SLOT_BYTES) != 0 ? move_record(job, chart, err)
+                                                               : correct_in_place(job, err);
+}
+
+static enum status store_event(struct amending *job, struct claims *claims, struct error *err)
+{
+    struct outcome *result = &job->amendment->result;
+    bool is_same_patient = claims->chart == &job->chart;
+    if (!claims_judge(claims, &job->entry, &job->slot, is_same_patient ? job->record : NULL))
+        return error_set(err, ST_CONFLICT, "%s", CLAIMS_TOO_MANY);
+    if (store_entry(job, claims->chart, err) != ST_OK)
+        return err->status;
+    const struct slot *slots[] = {&job->slot, &job->other_slot};
+    for (size_t i = !is_same_patient; i < COUNT_OF(slots); i++) {
+        const struct slot_record *record = slot_find(slots[i], &result->key);
+        if (rowkey_item(&slots[i]->key) == DATASET_EVENT)
+            claims_note(claims, slots[i]);
+        result->warnings |= record ? claims_warning(slots[i], record) : 0;
+    }
+    return result->kind == OUTCOME_CORRECTED ? claims_release(claims, err) : ST_OK;
+}
+
 /* Puts the entry where its key says, which is in `chart`. */
 static enum status place_entry(struct amending *job, struct chart *chart, struct error *err)
 {
@@ -209,8 +235,12 @@ static enum status place_entry(struct amending *job, struct chart *chart, struct
     if (entry->is_followup && time_ms >= deaths_next_day_ms(&deaths, time_ms))
         result->warnings |= WARNING_AFTER_DEATH;
     deaths_close(&deaths);
-    return memcmp(&entry->key, &job->key, SLOT_BYTES) != 0 ? move_record(job, chart, err)
-                                                           : correct_in_place(job, err);
+    if (rowkey_item(&entry->key) != DATASET_EVENT)
+        return store_entry(job, chart, err);
+    struct claims claims = {.chart = chart};
+    enum status st = store_event(job, &claims, err);
+    claims_close(&claims);
+    return st;
 }
 
 static enum status replace_record(struct amending *job, struct txn *txn, struct error *err)

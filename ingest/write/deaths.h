@@ -12,8 +12,6 @@ enum { DEATHS_MAX_READS = 1000 };
 
 struct deaths {
     struct chart *chart;
-    const struct dataset *events;
-    const struct field *event;
     int64_t earliest_ms; /* INT64_MAX if none is known */
     size_t stored_spellings, reads_left;
     struct map corrected; /* rowkeys of the events that the job has changed */

@@ -1,6 +1,7 @@
 #include "ingest/write/decide.h"
 
 #include "ingest/attachments/attachments.h"
+#include "ingest/write/claims.h"
 #include "ingest/write/copies.h"
 #include "ingest/write/deaths.h"
 #include "ingest/write/move.h"
@@ -16,6 +17,7 @@ struct decision {
     struct chart chart;
     struct slot slot;
     struct deaths deaths;
+    struct claims claims;
     int64_t last_followup_ms; /* of the patient's that stand; INT64_MIN if there is none */
     size_t spellings_hidden;  /* how many, from the first, are known not to be the caller's */
     /* For each spelling that this write has added to the patient, its earliest record. */
@@ -161,7 +163,7 @@ static enum status write_to_met(struct decision *decision, const struct entry *e
     return slot->is_joined ? copies_add(slot, met, entry, NULL, err) : ST_OK;
 }
 
-static enum status decide_entry(struct decision *decision, const struct entry *entry,
+static enum status decide_entry(struct decision *decision, struct entry *entry,
                                 struct outcome *outcome, struct error *err)
 {
     struct slot *slot = &decision->slot;
@@ -192,6 +194,10 @@ static enum status decide_entry(struct decision *decision, const struct entry *e
     if (repeat.record && repeat.is_shown &&
         warn_of_extra(slot, repeat.record, entry, outcome, err) != ST_OK)
         return err->status;
+    bool is_event = rowkey_item(&entry->key) == DATASET_EVENT;
+    if (is_event && !repeat.is_own &&
+        !claims_judge(&decision->claims, entry, slot, kind == OUTCOME_CREATED ? NULL : record))
+        return refuse(outcome, CLAIMS_TOO_MANY);
 
     uint32_t spelling = 0;
     st = chart_spelling(chart, &entry->key.hospital, entry->parts[PART_IDENTITY], &spelling, err);
@@ -207,6 +213,8 @@ static enum status decide_entry(struct decision *decision, const struct entry *e
         st = write_to_met(decision, entry, kind, &record, outcome, err);
     }
     slot_report(slot, record, reported, outcome);
+    if (is_event)
+        outcome->warnings |= claims_warning(slot, record);
     if (entry->is_followup)
         decision->last_followup_ms = MAX(decision->last_followup_ms, key_get_time(entry->key.time));
     return st;
@@ -282,6 +290,7 @@ static enum status decide_patient(struct decision *decision, const struct sort_i
     decision->first_user_count = decision->first_user_capacity = decision->spellings_hidden = 0;
     decision->last_followup_ms = INT64_MIN;
     deaths_turn(&decision->deaths);
+    claims_turn(&decision->claims, chart);
 
     enum status st = ST_OK;
     size_t i = 0;
@@ -298,6 +307,8 @@ static enum status decide_patient(struct decision *decision, const struct sort_i
             st = load_slot(decision, &entry.key, err);
         if (st == ST_OK)
             st = decide_entry(decision, &entry, &outcomes[items[i].tag], err);
+        if (st == ST_OK && rowkey_item(&entry.key) == DATASET_EVENT)
+            claims_note(&decision->claims, &decision->slot);
         if (st == ST_OK &&
             (i + 1 == count || memcmp(items[i].key, items[i + 1].key, SLOT_BYTES) != 0)) {
             deaths_note(&decision->deaths, &decision->slot);
@@ -305,8 +316,8 @@ static enum status decide_patient(struct decision *decision, const struct sort_i
         }
     }
     *taken = i;
-    if (st != ST_OK)
-        return st;
+    if (st != ST_OK || claims_release(&decision->claims, err) != ST_OK)
+        return err->status;
     warn_of_death(decision, items, i, outcomes);
     return chart_compare_names(chart, decision->first_new, decision->first_users, err);
 }
@@ -348,6 +359,7 @@ static enum status decide_part(void *context, struct txn *txn, size_t first, siz
         st = decide_patient(&decision, sorted->items + first, end - first, sorted->outcomes, &taken,
                             err);
     deaths_close(&decision.deaths);
+    claims_close(&decision.claims);
     slot_free(&decision.slot);
     chart_close(&decision.chart);
     return st;

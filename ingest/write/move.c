@@ -1,5 +1,7 @@
 #include "ingest/write/move.h"
 
+#include "ingest/write/claims.h"
+
 static bool stands(const struct row *row)
 {
     return row->sources.len > 0;
@@ -94,7 +96,6 @@ enum status slot_record_restore(struct slot *slot, struct slot_record *record, u
         chart_standing_spelling(slot->chart, &original, &spelling, err) != ST_OK)
         return err->status;
     struct row *copy = slot_append(slot, record, &entry, spelling, slot->chart->options->reason);
-    copy->flags |= flags;
     copy->sources = original.sources;
     return ST_OK;
 }
@@ -263,10 +264,13 @@ static enum status move_record(struct move *move, struct slot_record *record, st
 
     for (struct version *version = record->versions; version < record->versions + record->count;
          version++) {
-        if (stands(&version->row) &&
+        bool stays = move->chosen && version->row.flags & ROW_BY_MERGE;
+        if (stands(&version->row) && !stays &&
             copy_version(move, &old_key, &version->row, room, err) != ST_OK)
             return err->status;
     }
+    if (!move->chosen && claims_judge_merged(move->from->chart, move->to, room, err) != ST_OK)
+        return err->status;
     if (twin)
         slot_record_fold(move->to, room, slot_find(move->to, &twin_key));
     slot_record_depart(move->from, record, slot_rowkey(move->to, room), move->flags);

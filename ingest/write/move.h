@@ -17,7 +17,7 @@
  * behind take their chart's reason. */
 struct move {
     struct slot *from, *to;
-    const bool *chosen;    /* for each record of `from`; NULL for all */
+    const bool *chosen;    /* for each record of `from`; NULL in a merge, which takes all */
     struct bytes identity; /* a PART_IDENTITY for every version; nothing to keep each one's own */
     const struct hospital_key *hospital; /* for every record; NULL to keep each one's own */
     uint32_t flags;                      /* ROW_BY_UNDO if this takes a move back; otherwise 0 */
@@ -39,7 +39,7 @@ const struct rowkey *move_origin(const struct row *row);
 const struct row *slot_record_standing(const struct slot_record *record);
 
 /* Makes the record's current version what slot_record_standing gives, by appending a copy of it or
- * a void. The new version gets `flags`. */
+ * a void, which gets `flags`. */
 MUST_CHECK enum status slot_record_restore(struct slot *slot, struct slot_record *record,
                                            uint32_t flags, struct error *err);
 

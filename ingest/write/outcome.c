@@ -3,13 +3,13 @@
 #include <assert.h>
 
 #include "ingest/attachments/attachments.h"
-#include "ingest/write/slot.h"
+#include "ingest/write/claims.h"
 #include "schema/normalise.h"
 
 /* Between nodes, a refusal is its position here. */
 static const char *const refusals[] = {
     CHART_ERASED, CHART_RESTRICTED,        CHART_MERGED,           CHART_TOO_MANY_SPELLINGS,
-    SLOT_FULL,    ATTACHMENT_NEEDS_UPLOAD, SLOT_TOO_MANY_VERSIONS,
+    SLOT_FULL,    ATTACHMENT_NEEDS_UPLOAD, SLOT_TOO_MANY_VERSIONS, CLAIMS_TOO_MANY,
 };
 
 const char *outcome_name(enum outcome_kind kind)
@@ -31,6 +31,9 @@ const struct finding *outcome_next_warning(const struct outcome *outcome, unsign
          "a device cannot set a patient's name or other details, so those are left out"},
         {"extra", "extra_ignored",
          "the record is stored already, with other values in its unknown columns; those stay"},
+        {"event", "not_in_force",
+         "the event is stored, but takes effect only if the hospital that has the patient accepts "
+         "it"},
     };
     unsigned left = (unsigned)outcome->warnings >> *at;
     if (!left || outcome->kind == OUTCOME_CONFLICT || outcome->kind == OUTCOME_REFUSED)

@@ -44,6 +44,7 @@ enum write_warning {
     WARNING_AFTER_DEATH = 16,
     WARNING_DETAILS_IGNORED = 32, /* a device sent a name, or another of the patient's details */
     WARNING_EXTRA_IGNORED = 64,   /* a duplicate has other unknown columns than what is stored */
+    WARNING_NOT_IN_FORCE = 128,   /* it is an event that is pending or declined */
 };
 
 #define PLACE_NONE UINT64_MAX

@@ -3,7 +3,7 @@
 #include <assert.h>
 
 #include "records/audit/note.h"
-#include "schema/dataset.h"
+#include "records/management.h"
 
 static struct version *next_version(struct slot *slot, struct slot_record *record)
 {
@@ -200,8 +200,9 @@ struct row *slot_append(struct slot *slot, struct slot_record *record, const str
                         uint32_t spelling, struct bytes reason)
 {
     const struct chart *chart = slot->chart;
+    uint32_t since = record->count ? record->versions->row.flags & ROW_SINCE_2 : ROW_SINCE_2;
     uint32_t flags =
-        entry ? (entry->date_only ? ROW_DATE_ONLY : 0)
+        entry ? since | (entry->date_only ? ROW_DATE_ONLY : 0)
               : ROW_VOIDED | (record->count ? current_row(record)->flags & ROW_DATE_ONLY : 0);
     struct version *version = next_version(slot, record);
     version->is_open = false;
@@ -261,9 +262,26 @@ enum status slot_entry_of(struct slot *slot, const struct slot_record *record,
     return st;
 }
 
-static uint64_t digest_of(struct bytes body, struct bytes notes)
+static OUT_OF_LINE struct bytes sent_event(struct slot *slot, struct bytes body)
 {
-    return bytes_hash(body, notes.len ? bytes_hash(notes, 0) : 0);
+    const struct schema *schema = slot->chart->db->schema;
+    struct record record;
+    record_start(&record, schema_dataset(schema, DATASET_EVENT));
+    if (!codec_decode(body, PART_BODY, NULL, &record))
+        return body;
+    event_keep_sent(schema, &record);
+    return event_encode(&record, &slot->arena);
+}
+
+/* A body as it is compared, so that an event is a repeat whatever its standing has become. */
+static struct bytes sent_values(struct slot *slot, struct bytes body)
+{
+    return rowkey_item(&slot->key) == DATASET_EVENT ? sent_event(slot, body) : body;
+}
+
+static uint64_t digest_of(struct slot *slot, struct bytes body, struct bytes notes)
+{
+    return bytes_hash(sent_values(slot, body), notes.len ? bytes_hash(notes, 0) : 0);
 }
 
 static struct bytes identifier_in(const struct slot *slot, struct bytes notes)
@@ -288,7 +306,7 @@ static enum status open_version(struct slot *slot, const struct slot_record *rec
     version->is_open = true;
     version->notes = stored.parts[PART_NOTES];
     version->identifier = identifier_in(slot, version->notes);
-    version->digest = digest_of(version->row.body, version->notes);
+    version->digest = digest_of(slot, version->row.body, version->notes);
     return ST_OK;
 }
 
@@ -296,7 +314,8 @@ enum status slot_holds(struct slot *slot, const struct slot_record *record, cons
                        const struct entry *entry, bool *holds, struct error *err)
 {
     struct version *version = &record->versions[row->version - 1];
-    *holds = !(row->flags & ROW_VOIDED) && bytes_equal(row->body, entry->parts[PART_BODY]);
+    *holds = !(row->flags & ROW_VOIDED) &&
+             bytes_equal(sent_values(slot, row->body), sent_values(slot, entry->parts[PART_BODY]));
     if (*holds && !version->is_open && open_version(slot, record, version, err) != ST_OK)
         return err->status;
     *holds = *holds && bytes_equal(version->notes, entry->parts[PART_NOTES]);
@@ -322,7 +341,7 @@ enum status slot_find_repeat(struct slot *slot, const struct entry *entry, bool 
 {
     *repeat = (struct repeat){0};
     uint64_t digest =
-        slot->count ? digest_of(entry->parts[PART_BODY], entry->parts[PART_NOTES]) : 0;
+        slot->count ? digest_of(slot, entry->parts[PART_BODY], entry->parts[PART_NOTES]) : 0;
     for (struct slot_record *record = slot->records; record && record < slot->records + slot->count;
          record++) {
         struct version *end = record->versions + record->count;
@@ -403,6 +422,10 @@ enum status slot_conflict(struct slot *slot, const struct slot_record *record,
     if (!decode_values(dataset, entry->parts[PART_BODY], entry->parts[PART_NOTES], &ours) ||
         !decode_values(dataset, current->row.body, current->notes, &theirs))
         return error_set(err, ST_DAMAGED, "a stored record is malformed");
+    if (dataset->number == DATASET_EVENT) {
+        event_keep_sent(slot->chart->db->schema, &ours);
+        event_keep_sent(slot->chart->db->schema, &theirs);
+    }
     slot_report(slot, record, OUTCOME_CONFLICT, outcome);
     outcome->other_place = record->place;
     for (unsigned field = 0; field < FIELD_LIMIT; field++)

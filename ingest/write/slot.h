@@ -33,6 +33,7 @@ struct slot_record {
     struct version *versions;     /* oldest first */
     size_t count, capacity, stored_count;
     size_t replayed; /* how many of its versions a resumed import has accounted for */
+    size_t noted;    /* how many claims_note has seen */
     uint64_t place;  /* of the entry that made its current version in this job, or PLACE_NONE */
 };
 
@@ -97,7 +98,8 @@ MUST_CHECK enum status slot_append_copy(struct slot *slot, struct slot_record *r
 MUST_CHECK enum status slot_entry_of(struct slot *slot, const struct slot_record *record,
                                      const struct row *row, struct entry *entry, struct error *err);
 
-/* Whether a version holds the entry's values. Identity and `extra` take no part. */
+/* Whether a version holds the entry's values. Identity, `extra` and what the writer adds to an
+ * event take no part. */
 MUST_CHECK enum status slot_holds(struct slot *slot, const struct slot_record *record,
                                   const struct row *row, const struct entry *entry, bool *holds,
                                   struct error *err);

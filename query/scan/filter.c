@@ -7,6 +7,7 @@
 #include "records/hospitals.h"
 #include "records/patient.h"
 #include "records/survivors.h"
+#include "store/peers/peers.h"
 
 struct making {
     struct filter *filter;
@@ -343,6 +344,34 @@ static enum status follow_id(struct filter *filter, struct error *err)
     return st;
 }
 
+/* The hospitals that it has so far then choose patients, and no longer rows. */
+static void choose_patients_by_hospital(struct filter *filter)
+{
+    filter->reads_patients_whole = true;
+    filter->seen_at = filter->hospitals;
+    filter->seen_at_count = filter->hospital_count;
+    filter->hospitals = NULL;
+    filter->hospital_count = 0;
+}
+
+/* Only a care event lets a scope read another hospital's records without naming the patient. */
+static bool may_manage(const struct filter *filter)
+{
+    return scope_can(&filter->scope, CAN_READ_MANAGED) &&
+           (store_is_clustered(filter->db->store) ||
+            indexes_item_in_use(filter->db, DATASET_EVENT));
+}
+
+/* A query about the scope's own hospitals needs nothing shared, so any index can serve it. */
+static void share_only_if_asked(struct filter *filter)
+{
+    bool is_own = filter->may_share && filter->hospitals;
+    for (size_t i = 0; is_own && i < filter->hospital_count; i++)
+        is_own = scope_covers(&filter->scope, &filter->hospitals[i]);
+    if (is_own)
+        filter->may_share = filter->reads_patients_whole = false;
+}
+
 static void narrow_to_scope(struct making *making, const struct scan_query *query)
 {
     struct filter *filter = making->filter;
@@ -360,12 +389,14 @@ static void narrow_to_scope(struct making *making, const struct scan_query *quer
         narrow_times(filter, time_ms, time_ms);
     }
     const struct scope *scope = &query->scope;
-    filter->sees_everywhere = scope->has_every_hospital ||
-                              (query->use == SCAN_TO_RANK && scope_can(scope, CAN_RANK_ACROSS));
+    filter->sees_everywhere = scope->has_every_hospital;
     if (filter->sees_everywhere)
         return;
-    filter->may_share = scope_can(scope, CAN_READ_SHARED) && filter->has_patient;
-    if (filter->may_share)
+    if (!filter->has_patient)
+        scope_give_up(&filter->scope, CAN_READ_SHARED);
+    filter->may_share = query->use != SCAN_TO_COUNT &&
+                        (filter->has_patient ? scope_may_share(scope) : may_manage(filter));
+    if (filter->may_share && filter->has_patient)
         return;
     if (query->has_id) {
         filter->is_empty |= !scope_covers(scope, &filter->id.hospital);
@@ -377,6 +408,8 @@ static void narrow_to_scope(struct making *making, const struct scan_query *quer
     else
         joins_add_covered(scope->joins, &scope->hospital, making->arena, &covered);
     narrow_hospitals(filter, covered);
+    if (filter->may_share)
+        choose_patients_by_hospital(filter);
 }
 
 /* Whether a resident's number can be nobody else's, and no index has been made to look for one. */
@@ -399,7 +432,7 @@ static bool may_seek_resident(const struct filter *filter)
 }
 
 /* Where only one patient can pass, the query is read as a history is. Unlike naming the patient,
- * this shares no other hospital's records. */
+ * this gives nothing through a shared history. */
 static void narrow_to_resident(struct making *making)
 {
     struct filter *filter = making->filter;
@@ -476,7 +509,12 @@ enum status filter_make(struct database *db, const struct scan_query *query, str
     if (st == ST_OK)
         narrow_to_resident(&making);
     drop_excluded(filter, excluded);
-    filter->reads_identities = needs_identities(filter);
+    share_only_if_asked(filter);
+    if (query->use == SCAN_TO_COUNT) {
+        filter->sees_everywhere = true;
+        choose_patients_by_hospital(filter);
+    }
+    filter->reads_identities = filter->may_share || needs_identities(filter);
     filter->has_merges = survivors_may_include(db->survivors, NULL);
     return st;
 }

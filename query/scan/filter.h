@@ -48,6 +48,11 @@ struct filter {
     struct hospital_key *hospitals; /* in order; NULL for any */
     size_t hospital_count;
 
+    /* Rows are needed from any hospital, of the patients who have one at `seen_at`. */
+    bool reads_patients_whole;
+    struct hospital_key *seen_at; /* NULL for anywhere */
+    size_t seen_at_count;
+
     struct criterion *on_identity;
     size_t identity_count;
     bool reads_identities;        /* if not, a scan only counts each patient's spellings */

@@ -158,9 +158,29 @@ static void retag(struct gathered_keys *gathering, size_t start, uint32_t tag)
         gathering->items[i].tag = tag;
 }
 
-void gather_patients(struct gathered_keys *patients, const struct plan *plan, struct loader *loader,
+static bool gather_seen(struct gathered_keys *patients, const struct bounds *bounds,
+                        struct loader *loader, struct iter *iter)
+{
+    enum { ROWS_SCANNED_FOR_AN_ENTRY = 8, ALWAYS_GATHERED = 1024 };
+    size_t limit = ALWAYS_GATHERED + view_facts(iter->view).records / ROWS_SCANNED_FOR_AN_ENTRY;
+    for (iter_seek(iter, key_bytes(&bounds->start));
+         bounds_settle(bounds, iter, bounds_prefix(bounds)) && loader_step(loader);
+         iter_next(iter)) {
+        if (patients->count >= limit)
+            return false;
+        struct rowkey key = bounds_rowkey(bounds, iter->key.data);
+        struct bytes patient = arena_copy(&patients->arena, KEY_BYTES(&key.patient));
+        add(patients, (struct sort_item){patient.data, PATIENT_BYTES, FROM_ONLY, 0});
+    }
+    return true;
+}
+
+bool gather_patients(struct gathered_keys *patients, const struct plan *plan, struct loader *loader,
                      struct iter *iter)
 {
+    for (size_t i = 0; i < plan->lookup_count; i++)
+        if (!gather_seen(patients, plan->lookups[i].first, loader, iter))
+            return false;
     for (const struct search_terms *terms = plan->choices;
          terms < plan->choices + plan->choice_count; terms++) {
         size_t start = patients->count;
@@ -182,4 +202,5 @@ void gather_patients(struct gathered_keys *patients, const struct plan *plan, st
         struct key key;
         view_expect(iter->view, key_of_patient(&key, (const void *)patients->items[i].key));
     }
+    return true;
 }

@@ -32,7 +32,7 @@ const struct found *gathered_row(const struct sort_item *item);
 void gather_prefetch_patients(const struct plan *plan, const struct shards *shards);
 void gather_expect_patients(const struct plan *plan, const struct view *view);
 
-/* Collects one shard's patients, each once. */
-void gather_patients(struct gathered_keys *patients, const struct plan *plan, struct loader *loader,
+/* Collects one shard's patients, each once. False if they are so many that a scan is quicker. */
+bool gather_patients(struct gathered_keys *patients, const struct plan *plan, struct loader *loader,
                      struct iter *iter);
 #endif

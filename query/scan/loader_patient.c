@@ -2,6 +2,7 @@
 #include <assert.h>
 
 #include "query/scan/loader.h"
+#include "records/management.h"
 #include "records/survivors.h"
 
 #define NO_SPELLING SIZE_MAX
@@ -157,50 +158,22 @@ static bool gather_spellings(struct loader *loader)
     return loader->identity_passes = passed == all_conditions(loader->filter);
 }
 
-/* Readings, attachments and a mere call do not make a patient a clinic's own. Visits are the items
- * that have one record at a time. */
-static bool is_enrolment_or_visit(const struct loader *loader, const struct rowkey *key,
-                                  struct bytes value)
+/* Every record has a spelling of its own hospital, so most patients need no closer look. */
+static bool shares_others(const struct loader *loader, struct view *view)
 {
-    const struct dataset *dataset = schema_dataset(loader->filter->db->schema, rowkey_item(key));
-    struct row row;
-    if (!dataset || row_decode_head(value, &row).failed || row.flags & ROW_VOIDED)
+    const struct filter *filter = loader->filter;
+    const struct patient *patient = &loader->patient;
+    size_t own = 0;
+    for (size_t i = 0; i < patient->spelling_count; i++)
+        own += scope_covers(&filter->scope, &patient->spellings[i].hospital);
+    if (!own || own == patient->spelling_count)
         return false;
-    if (!dataset->keeps_conflicts)
-        return true;
-    const struct field *event = dataset_field(dataset, bytes_of("event"));
-    struct record record;
-    record_start(&record, dataset);
-    return event && event->type == TYPE_CODE && codec_decode(row.body, PART_BODY, NULL, &record) &&
-           record_has(&record, event->number) &&
-           record.values[event->number].number == field_code_position(event, "enrolled");
-}
-
-static bool is_in_care_of(const struct loader *loader, struct view *view,
-                          const struct hospital_key *hospital)
-{
-    struct key prefix;
-    key_of_patient(&prefix, &loader->patient.key);
-    key_add(&prefix, KEY_BYTES(hospital));
-    struct iter *iter = iter_new(view);
-    const struct rowkey *key;
-    iter_seek(iter, key_bytes(&prefix));
-    while (iter_within(iter, key_bytes(&prefix)) && (key = key_as_rowkey(iter->key)) &&
-           !is_enrolment_or_visit(loader, key, iter->value))
-        iter_next(iter);
-    bool found = iter_within(iter, key_bytes(&prefix));
-    iter_free(iter);
-    return found;
-}
-
-static bool is_in_scopes_care(const struct loader *loader, struct view *view)
-{
-    const struct spelling *spellings = loader->patient.spellings;
-    for (size_t i = 0; i < loader->patient.spelling_count; i++)
-        if (scope_covers(&loader->filter->scope, &spellings[i].hospital) &&
-            is_in_care_of(loader, view, &spellings[i].hospital))
-            return true;
-    return false;
+    struct management management;
+    management_open(&management, filter->db->schema, filter->joins);
+    management_load(&management, view, &patient->key);
+    bool shares = management_shares(&management, &filter->scope);
+    management_close(&management);
+    return shares;
 }
 
 bool loader_take_patient(struct loader *loader, struct view *view)
@@ -218,8 +191,7 @@ bool loader_take_patient(struct loader *loader, struct view *view)
     if (loader->patient_passes && filter->identity_count)
         loader->patient_passes = filter->order == SCAN_PATIENTS ? gather_spellings(loader)
                                                                 : some_spelling_passes(loader);
-    loader->is_shared =
-        filter->may_share && loader->patient_passes && is_in_scopes_care(loader, view);
+    loader->is_shared = filter->may_share && loader->patient_passes && shares_others(loader, view);
     return loader->patient_passes;
 }
 

@@ -24,6 +24,12 @@ static struct bytes handle_of(const struct masking *masking, struct bytes name)
     return bytes_at(digits, HANDLE_DIGITS);
 }
 
+struct bytes mask_name(struct vault *vault, const struct hospital_key *hospital, struct bytes name,
+                       struct arena *arena)
+{
+    return handle_of(&(struct masking){vault, hospital, arena}, name);
+}
+
 /* An entry stays though nothing is left of it, so that entries can be counted. */
 static struct bytes mask_entries(const struct masking *masking, const struct field *group,
                                  struct bytes entries)
@@ -97,12 +103,21 @@ enum status mask_check_member(const struct field *group, const struct field *mem
     return explain_refusal(member, err);
 }
 
-static bool could_match_handle(const struct criterion *criterion, struct bytes text)
+static enum status check_digits(const struct field *field, struct bytes text, bool is_whole,
+                                struct error *err)
 {
+    bool could_match = !is_whole || text.len == HANDLE_DIGITS;
     for (size_t i = 0; i < text.len; i++)
-        if (!text.data[i] || !strchr("0123456789abcdef", text.data[i]))
-            return false;
-    return criterion->kind != CRITERION_ANY_TEXT || text.len == HANDLE_DIGITS;
+        could_match &= text.data[i] && strchr("0123456789abcdef", text.data[i]);
+    if (could_match)
+        return ST_OK;
+    error_set(err, ST_FORBIDDEN, "an analyst may give %s only as a handle", field->name);
+    return error_hint(err, "Group by %s to list the handles.", field->name);
+}
+
+enum status mask_check_handle(const struct field *field, struct bytes text, struct error *err)
+{
+    return check_digits(field, text, true, err);
 }
 
 enum status mask_read_criterion(const struct rules *rules, const struct column *column,
@@ -125,9 +140,8 @@ enum status mask_read_criterion(const struct rules *rules, const struct column *
         ST_OK)
         return err->status;
     for (size_t i = 0; i < criterion->count; i++)
-        if (!could_match_handle(criterion, criterion->texts[i])) {
-            error_set(err, ST_FORBIDDEN, "an analyst may give %s only as a handle", field->name);
-            return error_hint(err, "Group by %s to list the handles.", field->name);
-        }
+        if (check_digits(field, criterion->texts[i], criterion->kind == CRITERION_ANY_TEXT, err) !=
+            ST_OK)
+            return err->status;
     return ST_OK;
 }

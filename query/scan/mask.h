@@ -13,6 +13,13 @@
 void mask_record(struct vault *vault, const struct hospital_key *hospital, struct record *record,
                  struct arena *arena);
 
+struct bytes mask_name(struct vault *vault, const struct hospital_key *hospital, struct bytes name,
+                       struct arena *arena);
+
+/* ST_FORBIDDEN unless `text`, which an analyst gave for that field, is a handle. */
+MUST_CHECK enum status mask_check_handle(const struct field *field, struct bytes text,
+                                         struct error *err);
+
 /* ST_FORBIDDEN if an analyst gets nothing of the field, or of one that the column needs. */
 MUST_CHECK enum status mask_check_field(const struct field *field, struct error *err);
 MUST_CHECK enum status mask_check_column(const struct dataset *dataset, const struct column *column,

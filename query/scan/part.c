@@ -23,11 +23,11 @@ void part_open(struct scan_part *part, const struct scan_work *work, struct load
                                .has_after = after};
     if (after)
         part->after = *after;
-    if (part->access == ACCESS_PATIENTS)
-        gather_patients(&part->gathered, work->plan, loader, part->iter);
-    else if (part->access == ACCESS_INDEXES &&
-             !gather_rows(&part->gathered, work->plan, loader, part->iter, work->global,
-                          work->gather_limit))
+    if (part->access == ACCESS_PATIENTS
+            ? !gather_patients(&part->gathered, work->plan, loader, part->iter)
+            : part->access == ACCESS_INDEXES &&
+                  !gather_rows(&part->gathered, work->plan, loader, part->iter, work->global,
+                               work->gather_limit))
         part->access = ACCESS_SCAN;
     if (part->access != ACCESS_SCAN)
         return;

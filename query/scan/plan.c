@@ -375,6 +375,40 @@ static bool plan_search(struct planner *planner)
     return planner->plan->access == ACCESS_PATIENTS;
 }
 
+static void look_up_seen(struct planner *planner, const struct filter *filter,
+                         const struct selection *selection)
+{
+    struct lookup *lookup = &planner->plan->lookups[planner->plan->lookup_count++];
+    *lookup = (struct lookup){arena_alloc(planner->arena, sizeof(struct bounds)), NULL};
+    bounds_of_index(filter, selection, indexes_built_in(filter->db, selection->dataset),
+                    planner->arena, lookup->first);
+}
+
+/* No index of rows will do, but the hospital index finds the patients: those with a row that may
+ * pass and, if others' rows are shared, those with any care event. */
+static void plan_whole_patients(struct planner *planner)
+{
+    struct plan *plan = planner->plan;
+    struct filter filter = *planner->filter;
+    filter.hospitals = filter.seen_at;
+    filter.hospital_count = filter.seen_at_count;
+    plan->cost = COST_SECOND_BEST;
+    if (!filter.hospitals)
+        return;
+    plan->access = ACCESS_PATIENTS;
+    plan->lookups =
+        arena_alloc(planner->arena, (filter.selection_count + 1) * sizeof(struct lookup));
+    for (size_t i = 0; i < filter.selection_count; i++)
+        look_up_seen(planner, &filter, &filter.selections[i]);
+    if (!filter.may_share)
+        return;
+    struct selection *events = arena_zeroed(planner->arena, 1, sizeof *events);
+    events->dataset = schema_dataset(filter.db->schema, DATASET_EVENT);
+    filter.newest = 0;
+    filter.oldest = KEY_TIME_LIMIT;
+    look_up_seen(planner, &filter, events);
+}
+
 void plan_make(const struct plan_request *request, struct arena *arena, struct plan *plan)
 {
     struct planner planner = {
@@ -386,6 +420,10 @@ void plan_make(const struct plan_request *request, struct arena *arena, struct p
     }
     if (plan_search(&planner) || request->filter->with_cards) /* no index of records has those */
         return;
+    if (request->filter->reads_patients_whole) {
+        plan_whole_patients(&planner);
+        return;
+    }
     bool sorts = request->pulls && request->filter->order == SCAN_SORTED;
     planner.shards = (double)request->snapshot->shards.count;
     study_items(&planner);

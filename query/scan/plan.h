@@ -30,7 +30,7 @@ struct plan {
     size_t patient_count;
     struct search_terms *choices;
     size_t choice_count;
-    struct lookup *lookups;
+    struct lookup *lookups; /* for ACCESS_PATIENTS: also whoever has a row in these */
     size_t lookup_count;
     double cost;
 

@@ -320,7 +320,7 @@ enum status scan_next(struct scan *scan, const struct scan_row **row, struct err
     *row = st == ST_OK && !scan->has_ended ? &scan->loader.row : NULL;
     if (*row)
         audit_note_patient(&(*row)->key.patient, 1);
-    if (scan->loader.tally.shared)
+    if (scan_has_shared(scan))
         audit_note_shared();
     return st;
 }

@@ -1,8 +1,8 @@
 /* scan.h: the one way to read records. It plans the query and applies the caller's scope.
  *
- *   - A scope reads its own hospitals' records and spellings. With CAN_READ_SHARED, a query that
- *     names a patient whom one of them has enrolled or followed up also gives that patient's other
- *     records, under the scope's own spelling and without `extra`.
+ *   - A scope reads its own hospitals' records and spellings, and the other records that
+ *     management_shares gives it (records/management.h), under its own spelling and without
+ *     `extra`. CAN_READ_SHARED counts only in a query that names the patient.
  *   - An anonymous scope gets rows as mask.h leaves them. `age` is derived for it.
  *   - Joined hospitals are one in every column and condition, though a row's key has the one that
  *     it was sent as. The id of a record that a join folded gives the one shown in its place.
@@ -56,8 +56,10 @@ enum scan_use {
     /* A figure or a decision is worked out from them, which must be the same for every caller. So
      * they are not masked, and a scope that only sends readings may look at a patient's. */
     SCAN_TO_DERIVE,
-    /* The same, to put a work list in order. With CAN_RANK_ACROSS they are every hospital's. */
-    SCAN_TO_RANK,
+    /* The same, for a count or the order of a list. The scope and any condition on the hospital
+     * only say whose rows are needed: those of patients with a record there. All their rows are
+     * given, and perhaps other patients' too, so the reader must leave out what is not its own. */
+    SCAN_TO_COUNT,
 };
 
 /* Every shard at one moment, for scans that must agree with each other, as a join's do. They use

@@ -43,7 +43,7 @@ struct audit_facts {
     uint32_t import; /* its number, or 0 */
     uint64_t count;  /* of records shown or stored; with `tally`, of requests */
     bool bulk;       /* it names no patients, and could have touched any */
-    bool shared;     /* it showed another hospital's records, through `shared_history` */
+    bool shared;     /* it showed records of a hospital outside the caller's scope */
     bool tally;      /* it stands for requests that have no entries of their own */
 
     uint32_t account;        /* the one that it managed, or 0 */

@@ -80,9 +80,11 @@ def test_fhir_attachments_and_the_console(admin, clinic, anonymous):
 
 
 def test_a_page_names_only_those_it_showed_and_shared_history_is_marked(server, admin):
-    admin.create_all(visits(9, 9) + [visit(0, hospital=OTHER_HOSPITAL)])
+    enrolment = {"item": "care_event", "event": "enrolled", "id_number": id_number(0),
+                 "hospital": HOSPITAL, "time": "2014-01-01"}
+    admin.create_all([*visits(9, 9), enrolment, visit(0, "2014-01-01", hospital=OTHER_HOSPITAL)])
     sharing = server.client("clinic", shared_history=True)
-    shown = sharing.get("/v1/records", limit=4, offset=2).expect(200)["records"]
+    shown = sharing.get("/v1/records", hospital=HOSPITAL, limit=4, offset=2).expect(200)["records"]
     sharing.history(id_number(0))
     sharing.history(id_number(1))
     own, shared, page = trail(admin, token=token_of(sharing), action="read")[1:]

@@ -46,7 +46,9 @@ STATEMENTS = [
 def records():
     chance = random.Random(8)
     days = chance.sample(range(PATIENTS * 360), VISITS)
-    return [reading(n) for n in range(40)] + [
+    enrolments = [{"item": "care_event", "event": "enrolled", "id_number": id_number(n),
+                   "hospital": HOSPITAL, "time": "2024-01-01"} for n in range(0, PATIENTS, 3)]
+    return enrolments + [reading(n) for n in range(40)] + [
         visit(day % PATIENTS, date(2024, 1, 1) + timedelta(day // PATIENTS),
               hospital=chance.choice([HOSPITAL, OTHER_HOSPITAL]), method=chance.choice("123"),
               name=["李娜", "王建国", "张娜"][day % 3], systolic=chance.randint(110, 190),

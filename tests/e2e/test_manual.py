@@ -12,6 +12,7 @@ from support.program import BINARY, ROOT, assert_no_sanitizer_report
 
 # What else a page must print.
 PRINTS = {
+    "docs/roster.md": ["1 of 1 patient", "Patients reassigned: 1,", "Requests waiting: 0."],
     "README.md": ['"status":"created"', "5 created", '"time":"2024-06-18"', '"next":"'],
     "README.zh.md": ['"status":"created"'],
     "docs/accounts.md": ["赵敏", "disabled", "admins"],

@@ -190,19 +190,21 @@ def test_other_hospitals_leave_no_trace_in_a_clinics_answers(admin, clinic):
     clinic.get(f"/v1/records/{hidden[0]['id']}").expect(404)
 
 
-def test_shared_history_opens_only_the_clinics_own_patients(server, admin):
+def test_shared_history_opens_only_those_whom_the_clinic_enrolled(server, admin, clinic):
     sharing = server.client("clinic", shared_history=True)
     elsewhere = {"hospital": OTHER_HOSPITAL, "name": "李娜", "phone": "13800000002"}
-    event = {"item": "care_event", "hospital": HOSPITAL, "time": "2024-01-01"}
+    event = {"item": "care_event", "hospital": HOSPITAL, "time": "2024-01-01", "name": "王建国"}
     own = admin.create_all([
-        visit(0, "2024-01-01"), {**event, "id_number": id_number(1), "event": "enrolled"},
-        {**event, "id_number": id_number(2), "event": "called"}, reading(3)])
+        {**event, "id_number": id_number(0), "event": "enrolled"}, visit(1, "2024-01-01"),
+        {**event, "id_number": id_number(2), "event": "called"}, reading(3),
+        {**event, **elsewhere, "id_number": id_number(0), "event": "transferred"}])
     others = admin.create_all([visit(n, **elsewhere) for n in range(5)])
 
     for n, other in enumerate(others):
-        sharing.get(f"/v1/records/{other['id']}").expect(200 if n < 2 else 404)
+        sharing.get(f"/v1/records/{other['id']}").expect(200 if n == 0 else 404)
+        clinic.get(f"/v1/records/{other['id']}").expect(404)
     lengths = [len(sharing.history(id_number(n), sort="systolic")) for n in range(5)]
-    assert lengths == [2, 2, 1, 1, 0]
+    assert lengths == [3, 1, 1, 1, 0]
     shared = sharing.history(id_number(0))[0]
     assert (shared["hospital"], shared["name"], shared.get("phone")) == (
         OTHER_HOSPITAL, "王建国", None)

@@ -93,8 +93,8 @@ def sql(records):
 
 # Each person at the end of :last, with the latest visit and the latest with a pressure.
 STANDING = """
-    WITH claims AS (SELECT id, hospital, day, row_number() OVER (PARTITION BY id
-                           ORDER BY day DESC, weight DESC, age, hospital) AS place
+    WITH claims AS (SELECT id, hospital, day, weight, row_number() OVER (PARTITION BY id
+                           ORDER BY weight > 0 DESC, day DESC, weight DESC, age, hospital) AS place
                     FROM (SELECT id, hospital, day, 0 AS weight, age FROM visits UNION ALL
                           SELECT id, hospital, day, 1 + (event = 'transferred'), 0 FROM events
                           WHERE event IN ('enrolled', 'transferred')) WHERE day <= :last),
@@ -104,15 +104,15 @@ STANDING = """
                (SELECT min(age) FROM visits WHERE id = p.id AND day <= :last AND systolic) measured,
                NOT EXISTS (SELECT 1 FROM events e WHERE id = p.id AND day <= :last AND
                            (event = 'died' OR event = 'moved_away' AND day >= c.day AND
-                            (hospital = c.hospital OR NOT EXISTS (
-                                SELECT 1 FROM events WHERE id = p.id AND event = 'transferred'
-                                AND day <= e.day AND hospital = c.hospital)))) AS here
+                            hospital = c.hospital AND NOT EXISTS (
+                                SELECT 1 FROM visits WHERE id = p.id AND hospital = c.hospital
+                                AND day > e.day AND day <= :last))) AS here
         FROM people p JOIN claims c ON c.id = p.id AND c.place = 1)
 """
 
 # These give a row for each thing counted, with a 0 or 1 for each number.
 NATIONAL = """
-    SELECT s.id, l.hospital, 1 AS managed, coalesce(m.ok AND m.day >= :first, 0) AS controlled,
+    SELECT s.id, s.hospital, 1 AS managed, coalesce(m.ok AND m.day >= :first, 0) AS controlled,
            (SELECT count(DISTINCT day) FROM visits
             WHERE id = s.id AND day BETWEEN :first AND :last AND method IN ('1', '2'))
            >= 1 + (strftime('%m', :last) - 1) / 3
@@ -139,11 +139,14 @@ QUALITY = """
     FROM visits WHERE day BETWEEN add_months(:month, -2) AND :last"""
 ACTIVE = """
     SELECT id, hospital, 1 AS patients FROM standing WHERE here AND (latest OR enrolled <= :last)"""
+UNSEEN = """
+    SELECT s.id, s.hospital, 1 AS enrolled_unseen FROM standing s LEFT JOIN visits ON age = latest
+    WHERE here AND (day < :first OR day IS NULL AND enrolled <= :last)"""
 RECENT = """
     SELECT DISTINCT id, hospital, 1 AS recently_measured FROM visits
     WHERE systolic AND day BETWEEN date(:last, '-6 days') AND :last"""
 DEFINITIONS = [("national", NATIONAL), ("hearts", HEARTS), ("quality", QUALITY),
-               ("quality", ACTIVE), ("quality", RECENT)]
+               ("quality", ACTIVE), ("quality", RECENT), ("national", UNSEEN)]
 
 OVERDUE = """
     SELECT s.id, s.hospital,

@@ -114,37 +114,22 @@ def test_a_clinic_learns_nothing_from_another_hospital(server, admin, clinic):
     admin.create(visit(time="2024-01-10", systolic=120, diastolic=70))
     paths = [f"/v1/patients/{PATIENT}", "/v1/reports/national?year=2024", "/v1/reports/alerts",
              "/v1/reports/hearts?year=2024", "/v1/reports/quality?month=2024-03",
-             "/v1/reports/overdue?total=true", "/v1/reports/national/patients?year=2024"]
+             "/v1/reports/overdue?total=true", "/v1/reports/national/patients?year=2024",
+             "/v1/reports/overdue?as_of=2024-05-01&uncalled_days=60"]
     before = [clinic.get(path).expect(200) for path in paths]
-    admin.create_all([visit(hospital=OTHER_HOSPITAL, systolic=190, phone="13800000002"),
-                      visit(1, hospital=OTHER_HOSPITAL),
-                      *(event(kind, "2024-04-01", hospital=OTHER_HOSPITAL)
-                        for kind in ("called", "enrolled", "transferred"))])
+    server.client("clinic", hospital=OTHER_HOSPITAL).create_all([
+        visit(time="2024-01-09", hospital=OTHER_HOSPITAL, systolic=190, phone="13800000002"),
+        visit(1, hospital=OTHER_HOSPITAL),
+        *(event(kind, "2024-04-01", hospital=OTHER_HOSPITAL)
+          for kind in ("called", "enrolled", "transferred", "moved_away"))])
     assert [clinic.get(path).expect(200) for path in paths] == before
-    admin.create(event("died", "2024-05-01", hospital=OTHER_HOSPITAL))
-    assert [path for path, old in zip(paths, before) if clinic.get(path).expect(200) != old] == [
-        "/v1/reports/overdue?total=true"]
     clinic.get("/v1/reports/overdue", hospital=OTHER_HOSPITAL).expect(400)
     clinic.get(f"/v1/patients/{id_number(1)}").expect(404)
-    assert listed(admin, "overdue", hospital=HOSPITAL) == []
-
-    token = admin.post("/v1/tokens", {"role": "clinic", "hospital": HOSPITAL,
-                                      "shared_history": True}).expect(201)["token"]
-    sharing = server.connect(token)
-    shared = summary(sharing)
-    assert shared["status"] == "died" and "phone" not in shared
-    late = admin.create(visit(2, time="2024-01-10"))["patient"]
-    page = sharing.get("/v1/reports/overdue", total=True).expect(200)
-    assert ([entry["patient"] for entry in page["patients"]], page["total"]) == ([late], 1)
-    sharing.get("/v1/reports/overdue", hospital=OTHER_HOSPITAL).expect(400)
 
 
 def test_a_clinic_does_not_call_one_who_died_elsewhere(admin, clinic):
-    def elsewhere(kind, time, number):
-        return event(kind, time, id_number(number), hospital=OTHER_HOSPITAL)
-
-    def called(as_of):
-        pages = [clinic.get(f"/v1/reports/{name}", as_of=as_of, total=True).expect(200)
+    def called():
+        pages = [clinic.get(f"/v1/reports/{name}", total=True).expect(200)
                  for name in ("overdue", "alerts")]
         found = [sorted(entry["id_number"] for entry in page["patients"]) for page in pages]
         assert found[0] == found[1] and [page["total"] for page in pages] == [len(found[0])] * 2
@@ -152,16 +137,15 @@ def test_a_clinic_does_not_call_one_who_died_elsewhere(admin, clinic):
 
     admin.create_all([visit(n, time="2024-01-10", next_visit="2024-01-24", systolic=185)
                       for n in range(3)])
-    death, *_ = admin.create_all([
-        elsewhere("died", "2024-05-01", 0), elsewhere("moved_away", "2024-05-01", 1)])
-    staying = [id_number(n) for n in (1, 2)]
-    assert called("2024-12-01") == called("2024-02-01") == sorted(staying)
+    death, _ = admin.create_all([event(kind, "2024-05-01", id_number(n), hospital=OTHER_HOSPITAL)
+                                 for n, kind in enumerate(["died", "moved_away"])])
+    assert called() == [id_number(1), id_number(2)]
     assert len(sheet_rows(clinic, "overdue")) == 2
-    assert summary(clinic, id_number(0))["status"] == "active"
+    assert summary(clinic, id_number(0))["status"] == "died"
 
     admin.delete(f"/v1/records/{death['id']}", reason="mistaken",
                  headers={"If-Match": '"1"'}).expect(200)
-    assert called("2024-12-01") == sorted([id_number(0), *staying])
+    assert called() == [id_number(n) for n in range(3)]
 
 
 def test_a_move_that_the_old_hospital_records_after_a_transfer_does_not_end_care(admin, clinic):

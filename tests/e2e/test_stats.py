@@ -213,7 +213,7 @@ def test_an_analyst_may_not_name_what_identifies(loaded, params):
       for bad in ["avg", "mode(age)", "p101(age)", "p1.25(age)", "p(age)", "(", "avg(age"]],
     ({"group_by": "day,month,year,quarter,sex,age,item,method,grade"}, "more than 8"),
     ({"measures": ",".join(f"p{n}(age)" for n in range(33))}, "more than 32"),
-    ({"group_by": "grade", "item": "care_event"}, "pressures"), ({"groupby": "sex"}, "no such")])
+    ({"group_by": "grade", "item": "attachment"}, "pressures"), ({"groupby": "sex"}, "no such")])
 def test_a_faulty_question_is_explained(loaded, params, said):
     reply = loaded.client().get("/v1/stats", params=params)
     reply.expect(400)

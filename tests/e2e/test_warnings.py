@@ -185,6 +185,8 @@ def test_only_a_death_that_stands_and_may_be_read_is_told(server, admin, clinic)
     death = admin.create(event("died", "2024-01-01", hospital=OTHER_HOSPITAL))
     assert WAYS["preview"](sharing, visit()) == []
     assert codes(clinic.create(visit())) == []
+    assert codes(sharing.create(visit(time="2024-03-04"))) == []
+    admin.create(event("enrolled", "2023-01-01"))
     assert codes(sharing.create(visit(time="2024-03-06"))) == ["after_death"]
     assert codes(admin.create(visit(time="2024-03-07"))) == ["after_death"]
     amend(admin, death).expect(200)

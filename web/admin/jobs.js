@@ -16,6 +16,7 @@ const KINDS = {
   index_removal: ['删除索引', 'Index removal'],
   erasure: ['删除患者数据', 'Erasure'],
   merge: ['合并或拆分患者', 'Merge or unmerge'],
+  reassignment: ['批量调整责任医生或机构', 'Reassignment'],
   join: ['合并机构', 'Hospital join'],
   backup: ['备份', 'Backup'],
   scheduled_backup: ['定时备份', 'Scheduled backup'],

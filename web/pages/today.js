@@ -83,10 +83,14 @@ function workTable(list, patients) {
     [
       ...patientColumns(list !== 'alerts'),
       list === 'alerts'
-        ? column(t('预警', 'Alert'), ({alert}) => [
-            alertBadge(alert),
-            aside(t(`${alert.check_by} 前复查`, `Check by ${alert.check_by}`)),
-          ])
+        ? column(t('预警', 'Alert'), ({alert}) =>
+            alert
+              ? [
+                  alertBadge(alert),
+                  aside(t(`${alert.check_by} 前复查`, `Check by ${alert.check_by}`)),
+                ]
+              : aside(t('来自外院记录', "From another hospital's record")),
+          )
         : column(t('应访日期', 'Due'), dueText),
       mayWrite() && column(t('电话', 'Phone'), phoneLink),
       mayWrite() && column(t('记录电话', 'Record a call'), callCell, 'actions'),

@@ -22,6 +22,9 @@ const REASONS = {
 const STATUSES = {
   active: ['在管', 'Under care'],
   died: ['已死亡', 'Died'],
+  declined: ['拒绝管理', 'Declined care'],
+  lost: ['失访', 'Lost to follow-up'],
+  managed_elsewhere: ['由其他机构管理', 'Managed elsewhere'],
   moved_away: ['已迁出', 'Moved away'],
   not_enrolled: ['未纳入管理', 'Not enrolled'],
 };
