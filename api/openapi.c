@@ -12,7 +12,7 @@ extern const struct embedded_file openapi_files[];
 
 json_t *openapi_operation(const json_t *description, const struct route *route)
 {
-    static const char *const keys[] = {"get", "post", "put", "delete"};
+    static const char *const keys[] = {"get", "post", "put", "delete", "patch"};
     const json_t *path = json_object_get(json_object_get(description, "paths"), route->pattern);
     return json_object_get(path, keys[route->method]);
 }

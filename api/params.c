@@ -134,6 +134,17 @@ enum status param_write_options(struct request *request, struct write_options *o
     return ST_OK;
 }
 
+/* A proxy may have weakened the tag, and a shell may have eaten its quotes. */
+struct bytes request_if_match(const struct request *request)
+{
+    struct bytes tag = text_trim(bytes_of(request_header(request, "If-Match")));
+    if (tag.len > 2 && bytes_starts_with(tag, bytes_of("W/")))
+        tag = bytes_skip(tag, 2);
+    if (tag.len > 2 && tag.data[0] == '"' && tag.data[tag.len - 1] == '"')
+        return bytes_at(tag.data + 1, tag.len - 2);
+    return bytes_is(tag, "*") ? BYTES_NONE : tag;
+}
+
 enum status param_require_reason(struct request *request, const struct write_options *options,
                                  struct error *err)
 {

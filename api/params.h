@@ -40,6 +40,9 @@ MUST_CHECK enum status param_page(struct request *request, struct page_options *
 MUST_CHECK enum status param_write_options(struct request *request, struct write_options *options,
                                            struct error *err);
 
+/* The ETag in If-Match, without its quotes; nothing if there is none, or it is "*". */
+struct bytes request_if_match(const struct request *request);
+
 /* For a change to what is stored, which must give one. */
 MUST_CHECK enum status param_require_reason(struct request *request,
                                             const struct write_options *options, struct error *err);

@@ -12,7 +12,7 @@
 
 const char *method_name(enum method method)
 {
-    static const char *const names[] = {"GET", "POST", "PUT", "DELETE", "OTHER"};
+    static const char *const names[] = {"GET", "POST", "PUT", "DELETE", "PATCH", "OTHER"};
     return names[method];
 }
 

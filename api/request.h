@@ -18,7 +18,7 @@
 
 enum { REQUEST_MAX_PATH_PARAMS = 3, RESPONSE_MAX_HEADERS = 8 };
 
-enum method { METHOD_GET, METHOD_POST, METHOD_PUT, METHOD_DELETE, METHOD_OTHER };
+enum method { METHOD_GET, METHOD_POST, METHOD_PUT, METHOD_DELETE, METHOD_PATCH, METHOD_OTHER };
 
 /* Where a handler runs. Each kind of worker has threads of its own, so none holds up another. An
  * inline step that finds it needs another node is begun again on a worker, so it must be

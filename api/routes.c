@@ -6,6 +6,7 @@
 #define POST METHOD_POST
 #define PUT METHOD_PUT
 #define DELETE METHOD_DELETE
+#define PATCH METHOD_PATCH
 
 #define DOCUMENT (64 * KIB)
 #define RECORD (256 * KIB)
@@ -50,6 +51,13 @@ const struct route routes[] = {
     {GET, "/v1/export", READERS, 0, "*", RUN_QUERY, export_get},
 
     {GET, "/v1/patients/{patient}", READERS, 0, "as_of labels", RUN_QUERY, patient_get, AT_PATIENT},
+    {PATCH, "/v1/patients/{patient}", EDITORS, DOCUMENT, "reason", RUN_WRITE, patient_patch,
+     AT_PATIENT},
+    {GET, "/v1/patients/{patient}/details", EDITORS, 0, "", RUN_QUERY, details_get, AT_PATIENT},
+    {POST, "/v1/patients/{patient}/proposals/{proposal}/confirm", EDITORS, 0, "reason", RUN_WRITE,
+     proposal_confirm_post, AT_PATIENT},
+    {POST, "/v1/patients/{patient}/proposals/{proposal}/dismiss", EDITORS, 0, "reason", RUN_WRITE,
+     proposal_dismiss_post, AT_PATIENT},
     {POST, "/v1/patients/{patient}/merge", ADMIN, DOCUMENT, "reason", RUN_TASK, merge_post},
     {DELETE, "/v1/patients/{patient}/merge", ADMIN, 0, "reason", RUN_TASK, merge_delete},
     {DELETE, "/v1/patients/{patient}", ADMIN, 0, "reason", RUN_TASK, patient_delete},

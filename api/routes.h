@@ -81,6 +81,7 @@ route_handler patient_get, report_get, report_patients_get, overdue_get, alerts_
     rules_put;
 route_handler transfers_get, transfers_accept_post, transfers_decline_post, transfer_accept_post,
     transfer_decline_post, reassignments_post;
+route_handler patient_patch, details_get, proposal_confirm_post, proposal_dismiss_post;
 route_handler merge_post, merge_delete, merges_get;
 route_handler fhir_metadata_get;
 route_handler fhir_resource_get, fhir_search_get, fhir_export_get;

@@ -40,6 +40,8 @@ extern const struct command nats_config_command;
 extern const struct command recover_command;
 extern const struct command transfers_command, transfers_accept_command, transfers_decline_command,
     reassign_command;
+extern const struct command patient_command, patient_edit_command, patient_confirm_command,
+    patient_dismiss_command;
 extern const struct command merge_command, merge_list_command, merge_undo_command;
 extern const struct command attachment_add_command, attachment_list_command, attachment_get_command;
 extern const struct command dataset_list_command, dataset_show_command, dataset_load_command;

@@ -171,6 +171,9 @@ void import_text_print(const json_t *import)
                     integer_member(import, "corrected"), integer_member(import, "rejected"));
     else
         output_line(stdout, "%s", locale_text(text_member(import, "state")));
+    if (integer_member(import, "updated"))
+        output_line(stdout, "Sent again with other contact details, and so updated: %lld",
+                    integer_member(import, "updated"));
     if (integer_member(import, "superseded"))
         output_line(stdout, "Superseded by a later correction or void, and so not shown: %lld",
                     integer_member(import, "superseded"));

@@ -87,14 +87,30 @@ bool normalise_object(const struct rules *rules, const struct raw *object, struc
     return draft_finish(&draft);
 }
 
+static void take_members(struct record_draft *draft, const struct raw *members, size_t count)
+{
+    const struct dataset *dataset = draft->record->dataset;
+    for (size_t i = 0; i < count; i++)
+        draft_take_default(draft, dataset_field(dataset, members[i].name), &members[i]);
+}
+
+bool normalise_fields(const struct rules *rules, const struct raw *members, size_t count,
+                      struct arena *arena, struct record *record, struct findings *findings)
+{
+    struct record_draft draft;
+    draft_start(&draft, rules, schema_dataset(rules->schema, DATASET_DEFAULT), arena, record,
+                findings);
+    take_members(&draft, members, count);
+    return !findings->error_count;
+}
+
 bool normalise_patient(const struct rules *rules, const struct raw *members, size_t count,
                        struct arena *arena, struct record *patient, struct findings *findings)
 {
     const struct dataset *common = schema_dataset(rules->schema, DATASET_DEFAULT);
     struct record_draft draft;
     draft_start(&draft, rules, common, arena, patient, findings);
-    for (size_t i = 0; i < count; i++)
-        draft_take_default(&draft, dataset_field(common, members[i].name), &members[i]);
+    take_members(&draft, members, count);
     draft_settle_identity(&draft);
     if (!record_has(patient, FIELD_ID_NUMBER))
         draft_refuse_field(&draft, common->fields[FIELD_ID_NUMBER], "required", "is required");

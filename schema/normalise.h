@@ -59,6 +59,11 @@ MUST_CHECK bool normalise_patient(const struct rules *rules, const struct raw *m
                                   size_t count, struct arena *arena, struct record *patient,
                                   struct findings *findings);
 
+/* The same for some of those fields alone, of which none is required. */
+MUST_CHECK bool normalise_fields(const struct rules *rules, const struct raw *members, size_t count,
+                                 struct arena *arena, struct record *record,
+                                 struct findings *findings);
+
 /* The rest read what a query names, and fail with ST_BAD_REQUEST. `text` need not be UTF-8. */
 
 /* One value of a field or a group's member, as a record would hold it, but of any size: a filter

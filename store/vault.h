@@ -21,6 +21,7 @@ enum hash_purpose {
     HASH_NODES_KEY,
     HASH_SIGN_IN,
     HASH_NAME_HANDLE,
+    HASH_DETAILS,
 };
 
 /* Call it before anything else uses OpenSSL, which then frees nothing at exit. The NATS client

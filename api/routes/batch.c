@@ -268,6 +268,7 @@ static void write_reply(struct sent_batch *sent, bool only_failures, struct buff
     json_put_number(out, "created", counts[OUTCOME_CREATED]);
     json_put_number(out, "duplicate", counts[OUTCOME_DUPLICATE]);
     json_put_number(out, "corrected", counts[OUTCOME_CORRECTED]);
+    json_put_number(out, "updated", counts[OUTCOME_UPDATED]);
     json_put_number(out, "rejected", counts[OUTCOME_REFUSED]);
     json_put_number(out, "superseded", superseded);
     write_table_notes(sent->intake, out);

@@ -7,7 +7,6 @@
 #include "api/records.h"
 #include "api/routes.h"
 #include "base/json_text.h"
-#include "base/text.h"
 #include "base/words.h"
 #include "care/critical.h"
 #include "ingest/write/amend.h"
@@ -19,18 +18,13 @@ struct change {
     struct record_notes notes;
 };
 
-/* An ETag is the version in quotes, which a proxy may have weakened and a shell may have eaten. */
 static enum status read_if_match(struct request *request, uint32_t *version, struct error *err)
 {
-    struct bytes tag = text_trim(bytes_of(request_header(request, "If-Match")));
-    if (!tag.len || bytes_is(tag, "*")) {
+    struct bytes tag = request_if_match(request);
+    if (!tag.len) {
         error_set(err, ST_NEEDS_PRECONDITION, "a change needs If-Match, with the record's ETag");
         return error_hint(err, "Read the record first; its ETag is its version, in quotes.");
     }
-    if (bytes_starts_with(tag, bytes_of("W/")))
-        tag = bytes_skip(tag, 2);
-    if (tag.len >= 2 && tag.data[0] == '"' && tag.data[tag.len - 1] == '"')
-        tag = bytes_at(tag.data + 1, tag.len - 2);
     int64_t number = 0;
     bool is_ours = words_read_integer(arena_text(&request->arena, tag), 1, UINT32_MAX, &number);
     *version = is_ours ? (uint32_t)number : UINT32_MAX; /* which no version has, so it is stale */

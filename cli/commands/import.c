@@ -173,7 +173,8 @@ static enum status report(struct invocation *invocation, const struct call *call
 {
     const json_t *import = call->document;
     enum status st = import_error(import, err);
-    bool stored = integer_member(import, "created") || integer_member(import, "corrected");
+    bool stored = integer_member(import, "created") || integer_member(import, "corrected") ||
+                  integer_member(import, "updated");
     if (invocation->json)
         output_reply(buffer_bytes(&call->reply));
     else if (st == ST_OK || stored)

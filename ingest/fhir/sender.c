@@ -3,8 +3,8 @@
 #include <assert.h>
 
 #include "base/url.h"
+#include "records/details.h"
 #include "records/hospitals.h"
-#include "records/patient.h"
 #include "records/survivors.h"
 #include "schema/json.h"
 #include "schema/render.h"
@@ -131,16 +131,22 @@ static enum status ambiguous(struct error *err)
                      "that this server gave");
 }
 
+/* `details` may be NULL. */
 static enum status find_stored(const struct fhir_sender *sender, const struct patient_key *key,
-                               struct arena *arena, struct patient *patient, struct error *err)
+                               struct arena *arena, struct patient *patient,
+                               struct details *details, struct error *err)
 {
+    const struct database *db = sender->db;
+    struct details_reader reader = {db->store, db->schema, joins_now(db->joins), &sender->scope};
     struct view *view = NULL;
     if (view_open(sender->db->store, patient_home(key), &view, err) != ST_OK)
         return err->status;
     struct iter *iter = iter_new(view);
     patient_find(iter, key, arena, patient);
     iter_free(iter);
-    enum status st = view_status(view, err);
+    enum status st = details && patient->spelling_count > 1
+                         ? details_read(&reader, view, patient, arena, details, err)
+                         : view_status(view, err);
     view_close(view);
     return st;
 }
@@ -165,7 +171,7 @@ static enum status choose_among(const struct fhir_sender *sender, const json_t *
         if (!hex_decode(named.bytes, PATIENT_BYTES, json_bytes(json_array_get(handles, i))))
             return error_set(err, ST_DAMAGED, "a sender's name for a patient is malformed");
         survivors_resolve(sender->db->survivors, &named);
-        if (count > 1 && find_stored(sender, &named, arena, &patient, err) != ST_OK)
+        if (count > 1 && find_stored(sender, &named, arena, &patient, NULL, err) != ST_OK)
             return err->status;
         if (count > 1 && was_undone(&patient))
             continue;
@@ -266,7 +272,8 @@ enum status fhir_stored_patient(const struct fhir_sender *sender, const struct p
                                 struct arena *arena, struct record *patient, struct error *err)
 {
     struct patient stored = {0};
-    enum status st = find_stored(sender, key, arena, &stored, err);
+    struct details details = {0};
+    enum status st = find_stored(sender, key, arena, &stored, &details, err);
     fhir_card_open(sender, BYTES_NONE, patient);
     for (size_t i = 0; st == ST_OK && i < stored.spelling_count; i++) {
         if (spelling_is_withdrawn(&stored.spellings[i]) ||
@@ -275,6 +282,8 @@ enum status fhir_stored_patient(const struct fhir_sender *sender, const struct p
         st = patient_decode_identity(store_vault(sender->db->store), &stored, i, arena, patient,
                                      err);
     }
+    if (details.is_found)
+        details_put(details.values, patient);
     return st == ST_OK && !record_has(patient, FIELD_ID_NUMBER) ? unknown(err) : st;
 }
 

@@ -141,12 +141,12 @@ static void add_tables(const struct import_tally *tally, json_t *details)
 json_t *tally_counts(const struct import_tally *tally)
 {
     const uint64_t *counts = tally->outcomes;
-    return json_pack("{sIsIsIsIsIsI}", "created", (json_int_t)counts[OUTCOME_CREATED], "duplicate",
-                     (json_int_t)counts[OUTCOME_DUPLICATE], "corrected",
+    return json_pack("{sIsIsIsIsIsIsI}", "created", (json_int_t)counts[OUTCOME_CREATED],
+                     "duplicate", (json_int_t)counts[OUTCOME_DUPLICATE], "corrected",
                      (json_int_t)counts[OUTCOME_CORRECTED], "rejected",
                      (json_int_t)counts[OUTCOME_CONFLICT] + (json_int_t)counts[OUTCOME_REFUSED],
                      "conflicts", (json_int_t)counts[OUTCOME_CONFLICT], "superseded",
-                     (json_int_t)tally->superseded);
+                     (json_int_t)tally->superseded, "updated", (json_int_t)counts[OUTCOME_UPDATED]);
 }
 
 json_t *tally_details(const struct import_tally *tally)

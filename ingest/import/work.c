@@ -190,7 +190,9 @@ static enum status run(struct imports *imports, struct import_work *work, struct
         json_object_set_new(summary, "error", job_error_json(err));
     }
     if (!work->settings.dry_run)
-        record(work, AUDIT_IMPORT, figure(summary, "created") + figure(summary, "corrected"),
+        record(work, AUDIT_IMPORT,
+               figure(summary, "created") + figure(summary, "corrected") +
+                   figure(summary, "updated"),
                &(struct error){0});
     pthread_mutex_lock(&imports->lock);
     keep_result(imports, work, work->result.stored || opened != ST_OK || job_is_resumed(work->job));

@@ -84,8 +84,8 @@ static bool stands_for(const struct spelling *spelling, const struct hospital_ke
            bytes_equal(KEY_BYTES(&spelling->hospital), KEY_BYTES(hospital));
 }
 
-/* What was sent directly is never withdrawn, so it needs no other source. The spelling is open. */
-static void credit_spelling(struct chart *chart, size_t number, struct bytes sources)
+/* What was sent directly is never withdrawn, so it needs no other source. */
+void chart_credit_spelling(struct chart *chart, size_t number, struct bytes sources)
 {
     struct spelling *spelling = &chart->patient.spellings[number];
     size_t len = spelling->sources.len;
@@ -169,7 +169,7 @@ static enum status take_spelling(struct chart *chart, const struct hospital_key 
     if (find_spelling(chart, hospital, identity, spelling, err) != ST_OK)
         return err->status;
     if (*spelling < patient->spelling_count) {
-        credit_spelling(chart, *spelling, sources);
+        chart_credit_spelling(chart, *spelling, sources);
         return ST_OK;
     }
     if (patient->spelling_count == PATIENT_MAX_SPELLINGS ||
@@ -256,8 +256,11 @@ enum status chart_standing_spelling(struct chart *chart, const struct row *row, 
     if (!spelling_is_withdrawn(&patient->spellings[row->spelling]))
         return ST_OK;
     struct hospital_key hospital = patient->spellings[row->spelling].hospital;
-    for (*spelling = (uint32_t)patient->spelling_count; (*spelling)--;)
-        if (stands_for(&patient->spellings[*spelling], &hospital))
+    struct decoder sources = decoder_of(row->sources);
+    uint64_t sender = decode_varint(&sources);
+    for (*spelling = 0; *spelling < patient->spelling_count; ++*spelling)
+        if (stands_for(&patient->spellings[*spelling], &hospital) &&
+            sources_hold(patient->spellings[*spelling].sources, sender))
             return ST_OK;
     struct bytes document = BYTES_NONE;
     if (chart_document(chart, row->spelling, &document, err) != ST_OK)
@@ -299,19 +302,11 @@ enum status chart_compare_names(struct chart *chart, size_t first_new,
         if (added || (*first && first_user && first_user->place < (*first)->place))
             *first = first_user;
     }
-    /* Every new name differs, but for the very first that the patient was given. */
-    struct outcome *earliest = NULL;
-    bool had_name = false;
-    for (size_t i = 0; i < names.count; i++) {
+    for (size_t i = 1; i < names.count; i++) { /* the first name is the patient's */
         struct outcome *first = *(struct outcome **)names.entries[i].value;
-        had_name |= !first;
         if (first)
             first->warnings |= WARNING_NAME_DIFFERS;
-        if (first && (!earliest || first->place < earliest->place))
-            earliest = first;
     }
-    if (earliest && !had_name)
-        earliest->warnings &= (uint8_t)~WARNING_NAME_DIFFERS;
     map_free(&names);
     return st;
 }

@@ -72,6 +72,9 @@ MUST_CHECK enum status chart_spelling_from(struct chart *chart, const struct hos
                                            struct bytes identity, struct bytes sources,
                                            uint32_t *spelling, struct error *err);
 
+/* Adds to the sources of a spelling that is open. */
+void chart_credit_spelling(struct chart *chart, size_t number, struct bytes sources);
+
 /* Takes an import from the sources of the patient's spellings. */
 MUST_CHECK enum status chart_withdraw_spellings(struct chart *chart, uint64_t import,
                                                 struct error *err);
@@ -80,8 +83,8 @@ MUST_CHECK enum status chart_withdraw_spellings(struct chart *chart, uint64_t im
 MUST_CHECK enum status chart_forget_spelling(struct chart *chart, uint32_t spelling,
                                              struct error *err);
 
-/* The spelling that a version which still stands goes on with. If its own is withdrawn, that is its
- * hospital's latest, or else its document alone. */
+/* The spelling that a version which still stands goes on with. If its own is withdrawn, that is the
+ * first which its sender gave for its hospital, or else its document alone. */
 MUST_CHECK enum status chart_standing_spelling(struct chart *chart, const struct row *row,
                                                uint32_t *spelling, struct error *err);
 

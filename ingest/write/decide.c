@@ -6,6 +6,7 @@
 #include "ingest/write/deaths.h"
 #include "ingest/write/move.h"
 #include "ingest/write/replay.h"
+#include "ingest/write/resend.h"
 #include "records/audit/trail.h"
 #include "schema/dataset.h"
 
@@ -18,6 +19,7 @@ struct decision {
     struct slot slot;
     struct deaths deaths;
     struct claims claims;
+    struct resends resends;
     int64_t last_followup_ms; /* of the patient's that stand; INT64_MIN if there is none */
     size_t spellings_hidden;  /* how many, from the first, are known not to be the caller's */
     /* For each spelling that this write has added to the patient, its earliest record. */
@@ -131,6 +133,28 @@ static enum status warn_of_extra(struct slot *slot, const struct slot_record *re
     return ST_OK;
 }
 
+/* Gives the entry's spelling, and writes the change of details that it brings, if any. That makes
+ * a duplicate an update. `slot` is NULL for a card. */
+static enum status take_details(struct decision *decision, const struct slot *slot,
+                                const struct entry *entry, uint32_t *spelling,
+                                enum outcome_kind *kind, struct outcome *outcome, struct error *err)
+{
+    struct chart *chart = &decision->chart;
+    size_t added = chart->patient.spelling_count;
+    bool is_update = false;
+    enum status st =
+        chart_spelling(chart, &entry->key.hospital, entry->parts[PART_IDENTITY], spelling, err);
+    if (st == ST_OK && !outcome_is_superseded(outcome))
+        st = resends_note(&decision->resends, chart, slot, entry, *spelling, &is_update, err);
+    for (; added < chart->patient.spelling_count; added++)
+        note_first_user(decision, (uint32_t)added, outcome);
+    if (st == ST_OK)
+        note_first_user(decision, *spelling, outcome);
+    if (is_update && *kind == OUTCOME_DUPLICATE)
+        *kind = OUTCOME_UPDATED;
+    return st;
+}
+
 static enum status decide_card(struct decision *decision, const struct entry *entry,
                                struct outcome *outcome, struct error *err)
 {
@@ -142,10 +166,7 @@ static enum status decide_card(struct decision *decision, const struct entry *en
         ++*hidden;
     outcome->kind = *hidden < patient->spelling_count ? OUTCOME_DUPLICATE : OUTCOME_CREATED;
     uint32_t spelling = 0;
-    enum status st =
-        chart_spelling(chart, &entry->key.hospital, entry->parts[PART_IDENTITY], &spelling, err);
-    if (st == ST_OK)
-        note_first_user(decision, spelling, outcome);
+    enum status st = take_details(decision, NULL, entry, &spelling, &outcome->kind, outcome, err);
     return st == ST_TOO_LARGE ? refuse(outcome, CHART_TOO_MANY_SPELLINGS) : st;
 }
 
@@ -200,10 +221,9 @@ static enum status decide_entry(struct decision *decision, struct entry *entry,
         return refuse(outcome, CLAIMS_TOO_MANY);
 
     uint32_t spelling = 0;
-    st = chart_spelling(chart, &entry->key.hospital, entry->parts[PART_IDENTITY], &spelling, err);
+    st = take_details(decision, slot, entry, &spelling, &reported, outcome, err);
     if (st != ST_OK)
         return st == ST_TOO_LARGE ? refuse(outcome, CHART_TOO_MANY_SPELLINGS) : st;
-    note_first_user(decision, spelling, outcome);
     if (kind == OUTCOME_CREATED) {
         record = slot_add_record(slot, &entry->key.hospital);
         slot_append(slot, record, entry, spelling, BYTES_NONE);
@@ -277,6 +297,46 @@ static enum status load_slot(struct decision *decision, const struct rowkey *key
     return error_hint(err, "Nothing was stored. Send fewer at a time, or send them as a batch.");
 }
 
+static bool brings_name(const struct entry *entry)
+{
+    struct record identity;
+    record_start(&identity, NULL);
+    return rowkey_item(&entry->key) != DATASET_ATTACHMENT && /* which may yet be refused */
+           codec_decode(entry->parts[PART_IDENTITY], PART_IDENTITY, NULL, &identity) &&
+           record_has(&identity, FIELD_NAME);
+}
+
+/* A patient keeps the name that arrives first. Within one write that is the earliest-dated, so that
+ * an export gives the same name wherever it is imported. */
+static enum status spell_first_name(struct decision *decision, const struct sort_item *items,
+                                    size_t count, struct outcome *outcomes, struct error *err)
+{
+    struct chart *chart = &decision->chart;
+    if (chart->patient.spelling_count || chart->patient.state ||
+        rowkey_item((const struct rowkey *)items->key) == ITEM_OF_CARD) /* which goes first */
+        return ST_OK;
+    size_t end = 1;
+    while (end < count && !memcmp(items[end].key, items->key, PATIENT_BYTES))
+        end++;
+    const struct sort_item *first = NULL;
+    struct entry entry;
+    for (size_t i = end > 1 ? end : 0; i--;) {
+        const struct sort_item *item = &items[i];
+        const size_t at = offsetof(struct rowkey, time); /* which is inverted */
+        if (first && memcmp(item->key + at, first->key + at, TIME_BYTES) < 0)
+            continue;
+        entry_unpack(item, &entry);
+        first = brings_name(&entry) ? item : first;
+    }
+    if (!first)
+        return ST_OK;
+    uint32_t spelling = 0;
+    entry_unpack(first, &entry);
+    outcomes[first->tag].place = entry.place;
+    note_first_user(decision, spelling, &outcomes[first->tag]);
+    return chart_spelling(chart, &entry.key.hospital, entry.parts[PART_IDENTITY], &spelling, err);
+}
+
 /* Decides the run of items that share the first one's patient, and counts them. */
 static enum status decide_patient(struct decision *decision, const struct sort_item *items,
                                   size_t count, struct outcome *outcomes, size_t *taken,
@@ -291,8 +351,9 @@ static enum status decide_patient(struct decision *decision, const struct sort_i
     decision->last_followup_ms = INT64_MIN;
     deaths_turn(&decision->deaths);
     claims_turn(&decision->claims, chart);
+    resends_turn(&decision->resends, items, count);
 
-    enum status st = ST_OK;
+    enum status st = spell_first_name(decision, items, count, outcomes, err);
     size_t i = 0;
     for (; st == ST_OK && i < count && !memcmp(items[i].key, items->key, PATIENT_BYTES); i++) {
         if (i + LOOK_AHEAD < count) {
@@ -360,6 +421,7 @@ static enum status decide_part(void *context, struct txn *txn, size_t first, siz
                             err);
     deaths_close(&decision.deaths);
     claims_close(&decision.claims);
+    resends_close(&decision.resends);
     slot_free(&decision.slot);
     chart_close(&decision.chart);
     return st;

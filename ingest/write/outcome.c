@@ -14,7 +14,8 @@ static const char *const refusals[] = {
 
 const char *outcome_name(enum outcome_kind kind)
 {
-    static const char *const names[] = {"created", "duplicate", "corrected", "conflict", "refused"};
+    static const char *const names[] = {"created", "duplicate", "corrected",
+                                        "updated", "conflict",  "refused"};
     return names[kind];
 }
 

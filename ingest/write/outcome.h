@@ -31,6 +31,7 @@ enum outcome_kind {
     OUTCOME_CREATED,
     OUTCOME_DUPLICATE,
     OUTCOME_CORRECTED,
+    OUTCOME_UPDATED, /* a duplicate that changed the patient's details (resend.h) */
     OUTCOME_CONFLICT,
     OUTCOME_REFUSED,
 };

@@ -493,6 +493,7 @@ enum status filter_make(struct database *db, const struct scan_query *query, str
         .on_identity = arena_alloc(arena, query->condition_count * sizeof(struct criterion)),
         .order = query->order,
         .with_cards = query->with_cards,
+        .shows_patients = query->order == SCAN_PATIENTS || query->use != SCAN_TO_SHOW,
     };
     struct making making = {filter, arena, filter_rules(filter), err};
     bool excluded[DATASET_LIMIT] = {0};

@@ -62,6 +62,7 @@ struct filter {
 
     enum scan_order order;
     bool with_cards;
+    bool shows_patients; /* so its rows have the current details, not those that they came with */
     size_t sort_count;
     bool descending[SCAN_MAX_SORT_COLUMNS];
     bool oldest_first;

@@ -68,6 +68,29 @@ static void copy_identity(struct loader *loader)
            (FIELD_RECORD_NUMBER + 1 - FIELD_ID_TYPE) * sizeof(union value));
 }
 
+bool loader_put_details(struct loader *loader, struct record *record)
+{
+    const struct filter *filter = loader->filter;
+    struct details_reader reader = {filter->db->store, filter->db->schema, filter->joins,
+                                    &filter->scope};
+    if (loader->patient.spelling_count == 1) /* as most patients have */
+        return true;
+    if (!loader->has_details &&
+        details_read(&reader, loader->view, &loader->patient, &loader->patient_arena,
+                     &loader->details, &loader->failure) != ST_OK)
+        return false;
+    loader->has_details = true;
+    details_put(loader->details.values, record);
+    return true;
+}
+
+/* A record shows the details that it came with, to the hospital that it came from. */
+static bool shows_own_details(const struct loader *loader, size_t spelling)
+{
+    return !loader->filter->shows_patients &&
+           spelling_is_visible(&loader->patient.spellings[spelling], &loader->filter->scope);
+}
+
 static void start_record(struct loader *loader, const struct selection *selection)
 {
     record_start(&loader->row.record, selection->dataset);
@@ -145,6 +168,8 @@ static bool finish_row(struct loader *loader, const struct selection *selection,
         if (!loader_choose_identity(loader, head->spelling))
             return false;
         copy_identity(loader);
+        if (!shows_own_details(loader, head->spelling) && !loader_put_details(loader, record))
+            return false;
     }
     record->date_only = head->flags & ROW_DATE_ONLY;
     loader->row.version = head->version;

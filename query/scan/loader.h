@@ -8,6 +8,7 @@
 #define QUERY_SCAN_LOADER_H
 #include "base/budget.h"
 #include "query/scan/bounds.h"
+#include "records/details.h"
 
 /* Only what is in scope is counted. */
 struct scan_tally {
@@ -35,6 +36,9 @@ struct loader {
     struct record identity;
     size_t identity_spelling; /* that `identity` holds */
     bool identity_passes;
+    struct view *view; /* that the patient was read from */
+    bool has_details;
+    struct details details;
     /* Of a survivor: the identity document that every row shows, and a bit for each condition that
      * one of the patient's documents meets for all rows. */
     bool has_document;
@@ -108,6 +112,9 @@ static inline bool loader_step(struct loader *loader)
 
 /* Returns false. */
 __attribute__((cold, noinline)) bool loader_damaged(struct loader *loader, const char *what);
+
+/* Puts the patient's current details (records/details.h) in `record`, which has an identity. */
+bool loader_put_details(struct loader *loader, struct record *record);
 
 /* Fills `identity` with the spelling that a record came with or, if that is another hospital's,
  * the caller's latest. False if it does not pass. */

@@ -100,19 +100,24 @@ static bool open_spelling(struct loader *loader, size_t spelling, struct record 
     return true;
 }
 
-/* A bit for each condition on the identity that the spelling passes. */
-static uint32_t try_spelling(struct loader *loader, size_t spelling, struct record *identity)
+/* A bit for each condition on the identity that it passes. */
+static uint32_t try_identity(struct loader *loader, const struct record *identity)
 {
     const struct filter *filter = loader->filter;
     uint32_t passed = loader->document_passes;
-    record_start(identity, NULL);
-    if (spelling != NO_SPELLING && !open_spelling(loader, spelling, identity))
-        return 0;
     for (size_t i = 0; i < filter->identity_count; i++)
         passed |=
             (uint32_t)criterion_passes(&filter->on_identity[i], identity, &loader->patient_arena)
             << i;
     return passed;
+}
+
+static uint32_t try_spelling(struct loader *loader, size_t spelling, struct record *identity)
+{
+    record_start(identity, NULL);
+    return spelling == NO_SPELLING || open_spelling(loader, spelling, identity)
+               ? try_identity(loader, identity)
+               : 0;
 }
 
 static uint32_t all_conditions(const struct filter *filter)
@@ -154,6 +159,11 @@ static bool gather_spellings(struct loader *loader)
             return false;
         passed |= passes;
     }
+    /* The current details may have come from the hospital that had the patient before. */
+    if (passed != all_conditions(loader->filter) &&
+        record_has(&loader->identity, FIELD_ID_NUMBER) &&
+        loader_put_details(loader, &loader->identity))
+        passed |= try_identity(loader, &loader->identity);
     loader->identity_spelling = 0;
     return loader->identity_passes = passed == all_conditions(loader->filter);
 }
@@ -180,6 +190,8 @@ bool loader_take_patient(struct loader *loader, struct view *view)
 {
     const struct filter *filter = loader->filter;
     loader->has_patient = true;
+    loader->view = view;
+    loader->has_details = false;
     loader->identity_spelling = NO_SPELLING;
     loader->identity_passes = false;
     loader->patient_passes = !loader->patient.state && loader->patient.spelling_count;

@@ -46,15 +46,16 @@ struct scan_condition {
 enum scan_order {
     SCAN_SORTED,   /* by `sort`, blanks last; then newest first; then by rowkey */
     SCAN_STORED,   /* by rowkey, so patient by patient: the quickest way to pull many rows */
-    SCAN_PATIENTS, /* one row for each patient who has a record that passes, by key. Its identity
-                      gathers all the spellings in scope, and any may pass a condition */
+    SCAN_PATIENTS, /* one row for each patient who has a record that passes, by key. It has the
+                      current details, and any spelling in scope may pass a condition */
 };
 
 /* What the rows are for. Those that are not to be shown must not leave the code that reads them. */
 enum scan_use {
     SCAN_TO_SHOW,
     /* A figure or a decision is worked out from them, which must be the same for every caller. So
-     * they are not masked, and a scope that only sends readings may look at a patient's. */
+     * they are not masked, and a scope that only sends readings may look at a patient's. They
+     * have the patient's current details (records/details.h). */
     SCAN_TO_DERIVE,
     /* The same, for a count or the order of a list. The scope and any condition on the hospital
      * only say whose rows are needed: those of patients with a record there. All their rows are

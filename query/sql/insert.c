@@ -348,9 +348,9 @@ enum status sql_insert_commit(struct sql_session *session, struct buffer *out, s
     }
     buffer_printf(out,
                   "{\"columns\":[\"created\",\"duplicate\",\"corrected\"],\"rows\":[[%zu,%zu,%zu]],"
-                  "\"superseded\":%zu,\"warnings\":[",
+                  "\"updated\":%zu,\"superseded\":%zu,\"warnings\":[",
                   counts[OUTCOME_CREATED], counts[OUTCOME_DUPLICATE], counts[OUTCOME_CORRECTED],
-                  superseded);
+                  counts[OUTCOME_UPDATED], superseded);
     buffer_add(out, buffer_bytes(&insertion->warnings));
     buffer_add_text(out, "]}");
     return ST_OK;

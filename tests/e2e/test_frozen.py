@@ -46,6 +46,18 @@ def thawed(request, expected, suifang, tmp_path):
     server.close()
 
 
+def keep_first_name(answer):
+    """1.0.0 let a later record, or a merged identity's, rename PATIENT."""
+    if not isinstance(answer, dict):
+        return
+    if answer.get("id_number") == PATIENT and "status" in answer and "name" in answer:
+        answer["name"] = visit()["name"]
+    if answer.get("columns", [])[:1] == ["patient"] and "name" in answer["columns"]:
+        for row in answer["rows"]:
+            if PATIENT in row:
+                row[answer["columns"].index("name")] = visit()["name"]
+
+
 def assert_same_answers(clients, expected):
     for asked in expected["answers"]:
         answer = ask(clients[asked["token"]], asked["path"], asked["body"])
@@ -53,6 +65,7 @@ def assert_same_answers(clients, expected):
             for record in asked["answer"]["json"]["records"]:
                 for name in TYPED:
                     record.pop(name, None)
+        keep_first_name(asked["answer"].get("json"))
         assert narrowed(answer, asked["answer"]) == asked["answer"], asked["path"]
     trail = audit_trail(clients["admin"])[:len(expected["audit"])]
     assert narrowed(trail, expected["audit"]) == expected["audit"]

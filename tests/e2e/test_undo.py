@@ -114,7 +114,7 @@ def test_undo_takes_back_the_spellings_that_only_it_sent(admin, suifang, joined)
     if joined:
         suifang("hospital", "join", visit()["hospital"], OTHER_HOSPITAL)
     import_rows(admin, [visit(3, name="丙"), visit(4, name="丁", time="2024-03-06")])
-    assert names(admin, name="错名") == ["错名"] * 3
+    assert names(admin, name="错名") == sorted(["甲", "错名", "错名"])
     [voided] = admin.history(id_number(2))
 
     undo(admin, mistaken)

@@ -55,7 +55,7 @@ export const withoutIdNumbers = (text) =>
  * @property {unknown} [json]
  * @property {Blob} [file]
  * @property {Row} [metadata] an attachment's fields
- * @property {number} [version] what the record must still be at
+ * @property {number | string} [version] the ETag that what is changed must still have
  * @property {boolean} [slow] wait however long it takes
  */
 

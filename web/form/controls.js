@@ -7,6 +7,9 @@ import {USUAL_MEMBERS} from './layout.js';
 
 const MOST_CHIPS = 6;
 
+/** The patient's page writes these events. */
+const EDITS = ['details_changed', 'renamed', 'details_dismissed'];
+
 /** @param {Field} field @returns {Control} */
 function typed(field) {
   const isDate = field.type === 'date' || field.type === 'time';
@@ -91,7 +94,11 @@ function chips(type, choices) {
 }
 
 /** @param {Field} field */
-const codeChoices = ({codes = []}) => codes.map((entry) => [entry.code, label(entry)]);
+const offeredCodes = ({name, codes = []}) =>
+  codes.filter(({code}) => name !== 'event' || !EDITS.includes(code));
+
+/** @param {Field} field */
+const codeChoices = (field) => offeredCodes(field).map((entry) => [entry.code, label(entry)]);
 
 /** The members of an object, less those that are empty. @param {[string, Control][]} controls */
 export const readAll = (controls) =>
@@ -162,7 +169,7 @@ function group({members = []}) {
 
 /** @param {Field} field @returns {Control} */
 export function controlFor(field) {
-  const coded = (field.codes ?? []).map((entry) => ({
+  const coded = offeredCodes(field).map((entry) => ({
     value: entry.code,
     text: label(entry),
     alone: entry.alone,

@@ -157,7 +157,7 @@ async function follow(id, region) {
 
 /** @param {Row} job */
 function undoButton(job) {
-  const hasStored = job.created + job.corrected + job.duplicate > 0;
+  const hasStored = job.created + job.corrected + job.duplicate + (job.updated ?? 0) > 0;
   const mayUndo =
     ['done', 'undo_interrupted', 'interrupted'].includes(job.state) ||
     (job.state === 'failed' && hasStored);

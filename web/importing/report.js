@@ -22,6 +22,12 @@ function counts(job) {
     'tiles',
     tile(tense + t('新增', 'created'), count(job.created)),
     tile(tense + t('重复', 'duplicate'), count(job.duplicate), t('以前收到过', 'Received before')),
+    job.updated > 0 &&
+      tile(
+        tense + t('更新', 'updated'),
+        count(job.updated),
+        t('联系方式有变化', 'With other contact details'),
+      ),
     job.superseded > 0 &&
       tile(
         t('已被取代', 'superseded'),

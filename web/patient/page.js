@@ -20,6 +20,7 @@ import {
   tile,
 } from '../ui/widgets.js';
 import {attachmentsCard} from './attachments.js';
+import {detailsHistory, detailsOf, editDetailsButton, proposalNotices} from './details.js';
 import {pressureChart} from './pressure-chart.js';
 import {
   alertReason,
@@ -168,6 +169,7 @@ const history = (patient, item) =>
 export async function patientPage({part}) {
   const summary = await get(`/v1/patients/${part}`);
   const {patient} = summary;
+  const details = mayWrite() && (await detailsOf(patient));
   const spans = [
     ['', t('全部', 'All time')],
     [addMonths(today(), -12), t('近一年', 'Last year')],
@@ -196,17 +198,20 @@ export async function patientPage({part}) {
           href(`new/${patient}`, {item: 'care_event'}),
           'button',
         ),
+        details && editDetailsButton(details),
       ],
       hasRole('admin') &&
         link(t('访问记录', 'Who has looked'), href('admin/audit', {patient}), 'button'),
       printButton(),
     ),
     alerts(summary),
+    details && proposalNotices(details),
     standing(summary),
     switchable(t('血压变化', 'Pressure'), spans, (from) =>
       live(() => pressureChart(summary, from)),
     ),
     switchable(t('历史记录', 'History'), items, (item) => history(patient, item)),
     attachmentsCard(summary),
+    details && detailsHistory(details),
   ];
 }
