@@ -46,6 +46,11 @@ bool indexes_item_in_use(struct database *db, unsigned item)
     return db->indexes->in_use[item];
 }
 
+bool indexes_item_may_be_stored(struct database *db, unsigned item)
+{
+    return store_is_clustered(db->store) || indexes_item_in_use(db, item);
+}
+
 void indexes_note_item(struct database *db, unsigned item)
 {
     db->indexes->in_use[item] = true;

@@ -32,6 +32,7 @@ MUST_CHECK enum status indexes_snapshot(struct database *db, struct snapshot *sn
 /* False only if no view opened so far holds a record of that item. Upkeep notes each that may.
  * In a cluster that may be another node's upkeep, so note a snapshot's items before asking. */
 bool indexes_item_in_use(struct database *db, unsigned item);
+bool indexes_item_may_be_stored(struct database *db, unsigned item); /* on any node */
 void indexes_note_item(struct database *db, unsigned item);
 void indexes_note_items(struct database *db, const struct snapshot *snapshot);
 

@@ -1,6 +1,7 @@
 #include "ingest/write/deaths.h"
 
 #include "base/calendar.h"
+#include "index/indexes.h"
 #include "index/walk.h"
 #include "records/audit/note.h"
 #include "records/management.h"
@@ -118,7 +119,8 @@ static void find_stored(struct deaths *deaths, int64_t last_ms)
 
 int64_t deaths_next_day_ms(struct deaths *deaths, int64_t before_ms)
 {
-    find_stored(deaths, before_ms);
+    if (indexes_item_may_be_stored(deaths->chart->db, DATASET_EVENT))
+        find_stored(deaths, before_ms);
     if (deaths->earliest_ms >= before_ms)
         return INT64_MAX;
     int offset = store_utc_offset_minutes(deaths->chart->db->store);

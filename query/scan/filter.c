@@ -358,8 +358,7 @@ static void choose_patients_by_hospital(struct filter *filter)
 static bool may_manage(const struct filter *filter)
 {
     return scope_can(&filter->scope, CAN_READ_MANAGED) &&
-           (store_is_clustered(filter->db->store) ||
-            indexes_item_in_use(filter->db, DATASET_EVENT));
+           indexes_item_may_be_stored(filter->db, DATASET_EVENT);
 }
 
 /* A query about the scope's own hospitals needs nothing shared, so any index can serve it. */

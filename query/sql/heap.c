@@ -11,12 +11,14 @@ enum {
     MOST_DEPTH_BYTES = 384 * KIB,     /* of stack, where it allocates */
     MOST_PREPARING_BYTES = 128 * MIB, /* in all, whether or not they are freed again */
     PREPARING_STACK_BYTES = 64 * MIB,
+    PLAIN_PREPARING_BYTES = 128 * KIB, /* under 2,000 nodes, which any thread's stack can walk */
 };
 
 static _Thread_local struct running {
     struct sql_session *session;
     uintptr_t stack_limit; /* stacks grow downward */
     size_t unchecked_bytes, bytes_left;
+    bool is_first_try, outgrew_first_try;
 } running;
 
 void sql_heap_enter(struct sql_session *session)
@@ -47,6 +49,10 @@ static bool may_allocate(size_t size)
         return true;
     if ((uintptr_t)__builtin_frame_address(0) < running.stack_limit)
         return refuse_statement("nested too deeply");
+    if (size > running.bytes_left && running.is_first_try) {
+        running.outgrew_first_try = true;
+        return false;
+    }
     if (size > running.bytes_left)
         return refuse_statement("too complex");
     running.bytes_left -= size;
@@ -105,27 +111,48 @@ struct preparation {
     int result;
 };
 
+static void prepare_within(struct preparation *job, size_t bytes)
+{
+    running.bytes_left = bytes;
+    job->session->aggregate_count = 0;
+    job->result =
+        sqlite3_prepare_v2(job->session->connection, job->text, -1, job->statement, job->rest);
+}
+
+/* False if the statement needs more room than this thread's stack allows. */
+static bool prepare_here(struct preparation *job)
+{
+    struct running outer = running;
+    running.is_first_try = true;
+    prepare_within(job, PLAIN_PREPARING_BYTES);
+    bool did_fit = !running.outgrew_first_try;
+    running = outer;
+    if (!did_fit) {
+        sqlite3_finalize(*job->statement);
+        *job->statement = NULL;
+    }
+    return did_fit;
+}
+
 static void *prepare(void *context)
 {
     struct preparation *job = context;
     allowance_switch(job->allowance);
     sql_heap_enter(job->session);
-    running.bytes_left = MOST_PREPARING_BYTES;
-    job->session->aggregate_count = 0;
-    job->result =
-        sqlite3_prepare_v2(job->session->connection, job->text, -1, job->statement, job->rest);
+    prepare_within(job, MOST_PREPARING_BYTES);
     allowance_switch(NULL);
     return NULL;
 }
 
 /* SQLite builds some trees in a loop, as for the terms of a join or of a subquery, and then
- * walks them by recursion, allocating nothing. They are no deeper than
- * MOST_PREPARING_BYTES allows, so it is given a stack that holds any. Only what it uses is memory.
- */
+ * walks them by recursion, allocating nothing. They are no deeper than what it has allocated
+ * allows. So a statement that allocates much is prepared again, on a stack that holds any. */
 enum status sql_prepare(struct sql_session *session, const char *text, sqlite3_stmt **statement,
                         const char **rest, struct error *err)
 {
     struct preparation job = {session, allowance_current(), text, rest, statement, SQLITE_OK};
+    if (prepare_here(&job))
+        return job.result == SQLITE_OK ? ST_OK : session_error(session, err);
     pthread_attr_t attributes;
     pthread_t thread;
     pthread_attr_init(&attributes);
