@@ -185,8 +185,8 @@ bool management_add_row(struct management *management, const struct rowkey *key,
     return true;
 }
 
-void management_load(struct management *management, struct view *view,
-                     const struct patient_key *patient)
+OUT_OF_LINE void management_load(struct management *management, struct view *view,
+                                 const struct patient_key *patient)
 {
     struct iter *iter = iter_new(view);
     struct key start;

@@ -224,8 +224,8 @@ static inline bool take_present(struct unpacker *in, const struct part_layout *l
     return true;
 }
 
-__attribute__((noinline)) bool codec_decode(struct bytes encoded, enum record_part part,
-                                            const struct field_set *wanted, struct record *record)
+OUT_OF_LINE bool codec_decode(struct bytes encoded, enum record_part part,
+                              const struct field_set *wanted, struct record *record)
 {
     if (!encoded.len)
         return true;
@@ -249,10 +249,8 @@ __attribute__((noinline)) bool codec_decode(struct bytes encoded, enum record_pa
     return take_fields(&in, &layout, present, taken, true, record);
 }
 
-__attribute__((noinline)) static void find_shape(struct body_shape *shape, uint64_t start,
-                                                 struct bytes encoded,
-                                                 const struct field_set *wanted,
-                                                 const struct dataset *dataset)
+OUT_OF_LINE static void find_shape(struct body_shape *shape, uint64_t start, struct bytes encoded,
+                                   const struct field_set *wanted, const struct dataset *dataset)
 {
     *shape = (struct body_shape){.start = start, .wanted = wanted, .dataset = dataset};
     struct part_layout layout = layout_of(dataset, PART_BODY);
@@ -301,7 +299,7 @@ struct read_number {
 };
 
 /* Takes and gives values, so that a caller's body can stay in registers. */
-__attribute__((noinline)) static struct read_number
+OUT_OF_LINE static struct read_number
 read_any_number(struct bytes encoded, const struct body_shape *shape, unsigned field)
 {
     const struct dataset *dataset = shape->dataset;

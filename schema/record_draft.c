@@ -389,9 +389,8 @@ static bool take_clean(struct record_draft *draft, const struct field *field, co
 }
 
 /* Kept out of line so that the direct path saves no registers for it. */
-__attribute__((noinline)) static void take_by_rules(struct record_draft *draft,
-                                                    const struct value_source *source,
-                                                    const struct raw *raw, uint16_t *seen)
+OUT_OF_LINE static void take_by_rules(struct record_draft *draft, const struct value_source *source,
+                                      const struct raw *raw, uint16_t *seen)
 {
     const struct field *field = source->heading.field;
     draft->source = source;

@@ -77,8 +77,8 @@ static enum status list(struct store *store, struct view *view, const char *kind
     return st;
 }
 
-enum status catalogue_get(struct store *store, const char *kind, struct bytes name,
-                          json_t **document, struct error *err)
+OUT_OF_LINE enum status catalogue_get(struct store *store, const char *kind, struct bytes name,
+                                      json_t **document, struct error *err)
 {
     struct view *view = NULL;
     *document = NULL;

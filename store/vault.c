@@ -193,8 +193,8 @@ void vault_seal(struct vault *vault, struct bytes context, struct bytes plain, s
             EVP_CIPHER_CTX_ctrl(contexts->sealer, EVP_CTRL_AEAD_GET_TAG, TAG_BYTES, tag));
 }
 
-enum status vault_unseal(struct vault *vault, struct bytes context, struct bytes sealed,
-                         uint8_t *out, struct bytes *plain, struct error *err)
+OUT_OF_LINE enum status vault_unseal(struct vault *vault, struct bytes context, struct bytes sealed,
+                                     uint8_t *out, struct bytes *plain, struct error *err)
 {
     if (sealed.len < VAULT_SEAL_OVERHEAD)
         return error_set(err, ST_DAMAGED, "a sealed value is cut short");

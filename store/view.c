@@ -69,7 +69,8 @@ void view_start_counting(struct store *store, struct view *view, uint32_t home)
     store_count_home(store, home);
 }
 
-enum status view_open(struct store *store, uint32_t home, struct view **view, struct error *err)
+OUT_OF_LINE enum status view_open(struct store *store, uint32_t home, struct view **view,
+                                  struct error *err)
 {
     *view = store->is_clustered ? view_reach(store, home) : view_new(store, home, false);
     if (!store->is_clustered)
@@ -101,7 +102,7 @@ static void close_at(struct view *view, int64_t now_us)
     free(view);
 }
 
-void view_close(struct view *view)
+OUT_OF_LINE void view_close(struct view *view)
 {
     close_at(view, view && view->opened_us ? clock_steady_us() : 0);
 }

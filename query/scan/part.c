@@ -205,8 +205,8 @@ static const struct scan_row *load_of_series(struct visit *visit, const struct s
 }
 
 /* Kept apart, so that scan_numbers_open is small enough to be inlined into a visitor. */
-__attribute__((noinline)) static const struct scan_row *load_whole(struct visit *visit,
-                                                                   const struct series_row *row)
+OUT_OF_LINE static const struct scan_row *load_whole(struct visit *visit,
+                                                     const struct series_row *row)
 {
     return load_of_series(visit, row);
 }

@@ -182,7 +182,7 @@ static void place_entries(const struct row_placing *placing, size_t grouping,
 }
 
 /* For a grouping that gives a text, or several values. */
-__attribute__((noinline)) static void place_each(const struct row_placing *placing, size_t at)
+OUT_OF_LINE static void place_each(const struct row_placing *placing, size_t at)
 {
     const struct stats_grouping *grouping = &placing->part->plan->groupings[at];
     const struct stats_source *source = &placing->sources[grouping->input];

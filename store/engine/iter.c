@@ -34,7 +34,7 @@ static bool succeeded(struct walk *walk, int result)
     return is_sound(walk) && shard_error(view->shard, result, &view->failure) == ST_OK;
 }
 
-struct iter *iter_new(struct view *view)
+OUT_OF_LINE struct iter *iter_new(struct view *view)
 {
     struct walk *walk = mem_alloc(sizeof *walk);
     *walk = (struct walk){.iter.view = view, .directory = view->file.directory};
@@ -55,7 +55,7 @@ struct iter *iter_new(struct view *view)
     return &walk->iter;
 }
 
-void iter_free(struct iter *iter)
+OUT_OF_LINE void iter_free(struct iter *iter)
 {
     struct walk *walk = (struct walk *)iter;
     if (!walk)
@@ -206,7 +206,7 @@ static struct bytes own_target(struct key *target, struct bytes key)
     return key_bytes(target);
 }
 
-bool iter_seek(struct iter *iter, struct bytes key)
+OUT_OF_LINE bool iter_seek(struct iter *iter, struct bytes key)
 {
     struct walk *walk = (struct walk *)iter;
     struct key target;
@@ -253,7 +253,7 @@ bool iter_seek_past(struct iter *iter, struct bytes prefix)
 }
 
 /* Kept apart, so that the usual step is small enough to be inlined into a scan. */
-__attribute__((noinline)) static bool step_across_sources(struct walk *walk)
+OUT_OF_LINE static bool step_across_sources(struct walk *walk)
 {
     if (walk->run)
         return remote_run_next(walk->run, &walk->iter);

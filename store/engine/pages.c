@@ -278,7 +278,7 @@ static enum status look(const struct shard *shard, enum page_use use, enum page_
     return walk.status;
 }
 
-enum status pages_verify(struct shard *shard, enum page_use use, struct error *err)
+OUT_OF_LINE enum status pages_verify(struct shard *shard, enum page_use use, struct error *err)
 {
     enum page_verdict verdict = shard->pages;
     if (use == PAGES_TO_OPEN || use == PAGES_TO_CHECK || verdict == PAGES_UNSEEN) {

@@ -214,8 +214,8 @@ enum status peers_call_here(struct store *store, struct peer_call *call, void *o
     return st;
 }
 
-enum status peers_call(struct store *store, struct peer_call *calls, size_t count,
-                       struct error *err)
+OUT_OF_LINE enum status peers_call(struct store *store, struct peer_call *calls, size_t count,
+                                   struct error *err)
 {
     if (store->is_clustered)
         store->peers->hooks->call(store, calls, count);
