@@ -44,7 +44,7 @@ class Visits:
     def __init__(self, program: Path, folder: Path, rows: int, seed: int) -> None:
         self.program, self.folder, self.rows, self.seed = program, folder, rows, seed
 
-    def _written(self, name: str, command: Sequence[object]) -> Path:
+    def written(self, name: str, command: Sequence[object]) -> Path:
         def write(draft: Path) -> None:
             with draft.open("w") as file:
                 run(command, stdout=file)
@@ -53,7 +53,7 @@ class Visits:
 
     @cached_property
     def path(self) -> Path:
-        return self._written("visits.csv", [
+        return self.written("visits.csv", [
             self.program, "generate", "--patients", self.rows // VISITS_A_PATIENT,
             "--records", self.rows, "--hospitals", HOSPITALS, "--seed", self.seed,
             "--until", self.last_day])
@@ -77,7 +77,7 @@ class Visits:
     def patients(self) -> list[Visit]:
         """Each patient's first visit. pgbench has only numbers for variables, so the one patient
         in eleven whose ID ends in X is left out of the requests to both sides."""
-        path = self._written("patients.csv", ["awk", "-F,", "!seen[$1]++", self.path])
+        path = self.written("patients.csv", ["awk", "-F,", "!seen[$1]++", self.path])
         with path.open(encoding="utf-8", newline="") as file:
             return [row for row in csv.DictReader(file) if row["id_number"].isdigit()]
 
@@ -88,7 +88,7 @@ class Visits:
 
     def slice(self, first: int, count: int) -> Path:
         """The header and `count` rows, from row `first` on, counting from 0."""
-        return self._written(f"rows-{first}-{count}.csv", [
+        return self.written(f"rows-{first}-{count}.csv", [
             "sed", "-n", f"1p;{first + 2},{first + count + 1}p;{first + count + 1}q", self.path])
 
     def in_gbk(self) -> Path:

@@ -1,4 +1,5 @@
 """suifang itself, with every setting at its default."""
+import copy
 import http.client
 import json
 import subprocess
@@ -80,6 +81,13 @@ class Server:
 
     def ask(self, request: Request) -> Any:
         return json.loads(self.fetch(request))
+
+    def as_clinic(self, hospital: str) -> "Server":
+        """The same server, asked with a new token of that hospital's."""
+        body = json.dumps({"role": "clinic", "hospital": hospital, "name": hospital})
+        clinic = copy.copy(self)
+        clinic._token = self.ask(Request("/v1/tokens", body, status=201))["token"]
+        return clinic
 
     def timings(self, request: Request, count: int) -> list[float]:
         with self._connect() as connection:

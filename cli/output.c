@@ -222,7 +222,8 @@ static const json_t *member_of(const json_t *rows, size_t row, struct bytes name
 /* Such a column holds the API's own words, where another may hold a user's. */
 static bool holds_words(const json_t *row, struct bytes name)
 {
-    return words_find("state status action severity role kind rule event standing", name, NULL) ||
+    return words_find("state status action severity role kind rule event standing change", name,
+                      NULL) ||
            (bytes_is(name, "reason") && json_object_get(row, "rule"));
 }
 

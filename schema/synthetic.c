@@ -1,5 +1,8 @@
 /* A patient's traits are drawn afresh from the seed and their number whenever they are needed, so
- * all that is kept for each is their next step, filed under the day when it falls. */
+ * all that is kept for each is their next step, filed under the day when it falls.
+ *
+ * A county's hospitals are numbered as synthetic_hospital gives them, and its villages are dealt
+ * out to the townships in turn. */
 #include "schema/synthetic.h"
 
 #include <assert.h>
@@ -17,7 +20,9 @@ enum {
     ID_STRIDE = 11120017,      /* shares no factor with BIRTH_DAYS × SEQUENCES */
     EARLIEST_LAST_DAY = 10957, /* 1 January 2000 */
     FIRST_HOSPITAL = 470100001,
-    CUFF_EVERY = 8, /* one patient in this many has a cuff */
+    DOCTORS_EACH = 4,  /* but a village has one */
+    PENDING_DAYS = 45, /* the longest that a hand-over has waited */
+    CUFF_EVERY = 8,    /* one patient in this many has a cuff */
     CUFF_DAYS = 14,
     NOBODY = -1,
 };
@@ -56,6 +61,8 @@ enum visit_field {
 /* From the sixth on, these are in the order of enum visit_field. */
 static const char *const visit_columns[] = {COLUMNS, NULL};
 static const char *const mixed_columns[] = {"item", COLUMNS, "event", NULL};
+static const char *const county_columns[] = {"item",  COLUMNS, "event",    "diagnosed",
+                                             "grade", "risk",  "standing", NULL};
 enum { COMMON_COLUMNS = 5 };
 
 /* Step 0 is the enrolment, then come the visits, and last is what became of a patient who left. */
@@ -72,6 +79,7 @@ struct synthetic {
     int32_t *first_on_day;
     struct progress *progress;
     size_t readings_today;
+    bool has_told_of_move; /* by the patient whose step is next */
     struct record record;
     struct arena arena;
 };
@@ -82,6 +90,7 @@ struct patient {
     uint32_t visits;
     int32_t first_day, last_day;
     bool leaves;
+    uint32_t moves_at; /* the first step at another village, or 0 */
 };
 
 /* SplitMix64, scaled to 0 to `sides` - 1. */
@@ -114,7 +123,13 @@ static uint64_t dice_for(const struct synthetic *synthetic, uint64_t who, uint64
     return bytes_hash(bytes_at(&both, sizeof both), synthetic->options.seed);
 }
 
-enum { FOR_TRAITS, FOR_DOCTOR, FOR_DAY = 1 << 16, FOR_STEP = 2 << 16, FOR_READING = 3 << 16 };
+enum { FOR_TRAITS, FOR_DOCTOR, FOR_MOVE, FOR_DIAGNOSIS };
+enum { FOR_DAY = 1 << 16, FOR_STEP = 2 << 16, FOR_READING = 3 << 16 };
+
+static bool has_events(const struct synthetic *synthetic)
+{
+    return synthetic->options.other_items || synthetic->options.townships;
+}
 
 static struct patient patient_of(const struct synthetic *synthetic, size_t number)
 {
@@ -127,6 +142,11 @@ static struct patient patient_of(const struct synthetic *synthetic, size_t numbe
     patient.last_day = synthetic->day_count - 1;
     if (patient.leaves)
         patient.last_day -= roll(&patient.dice, synthetic->day_count / 3);
+    if (options->townships && options->hospitals > 1 && !patient.leaves) {
+        uint64_t dice = dice_for(synthetic, number, FOR_MOVE);
+        if (patient.visits && roll(&dice, 50) == 0)
+            patient.moves_at = 1 + (uint32_t)roll(&dice, (int)patient.visits);
+    }
     return patient;
 }
 
@@ -144,7 +164,7 @@ static int32_t day_of_step(const struct synthetic *synthetic, const struct patie
 
 static void schedule(struct synthetic *synthetic, const struct patient *patient, uint32_t step)
 {
-    if (step > patient->visits + (patient->leaves && synthetic->options.other_items))
+    if (step > patient->visits + (patient->leaves && has_events(synthetic)))
         return;
     int32_t *first = &synthetic->first_on_day[day_of_step(synthetic, patient, step)];
     synthetic->progress[patient->number] = (struct progress){*first, step};
@@ -186,9 +206,77 @@ static struct bytes invent_name(uint64_t *dice, bool male, struct arena *arena)
     return bytes_at(name, (size_t)(end - name));
 }
 
-/* Starts the record with who the patient is, and returns their hospital's number. */
-static unsigned start_record(struct synthetic *synthetic, const struct dataset *item,
-                             struct patient *patient)
+static struct bytes invent_doctor(struct synthetic *synthetic, size_t hospital, int which)
+{
+    bool is_village = synthetic->options.townships && hospital < synthetic->options.hospitals;
+    uint64_t dice =
+        dice_for(synthetic, DOCTORS_EACH * hospital + (size_t)(is_village ? 0 : which), FOR_DOCTOR);
+    bool male = roll(&dice, 2);
+    return invent_name(&dice, male, &synthetic->arena);
+}
+
+static size_t township_of(const struct synthetic_options *options, size_t village)
+{
+    return options->hospitals + village % options->townships;
+}
+
+/* A village's code is its township's and three more digits. */
+static struct bytes code_of(struct synthetic *synthetic, size_t hospital)
+{
+    const struct synthetic_options *options = &synthetic->options;
+    bool is_village = options->townships && hospital < options->hospitals;
+    size_t above = is_village ? township_of(options, hospital) : hospital;
+    size_t place = options->townships ? above - options->hospitals : hospital;
+    uint8_t *code = arena_alloc(&synthetic->arena, 12);
+    uint8_t *end = put_digits(code, FIRST_HOSPITAL + (unsigned)place, 9);
+    if (is_village)
+        end = put_digits(end, (unsigned)(hospital / options->townships + 1), 3);
+    return bytes_at(code, (size_t)(end - code));
+}
+
+/* One of 20 characters and one of 10, so that 200 numbers in a row give different names. */
+static struct bytes name_place(struct arena *arena, size_t number, const char *firsts,
+                               const char *seconds, const char *ending)
+{
+    return bytes_of(arena_printf(arena, "%.3s%.3s%s", firsts + 3 * (number % 20),
+                                 seconds + 3 * ((number + number / 20) % 10), ending));
+}
+
+bool synthetic_hospital(struct synthetic *synthetic, size_t number,
+                        struct synthetic_hospital *hospital)
+{
+    const struct synthetic_options *options = &synthetic->options;
+    struct arena *arena = &synthetic->arena;
+    if (!options->townships || number > options->hospitals + options->townships)
+        return false;
+    arena_reset(arena);
+    *hospital = (struct synthetic_hospital){.code = code_of(synthetic, number),
+                                            .name = bytes_of("县人民医院"),
+                                            .doctor = invent_doctor(synthetic, number, 0)};
+    if (number < options->hospitals) {
+        hospital->parent = code_of(synthetic, township_of(options, number));
+        hospital->name = name_place(
+            arena, number / options->townships + 7 * (number % options->townships),
+            "王李张刘陈杨黄赵吴周徐孙马朱胡郭何高林罗", "庄湾沟坪屯岗营寨楼坝", "村卫生室");
+    } else if (number < options->hospitals + options->townships) {
+        hospital->name = name_place(arena, number - options->hospitals,
+                                    "青柳石白南西东北金龙双长新永红松云梅清太",
+                                    "山林桥水湖岭河川溪泉", "镇卫生院");
+    }
+    return true;
+}
+
+static size_t another_village(const struct synthetic *synthetic, const struct patient *patient,
+                              size_t village)
+{
+    size_t villages = synthetic->options.hospitals;
+    uint64_t dice = ~dice_for(synthetic, patient->number, FOR_MOVE);
+    return (village + 1 + (size_t)roll(&dice, (int)villages - 1)) % villages;
+}
+
+/* Starts the record with who the patient is, and returns the hospital that has them at `step`. */
+static size_t start_record(struct synthetic *synthetic, const struct dataset *item,
+                           struct patient *patient, uint32_t step)
 {
     struct record *record = &synthetic->record;
     struct arena *arena = &synthetic->arena;
@@ -207,13 +295,15 @@ static unsigned start_record(struct synthetic *synthetic, const struct dataset *
     /* Every hospital has a patient; past that, the first ones are the larger. */
     int hospitals = (int)options->hospitals;
     int drawn = roll(&patient->dice, hospitals), again = roll(&patient->dice, 2 * hospitals);
-    unsigned hospital =
-        (unsigned)(patient->number < options->hospitals ? (int)patient->number : MIN(drawn, again));
+    size_t hospital =
+        patient->number < options->hospitals ? patient->number : (size_t)MIN(drawn, again);
+    if (patient->moves_at && step >= patient->moves_at)
+        hospital = another_village(synthetic, patient, hospital);
 
     record_start(record, item);
     record->date_only = true;
     record_set_number(record, FIELD_ITEM, item->number);
-    record_set_text(record, FIELD_HOSPITAL, digits(arena, "", FIRST_HOSPITAL + hospital, 9));
+    record_set_text(record, FIELD_HOSPITAL, code_of(synthetic, hospital));
     record_set_number(
         record, FIELD_TIME,
         calendar_midnight_ms(options->last_day - synthetic->day_count + 1 + synthetic->today,
@@ -300,7 +390,7 @@ static void add_drugs(struct synthetic *synthetic, struct patient *patient, uint
 static void make_visit(struct synthetic *synthetic, struct patient patient, uint32_t step)
 {
     struct record *record = &synthetic->record;
-    unsigned hospital = start_record(synthetic, synthetic->visit, &patient);
+    size_t hospital = start_record(synthetic, synthetic->visit, &patient, step);
     uint64_t dice = dice_for(synthetic, patient.number, FOR_STEP + step);
     int adherence = one_of_three(&dice, 80, 16);
     struct pressure pressure = measure(&patient, &dice, 7 * adherence + 12 / (int)step);
@@ -324,11 +414,16 @@ static void make_visit(struct synthetic *synthetic, struct patient patient, uint
     set(synthetic, NEXT_VISIT, controlled && !reaction ? calendar_add_months(day, 3) : day + 14);
     add_habits(synthetic, &patient, &dice);
     add_drugs(synthetic, &patient, step);
-    dice =
-        dice_for(synthetic, 4 * (uint64_t)hospital + (uint64_t)roll(&patient.dice, 4), FOR_DOCTOR);
-    bool male = roll(&dice, 2);
+    const struct synthetic_options *options = &synthetic->options;
+    int level = options->townships ? one_of_three(&dice, 90, 8) : 0;
+    if (level) {
+        hospital =
+            level == 1 ? township_of(options, hospital) : options->hospitals + options->townships;
+        record_set_text(record, FIELD_HOSPITAL, code_of(synthetic, hospital));
+        set(synthetic, METHOD, 0); /* at the clinic */
+    }
     record_set_text(record, synthetic->fields[DOCTOR]->number,
-                    invent_name(&dice, male, &synthetic->arena));
+                    invent_doctor(synthetic, hospital, roll(&patient.dice, DOCTORS_EACH)));
 }
 
 static void set_named(struct record *record, const char *name, int64_t number)
@@ -336,13 +431,52 @@ static void set_named(struct record *record, const char *name, int64_t number)
     record_set_number(record, dataset_field(record->dataset, bytes_of(name))->number, number);
 }
 
+static void set_code(struct record *record, const char *name, const char *code)
+{
+    set_named(record, name,
+              field_code_position(dataset_field(record->dataset, bytes_of(name)), code));
+}
+
+static void set_claim(struct synthetic *synthetic, const char *event, size_t village)
+{
+    struct record *record = &synthetic->record;
+    set_code(record, "event", event);
+    record_set_text(record, FIELD_HOSPITAL, code_of(synthetic, village));
+    record_set_text(record, dataset_field(record->dataset, bytes_of("doctor"))->number,
+                    invent_doctor(synthetic, village, 0));
+}
+
+static void add_diagnosis(struct synthetic *synthetic, const struct patient *patient)
+{
+    struct record *record = &synthetic->record;
+    uint64_t dice = dice_for(synthetic, patient->number, FOR_DIAGNOSIS);
+    int32_t today = calendar_local_day(record->values[FIELD_TIME].number,
+                                       synthetic->options.utc_offset_minutes);
+    int grade = one_of_three(&dice, 50, 35);
+    set_named(record, "diagnosed", today - roll(&dice, 5 * 365));
+    set_named(record, "grade", grade);
+    set_named(record, "risk", grade + roll(&dice, 2));
+}
+
+/* In a county, those who left lately have gone to another village, which has asked for them. */
 static void make_event(struct synthetic *synthetic, struct patient patient, uint32_t step)
 {
     static const char *const endings[] = {"called", "called", "moved_away", "died"};
-    start_record(synthetic, synthetic->event, &patient);
-    const char *event = step ? endings[roll(&patient.dice, COUNT_OF(endings))] : "enrolled";
-    set_named(&synthetic->record, "event",
-              field_code_position(dataset_field(synthetic->event, bytes_of("event")), event));
+    size_t hospital = start_record(synthetic, synthetic->event, &patient, step);
+    bool in_county = synthetic->options.townships;
+    if (in_county && !step) {
+        set_claim(synthetic, "enrolled", hospital);
+        add_diagnosis(synthetic, &patient);
+    } else if (step && step == patient.moves_at) {
+        set_claim(synthetic, "transferred", hospital);
+    } else if (in_county && synthetic->options.hospitals > 1 &&
+               synthetic->day_count - patient.last_day <= PENDING_DAYS) {
+        set_claim(synthetic, "transferred", another_village(synthetic, &patient, hospital));
+        set_code(&synthetic->record, "standing", "pending");
+    } else {
+        set_code(&synthetic->record, "event",
+                 step ? endings[roll(&patient.dice, COUNT_OF(endings))] : "enrolled");
+    }
 }
 
 /* Cuffs are used morning and evening in the last fortnight, but not on the last day, whose
@@ -357,10 +491,10 @@ static bool make_reading(struct synthetic *synthetic)
         size_t turn = synthetic->readings_today++;
         size_t is_evening = turn / cuffs;
         struct patient patient = patient_of(synthetic, turn % cuffs * CUFF_EVERY);
-        if (patient.leaves)
+        if (patient.leaves || patient.moves_at)
             continue;
         struct record *record = &synthetic->record;
-        start_record(synthetic, synthetic->reading, &patient);
+        start_record(synthetic, synthetic->reading, &patient, 0);
         size_t minute = (6 + 13 * is_evening) * 60 + turn % cuffs * 150 / cuffs;
         record->date_only = false;
         record->values[FIELD_TIME].number += (int64_t)minute * MS_PER_MINUTE;
@@ -383,6 +517,12 @@ const struct record *synthetic_next(struct synthetic *synthetic)
         if (*first != NOBODY) {
             struct patient patient = patient_of(synthetic, (size_t)*first);
             struct progress progress = synthetic->progress[*first];
+            synthetic->has_told_of_move = patient.moves_at && progress.step == patient.moves_at &&
+                                          !synthetic->has_told_of_move;
+            if (synthetic->has_told_of_move) {
+                make_event(synthetic, patient, progress.step);
+                return &synthetic->record;
+            }
             *first = progress.next;
             schedule(synthetic, &patient, progress.step + 1);
             if (progress.step >= 1 && progress.step <= patient.visits)
@@ -403,7 +543,15 @@ static enum status check_options(const struct synthetic_options *options, struct
     if (!options->patients || options->patients > SYNTHETIC_PATIENT_LIMIT)
         return error_set(err, ST_BAD_REQUEST, "there may be 1 to %d patients",
                          SYNTHETIC_PATIENT_LIMIT);
-    if (!options->hospitals || options->hospitals > SYNTHETIC_HOSPITAL_LIMIT)
+    if (options->townships > SYNTHETIC_TOWNSHIP_LIMIT || options->townships > options->hospitals ||
+        (options->townships &&
+         options->hospitals >
+             MIN(options->townships * SYNTHETIC_VILLAGES_EACH_LIMIT, SYNTHETIC_VILLAGE_LIMIT)))
+        return error_set(
+            err, ST_BAD_REQUEST, "there may be up to %d townships and %d villages, 1 to %d in each",
+            SYNTHETIC_TOWNSHIP_LIMIT, SYNTHETIC_VILLAGE_LIMIT, SYNTHETIC_VILLAGES_EACH_LIMIT);
+    if (!options->townships &&
+        (!options->hospitals || options->hospitals > SYNTHETIC_HOSPITAL_LIMIT))
         return error_set(err, ST_BAD_REQUEST, "there may be 1 to %d hospitals",
                          SYNTHETIC_HOSPITAL_LIMIT);
     if (!options->visits || options->visits > options->patients * SYNTHETIC_VISITS_EACH_LIMIT)
@@ -438,7 +586,7 @@ enum status synthetic_open(const struct schema *schema, const struct synthetic_o
     made->progress = mem_zeroed(options->patients, sizeof *made->progress);
     for (size_t i = 0; i < options->patients; i++) {
         struct patient patient = patient_of(made, i);
-        schedule(made, &patient, options->other_items ? 0 : 1);
+        schedule(made, &patient, has_events(made) ? 0 : 1);
     }
     return ST_OK;
 }
@@ -455,5 +603,7 @@ void synthetic_close(struct synthetic *synthetic)
 
 const char *const *synthetic_columns(const struct synthetic *synthetic)
 {
+    if (synthetic->options.townships)
+        return county_columns;
     return synthetic->options.other_items ? mixed_columns : visit_columns;
 }

@@ -7,12 +7,16 @@
 enum {
     SYNTHETIC_PATIENT_LIMIT = 10000000,
     SYNTHETIC_HOSPITAL_LIMIT = 1000,
+    SYNTHETIC_TOWNSHIP_LIMIT = 200,
+    SYNTHETIC_VILLAGE_LIMIT = 10000,
+    SYNTHETIC_VILLAGES_EACH_LIMIT = 200, /* as many as there are names for */
     SYNTHETIC_VISITS_EACH_LIMIT = 1000,
 };
 
 struct synthetic_options {
     uint64_t seed;
     size_t patients, hospitals;
+    size_t townships; /* if any, `hospitals` are a county's villages, and there is a roster */
     size_t visits;    /* follow-ups in all */
     bool other_items; /* add home readings and care events */
     int32_t last_day;
@@ -33,4 +37,15 @@ const struct record *synthetic_next(struct synthetic *synthetic);
 
 /* The names of the fields that the records fill, as a table's columns. Ends with NULL. */
 const char *const *synthetic_columns(const struct synthetic *synthetic);
+
+struct synthetic_hospital {
+    struct bytes code, name;
+    struct bytes parent; /* its code, if it has one */
+    struct bytes doctor; /* a village's only one, or one of a larger hospital's */
+};
+
+/* A county's villages, then its townships, then its own hospital, and then false. Borrowed until
+ * the next call of this or of synthetic_next. */
+bool synthetic_hospital(struct synthetic *synthetic, size_t number,
+                        struct synthetic_hospital *hospital);
 #endif

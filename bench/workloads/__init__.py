@@ -3,7 +3,7 @@ from typing import Callable, Iterator
 
 from ..lab import Lab
 from ..results import Row
-from . import analysis, cluster, fairness, imports, indexes, reads, routes, shards, writes
+from . import analysis, cluster, county, fairness, imports, indexes, reads, routes, shards, writes
 
 WORKLOADS: dict[str, Callable[[Lab], Iterator[Row]]] = {
     "import": imports.clean_csv,
@@ -22,6 +22,7 @@ WORKLOADS: dict[str, Callable[[Lab], Iterator[Row]]] = {
     "national": analysis.national,
     "overdue": analysis.overdue,
     "group-by": analysis.group_by,
+    "county": county.county,
     "index": indexes.builds_and_queries,
     "index-writes": indexes.write_cost,
     "simulations": shards.simulations,

@@ -9,6 +9,7 @@
 #include "schema/synthetic.h"
 
 enum { CHINA_OFFSET_MINUTES = 480, USUAL_PATIENTS = 1000, USUAL_VISITS_EACH = 16 };
+enum { USUAL_HOSPITALS = 10, USUAL_VILLAGES_EACH = 15 };
 enum format { FORMAT_CSV, FORMAT_NDJSON };
 
 struct layout {
@@ -83,6 +84,24 @@ static enum status write_all(const struct schema *schema, struct synthetic *synt
     return st;
 }
 
+static enum status write_tree(struct synthetic *synthetic, bool chinese, struct error *err)
+{
+    struct buffer out = {0};
+    buffer_add_text(&out, chinese ? "机构代码,机构名称,上级机构代码,医生\n"
+                                  : "code,name,parent,doctor\n");
+    struct synthetic_hospital hospital;
+    for (size_t i = 0; synthetic_hospital(synthetic, i, &hospital); i++) {
+        struct bytes cells[] = {hospital.code, hospital.name, hospital.parent, hospital.doctor};
+        for (size_t c = 0; c < COUNT_OF(cells); c++) {
+            buffer_add(&out, cells[c]);
+            buffer_add_byte(&out, c + 1 < COUNT_OF(cells) ? ',' : '\n');
+        }
+    }
+    enum status st = file_write(STDOUT_FILENO, buffer_bytes(&out), "standard output", err);
+    buffer_free(&out);
+    return st;
+}
+
 static enum status read_last_day(struct invocation *invocation, int32_t *day, struct error *err)
 {
     struct rules rules = {.utc_offset_minutes = CHINA_OFFSET_MINUTES, .now_ms = clock_now_ms()};
@@ -97,7 +116,7 @@ static enum status read_last_day(struct invocation *invocation, int32_t *day, st
 static enum status read_options(struct invocation *invocation, struct synthetic_options *options,
                                 struct error *err)
 {
-    int64_t patients = 0, visits = 0, hospitals = 10, seed = 1;
+    int64_t patients = 0, visits = 0, hospitals = 0, townships = 0, seed = 1;
     enum status st =
         option_integer(invocation, "patients", 1, SYNTHETIC_PATIENT_LIMIT, &patients, err);
     if (st == ST_OK)
@@ -106,12 +125,25 @@ static enum status read_options(struct invocation *invocation, struct synthetic_
         st = option_integer(invocation, "hospitals", 1, SYNTHETIC_HOSPITAL_LIMIT, &hospitals, err);
     if (st == ST_OK)
         st = option_integer(invocation, "seed", 0, INT64_MAX, &seed, err);
+    if (st == ST_OK)
+        st = option_integer(invocation, "townships", 1, SYNTHETIC_TOWNSHIP_LIMIT, &townships, err);
+    if (st == ST_OK && townships && hospitals)
+        st = command_misused(invocation, err, "--townships takes --villages, not --hospitals");
+    if (st == ST_OK && !townships &&
+        (option_text(invocation, "villages") || option_text(invocation, "tree")))
+        st = command_misused(invocation, err, "--villages and --tree need --townships");
+    int64_t most_villages = MIN(townships * SYNTHETIC_VILLAGES_EACH_LIMIT, SYNTHETIC_VILLAGE_LIMIT);
+    if (st == ST_OK)
+        st = option_integer(invocation, "villages", townships, most_villages, &hospitals, err);
+    if (!hospitals)
+        hospitals = townships ? townships * USUAL_VILLAGES_EACH : USUAL_HOSPITALS;
     if (!patients)
         patients = visits ? (visits + USUAL_VISITS_EACH - 1) / USUAL_VISITS_EACH : USUAL_PATIENTS;
     *options = (struct synthetic_options){
         .seed = (uint64_t)seed,
         .patients = (size_t)patients,
         .hospitals = (size_t)hospitals,
+        .townships = (size_t)townships,
         .visits = (size_t)(visits ? visits : patients * USUAL_VISITS_EACH),
         .other_items = option_text(invocation, "other-items") != NULL,
         .utc_offset_minutes = CHINA_OFFSET_MINUTES,
@@ -127,15 +159,19 @@ static enum status run(struct invocation *invocation, struct error *err)
     enum status st = read_options(invocation, &options, err);
     if (st == ST_OK)
         st = option_choice(invocation, "format", "csv ndjson", &layout->format, err);
+    bool is_tree = option_text(invocation, "tree") != NULL;
+    if (st == ST_OK && is_tree && layout->format != FORMAT_CSV)
+        st = command_misused(invocation, err, "--tree prints only CSV");
     if (st != ST_OK)
         return st;
 
-    layout->mixed = options.other_items;
+    layout->mixed = options.other_items || options.townships;
     struct schema *schema = schema_open();
     struct synthetic *synthetic = NULL;
     st = synthetic_open(schema, &options, &synthetic, err);
     if (st == ST_OK)
-        st = write_all(schema, synthetic, layout, err);
+        st = is_tree ? write_tree(synthetic, layout->chinese, err)
+                     : write_all(schema, synthetic, layout, err);
     else
         invocation->exit_status = EXIT_USAGE;
     synthetic_close(synthetic);
@@ -151,12 +187,26 @@ const struct command generate_command = {
         "options on the same day give the same bytes; --until fixes the day. ID numbers are\n"
         "valid, in an area that does not exist.\n"
         "\n"
-        "  suifang generate --patients 500 --other-items | suifang import - --data demo",
+        "  suifang generate --patients 500 --other-items | suifang import - --data demo\n"
+        "\n"
+        "A county's patients are enrolled at its villages, and sometimes seen at a township or\n"
+        "the county hospital. A few die, move, or wait to be handed over. Load its tree first:\n"
+        "\n"
+        "  suifang generate --townships 30 --tree > tree.csv\n"
+        "  suifang hospital import tree.csv --data demo\n"
+        "  suifang generate --townships 30 --patients 9000 | suifang import - --data demo",
     .options =
         (const struct command_option[]){
             {.name = "patients", .value = "N", .help = "how many patients (default 1000)"},
             {.name = "records", .value = "N", .help = "how many visits in all (default 16 each)"},
             {.name = "hospitals", .value = "N", .help = "how many hospitals (default 10)"},
+            {.name = "townships",
+             .value = "N",
+             .help = "make a county of N townships, with a roster"},
+            {.name = "villages",
+             .value = "N",
+             .help = "how many villages in all (default 15 each)"},
+            {.name = "tree", .help = "print the county's hospitals instead of its records"},
             {.name = "other-items", .help = "add home readings and care events to the visits"},
             {.name = "until", .value = "DATE", .help = "the last day (default today)"},
             {.name = "seed", .value = "N", .help = "gives other patients (default 1)"},

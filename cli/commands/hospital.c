@@ -84,7 +84,9 @@ static enum status add(struct invocation *invocation, struct error *err)
 
 static void show_loaded(const json_t *report)
 {
-    output_rows(json_object_get(report, "changes"), "change hospital name parent");
+    json_t *labels = json_pack("{ss}", "change", "变动"); /* elsewhere it is a patient's */
+    output_labelled_rows(json_object_get(report, "changes"), "change hospital name parent", labels);
+    json_decref(labels);
     output_line(stdout, "%lld added, %lld moved, %lld changed and %lld unchanged",
                 json_integer_value(json_object_get(report, "added")),
                 json_integer_value(json_object_get(report, "moved")),

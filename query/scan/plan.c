@@ -336,6 +336,10 @@ static void plan_order(struct planner *planner)
     if (cost <= passes * plan->cost + pulled * COST_FETCH) {
         plan->sources = sources;
         plan->source_count = planner->item_count;
+        /* A page may seek in every village of a county, where a scan would be dearer. An export
+         * would do so again after every pause. */
+        double affordable = wanted > 0 ? 2 * plan->cost / COST_SEEK : 0;
+        plan->run_limit = (size_t)MIN(MAX(affordable, 2 * PLAN_MAX_RUNS), 8 * PLAN_MAX_RUNS);
     }
 }
 

@@ -37,6 +37,7 @@ struct plan {
     /* If that is cheaper for a sorted pull, how to read in order; else there are none. */
     struct ordered_source *sources;
     size_t source_count;
+    size_t run_limit; /* if the indexes turn out to have more runs, the rows are sorted instead */
 };
 
 struct plan_request {

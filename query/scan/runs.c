@@ -195,34 +195,39 @@ static const struct key_run *add_run(struct runs *runs, const struct ordered_sou
     return run;
 }
 
-/* `iter` is at or before the source's first key. */
+/* `iter` is at or before the source's first key. There may be `most` runs in all by the end. */
 static void add_runs(struct runs *runs, const struct ordered_source *source, struct iter *iter,
-                     struct bytes after)
+                     struct bytes after, size_t most)
 {
     const struct bounds *bounds = &source->bounds;
     while (!runs->too_many && bounds_settle(bounds, iter, bounds_prefix(bounds)) &&
            loader_step(runs->loader)) {
         const struct key_run *run = add_run(runs, source, iter, after);
-        runs->too_many = bounds->index && runs->count > (size_t)2 * PLAN_MAX_RUNS;
+        runs->too_many = runs->count > most;
         if (bounds_end_at(bounds, source->run_columns, run->key))
             break;
         iter_seek_past(iter, run_prefix(run));
     }
 }
 
+/* Shards have much the same runs, so the first few tell whether all would have too many. */
 static void add_index(struct runs *runs, const struct ordered_source *source, struct bytes after)
 {
     struct shards *shards = runs->shards;
     bool global = source->bounds.index->table == TABLE_GLOBAL_INDEX;
+    size_t before = runs->count;
+    size_t most = runs->plan->run_limit;
     if (!global)
         shards_prefetch(shards, key_bytes(&source->bounds.start));
-    for (size_t i = global ? shards->count : 0; i < shards->count + global; i++) {
+    for (size_t i = global ? shards->count : 0; i < shards->count + global && !runs->too_many;
+         i++) {
         if (!runs->iters[i])
             runs->iters[i] = iter_new(global ? shards_global(shards) : shards->views[i]);
         if (i + 1 < shards->count)
             view_expect(shards->views[i + 1], key_bytes(&source->bounds.start));
         iter_seek(runs->iters[i], key_bytes(&source->bounds.start));
-        add_runs(runs, source, runs->iters[i], after);
+        add_runs(runs, source, runs->iters[i], after,
+                 global ? most : before + (most - before) * (i + 1) / shards->count);
     }
 }
 
@@ -253,7 +258,7 @@ struct runs *runs_open(const struct plan *plan, struct shards *shards, struct lo
     if (filter->has_patient) {
         struct iter *iter = shards_records(shards, 0);
         if (loader_find_patient(loader, iter, &filter->id.patient))
-            add_runs(runs, plan->sources, iter, after);
+            add_runs(runs, plan->sources, iter, after, SIZE_MAX);
     }
     for (size_t i = 0; !filter->has_patient && i < plan->source_count; i++)
         add_index(runs, &plan->sources[i], after);
