@@ -72,7 +72,7 @@ static enum status check_need(const struct route *route, enum session_need need,
     }
     if (need == NEEDS_FACTOR && !(route->roles & BEFORE_FACTOR)) {
         error_set(err, ST_FORBIDDEN, "a second factor must be set up first");
-        return error_hint(err, "Set it up in the console.");
+        return error_hint(err, "Set it up in the console, or with suifang user second-factor.");
     }
     return ST_OK;
 }

@@ -9,6 +9,7 @@
 #include "api/problem.h"
 #include "api/relay.h"
 #include "api/routes.h"
+#include "api/staff/sessions.h"
 #include "base/clock.h"
 #include "base/pool.h"
 
@@ -164,7 +165,8 @@ enum status request_read(struct request *request, struct bytes *piece, struct er
     struct exchange *exchange = exchange_of(request);
     if (request->api->stopping)
         return error_set(err, ST_BUSY, "the server is stopping");
-    if (exchange->carrier->read(exchange, piece, err) != ST_OK)
+    if (exchange->carrier->read(exchange, piece, err) != ST_OK ||
+        token_check_unchanged(request->token, err) != ST_OK)
         return err->status;
     exchange->received_bytes += piece->len;
     if (exchange->received_bytes % DISK_LOOK_BYTES < piece->len)
@@ -225,7 +227,11 @@ static void run_step(struct exchange *exchange)
     exchange->has_run = true;
     struct audit_note *outer = audit_note_switch(&exchange->note);
     struct allowance *outer_allowance = allowance_switch(&exchange->allowance);
-    exchange->status = step(&exchange->request, &exchange->error);
+    /* A body may come long after its headers were admitted, and a download may last for hours. */
+    if (step == exchange->request.route->handler || exchange->answered)
+        exchange->status = token_check_unchanged(exchange->request.token, &exchange->error);
+    if (exchange->status == ST_OK)
+        exchange->status = step(&exchange->request, &exchange->error);
     allowance_switch(outer_allowance);
     audit_note_switch(outer);
 }
@@ -293,12 +299,14 @@ static void run_step_on_worker(void *context)
     exchange->carrier->wake(exchange);
 }
 
-/* Those who are signing in take turns by network, so that one flood cannot keep the rest out. */
+/* Those who are signing in take turns by known device or else by network, so that one flood cannot
+ * keep the rest out. */
 static int64_t turn_taker(const struct exchange *exchange)
 {
     if (exchange->step_run != RUN_PASSWORD || exchange->allowance.caller != CALLER_UNKNOWN)
         return exchange->allowance.caller;
-    return address_network(&exchange->address);
+    uint32_t account = sessions_recognise_device(&exchange->request, 0);
+    return account ? account : address_network(&exchange->address);
 }
 
 void dispatch_launch(struct exchange *exchange)

@@ -129,6 +129,8 @@ static enum status remember(void *context, struct bytes name, const json_t *docu
     struct token **token = map_add(&tokens->by_hash, bytes_at(hash, sizeof hash), NULL);
     if (!*token || (*token)->binding_count != count_bindings(document) ||
         (*token)->edited_ms != token_number(document, "edited_ms")) {
+        if (*token)
+            (*token)->is_replaced = true;
         *token = arena_zeroed(&tokens->texts, 1, sizeof **token);
         fill_token(tokens, document, *token);
     }
@@ -203,6 +205,15 @@ enum status tokens_admit(struct tokens *tokens, const uint8_t hash[VAULT_HASH_BY
     if (!token->hospital.len)
         return ST_OK;
     hospitals_key(tokens->store, token->hospital, &scope->hospital);
+    return ST_OK;
+}
+
+enum status token_check_unchanged(const struct token *token, struct error *err)
+{
+    if (token && token->revoked)
+        return error_set(err, ST_UNAUTHORIZED, "the token has been revoked");
+    if (token && token->is_replaced)
+        return error_set(err, ST_CONFLICT, "the caller's rights have just been changed; try again");
     return ST_OK;
 }
 

@@ -60,6 +60,7 @@ struct token {
     int64_t interval_ns;           /* between requests at its rate; 0 for no limit */
     _Atomic int64_t paid_until_ns; /* when its requests so far would have ended, at that rate */
     atomic_bool revoked, suspended;
+    atomic_bool is_replaced; /* by another struct, since its document was edited */
 };
 
 /* 0 if the document has no such member. */
@@ -83,6 +84,9 @@ void tokens_close(struct tokens *tokens);
 MUST_CHECK enum status tokens_admit(struct tokens *tokens, const uint8_t hash[VAULT_HASH_BYTES],
                                     bool is_counted, const struct token **token,
                                     struct scope *scope, struct error *err);
+
+/* Fails if the token, which may be NULL, has been revoked or edited since it admitted a request. */
+MUST_CHECK enum status token_check_unchanged(const struct token *token, struct error *err);
 
 /* Makes a secret that starts with `start`, and returns the hash to store for it, as new text. */
 json_t *token_make_secret(struct store *store, struct bytes start, char secret[TOKEN_SECRET_SIZE]);

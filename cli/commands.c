@@ -78,6 +78,7 @@ const struct command *const commands[] = {
     &user_policy_command,
     &user_sign_in_command,
     &user_password_command,
+    &user_second_factor_command,
     &user_sign_out_command,
     &token_create_command,
     &token_list_command,

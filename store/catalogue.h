@@ -11,6 +11,11 @@
  * kinds that grant and withdraw access, those that the ledger follows, and jobs' entries. */
 #define CATALOGUE_URGENT_KINDS "token withheld backup placement_job"
 
+/* A job that begins by deleting a document of this kind, of which there is none, leaves the last
+ * of that room to the others. The mark is among its changes so that every replica judges it alike.
+ */
+#define CATALOGUE_ROUTINE_KIND "routine"
+
 /* Whether `key` is that of a document of one of `kinds`, which have spaces between them. */
 bool catalogue_key_is_of(struct bytes key, const char *kinds);
 

@@ -33,15 +33,26 @@ void ledger_content_free(struct ledger_content *content)
     *content = (struct ledger_content){0};
 }
 
+/* An account's edits share a key, so that only the last one's password and secret are kept. */
+static char *key_of_entry(const json_t *entry)
+{
+    const char *account = json_string_value(json_object_get(entry, "hash"));
+    return account && json_object_get(entry, "settings")
+               ? mem_printf("settings:%s", account)
+               : mem_checked(json_dumps(entry, JSON_COMPACT | JSON_SORT_KEYS));
+}
+
 bool ledger_content_add(struct ledger_content *content, json_t *entry)
 {
-    char *text = mem_checked(json_dumps(entry, JSON_COMPACT | JSON_SORT_KEYS));
+    char *key = key_of_entry(entry);
     if (!content->entries)
         content->entries = json_object();
-    bool is_new = !json_object_get(content->entries, text);
+    const json_t *held = json_object_get(content->entries, key);
+    bool is_new = !held || json_integer_value(json_object_get(held, "time_ms")) <
+                               json_integer_value(json_object_get(entry, "time_ms"));
     if (is_new)
-        json_object_set(content->entries, text, entry);
-    free(text);
+        json_object_set(content->entries, key, entry);
+    free(key);
     return is_new;
 }
 

@@ -13,9 +13,9 @@
 
 enum { LEDGER_REFRESH_MS = 60000 };
 
-/* Zero it to start. Entries never change, so two ledgers combine as the union of their sets. */
+/* Zero it to start. Two ledgers combine as the union of their sets, less superseded edits. */
 struct ledger_content {
-    json_t *entries;   /* an object, with each entry under its own text; NULL while there is none */
+    json_t *entries;   /* an object, with each entry under its key; NULL while there is none */
     int64_t date_ms;   /* until when it is known to be whole; 0 if that is unknown */
     json_t *folders;   /* in a data folder's own file: [that folder, its server's backup folder] */
     int64_t backup_ms; /* set for a restore: files are dated by what they know since this backup */
@@ -23,7 +23,8 @@ struct ledger_content {
 
 void ledger_content_free(struct ledger_content *content);
 
-/* Returns whether the entry, which is borrowed and must not change afterwards, is new. */
+/* Returns whether the entry, which is borrowed and must not change afterwards, is new. An
+ * account's edit takes the place of an earlier one, and is not new beside a later one. */
 bool ledger_content_add(struct ledger_content *content, json_t *entry);
 
 /* A new entry, which says that a store was restored just now and knows what became of the one that

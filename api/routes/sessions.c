@@ -12,7 +12,7 @@
 #include "schema/json.h"
 #include "store/credentials.h"
 
-enum { QR_MARGIN = 4 };
+enum { QR_MARGIN = 4, DEVICE_COOKIE_SECONDS = 400 * 86400 };
 
 /* What a caller has shown. Its account is NULL if nobody has that username. */
 struct proof {
@@ -41,14 +41,14 @@ static enum status verify(struct request *request, struct proof *proof, bool *is
     struct attempts *attempts = request->api->attempts;
     struct policy policy = sessions_policy(request->api->sessions);
     const json_t *account = proof->change.account;
-    proof->change.network = address_network(&exchange_of(request)->address);
+    uint32_t id = (uint32_t)token_number(account, "id");
     struct attempt attempt = {
         bytes_hash(bytes_of(username_normalise(proof->username, &request->arena)),
                    (uint64_t)token_number(account, "edited_ms")),
-        proof->change.network};
-    enum attempt_verdict verdict = attempts_judge(attempts, &policy, attempt);
-    if (verdict == ATTEMPT_LOCKED) {
-        error_set(err, ST_RATE_LIMITED, "that username has failed too often from this address");
+        address_network(&exchange_of(request)->address),
+        request->session || (id && sessions_recognise_device(request, id))};
+    if (!attempts_allow(attempts, &policy, attempt)) {
+        error_set(err, ST_RATE_LIMITED, "that username has failed too often");
         return error_hint(err, "Wait %d minutes, or ask whoever manages the account to unlock it.",
                           (int)(policy.lock_seconds + 59) / 60);
     }
@@ -60,9 +60,8 @@ static enum status verify(struct request *request, struct proof *proof, bool *is
     if (password_verify(password_normalise(proof->password, &request->arena), &stored, is_good,
                         err) != ST_OK)
         return err->status;
-    *is_good = *is_good && has_good_code(request, proof) &&
-               !json_object_get(account, "disabled_ms") &&
-               (verdict == ATTEMPT_ALLOWED || account_knows_network(account, attempt.network));
+    *is_good =
+        *is_good && has_good_code(request, proof) && !json_object_get(account, "disabled_ms");
     if (*is_good)
         attempts_count_success(attempts, attempt);
     else
@@ -82,6 +81,9 @@ static enum status begin_session(struct request *request, struct account_change 
     vault_hash(store_vault(request->db->store), HASH_TOKEN, bytes_of(secret), hash, sizeof hash);
     if (sessions_admit(request, bytes_of(secret), hash, err) != ST_OK)
         return err->status;
+    response_header(request, "Set-Cookie",
+                    DEVICE_COOKIE "%u=%s; Path=/v1/sessions; Max-Age=%d; HttpOnly; SameSite=Strict",
+                    id, request->session->device.digits, DEVICE_COOKIE_SECONDS);
     return response_json(request, json_pack("{ss ss*}", "token", secret, "needs",
                                             session_need_name(request->session->need)));
 }

@@ -12,8 +12,6 @@
 
 #define USERNAME_KIND "username"
 
-enum { NETWORKS_KEPT = 8 };
-
 static const char *const setting_names[] = {
     "name",     "role",        "hospital", "shared_history", "manages_users",
     "password", "password_ms", "factor",   "disabled_ms",    "rate_limit"};
@@ -125,26 +123,6 @@ enum status account_set_password(struct request *request, json_t *account, const
     return ST_OK;
 }
 
-bool account_knows_network(const json_t *account, int64_t network)
-{
-    const json_t *networks = json_object_get(account, "networks");
-    for (size_t i = 0; i < json_array_size(networks); i++)
-        if (json_integer_value(json_array_get(networks, i)) == network)
-            return true;
-    return false;
-}
-
-/* Takes `item`. Past `most`, the oldest makes way. */
-static void append_latest(json_t *account, const char *member, json_t *item, size_t most)
-{
-    if (!json_object_get(account, member))
-        json_object_set_new(account, member, json_array());
-    json_t *items = json_object_get(account, member);
-    json_array_append_new(items, item);
-    if (json_array_size(items) > most)
-        json_array_remove(items, 0);
-}
-
 static void change_sessions(json_t *stored, const struct account_change *change)
 {
     json_t *sessions = json_object_get(stored, "sessions");
@@ -156,9 +134,11 @@ static void change_sessions(json_t *stored, const struct account_change *change)
     }
     if (!change->new_session)
         return;
-    append_latest(stored, "sessions", json_deep_copy(change->new_session), SESSIONS_PER_ACCOUNT);
-    if (!account_knows_network(stored, change->network))
-        append_latest(stored, "networks", json_integer(change->network), NETWORKS_KEPT);
+    if (!sessions)
+        json_object_set_new(stored, "sessions", sessions = json_array());
+    json_array_append_new(sessions, json_deep_copy(change->new_session));
+    if (json_array_size(sessions) > SESSIONS_PER_ACCOUNT)
+        json_array_remove(sessions, 0);
     json_object_set_new(stored, "signed_in_ms", json_integer(clock_now_ms()));
     if (change->factor_step)
         json_object_set_new(stored, "factor_step", json_integer(change->factor_step));
@@ -187,6 +167,8 @@ static enum status decide_change(void *context, struct txn *txn, struct error *e
     if (change->is_edit) {
         account_replace_settings(stored, change->account);
         json_object_set_new(stored, "edited_ms", json_integer(MAX(clock_now_ms(), edited_ms + 1)));
+    } else if (change->new_session) {
+        catalogue_delete(txn, CATALOGUE_ROUTINE_KIND, name);
     }
     change_sessions(stored, change);
     catalogue_put(txn, TOKEN_KIND, name, stored);

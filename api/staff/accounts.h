@@ -5,9 +5,9 @@
  *     password, password_ms      the hash; and when the person chose it, unless it is a first one
  *     factor, factor_step        the TOTP secret, and the step of the last code that was used
  *     manages_users, disabled_ms
- *     edited_ms                  rises with each change of those, the name, the role or its
- * bindings sessions                   oldest first (sessions.h) signed_in_ms, networks     the last
- * sign-in, and where the latest ones came from
+ *     edited_ms                  rises with each change of those, the name or the rights
+ *     sessions                   oldest first (sessions.h)
+ *     signed_in_ms               when the last one began
  *
  * A document of the kind "username", under the username's keyed hash, holds its id. Every json_t
  * that is given here is the request's.
@@ -39,15 +39,13 @@ struct account_change {
     bool ends_sessions;
     struct bytes ended_session; /* the hash of just one, in hexadecimal */
     json_t *new_session;
-    int64_t network, factor_step; /* a new session's; the step is 0 if no code was used */
+    int64_t factor_step; /* a new session's; 0 if no code was used */
 };
 
 /* ST_CONFLICT if the account has been edited since it was found, so that nothing is done on the
  * strength of a password or a right that has gone; or if that code has been used meanwhile. */
 MUST_CHECK enum status account_save(struct request *request, struct account_change *change,
                                     struct error *err);
-
-bool account_knows_network(const json_t *account, int64_t network);
 
 /* The members that an edit changes, as a new object; and the reverse. */
 json_t *account_settings(const json_t *account);

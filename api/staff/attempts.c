@@ -6,10 +6,15 @@
 #include "base/clock.h"
 #include "base/map.h"
 
-enum { BY_BOTH, BY_ACCOUNT, BY_NETWORK, WAYS };
+enum { BY_NETWORK, IN_ALL, BY_KNOWN_DEVICES, WAYS };
 
 /* How many times the policy's number of attempts each way allows. */
-static const int64_t multiples[WAYS] = {1, 10, 20};
+static const int64_t multiples[WAYS] = {1, 10, 1};
+
+struct failure_key {
+    uint64_t account;
+    int64_t source; /* a network, or else a way, which no network's number is as small as */
+};
 
 struct failure_count {
     int64_t count, until_us;
@@ -37,28 +42,27 @@ void attempts_free(struct attempts *attempts)
     free(attempts);
 }
 
-static struct attempt key_of(struct attempt attempt, int way)
+static struct failure_key key_of(struct attempt attempt, int way)
 {
-    return (struct attempt){way == BY_NETWORK ? 0 : attempt.account,
-                            way == BY_ACCOUNT ? 0 : attempt.network};
+    return (struct failure_key){attempt.account, way == BY_NETWORK ? attempt.network : way};
 }
 
-static int64_t count_of(struct attempts *attempts, struct attempt key)
+static int64_t count_of(struct attempts *attempts, struct failure_key key)
 {
     const struct failure_count *found = map_find(&attempts->counts, KEY_BYTES(&key));
     return found && clock_steady_us() < found->until_us ? found->count : 0;
 }
 
-enum attempt_verdict attempts_judge(struct attempts *attempts, const struct policy *policy,
-                                    struct attempt attempt)
+bool attempts_allow(struct attempts *attempts, const struct policy *policy, struct attempt attempt)
 {
-    int way = BY_BOTH;
+    bool has_room[WAYS];
     pthread_mutex_lock(&attempts->lock);
-    while (way < WAYS &&
-           count_of(attempts, key_of(attempt, way)) < policy->attempts * multiples[way])
-        way++;
+    for (int way = 0; way < WAYS; way++)
+        has_room[way] =
+            count_of(attempts, key_of(attempt, way)) < policy->attempts * multiples[way];
     pthread_mutex_unlock(&attempts->lock);
-    return way == BY_BOTH ? ATTEMPT_LOCKED : way < WAYS ? ATTEMPT_SUSPECT : ATTEMPT_ALLOWED;
+    return (attempt.is_from_known_device && has_room[BY_KNOWN_DEVICES]) ||
+           (has_room[BY_NETWORK] && has_room[IN_ALL]);
 }
 
 static void drop_forgotten(struct attempts *attempts)
@@ -82,8 +86,8 @@ void attempts_count_failure(struct attempts *attempts, const struct policy *poli
     pthread_mutex_lock(&attempts->lock);
     if (attempts->counts.count > 2 * attempts->swept_count)
         drop_forgotten(attempts);
-    for (int way = BY_BOTH; way < WAYS; way++) {
-        struct attempt key = key_of(attempt, way);
+    for (int way = 0; way < (attempt.is_from_known_device ? WAYS : BY_KNOWN_DEVICES); way++) {
+        struct failure_key key = key_of(attempt, way);
         int64_t count = count_of(attempts, key);
         if (count < policy->attempts * multiples[way])
             *(struct failure_count *)map_add(&attempts->counts, KEY_BYTES(&key), NULL) =
@@ -95,8 +99,10 @@ void attempts_count_failure(struct attempts *attempts, const struct policy *poli
 
 void attempts_count_success(struct attempts *attempts, struct attempt attempt)
 {
+    struct failure_key key =
+        key_of(attempt, attempt.is_from_known_device ? BY_KNOWN_DEVICES : BY_NETWORK);
     pthread_mutex_lock(&attempts->lock);
-    struct failure_count *failures = map_find(&attempts->counts, KEY_BYTES(&attempt));
+    struct failure_count *failures = map_find(&attempts->counts, KEY_BYTES(&key));
     if (failures)
         failures->until_us = 0;
     pthread_mutex_unlock(&attempts->lock);

@@ -1,8 +1,8 @@
 /* attempts.h: limits on guessing passwords and codes.
  *
- * Failures are counted in the leader's memory in three ways, and a count is forgotten once the
- * policy's lock time has passed since it last rose. Only the first count can stop a person on a
- * network that the account has used before, so a stranger elsewhere locks nobody out of those.
+ * A username's failures are counted in the leader's memory: by network, in all, and from the
+ * devices that are known to it. A count is forgotten once the policy's lock time has passed since
+ * it last rose. A stranger cannot raise the last, and so cannot keep anyone from a known device.
  * Threads: any.
  */
 #ifndef API_STAFF_ATTEMPTS_H
@@ -12,19 +12,13 @@
 struct attempt {
     uint64_t account; /* stands for the username, whether or not an account has it */
     int64_t network;  /* address_network */
-};
-
-enum attempt_verdict {
-    ATTEMPT_ALLOWED,
-    ATTEMPT_SUSPECT, /* the username has failed from many networks, or the network for many names */
-    ATTEMPT_LOCKED,  /* this username has failed too often from this network */
+    bool is_from_known_device;
 };
 
 struct attempts *attempts_new(void);
 void attempts_free(struct attempts *attempts);
 
-enum attempt_verdict attempts_judge(struct attempts *attempts, const struct policy *policy,
-                                    struct attempt attempt);
+bool attempts_allow(struct attempts *attempts, const struct policy *policy, struct attempt attempt);
 void attempts_count_failure(struct attempts *attempts, const struct policy *policy,
                             struct attempt attempt);
 void attempts_count_success(struct attempts *attempts, struct attempt attempt);

@@ -24,6 +24,7 @@ struct open_session {
 
 struct signed_in {
     uint8_t hash[VAULT_HASH_BYTES];
+    struct device_mark device;
     int64_t password_ms;
     bool has_factor, is_admin;
     struct open_session open[SESSIONS_PER_ACCOUNT];
@@ -46,10 +47,25 @@ static struct open_session *find_open(struct signed_in *account, struct bytes ha
     return NULL;
 }
 
-static struct signed_in read_account(const json_t *document, struct signed_in *before)
+static struct device_mark mark_of(struct store *store, const json_t *document)
+{
+    char *credentials = mem_printf("device:%.*s:%.*s",
+                                   BYTES_ARGS(json_bytes(json_object_get(document, "password"))),
+                                   BYTES_ARGS(json_bytes(json_object_get(document, "factor"))));
+    uint8_t hash[DEVICE_MARK_BYTES];
+    vault_hash(store_vault(store), HASH_SIGN_IN, bytes_of(credentials), hash, sizeof hash);
+    free(credentials);
+    struct device_mark mark = {0};
+    hex_encode(mark.digits, KEY_BYTES(&hash));
+    return mark;
+}
+
+static struct signed_in read_account(struct store *store, const json_t *document,
+                                     struct signed_in *before)
 {
     enum role role = role_of_name(json_bytes(json_object_get(document, "role")));
-    struct signed_in account = {.password_ms = token_number(document, "password_ms"),
+    struct signed_in account = {.device = mark_of(store, document),
+                                .password_ms = token_number(document, "password_ms"),
                                 .has_factor = json_object_get(document, "factor"),
                                 .is_admin = role == ROLE_ADMIN || role == ROLE_AUDITOR ||
                                             json_object_get(document, "manages_users")};
@@ -80,7 +96,7 @@ static enum status follow_account(void *context, struct bytes name, const json_t
     struct signed_in *account = token_is_account(document) ? map_add(&sessions->by_id, name, NULL)
                                                            : map_find(&sessions->by_id, name);
     if (account)
-        *account = read_account(document, account);
+        *account = read_account(sessions->store, document, account);
     pthread_mutex_unlock(&sessions->lock);
     return ST_OK;
 }
@@ -211,6 +227,7 @@ enum status sessions_admit(struct request *request, struct bytes secret,
     if (is_open) {
         open->used_ms = MAX(open->used_ms, now_ms);
         memcpy(session->account, account->hash, VAULT_HASH_BYTES);
+        session->device = account->device;
         session->need = need_of(&sessions->policy, account, open);
     }
     pthread_mutex_unlock(&sessions->lock);
@@ -221,6 +238,25 @@ enum status sessions_admit(struct request *request, struct bytes secret,
         return ST_OK;
     error_set(err, ST_UNAUTHORIZED, "the session has ended");
     return error_hint(err, "Sign in again.");
+}
+
+uint32_t sessions_recognise_device(const struct request *request, uint32_t wanted)
+{
+    struct sessions *sessions = request->api->sessions;
+    const char *at = request_header(request, "Cookie");
+    uint32_t known = 0;
+    pthread_mutex_lock(&sessions->lock);
+    while (!known && at && (at = strstr(at, DEVICE_COOKIE))) {
+        char *end = NULL;
+        uint32_t id = (uint32_t)strtoul(at + strlen(DEVICE_COOKIE), &end, 10);
+        const struct signed_in *account = map_find(&sessions->by_id, CATALOGUE_NUMBER(id));
+        if (account && (!wanted || id == wanted) && *end == '=' &&
+            bytes_starts_with(bytes_of(end + 1), bytes_of(account->device.digits)))
+            known = id;
+        at = end;
+    }
+    pthread_mutex_unlock(&sessions->lock);
+    return known;
 }
 
 json_t *sessions_make(struct sessions *sessions, uint32_t id, char secret[TOKEN_SECRET_SIZE])

@@ -13,7 +13,16 @@
 #include "api/staff/policy.h"
 #include "api/tokens.h"
 
-enum { SESSIONS_PER_ACCOUNT = 8 };
+#define DEVICE_COOKIE "sf_device_" /* and the account's id */
+
+enum { SESSIONS_PER_ACCOUNT = 8, DEVICE_MARK_BYTES = 16 };
+
+/* That cookie's value, which shows that a device has signed in with the account's present password
+ * and second factor. It opens nothing: it only keeps the device's attempts apart from strangers'.
+ */
+struct device_mark {
+    char digits[2 * DEVICE_MARK_BYTES + 1];
+};
 
 /* What a session must do before anything else. */
 enum session_need { NEEDS_NOTHING, NEEDS_PASSWORD, NEEDS_FACTOR };
@@ -23,6 +32,7 @@ struct session {
     uint8_t hash[VAULT_HASH_BYTES];
     uint8_t account[VAULT_HASH_BYTES]; /* the hash that tokens_admit knows it by */
     enum session_need need;
+    struct device_mark device;
 };
 
 struct sessions;
@@ -38,6 +48,10 @@ struct policy sessions_policy(struct sessions *sessions);
  * ST_UNAUTHORIZED. Any other secret is left for tokens_admit. */
 MUST_CHECK enum status sessions_admit(struct request *request, struct bytes secret,
                                       const uint8_t hash[VAULT_HASH_BYTES], struct error *err);
+
+/* The id of an account whose good cookie the request has, or 0. Unless `wanted` is 0, only that
+ * account's counts. */
+uint32_t sessions_recognise_device(const struct request *request, uint32_t wanted);
 
 /* A new entry for the account's document. */
 json_t *sessions_make(struct sessions *sessions, uint32_t id, char secret[TOKEN_SECRET_SIZE]);

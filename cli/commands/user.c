@@ -9,17 +9,6 @@
 #include "cli/language.h"
 #include "cli/output.h"
 
-static struct call call_on_user(const struct invocation *invocation, enum method method,
-                                const char *rest)
-{
-    struct call call = {.method = method};
-    call_path(&call, "/v1/users");
-    if (invocation->argument_count)
-        call_segment(&call, invocation->arguments[0]);
-    call_path(&call, rest);
-    return call;
-}
-
 /* `text` may be NULL. The call is freed if this fails. */
 static enum status add_text(struct invocation *invocation, struct call *call, const char *member,
                             const char *text, struct error *err)
@@ -29,6 +18,12 @@ static enum status add_text(struct invocation *invocation, struct call *call, co
         return ST_OK;
     call_free(call);
     return command_misused(invocation, err, "%s is not UTF-8", member);
+}
+
+static void warn_of_new_hospital(const json_t *account)
+{
+    if (json_object_get(account, "new_hospital"))
+        output_line(stderr, "Its hospital is a new one. If that is a slip, edit the account.");
 }
 
 static void show_users(const json_t *reply)
@@ -43,8 +38,7 @@ static void show_users(const json_t *reply)
         labels);
     json_decref(labels);
     json_decref(users);
-    if (json_object_get(reply, "new_hospital"))
-        output_line(stderr, "Its hospital is a new one. If that is a slip, edit the account.");
+    warn_of_new_hospital(reply);
 }
 
 /* The password alone goes to standard output. */
@@ -52,8 +46,7 @@ static void show_password(const json_t *account)
 {
     output_line(stderr, "This first password of %s will not be shown again, and must be changed.",
                 text_member(account, "username"));
-    if (json_object_get(account, "new_hospital"))
-        output_line(stderr, "Its hospital is a new one. If that is a slip, edit the account.");
+    warn_of_new_hospital(account);
     output_line(stdout, "%s", text_member(account, "password"));
 }
 
@@ -76,8 +69,7 @@ static enum status send_settings(struct invocation *invocation, struct call *cal
 
 static enum status add(struct invocation *invocation, struct error *err)
 {
-    struct call call = {.method = METHOD_POST};
-    call_path(&call, "/v1/users");
+    struct call call = call_route(invocation, "POST /v1/users");
     if (add_text(invocation, &call, "username", invocation->arguments[0], err) != ST_OK)
         return err->status;
     return send_settings(invocation, &call, show_password, err);
@@ -85,33 +77,15 @@ static enum status add(struct invocation *invocation, struct error *err)
 
 static enum status edit(struct invocation *invocation, struct error *err)
 {
-    struct call call = call_on_user(invocation, METHOD_PUT, "");
+    struct call call = call_route(invocation, "PUT /v1/users/{}");
     return send_settings(invocation, &call, show_users, err);
-}
-
-static enum status list(struct invocation *invocation, struct error *err)
-{
-    struct call call = call_on_user(invocation, METHOD_GET, "");
-    return client_show(invocation, &call, show_users, err);
-}
-
-static enum status disable(struct invocation *invocation, struct error *err)
-{
-    struct call call = call_on_user(invocation, METHOD_DELETE, "");
-    return client_show(invocation, &call, show_users, err);
-}
-
-static enum status enable(struct invocation *invocation, struct error *err)
-{
-    struct call call = call_on_user(invocation, METHOD_POST, "/enable");
-    return client_show(invocation, &call, show_users, err);
 }
 
 static enum status reset(struct invocation *invocation, struct error *err)
 {
     bool is_factor = option_text(invocation, "second-factor");
-    struct call call = is_factor ? call_on_user(invocation, METHOD_DELETE, "/second-factor")
-                                 : call_on_user(invocation, METHOD_POST, "/password");
+    struct call call = call_route(invocation, is_factor ? "DELETE /v1/users/{}/second-factor"
+                                                        : "POST /v1/users/{}/password");
     return client_show(invocation, &call, is_factor ? show_users : show_password, err);
 }
 
@@ -151,13 +125,15 @@ static void show_session(const json_t *session)
 {
     if (!strcmp(text_member(session, "needs"), "password"))
         output_line(stderr, "The password must be changed first, with suifang user password.");
+    if (!strcmp(text_member(session, "needs"), "second_factor"))
+        output_line(stderr,
+                    "A second factor must be set up first, with suifang user second-factor.");
     output_line(stdout, "%s", text_member(session, "token"));
 }
 
 static enum status sign_in(struct invocation *invocation, struct error *err)
 {
-    struct call call = {.method = METHOD_POST};
-    call_path(&call, "/v1/sessions");
+    struct call call = call_route(invocation, "POST /v1/sessions");
     const char *password = read_password(invocation, locale_text("Password: "));
     if (add_text(invocation, &call, "username", invocation->arguments[0], err) != ST_OK ||
         add_text(invocation, &call, "password", password, err) != ST_OK ||
@@ -172,9 +148,29 @@ static enum status change_password(struct invocation *invocation, struct error *
     const char *password = read_password(invocation, locale_text("New password: "));
     if (isatty(STDIN_FILENO) && strcmp(password, getpass(locale_text("The same again: "))) != 0)
         return error_set(err, ST_BAD_REQUEST, "the two passwords differ");
-    struct call call = call_on_user(invocation, METHOD_PUT, "/self/password");
+    struct call call = call_route(invocation, "PUT /v1/users/self/password");
     if (add_text(invocation, &call, "current", current, err) != ST_OK ||
         add_text(invocation, &call, "password", password, err) != ST_OK)
+        return err->status;
+    return client_show(invocation, &call, show_session, err);
+}
+
+static enum status set_second_factor(struct invocation *invocation, struct error *err)
+{
+    struct call offer = call_route(invocation, "POST /v1/users/self/second-factor");
+    enum status st = client_send(invocation, &offer, err);
+    const char *secret =
+        arena_text(&invocation->arena, bytes_of(text_member(offer.document, "secret")));
+    call_free(&offer);
+    if (st != ST_OK)
+        return st;
+    output_line(stderr, "Enter this secret in an authenticator app: %s", secret);
+    const char *current = read_password(invocation, locale_text("Password: "));
+    const char *code = read_password(invocation, locale_text("The app's code: "));
+    struct call call = call_route(invocation, "PUT /v1/users/self/second-factor");
+    if (add_text(invocation, &call, "current", current, err) != ST_OK ||
+        add_text(invocation, &call, "secret", secret, err) != ST_OK ||
+        add_text(invocation, &call, "code", code, err) != ST_OK)
         return err->status;
     return client_show(invocation, &call, show_session, err);
 }
@@ -183,13 +179,6 @@ static void show_signed_out(const json_t *reply)
 {
     (void)reply;
     output_line(stdout, "The session is ended.");
-}
-
-static enum status sign_out(struct invocation *invocation, struct error *err)
-{
-    struct call call = {.method = METHOD_DELETE};
-    call_path(&call, "/v1/sessions/self");
-    return client_show(invocation, &call, show_signed_out, err);
 }
 
 static const struct command_option settings[] = {
@@ -215,7 +204,8 @@ const struct command user_list_command = {
     .name = "user list",
     .arguments = "[USERNAME]",
     .summary = "list the accounts, or show one",
-    .run = list,
+    .route = "GET /v1/users/{}",
+    .show = show_users,
 };
 
 const struct command user_edit_command = {
@@ -230,14 +220,16 @@ const struct command user_disable_command = {
     .name = "user disable",
     .arguments = "USERNAME",
     .summary = "stop an account from working, and end its sessions",
-    .run = disable,
+    .route = "DELETE /v1/users/{}",
+    .show = show_users,
 };
 
 const struct command user_enable_command = {
     .name = "user enable",
     .arguments = "USERNAME",
     .summary = "let an account that is disabled or locked sign in again",
-    .run = enable,
+    .route = "POST /v1/users/{}/enable",
+    .show = show_users,
 };
 
 const struct command user_reset_command = {
@@ -275,8 +267,15 @@ const struct command user_password_command = {
     .run = change_password,
 };
 
+const struct command user_second_factor_command = {
+    .name = "user second-factor",
+    .summary = "set up a second factor for the session at --url, and print a new token",
+    .run = set_second_factor,
+};
+
 const struct command user_sign_out_command = {
     .name = "user sign-out",
     .summary = "end the session at --url",
-    .run = sign_out,
+    .route = "DELETE /v1/sessions/self",
+    .show = show_signed_out,
 };

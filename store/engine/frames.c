@@ -83,6 +83,8 @@ static enum journal_priority priority_of(struct bytes changes)
     enum journal_priority priority = JOURNAL_ORDINARY;
     struct decoder in = decoder_of(changes);
     for (struct change change; change_decode(&in, &change);) {
+        if (catalogue_key_is_of(change.key, CATALOGUE_ROUTINE_KIND))
+            return JOURNAL_NOTES;
         if (catalogue_key_is_of(change.key, CATALOGUE_URGENT_KINDS))
             return JOURNAL_URGENT;
         if (key_table_of(change.key) == TABLE_AUDIT || catalogue_key_is_of(change.key, NOTES_KIND))

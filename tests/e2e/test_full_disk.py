@@ -4,6 +4,7 @@ import pytest
 from support import Program, Server, id_number, visit, visits, wait_until
 from support.disk import UNLIMITED, Disk
 from test_ledger import act, back_up, make_token, restore, revoke, works
+from test_staff import attempt, person
 
 
 @pytest.fixture
@@ -80,6 +81,19 @@ def test_revoking_restricting_and_auditing_go_on(node, disk, tmp_path):
     assert Program(image)("token", "list", "--json").stdout.count('"revoked"') == 3
     assert reads_in(image) == 20
     Program(image)("check")
+
+
+def test_sign_ins_cannot_use_the_room_that_a_disabling_needs(node, disk):
+    admin = node.client()
+    admin.create_all(visits(1000, 1000))
+    username, _ = person(node)
+    fill(disk, admin)
+    attempt(node, username).expect(201)
+    for _ in range(210):
+        admin.get("/v1/records", limit=1000, fields="systolic").expect(200)
+        admin.get("/v1/audit", limit=1, action="lost").expect(200)  # stores those that wait
+    assert any(attempt(node, username).status == 507 for _ in range(60))
+    admin.delete(f"/v1/users/{username}").expect(200)
 
 
 @pytest.mark.parametrize("pages", [230, 300])

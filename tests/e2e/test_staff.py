@@ -1,13 +1,20 @@
 """People's accounts: passwords, sessions, second factors, managers, and what the trail says."""
 import base64
 import hmac
+import http.client
 import itertools
+import json
+import random
+import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
+from subprocess import PIPE
+from urllib.parse import urlsplit
 
 import pytest
 
-from support import HOSPITAL, visit, wait_until
+from support import HOSPITAL, csv_of, reading, visit, wait_until
+from support.program import spawn
 from support.records import OTHER_HOSPITAL
 from test_ledger import SECRET, back_up, restore, schedule
 from test_tokens import operations
@@ -39,10 +46,10 @@ def add(manager, role="clinic", status=201, **settings):
     return manager.post("/v1/users", account).expect(status).get("username")
 
 
-def attempt(server, username, password=CHOSEN, code=None, address=None):
+def attempt(server, username, password=CHOSEN, code=None, address=None, cookie=None):
     client = server.connect(None)
     reply = client.post("/v1/sessions", {"username": username, "password": password, "code": code},
-                        headers={"X-Forwarded-For": address})
+                        headers={"X-Forwarded-For": address, "Cookie": cookie})
     client.close()
     return reply
 
@@ -153,20 +160,87 @@ def test_a_lock_binds_one_username_at_one_address_and_tells_nothing(county, poli
     wait_until(lambda: attempt(county, username).status == 201, "the lock to end")
 
 
-def test_guesses_from_many_addresses_keep_nobody_from_a_usual_one(county, policy):
+def device_of(reply):
+    reply.expect(200, 201)
+    return reply.headers["Set-Cookie"].split(";")[0]
+
+
+def test_strangers_keep_nobody_from_a_device_that_has_signed_in(county, policy):
     policy(attempts=3)
-    username, _ = person(county)
-    for n in range(30):
+    (username, doctor), (other, _) = person(county), person(county)
+    own, others = (device_of(attempt(county, name)) for name in (username, other))
+    for _ in range(3):
+        attempt(county, username, LATER).expect(401)
+    borrowed = f"{own.split('=')[0]}={others.split('=')[1]}"
+    for cookie in None, others, borrowed, own[:-1]:
+        attempt(county, username, cookie=cookie).expect(429)
+    attempt(county, other).expect(201)
+    attempt(county, username, cookie=f"{others}; {own}").expect(201)
+    attempt(county, username).expect(429)
+
+    for n in range(27):
         attempt(county, username, LATER, address=f"198.51.100.{n}").expect(401)
-    attempt(county, username, address="198.51.100.99").expect(401)
-    attempt(county, username).expect(201)
+    attempt(county, username, address="198.51.100.99").expect(429)
+    attempt(county, username, address="198.51.100.99", cookie=own).expect(201)
+
+    renewed = device_of(doctor.put(PASSWORD, {"current": CHOSEN, "password": LATER}))
+    for _ in range(3):
+        attempt(county, username, FIRST).expect(401)
+    attempt(county, username, LATER, cookie=own).expect(429)
+    assert [attempt(county, username, FIRST, cookie=renewed).status for _ in range(4)] \
+        == [401, 401, 401, 429]
+
+
+def begin(client, method, path, headers=()):
+    """A request whose headers have been sent, on a connection of its own."""
+    connection = http.client.HTTPConnection(urlsplit(client.server.url).netloc, timeout=60)
+    connection.request(method, path, None,
+                       {"Authorization": f"Bearer {client.token}", **dict(headers)})
+    return connection
+
+
+@pytest.mark.parametrize("path, body", [
+    ("/v1/tokens", json.dumps({"role": "admin", "name": "kept"})),
+    ("/v1/imports", csv_of([visit(3)]))], ids=["token", "import"])
+def test_a_body_that_comes_after_a_right_has_gone_does_nothing(county, path, body):
+    admin, body = county.client(), body if isinstance(body, bytes) else body.encode()
+    (leaver, leaving), (moved, moving) = person(county, "admin"), person(county, "admin")
+    token = admin.post("/v1/tokens", {"role": "admin"}).expect(201)
+    held = [begin(client, "POST", path, {"Content-Length": len(body), "Expect": "100-continue"})
+            for client in (leaving, moving, county.connect(token["token"]))]
+    for connection in held:
+        assert connection.sock.recv(12, socket.MSG_PEEK) == b"HTTP/1.1 100"
+    admin.delete(f"/v1/users/{leaver}").expect(200)
+    admin.put(f"/v1/users/{moved}", {"role": "analyst"}).expect(200)
+    admin.delete(f"/v1/tokens/{token['id']}").expect(200)
+    before = admin.get(path).expect(200)
+    for connection, status in zip(held, (409, 409, 401)):
+        connection.send(body)
+        assert connection.getresponse().status == status
+        connection.close()
+    assert admin.get(path).expect(200) == before
+
+
+def test_disabling_cuts_a_download_short(start_server):
+    server = start_server("--shards", 2)
+    username, doctor = person(server)
+    server.client().create_all([reading(n, note="记" * 500) for n in range(6000)])
+    connection = begin(doctor, "GET", "/v1/export?item=bp_reading")
+    reply = connection.getresponse()
+    assert reply.status == 200
+    server.client().delete(f"/v1/users/{username}").expect(200)
+    with pytest.raises((http.client.IncompleteRead, ConnectionError)):
+        reply.read()
+    connection.close()
 
 
 def test_a_flood_of_sign_ins_is_shed_and_others_take_their_turn(county):
     username, doctor = person(county)
+    device = device_of(attempt(county, username))
     with ThreadPoolExecutor(48) as flood:
         sent = [flood.submit(attempt, county, "nobody", address="203.0.113.1") for _ in range(48)]
         wait_until(lambda: any(reply.done() for reply in sent), "the flood to begin")
+        attempt(county, username, address="203.0.113.1", cookie=device).expect(201)
         assert statuses(doctor) == {200}
         attempt(county, username, address="203.0.113.2").expect(201)
     answers = [reply.result().status for reply in sent]
@@ -239,6 +313,49 @@ def test_a_manager_reaches_and_makes_only_what_is_below_it(county):
                                          200 if is_below(wanted) else 403)
     admin.put(f"/v1/users/{own}", {"manages_users": False}).expect(200)
     manager.get("/v1/users").expect(403)
+
+
+def test_a_manager_follows_the_tree_as_hospitals_move(county):
+    admin, chance = county.client(), random.Random(15)
+    parents = {"C": None, "T1": "C", "T2": "C", "V1": "T1", "V2": "T1", "V3": "T2"}
+    for code, parent in parents.items():
+        admin.post("/v1/hospitals", {"code": code, "parent": parent}).expect(200)
+    managers = {code: person(county, hospital=code, manages_users=True)
+                for code in ("T1", "T2", "V1")}
+    doctors = {code: add(admin, hospital=code) for code in parents}
+
+    def line(code):
+        return [code, *line(parents[code])] if code else []
+
+    for _ in range(8):
+        for own, (_, manager) in managers.items():
+            reached = {name: own in line(code) for code, name in doctors.items()} | \
+                {name: own in line(code)[1:] for code, (name, _) in managers.items()}
+            assert {user["username"] for user in manager.get("/v1/users").expect(200)["users"]} \
+                == {name for name in reached if reached[name]}
+            for name in reached.keys() - {managers[own][0]}:
+                manager.post(f"/v1/users/{name}/enable").expect(200 if reached[name] else 404)
+            for code, manages in itertools.product(parents, (True, False)):
+                path = f"/v1/users/{doctors[own]}"
+                manager.put(path, {"hospital": code, "manages_users": manages}) \
+                    .expect(200 if own in line(code)[manages:] else 403)
+                admin.put(path, {"hospital": own, "manages_users": False}).expect(200)
+        moved, parent = chance.choice([(code, parent) for code in parents for parent in parents
+                                       if code not in line(parent) and parent != parents[code]])
+        admin.put(f"/v1/hospitals/{moved}", {"parent": parent}).expect(200)
+        parents[moved] = parent
+
+
+def test_the_ledger_keeps_only_an_accounts_last_settings(start_server):
+    server = start_server()
+    admin = server.client()
+    path = f"/v1/users/{add(admin)}"
+    sizes = []
+    for _ in range(10):
+        admin.post(f"{path}/enable").expect(200)
+        [ledger] = server.data.glob("*.ledger")
+        sizes.append(ledger.stat().st_size)
+    assert max(sizes) - min(sizes) < 100
 
 
 def test_versions_and_the_trail_name_the_person_and_the_address(county):
@@ -317,6 +434,11 @@ def test_the_commands(suifang, start_server):
     token = suifang.run("user", "sign-in", "wang", *url, stdin=first).stdout
     token = suifang.run("user", "password", *url, stdin=first + CHOSEN,
                         env={"SUIFANG_TOKEN": token}).stdout
+    with spawn(["user", "second-factor", *url], {"SUIFANG_TOKEN": token}, text=True,
+               stdin=PIPE, stdout=PIPE, stderr=PIPE) as run:
+        secret = run.stderr.readline().split()[-1]
+        token, _ = run.communicate(f"{CHOSEN}\n{totp(secret, int(time.time() // 30))}\n")
+    assert suifang("user", "list", "wang", "--json").json["second_factor"]
     for status in 0, 1:
         suifang.run("user", "sign-out", *url, env={"SUIFANG_TOKEN": token}, status=status)
     assert "disabled" in suifang("user", "disable", "wang").stdout
