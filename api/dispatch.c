@@ -188,13 +188,13 @@ bool request_is_inline(const struct request *request)
     return exchange_of(request)->step_run == RUN_INLINE;
 }
 
-static enum status decide_job(void *context, struct txn *txn, struct error *err)
+static enum status decide_commit(void *context, struct txn *txn, struct error *err)
 {
     struct exchange *exchange = context;
     return exchange->decide(exchange->decide_context, txn, err);
 }
 
-static void finish_job(void *context, const struct error *err)
+static void finish_commit(void *context, const struct error *err)
 {
     struct exchange *exchange = context;
     exchange->decide = NULL;
@@ -206,17 +206,17 @@ static void finish_job(void *context, const struct error *err)
 }
 
 enum status request_commit(struct request *request, commit_decide decide, void *context,
-                           size_t job_bytes, route_handler *then)
+                           size_t commit_bytes, route_handler *then)
 {
     struct exchange *exchange = exchange_of(request);
     exchange->decide = decide;
     exchange->decide_context = context;
-    exchange->job.decide = decide_job;
-    exchange->job.done = finish_job;
-    exchange->job.context = exchange;
-    exchange->job.note = &exchange->note;
-    exchange->job.bytes = job_bytes;
-    exchange->job.allowance = &exchange->allowance;
+    exchange->commit.decide = decide_commit;
+    exchange->commit.done = finish_commit;
+    exchange->commit.context = exchange;
+    exchange->commit.note = &exchange->note;
+    exchange->commit.bytes = commit_bytes;
+    exchange->commit.allowance = &exchange->allowance;
     return request_move(request, RUN_INLINE, then);
 }
 
@@ -313,7 +313,7 @@ void dispatch_launch(struct exchange *exchange)
 {
     struct request *request = &exchange->request;
     if (exchange->decide) {
-        commit_submit(request->db->store, &exchange->job);
+        commit_submit(request->db->store, &exchange->commit);
         return;
     }
     struct pool *pool = request->api->pools[exchange->step_run];
@@ -328,7 +328,7 @@ void dispatch_launch(struct exchange *exchange)
     allowance->stopping = may_be_long ? &request->api->stopping : NULL;
     struct error err;
     if (pool_submit_for(pool, turn_taker(exchange), run_step_on_worker, exchange, &err) != ST_OK)
-        finish_job(exchange, &err);
+        finish_commit(exchange, &err);
 }
 
 static enum status pull_piece(struct request *request, struct error *err)

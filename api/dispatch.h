@@ -48,15 +48,15 @@ struct exchange {
     bool has_run;         /* one of its steps */
     bool answered;        /* the response's status is settled */
 
-    route_handler *step; /* what runs next, and where; or after `job`, if that has a `decide` */
+    route_handler *step; /* what runs next, and where; or after `commit`, if that has a `decide` */
     enum run step_run;
     struct pool *lane;       /* for RUN_RELAY, if not the api's own pool */
     int64_t queued_until_us; /* at the latest, under RUN_RELAY */
-    struct commit_job job;
+    struct commit commit;
     commit_decide decide;
     void *decide_context;
 
-    struct audit_note note;     /* current during each step, and each job */
+    struct audit_note note;     /* current during each step, and each transaction */
     struct allowance allowance; /* current during each step */
     uint64_t received_bytes;
     struct release *releases;

@@ -225,7 +225,7 @@ static struct pool *lane_to(struct relay *relay, const struct node_name *node)
     return *lane;
 }
 
-enum status relay_await_owner(struct request *request, uint32_t home, route_handler *then)
+enum status request_move_to_wait(struct request *request, uint32_t home, route_handler *then)
 {
     struct node_name owner;
     if (peers_find_owner(request->db->store, home, &owner))
@@ -242,7 +242,7 @@ static enum status start_sending(struct request *request, const struct node_name
     if (request->route->run == RUN_UPLOAD)
         return send_request(request, err);
     if (!*node->text)
-        return relay_await_owner(request, home, send_request);
+        return request_move_to_wait(request, home, send_request);
     exchange_of(request)->lane = lane_to(request->api->relay, node);
     return request_move(request, RUN_RELAY, send_request);
 }

@@ -29,8 +29,8 @@ MUST_CHECK enum status relay_to_node(struct request *request, const struct node_
                                      struct error *err);
 
 /* As request_move, for a step that stays on this node but waits for the owner of `home`. */
-MUST_CHECK enum status relay_await_owner(struct request *request, uint32_t home,
-                                         route_handler *then);
+MUST_CHECK enum status request_move_to_wait(struct request *request, uint32_t home,
+                                            route_handler *then);
 
 /* The rest is for api.c and dispatch.c. */
 struct relay;

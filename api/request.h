@@ -106,10 +106,11 @@ void request_on_end(struct request *request, void (*release)(void *), void *thin
 /* Returns `document`, which may be NULL, and releases it when the request ends. */
 json_t *request_keep(struct request *request, json_t *document);
 
-/* A handler ends with `return request_commit(...)` to run a job (store/commit.h) while no thread
- * waits. Once the job is durable `then` runs, inline; if it fails, that is the request's error. */
+/* A handler ends with `return request_commit(...)` to run a transaction (store/commit.h) while no
+ * thread waits. Once the transaction is durable `then` runs, inline; if it fails, that is the
+ * request's error. */
 MUST_CHECK enum status request_commit(struct request *request, commit_decide decide, void *context,
-                                      size_t job_bytes, route_handler *then);
+                                      size_t commit_bytes, route_handler *then);
 
 /* A handler that finds more work than it may do where it is ends with `return request_move(...)`,
  * and `then` runs on that kind of worker. */

@@ -198,7 +198,7 @@ static enum status read_question(struct decoder *in, struct list_query *query,
     return fold_check_read(in, err);
 }
 
-static enum status rank_here(struct fold_job *job, struct error *err)
+static enum status rank_here(struct fold_run *job, struct error *err)
 {
     struct list_query query = {0};
     struct listing listing;
@@ -213,7 +213,7 @@ static enum status rank_here(struct fold_job *job, struct error *err)
     for (size_t i = 0; i < thread_workers(); i++) {
         top_n_encode(&listing.workers[i].part, &job->part);
         if (st == ST_OK)
-            st = fold_hand_in(job, err);
+            st = fold_submit(job, err);
         top_n_free(&listing.workers[i].part);
     }
     return st;

@@ -111,7 +111,7 @@ static size_t periods_of(const struct report_query *query)
     return MAX(query->months, 1);
 }
 
-static enum status count_here(struct fold_job *job, struct error *err)
+static enum status count_here(struct fold_run *job, struct error *err)
 {
     struct report_query query;
     report_query_read(&job->question, &query);
@@ -131,7 +131,7 @@ static enum status count_here(struct fold_job *job, struct error *err)
     for (size_t i = 0; i < thread_workers(); i++) {
         groups_encode(&counting.workers[i].tally, &job->part);
         if (st == ST_OK)
-            st = fold_hand_in(job, err);
+            st = fold_submit(job, err);
         groups_free(&counting.workers[i].tally);
     }
     return st;

@@ -196,7 +196,8 @@ static void count_day_before(struct timeline *timeline, const struct contact *vi
         timeline->run_from_ms = calendar_midnight_ms(visit->day, timeline->utc_offset_minutes);
 }
 
-/* Opens those within the reach, and any that may be the newest to state a birth date. */
+/* Decodes the visits in the report's range of dates, and any that may be the newest to state a
+ * birth date. */
 __attribute__((flatten)) static void add_visits(struct timeline *timeline,
                                                 struct scan_series *series)
 {
@@ -351,7 +352,7 @@ enum status timelines_fold(const struct care_asker *asker, const struct hospital
     return st;
 }
 
-enum status timelines_visit(const struct fold_job *job, const struct reach *reach,
+enum status timelines_visit(const struct fold_run *job, const struct reach *reach,
                             timeline_taker *take, void *context, struct error *err)
 {
     struct visiting visiting = {.take = take, .context = context};

@@ -113,6 +113,6 @@ MUST_CHECK enum status timelines_fold(const struct care_asker *asker,
 /* Within that fold: calls `take` with each patient's finished timeline, on the terms of
  * scan_visitor. */
 typedef void timeline_taker(void *context, size_t worker, const struct timeline *timeline);
-MUST_CHECK enum status timelines_visit(const struct fold_job *job, const struct reach *reach,
+MUST_CHECK enum status timelines_visit(const struct fold_run *job, const struct reach *reach,
                                        timeline_taker *take, void *context, struct error *err);
 #endif

@@ -102,7 +102,7 @@ static enum status end_patient(void *context, size_t number, struct error *err)
 }
 
 /* The question is side | wanted | the id to follow, and a part is total | each transfer. */
-static enum status find_here(struct fold_job *job, struct error *err)
+static enum status find_here(struct fold_run *job, struct error *err)
 {
     struct finding_requests finding = {.scope = scan_scope(job->scan)};
     finding.side = (enum transfer_side)decode_below(&job->question, SIDE_EITHER + 1);
@@ -122,7 +122,7 @@ static enum status find_here(struct fold_job *job, struct error *err)
         buffer_add_varint(&job->part, found->total);
         buffer_add(&job->part, bytes_at(found->items, found->count * sizeof *found->items));
         if (st == ST_OK)
-            st = fold_hand_in(job, err);
+            st = fold_submit(job, err);
         free(found->items);
         management_close(&finding.workers[i].management);
     }

@@ -61,12 +61,12 @@ const struct hospital_entry **hospitals_list(const struct joins *joins, const st
 MUST_CHECK enum status hospitals_text(struct join_cache *cache, const struct hospital_key *key,
                                       struct bytes *text, struct error *err);
 
-/* A job calls this before it stores a record under the hospital. It enters a new one, and is
- * ST_BUSY for one whose root has become part of another since it was resolved. */
+/* A transaction calls this before it stores a record under the hospital. It enters a new one, and
+ * is ST_BUSY for one whose root has become part of another since it was resolved. */
 MUST_CHECK enum status hospitals_enter(struct join_cache *cache, struct txn *txn,
                                        const struct hospital *hospital, struct error *err);
 
-/* For a job that changes the register. The caller owns each entry. */
+/* For a transaction that changes the register. The caller owns each entry. */
 MUST_CHECK enum status hospitals_get_in(struct txn *txn, struct bytes text, json_t **entry,
                                         struct error *err);
 MUST_CHECK enum status hospitals_root_in(struct txn *txn, struct bytes text, json_t **root,

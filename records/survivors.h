@@ -28,8 +28,8 @@ void survivors_list_merged(struct survivors *survivors, const struct patient_key
 /* False if no identity is merged into that patient or, with NULL, into any. */
 bool survivors_may_include(struct survivors *survivors, const struct patient_key *patient);
 
-/* For a job, which must see the merges before it: follows them from `*patient` to the survivor, or
- * until it comes to `stop`, which may be NULL. */
+/* For a transaction, which must see the merges before it: follows them from `*patient` to the
+ * survivor, or until it comes to `stop`, which may be NULL. */
 MUST_CHECK enum status survivors_follow_in(struct txn *txn, struct patient_key *patient,
                                            const struct patient_key *stop, struct error *err);
 #endif

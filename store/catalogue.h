@@ -7,12 +7,14 @@
 
 #include "store/commit.h"
 
-/* A job that changes one of these may use the room that is reserved for a full disk. They are the
- * kinds that grant and withdraw access, those that the ledger follows, and jobs' entries. */
+/* A transaction that changes one of these may use the room that is reserved for a full disk. They
+ * are the kinds that grant and withdraw access, those that the ledger follows, and jobs' entries.
+ */
 #define CATALOGUE_URGENT_KINDS "token withheld backup placement_job"
 
-/* A job that begins by deleting a document of this kind, of which there is none, leaves the last
- * of that room to the others. The mark is among its changes so that every replica judges it alike.
+/* A transaction that begins by deleting a document of this kind, of which there is none, leaves the
+ * last of that room to the others. The mark is among its changes so that every replica judges it
+ * alike.
  */
 #define CATALOGUE_ROUTINE_KIND "routine"
 
@@ -27,7 +29,7 @@ MUST_CHECK enum status catalogue_get(struct store *store, const char *kind, stru
 MUST_CHECK enum status catalogue_list(struct store *store, const char *kind, json_t **documents,
                                       struct error *err);
 
-/* The same two for a job, which must see the jobs before it. */
+/* The same two for a transaction, which must see those before it. */
 MUST_CHECK enum status catalogue_get_in(struct txn *txn, const char *kind, struct bytes name,
                                         json_t **document, struct error *err);
 MUST_CHECK enum status catalogue_list_in(struct txn *txn, const char *kind, json_t **documents,
@@ -36,7 +38,7 @@ MUST_CHECK enum status catalogue_list_in(struct txn *txn, const char *kind, json
 void catalogue_put(struct txn *txn, const char *kind, struct bytes name, const json_t *document);
 void catalogue_delete(struct txn *txn, const char *kind, struct bytes name);
 
-/* Takes the kind's next number, from 1, never given twice. Call it once a kind in a job. */
+/* Takes the kind's next number, from 1, never given twice. Call it once a kind in a transaction. */
 MUST_CHECK enum status catalogue_take_number(struct txn *txn, const char *kind, uint32_t *number,
                                              struct error *err);
 
@@ -54,13 +56,14 @@ typedef enum status (*catalogue_watcher)(void *context, struct bytes name, const
                                          struct error *err);
 
 /* Keeps what is held in memory true, whichever node makes a change. `tell` is given every document
- * of that kind now; and later each that changes, before that job is done on any node and before
- * the next decides. Kinds that change together are told in the order in which they were watched. */
+ * of that kind now; and later each that changes, before that transaction is done on any node and
+ * before the next decides. Kinds that change together are told in the order in which they were
+ * watched. */
 MUST_CHECK enum status catalogue_watch(struct store *store, const char *kind,
                                        catalogue_watcher tell, void *context, struct error *err);
 void catalogue_unwatch(struct store *store, const void *context); /* with NULL, all */
 
-/* catalogue_put as a job of its own, waited for. */
+/* catalogue_put as a transaction of its own, waited for. */
 MUST_CHECK enum status catalogue_save(struct store *store, const char *kind, struct bytes name,
                                       const json_t *document, struct error *err);
 #endif

@@ -1,9 +1,9 @@
 /* notes.h: the hook through which a higher layer has its own notes committed with each transaction.
  *
- * A note is opaque here. It goes with a commit job (commit.h), is the thread's current note while
- * that job decides, and is given back to the hook if the job changes something. The hook turns a
- * group's notes into one change, which is synced in the same journal frame as the jobs' own. The
- * audit trail is kept in this way.
+ * A note is opaque here. It goes with a transaction (commit.h), is the thread's current note
+ * while that transaction decides, and is given back to the hook if the transaction changes
+ * something. The hook turns a group's notes into one change, which is synced in the same journal
+ * frame as the transactions' own. The audit trail is kept in this way.
  */
 #ifndef STORE_NOTES_H
 #define STORE_NOTES_H
@@ -18,12 +18,13 @@ struct replica;
 struct note_hook {
     /* Makes `note`, which may be NULL, this thread's current one. Returns the one that was. */
     void *(*switch_to)(void *note);
-    /* The note's count of stored items, which the writer takes back if the job fails. */
+    /* The note's count of stored items, which the writer takes back if the transaction fails. */
     uint64_t *(*item_count)(void *note);
 
-    /* These four are called on the writer's thread. A job claims `room` in the journal with its
-     * changes, so that `add` and `end_group` cannot fail for want of it. `replica` is NULL unless
-     * the job's changes go to that replica's stream first. Without one, `note` may be NULL too. */
+    /* These four are called on the writer's thread. A transaction claims `room` in the journal with
+     * its changes, so that `add` and `end_group` cannot fail for want of it. `replica` is NULL
+     * unless the transaction's changes go to that replica's stream first. Without one, `note` may
+     * be NULL too. */
     void (*begin_group)(struct store *store);
     size_t (*room)(struct store *store, const struct replica *replica, void *note);
     void (*add)(struct store *store, const struct replica *replica, void *note);
@@ -48,8 +49,8 @@ void *notes_context(const struct store *store);
 void *note_switch(const struct store *store, void *note);
 void *note_current(const struct store *store);
 
-/* For begin_group: claims room in the journal for notes that came with no job. They may use most of
- * the reserve or, if `is_urgent`, all of it. */
+/* For begin_group: claims room in the journal for notes that came with no transaction. They may use
+ * most of the reserve or, if `is_urgent`, all of it. */
 bool notes_claim_room(struct store *store, size_t bytes, bool is_urgent);
 
 /* For end_group: adds a change to the group's frame. It fails only if no room was claimed. */

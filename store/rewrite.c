@@ -1,6 +1,6 @@
-/* Checkpoints and bulk jobs are kept off the old file for the duration, so it stands still, and all
- * that is written meanwhile is in its active memtable and the journal. The new files get the old
- * one's mark, so that either can be replayed onto; then the memtable is copied to them. */
+/* Checkpoints and bulk transactions are kept off the old file for the duration, so it stands still,
+ * and all that is written meanwhile is in its active memtable and the journal. The new files get
+ * the old one's mark, so that either can be replayed onto; then the memtable is copied to them. */
 #include "store/rewrite.h"
 
 #include <assert.h>
@@ -260,7 +260,8 @@ enum status rewrite_own_file(struct store *store, const struct rewrite_order *or
     pthread_mutex_lock(&store->checkpoint_lock);
     struct rewrite rewrite = {store, order,
                               .old = store->shards[store_shard_at(store, order->home)]};
-    /* Once the file's lock is had, no bulk job is at work on it, and later ones see the flag. */
+    /* Once the file's lock is had, no bulk transaction is at work on it, and later ones see the
+     * flag. */
     pthread_mutex_lock(&rewrite.old->file_lock);
     rewrite.old->rewriting = true;
     pthread_mutex_unlock(&rewrite.old->file_lock);

@@ -28,8 +28,8 @@ struct store_options {
 MUST_CHECK enum status store_open(const struct store_options *options, struct store **store,
                                   struct error *err);
 
-/* Finishes the queued jobs. Every view must be closed, and other threads that used the store must
- * have ended. */
+/* Finishes the queued transactions. Every view must be closed, and other threads that used the
+ * store must have ended. */
 void store_close(struct store *store);
 
 const char *store_folder(const struct store *store);

@@ -8,7 +8,8 @@
  * end: check view_status before acting on an end or an absence (invariants 8 and 9).
  *
  * In a cluster a view may be of another node's shard. Opening and reading it then wait for that
- * node, and a snapshot's views are of about one moment, though each job is in all or none of them.
+ * node, and a snapshot's views are of about one moment, though each transaction is in all or none
+ * of them.
  *
  * Threads: a view and its iterators are used by one thread at a time, which may change.
  */

@@ -357,7 +357,7 @@ static enum status count_row(void *context, size_t worker, const struct scan_row
 }
 
 /* The question:  views | identifier */
-static enum status count_here(struct fold_job *job, struct error *err)
+static enum status count_here(struct fold_run *job, struct error *err)
 {
     struct fhir_search search = {.type = FHIR_OBSERVATION,
                                  .views = (unsigned)decode_varint(&job->question)};
@@ -369,7 +369,7 @@ static enum status count_here(struct fold_job *job, struct error *err)
     uint64_t count = 0;
     for (size_t i = 0; i < THREAD_WORKERS_MAX; i++)
         count += counting.workers[i].count;
-    return fold_hand_in_sum(job, count, err);
+    return fold_submit_sum(job, count, err);
 }
 
 const struct fold fold_observations = {"observations", count_here, fold_merge_sum};

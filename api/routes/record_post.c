@@ -42,7 +42,7 @@ enum status records_post(struct request *request, struct error *err)
     if (batch_add(posting->batch, &record, 0, err) != ST_OK)
         return err->status;
     if (!batch_is_local(posting->batch))
-        return relay_await_owner(request, batch_first_home(posting->batch), store_elsewhere);
+        return request_move_to_wait(request, batch_first_home(posting->batch), store_elsewhere);
     return request_commit(request, batch_decide, posting->batch, batch_bytes(posting->batch),
                           report);
 }

@@ -8,7 +8,7 @@
 
 enum { CONTENTION_PATIENCE_US = 15000000 };
 
-/* What a job read and changed in one shard. */
+/* What a transaction read and changed in one shard. */
 struct shard_share {
     struct view *view; /* NULL for the catalogue */
     struct buffer homes, changes;
@@ -89,9 +89,9 @@ static void write_proposal(const struct coordinator *coordinator, const struct s
     buffer_add(body, buffer_bytes(&share->changes));
 }
 
-/* ST_STALE if the job must decide again. With a `transaction`, a shard's changes become an intent,
- * and the catalogue's share gains its commit record. No owner waits for a lock, so all are asked at
- * once. */
+/* ST_STALE if the transaction must decide again. With a `transaction`, a shard's changes become an
+ * intent, and the catalogue's share gains its commit record. No owner waits for a lock, so all are
+ * asked at once. */
 static enum status propose(struct coordinator *coordinator, const struct shard_share *shares,
                            size_t count, uint64_t transaction, struct error *err)
 {
@@ -160,7 +160,7 @@ static enum status commit_in_two_phases(struct coordinator *coordinator, struct 
     return ST_OK;
 }
 
-static enum status commit(struct coordinator *coordinator, struct error *err)
+static enum status commit_everywhere(struct coordinator *coordinator, struct error *err)
 {
     if (divide(coordinator, err) != ST_OK)
         return err->status;
@@ -171,30 +171,31 @@ static enum status commit(struct coordinator *coordinator, struct error *err)
     return commit_in_two_phases(coordinator, err);
 }
 
-/* No owner checks a job that changes nothing, and it may have seen half of a two-phase one. */
+/* No owner checks a transaction that changes nothing, and it may have seen half of a two-phase one.
+ */
 static bool may_be_torn(const struct coordinator *coordinator)
 {
     return coordinator->txn.views_opened > 1 &&
            coordinator->catalogue_number != peers_catalogue_number(coordinator->store);
 }
 
-/* Sets `*again` if another job came between. */
-static enum status attempt(struct store *store, struct commit_job *job, bool *again)
+/* Sets `*again` if another transaction came between. */
+static enum status attempt(struct store *store, struct commit *commit, bool *again)
 {
     struct coordinator coordinator = {.store = store, .txn.store = store};
-    struct error *err = &job->result;
-    struct audit_note *note = job->note;
+    struct error *err = &commit->result;
+    struct audit_note *note = commit->note;
     uint64_t noted = note ? note->facts.count : 0;
     enum status st = peers_await_ready(store, err);
     coordinator.catalogue_number = peers_catalogue_number(store);
     if (st == ST_OK)
-        st = txn_decide(&coordinator.txn, job->decide, job->context, err);
+        st = txn_decide(&coordinator.txn, commit->decide, commit->context, err);
     *again = st != ST_UNAVAILABLE && may_be_torn(&coordinator);
     if (st == ST_OK && coordinator.txn.changes.len) {
-        st = commit(&coordinator, err);
+        st = commit_everywhere(&coordinator, err);
         *again = st == ST_STALE;
     }
-    if (st != ST_OK && job->note)
+    if (st != ST_OK && commit->note)
         note->facts.count = *again ? noted : 0; /* it stored none of them */
     for (size_t i = 0; i <= coordinator.share_count; i++) {
         struct shard_share *share = i ? &coordinator.shares[i - 1] : &coordinator.catalogue;
@@ -208,32 +209,32 @@ static enum status attempt(struct store *store, struct commit_job *job, bool *ag
 
 static void run(void *context)
 {
-    struct commit_job *job = context;
+    struct commit *commit = context;
     struct backoff backoff = backoff_start(CONTENTION_PATIENCE_US);
     bool again = false;
-    audit_note_switch(job->note);
+    audit_note_switch(commit->note);
     do
-        job->result.status = attempt(job->store, job, &again);
-    while (again && backoff_wait(job->store, &backoff));
+        commit->result.status = attempt(commit->store, commit, &again);
+    while (again && backoff_wait(commit->store, &backoff));
     audit_note_switch(NULL);
     if (again) {
-        error_set(&job->result, ST_BUSY, "could not store it: other writes kept coming between");
-        error_hint(&job->result, "Send it again.");
+        error_set(&commit->result, ST_BUSY, "could not store it: other writes kept coming between");
+        error_hint(&commit->result, "Send it again.");
     }
-    job->done(job->context, job->result.status == ST_OK ? NULL : &job->result);
+    commit->done(commit->context, commit->result.status == ST_OK ? NULL : &commit->result);
 }
 
-void coordinator_submit(struct store *store, struct commit_job *job)
+void coordinator_submit(struct store *store, struct commit *commit)
 {
     struct cluster *cluster = store->peers->cluster;
     struct error err;
-    job->store = store;
+    commit->store = store;
     pthread_mutex_lock(&cluster->lock);
-    enum status st = cluster->coordinators ? pool_submit(cluster->coordinators, run, job, &err)
+    enum status st = cluster->coordinators ? pool_submit(cluster->coordinators, run, commit, &err)
                                            : error_set(&err, ST_BUSY, "the server is stopping");
     pthread_mutex_unlock(&cluster->lock);
     if (st != ST_OK) {
-        job->result = err;
-        job->done(job->context, &job->result);
+        commit->result = err;
+        commit->done(commit->context, &commit->result);
     }
 }

@@ -23,8 +23,8 @@ struct received_write {
     struct outcome *outcomes;
 };
 
-/* One shard's entries. A job may become a distributed transaction and run beside the others, so
- * each has a note. */
+/* One shard's entries. A transaction may become a distributed transaction and run beside the
+ * others, so each has a note. */
 struct shard_batch {
     struct received_write *received;
     const struct sort_item *items;
@@ -103,12 +103,12 @@ static enum status store_received(struct received_write *received, struct buffer
         batches[count] = (struct shard_batch){
             received, items, count_in_shard(store, items, received->count - done), blank_note()};
     }
-    struct commit_job *jobs = mem_resize(NULL, count, sizeof *jobs);
+    struct commit *commits = mem_resize(NULL, count, sizeof *commits);
     for (size_t i = 0; i < count; i++)
-        jobs[i] = (struct commit_job){.decide = decide_batch,
-                                      .context = &batches[i],
-                                      .note = batches[i].note.route ? &batches[i].note : NULL};
-    enum status st = received->dry_run ? ST_OK : commit_run_each(store, jobs, count, err);
+        commits[i] = (struct commit){.decide = decide_batch,
+                                     .context = &batches[i],
+                                     .note = batches[i].note.route ? &batches[i].note : NULL};
+    enum status st = received->dry_run ? ST_OK : commit_run_each(store, commits, count, err);
     for (struct shard_batch *batch = batches; batch < batches + count; batch++) {
         if (st == ST_OK && received->dry_run)
             st = commit_dry_run(store, decide_batch, batch, err);
@@ -118,7 +118,7 @@ static enum status store_received(struct received_write *received, struct buffer
         }
         audit_note_free(&batch->note);
     }
-    free(jobs);
+    free(commits);
     free(batches);
     return st;
 }
@@ -134,7 +134,7 @@ static enum status answer(void *db, const struct peer_request *request, struct b
                          : peers_malformed(err);
     if (st == ST_OK)
         st = store_received(&received, reply, err);
-    if (audit_note_current()) /* what no job has entered, the sender will */
+    if (audit_note_current()) /* the sender audits the records that changed nothing */
         audit_note_mark_recorded(audit_note_current());
     packer_free(&received.packer);
     free(received.items);

@@ -15,7 +15,7 @@ struct proposal {
     struct bytes homes, changes;
 };
 
-/* Makes the job one of that shard's owner. NULL if this node is not that. */
+/* Makes the transaction one of that shard's owner. NULL if this node is not that. */
 static struct replica *enter(struct txn *txn, uint32_t home, struct error *err)
 {
     struct replica *replica = txn->store->shards[store_shard_at(txn->store, home)]->replica;
@@ -161,7 +161,7 @@ static bool has_commit_record(struct view *catalogue, uint64_t transaction)
         struct decoder in = decoder_of(iter->value);
         is_there = decode_be(&in, sizeof transaction) == transaction;
         if (in.failed)
-            view_damaged(catalogue, "a job's outcome");
+            view_damaged(catalogue, "a transaction's outcome");
     }
     iter_free(iter);
     return is_there;

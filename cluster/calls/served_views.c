@@ -287,8 +287,8 @@ static enum status gather_once(struct store *store, struct snapshot *snapshot, s
             st = (*err = calls.each[i].result).status;
     }
     peer_calls_free(&calls);
-    /* A job on several shards changes the catalogue while it has them all locked. So if that has
-     * stood still, these views hold the whole of each such job or none of it. */
+    /* A transaction on several shards changes the catalogue while it has them all locked. So if
+     * that has stood still, these views hold the whole of each such transaction or none of it. */
     if (st == ST_OK && number != peers_catalogue_number(store))
         st = error_set(err, ST_ELSEWHERE, "could not find a pause in the catalogue's changes");
     if (st != ST_OK)

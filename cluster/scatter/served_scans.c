@@ -152,7 +152,7 @@ static enum status serve_fold(void *context, const struct peer_request *request,
     struct decoder in = decoder_of(request->body);
     served_start(&served, db, &in);
     const struct fold *fold = read_fold(cluster->folds, &in);
-    struct fold_job job = {
+    struct fold_run job = {
         .db = db, .question = decoder_of(decode_rest(&in)), .take = add_part, .context = reply};
     enum status st = fold_check_read(&in, err);
     if (st == ST_OK)

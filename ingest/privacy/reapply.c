@@ -275,9 +275,9 @@ static enum status run_step(struct reapplying *reapplying, reapply_step step, st
     for (size_t i = 0; st == ST_OK && i < reapplying->histories.count; i++) {
         reapplying->current = reapplying->histories.entries[i].value;
         struct audit_note note = {.facts.author = AUTHOR_LOCAL};
-        struct commit_job job = {.decide = decide_step,
-                                 .context = &(struct stepping){reapplying, step},
-                                 .note = step == set_final_state ? &note : NULL};
+        struct commit job = {.decide = decide_step,
+                             .context = &(struct stepping){reapplying, step},
+                             .note = step == set_final_state ? &note : NULL};
         if (reapplying->current->has_later_events)
             st = commit_run_each(reapplying->db->store, &job, 1, err);
         audit_note_free(&note);

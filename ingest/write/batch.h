@@ -29,7 +29,7 @@ MUST_CHECK enum status batch_decide(void *context, struct txn *txn, struct error
 
 uint32_t batch_first_home(const struct batch *batch); /* of one that is not empty */
 size_t batch_count(const struct batch *batch);
-size_t batch_bytes(const struct batch *batch); /* for commit_job.bytes */
+size_t batch_bytes(const struct batch *batch); /* for commit.bytes */
 
 /* One for each record, in the order added; true once the job has succeeded. */
 const struct outcome *batch_outcomes(const struct batch *batch);

@@ -133,7 +133,7 @@ static enum status note_item(void *seen, size_t worker, const struct scan_row *r
 }
 
 /* A part is the number of each item that was seen, as a varint. */
-static enum status find_items(struct fold_job *job, struct error *err)
+static enum status find_items(struct fold_run *job, struct error *err)
 {
     bool seen[THREAD_WORKERS_MAX][DATASET_LIMIT] = {0};
     if (scan_visit(job->scan, &(struct scan_visitor){.row = note_item, .context = seen}, err) !=
@@ -143,7 +143,7 @@ static enum status find_items(struct fold_job *job, struct error *err)
         for (size_t item = 0; item < DATASET_LIMIT; item++)
             if (seen[worker][item])
                 buffer_add_varint(&job->part, item);
-    return fold_hand_in(job, err);
+    return fold_submit(job, err);
 }
 
 static enum status merge_items(void *present, struct bytes part, struct error *err)

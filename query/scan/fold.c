@@ -1,13 +1,13 @@
 #include "query/scan/fold.h"
 
-enum status fold_run(const struct fold *fold, struct fold_job *job, struct error *err)
+enum status fold_run(const struct fold *fold, struct fold_run *job, struct error *err)
 {
     enum status st = fold->run(job, err);
     buffer_free(&job->part);
     return st;
 }
 
-enum status fold_hand_in(struct fold_job *job, struct error *err)
+enum status fold_submit(struct fold_run *job, struct error *err)
 {
     enum status st = job->take(job->context, buffer_bytes(&job->part), err);
     job->part.len = 0;
@@ -21,10 +21,10 @@ enum status fold_check_read(const struct decoder *in, struct error *err)
     return ST_OK;
 }
 
-enum status fold_hand_in_sum(struct fold_job *job, uint64_t sum, struct error *err)
+enum status fold_submit_sum(struct fold_run *job, uint64_t sum, struct error *err)
 {
     buffer_add_varint(&job->part, sum);
-    return fold_hand_in(job, err);
+    return fold_submit(job, err);
 }
 
 enum status fold_merge_sum(void *total, struct bytes part, struct error *err)

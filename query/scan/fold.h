@@ -11,11 +11,11 @@
 
 typedef enum status (*fold_taker)(void *context, struct bytes part, struct error *err);
 
-struct fold_job {
+struct fold_run {
     struct database *db;
     struct scan *scan; /* of the shards that are here, to visit */
     struct decoder question;
-    struct buffer part; /* for fold_hand_in */
+    struct buffer part; /* for fold_submit */
 
     fold_taker take;
     void *context;
@@ -24,7 +24,7 @@ struct fold_job {
 /* Each is listed in api/api.c, so that other nodes can ask for it. */
 struct fold {
     const char *name;
-    enum status (*run)(struct fold_job *job, struct error *err);
+    enum status (*run)(struct fold_run *job, struct error *err);
     fold_taker merge; /* is given the asker's context, and each part in turn */
 };
 
@@ -35,15 +35,15 @@ MUST_CHECK enum status scan_fold(struct scan *scan, const struct fold *fold, str
                                  void *context, struct error *err);
 
 /* Runs the fold on the job's scan, and frees the job. */
-MUST_CHECK enum status fold_run(const struct fold *fold, struct fold_job *job, struct error *err);
+MUST_CHECK enum status fold_run(const struct fold *fold, struct fold_run *job, struct error *err);
 
 /* Gives up what has been written to the job's `part`, and empties that. */
-MUST_CHECK enum status fold_hand_in(struct fold_job *job, struct error *err);
+MUST_CHECK enum status fold_submit(struct fold_run *job, struct error *err);
 
 /* ST_DAMAGED unless the question or the part has been read exactly to its end. */
 MUST_CHECK enum status fold_check_read(const struct decoder *in, struct error *err);
 
 /* For a fold whose answer is a sum. The context is a uint64_t. */
-MUST_CHECK enum status fold_hand_in_sum(struct fold_job *job, uint64_t sum, struct error *err);
+MUST_CHECK enum status fold_submit_sum(struct fold_run *job, uint64_t sum, struct error *err);
 MUST_CHECK enum status fold_merge_sum(void *total, struct bytes part, struct error *err);
 #endif

@@ -114,7 +114,7 @@ enum status scan_fold(struct scan *scan, const struct fold *fold, struct bytes q
         note_figures(scan);
     if (scan->remote)
         return scan->hooks->fold(scan->remote, fold, question, context, err);
-    struct fold_job job = {scan->filter.db, scan, decoder_of(question), {0}, fold->merge, context};
+    struct fold_run job = {scan->filter.db, scan, decoder_of(question), {0}, fold->merge, context};
     return fold_run(fold, &job, err);
 }
 
@@ -130,11 +130,11 @@ static enum status count_part(void *context, size_t worker, struct scan_part *pa
     return ST_OK;
 }
 
-static enum status count_here(struct fold_job *job, struct error *err)
+static enum status count_here(struct fold_run *job, struct error *err)
 {
     _Atomic uint64_t total = 0;
     enum status st = read_all(job->scan, TO_CHOOSE, count_part, (void *)&total, err);
-    return st == ST_OK ? fold_hand_in_sum(job, total, err) : st;
+    return st == ST_OK ? fold_submit_sum(job, total, err) : st;
 }
 
 const struct fold fold_count = {"count", count_here, fold_merge_sum};

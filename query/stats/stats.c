@@ -140,7 +140,7 @@ static bool names_people(const struct stats_plan *plan)
     return false;
 }
 
-static enum status read_plan(struct fold_job *job, struct stats_plan *plan, struct error *err)
+static enum status read_plan(struct fold_run *job, struct stats_plan *plan, struct error *err)
 {
     struct decoder *in = &job->question;
     unsigned item = (unsigned)decode_varint(in);
@@ -161,7 +161,7 @@ static enum status read_plan(struct fold_job *job, struct stats_plan *plan, stru
     return ST_OK;
 }
 
-static enum status gather_parts(struct fold_job *job, const struct stats_plan *plan,
+static enum status gather_parts(struct fold_run *job, const struct stats_plan *plan,
                                 struct error *err)
 {
     struct stats_worker workers[THREAD_WORKERS_MAX];
@@ -173,14 +173,14 @@ static enum status gather_parts(struct fold_job *job, const struct stats_plan *p
     for (size_t i = 0; i < count; i++) {
         if (st == ST_OK) {
             groups_encode(&workers[i].part.groups, &job->part);
-            st = fold_hand_in(job, err);
+            st = fold_submit(job, err);
         }
         stats_part_free(&workers[i].part);
     }
     return st;
 }
 
-static enum status gather_here(struct fold_job *job, struct error *err)
+static enum status gather_here(struct fold_run *job, struct error *err)
 {
     struct stats_plan plan = {0};
     enum status st = read_plan(job, &plan, err);

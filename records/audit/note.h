@@ -1,9 +1,9 @@
 /* note.h: what one request has touched, gathered for its entry in the audit trail.
  *
  * A thread has a current note while it works for a request. Scans and charts add to it, and the
- * writer stores it with each job that changes something, so a route has nothing to remember. With
- * no current note these calls do nothing.
- * Threads: a note is current on one thread at a time.
+ * writer stores it with each transaction that changes something, so a route has nothing to
+ * remember. With no current note these calls do nothing. Threads: a note is current on one thread
+ * at a time.
  */
 #ifndef RECORDS_AUDIT_NOTE_H
 #define RECORDS_AUDIT_NOTE_H

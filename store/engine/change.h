@@ -1,4 +1,4 @@
-/* change.h: one change to one key, as a job lists it and the journal holds it.
+/* change.h: one change to one key, as a transaction lists it and the journal holds it.
  *
  *     flags 1 | key length 1 | key | value length, varint | value
  */

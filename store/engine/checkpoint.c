@@ -93,7 +93,7 @@ static enum status freeze_all(struct store *store, uint64_t *next_seq, struct er
     enum status st = store_health(store, err);
     *next_seq = store->synced_seq + 1;
     bool has_frames = *next_seq > store->checkpointer->kept_seq;
-    /* Only a failed bulk job leaves a frozen table now. */
+    /* Only a failed bulk transaction leaves a frozen table now. */
     for (size_t i = 0; i < store->shard_count && st == ST_OK; i++)
         st = write_frozen(store, store->shards[i], err);
     if (st == ST_OK && has_frames && journal_rotate(store->journal, err) != ST_OK)

@@ -6,7 +6,7 @@
 /* Keys are random, so a checkpoint rewrites about a block for each record until it is rewriting
  * them all. The more it gathers first, the less each record costs. */
 #define CHECKPOINT_BYTES (128 * MIB)
-#define LARGE_JOBS_WAIT_BYTES (CHECKPOINT_BYTES * 3 / 2)
+#define LARGE_COMMITS_WAIT_BYTES (CHECKPOINT_BYTES * 3 / 2)
 #define STALL_BYTES (2 * CHECKPOINT_BYTES)
 
 /* The thread that checkpoints when the memtables are large, or old, or writing has paused. */

@@ -1,5 +1,5 @@
-/* Bulk jobs, committed straight to one shard's file. The shard's memtables are written first, so
- * that neither a reader nor a replay can put an older change on top of these. */
+/* Bulk transactions, committed straight to one shard's file. The shard's memtables are written
+ * first, so that neither a reader nor a replay can put an older change on top of these. */
 #include "base/clock.h"
 #include "store/engine/block_merge.h"
 #include "store/engine/checkpoint.h"

@@ -71,7 +71,7 @@ static enum status apply_task(void *context, size_t task, size_t worker, struct 
 
 static enum status apply(struct applying applying, struct error *err)
 {
-    /* A cluster's job is one shard's. */
+    /* A cluster's transaction is one shard's. */
     bool is_shared = applying.changes.len >= SHARED_BYTES && !applying.store->is_clustered;
     applying.task_count = is_shared ? TASKS : 1;
     return is_shared ? thread_share(TASKS, apply_task, &applying, err)

@@ -7,8 +7,8 @@
 /* Opens the journal, and replays what the shards' files lack. */
 MUST_CHECK enum status frames_recover(struct store *store, struct error *err);
 
-/* Claims `bytes` of the journal for a job. What its changes are of decides whether it may use the
- * reserve, so that a node which copies them decides the same. */
+/* Claims `bytes` of the journal for a transaction. What its changes are of decides whether it may
+ * use the reserve, so that a node which copies them decides the same. */
 MUST_CHECK enum status frames_claim(struct store *store, struct bytes changes, size_t bytes,
                                     struct error *err);
 

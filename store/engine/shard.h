@@ -24,7 +24,7 @@ struct shard {
     size_t spare_bytes;              /* of address space, that its map has beyond the file */
     size_t remap_bytes;              /* the size of file at which it needs a larger map */
     pthread_mutex_t file_lock;       /* held to write the file */
-    atomic_bool rewriting;           /* so bulk jobs must go through the journal */
+    atomic_bool rewriting;           /* so bulk transactions must go through the journal */
     atomic_bool holds_large_buffers; /* by a large commit: see shard_reopen_if_due */
     _Atomic enum page_verdict pages;
     struct dictionary *dictionary; /* NULL if the file has none */

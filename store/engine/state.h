@@ -40,7 +40,7 @@ struct store {
     pthread_mutex_t checkpoint_lock; /* one checkpoint, rewrite or new manifest at a time */
 
     /* Held exclusively from a group's first decision until it is synced, and to freeze the
-     * memtables or change the shard map. Bulk jobs share it. */
+     * memtables or change the shard map. Bulk transactions share it. */
     pthread_rwlock_t gate;
 
     /* Held to open views, which gives them one moment. What follows changes only under both this

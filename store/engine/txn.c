@@ -40,7 +40,7 @@ struct view *txn_view(struct txn *txn, uint32_t home)
         buffer_add_be(&txn->homes_read, home, 4);
     struct view *view = txn_find_view(txn, home);
     if (txn->store->is_clustered && txn->unsynced && !replicate_admits(txn, home))
-        error_set(&view->failure, ST_ELSEWHERE, "the job spans shards");
+        error_set(&view->failure, ST_ELSEWHERE, "the transaction spans shards");
     return view;
 }
 
@@ -81,7 +81,8 @@ enum status txn_decide(struct txn *txn, commit_decide decide, void *context, str
             st = err->status;
     if (st != ST_OK) {
         txn->changes.len = txn->change_count = 0;
-        txn_close_views(txn); /* a failure sticks to its view, so the next job needs fresh ones */
+        txn_close_views(
+            txn); /* a failure sticks to its view, so the next transaction needs fresh ones */
     }
     return st;
 }

@@ -1,10 +1,10 @@
-/* txn.h: what a job decides with. Only store/ sees inside. */
+/* txn.h: what a transaction decides with. Only store/ sees inside. */
 #ifndef STORE_ENGINE_TXN_H
 #define STORE_ENGINE_TXN_H
 #include "store/commit.h"
 #include "store/engine/state.h"
 
-/* What a job of a cluster's writer is. */
+/* What a transaction of a cluster's writer is. */
 enum txn_role {
     TXN_OWN, /* any caller's: it may use one shard that this node owns, and read the catalogue */
     TXN_PROPOSED, /* an owner's, which makes its own checks */
@@ -22,13 +22,13 @@ struct txn {
 
     /* In a cluster. */
     enum txn_role role;
-    struct replica *site;     /* the writer's: the shard that the job depends on */
+    struct replica *site;     /* the writer's: the shard that the transaction depends on */
     bool wipes;               /* the writer's: see replica_entry */
     size_t views_opened;      /* a coordinator's */
     struct buffer homes_read; /* a coordinator's, 4 bytes each */
 };
 
-/* Runs `decide`. On ST_OK `changes` holds this job's changes, and otherwise none. */
+/* Runs `decide`. On ST_OK `changes` holds this transaction's changes, and otherwise none. */
 MUST_CHECK enum status txn_decide(struct txn *txn, commit_decide decide, void *context,
                                   struct error *err);
 

@@ -14,7 +14,9 @@
 #include "store/engine/watchers.h"
 #include "store/peers/node.h"
 
-#define GROUP_BYTES (4 * MIB) /* past this, a group's first jobs have waited long enough */
+#define GROUP_BYTES                                                              \
+    (4 * MIB) /* past this, a group's first transactions have waited long enough \
+               */
 
 enum { GROUP_US = 25000 }; /* and likewise past this */
 enum { FULL_US = 60000000 };
@@ -24,36 +26,36 @@ struct writer {
     pthread_t thread;
     pthread_mutex_t lock;
     pthread_cond_t queued;
-    struct commit_job *first, **end;
+    struct commit *first, **end;
     atomic_size_t queued_bytes;
     _Atomic int64_t submitted_us; /* when commit_submit was last called */
     bool stopping;
 };
 
-static enum status run_job(struct txn *txn, struct commit_job *job)
+static enum status run_commit(struct txn *txn, struct commit *commit)
 {
     struct store *store = txn->store;
-    note_switch(store, job->note);
-    enum status st = txn_decide(txn, job->decide, job->context, &job->result);
+    note_switch(store, commit->note);
+    enum status st = txn_decide(txn, commit->decide, commit->context, &commit->result);
     note_switch(store, NULL);
     if (store->is_clustered) {
-        job->spans = txn->role == TXN_OWN && (st == ST_ELSEWHERE || !replicate_can_commit(txn));
-        job->is_held_up = !job->spans && late_holds_up(txn);
-        job->spans |= job->is_held_up;
-        job->site = txn->role == TXN_COPIED ? NULL : txn->site;
+        commit->spans = txn->role == TXN_OWN && (st == ST_ELSEWHERE || !replicate_can_commit(txn));
+        commit->is_held_up = !commit->spans && late_holds_up(txn);
+        commit->spans |= commit->is_held_up;
+        commit->site = txn->role == TXN_COPIED ? NULL : txn->site;
     }
-    if (st != ST_OK || job->spans || !txn->changes.len)
-        return job->spans ? ST_ELSEWHERE : st;
-    size_t room = txn->changes.len + replicate_room(txn, job->note) +
-                  (store->notes ? store->notes->room(store, NULL, job->note) : 0);
-    if (frames_claim(store, buffer_bytes(&txn->changes), room, &job->result) != ST_OK) {
+    if (st != ST_OK || commit->spans || !txn->changes.len)
+        return commit->spans ? ST_ELSEWHERE : st;
+    size_t room = txn->changes.len + replicate_room(txn, commit->note) +
+                  (store->notes ? store->notes->room(store, NULL, commit->note) : 0);
+    if (frames_claim(store, buffer_bytes(&txn->changes), room, &commit->result) != ST_OK) {
         store->peers->full_until_us = clock_steady_us() + FULL_US;
-        return store_note_failure(store, &job->result);
+        return store_note_failure(store, &commit->result);
     }
-    if (!replicate_hold(txn, job->note)) {
+    if (!replicate_hold(txn, commit->note)) {
         if (store->notes)
-            store->notes->add(store, NULL, job->note);
-        return frames_add(store, buffer_bytes(&txn->changes), &job->result);
+            store->notes->add(store, NULL, commit->note);
+        return frames_add(store, buffer_bytes(&txn->changes), &commit->result);
     }
     frames_apply(store, buffer_bytes(&txn->changes));
     return ST_OK;
@@ -102,7 +104,7 @@ static void announce_catalogue(struct store *store)
         peers_note_catalogue(store, number);
 }
 
-/* The jobs after a change to the catalogue need its watchers to have been told. */
+/* The transactions after a change to the catalogue need its watchers to have been told. */
 static bool group_is_open(const struct txn *txn, int64_t started_us)
 {
     const struct store *store = txn->store;
@@ -111,8 +113,8 @@ static bool group_is_open(const struct txn *txn, int64_t started_us)
            !(txn->site && txn->site->name.first_home == HOME_CATALOGUE);
 }
 
-/* Decides, syncs and publishes jobs from `first`, and returns the one after the last. */
-static struct commit_job *run_group(struct txn *txn, struct commit_job *first)
+/* Decides, syncs and publishes transactions from `first`, and returns the one after the last. */
+static struct commit *run_group(struct txn *txn, struct commit *first)
 {
     struct store *store = txn->store;
     struct error failure;
@@ -123,7 +125,7 @@ static struct commit_job *run_group(struct txn *txn, struct commit_job *first)
     const struct note_hook *notes = store->notes;
     if (notes)
         notes->begin_group(store);
-    struct commit_job *after = first;
+    struct commit *after = first;
     for (; after && (after == first || group_is_open(txn, started_us)); after = after->next) {
         after->spans = after->is_held_up = false;
         after->site = NULL;
@@ -132,7 +134,7 @@ static struct commit_job *run_group(struct txn *txn, struct commit_job *first)
         if (st == ST_OK)
             st = store_health(store, &failure);
         if (st == ST_OK)
-            after->result.status = run_job(txn, after);
+            after->result.status = run_commit(txn, after);
         if (st == ST_OK && after->result.status != ST_OK && items)
             *items = after->spans ? items_before : 0; /* it stored none of them */
     }
@@ -143,20 +145,21 @@ static struct commit_job *run_group(struct txn *txn, struct commit_job *first)
         st = make_durable(store, started_us, &failure);
     if (st == ST_OK)
         announce_catalogue(store);
-    for (struct commit_job *job = first; job != after; job = job->next) {
+    for (struct commit *commit = first; commit != after; commit = commit->next) {
         if (st != ST_OK)
-            job->result = failure;
-        else if (job->site && job->site->was_refused)
-            replicate_refuse(job);
+            commit->result = failure;
+        else if (commit->site && commit->site->was_refused)
+            replicate_refuse(commit);
     }
     pthread_rwlock_unlock(&store->gate);
     return after;
 }
 
-/* Returns `left`, followed by the jobs that have come since. It waits only if there are none. */
-static struct commit_job *take_queue(struct writer *writer, struct commit_job *left)
+/* Returns `left`, followed by the transactions that have come since. It waits only if there are
+ * none. */
+static struct commit *take_queue(struct writer *writer, struct commit *left)
 {
-    struct commit_job **end = &left;
+    struct commit **end = &left;
     while (*end)
         end = &(*end)->next;
     pthread_mutex_lock(&writer->lock);
@@ -169,54 +172,55 @@ static struct commit_job *take_queue(struct writer *writer, struct commit_job *l
     return left;
 }
 
-static int64_t caller_of(const struct commit_job *job)
+static int64_t caller_of(const struct commit *commit)
 {
-    return job->allowance ? (int64_t)job->allowance->caller : POOL_NO_CALLER;
+    return commit->allowance ? (int64_t)commit->allowance->caller : POOL_NO_CALLER;
 }
 
-/* Moves one caller's jobs behind all the others, keeping their order. */
-static struct commit_job *send_to_back(struct commit_job *jobs, int64_t caller)
+/* Moves one caller's transactions behind all the others, keeping their order. */
+static struct commit *send_to_back(struct commit *commits, int64_t caller)
 {
-    struct commit_job *others = NULL;
-    struct commit_job *own = NULL;
-    struct commit_job **ends[] = {&others, &own};
-    for (; jobs; jobs = jobs->next) {
-        bool is_own = caller_of(jobs) == caller;
-        *ends[is_own] = jobs;
-        ends[is_own] = &jobs->next;
+    struct commit *others = NULL;
+    struct commit *own = NULL;
+    struct commit **ends[] = {&others, &own};
+    for (; commits; commits = commits->next) {
+        bool is_own = caller_of(commits) == caller;
+        *ends[is_own] = commits;
+        ends[is_own] = &commits->next;
     }
     *ends[true] = NULL;
     *ends[false] = own;
     return others;
 }
 
-static void finish_job(struct store *store, struct commit_job *job)
+static void finish_commit(struct store *store, struct commit *commit)
 {
-    if (job->bytes)
-        store->writer->queued_bytes -= job->bytes;
-    if (late_takes_job(store, job))
+    if (commit->bytes)
+        store->writer->queued_bytes -= commit->bytes;
+    if (late_takes_commit(store, commit))
         return;
-    if (job->spans)
-        store->peers->hooks->coordinate(store, job);
+    if (commit->spans)
+        store->peers->hooks->coordinate(store, commit);
     else
-        job->done(job->context, job->result.status == ST_OK ? NULL : &job->result);
+        commit->done(commit->context, commit->result.status == ST_OK ? NULL : &commit->result);
 }
 
-/* The caller whose job filled a group goes last in the next, so callers take turns at the writer.
+/* The caller whose transaction filled a group goes last in the next, so callers take turns at the
+ * writer.
  */
 static void *run(void *argument)
 {
     struct store *store = argument;
     struct txn txn = {.store = store, .unsynced = true};
     int64_t last_caller = POOL_NO_CALLER;
-    for (struct commit_job *job = NULL; (job = take_queue(store->writer, job));) {
+    for (struct commit *commit = NULL; (commit = take_queue(store->writer, commit));) {
         if (last_caller != POOL_NO_CALLER)
-            job = send_to_back(job, last_caller);
-        for (struct commit_job *after = run_group(&txn, job); job != after;) {
-            struct commit_job *finished = job;
-            job = job->next;
+            commit = send_to_back(commit, last_caller);
+        for (struct commit *after = run_group(&txn, commit); commit != after;) {
+            struct commit *finished = commit;
+            commit = commit->next;
             last_caller = caller_of(finished);
-            finish_job(store, finished);
+            finish_commit(store, finished);
         }
         if (txn.changes.capacity > GROUP_BYTES)
             txn_free(&txn);
@@ -225,20 +229,20 @@ static void *run(void *argument)
     return NULL;
 }
 
-static void enqueue(struct writer *writer, struct commit_job *job)
+static void enqueue(struct writer *writer, struct commit *commit)
 {
-    job->next = NULL;
-    *writer->end = job;
-    writer->end = &job->next;
-    writer->queued_bytes += job->bytes;
+    commit->next = NULL;
+    *writer->end = commit;
+    writer->end = &commit->next;
+    writer->queued_bytes += commit->bytes;
 }
 
-void commit_submit(struct store *store, struct commit_job *job)
+void commit_submit(struct store *store, struct commit *commit)
 {
     struct writer *writer = store->writer;
     atomic_store_explicit(&writer->submitted_us, clock_steady_us(), memory_order_relaxed);
     pthread_mutex_lock(&writer->lock);
-    enqueue(writer, job);
+    enqueue(writer, commit);
     pthread_mutex_unlock(&writer->lock);
     pthread_cond_signal(&writer->queued);
 }
@@ -258,46 +262,46 @@ size_t commit_bulk_records(struct store *store, size_t most)
 void commit_await_room(struct store *store)
 {
     enum { POLL_US = 10000 };
-    while (store->active_bytes >= LARGE_JOBS_WAIT_BYTES && store->checkpoint_status == ST_OK &&
+    while (store->active_bytes >= LARGE_COMMITS_WAIT_BYTES && store->checkpoint_status == ST_OK &&
            !store->stopped)
         usleep(POLL_US);
 }
 
-struct waited_job {
-    struct commit_job job;
-    const struct commit_job *given;
+struct waited_commit {
+    struct commit commit;
+    const struct commit *given;
     sem_t *finished;
 };
 
 static enum status decide_waited(void *context, struct txn *txn, struct error *err)
 {
-    const struct waited_job *waited = context;
+    const struct waited_commit *waited = context;
     return waited->given->decide(waited->given->context, txn, err);
 }
 
 static void wake(void *context, const struct error *err)
 {
     (void)err;
-    sem_post(((struct waited_job *)context)->finished);
+    sem_post(((struct waited_commit *)context)->finished);
 }
 
-enum status commit_run_each(struct store *store, const struct commit_job *jobs, size_t count,
+enum status commit_run_each(struct store *store, const struct commit *commits, size_t count,
                             struct error *err)
 {
     struct writer *writer = store->writer;
-    struct waited_job *waited = mem_resize(NULL, count, sizeof *waited);
+    struct waited_commit *waited = mem_resize(NULL, count, sizeof *waited);
     sem_t finished;
     sem_init(&finished, 0, 0);
     pthread_mutex_lock(&writer->lock);
     for (size_t i = 0; i < count; i++) {
-        waited[i] = (struct waited_job){{.decide = decide_waited,
-                                         .done = wake,
-                                         .context = &waited[i],
-                                         .note = jobs[i].note,
-                                         .allowance = allowance_current()},
-                                        &jobs[i],
-                                        &finished};
-        enqueue(writer, &waited[i].job);
+        waited[i] = (struct waited_commit){{.decide = decide_waited,
+                                            .done = wake,
+                                            .context = &waited[i],
+                                            .note = commits[i].note,
+                                            .allowance = allowance_current()},
+                                           &commits[i],
+                                           &finished};
+        enqueue(writer, &waited[i].commit);
     }
     pthread_mutex_unlock(&writer->lock);
     pthread_cond_signal(&writer->queued);
@@ -308,16 +312,16 @@ enum status commit_run_each(struct store *store, const struct commit_job *jobs, 
     sem_destroy(&finished);
     enum status st = ST_OK;
     for (size_t i = 0; i < count && st == ST_OK; i++)
-        if ((st = waited[i].job.result.status) != ST_OK)
-            *err = waited[i].job.result;
+        if ((st = waited[i].commit.result.status) != ST_OK)
+            *err = waited[i].commit.result;
     free(waited);
     return st;
 }
 
 enum status commit_run(struct store *store, commit_decide decide, void *context, struct error *err)
 {
-    struct commit_job job = {.decide = decide, .context = context, .note = note_current(store)};
-    return commit_run_each(store, &job, 1, err);
+    struct commit commit = {.decide = decide, .context = context, .note = note_current(store)};
+    return commit_run_each(store, &commit, 1, err);
 }
 
 enum status writer_start(struct store *store, struct error *err)

@@ -1,4 +1,5 @@
-/* writer.h: the thread that runs queued jobs in groups, with one journal sync for each group. */
+/* writer.h: the thread that runs queued transactions in groups, with one journal sync for each
+ * group. */
 #ifndef STORE_ENGINE_WRITER_H
 #define STORE_ENGINE_WRITER_H
 #include "store/engine/state.h"

@@ -77,7 +77,7 @@ enum status attachment_file_open(struct store *store, const struct attachment_na
                        : st;
 }
 
-/* The request's audit entry belongs with its record's job. */
+/* The request's audit entry belongs with its record's transaction. */
 static enum status run_unaudited(struct store *store, commit_decide decide, void *context,
                                  struct error *err)
 {

@@ -8,9 +8,9 @@
  *
  * A file is *pending* while its patient may have no record for it. That mark is durable before the
  * file has a name, and before its record is erased, so a sweep of the marks finds every orphan,
- * however large the store. The job that stores a record removes the mark, and a sweep aborts it
- * before removing any byte. So of an upload and a sweep, only one succeeds.
- * Threads: any, but one at a time for a draft or an open file.
+ * however large the store. The transaction that stores a record removes the mark, and a sweep
+ * aborts it before removing any byte. So of an upload and a sweep, only one succeeds. Threads: any,
+ * but one at a time for a draft or an open file.
  */
 #ifndef STORE_FILES_ATTACHMENT_FILES_H
 #define STORE_FILES_ATTACHMENT_FILES_H
@@ -49,11 +49,12 @@ MUST_CHECK enum status attachment_draft_publish(struct attachment_draft *draft,
                                                 const struct patient_key *patient,
                                                 struct error *err);
 
-/* For the job that stores its record. ST_BUSY if a sweep has come first. */
+/* For the transaction that stores its record. ST_BUSY if a sweep has come first. */
 MUST_CHECK enum status attachment_draft_claim(const struct attachment_draft *draft, struct txn *txn,
                                               const struct patient_key *patient, struct error *err);
 
-/* Once that job's outcome is known. Unless it is `wanted`, it removes the file and its mark. */
+/* Once that transaction's outcome is known. Unless it is `wanted`, it removes the file and its
+ * mark. */
 MUST_CHECK enum status attachment_draft_settle(struct attachment_draft *draft,
                                                const struct patient_key *patient, bool wanted,
                                                struct error *err);
@@ -76,7 +77,7 @@ MUST_CHECK enum status attachment_file_mark_pending(struct store *store,
  * they leave the disk when that shard is rewritten. There are none on one machine. */
 void attachment_files_list_homes(struct txn *txn, const struct patient_key *patient, json_t *homes);
 
-/* `view` is of the patient's shard. It may be called within a job. */
+/* `view` is of the patient's shard. It may be called within a transaction. */
 typedef enum status (*attachment_judge)(void *context, struct view *view,
                                         const struct attachment_name *name,
                                         const struct patient_key *patient, bool *wanted,

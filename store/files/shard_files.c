@@ -10,7 +10,7 @@ enum {
     SIZE_BYTES = 8,
     NUMBER_BYTES = 4,
     PIECE_BYTES = 64 * 1024 - 128, /* so that its block is a whole number of pages, or just under */
-    JOB_PIECES = 16,
+    COMMIT_PIECES = 16,
     HOME_PIECES = 256,
     HOME_STRIDE = 40503, /* the golden section of all homes, which spreads any number evenly */
     FIRST_READ_PIECES = 2,
@@ -57,7 +57,7 @@ enum status shard_file_write(const struct attachment_file *file, struct file_sou
                           &changes);
         piece++;
         if (st == ST_OK &&
-            (piece % (source ? JOB_PIECES : HOME_PIECES) == 0 || piece == piece_count(file))) {
+            (piece % (source ? COMMIT_PIECES : HOME_PIECES) == 0 || piece == piece_count(file))) {
             st = attachment_file_commit(file, buffer_bytes(&changes), err);
             changes.len = 0;
         }
@@ -115,7 +115,7 @@ static enum status fetch(struct piece_reader *reader, uint64_t offset, struct er
     struct buffer body = {0};
     buffer_add(&body, KEY_BYTES(&reader->name));
     buffer_add_varint(&body, piece);
-    buffer_add_varint(&body, reads_on ? JOB_PIECES : FIRST_READ_PIECES);
+    buffer_add_varint(&body, reads_on ? COMMIT_PIECES : FIRST_READ_PIECES);
     struct peer_call call = {.procedure = CALL_READ_FILE,
                              .home = home_of(&reader->name, piece),
                              .body = buffer_bytes(&body)};

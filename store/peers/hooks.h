@@ -38,10 +38,12 @@ struct cluster_hooks {
     void (*await_late)(struct append *append);
     void (*end_late)(struct append *append, bool is_stored);
 
-    /* Takes a job that the writer cannot commit by itself, and calls its `done` on another thread.
+    /* Takes a transaction that the writer cannot commit by itself, and calls its `done` on another
+     * thread.
      */
-    void (*coordinate)(struct store *store, struct commit_job *job);
-    /* Before the writer stops: waits for those jobs, and closes the views that others left open. */
+    void (*coordinate)(struct store *store, struct commit *commit);
+    /* Before the writer stops: waits for those transactions, and closes the views that others left
+     * open. */
     void (*close)(struct store *store);
 
     const struct query_hooks *queries; /* query/scan/query_hooks.h */

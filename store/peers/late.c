@@ -1,6 +1,7 @@
 /* An entry whose stream is slow to confirm it, which the writer does not wait for. Its changes are
  * taken out of the memtable again. A thread waits for the stream, stores the entry as a standby
- * would, and answers its jobs. The shard's later jobs are held up until then, and decide again.
+ * would, and answers its transactions. The shard's later transactions are held up until then, and
+ * decide again.
  *
  * Reads go on without it, as it is not acknowledged. But whoever follows up a change to the
  * catalogue, as an index's build does, must find all that was decided before that change. So such a
@@ -15,33 +16,33 @@ struct late_entry {
     struct buffer changes;
 };
 
-void replicate_refuse(struct commit_job *job)
+void replicate_refuse(struct commit *commit)
 {
-    error_set(&job->result, ST_UNAVAILABLE,
+    error_set(&commit->result, ST_UNAVAILABLE,
               "could not confirm the write: its stream did not answer, or has a new owner");
-    error_hint(&job->result, "Send it again. A repeat is harmless.");
+    error_hint(&commit->result, "Send it again. A repeat is harmless.");
 }
 
-static void resume(struct store *store, struct commit_job *job)
+static void resume(struct store *store, struct commit *commit)
 {
-    if (job->is_held_up)
-        commit_submit(store, job);
+    if (commit->is_held_up)
+        commit_submit(store, commit);
     else
-        job->done(job->context, job->result.status == ST_OK ? NULL : &job->result);
+        commit->done(commit->context, commit->result.status == ST_OK ? NULL : &commit->result);
 }
 
-/* Gives its jobs in the order that they came. */
-static struct commit_job *end_lateness(struct replica *replica)
+/* Gives its transactions in the order that they came. */
+static struct commit *end_lateness(struct replica *replica)
 {
-    struct commit_job *jobs = NULL;
+    struct commit *commits = NULL;
     pthread_mutex_lock(&replica->store->peers->lock);
     replica->lateness = NOT_LATE;
-    for (struct commit_job *job; (job = replica->late_jobs); jobs = job) {
-        replica->late_jobs = job->next;
-        job->next = jobs;
+    for (struct commit *commit; (commit = replica->late_commits); commits = commit) {
+        replica->late_commits = commit->next;
+        commit->next = commits;
     }
     pthread_mutex_unlock(&replica->store->peers->lock);
-    return jobs;
+    return commits;
 }
 
 static void finish(void *context)
@@ -53,16 +54,17 @@ static void finish(void *context)
     hooks->await_late(append);
     struct replica_entry entry = {append->state.position.epoch, append->state.stream_seq,
                                   append->wipes, buffer_bytes(&late->changes)};
-    /* Even with no entry this waits its turn, so the writer has passed on the jobs by then. */
+    /* Even with no entry this waits its turn, so the writer has passed on the transactions by then.
+     */
     bool is_stored =
         replica_apply(replica, &entry, append->accepted, &(struct error){0}) == ST_OK &&
         append->accepted;
     hooks->end_late(append, is_stored);
-    for (struct commit_job *next = end_lateness(replica), *job; (job = next);) {
-        next = job->next;
-        if (!is_stored && !job->is_held_up)
-            replicate_refuse(job);
-        resume(replica->store, job);
+    for (struct commit *next = end_lateness(replica), *commit; (commit = next);) {
+        next = commit->next;
+        if (!is_stored && !commit->is_held_up)
+            replicate_refuse(commit);
+        resume(replica->store, commit);
     }
     buffer_free(&late->changes);
     explicit_bzero(late, sizeof *late);
@@ -104,20 +106,20 @@ bool late_holds_up(const struct txn *txn)
     return txn->site && txn->role != TXN_COPIED && txn->site->lateness != NOT_LATE;
 }
 
-bool late_takes_job(struct store *store, struct commit_job *job)
+bool late_takes_commit(struct store *store, struct commit *commit)
 {
-    struct replica *site = job->site;
-    if (!site || (job->spans && !job->is_held_up))
+    struct replica *site = commit->site;
+    if (!site || (commit->spans && !commit->is_held_up))
         return false;
     pthread_mutex_lock(&store->peers->lock);
     bool is_late = site->lateness != NOT_LATE;
     if (is_late) {
-        job->next = site->late_jobs;
-        site->late_jobs = job;
+        commit->next = site->late_commits;
+        site->late_commits = commit;
     }
     pthread_mutex_unlock(&store->peers->lock);
-    if (is_late || !job->is_held_up)
+    if (is_late || !commit->is_held_up)
         return is_late;
-    resume(store, job);
+    resume(store, commit);
     return true;
 }

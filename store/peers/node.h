@@ -33,7 +33,7 @@ struct peers {
 struct peers *peers_new(const struct membership *membership);
 void peers_free(struct peers *peers);
 void peers_note_catalogue(struct store *store, uint64_t number);
-/* Before the writer stops: waits for the jobs that it has passed to other threads. */
+/* Before the writer stops: waits for the transactions that it has passed to other threads. */
 void peers_stop(struct store *store);
 /* These run a handler on this thread: for another node, and for this one. */
 MUST_CHECK enum status peers_handle(enum procedure procedure, const struct peer_request *request,
@@ -79,16 +79,17 @@ MUST_CHECK enum status view_open_owned(struct store *store, uint32_t home, struc
 
 /* replicate.c: the writer's one more step. */
 
-/* Whether the job may use that home, which then becomes its site. */
+/* Whether the transaction may use that home, which then becomes its site. */
 bool replicate_admits(struct txn *txn, uint32_t home);
 
-/* After a job has decided. False if it needs a distributed transaction instead. */
+/* After a transaction has decided. False if it needs a distributed transaction instead. */
 bool replicate_can_commit(struct txn *txn);
 
-/* The journal space that the held changes will need, with this job's. */
+/* The journal space that the held changes will need, with this transaction's. */
 size_t replicate_room(const struct txn *txn, void *note);
 
-/* Keeps a job's changes and its note back from the journal. False if they are this node's alone. */
+/* Keeps a transaction's changes and its note back from the journal. False if they are this node's
+ * alone. */
 bool replicate_hold(struct txn *txn, void *note);
 
 /* Offers the held changes to their streams. Appends to `accepted` what the journal is to take, and
@@ -103,14 +104,14 @@ bool late_start(const struct append *append);
 /* For a group that changes the catalogue. */
 void late_hide_all(struct store *store);
 
-/* Whether the job's shard has a late entry, so that it must decide again after that. */
+/* Whether the transaction's shard has a late entry, so that it must decide again after that. */
 bool late_holds_up(const struct txn *txn);
 
-/* For the writer, before its next group. True if the job's own entry is late, or it was held up by
- * one: the writer must then leave it alone. */
-bool late_takes_job(struct store *store, struct commit_job *job);
+/* For the writer, before its next group. True if the transaction's own entry is late, or it was
+ * held up by one: the writer must then leave it alone. */
+bool late_takes_commit(struct store *store, struct commit *commit);
 
-/* Fails a job whose entry was not confirmed. */
-void replicate_refuse(struct commit_job *job);
+/* Fails a transaction whose entry was not confirmed. */
+void replicate_refuse(struct commit *commit);
 
 #endif

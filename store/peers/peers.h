@@ -1,8 +1,8 @@
 /* peers.h: the one call, which runs a procedure on the node that has a shard. README.md, beside
  * this file, has the design.
  *
- * Views and jobs work on any node without these calls, wherever their shard is. Calls are for doing
- * the work beside the data instead. On one machine every call comes back to this process.
+ * Views and transactions work on any node without these calls, wherever their shard is. Calls are
+ * for doing the work beside the data instead. On one machine every call comes back to this process.
  *
  * Before a handler runs, its node has every catalogue change that the caller had; and before the
  * call returns, the caller has every one that the handler's node had. Messages are sealed.

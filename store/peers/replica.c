@@ -231,7 +231,7 @@ void replica_set_lease(struct replica *replica, int64_t until_us)
     replica->lease_until_us = until_us;
 }
 
-/* A job that changes this node's copy alone. */
+/* A transaction that changes this node's copy alone. */
 struct copying {
     struct replica *replica;
     const struct replica_entry *entries;
@@ -310,7 +310,8 @@ static enum status reload(struct replica *replica, struct error *err)
     return st;
 }
 
-/* The job has moved the state in memory on, so if it is not stored that must be read again. */
+/* The transaction has moved the state in memory on, so if it is not stored that must be read again.
+ */
 static enum status run_copying(struct copying *copying, commit_decide decide, struct error *err)
 {
     struct error failure;

@@ -57,9 +57,9 @@ struct replica {
     _Atomic uint64_t locked_by; /* the distributed transaction that has it locked, or 0 */
     _Atomic int64_t locked_us;
     _Atomic enum lateness lateness;
-    struct commit_job *late_jobs; /* under the peers' lock; the last comes first */
-    struct replica_state state;   /* this group is under the gate */
-    struct buffer epoch_ends;     /* the last position of each earlier epoch */
+    struct commit *late_commits; /* under the peers' lock; the last comes first */
+    struct replica_state state;  /* this group is under the gate */
+    struct buffer epoch_ends;    /* the last position of each earlier epoch */
     struct buffer outgoing;
     bool outgoing_wipes, was_refused;
     struct replica *next;

@@ -1,6 +1,6 @@
-/* The writer's one more step in a cluster. A job's changes go to the memtables at once, so that the
- * next job sees them, but to the journal only once their stream has them. So a copy never holds
- * what the fence refused. */
+/* The writer's one more step in a cluster. A transaction's changes go to the memtables at once, so
+ * that the next transaction sees them, but to the journal only once their stream has them. So a
+ * copy never holds what the fence refused. */
 #include <stdlib.h>
 
 #include "store/peers/node.h"
@@ -95,7 +95,7 @@ void replicate_send(struct store *store, struct buffer *accepted, struct buffer 
                                            .changes = buffer_bytes(&replica->outgoing),
                                            .wipes = replica->outgoing_wipes};
     }
-    /* The catalogue is never late, since every job reads it. */
+    /* The catalogue is never late, since every transaction reads it. */
     if (count)
         peers->hooks->append(appends, count,
                              shard_of(store, HOME_CATALOGUE)->replica->outgoing.len);
