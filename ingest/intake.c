@@ -75,6 +75,9 @@ static void describe_sheet(struct intake *intake, struct intake_sheet *sheet)
         .header_last = layout->header_last,
         .skipped = problem->status != ST_OK ? problem->message : NULL,
     };
+    if (layout->table)
+        sheet->fit = column_fit_new(&intake->rules, layout->table, !layout->sheet.positional,
+                                    &intake->arena);
     if (!layout->table || !layout->sheet.dates_from_1904)
         return;
     sheet->counts_from_1904 = arena_alloc(&intake->arena, layout->table->column_count);
@@ -237,6 +240,8 @@ static enum status read_sheets(struct intake_pass *pass, struct error *err)
             bool unreadable = err->status == ST_BAD_REQUEST || err->status == ST_TOO_LARGE;
             return unreadable ? name_sheet_in_error(sheet, err) : err->status;
         }
+        if (sheet->fit && column_fit_check(sheet->fit, facts.unit, err) != ST_OK)
+            return name_sheet_in_error(sheet, err);
         conclude_sheet(pass, sheet);
     }
     return ST_OK;

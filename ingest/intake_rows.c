@@ -111,6 +111,14 @@ static enum status read_record(struct intake_thread *thread, const struct sheet_
                       "the row is marked as an example; delete it or, if it is a real record, "
                       "delete the mark",
                       err);
+    if (layout_shows_placeholders(layout, row))
+        return refuse(thread, row, "example",
+                      "the row looks like a template's example, with an invented name or number; "
+                      "delete it or, if it is a real record, clear the invented value",
+                      err);
+    if (!thread->sheet->judged)
+        column_fit_note(thread->sheet->fit, row->number, row->cells, row->cell_count,
+                        &thread->arena);
     struct sheet_row cells =
         thread->sheet->counts_from_1904 ? with_usual_serials(thread, row) : *row;
     bool accepted =

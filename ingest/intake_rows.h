@@ -3,6 +3,7 @@
 #define INGEST_INTAKE_ROWS_H
 #include "ingest/intake.h"
 #include "ingest/readers/layout.h"
+#include "schema/column_fit.h"
 
 struct intake_sheet {
     size_t index;
@@ -10,6 +11,7 @@ struct intake_sheet {
     const struct fhir_sender *fhir; /* NULL unless its rows are FHIR resources */
     bool judged; /* it has been read to its end, so its verdicts and merged cells are known */
     struct sheet_layout layout;
+    struct column_fit *fit; /* NULL if there is no table */
     bool *counts_from_1904; /* for each column, or NULL if none does */
     struct intake_table report;
 };

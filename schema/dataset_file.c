@@ -50,6 +50,14 @@ static enum status read_vocabulary(const struct dataset_reader *reader)
     note_starts(vocabulary, &vocabulary->missing_unless_free_text);
     vocabulary->yes = read_words(json_object_get(words, "yes"), true, arena);
     vocabulary->no = read_words(json_object_get(words, "no"), true, arena);
+    vocabulary->row_marks = read_words(json_object_get(words, "row_marks"), false, arena);
+    vocabulary->live_marks = read_words(json_object_get(words, "live_marks"), false, arena);
+    vocabulary->mark_affixes = read_words(json_object_get(words, "mark_affixes"), false, arena);
+    vocabulary->number_remarks = read_words(json_object_get(words, "number_remarks"), false, arena);
+    vocabulary->vague_amounts = read_words(json_object_get(words, "vague_amounts"), false, arena);
+    vocabulary->no_drug = read_words(json_object_get(words, "no_drug"), false, arena);
+    vocabulary->complaints = read_words(json_object_get(words, "complaints"), false, arena);
+    vocabulary->denials = read_words(json_object_get(words, "denials"), false, arena);
     dataset->vocabulary = vocabulary;
     add_general_headings(dataset, json_object_get(words, "ambiguous_headings"), HEADING_AMBIGUOUS);
     add_general_headings(dataset, json_object_get(words, "zone_headings"), HEADING_ZONE);

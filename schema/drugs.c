@@ -43,7 +43,9 @@ static bool take_times(struct bytes *in, struct drug *drug)
     struct bytes rest = *in;
     int count = 0;
     bool per_day = text_take_word(&rest, "每日") || text_take_word(&rest, "每天") ||
-                   text_take_word(&rest, "一日") || text_take_word(&rest, "一天");
+                   text_take_word(&rest, "一日") || text_take_word(&rest, "一天") ||
+                   text_take_word(&rest, "1日") || text_take_word(&rest, "1天") ||
+                   text_take_word(&rest, "日");
     if (!take_count(&rest, &count) ||
         !(per_day || text_take_word(&rest, "/日") || text_take_word(&rest, "/天") ||
           text_take_word(&rest, "/d")))
@@ -82,19 +84,44 @@ static bool take_dose(struct bytes *in, struct drug *drug)
     return false;
 }
 
+/* Takes the gaps before it too, but is not the start of a name such as 口服液 or potassium. */
+static bool take_oral(struct bytes *in, struct drug *drug)
+{
+    struct bytes rest = *in;
+    while (take_gap(&rest))
+        continue;
+    if (!(text_take_word(&rest, "口服") || text_take_word_any_case(&rest, "po")) ||
+        text_starts_with_letter(rest) || bytes_starts_with(rest, bytes_of("液")))
+        return false;
+    *in = rest;
+    return drug->is_oral = true;
+}
+
 /* Takes a dose, a frequency or both, if the drug's text ends with them. */
 static bool take_usage(struct bytes *in, struct drug *drug)
 {
     struct bytes rest = *in;
     struct drug usage = {0};
+    if (take_oral(&rest, &usage))
+        text_take_spaces(&rest);
     bool has_times = take_times(&rest, &usage);
     if (!has_times && !take_dose(&rest, &usage))
         return false;
+    take_oral(&rest, &usage);
     struct bytes second = rest;
     while (take_gap(&second))
         continue;
     if (has_times ? take_dose(&second, &usage) : take_times(&second, &usage))
         rest = second;
+    take_oral(&rest, &usage);
+    /* In "甲 10mg 每日2次，每次1片" the first amount is the tablet's strength, and part of its
+     * name. */
+    struct bytes after = rest;
+    while (take_gap(&after))
+        continue;
+    if (usage.dose.len && bytes_starts_with(after, bytes_of("每次")))
+        return false;
+    (void)text_take_word(&rest, "。");
     text_take_spaces(&rest);
     if (rest.len && !take_end_of_drug(&rest) && !take_gap(&rest) && !text_take_word(&rest, "+"))
         return false;

@@ -11,6 +11,7 @@ struct drug {
     struct bytes name, dose;
     int times_per_day;     /* 0 if not stated */
     const char *frequency; /* NULL, or the national code for a timing that says more than a count */
+    bool is_oral;          /* it is said to be */
 };
 
 /* Takes the first drug off `text`; false if there is none. What is not understood is its name. */

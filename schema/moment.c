@@ -19,7 +19,8 @@ static void skip_gaps(struct bytes *in)
 static bool take_separator(struct bytes *in)
 {
     bool found = text_take_word(in, "-") || text_take_word(in, "/") || text_take_word(in, ".") ||
-                 text_take_word(in, "。") || text_take_word(in, "—") || text_take_word(in, "–");
+                 text_take_word(in, "。") || text_take_word(in, "—") || text_take_word(in, "–") ||
+                 text_take_word(in, "、") || text_take_word(in, "\\");
     text_take_spaces(in);
     return found;
 }
@@ -105,7 +106,7 @@ static enum moment_result choose_order(const int parts[3], const int digits[3],
 /* A spreadsheet's count of days, with the time of day as its fraction. */
 static bool take_serial(struct bytes *in, int serial, struct written_moment *moment)
 {
-    moment->has_date = true;
+    moment->has_date = moment->is_serial = true;
     moment->day = serial - SERIAL_OF_1970;
     if (text_take_word(in, ".")) {
         double seconds = 0, place = 8640;
@@ -158,21 +159,56 @@ static enum moment_result take_date(struct bytes *in, enum date_order order, int
     return digits[2] <= 2 && set_date(moment, date) ? MOMENT_READ : MOMENT_MALFORMED;
 }
 
-enum half_day { HALF_UNSTATED, HALF_AM, HALF_PM, HALF_EVENING };
+/* A word for a part of the day, and the hours that it can mean. 晚上12点 and 晚上1点 are in no such
+ * range, since they do not say on which side of midnight the date is. */
+struct day_part {
+    const char *word;
+    int first_hour, last_hour;
+};
 
-static enum half_day take_half_day(struct bytes *in)
+static const struct day_part *take_day_part(struct bytes *in)
 {
-    enum half_day half = HALF_UNSTATED;
+    static const struct day_part parts[] = {
+        {"am", 0, 11},    {"pm", 12, 23},   {"上午", 0, 11},  {"下午", 12, 23}, {"凌晨", 0, 6},
+        {"清晨", 3, 9},   {"早上", 0, 11},  {"早晨", 0, 11},  {"早", 0, 11},    {"晨起", 3, 11},
+        {"中午", 11, 14}, {"傍晚", 16, 20}, {"晚上", 17, 23}, {"晚间", 17, 23}, {"晚", 17, 23},
+        {"夜里", 19, 23}, {"睡前", 19, 23}};
+    const struct day_part *found = NULL;
     skip_gaps(in);
-    if (text_take_word_any_case(in, "am") || text_take_word(in, "上午") ||
-        text_take_word(in, "早上"))
-        half = HALF_AM;
-    else if (text_take_word_any_case(in, "pm") || text_take_word(in, "下午"))
-        half = HALF_PM;
-    else if (text_take_word(in, "晚上"))
-        half = HALF_EVENING;
+    for (size_t i = 0; !found && in->len && !text_starts_with_digit(*in) && i < COUNT_OF(parts);
+         i++)
+        found = text_take_word_any_case(in, parts[i].word) ? &parts[i] : NULL;
     skip_gaps(in);
-    return half;
+    return found;
+}
+
+/* 星期二 or (周二) after a date says nothing more. */
+static void skip_weekday(struct bytes *in)
+{
+    struct bytes rest = *in;
+    int day = 0;
+    skip_gaps(&rest);
+    bool in_brackets = text_take_word(&rest, "(");
+    if ((text_take_word(&rest, "星期") || text_take_word(&rest, "周")) &&
+        (text_take_numeral(&rest, &day) || text_take_word(&rest, "日") ||
+         text_take_word(&rest, "天")) &&
+        (!in_brackets || text_take_word(&rest, ")")))
+        *in = rest;
+}
+
+/* Unix time in seconds or milliseconds, from 2001 to 2033. */
+static bool read_epoch(struct bytes text, struct written_moment *moment)
+{
+    if ((text.len != 10 && text.len != 13) || text.data[0] != '1')
+        return false;
+    int seconds = text_fixed_number(text.data + 1, 9);
+    int ms = text_fixed_number(text.data + 10, text.len - 10);
+    if (seconds < 0 || ms < 0)
+        return false;
+    seconds += 1000000000;
+    moment->day = seconds / 86400;
+    moment->clock_ms = seconds % 86400 * 1000 + ms;
+    return moment->has_date = moment->has_clock = moment->has_offset = true;
 }
 
 static bool take_clock_digits(struct bytes *in, int *hour, int *minute, int *second)
@@ -188,8 +224,10 @@ static bool take_clock_digits(struct bytes *in, int *hour, int *minute, int *sec
     if (digits != 1 && digits != 2)
         return false;
     if (text_take_word(in, "时") || text_take_word(in, "点")) {
-        if (text_take_digits(in, 2, minute) && text_take_word(in, "分") &&
-            text_take_digits(in, 2, second))
+        if (text_take_word(in, "半"))
+            *minute = 30;
+        else if (text_take_digits(in, 2, minute) && text_take_word(in, "分") &&
+                 text_take_digits(in, 2, second))
             return text_take_word(in, "秒");
         return true;
     }
@@ -200,30 +238,28 @@ static bool take_clock_digits(struct bytes *in, int *hour, int *minute, int *sec
 static bool read_clock(struct bytes in, struct written_moment *moment)
 {
     int hour = 0, minute = 0, second = 0, ms = 0;
-    enum half_day half = take_half_day(&in);
+    const struct day_part *part = take_day_part(&in);
+    if (part && !in.len)
+        return moment->names_part_of_day = true;
     if (!take_clock_digits(&in, &hour, &minute, &second))
         return false;
     if (text_take_word(&in, "."))
         for (int digit = 0, place = 100; text_take_digits(&in, 1, &digit); place /= 10)
             ms += digit * place;
     size_t before_gap = in.len;
-    if (!half)
-        half = take_half_day(&in);
-    if (half == HALF_AM && hour > 12)
+    if (!part)
+        part = take_day_part(&in);
+    if (part && hour <= 12)
+        hour = hour % 12 + (hour % 12 < part->first_hour ? 12 : 0);
+    if (part && (hour < part->first_hour || hour > part->last_hour))
         return false;
-    /* 晚上12点 and 晚上1点 are in the night, and do not say on which side of midnight the date is.
-     */
-    if (half == HALF_EVENING && hour % 12 < 5)
-        return false;
-    if (half && hour <= 12)
-        hour = hour % 12 + (half == HALF_AM ? 0 : 12);
     moment->has_clock = true;
     moment->clock_ms = ((hour * 60 + minute) * 60 + second) * 1000 + ms;
     moment->has_offset = in.len != 0;
 
     /* In a URL the plus of an offset turns into a space. */
     uint8_t restored[] = "+00:00";
-    if (!half && before_gap == 6 && in.len == 5 && text_starts_with_digit(in))
+    if (!part && before_gap == 6 && in.len == 5 && text_starts_with_digit(in))
         in = bytes_at(restored, (size_t)(bytes_put(restored + 1, in) - restored));
     return hour < 24 && minute < 60 && second < 60 &&
            (!in.len || moment_read_zone(in, &moment->utc_offset_minutes));
@@ -243,15 +279,21 @@ enum moment_result moment_read(struct bytes text, enum date_order order, int64_t
     *moment = (struct written_moment){0};
     struct bytes start = text;
     int number = 0;
-    take_half_day(&start);
+    if (read_epoch(text, moment))
+        return MOMENT_READ;
+    bool has_part = take_day_part(&start);
     text_take_digits(&start, 2, &number);
-    if (text_take_word(&start, ":") || text_take_word(&start, "时") || text_take_word(&start, "点"))
+    if (has_part || text_take_word(&start, ":") || text_take_word(&start, "时") ||
+        text_take_word(&start, "点"))
         return read_clock(text, moment) ? MOMENT_READ : MOMENT_MALFORMED;
 
     enum moment_result result = take_date(&text, order, now_ms, moment);
     if (result != MOMENT_READ)
         return result;
-    (void)text_take_word_any_case(&text, "t");
+    skip_weekday(&text);
+    if (bytes_is(text, ".") || bytes_is(text, "。"))
+        text.len = 0;
+    (void)(text_take_word_any_case(&text, "t") || text_take_word(&text, " - "));
     if (text.len && !read_clock(text, moment))
         return MOMENT_MALFORMED;
     if (moment->day > LAST_EMPTY_DAY)

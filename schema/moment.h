@@ -5,6 +5,8 @@
 
 struct written_moment {
     bool has_date, has_clock, has_offset;
+    bool is_serial;         /* a spreadsheet's count of days */
+    bool names_part_of_day; /* such as 早, with no clock */
     int32_t day;
     int32_t clock_ms; /* since midnight */
     int utc_offset_minutes;

@@ -221,24 +221,55 @@ static bool take_pair(struct record_draft *draft, const struct field *field, str
     return false;
 }
 
-static void take_scalar(struct record_draft *draft, const struct field *field,
-                        const struct raw *raw)
+/* A cuff shows three numbers, which people copy as 135/85/72. */
+static bool take_with_pulse(struct record_draft *draft, const struct field *field,
+                            struct bytes text)
+{
+    const struct field *pulse = dataset_field(draft->dataset, bytes_of("heart_rate"));
+    text = text_narrow(text, draft->arena);
+    const uint8_t *slash = memrchr(text.data, '/', text.len);
+    if (!pulse || !field->exceeds || !slash)
+        return false;
+    struct bytes pressures = bytes_at(text.data, (size_t)(slash - text.data));
+    struct raw last = text_cell(bytes_skip(text, pressures.len + 1));
+    union value value = {0};
+    if (value_read(draft, pulse, &last, &value) != VALUE_READ ||
+        !take_pair(draft, field, pressures))
+        return false;
+    draft_store(draft, pulse, value);
+    return true;
+}
+
+bool draft_take_readable(struct record_draft *draft, const struct field *field,
+                         const struct raw *raw)
 {
     union value value = {0};
     enum value_result outcome = value_read(draft, field, raw, &value);
     if (outcome == VALUE_READ && may_be_two(draft, field, raw)) {
         draft_refuse_field(draft, field, "ambiguous",
                            "may be one value or two; put a slash between two");
+        return true;
+    }
+    if (!is_unreadable(draft, outcome)) {
+        settle(draft, field, outcome, value);
+        return true;
+    }
+    struct finding problem = draft->problem;
+    if (raw->kind == RAW_TEXT && (field->pair || field->followed_by) &&
+        (take_pair(draft, field, raw->text) || take_with_pulse(draft, field, raw->text)))
+        return true;
+    draft->problem = problem;
+    return false;
+}
+
+static void take_scalar(struct record_draft *draft, const struct field *field,
+                        const struct raw *raw)
+{
+    if (draft_take_readable(draft, field, raw))
         return;
-    }
-    if (is_unreadable(draft, outcome) && raw->kind == RAW_TEXT &&
-        (field->pair || field->followed_by)) {
-        struct finding problem = draft->problem;
-        if (take_pair(draft, field, raw->text))
-            return;
-        draft->problem = problem;
-    }
-    settle(draft, field, outcome, value);
+    struct finding problem = draft->problem;
+    if (!draft_take_remarked(draft, field, raw))
+        draft_refuse_field(draft, field, problem.code, problem.message);
 }
 
 /* The date, the time of day and the zone may each come in a column of their own. */
@@ -254,6 +285,7 @@ static void add_moment(struct record_draft *draft, const struct written_moment *
         whole->clock_ms = part->clock_ms;
     if (part->has_offset && (part->has_clock || !whole->has_offset))
         whole->utc_offset_minutes = part->utc_offset_minutes;
+    whole->is_serial |= part->is_serial && part->has_date;
     whole->has_date |= part->has_date;
     whole->has_clock |= part->has_clock;
     whole->has_offset |= part->has_offset;
@@ -267,6 +299,8 @@ static void take_time(struct record_draft *draft, const struct field *field, con
         add_moment(draft, &moment);
     else
         settle(draft, field, outcome, (union value){0});
+    if (outcome == VALUE_READ && moment.names_part_of_day)
+        draft->part_of_day = text_trim(raw->text);
 }
 
 static void take_zone(struct record_draft *draft, const struct raw *raw)
@@ -375,6 +409,7 @@ static bool take_clean(struct record_draft *draft, const struct field *field, co
     case TYPE_TIME:
         if (draft->moment.has_date || !moment_read_iso_date(text, &draft->moment.day))
             return false;
+        draft->moment.is_serial = raw->kind == RAW_DATE;
         return draft->moment.has_date = true;
     case TYPE_TEXT:
         is_clean = draft_text_is_clean(draft, field, raw);

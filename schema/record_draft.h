@@ -52,7 +52,9 @@ struct record_draft {
     uint16_t id_verdict, *id_seen;
     struct open_entry *open;
     size_t open_count;
-    bool took_extra;    /* whole, so that its names may clash with the columns' */
+    struct bytes part_of_day;      /* a time's cell that says "morning" and has no clock */
+    const struct field *described; /* a yes or no whose cell held a description */
+    bool took_extra;    /* whole or as a remark, so that its names may clash with the columns' */
     uint16_t unwatched; /* takes the evidence of values that are in no column */
 };
 
@@ -60,6 +62,7 @@ struct record_draft {
     "was damaged by a spreadsheet, which keeps only 15 digits of a number; format the column " \
     "as text, then enter or export it again (in JSON, send a string)"
 
+#define NOT_YES_OR_NO "must be true or false, 有 or 无"
 #define VALUE_DITTO "同上"
 
 enum value_result { VALUE_ABSENT, VALUE_READ, VALUE_BAD };
@@ -72,6 +75,9 @@ struct value_source draft_source(const struct rules *rules, const struct dataset
                                  struct bytes upper, struct bytes name, struct arena *arena);
 void draft_take(struct record_draft *draft, const struct value_source *source,
                 const struct raw *raw, uint16_t *seen);
+/* One value, or several parted by slashes. If false, nothing is stored and `problem` says why. */
+bool draft_take_readable(struct record_draft *draft, const struct field *field,
+                         const struct raw *raw);
 /* Unless the record has that field already. `field` may be NULL. */
 void draft_take_default(struct record_draft *draft, const struct field *field,
                         const struct raw *raw);
@@ -112,6 +118,14 @@ void draft_take_group(struct record_draft *draft, const struct raw *raw);
 void draft_take_extra(struct record_draft *draft, const struct raw *raw);
 void draft_close_entries(struct record_draft *draft);
 
+/* record_draft_remarks.c: words beside a value. draft_take_remarked is for a cell that could not be
+ * read as it stands, and is false if it is still not understood. */
+bool draft_take_remarked(struct record_draft *draft, const struct field *field,
+                         const struct raw *raw);
+/* True for 未服药, whose reason in brackets, if it has one, goes under `extra`. */
+bool draft_says_no_drug(struct record_draft *draft, const struct field *group, struct bytes text);
+void draft_settle_remarks(struct record_draft *draft);
+
 /* record_draft_rules.c: the rules that involve several fields. False if the record is refused. */
 MUST_CHECK bool draft_finish(struct record_draft *draft);
 void draft_settle_identity(struct record_draft *draft);
@@ -135,6 +149,8 @@ enum value_result value_prepare(struct record_draft *draft, const struct raw *ra
                                 struct bytes *text);
 /* Whether `text` marks a missing value in a field that is not free text. */
 bool value_is_missing(const struct record_draft *draft, struct bytes text);
+/* The length of the longest of `words`, which are in lower case, that `text` starts with; or 0. */
+size_t value_word_length(const struct terms *words, struct bytes text);
 /* Without the ="…" or the apostrophe that keeps digits as text in a spreadsheet. */
 struct bytes value_unwrap(struct bytes text);
 #endif

@@ -115,7 +115,7 @@ static void add_entry(struct record_draft *draft, const struct field *group,
                       struct group_entry *entry)
 {
     if (group->syntax == SYNTAX_DRUGS && entry->present == 1U << DRUG_NAME &&
-        value_is_missing(draft, entry->values[DRUG_NAME].text))
+        draft_says_no_drug(draft, group, entry->values[DRUG_NAME].text))
         return;
     if (!entry->present || field_set_has(&draft->refused, group->number))
         return;
@@ -138,6 +138,16 @@ static void add_entry(struct record_draft *draft, const struct field *group,
                         group_append(group, list, entry, draft->arena));
 }
 
+/* Does nothing if a dataset's own group lacks that member or that code. */
+static void set_code(const struct field *member, const char *code, struct group_entry *entry)
+{
+    int position = member && member->codes ? field_code_position(member, code) : -1;
+    if (position < 0)
+        return;
+    entry->present |= 1U << member->number;
+    entry->values[member->number].number = position;
+}
+
 static void set_usage(struct record_draft *draft, const struct field *group,
                       const struct drug *drug, struct group_entry *entry)
 {
@@ -151,13 +161,10 @@ static void set_usage(struct record_draft *draft, const struct field *group,
     } else if (drug->dose.len) {
         draft_refuse_field(draft, group, "too_long", "has a dose that is too long");
     }
-    int position = drug->frequency && group->member_count > DRUG_FREQUENCY
-                       ? field_code_position(&group->members[DRUG_FREQUENCY], drug->frequency)
-                       : -1;
-    if (position >= 0) {
-        entry->present |= 1U << DRUG_FREQUENCY;
-        entry->values[DRUG_FREQUENCY].number = position;
-    }
+    if (drug->frequency && group->member_count > DRUG_FREQUENCY)
+        set_code(&group->members[DRUG_FREQUENCY], drug->frequency, entry);
+    if (drug->is_oral)
+        set_code(field_member(group, bytes_of("route")), "1", entry);
 }
 
 /* Full-width digits and letters are narrowed, and a name's own punctuation is left. */

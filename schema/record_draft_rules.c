@@ -10,7 +10,7 @@
 #define CLOCK_LEAD_LIMIT_MS MS_PER_DAY
 #define DATE_LEAD_LIMIT_MS (10 * MS_PER_MINUTE)
 
-enum { DAY_OF_1900 = -25567, DAY_OF_2001 = 11323 };
+enum { DAY_OF_1900 = -25567, DAY_OF_1985 = 5479, DAY_OF_2001 = 11323 };
 
 static void refuse(struct record_draft *draft, unsigned field, const char *code,
                    const char *message)
@@ -113,6 +113,10 @@ static void settle_time(struct record_draft *draft)
         refuse(draft, FIELD_TIME, "in_the_future", "is in the future");
     else if (moment->day < DAY_OF_1900)
         refuse(draft, FIELD_TIME, "out_of_range", "is before 1900");
+    else if (moment->is_serial && moment->day < DAY_OF_1985 && !(device && moment->has_clock))
+        refuse(draft, FIELD_TIME, "not_a_date",
+               "is a small number, such as 24305, that a spreadsheet takes for a day before 1985; "
+               "write it as 2024-03-05");
     else if (!reset && record_has(record, FIELD_BIRTH_DATE) &&
              calendar_local_day(time_ms, rules->utc_offset_minutes) <
                  record->values[FIELD_BIRTH_DATE].number)
@@ -178,6 +182,7 @@ bool draft_finish(struct record_draft *draft)
 {
     draft_settle_identity(draft);
     settle_time(draft);
+    draft_settle_remarks(draft);
     struct field_set compared = field_set_both(&draft->dataset->compared, &draft->record->present);
     for (unsigned number; field_set_take(&compared, &number);)
         compare(draft, draft->dataset->fields[number]);

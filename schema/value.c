@@ -118,6 +118,15 @@ enum value_result value_read_amount(struct record_draft *draft, const struct fie
         rest = text;
         is_number = take_numeral(&rest, millionths);
     }
+    /* 1米65 is 1.65 m. */
+    struct bytes after = rest;
+    int hundredths = 0;
+    if (is_number && *millionths == MILLION && text_take_word(&after, "米")) {
+        struct bytes metre = bytes_at(rest.data, rest.len - after.len);
+        int digits = text_take_digits(&after, 2, &hundredths);
+        *millionths += (int64_t)hundredths * (digits == 1 ? MILLION / 10 : MILLION / 100);
+        rest = after.len ? rest : metre;
+    }
     if (is_number && rest.len) {
         unit = terms_find(&field->units, heading_key(rest, draft->arena));
         is_number = unit != NULL;
@@ -243,6 +252,8 @@ static enum value_result read_code(struct record_draft *draft, const struct fiel
     enum value_result outcome = prepare_narrow(draft, raw, &text);
     if (outcome != VALUE_READ)
         return outcome;
+    if (text.len > strlen("√"))
+        (void)text_take_word(&text, "√");
     *position = find_code(field->codes, text, draft->arena);
     if (*position >= 0)
         return VALUE_READ;
@@ -291,7 +302,7 @@ static enum value_result read_boolean(struct record_draft *draft, const struct f
         return VALUE_READ;
     if (value_is_missing(draft, text))
         return VALUE_ABSENT;
-    return draft_bad(draft, "not_yes_or_no", "must be true or false, 有 or 无");
+    return draft_bad(draft, "not_yes_or_no", NOT_YES_OR_NO);
 }
 
 enum date_order value_order_shown(uint16_t seen)
@@ -322,6 +333,7 @@ enum value_result value_read_moment(struct record_draft *draft, const struct raw
                          "could be read as more than one date; say which with --date-order dmy, "
                          "mdy or ymd, or write it as 2024-03-05");
     }
+    moment->is_serial |= raw->kind == RAW_DATE;
     if (result == MOMENT_READ)
         return VALUE_READ;
     if (result == MOMENT_EMPTY || value_is_missing(draft, text) || bytes_is(text, "0"))

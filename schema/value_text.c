@@ -44,6 +44,17 @@ enum value_result value_prepare(struct record_draft *draft, const struct raw *ra
     return is_missing && !verbatim ? VALUE_ABSENT : VALUE_READ;
 }
 
+size_t value_word_length(const struct terms *words, struct bytes text)
+{
+    size_t longest = 0;
+    for (const struct term *word = words->items; word < words->items + words->count; word++) {
+        struct bytes rest = text;
+        if (text_take_word_any_case(&rest, (const char *)word->key.data))
+            longest = MAX(longest, word->key.len);
+    }
+    return longest;
+}
+
 struct bytes value_unwrap(struct bytes text)
 {
     for (size_t before = 0; before != text.len;) {

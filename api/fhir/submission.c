@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/url.h"
 #include "base/words.h"
+#include "ingest/fhir/halves.h"
 #include "records/patient.h"
 #include "records/survivors.h"
 
@@ -349,6 +350,8 @@ enum status fhir_submission_run(struct fhir_submission *submission, route_handle
         entry->type =
             fhir_is(fhir_resource(entry->raw), "Patient") ? FHIR_PATIENT : FHIR_OBSERVATION;
         is_conditional |= entry->condition.len > 0;
+        arena_reset(&submission->scratch);
+        fhir_halves_note(submission->sender, entry->raw, &submission->scratch);
     }
     if (is_conditional && relay_is_needed(request, HOME_CATALOGUE))
         return relay_to_home(request, HOME_CATALOGUE, err);

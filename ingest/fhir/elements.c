@@ -2,12 +2,19 @@
 
 #include <assert.h>
 
+#include "base/calendar.h"
 #include "base/url.h"
 #include "base/words.h"
 #include "schema/resident_id.h"
 #include "schema/text_cursor.h"
 
-#define READING_CODES FHIR_PANELS " " FHIR_SYSTOLIC " " FHIR_DIASTOLIC " " FHIR_HEART_RATE
+/* Each list has LOINC's codes and then SNOMED CT's. Only the former have a hyphen. */
+#define SYSTOLIC_CODES FHIR_SYSTOLIC " 271649006 72313002 407554009"
+#define DIASTOLIC_CODES FHIR_DIASTOLIC " 271650006 1091811000000102 407555005"
+#define HEART_RATE_CODES FHIR_HEART_RATE " 364075005 78564009"
+#define PRESSURE_CODES SYSTOLIC_CODES " " DIASTOLIC_CODES
+#define READING_CODES FHIR_PANELS " 75367002 163020007 " PRESSURE_CODES " " HEART_RATE_CODES
+#define SNOMED "http://snomed.info/sct"
 #define DATE_LENGTH (sizeof "2024-03-05" - 1)
 
 /* A unit as the normaliser knows it, and the ways that senders write it. */
@@ -23,12 +30,12 @@ static const struct unit pulse_units[] = {
     {0}};
 
 static const struct measure {
-    const char *code, *field;
+    const char *codes, *field;
     const struct unit *units;
 } measures[] = {
-    {FHIR_SYSTOLIC, "systolic", pressure_units},
-    {FHIR_DIASTOLIC, "diastolic", pressure_units},
-    {FHIR_HEART_RATE, "heart_rate", pulse_units},
+    {SYSTOLIC_CODES, "systolic", pressure_units},
+    {DIASTOLIC_CODES, "diastolic", pressure_units},
+    {HEART_RATE_CODES, "heart_rate", pulse_units},
 };
 
 const struct raw *fhir_element(const struct raw *parent, const char *name)
@@ -55,6 +62,12 @@ void fhir_values_add(struct fhir_values *values, const char *field, struct bytes
             (struct raw){.kind = RAW_TEXT, .name = bytes_of(field), .text = text};
 }
 
+struct bytes fhir_values_text(const struct fhir_values *values, const char *field)
+{
+    struct raw object = {.kind = RAW_OBJECT, .items = values->members, .item_count = values->count};
+    return fhir_text(&object, field);
+}
+
 void fhir_values_refuse(struct fhir_values *values, const char *path, const char *message)
 {
     if (!values->fault.code)
@@ -77,11 +90,13 @@ bool fhir_is(const struct raw *resource, const char *type)
     return bytes_is(fhir_text(resource, "resourceType"), type);
 }
 
-static bool has_loinc(const struct raw *coded, const char *codes)
+static bool has_code(const struct raw *coded, const char *codes)
 {
     FHIR_EACH (coding, fhir_element(coded, "code"), "coding") {
-        if (bytes_is(fhir_text(coding, "system"), FHIR_LOINC) &&
-            words_find(codes, fhir_text(coding, "code"), NULL))
+        struct bytes code = fhir_text(coding, "code");
+        if (code.len && words_find(codes, code, NULL) &&
+            bytes_is(fhir_text(coding, "system"),
+                     memchr(code.data, '-', code.len) ? FHIR_LOINC : SNOMED))
             return true;
     }
     return false;
@@ -89,10 +104,10 @@ static bool has_loinc(const struct raw *coded, const char *codes)
 
 static bool is_reading(const struct raw *observation)
 {
-    if (has_loinc(observation, READING_CODES))
+    if (has_code(observation, READING_CODES))
         return true;
     FHIR_EACH (component, observation, "component") {
-        if (has_loinc(component, FHIR_SYSTOLIC " " FHIR_DIASTOLIC))
+        if (has_code(component, PRESSURE_CODES))
             return true;
     }
     return false;
@@ -125,7 +140,8 @@ const char *fhir_why_not_kept(const struct raw *resource)
     if (!fhir_is(resource, "Observation"))
         return "only Patient and Observation resources are kept";
     if (!is_reading(resource))
-        return "only observations with a LOINC code for blood pressure or heart rate are kept";
+        return "only observations with a LOINC or SNOMED CT code for blood pressure or heart rate "
+               "are kept";
     if (words_find("cancelled entered-in-error", fhir_text(resource, "status"), NULL))
         return "a cancelled or entered-in-error observation is no reading; one that was stored "
                "earlier stays until it is voided";
@@ -300,13 +316,34 @@ void fhir_read_patient(struct fhir_values *values, const struct raw *patient)
         warn(values, "link", "is not kept; an admin can merge two identities of one person");
 }
 
-bool fhir_read_death(struct fhir_values *values, const struct raw *patient)
+/* The last day of its year or month or, with neither, the day when the resource was written. Today
+ * stands in for a later day, or for none. */
+static struct bytes latest_day_of_death(const struct rules *rules, const struct raw *patient,
+                                        struct arena *arena)
+{
+    struct bytes stated = fhir_text(patient, "deceasedDateTime");
+    struct bytes bound =
+        stated.len ? stated : fhir_text(fhir_element(patient, "meta"), "lastUpdated");
+    int64_t first_ms = 0, last_ms = rules->now_ms;
+    struct error ignored;
+    if (normalise_span(rules, bound, &first_ms, &last_ms, &ignored) != ST_OK && stated.len)
+        return stated;
+    last_ms = MIN(last_ms, stated.len ? MAX(first_ms, rules->now_ms) : rules->now_ms);
+    struct date date = calendar_date(calendar_local_day(last_ms, rules->utc_offset_minutes));
+    return bytes_of(arena_printf(arena, "%04d-%02d-%02d", date.year, date.month, date.day));
+}
+
+bool fhir_read_death(struct fhir_values *values, const struct rules *rules,
+                     const struct raw *patient)
 {
     struct bytes time = fhir_text(patient, "deceasedDateTime");
-    if (!reaches_the_day(time)) {
-        if (time.len || bytes_is(fhir_element(patient, "deceasedBoolean")->text, "true"))
-            warn(values, "deceased", "is not kept, since it gives no day");
+    if (!time.len && !bytes_is(fhir_element(patient, "deceasedBoolean")->text, "true"))
         return false;
+    if (!reaches_the_day(time)) {
+        time = latest_day_of_death(rules, patient, values->arena);
+        fhir_values_add(values, "note", bytes_of("死亡日期不详 (day of death unknown)"));
+        values->warning = (struct finding){"deceased", "vague_date",
+                                           "gives no day, so the latest possible one is stored"};
     }
     fhir_values_add(values, "item", bytes_of("care_event"));
     fhir_values_add(values, "event", bytes_of("died"));
@@ -360,10 +397,10 @@ static void read_quantity(struct fhir_values *values, const struct measure *meas
 static void read_measure(struct fhir_values *values, const struct measure *measure,
                          const struct raw *observation)
 {
-    bool is_whole = has_loinc(observation, measure->code) && value_name(observation).len;
+    bool is_whole = has_code(observation, measure->codes) && value_name(observation).len;
     const struct raw *found = is_whole ? observation : NULL;
     FHIR_EACH (component, observation, "component") {
-        if (!has_loinc(component, measure->code))
+        if (!has_code(component, measure->codes))
             continue;
         refuse_modifiers(values, component);
         if (found)

@@ -42,6 +42,7 @@ struct fhir_values {
 };
 
 void fhir_values_add(struct fhir_values *values, const char *field, struct bytes text);
+struct bytes fhir_values_text(const struct fhir_values *values, const char *field);
 void fhir_values_refuse(struct fhir_values *values, const char *path, const char *message);
 
 /* The resource of a bundle's entry, or `entry` itself if that is a resource. */
@@ -61,8 +62,9 @@ bool fhir_is_resident_id(const struct raw *identifier, struct arena *arena);
 /* The identity, the sex and the birth date. */
 void fhir_read_patient(struct fhir_values *values, const struct raw *patient);
 
-/* The item, time and event of a Patient's death. False, adding nothing, if it gives no day. */
-bool fhir_read_death(struct fhir_values *values, const struct raw *patient);
+/* The item, time and event of a Patient's death. False, adding nothing, if there is none. */
+bool fhir_read_death(struct fhir_values *values, const struct rules *rules,
+                     const struct raw *patient);
 
 /* Everything but the patient and the hospital. */
 void fhir_read_observation(struct fhir_values *values, const struct raw *observation);

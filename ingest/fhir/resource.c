@@ -1,5 +1,7 @@
 #include "ingest/fhir/resource.h"
 
+#include "ingest/fhir/halves.h"
+
 static bool is_sound(const struct fhir_values *values, struct findings *findings)
 {
     if (values->fault.code)
@@ -20,8 +22,8 @@ static bool make_record(const struct fhir_sender *sender, const struct fhir_valu
 
 static bool lacks_issuer(const struct fhir_values *values)
 {
-    struct raw object = {.kind = RAW_OBJECT, .items = values->members, .item_count = values->count};
-    return bytes_is(fhir_text(&object, "id_type"), "99") && !fhir_text(&object, "id_issuer").len;
+    return bytes_is(fhir_values_text(values, "id_type"), "99") &&
+           !fhir_values_text(values, "id_issuer").len;
 }
 
 static void read_patient(const struct fhir_sender *sender, const struct raw *resource,
@@ -36,7 +38,7 @@ static void read_patient(const struct fhir_sender *sender, const struct raw *res
                            &content->patient, &content->findings))
         return;
     struct fhir_values death = {.arena = values->arena};
-    if (fhir_read_death(&death, resource)) {
+    if (fhir_read_death(&death, &sender->rules, resource)) {
         fhir_values_add_patient(&death, &content->patient);
         fhir_values_add(&death, "hospital", sender->hospital);
         content->has_record = make_record(sender, &death, content);
@@ -50,6 +52,7 @@ static enum status read_observation(const struct fhir_sender *sender, const stru
                                     struct error *err)
 {
     fhir_read_observation(values, resource);
+    fhir_halves_complete(sender, resource, values);
     enum status st = fhir_read_subject(sender, resource, values, err);
     if (st == ST_NOT_FOUND || st == ST_CONFLICT)
         fhir_values_refuse(values, "subject", arena_text(values->arena, bytes_of(err->message)));

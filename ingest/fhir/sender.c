@@ -50,6 +50,7 @@ void fhir_sender_open(struct fhir_sender *sender, struct database *db, const str
 void fhir_sender_close(struct fhir_sender *sender)
 {
     map_free(&sender->at_hand);
+    map_free(&sender->pairs);
     arena_free(&sender->arena);
 }
 

@@ -31,6 +31,7 @@ struct fhir_sender {
     bool states_hospital;
 
     struct map at_hand; /* a name or a full URL -> the patient that it means */
+    struct map pairs;   /* halves.h: pressures that came as two Observations */
     struct arena arena;
 };
 

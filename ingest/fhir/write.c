@@ -1,5 +1,6 @@
 #include "ingest/fhir/write.h"
 
+#include "ingest/fhir/halves.h"
 #include "ingest/fhir/resource.h"
 #include "records/audit/note.h"
 #include "schema/json.h"
@@ -111,6 +112,7 @@ void fhir_patient_list_add(struct fhir_patient_list *patients, const struct raw 
 {
     struct fhir_content content;
     struct error ignored; /* a Patient needs nothing from the store */
+    fhir_halves_note(&patients->sender, entry, scratch);
     if (!fhir_is(fhir_resource(entry), "Patient") ||
         fhir_read(&patients->sender, entry, scratch, &content, &ignored) != ST_OK ||
         !content.has_patient)

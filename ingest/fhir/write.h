@@ -34,7 +34,8 @@ struct fhir_patient_list {
     size_t card_count, card_capacity;
 };
 
-/* Takes the entry if it is a sound Patient. `scratch` is the caller's to reset. */
+/* Takes the entry if it is a sound Patient, or half a pressure. `scratch` is the caller's to reset.
+ */
 void fhir_patient_list_add(struct fhir_patient_list *patients, const struct raw *entry,
                            struct arena *scratch);
 

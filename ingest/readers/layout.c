@@ -4,6 +4,7 @@
 
 #include "ingest/readers/header.h"
 #include "ingest/readers/parallel.h"
+#include "ingest/readers/placeholders.h"
 #include "ingest/readers/remarks.h"
 
 enum {
@@ -137,6 +138,9 @@ static void settle(struct sheet_layout *layout, const struct head *head, struct 
         layout->head_hashes[i] = hash_row(&head->rows[i]);
     note_columns(layout);
     note_widths(layout, head, header.last + 1);
+    for (size_t i = header.first + 1; i <= header.last + 1 && i + 1 < head->count; i++)
+        if (remarks_is_instruction(&head->rows[i], arena))
+            layout->row_after_instructions = head->rows[i + 1].number;
 }
 
 enum status layout_find(struct format_reader *reader, size_t sheet, const struct rules *rules,
@@ -247,6 +251,13 @@ bool layout_shows_example(const struct sheet_layout *layout, const struct sheet_
                           struct arena *scratch)
 {
     return row->number <= layout->header_last + EXAMPLE_ROWS && remarks_is_example(row, scratch);
+}
+
+bool layout_shows_placeholders(const struct sheet_layout *layout, const struct sheet_row *row)
+{
+    return row->number <= layout->header_last + EXAMPLE_ROWS &&
+           placeholders_fill_row(row, layout->sheet.name,
+                                 row->number == layout->row_after_instructions);
 }
 
 bool layout_fits(const struct sheet_layout *layout, size_t cell_count)

@@ -26,6 +26,7 @@ struct sheet_layout {
     bool ragged;           /* the writer leaves out the empty cells that end a row */
     uint64_t *head_hashes; /* of the header's rows and those above it */
     size_t head_count;
+    uint64_t row_after_instructions; /* where a template has its example; 0 if there are none */
 };
 
 enum row_role {
@@ -52,6 +53,9 @@ enum row_role layout_role(const struct sheet_layout *layout, const struct sheet_
 /* Whether a row below the header is marked as a template's example, and is where one would be. */
 bool layout_shows_example(const struct sheet_layout *layout, const struct sheet_row *row,
                           struct arena *scratch);
+
+/* The same for one that has no mark, but is made of invented values. */
+bool layout_shows_placeholders(const struct sheet_layout *layout, const struct sheet_row *row);
 
 /* False if the count of cells shows that one was added or lost, so that others may have moved. */
 bool layout_fits(const struct sheet_layout *layout, size_t cell_count);

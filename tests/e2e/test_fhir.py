@@ -7,6 +7,7 @@ import pytest
 
 from support import (HOSPITAL, OTHER_HOSPITAL, PATIENT, id_number, reading, visit, visits,
                      wait_until)
+from support.importing import finished
 from support.program import ROOT
 
 RESIDENT = "urn:oid:2.16.156.10011.1.3"
@@ -332,3 +333,44 @@ def test_an_independent_client_pages_and_a_validator_agrees(server, clinic):
     assert len(seen["patients"]) == len(set(seen["patients"])) == 8
     assert len(seen["observations"]) == len(set(seen["observations"])) == 18
     assert statuses(seen["resent"]) == [200]
+
+
+def half(code, value, day=3, **more):
+    return observation(component=None, effectiveDateTime=f"2024-03-0{day}T08:00:00+08:00",
+                       **component(code, value), **more)
+
+
+def test_a_pressure_sent_as_two_observations_is_one_reading(clinic):
+    def named(value):
+        return [{"system": "urn:x", "value": value}]
+
+    sent = bundle("batch", half("8462-4", 95, identifier=named("d")), half("8480-6", 160, day=4),
+                  half("8480-6", 150, identifier=named("s")),
+                  half("8462-4", 70, day=4, subject=by_identifier(id_number(1))),
+                  half("8480-6", 141, day=5), half("8480-6", 142, day=5), half("8462-4", 81, day=5))
+    wanted = [(0, 70), (0, 81), (141, 0), (142, 0), (150, 95), (160, 0)]
+    job = finished(clinic, clinic.post("/v1/imports", body=json.dumps(sent)))
+    assert (job["created"], job["duplicate"]) == (6, 1) and pressures(clinic) == wanted
+    assert statuses(clinic.post("/fhir", sent).expect(200)) == [200] * 7
+    assert pressures(clinic) == wanted
+
+
+def test_snomed_codes_and_deaths_with_no_day(clinic):
+    def snomed(code):
+        return {"coding": [{"system": "http://snomed.info/sct", "code": code}]}
+
+    create(clinic, observation(code=snomed("163020007"), component=[
+        {**component("", 150), "code": snomed("72313002")},
+        {**component("", 95), "code": snomed("1091811000000102")}]))
+    create(clinic, {**half("8480-6", 120), "code": snomed("8480-6")}, 422)
+    assert pressures(clinic) == [(150, 95)]
+
+    for sent, day in (({"deceasedDateTime": "2024-02"}, "2024-02-29"),
+                      ({"deceasedDateTime": "2023"}, "2023-12-31"),
+                      ({"deceasedBoolean": True, "meta": {"lastUpdated": TIME}}, TIME[:10])):
+        assert create(clinic, patient(day, **sent))["deceasedDateTime"] == day
+    assert "deceasedDateTime" in create(clinic, patient("dead", deceasedBoolean=True))
+    assert "deceasedDateTime" not in create(clinic, patient("alive", deceasedBoolean=False))
+    create(clinic, patient("later", deceasedDateTime="2999"), 422)
+    deaths = clinic.rows("/v1/records", item="care_event", event="died")
+    assert len(deaths) == 4 and all("unknown" in death["note"] for death in deaths)

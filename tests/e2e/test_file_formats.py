@@ -440,8 +440,8 @@ def test_bad_rows_are_not_held_in_memory(dry_run_file, capped, tmp_path):
     row = table([changed(ROWS[0], 收缩压="abc", 随访医生="a" * 4000)]).encode()
     assert count * len(row) > LARGER_THAN_THE_CAP
     rejects = tmp_path / "rejects.csv"
-    summary = dry_run_file(table([HEADER]).encode() + row * count, "--rejects", rejects, status=3,
-                           **capped).json
+    summary = dry_run_file(table([HEADER]).encode() + row * count, "--rejects", rejects,
+                           "--map", "收缩压=systolic", status=3, **capped).json
     assert rejects.read_bytes().count(b"\n") == 1 + count
     for path in tmp_path.iterdir():
         path.unlink()
