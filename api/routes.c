@@ -24,7 +24,7 @@
 #define FHIR_WRITE_PARAMS WRITE_PARAMS " hospital " FHIR_PARAMS
 #define PAGE_PARAMS "limit offset cursor total labels"
 #define PERIOD_PARAMS "year month hospital under "
-#define WORK_PARAMS "format as_of hospital under doctor uncalled_days " PAGE_PARAMS
+#define WORK_PARAMS "format as_of hospital under doctor unassigned uncalled_days " PAGE_PARAMS
 
 #pragma GCC diagnostic ignored "-Wmissing-field-initializers" /* most rows name no site */
 
@@ -78,10 +78,11 @@ const struct route routes[] = {
     {POST, "/v1/reassignments", EDITORS, DOCUMENT, "dry_run", RUN_TASK, reassignments_post},
     {GET, "/v1/reports/overdue", READERS, 0, WORK_PARAMS, RUN_QUERY, overdue_get},
     {GET, "/v1/reports/alerts", READERS, 0, WORK_PARAMS " rule", RUN_QUERY, alerts_get},
+    {GET, "/v1/reports/roster", READERS, 0, WORK_PARAMS, RUN_QUERY, roster_get},
     {GET, "/v1/reports/{report}", READERS, 0, PERIOD_PARAMS "months format labels", RUN_QUERY,
      report_get},
     {GET, "/v1/reports/{report}/patients", READERS, 0,
-     PERIOD_PARAMS "number doctor format " PAGE_PARAMS, RUN_QUERY, report_patients_get},
+     PERIOD_PARAMS "number doctor unassigned format " PAGE_PARAMS, RUN_QUERY, report_patients_get},
     {GET, "/v1/rules", READERS, 0, "", RUN_INLINE, rules_get},
     {PUT, "/v1/rules", ADMIN, DOCUMENT, "", RUN_WRITE, rules_put},
 

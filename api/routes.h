@@ -77,8 +77,8 @@ route_handler tokens_post, tokens_get, token_delete, token_self_get, tokens_resu
 route_handler users_get, users_post, user_get, user_put, user_delete, user_enable_post,
     user_password_post, user_factor_delete, sign_in_policy_get, sign_in_policy_put;
 route_handler sessions_post, session_delete, own_password_put, own_factor_post, own_factor_put;
-route_handler patient_get, report_get, report_patients_get, overdue_get, alerts_get, rules_get,
-    rules_put;
+route_handler patient_get, report_get, report_patients_get, overdue_get, alerts_get, roster_get,
+    rules_get, rules_put;
 route_handler transfers_get, transfers_accept_post, transfers_decline_post, transfer_accept_post,
     transfer_decline_post, reassignments_post;
 route_handler patient_patch, details_get, proposal_confirm_post, proposal_dismiss_post;

@@ -120,7 +120,7 @@ static const struct {
     [LIST_OVERDUE] = {"overdue", rank_overdue, 1, TIMELINE_FIELDS ",next_visit"},
     [LIST_ALERTS] = {"alerts", rank_alert, 2, TIMELINE_ALL_FIELDS},
     [LIST_BEHIND] = {.rank = rank_behind},
-    [LIST_MANAGED] = {"managed", rank_managed, 1, TIMELINE_FIELDS},
+    [LIST_MANAGED] = {"roster", rank_managed, 1, TIMELINE_FIELDS},
 };
 
 static bool has_doctor(const struct listing *listing, const struct timeline *timeline)
@@ -131,14 +131,15 @@ static bool has_doctor(const struct listing *listing, const struct timeline *tim
     if (event && scope_is_anonymous(timeline->scope))
         name = mask_name(store_vault(timeline->joins->store),
                          register_hospital(timeline, listing->day), name, &arena);
-    bool has = bytes_equal(name, listing->query->doctor);
+    bool has = event ? bytes_equal(name, listing->query->doctor) : listing->query->unassigned;
     arena_free(&arena);
     return has;
 }
 
 static uint64_t rank_patient(const struct listing *listing, const struct timeline *timeline)
 {
-    if (listing->query->doctor.len && !has_doctor(listing, timeline))
+    if ((listing->query->doctor.len || listing->query->unassigned) &&
+        !has_doctor(listing, timeline))
         return RANK_UNLISTED;
     return kinds[listing->query->kind].rank(listing, timeline);
 }
@@ -163,7 +164,7 @@ static struct reach reach_of(const struct listing *listing)
 }
 
 /* report query | kind | number | uncalled days | rule | day | wanted | doctor, sized |
- * the placing to follow? */
+ * unassigned | the placing to follow? */
 static void write_question(const struct listing *listing, struct buffer *out)
 {
     const struct list_query *query = listing->query;
@@ -173,6 +174,7 @@ static void write_question(const struct listing *listing, struct buffer *out)
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
         buffer_add_varint(out, numbers[i]);
     buffer_add_sized(out, query->doctor);
+    buffer_add_varint(out, query->unassigned);
     buffer_add(out, listing->page.after);
 }
 
@@ -188,6 +190,7 @@ static enum status read_question(struct decoder *in, struct list_query *query,
     listing->day = (int32_t)unzigzag(decode_varint(in));
     listing->page.limit = decode_varint(in);
     query->doctor = decode_sized(in);
+    query->unassigned = decode_varint(in);
     if (in->left) {
         decode_into(in, &listing->after, sizeof listing->after);
         listing->page.after = KEY_BYTES(&listing->after);
@@ -254,6 +257,7 @@ static uint64_t digest_of(const struct list_query *query)
                   query->uncalled_days, (int)query->rule, (int)care->asker.scope.cursor_tag);
     scope_write(&care->asker.scope, &text);
     buffer_add_sized(&text, query->doctor);
+    buffer_add_varint(&text, query->unassigned);
     buffer_add(&text, KEY_BYTES(&care->hospital));
     uint64_t digest = bytes_hash(buffer_bytes(&text), 0);
     buffer_free(&text);

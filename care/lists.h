@@ -8,7 +8,7 @@
 #include "care/report.h"
 #include "query/output/page.h"
 
-enum list_kind { LIST_OVERDUE, LIST_ALERTS, LIST_BEHIND, LIST_MANAGED /* has no page */ };
+enum list_kind { LIST_OVERDUE, LIST_ALERTS, LIST_BEHIND, LIST_MANAGED };
 
 struct list_query {
     enum list_kind kind;
@@ -16,6 +16,7 @@ struct list_query {
     unsigned number;            /* LIST_BEHIND: a position among the report's numbers */
 
     struct bytes doctor; /* only that doctor's, unless it is nothing; an analyst gives a handle */
+    bool unassigned;     /* only those with no doctor, besides that doctor's */
 
     int32_t day;          /* the others are as at the end of this day */
     bool day_is_default;  /* so a cursor keeps its own day past midnight */

@@ -207,6 +207,17 @@ static enum status write_readable(const struct care_asker *asker, struct scan_qu
     return st;
 }
 
+/* A clinic cannot look up a hospital outside its scope, and a code tells a doctor nothing. */
+static void write_name(const struct joins *joins, const char *member,
+                       const struct hospital_key *hospital, struct buffer *out)
+{
+    struct bytes name = joins_entry(joins, joins_root(joins, hospital))->name;
+    if (name.len) {
+        buffer_printf(out, ",\"%s\":", member);
+        json_text_string(out, name);
+    }
+}
+
 static enum status write_transfer(const struct transfers_query *query,
                                   const struct transfer *transfer, struct buffer *out,
                                   struct error *err)
@@ -227,8 +238,11 @@ static enum status write_transfer(const struct transfers_query *query,
     buffer_printf(out, "\",\"event\":\"%s\",\"standing\":\"%s\",\"can_answer\":%s,\"from\":%s",
                   event_codes[transfer->kind], transfer->is_pending ? "pending" : "unconfirmed",
                   transfer->can_answer ? "true" : "false", holder.len ? "" : "null");
-    if (holder.len)
+    if (holder.len) {
         json_text_string(out, holder);
+        write_name(joins_now(db->joins), "from_name", &transfer->holder, out);
+    }
+    write_name(joins_now(db->joins), "hospital_name", &key->hospital, out);
 
     struct render_options options = {query->labels, NULL, store_utc_offset_minutes(db->store)};
     struct record record;

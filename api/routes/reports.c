@@ -150,6 +150,7 @@ static enum status respond_list(struct request *request, struct list_query *quer
     unsigned as_workbook = 0;
     if (param_page(request, &query->page, err) != ST_OK ||
         read_doctor(request, query, err) != ST_OK ||
+        param_boolean(request, "unassigned", &query->unassigned, err) != ST_OK ||
         read_format(request, &query->report.care, &as_workbook, err) != ST_OK)
         return err->status;
     if (!as_workbook)
@@ -203,6 +204,11 @@ enum status overdue_get(struct request *request, struct error *err)
 enum status alerts_get(struct request *request, struct error *err)
 {
     return respond_work_list(request, LIST_ALERTS, err);
+}
+
+enum status roster_get(struct request *request, struct error *err)
+{
+    return respond_work_list(request, LIST_MANAGED, err);
 }
 
 enum status patient_get(struct request *request, struct error *err)

@@ -97,19 +97,20 @@ static void show_alerts(const json_t *reply)
                   "rule reason " PATIENT_COLUMNS " check_by last_call death_pending patient");
 }
 
-static void show_behind(const json_t *reply)
+static void show_statuses(const json_t *reply)
 {
     show_patients(reply, PATIENT_COLUMNS " status patient");
 }
 
 static enum status run_report(struct invocation *invocation, struct error *err)
 {
-    static void (*const work_lists[])(const json_t *) = {show_overdue, show_alerts};
+    static void (*const work_lists[])(const json_t *) = {show_overdue, show_alerts, show_statuses};
     const char *name = invocation->arguments[0];
     const char *path = option_text(invocation, "output");
     unsigned position = 0;
-    if (!words_find("overdue alerts " REPORT_NAMES, bytes_of(name), &position))
-        return command_misused(invocation, err, "the reports are: " REPORT_NAMES " overdue alerts");
+    if (!words_find("overdue alerts roster " REPORT_NAMES, bytes_of(name), &position))
+        return command_misused(invocation, err,
+                               "the reports are: " REPORT_NAMES " overdue alerts roster");
     void (*show)(const json_t *) =
         position < COUNT_OF(work_lists) ? work_lists[position] : show_report;
     bool behind = option_text(invocation, "patients");
@@ -118,7 +119,7 @@ static enum status run_report(struct invocation *invocation, struct error *err)
     if (path_ends_with(path, ".csv"))
         return command_misused(invocation, err, "--output saves a workbook, so name it .xlsx");
     if (behind)
-        show = show_behind;
+        show = show_statuses;
 
     struct call call = {0};
     call_path(&call, "/v1/reports");
@@ -162,8 +163,8 @@ static enum status run_rules(struct invocation *invocation, struct error *err)
 
 const struct command report_command = {
     .name = "report",
-    .arguments = "national|hearts|quality|overdue|alerts",
-    .summary = "print indicators by hospital, or the patients to call",
+    .arguments = "national|hearts|quality|overdue|alerts|roster",
+    .summary = "print indicators by hospital, or a list of patients",
     .details = "  suifang report national --year 2024 --output 2024.xlsx\n"
                "  suifang report national --year 2024 --patients uncontrolled\n"
                "  suifang report hearts --month 2024-07 --months 12\n"
@@ -177,6 +178,8 @@ const struct command report_command = {
             {"under", "HOSPITAL", "there and below, with a row for each child; * for the top",
              "under", false},
             {"doctor", "NAME", "list only that doctor's patients", "doctor", false},
+            {"unassigned", NULL, "list those with no doctor, besides any --doctor's", "unassigned",
+             false},
             {"patients", "NUMBER", "list the patients behind that column", "number", false},
             {"output", "FILE", .help = "save the report or the whole list as an xlsx workbook"},
             {"labels", "LANGUAGE", "zh or en (default: en; for a workbook, zh)", "labels", false},

@@ -154,6 +154,8 @@ bool claims_judge(struct claims *claims, struct entry *entry, const struct slot 
             draft.event.standing = before.event.standing;
             draft.event.sequence = before.event.sequence;
         } else {
+            /* Until it is stored, its key would pass for that of its slot's first event. */
+            draft.event.key = before.event.key;
             judge_anew(management, scope, &draft);
         }
     }

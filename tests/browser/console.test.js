@@ -416,6 +416,7 @@ scenario(
   async (page) => {
     assert.deepEqual(await page.locator('.masthead nav a').allInnerTexts(), [
       '今日',
+      '名册',
       '统计',
       'SQL',
       'API',
@@ -478,6 +479,9 @@ scenario('every page fits a phone in English, with its inputs named', {}, async 
   for (const place of [
     'today',
     'patients',
+    'roster',
+    'transfers',
+    'enrol',
     `patient/${patient}`,
     `record/${id}`,
     `new/${patient}`,

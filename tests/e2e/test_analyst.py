@@ -147,7 +147,8 @@ def test_no_route_shows_an_analyst_a_typed_text(planted):
         "/v1/records", "/v1/records/{id}", "/v1/records/{id}/versions", "/v1/patients",
         "/v1/patients/{patient}", "/v1/patients/{patient}/records", "/v1/stats", "/v1/sql",
         "/v1/export", "/v1/attachments", "/v1/reports/overdue", "/v1/reports/alerts",
-        "/v1/reports/{report}/patients", "/fhir/Observation", "/fhir/Patient", "/fhir/$export"}
+        "/v1/reports/roster", "/v1/reports/{report}/patients", "/fhir/Observation", "/fhir/Patient",
+        "/fhir/$export"}
 
 
 def test_no_filter_tells_a_right_guess_from_a_wrong_one(planted):

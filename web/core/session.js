@@ -130,6 +130,19 @@ export const hospitalChoices = () =>
     trail.map(hospitalName).join(' / ') + (closed ? t('（已停用）', ' (closed)') : ''),
   ]);
 
+/** Whether there is more than one hospital to tell apart. */
+export const coversSeveral = () => !hasRole('clinic') || session.hospitals.length > 1;
+
+/** Where a new record of a patient's goes: to their hospital, if it is ours. @param {Row} [patient] */
+export const hospitalFor = (patient) =>
+  patient?.hospital && tree.has(patient.hospital) ? patient.hospital : session.self.hospital;
+
+/** A token's name is a label, and not a person's. @returns {string | undefined} */
+export const personSignedIn = () => session.self.username && session.self.name;
+
+/** Whom a patient would be given to: a village's doctor, but not a clerk above the villages. */
+export const ownDoctor = () => (coversSeveral() ? undefined : personSignedIn());
+
 /** @param {Row} reading */
 export const isCritical = ({systolic, diastolic}) =>
   systolic >= session.rules.critical_systolic || diastolic >= session.rules.critical_diastolic;

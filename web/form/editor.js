@@ -5,7 +5,9 @@ import {label, t} from '../core/language.js';
 import {go, href, pageSignal, redraw} from '../core/router.js';
 import {session} from '../core/session.js';
 import {draft, dropDraft, keepDraft} from '../core/storage.js';
+import {isPending} from '../patient/care.js';
 import {isSuperseded, supersededNotice} from '../patient/restore.js';
+import {pendingText} from '../roster/requests.js';
 import {dialog, submit, toast} from '../ui/actions.js';
 import {fill, h} from '../ui/dom.js';
 import {button, failure, link, notice, printButton} from '../ui/widgets.js';
@@ -52,14 +54,17 @@ function announceSaved({dataset}, record, {status, id, patient, alert, warnings}
     moveOn();
     return;
   }
+  const pending = isPending({warnings});
+  const doubts = warnings.filter((/** @type {Finding} */ one) => !isPending({warnings: [one]}));
   const box = dialog(
-    text,
+    pending ? t('已发出申请', 'Your request is sent') : text,
     h(
       'div',
       'stack',
       criticalWarning(readingOf(record)),
-      warnings.length > 0 &&
-        notice('warn', t('请核对', 'Please check'), findingLines(dataset, warnings)),
+      pending && notice('warn', pendingText()),
+      doubts.length > 0 &&
+        notice('warn', t('请核对', 'Please check'), findingLines(dataset, doubts)),
       h(
         'div',
         'actions',

@@ -23,6 +23,12 @@ export const USUAL_MEMBERS = 3;
 /** @param {Field} field */
 export const isSeldomUsed = ({name}) => SELDOM_USED.includes(name);
 
+/** @param {Dataset} dataset @param {string[]} names @returns {Dataset} */
+export const withoutFields = (dataset, names) => ({
+  ...dataset,
+  fields: dataset.fields.filter(({name}) => !names.includes(name)),
+});
+
 /** The sections in order, each with the fields that can be typed. @param {Dataset} dataset */
 export function sectionsOf({sections, fields}) {
   const typed = fields.filter(({type}) => type !== 'item' && type !== 'extra');

@@ -5,9 +5,14 @@ import {dotted, when} from '../core/format.js';
 import {label, t} from '../core/language.js';
 import {go, href, hrefWith} from '../core/router.js';
 import {
+  coversSeveral,
   datasetOf,
   DEFAULT_ITEM,
+  hasRole,
+  hospitalFor,
   identityOf,
+  ownDoctor,
+  personSignedIn,
   refreshHospitals,
   session,
   typedDatasets,
@@ -17,7 +22,10 @@ import {patientLink, patientName, sexAndAge, statusBadge} from '../patient/summa
 import {fill, h} from '../ui/dom.js';
 import {heading, input, labelled, link, notice, select} from '../ui/widgets.js';
 import {editor} from './editor.js';
-import {carriedOver, isSeldomUsed} from './layout.js';
+import {carriedOver, isSeldomUsed, withoutFields} from './layout.js';
+
+/** The store sets these of a care event itself. */
+const SET_BY_STORE = ['standing', 'day_sequence'];
 
 /** @param {Row} patient */
 const whoIs = (patient) => [
@@ -40,9 +48,9 @@ function markStart({boxes}) {
 /**
  * Says so if a typed ID number is a known patient's.
  * @param {ReturnType<typeof editor>} form
- * @param {string} item
+ * @param {(handle: string) => Child} onward a link for that patient
  */
-function recognise({fields, discard}, item) {
+function recognise({fields, discard}, onward) {
   const box = fields.boxes.get('id_number');
   const known = h('div', 'field full recognised');
   box?.element.parentElement?.append(known);
@@ -50,7 +58,11 @@ function recognise({fields, discard}, item) {
   known.addEventListener('click', ({target}) => {
     const isBare = [...fields.boxes.values()].every(
       ({field, control}) =>
-        field.required || field.section === 'patient' || control.read() === undefined,
+        field.required ||
+        field.section === 'patient' ||
+        [undefined, ...(field.name === 'doctor' ? [personSignedIn()] : [])].includes(
+          control.read(),
+        ),
     );
     if (isBare && target instanceof HTMLAnchorElement) discard();
   });
@@ -65,19 +77,86 @@ function recognise({fields, discard}, item) {
         notice(
           'info',
           t('已有这位患者：', 'Already known: ') + patientName(patient),
-          link(
-            t('改用带上次内容的表单', 'Use the form with their last visit'),
-            href(`new/${patient.patient}`, {item}),
-          ),
+          onward(patient.patient),
         ),
       ),
     );
   });
 }
 
+/** What a new record's form does not ask, because it is known. @param {Row} [patient] */
+const knownOf = (patient) => ({
+  ...(!coversSeveral() && {hospital: session.self.hospital}),
+  ...(patient && {...identityOf(patient), name: patient.name}),
+});
+
+/** @param {Row} json @param {Params} params */
+async function saveNew(json, params) {
+  const outcome = await send('POST', '/v1/records', {json, params});
+  if (!session.hospitals.length) await refreshHospitals();
+  return outcome;
+}
+
+/** A care event's fields, worded for an enrolment, which is not a visit. @returns {Dataset} */
+function enrolmentFields() {
+  const dataset = withoutFields(datasetOf('care_event'), [...SET_BY_STORE, 'reason', 'result']);
+  const time = dataset.fields.find(({name}) => name === 'time');
+  return {
+    ...dataset,
+    sections: dataset.sections.map((section) =>
+      section.name === time?.section ? {...section, zh: '登记', en: 'Enrolment'} : section,
+    ),
+    fields: dataset.fields.map((field) =>
+      field === time ? {...field, zh: '纳入日期', en: 'Date enrolled'} : field,
+    ),
+  };
+}
+
+/** @param {Place} place */
+export async function enrolmentPage({part: handle}) {
+  const patient = handle ? await get(`/v1/patients/${handle}`) : undefined;
+  const opened = now();
+  const form = editor({
+    key: `enrol ${handle}`,
+    dataset: enrolmentFields(),
+    patient,
+    values: {
+      ...patient?.diagnosis,
+      time: today(),
+      programme: 'hypertension',
+      hospital: patient && hospitalFor(patient),
+      doctor: patient?.doctor ?? ownDoctor(),
+      phone: patient?.phone,
+    },
+    fixed: {item: 'care_event', event: 'enrolled', ...knownOf(patient)},
+    // With the time of day, it is no repeat of an enrolment that was ended earlier today.
+    save: (json, params) =>
+      saveNew(patient && json.time === today() ? {...json, time: opened} : json, params),
+  });
+  markStart(form.fields);
+  if (!patient) {
+    form.fields.boxes.get('address')?.element.classList.remove('seldom');
+    recognise(form, (known) =>
+      link(t('打开患者页面', 'Open their page'), href(`patient/${known}`)),
+    );
+  }
+  const advice = t(
+    '不必先有随访。如果患者已由其他机构管理，保存后即向对方申请转入。',
+    'No visit is needed. If another hospital has the patient, saving asks it for a transfer.',
+  );
+  return [
+    h(
+      'div',
+      'screen-only',
+      heading(t('纳入管理', 'Enrol a patient'), patient ? whoIs(patient) : advice),
+    ),
+    form.elements,
+  ];
+}
+
 /** @param {Place} place */
 export async function newRecordPage({part: handle, query: {item = DEFAULT_ITEM}}) {
-  const dataset = datasetOf(item);
+  const dataset = withoutFields(datasetOf(item), item === 'care_event' ? SET_BY_STORE : []);
   const [patient, history] = handle
     ? await Promise.all([
         get(`/v1/patients/${handle}`),
@@ -86,7 +165,6 @@ export async function newRecordPage({part: handle, query: {item = DEFAULT_ITEM}}
     : [];
   const last = history?.records[0] ?? {};
   const carried = carriedOver(dataset, last);
-  const own = session.self.hospital;
   const form = editor({
     key: `new ${item} ${handle}`,
     dataset,
@@ -96,22 +174,18 @@ export async function newRecordPage({part: handle, query: {item = DEFAULT_ITEM}}
     values: {
       ...carried,
       time: item === 'bp_reading' ? when(now()) : today(),
-      hospital: patient?.hospital ?? own,
+      hospital: hospitalFor(patient),
+      doctor: item === 'care_event' ? undefined : personSignedIn(),
       phone: patient?.phone,
     },
-    fixed: {
-      item,
-      ...(own && session.hospitals.length < 2 && {hospital: own}),
-      ...(patient && {...identityOf(patient), name: patient.name}),
-    },
-    async save(json, params) {
-      const outcome = await send('POST', '/v1/records', {json, params});
-      if (!session.hospitals.length) await refreshHospitals();
-      return outcome;
-    },
+    fixed: {item, ...knownOf(patient)},
+    save: saveNew,
   });
   markStart(form.fields);
-  if (!patient) recognise(form, item);
+  if (!patient) {
+    const text = t('改用带上次内容的表单', 'Use the form with their last visit');
+    recognise(form, (known) => link(text, href(`new/${known}`, {item})));
+  }
   const items = typedDatasets().map((entry) => [entry.name, label(entry)]);
   return [
     h(
@@ -139,7 +213,9 @@ export async function newRecordPage({part: handle, query: {item = DEFAULT_ITEM}}
 export async function correctionPage({part: id}) {
   const record = await get(`/v1/records/${id}`);
   const {item, extra, version} = record;
-  const dataset = datasetOf(item);
+  // An admin's correction would lose them if it left them out.
+  const isHidden = item === 'care_event' && !hasRole('admin');
+  const dataset = withoutFields(datasetOf(item), isHidden ? SET_BY_STORE : []);
   const reason = input({name: 'reason', 'aria-required': 'true'});
   const {elements} = editor({
     key: `correct ${id} ${version}`,

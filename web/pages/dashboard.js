@@ -4,14 +4,7 @@ import {addMonths, today} from '../core/calendar.js';
 import {count, counted, dotted, monthText, percent} from '../core/format.js';
 import {language, t} from '../core/language.js';
 import {go, href, hrefWith} from '../core/router.js';
-import {
-  hasRole,
-  hospitalChoices,
-  hospitalEntry,
-  hospitalName,
-  mayWrite,
-  session,
-} from '../core/session.js';
+import {hospitalEntry, hospitalName, mayWrite, session} from '../core/session.js';
 import {dueText, patientColumns, phoneLink} from '../patient/summary.js';
 import {downloadButton} from '../ui/actions.js';
 import {chart, INKS} from '../ui/chart.js';
@@ -33,6 +26,7 @@ import {
   tabs,
   tile,
 } from '../ui/widgets.js';
+import {areaOf, hospitalFilter} from './filters.js';
 
 const TREND_MONTHS = 12;
 const MONTHS_OFFERED = 120;
@@ -72,13 +66,7 @@ const figureText = (row, figure) => (isRate(figure) ? percent : count)(row[figur
 const nameOf = (reply, figure) =>
   (reply.rules.labels[figure] ?? figure).replace(/ ?[(（]%[)）]/, '');
 
-/** @typedef {{hospital?: string, under?: string}} Area one hospital, a subtree, or else all */
-
-/** A hospital with all that are below it. @param {string} [hospital] @returns {Area} */
-const areaOf = (hospital) =>
-  hospital && hospitalEntry(hospital)?.children.length
-    ? {hospital: undefined, under: hospital}
-    : {hospital, under: undefined};
+/** @typedef {import('./filters.js').Area} Area */
 
 /** @param {Row} row @returns {Area} */
 const rowArea = ({hospital, own}) => (own ? {hospital, under: undefined} : areaOf(hospital));
@@ -92,19 +80,6 @@ const areaName = ({hospital, under}) =>
 /** @param {Row} reply @param {string} figure @param {Area} area @param {string} [month] */
 const cohortHref = (reply, figure, area, month = reply.month) =>
   href(`cohort/${reply.report}`, {month, ...area, number: countOf(figure)});
-
-/** @param {string | undefined} chosen */
-export const hospitalFilter = (chosen) =>
-  (!hasRole('clinic') || session.hospitals.length > 1) &&
-  labelled(
-    t('机构', 'Hospital'),
-    select(
-      'hospital',
-      [['', t('全部机构', 'All hospitals')], ...hospitalChoices()],
-      chosen,
-      (hospital) => go(hrefWith(areaOf(hospital))),
-    ),
-  );
 
 /** Links to the hospitals from the top down to this one. @param {string} [hospital] */
 export const hospitalTrail = (hospital) =>
@@ -172,6 +147,7 @@ function trend(reply, figures, area) {
         x: {grid: {display: false}, ticks: {maxRotation: 0, autoSkipPadding: 16}},
         y: {
           min: 0,
+          suggestedMax: 10,
           ticks: {maxTicksLimit: 6, callback: (/** @type {number} */ rate) => `${rate}%`},
         },
       },

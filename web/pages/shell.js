@@ -8,11 +8,14 @@ import {switchLanguage, t} from '../core/language.js';
 import {go, href, redraw} from '../core/router.js';
 import {hasRole, hospitalName, session, signOut} from '../core/session.js';
 import {hasDrafts} from '../core/storage.js';
-import {correctionPage, newRecordPage} from '../form/page.js';
+import {correctionPage, enrolmentPage, newRecordPage} from '../form/page.js';
 import {importPage} from '../importing/page.js';
 import {patientPage} from '../patient/page.js';
 import {recordPage} from '../patient/record.js';
 import {searchPage} from '../patient/search.js';
+import {handOversPage} from '../roster/hand-overs.js';
+import {rosterPage} from '../roster/page.js';
+import {waitingBadge} from '../roster/requests.js';
 import {accountsView} from '../staff/accounts.js';
 import {ownAccountPage} from '../staff/own-account.js';
 import {ask} from '../ui/actions.js';
@@ -33,6 +36,7 @@ const EDITORS = ['admin', 'clinic'];
  * @property {Role[]} roles whom it is shown to; the server decides what they may do
  * @property {() => boolean} [when] a further condition for that
  * @property {(place: Place) => Child | Promise<Child>} draw
+ * @property {() => Child} [badge] what follows its title in the menu
  * @property {string} [under] its entry in the menu, if it has none of its own
  */
 
@@ -42,6 +46,13 @@ export const PAGES = new Map(
     today: {title: () => t('今日', 'Today'), roles: READERS, draw: todayPage},
     patients: {title: () => t('患者', 'Patients'), roles: EDITORS, draw: searchPage},
     new: {title: () => t('新建随访', 'New follow-up'), roles: EDITORS, draw: newRecordPage},
+    roster: {title: () => t('名册', 'Roster'), roles: READERS, draw: rosterPage},
+    transfers: {
+      title: () => t('交接', 'Hand-overs'),
+      roles: EDITORS,
+      draw: handOversPage,
+      badge: waitingBadge,
+    },
     dashboard: {title: () => t('统计', 'Dashboard'), roles: READERS, draw: dashboardPage},
     import: {title: () => t('导入', 'Import'), roles: EDITORS, draw: importPage},
     sql: {title: () => 'SQL', roles: ['admin', 'analyst'], draw: sqlPage},
@@ -77,6 +88,12 @@ export const PAGES = new Map(
       roles: EDITORS,
       draw: correctionPage,
       under: 'patients',
+    },
+    enrol: {
+      title: () => t('登记患者', 'Enrol'),
+      roles: EDITORS,
+      draw: enrolmentPage,
+      under: 'roster',
     },
     cohort: {title: () => t('名单', 'List'), roles: READERS, draw: cohortPage, under: 'dashboard'},
   }),
@@ -133,7 +150,12 @@ export function masthead(place) {
       'nav',
       {'aria-label': t('主菜单', 'Main menu')},
       menu.map(([key, page]) =>
-        h('a', {href: href(key), 'aria-current': key === current && 'page'}, page.title()),
+        h(
+          'a',
+          {href: href(key), 'aria-current': key === current && 'page'},
+          page.title(),
+          page.badge?.(),
+        ),
       ),
     ),
     h(

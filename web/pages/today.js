@@ -1,11 +1,21 @@
 // The day's work: who needs attention, who is overdue, and who has been called.
 import {get, send} from '../core/api.js';
 import {now, today} from '../core/calendar.js';
-import {count, dotted, when} from '../core/format.js';
+import {count, counted, dotted, when} from '../core/format.js';
 import {t} from '../core/language.js';
 import {go, href, hrefWith} from '../core/router.js';
-import {hospitalEntry, hospitalName, identityOf, mayWrite, session} from '../core/session.js';
+import {
+  hasRole,
+  hospitalFor,
+  hospitalName,
+  identityOf,
+  mayWrite,
+  personSignedIn,
+  session,
+} from '../core/session.js';
 import {alertBadge, dueText, patientColumns, phoneLink} from '../patient/summary.js';
+import {doctorsOf} from '../roster/doctors.js';
+import {requestNotice, requestsToAnswer} from '../roster/requests.js';
 import {action} from '../ui/actions.js';
 import {fill, h} from '../ui/dom.js';
 import {paged} from '../ui/loading.js';
@@ -15,15 +25,20 @@ import {
   badge,
   card,
   empty,
+  failure,
   heading,
   labelled,
+  link,
+  notice,
   printButton,
   select,
   tabs,
 } from '../ui/widgets.js';
-import {hospitalFilter} from './dashboard.js';
+import {caseloadText, doctorFilter, hospitalFilter} from './filters.js';
 
 const PAGE_ROWS = 50;
+const REQUESTS_READ = 100;
+const DEATHS_SHOWN = 3;
 
 /** One click records a call, and another takes it back. @param {Row} patient */
 function callCell(patient) {
@@ -33,12 +48,11 @@ function callCell(patient) {
     action(
       result,
       async () => {
-        const hospital = hospitalEntry(patient.hospital) ? patient.hospital : session.self.hospital;
         const json = {
           ...identityOf(patient),
           item: 'care_event',
           event: 'called',
-          hospital,
+          hospital: hospitalFor(patient),
           result,
         };
         const {id, version} = await send('POST', '/v1/records', {json: {...json, time: now()}});
@@ -99,14 +113,60 @@ function workTable(list, patients) {
   );
 }
 
+/** The first deaths to confirm. A request that is not shown is counted, so that none is missed. */
+function requestsRegion() {
+  const region = h('div', 'screen-only');
+  /** @param {Row} page */
+  function show({transfers, total}) {
+    /** @type {Row[]} */
+    const deaths = transfers
+      .filter((/** @type {Row} */ {event}) => event === 'died')
+      .slice(0, DEATHS_SHOWN);
+    const more = total - deaths.length;
+    fill(
+      region,
+      deaths.map((request) => requestNotice(request, true)),
+      more > 0 &&
+        notice(
+          'info',
+          deaths.length
+            ? t(
+                `另有 ${count(more)} 条交接申请待答复`,
+                `${counted(more, 'more request')} to answer`,
+              )
+            : t(`${count(more)} 条交接申请待答复`, `${counted(more, 'request')} to answer`),
+          link(t('去答复', 'Open'), href('transfers'), 'button small'),
+        ),
+    );
+  }
+  requestsToAnswer({limit: REQUESTS_READ}).then(show, (error) => fill(region, failure(error)));
+  return region;
+}
+
+/** One whose name is a doctor's starts on their own patients. @param {string} [hospital] */
+async function caseloadFilter(hospital) {
+  const doctors = await doctorsOf(hospital);
+  const own = doctors.find((name) => hasRole('clinic') && name === personSignedIn());
+  return doctorFilter('today', doctors, own ? {doctor: own, unassigned: true} : {});
+}
+
 /** @param {Place} place */
-export function todayPage({part, query}) {
+export async function todayPage({part, query}) {
   const list = part === 'overdue' ? 'overdue' : 'alerts';
   const {hospital, under, uncalled_days} = query;
+  const place = under ?? hospital ?? session.self.hospital;
+  const requests = mayWrite() && requestsRegion();
+  const {caseload, menu} = await caseloadFilter(place);
   const totals = {alerts: h('span', 'count'), overdue: h('span', 'count')};
   /** @param {'alerts' | 'overdue'} name @param {Params} params */
   const load = async (name, params) => {
-    const page = await get(`/v1/reports/${name}`, {hospital, under, uncalled_days, ...params});
+    const page = await get(`/v1/reports/${name}`, {
+      hospital,
+      under,
+      uncalled_days,
+      ...caseload,
+      ...params,
+    });
     if (params.total) fill(totals[name], count(page.total));
     return page;
   };
@@ -121,7 +181,6 @@ export function todayPage({part, query}) {
     (page) => workTable(list, page.patients),
   );
 
-  const place = under ?? hospital ?? session.self.hospital;
   const calls = [
     ['', t('全部患者', 'Everyone')],
     ['1', t('今天未联系', 'Not called today')],
@@ -130,14 +189,16 @@ export function todayPage({part, query}) {
   return [
     heading(
       t('今日待办', 'Today'),
-      dotted(today(), place && hospitalName(place)),
+      dotted(today(), place && hospitalName(place), caseloadText(caseload)),
       hospitalFilter(under ?? hospital),
+      menu,
       labelled(
         t('显示', 'Show'),
         select('calls', calls, uncalled_days, (days) => go(hrefWith({uncalled_days: days}))),
       ),
       printButton(),
     ),
+    requests,
     tabs(list, [
       ['alerts', [t('预警', 'Alerts'), totals.alerts], href('today/alerts', query)],
       ['overdue', [t('逾期未访', 'Overdue'), totals.overdue], href('today/overdue', query)],

@@ -5,6 +5,7 @@ import {counted, dotted, NOTHING, pressure, valueText, when} from '../core/forma
 import {label, t} from '../core/language.js';
 import {href} from '../core/router.js';
 import {datasetOf, hasRole, hospitalName, mayWrite, session} from '../core/session.js';
+import {requestNotice} from '../roster/requests.js';
 import {fill, h} from '../ui/dom.js';
 import {live, paged} from '../ui/loading.js';
 import {column, table} from '../ui/table.js';
@@ -20,6 +21,7 @@ import {
   tile,
 } from '../ui/widgets.js';
 import {attachmentsCard} from './attachments.js';
+import {careCard} from './care.js';
 import {detailsHistory, detailsOf, editDetailsButton, proposalNotices} from './details.js';
 import {pressureChart} from './pressure-chart.js';
 import {
@@ -37,6 +39,7 @@ import {
 /** What a row of the history mentions, of the fields that its item has. */
 const GIST = [
   'event',
+  'reason',
   'result',
   'title',
   'classification',
@@ -121,8 +124,14 @@ function switchable(title, choices, show) {
 /** @param {Row} record */
 function gist(record) {
   const {fields} = datasetOf(record.item);
+  const isOffRecord = record.standing && record.standing !== 'in_force';
+  const names = [
+    ...GIST,
+    ...(record.event ? ['doctor'] : []),
+    ...(isOffRecord ? ['standing'] : []),
+  ];
   return dotted(
-    ...GIST.map((name) =>
+    ...names.map((name) =>
       valueText(
         fields.find((field) => field.name === name),
         record[name],
@@ -169,7 +178,9 @@ const history = (patient, item) =>
 export async function patientPage({part}) {
   const summary = await get(`/v1/patients/${part}`);
   const {patient} = summary;
-  const details = mayWrite() && (await detailsOf(patient));
+  const [details, {transfers = []} = {}] = mayWrite()
+    ? await Promise.all([detailsOf(patient), get('/v1/transfers', {patient})])
+    : [];
   const spans = [
     ['', t('全部', 'All time')],
     [addMonths(today(), -12), t('近一年', 'Last year')],
@@ -184,7 +195,6 @@ export async function patientPage({part}) {
     sexAndAge(summary),
     summary.id_number,
     summary.phone && phoneLink(summary),
-    hospitalName(summary.hospital),
     summary.address,
   ].map((fact) => fact && h('span', 'phrase', fact));
   return [
@@ -193,11 +203,6 @@ export async function patientPage({part}) {
       about,
       mayWrite() && [
         link(t('新建随访', 'New follow-up'), href(`new/${patient}`), 'button primary'),
-        link(
-          t('登记事件', 'Record an event'),
-          href(`new/${patient}`, {item: 'care_event'}),
-          'button',
-        ),
         details && editDetailsButton(details),
       ],
       hasRole('admin') &&
@@ -205,8 +210,16 @@ export async function patientPage({part}) {
       printButton(),
     ),
     alerts(summary),
+    transfers.map((/** @type {Row} */ request) => requestNotice(request)),
+    summary.death_pending &&
+      !transfers.some((/** @type {Row} */ {event}) => event === 'died') &&
+      notice(
+        'warn',
+        t('有机构报告患者死亡，尚待确认', 'A death is reported, and not yet confirmed'),
+      ),
     details && proposalNotices(details),
     standing(summary),
+    careCard(summary, transfers),
     switchable(t('血压变化', 'Pressure'), spans, (from) =>
       live(() => pressureChart(summary, from)),
     ),

@@ -4,6 +4,7 @@ import {NOTHING} from '../core/format.js';
 import {t} from '../core/language.js';
 import {go, href} from '../core/router.js';
 import {session} from '../core/session.js';
+import {enrolLink} from '../roster/page.js';
 import {form, submit} from '../ui/actions.js';
 import {fill, h} from '../ui/dom.js';
 import {paged} from '../ui/loading.js';
@@ -40,7 +41,20 @@ function results(patients) {
           'Part of a name will do. A number must be whole.',
         ),
       ),
-      link(t('为新患者建立随访', 'Follow up a new patient'), href('new'), 'button'),
+      h(
+        'p',
+        '',
+        t(
+          '其他机构的患者查不到；登记后即向对方申请转入。',
+          'Another hospital’s patient is not found here. Enrolling one asks for a transfer.',
+        ),
+      ),
+      h(
+        'div',
+        'actions',
+        enrolLink(),
+        link(t('为新患者建立随访', 'Follow up a new patient'), href('new'), 'button'),
+      ),
     );
   }
   return table(
@@ -91,7 +105,11 @@ export function searchPage() {
       ? search(text, false)
       : empty(
           t('查找一位患者', 'Look for a patient'),
-          h('p', '', t('在任何页面按 / 键即可回到这里。', 'Press / on any page to come here.')),
+          h(
+            'p',
+            'key-hint',
+            t('在任何页面按 / 键即可回到这里。', 'Press / on any page to come here.'),
+          ),
         ),
   );
   const box = input({
@@ -106,7 +124,7 @@ export function searchPage() {
     onfocus: () => box.select(),
   });
   return [
-    heading(t('患者', 'Patients')),
+    heading(t('患者', 'Patients'), null, enrolLink()),
     form(
       'search',
       async (values) => {

@@ -2,7 +2,14 @@
 import {counted, dotted, NOTHING, pressure, valueText} from '../core/format.js';
 import {say, t} from '../core/language.js';
 import {href} from '../core/router.js';
-import {DEFAULT_ITEM, fieldOf, hasRole, hospitalName, isCritical} from '../core/session.js';
+import {
+  coversSeveral,
+  DEFAULT_ITEM,
+  fieldOf,
+  hasRole,
+  hospitalName,
+  isCritical,
+} from '../core/session.js';
 import {h} from '../ui/dom.js';
 import {column} from '../ui/table.js';
 import {aside, badge, link} from '../ui/widgets.js';
@@ -32,6 +39,18 @@ const STATUSES = {
 /** An analyst is given no names. @param {Row} patient */
 export const patientName = ({name, patient}) =>
   name ?? `${t('患者', 'Patient')} ${patient.slice(0, 6)}`;
+
+/** An analyst is given a handle. @param {string} doctor */
+export const doctorName = (doctor) =>
+  hasRole('analyst') ? `${t('医生', 'Doctor')} ${doctor.slice(0, 6)}` : doctor;
+
+/** @param {Row} patient */
+export function diagnosisText({diagnosis}) {
+  const [grade, risk] = ['grade', 'risk'].map((name) =>
+    valueText(fieldOf('care_event', name), diagnosis?.[name]),
+  );
+  return dotted(grade, risk && t(risk, `${risk} risk`));
+}
 
 /** @param {Row} patient */
 export const sexAndAge = ({sex, age}) =>
@@ -85,10 +104,20 @@ export const dueText = (patient) => [
 export const patientColumns = (judged = true) => [
   column(
     t('患者', 'Patient'),
-    (patient) => [patientLink(patient), aside(sexAndAge(patient))],
+    (patient) => [
+      patientLink(patient),
+      patient.death_pending && [' ', badge('warn', t('死亡待确认', 'Death pending'))],
+      aside(sexAndAge(patient)),
+    ],
     'main',
   ),
-  !hasRole('clinic') && column(t('机构', 'Hospital'), ({hospital}) => hospitalName(hospital)),
+  column(
+    coversSeveral() ? t('责任医生、机构', 'Doctor and hospital') : t('责任医生', 'Doctor'),
+    ({doctor, hospital}) => [
+      doctor ? doctorName(doctor) : h('span', 'muted', t('未指定', 'Unassigned')),
+      coversSeveral() && hospital && aside(hospitalName(hospital)),
+    ],
+  ),
   column(t('最近血压', 'Last pressure'), (patient) => [
     h('b', 'figure', pressure(patient)),
     ' ',

@@ -107,7 +107,10 @@ function actionsOn(account, reload) {
       ),
     confirmed(
       t('停用', 'Disable'),
-      t('立即退出所有登录。已录入的记录保留。', 'Every session ends at once. The records stay.'),
+      t(
+        '立即退出所有登录。已录入的记录保留。医生名下的患者，请在“名册”中批量移交。',
+        'Every session ends at once. The records stay. Reassign a doctor’s patients under Roster.',
+      ),
       () => send('DELETE', path),
     ),
   ];

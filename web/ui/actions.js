@@ -72,12 +72,13 @@ export function dialog(title, ...content) {
 
 /**
  * Asks before doing something, and stays open if that fails.
- * @param {string} title also the text of the button that does it
+ * @param {string} title
  * @param {Child} content
  * @param {(values: Record<string, string>) => Promise<unknown>} run
  * @param {'primary' | 'danger'} [kind]
+ * @param {string} [verb] the text of the button that does it
  */
-export function ask(title, content, run, kind = 'danger') {
+export function ask(title, content, run, kind = 'danger', verb = title) {
   const box = dialog(
     title,
     form(
@@ -88,7 +89,7 @@ export function ask(title, content, run, kind = 'danger') {
         'div',
         'actions',
         button(t('取消', 'Cancel'), () => box.close()),
-        submit(title, kind),
+        submit(verb, kind),
       ),
     ),
   );
