@@ -15,7 +15,7 @@
 #define UPLOAD (16 * GIB)
 
 #define WRITE_PARAMS "on_conflict reason"
-#define BATCH_PARAMS WRITE_PARAMS " item hospital id_type encoding date_order"
+#define BATCH_PARAMS WRITE_PARAMS " item hospital id_type encoding date_order remember"
 #define IMPORT_PARAMS BATCH_PARAMS " format dry_run rejects"
 #define ATTACHMENT_PARAMS                                                                         \
     "patient id_number id_type id_issuer name hospital time title media_type pages width height " \
@@ -96,6 +96,8 @@ const struct route routes[] = {
     {POST, "/v1/imports/{id}/stop", EDITORS, 0, "", RUN_WRITE, import_stop_post},
     {POST, "/v1/imports/{id}/undo", EDITORS, 0, "", RUN_WRITE, import_undo_post},
     {GET, "/v1/imports/{id}/rejects", EDITORS, 0, "part format", RUN_TASK, import_rejects_get},
+    {GET, "/v1/mappings", EDITORS, 0, "", RUN_QUERY, mappings_get},
+    {DELETE, "/v1/mappings/{id}", EDITORS, 0, "", RUN_WRITE, mapping_delete},
     {GET, "/v1/datasets/{item}/template", READERS, 0, "labels", RUN_QUERY, template_get},
 
     {GET, "/v1/jobs", EDITORS, 0, "", RUN_QUERY, jobs_get},

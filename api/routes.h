@@ -58,7 +58,7 @@ route_handler records_post;
 route_handler batch_post;
 route_handler record_put, record_delete, record_restore_post, record_versions_get;
 route_handler imports_post, imports_get, import_get, import_files_post, import_files_delete,
-    import_run_post, import_stop_post, import_undo_post;
+    import_run_post, import_stop_post, import_undo_post, mappings_get, mapping_delete;
 route_handler export_get, import_rejects_get, template_get;
 route_handler hospitals_get, hospitals_post, hospital_get, hospital_put, hospital_alias_delete,
     hospital_join_post, hospital_join_delete, hospitals_import_post;

@@ -9,6 +9,8 @@ const struct command *const commands[] = {
     &imports_command,
     &imports_show_command,
     &imports_undo_command,
+    &mappings_command,
+    &mappings_forget_command,
     &template_command,
     &export_command,
     &history_command,

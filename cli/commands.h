@@ -9,7 +9,8 @@ extern const struct command *const commands[]; /* ends with NULL */
 extern const struct command serve_command;
 extern const struct command console_command;
 extern const struct command import_command;
-extern const struct command imports_command, imports_show_command, imports_undo_command;
+extern const struct command imports_command, imports_show_command, imports_undo_command,
+    mappings_command, mappings_forget_command;
 extern const struct command jobs_command, jobs_show_command, jobs_cancel_command;
 extern const struct command export_command, template_command;
 extern const struct command hospital_list_command, hospital_add_command, hospital_edit_command,

@@ -138,9 +138,63 @@ static void print_passed_over(json_t *passed)
     buffer_free(&line);
 }
 
+/* Adds NAME=VALUE for each of the object's members. */
+static void add_assignments(json_t *texts, json_t *object)
+{
+    struct buffer text = {0};
+    for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at)) {
+        const json_t *value = json_object_iter_value(at);
+        text.len = 0;
+        buffer_printf(&text, "%s=", json_object_iter_key(at));
+        if (json_is_string(value))
+            buffer_add(&text, json_bytes(value));
+        else
+            json_write(&text, value);
+        json_array_append_new(texts, json_of_bytes(buffer_bytes(&text)));
+    }
+    buffer_free(&text);
+}
+
+void import_text_print_mapping(const json_t *remembered, bool with_headings)
+{
+    json_t *mapping = json_object_get(remembered, "mapping");
+    json_t *settings = json_array();
+    for (void *at = json_object_iter(mapping); at; at = json_object_iter_next(mapping, at))
+        add_assignments(settings, json_object_iter_value(at));
+    if (json_object_get(remembered, "date_order"))
+        json_array_append_new(settings,
+                              json_sprintf("date_order=%s", text_member(remembered, "date_order")));
+    if (with_headings)
+        print_list("  Its headings", json_object_get(remembered, "headings"));
+    print_list("  Its settings", settings);
+    print_list("  Columns whose headings are not kept",
+               json_object_get(remembered, "unnamed_columns"));
+    print_list("  Not remembered, so give them each time", json_object_get(remembered, "omitted"));
+    json_decref(settings);
+}
+
+static void print_memory(const json_t *import)
+{
+    const json_t *earlier = json_object_get(import, "imported_before");
+    for (size_t i = 0; i < json_array_size(earlier); i++) {
+        const json_t *each = json_array_get(earlier, i);
+        output_line(stdout, "%s was imported before, as import %lld on %.10s",
+                    text_member(each, "file"), integer_member(each, "import"),
+                    text_member(each, "started"));
+    }
+    const json_t *used = json_object_get(import, "remembered");
+    for (size_t i = 0; i < json_array_size(used); i++) {
+        const json_t *mapping = json_array_get(used, i);
+        output_line(stdout, "Read with the mapping %s, remembered from import %lld:",
+                    text_member(mapping, "id"), integer_member(mapping, "import"));
+        import_text_print_mapping(mapping, false);
+    }
+}
+
 void import_text_print_unread(const json_t *import)
 {
     const json_t *tables = json_object_get(import, "tables");
+    print_memory(import);
     for (size_t i = 0; i < json_array_size(tables); i++) {
         const json_t *table = json_array_get(tables, i);
         if (*text_member(table, "skipped") && json_array_size(json_object_get(table, "columns")))
@@ -155,6 +209,7 @@ void import_text_print(const json_t *import)
     for (size_t i = 0; i < json_array_size(tables); i++)
         print_table(json_array_get(tables, i), dry_run);
     print_preview(json_object_get(import, "preview"));
+    print_memory(import);
     print_passed_over(json_object_get(import, "passed_over"));
     print_list("Unknown columns, kept under extra", json_object_get(import, "unknown_columns"));
     print_list("Mapped columns that no table has", json_object_get(import, "absent_columns"));
@@ -190,6 +245,17 @@ void import_text_print_undo(const json_t *import)
     if (integer_member(undo, "shared"))
         output_line(stdout, "Left in place, having also been sent some other way: %lld",
                     integer_member(undo, "shared"));
+    const json_t *sharers = json_object_get(undo, "shared_with");
+    struct buffer numbers = {0};
+    for (size_t i = 0; i < json_array_size(sharers); i++)
+        buffer_printf(&numbers, "%s%lld", i ? " " : "",
+                      json_integer_value(json_array_get(sharers, i)));
+    if (numbers.len)
+        output_line(stdout, "  Also sent by import %s. To undo that too: suifang imports undo %s",
+                    buffer_text(&numbers), buffer_text(&numbers));
+    buffer_free(&numbers);
+    if (integer_member(undo, "forgotten_mappings"))
+        output_line(stdout, "The mapping that was remembered from it is forgotten.");
     if (integer_member(undo, "edited_since"))
         output_line(stdout, "Left in place, having been edited since: %lld",
                     integer_member(undo, "edited_since"));

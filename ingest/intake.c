@@ -76,8 +76,8 @@ static void describe_sheet(struct intake *intake, struct intake_sheet *sheet)
         .skipped = problem->status != ST_OK ? problem->message : NULL,
     };
     if (layout->table)
-        sheet->fit = column_fit_new(&intake->rules, layout->table, !layout->sheet.positional,
-                                    &intake->arena);
+        sheet->fit =
+            column_fit_new(layout->rules, layout->table, !layout->sheet.positional, &intake->arena);
     if (!layout->table || !layout->sheet.dates_from_1904)
         return;
     sheet->counts_from_1904 = arena_alloc(&intake->arena, layout->table->column_count);
@@ -85,7 +85,8 @@ static void describe_sheet(struct intake *intake, struct intake_sheet *sheet)
         sheet->counts_from_1904[i] = holds_dates(intake->rules.schema, &layout->table->columns[i]);
 }
 
-static enum status find_tables(struct intake *intake, struct error *err)
+static enum status find_tables(struct intake *intake, const struct intake_options *options,
+                               struct error *err)
 {
     struct format_reader *reader = intake->reader;
     intake->sheets = arena_zeroed(&intake->arena, reader->sheet_count, sizeof *intake->sheets);
@@ -96,9 +97,11 @@ static enum status find_tables(struct intake *intake, struct error *err)
         sheet->index = i;
         sheet->tabular = reader->format->tabular;
         layout->rules = &intake->rules;
-        enum status st = sheet->tabular
-                             ? layout_find(reader, i, &intake->rules, &intake->arena, layout, err)
-                             : reader->format->start(reader, i, 0, &layout->sheet, err);
+        enum status st = !sheet->tabular ? reader->format->start(reader, i, 0, &layout->sheet, err)
+                         : options->find_layout
+                             ? options->find_layout(options->layout_context, reader, i,
+                                                    &intake->arena, layout, err)
+                             : layout_find(reader, i, &intake->rules, &intake->arena, layout, err);
         if (st != ST_OK)
             return name_sheet_in_error(sheet, err);
         describe_sheet(intake, sheet);
@@ -166,7 +169,7 @@ enum status intake_open(const struct input *input, const struct intake_options *
     enum status st =
         reader_open(&intake->input, options->format, options->encoding, &intake->reader, err);
     if (st == ST_OK)
-        st = find_tables(intake, err);
+        st = find_tables(intake, options, err);
     if (st == ST_OK && intake->reader->format == &format_fhir)
         st = gather_patients(intake, options->patients, err);
     if (st != ST_OK) {

@@ -12,6 +12,9 @@
 #include "ingest/readers/input.h"
 #include "schema/tabular.h"
 
+struct format_reader;
+struct sheet_layout;
+
 struct intake_options {
     const char *format;   /* csv, tsv, json, ndjson, fhir, xlsx or xls; NULL to go by the content */
     const char *encoding; /* a name that iconv knows; NULL for uchardet's answer */
@@ -19,6 +22,10 @@ struct intake_options {
     /* Gains the Patients of FHIR input as it is opened, for the caller to store. With NULL, such
      * input is refused. */
     struct fhir_patient_list *patients;
+    /* May be NULL. Takes the place of layout_find, and may give a sheet rules of its own. */
+    enum status (*find_layout)(void *context, struct format_reader *reader, size_t sheet,
+                               struct arena *arena, struct sheet_layout *layout, struct error *err);
+    void *layout_context;
 };
 
 /* Why a row that holds no record was passed over. */

@@ -42,6 +42,19 @@ void sweep_name(struct sweep_tally *tally, const struct rowkey *key)
         tally->named[tally->named_count++] = *key;
 }
 
+void sweep_name_import(struct sweep_tally *tally, uint32_t import)
+{
+    size_t at = 0;
+    while (at < tally->import_count && tally->imports[at] < import)
+        at++;
+    if (tally->import_count == SWEEP_IMPORT_LIMIT ||
+        (at < tally->import_count && tally->imports[at] == import))
+        return;
+    memmove(&tally->imports[at + 1], &tally->imports[at],
+            (tally->import_count++ - at) * sizeof import);
+    tally->imports[at] = import;
+}
+
 json_t *sweep_named_ids(const struct sweep_tally *tally)
 {
     json_t *ids = json_array();
@@ -185,6 +198,8 @@ static void add_tally(struct sweeping *sweeping, const struct sweep_tally *part)
         sweeping->tally->counts[i] += part->counts[i];
     for (size_t i = 0; i < part->named_count; i++)
         sweep_name(sweeping->tally, &part->named[i]);
+    for (size_t i = 0; i < part->import_count; i++)
+        sweep_name_import(sweeping->tally, part->imports[i]);
     pthread_mutex_unlock(&sweeping->lock);
 }
 
@@ -249,6 +264,9 @@ static void write_batch(const struct sweep_cursor *cursor, const struct sweep_ta
     buffer_add_varint(out, cursor->count);
     for (size_t i = 0; i < SWEEP_COUNTS; i++)
         buffer_add_varint(out, tally->counts[i]);
+    buffer_add_varint(out, tally->import_count);
+    for (size_t i = 0; i < tally->import_count; i++)
+        buffer_add_varint(out, tally->imports[i]);
     for (size_t i = 0; i < tally->named_count; i++)
         buffer_add(out, KEY_BYTES(&tally->named[i]));
 }
@@ -264,6 +282,8 @@ static enum status read_batch(struct sweeping *sweeping, struct sweep_cursor *cu
     sweeping->sweep->progress->rows += decode_varint(&in);
     for (size_t i = 0; i < SWEEP_COUNTS; i++)
         tally.counts[i] = decode_varint(&in);
+    for (uint64_t left = decode_varint(&in); left && !in.failed; left--)
+        sweep_name_import(&tally, (uint32_t)decode_varint(&in));
     while (in.left && tally.named_count < SWEEP_NAMED_LIMIT)
         decode_into(&in, &tally.named[tally.named_count++], ROWKEY_BYTES);
     if (in.failed)

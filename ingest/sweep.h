@@ -7,7 +7,7 @@
  * In a cluster the sweep goes in rounds, in each of which every shard's owner does one batch.
  *
  *     CALL_SWEEP  kind 1 | terms | write options | end home | next key, sized
- *             ->  home reached | next key, sized | slots changed | counts | rowkeys named
+ *             ->  home reached | next key, sized | slots changed | counts | imports | rowkeys named
  */
 #ifndef INGEST_SWEEP_H
 #define INGEST_SWEEP_H
@@ -16,15 +16,18 @@
 #include "ingest/write/slot.h"
 #include "jobs/progress.h"
 
-enum { SWEEP_COUNTS = 4, SWEEP_NAMED_LIMIT = 100 };
+enum { SWEEP_COUNTS = 4, SWEEP_NAMED_LIMIT = 100, SWEEP_IMPORT_LIMIT = 32 };
 
 struct sweep_tally {
     uint64_t counts[SWEEP_COUNTS];          /* the caller says what of */
     struct rowkey named[SWEEP_NAMED_LIMIT]; /* some records that a person should look at */
     size_t named_count;
+    uint32_t imports[SWEEP_IMPORT_LIMIT]; /* and some imports, in order, each once */
+    size_t import_count;
 };
 
 void sweep_name(struct sweep_tally *tally, const struct rowkey *key);
+void sweep_name_import(struct sweep_tally *tally, uint32_t import);
 json_t *sweep_named_ids(const struct sweep_tally *tally);
 
 /* What a sweep chooses and does. `terms` say which import, or which hospitals, in `terms_bytes`

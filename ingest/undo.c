@@ -74,6 +74,11 @@ static enum status undo_record(struct slot *slot, struct slot_record *record, ui
         sweep_name(tally, &key);
     } else if (current_row(record)->sources.len) {
         tally->counts[UNDO_SHARED]++;
+        for (struct decoder in = decoder_of(current_row(record)->sources); in.left;) {
+            uint32_t source = (uint32_t)decode_varint(&in);
+            if (source != SOURCE_DIRECT)
+                sweep_name_import(tally, source);
+        }
     } else {
         if (slot_record_restore(slot, record, ROW_BY_UNDO, err) != ST_OK)
             return err->status;

@@ -10,7 +10,8 @@
 #define INGEST_UNDO_H
 #include "ingest/sweep.h"
 
-/* What the tally counts. It names records that were edited since. */
+/* What the tally counts. It names records that were edited since, and the imports that also
+ * sent what is left. */
 enum undo_count {
     UNDO_VOIDED,
     UNDO_REVERTED,

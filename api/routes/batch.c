@@ -14,7 +14,8 @@
 #include "api/routes.h"
 #include "base/json_text.h"
 #include "care/critical.h"
-#include "ingest/intake.h"
+#include "ingest/import/remembered.h"
+#include "schema/json.h"
 
 enum { BATCH_MAX_ROWS = 250000, SLICE_ROWS = 2048 };
 #define SLICE_BYTES (2 * MIB)
@@ -30,6 +31,7 @@ struct sent_batch {
     struct database *db;
     struct write_options options;
     struct intake *intake;
+    struct recall *recall;
     struct critical_watch watch;
     struct sent_row *rows;
     size_t row_count, row_capacity;
@@ -60,6 +62,7 @@ static void release_sent(struct sent_batch *sent)
 {
     forget_rows(sent);
     intake_close(sent->intake);
+    recall_free(sent->recall);
     map_free(&sent->writers);
     free(sent->slices);
     free(sent->rows);
@@ -272,6 +275,10 @@ static void write_reply(struct sent_batch *sent, bool only_failures, struct buff
     json_put_number(out, "rejected", counts[OUTCOME_REFUSED]);
     json_put_number(out, "superseded", superseded);
     write_table_notes(sent->intake, out);
+    if (sent->recall && json_array_size(recall_used(sent->recall))) {
+        json_put_key(out, bytes_of("remembered"));
+        json_write(out, recall_used(sent->recall));
+    }
     write_critical(sent, out);
     json_put_array(out, "results");
     for (size_t i = 0; i < sent->row_count; i++) {
@@ -305,7 +312,9 @@ enum status batch_post(struct request *request, struct error *err)
                               .watch.rules = rulebook_read(request->api->rulebook),
                               .writers.value_size = sizeof(size_t)};
     struct rules rules;
+    bool remembers = true;
     if (param_write_options(request, &sent.options, err) != ST_OK ||
+        param_boolean(request, "remember", &remembers, err) != ST_OK ||
         param_rules(request, &request->arena, &rules, err) != ST_OK)
         return err->status;
     struct input input = input_of_bytes(buffer_bytes(&request->body));
@@ -315,6 +324,9 @@ enum status batch_post(struct request *request, struct error *err)
     const char *preferred = request_header(request, "Prefer");
     bool minimal = preferred && strcasestr(preferred, "return=minimal");
 
+    if (remembers)
+        sent.recall = recall_new(request->db, &request->scope, &rules, BYTES_NONE, NULL);
+    recall_serve(sent.recall, &options);
     enum status st = intake_open(&input, &options, &sent.intake, err);
     if (st == ST_OK)
         st = intake_run(sent.intake, &sink, err);

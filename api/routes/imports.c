@@ -1,4 +1,5 @@
-/* /v1/imports: uploading files, running them as a job, following it, and undoing it. */
+/* /v1/imports: uploading files, running them as a job, following it, and undoing it.
+ * /v1/mappings: the mappings that imports have left behind. */
 #include "api/routes/imports.h"
 
 #include "api/api.h"
@@ -9,6 +10,8 @@
 #include "api/tokens.h"
 #include "ingest/import/holders.h"
 #include "ingest/import/imports.h"
+#include "ingest/import/remembered.h"
+#include "schema/json.h"
 #include "schema/mapping.h"
 
 enum { FILE_NAME_MAX_BYTES = 255 };
@@ -49,10 +52,12 @@ static enum status read_settings(struct request *request, struct bytes mapping,
         (struct import_settings){.mapping = mapping,
                                  .format = (const char *)param_text(request, "format").data,
                                  .encoding = (const char *)param_text(request, "encoding").data,
-                                 .keep_rejects = true};
+                                 .keep_rejects = true,
+                                 .remembers = true};
     if (param_rules(request, &request->arena, &settings->rules, err) != ST_OK ||
         param_write_options(request, &settings->writing, err) != ST_OK ||
         param_boolean(request, "dry_run", &settings->dry_run, err) != ST_OK ||
+        param_boolean(request, "remember", &settings->remembers, err) != ST_OK ||
         param_boolean(request, "rejects", &settings->keep_rejects, err) != ST_OK)
         return err->status;
     if (!mapping.len)
@@ -198,4 +203,20 @@ enum status imports_get(struct request *request, struct error *err)
     if (imports_list(request->db, &request->scope, &list, err) != ST_OK)
         return err->status;
     return response_json(request, json_pack("{so}", "imports", list));
+}
+
+enum status mappings_get(struct request *request, struct error *err)
+{
+    json_t *list = NULL;
+    if (remembered_list(request->db->store, &request->scope, &list, err) != ST_OK)
+        return err->status;
+    return response_json(request, json_pack("{so}", "mappings", list));
+}
+
+enum status mapping_delete(struct request *request, struct error *err)
+{
+    struct bytes id = request->path_params[0];
+    if (remembered_forget(request->db->store, &request->scope, id, err) != ST_OK)
+        return err->status;
+    return response_json(request, json_pack("{so}", "forgotten", json_of_bytes(id)));
 }

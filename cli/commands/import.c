@@ -215,6 +215,7 @@ static enum status run_import(struct invocation *invocation, struct error *err)
         call_import(&call, number, "/run");
         call_add_options(&call, invocation);
         call_param(&call, "rejects", option_text(invocation, "rejects") ? NULL : "false");
+        call_param(&call, "remember", option_text(invocation, "no-remember") ? "false" : NULL);
         st = follow_import(invocation, &call, err);
     }
     if (st == ST_OK)
@@ -243,6 +244,7 @@ const struct command import_command = {
              false},
             {"map", "COLUMN=FIELD", "say what a column holds; may be repeated", NULL, true},
             {"mapping", "FILE", .help = "a mapping file of columns, codes and constants"},
+            {"no-remember", NULL, .help = "neither use a remembered mapping nor remember this one"},
             {"encoding", "NAME", "such as GB18030 (default: detected)", "encoding", false},
             {"format", "FORMAT", "csv, tsv, json, ndjson, fhir, xlsx or xls (default: detected)",
              "format", false},

@@ -56,6 +56,10 @@ bool summary_is_unfinished(const json_t *summary); /* running or undoing */
 /* Brings a summary that was read from the catalogue up to date with its job. */
 MUST_CHECK enum status summary_follow_job(struct database *db, json_t *summary, struct error *err);
 
+/* Gives the summary of an import that the scope may see and that is not undone, or else NULL. */
+MUST_CHECK enum status import_find_standing(struct store *store, const struct scope *scope,
+                                            uint32_t number, json_t **summary, struct error *err);
+
 /* work.c: the jobs' handlers. Their terms are {import, settings, files}. */
 enum status import_run_job(void *context, struct job *job, struct error *err);
 enum status import_undo_job(void *context, struct job *job, struct error *err);

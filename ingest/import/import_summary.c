@@ -74,6 +74,18 @@ enum status imports_list(struct database *db, const struct scope *scope, json_t 
     return st;
 }
 
+enum status import_find_standing(struct store *store, const struct scope *scope, uint32_t number,
+                                 json_t **summary, struct error *err)
+{
+    enum status st = catalogue_get(store, IMPORT_KIND, CATALOGUE_NUMBER(number), summary, err);
+    if (st == ST_OK &&
+        (summary_is(*summary, "undone") || !job_is_visible(store, scope, *summary))) {
+        json_decref(*summary);
+        *summary = NULL;
+    }
+    return st == ST_NOT_FOUND ? ST_OK : st;
+}
+
 enum status import_is_undone(struct txn *txn, uint32_t number, bool *is_undone, struct error *err)
 {
     json_t *summary = NULL;

@@ -178,13 +178,13 @@ static enum status open_files(struct pipeline *pipeline, struct error *err)
 }
 
 /* Notes which of the mapping's columns it has. True if it has one that nothing accounts for. */
-static bool match_columns(const struct table *table, bool *is_present)
+static bool match_columns(const struct table *table, bool *is_present, size_t count)
 {
     bool has_unknown = false;
     for (size_t i = 0; table && i < table->column_count; i++) {
         const struct table_column *column = &table->columns[i];
-        if (column->mapped)
-            is_present[column->mapped->position] = true;
+        if (column->mapped) /* one that is only remembered comes after those that were given */
+            is_present[MIN(column->mapped->position, count)] = true;
         else
             has_unknown |= table_column_is_unknown(column);
     }
@@ -203,7 +203,7 @@ static enum status check_mapped_columns(struct import_tally *tally, struct error
     for (size_t file = 0; file < tally->order->file_count; file++) {
         for (size_t i = 0; i < intake_table_count(tally->intakes[file]); i++) {
             const struct intake_table *table = intake_table(tally->intakes[file], i);
-            has_unknown |= match_columns(table->columns, is_present);
+            has_unknown |= match_columns(table->columns, is_present, count);
             has_objects |= !table->columns && !table->skipped;
         }
     }

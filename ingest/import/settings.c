@@ -1,10 +1,12 @@
 /* Packed settings are these bytes, in hexadecimal:
  *
- *     write options | dry run 1 | keep rejects 1 | date order 1 | item, format, encoding and
- *     mapping, each sized | for each default: its name and its text, each sized */
+ *     write options | dry run 1 | flags 1 | date order 1 | item, format, encoding and mapping,
+ *     each sized | for each default: its name and its text, each sized */
 #include "ingest/import/settings.h"
 
 #include "schema/json.h"
+
+enum { KEEPS_REJECTS = 1, REMEMBERS = 2 };
 
 json_t *import_settings_pack(const struct import_settings *settings)
 {
@@ -12,7 +14,8 @@ json_t *import_settings_pack(const struct import_settings *settings)
     struct buffer out = {0};
     write_options_write(&settings->writing, &out);
     buffer_add_byte(&out, settings->dry_run);
-    buffer_add_byte(&out, settings->keep_rejects);
+    buffer_add_byte(&out, (settings->keep_rejects ? KEEPS_REJECTS : 0) |
+                              (settings->remembers ? REMEMBERS : 0));
     buffer_add_byte(&out, (uint8_t)rules->date_order);
     buffer_add_sized(&out, bytes_of(rules->item ? rules->item->name : ""));
     buffer_add_sized(&out, bytes_of(settings->format));
@@ -28,6 +31,37 @@ json_t *import_settings_pack(const struct import_settings *settings)
     buffer_free(&text);
     buffer_free(&out);
     return packed;
+}
+
+const char *import_date_order_name(enum date_order order)
+{
+    static const char *const names[] = {
+        [DATE_ORDER_DMY] = "dmy", [DATE_ORDER_MDY] = "mdy", [DATE_ORDER_YMD] = "ymd"};
+    return names[order];
+}
+
+json_t *import_settings_describe(const struct import_settings *settings)
+{
+    static const char *const modes[] = {[ON_CONFLICT_DEFAULT] = NULL,
+                                        [ON_CONFLICT_REJECT] = "reject",
+                                        [ON_CONFLICT_CORRECT] = "correct",
+                                        [ON_CONFLICT_KEEP] = "keep"};
+    const struct rules *rules = &settings->rules;
+    struct bytes reason = settings->writing.reason;
+    struct arena arena = {0};
+    json_t *mapping = NULL;
+    if (json_parse(settings->mapping, &arena, &mapping, &(struct error){0}) != ST_OK)
+        mapping = NULL;
+    json_t *described = json_pack(
+        "{ss* ss* ss* ss* so* sb so*}", "format", settings->format, "encoding", settings->encoding,
+        "date_order", import_date_order_name(rules->date_order), "on_conflict",
+        modes[settings->writing.on_conflict], "reason", reason.len ? json_of_bytes(reason) : NULL,
+        "remember", settings->remembers, "mapping", json_deep_copy(mapping));
+    for (size_t i = 0; i < rules->default_count; i++)
+        json_object_set_new(described, arena_text(&arena, rules->defaults[i].name),
+                            json_of_bytes(rules->defaults[i].text));
+    arena_free(&arena);
+    return described;
 }
 
 static const char *decode_optional_text(struct decoder *in, struct arena *arena)
@@ -49,7 +83,9 @@ enum status import_settings_unpack(const struct database *db, const json_t *pack
         .rules = {.schema = db->schema, .utc_offset_minutes = store_utc_offset_minutes(db->store)}};
     write_options_read(&in, db, &settings->writing);
     settings->dry_run = decode_be(&in, 1);
-    settings->keep_rejects = decode_be(&in, 1);
+    uint64_t flags = decode_be(&in, 1);
+    settings->keep_rejects = flags & KEEPS_REJECTS;
+    settings->remembers = flags & REMEMBERS;
     rules->date_order = (enum date_order)decode_be(&in, 1);
     struct bytes item = decode_sized(&in);
     rules->item = item.len ? schema_find(db->schema, item) : NULL;

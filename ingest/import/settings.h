@@ -14,9 +14,15 @@ struct import_settings {
     const char *format, *encoding;
     struct write_options writing;
     bool dry_run, keep_rejects;
+    bool remembers; /* mappings are recalled and remembered (remembered.h) */
 };
 
 json_t *import_settings_pack(const struct import_settings *settings);
+
+const char *import_date_order_name(enum date_order order); /* NULL if it is unknown */
+
+/* As a request would give them again: its parameters, and its `mapping`. */
+json_t *import_settings_describe(const struct import_settings *settings);
 
 /* What they point at is held by `arena`. */
 MUST_CHECK enum status import_settings_unpack(const struct database *db, const json_t *packed,

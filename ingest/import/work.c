@@ -1,6 +1,8 @@
 /* The work of an import's jobs: a run, a preview or an undo, and the record of how it ended. */
 #include "base/log.h"
 #include "ingest/import/held.h"
+#include "ingest/import/remembered.h"
+#include "ingest/import/seen_files.h"
 #include "ingest/undo.h"
 #include "records/audit/note.h"
 #include "schema/json.h"
@@ -18,6 +20,8 @@ struct import_work {
     json_t *summary;
     struct held_import *held;
     struct pipeline_result result;
+    struct recall *recall; /* NULL if nothing is to be remembered */
+    json_t *digests;       /* of its files (seen_files.h) */
 };
 
 static uint64_t figure(const json_t *object, const char *name)
@@ -32,6 +36,14 @@ static enum status open_work(struct import_work *work, struct database *db, stru
     *work = (struct import_work){.db = db, .job = job, .number = summary_number(terms)};
     return import_settings_unpack(db, json_object_get(terms, "settings"), &work->arena,
                                   &work->settings, err);
+}
+
+static void close_work(struct import_work *work)
+{
+    json_decref(work->summary);
+    json_decref(work->digests);
+    recall_free(work->recall);
+    arena_free(&work->arena);
 }
 
 static bool is_current(const struct import_work *work, const json_t *summary)
@@ -54,6 +66,24 @@ static enum status read_summary(struct import_work *work, struct error *err)
     return st;
 }
 
+/* A mapping under which no row could be read is not worth remembering. One that led to an undo may
+ * have been the reason for it, and so is forgotten. */
+static enum status update_memory(const struct import_work *work, struct txn *txn, struct error *err)
+{
+    const json_t *summary = work->summary;
+    if (work->recall && summary_is(summary, "done") &&
+        figure(summary, "created") + figure(summary, "duplicate") + figure(summary, "corrected") +
+            figure(summary, "updated"))
+        recall_teach(work->recall, summary, txn);
+    if (!summary_is(summary, "undone"))
+        return work->result.stored ? seen_files_add(txn, work->number, work->digests, err) : ST_OK;
+    size_t count = 0;
+    enum status st = remembered_forget_import(txn, work->number, &count, err);
+    json_object_set_new(json_object_get(summary, "undo"), "forgotten_mappings",
+                        json_integer((json_int_t)count));
+    return st;
+}
+
 static enum status decide_record(void *context, struct txn *txn, struct error *err)
 {
     const struct import_work *work = context;
@@ -63,6 +93,8 @@ static enum status decide_record(void *context, struct txn *txn, struct error *e
     if (st == ST_OK && !is_current(work, stored))
         st = error_set(err, ST_CONFLICT, "another node has taken import %u over", work->number);
     json_decref(stored);
+    if (st == ST_OK)
+        st = update_memory(work, txn, err);
     catalogue_put(txn, IMPORT_KIND, name, work->summary);
     if (work->result.details)
         catalogue_put(txn, IMPORT_DETAILS_KIND, name, work->result.details);
@@ -87,7 +119,8 @@ static enum status record(struct import_work *work, enum audit_action action, ui
     return st;
 }
 
-/* A resumed run finds that its hospitals are no longer new, so the cursor keeps them. */
+/* A resumed run finds that its hospitals are no longer new, and must read its files as the first
+ * run did, whatever has been remembered or forgotten since. So the cursor keeps both. */
 static enum status before_storing(void *context, json_t *new_hospitals, struct error *err)
 {
     struct import_work *work = context;
@@ -98,13 +131,27 @@ static enum status before_storing(void *context, json_t *new_hospitals, struct e
     if (saved) {
         json_array_clear(new_hospitals);
         json_array_extend(new_hospitals, saved);
-    }
-    if (saved || !json_array_size(new_hospitals))
         return ST_OK;
-    json_t *cursor = json_pack("{so}", "new_hospitals", json_deep_copy(new_hospitals));
+    }
+    json_t *cursor =
+        json_pack("{so so*}", "new_hospitals", json_deep_copy(new_hospitals), "mappings",
+                  work->recall ? json_deep_copy(recall_findings(work->recall)) : NULL);
     enum status st = job_save_cursor(work->job, cursor, err);
     json_decref(cursor);
     return st;
+}
+
+static enum status find_earlier_imports(struct import_work *work, json_t *earlier,
+                                        struct error *err)
+{
+    struct store *store = work->db->store;
+    work->digests = json_object();
+    for (size_t i = 0; i < work->held->upload_count; i++)
+        if (progress_check(job_progress(work->job), err) != ST_OK ||
+            seen_files_digest(store, &work->held->uploads[i], work->digests, err) != ST_OK)
+            return err->status;
+    return seen_files_find(store, &work->settings.writing.scope, work->number, work->digests,
+                           earlier, err);
 }
 
 static enum status load(struct import_work *work, struct error *err)
@@ -128,8 +175,21 @@ static enum status load(struct import_work *work, struct error *err)
         .before_storing = before_storing,
         .context = work};
     enum status st = mapping ? mapping_add_file(mapping, settings->mapping, err) : ST_OK;
+    json_t *earlier = json_array();
+    if (st == ST_OK)
+        st = find_earlier_imports(work, earlier, err);
+    if (st == ST_OK && settings->remembers)
+        work->recall =
+            recall_new(work->db, &settings->writing.scope, &settings->rules, settings->mapping,
+                       json_object_get(job_cursor(work->job), "mappings"));
+    recall_serve(work->recall, &order.reading);
     if (st == ST_OK)
         st = pipeline_run(&order, &work->result, err);
+    json_object_update_new(
+        work->result.details,
+        json_pack("{so so so*}", "imported_before", earlier, "remembered",
+                  work->recall ? json_deep_copy(recall_used(work->recall)) : json_array(),
+                  "settings", settings->dry_run ? import_settings_describe(settings) : NULL));
     mapping_free(mapping);
     return st;
 }
@@ -218,8 +278,29 @@ enum status import_run_job(void *context, struct job *job, struct error *err)
         st = read_summary(&work, err);
     if (st == ST_OK && work.summary)
         st = run(imports, &work, err);
-    json_decref(work.summary);
-    arena_free(&work.arena);
+    close_work(&work);
+    return st;
+}
+
+/* Adds to the undo's list the imports that keep its records in place, if its author may see them.
+ */
+static enum status name_sharers(struct import_work *work, struct sweep_tally *tally, json_t *undone,
+                                struct error *err)
+{
+    const json_t *known = json_object_get(undone, "shared_with");
+    for (size_t i = 0; i < json_array_size(known); i++)
+        sweep_name_import(tally, (uint32_t)json_integer_value(json_array_get(known, i)));
+    json_t *sharers = json_array();
+    enum status st = ST_OK;
+    for (size_t i = 0; st == ST_OK && i < tally->import_count; i++) {
+        json_t *other = NULL;
+        st = import_find_standing(work->db->store, &work->settings.writing.scope, tally->imports[i],
+                                  &other, err);
+        if (other)
+            json_array_append_new(sharers, json_integer(tally->imports[i]));
+        json_decref(other);
+    }
+    json_object_set_new(undone, "shared_with", sharers);
     return st;
 }
 
@@ -241,6 +322,8 @@ static enum status undo(struct import_work *work, struct error *err)
     json_t *edited = sweep_named_ids(&tally);
     json_array_extend(edited, json_object_get(undone, "edited_records"));
     json_object_set_new(undone, "edited_records", edited);
+    enum status named = name_sharers(work, &tally, undone, st == ST_OK ? err : &(struct error){0});
+    st = st == ST_OK ? named : st;
     if (!job_will_resume(work->job, st)) {
         summary_set_time(work->db->store, undone, "finished");
         summary_set_state(work->summary, st == ST_OK ? "undone" : "undo_interrupted");
@@ -260,7 +343,6 @@ enum status import_undo_job(void *context, struct job *job, struct error *err)
         st = read_summary(&work, err);
     if (work.summary)
         st = undo(&work, err);
-    json_decref(work.summary);
-    arena_free(&work.arena);
+    close_work(&work);
     return st;
 }

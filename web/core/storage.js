@@ -1,4 +1,4 @@
-// What the tab remembers: its sign-in and unsaved forms. Nothing here outlives the tab.
+// What the tab remembers: its sign-in, unsaved forms and previews of imports. Nothing here outlives the tab.
 
 const IDLE_SECONDS = 30 * 60;
 
@@ -43,6 +43,12 @@ export function dropDraft(key) {
   drafts.delete(key);
   keep('drafts', [...drafts]);
 }
+
+/** The numbers of the imports that this tab has uploaded and not yet run. @returns {number[]} */
+export const previews = () => recall('previews') ?? [];
+
+/** @param {number[]} numbers */
+export const keepPreviews = (numbers) => keep('previews', numbers);
 
 export const hasDrafts = () => drafts.size > 0;
 

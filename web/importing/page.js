@@ -1,16 +1,18 @@
 // Importing: choosing files, following an import, and the list of past ones.
-import {get, send, withoutIdNumbers} from '../core/api.js';
+import {get, Problem, send, withoutIdNumbers} from '../core/api.js';
 import {count, counted, listed, when} from '../core/format.js';
 import {language, say, t} from '../core/language.js';
 import {go, href, pageSignal, redraw} from '../core/router.js';
 import {DEFAULT_ITEM, refreshHospitals} from '../core/session.js';
+import {keepPreviews, previews} from '../core/storage.js';
 import {action, ask, downloadButton} from '../ui/actions.js';
 import {fill, h} from '../ui/dom.js';
 import {live} from '../ui/loading.js';
 import {column, table} from '../ui/table.js';
-import {aside, badge, button, card, empty, failure, heading, link} from '../ui/widgets.js';
+import {aside, badge, button, card, empty, failure, heading, link, notice} from '../ui/widgets.js';
+import {rememberedView} from './remembered.js';
 import {reportView} from './report.js';
-import {hasSettings, run, settingsView} from './settings.js';
+import {run, settingsView} from './settings.js';
 
 const POLL_MS = 300;
 
@@ -56,7 +58,8 @@ async function upload([first, ...others]) {
   });
   for (const file of others)
     await send('POST', `/v1/imports/${id}/files`, {file, params: {name: nameOf(file)}});
-  await run(id, true);
+  keepPreviews([id, ...previews()]);
+  await run(id, {}, true);
   go(href(`import/${id}`));
 }
 
@@ -96,6 +99,44 @@ function dropZone() {
   return [zone, status];
 }
 
+/** @param {Row} job */
+const isPending = (job) => job.dry_run || job.state === 'uploaded';
+
+/** The server lists only the imports that have run, so the tab keeps the numbers of the rest. */
+async function waitingPreviews() {
+  /** @param {unknown} error */
+  function unlessGone(error) {
+    if (!(error instanceof Problem && error.status === 404)) throw error;
+    return {};
+  }
+  const found = await Promise.all(
+    previews().map((id) => get(`/v1/imports/${id}`).catch(unlessGone)),
+  );
+  /** @type {Row[]} */
+  const jobs = found.filter(isPending);
+  keepPreviews(jobs.map((job) => job.import));
+  /** @param {Row} job */
+  const discard = (job) => send('DELETE', `/v1/imports/${job.import}/files`).then(redraw);
+  return (
+    jobs.length > 0 &&
+    card(
+      t('尚未确认的预览', 'Previews that are waiting'),
+      table(
+        [
+          column(
+            t('文件', 'Files'),
+            (job) => link(listed(job.files), href(`import/${job.import}`)),
+            'main',
+          ),
+          column(t('时间', 'Started'), (job) => when(job.started)),
+          column('', (job) => action(t('放弃', 'Discard'), () => discard(job), 'small'), 'actions'),
+        ],
+        jobs,
+      ),
+    )
+  );
+}
+
 async function pastImports() {
   const {imports} = await get('/v1/imports');
   if (!imports.length) return empty(t('还没有导入过文件', 'Nothing has been imported yet'));
@@ -105,7 +146,7 @@ async function pastImports() {
         t('文件', 'Files'),
         (job) => [
           link(listed(job.files) || `#${job.import}`, href(`import/${job.import}`)),
-          aside(job.author),
+          aside(`#${job.import} · ${job.author}`),
         ],
         'main',
       ),
@@ -155,13 +196,12 @@ async function follow(id, region) {
   }
 }
 
-/** @param {Row} job */
-function undoButton(job) {
+/** @param {Row} job @param {string} [title] */
+function undoButton(job, title = t('撤销导入', 'Undo the import')) {
   const hasStored = job.created + job.corrected + job.duplicate + (job.updated ?? 0) > 0;
   const mayUndo =
     ['done', 'undo_interrupted', 'interrupted'].includes(job.state) ||
     (job.state === 'failed' && hasStored);
-  const title = t('撤销导入', 'Undo the import');
   return (
     !job.dry_run &&
     mayUndo &&
@@ -176,10 +216,39 @@ function undoButton(job) {
             'Records that it created are voided, and those that it corrected go back. Any changed since stay as they are.',
           ),
         ),
-        () => send('POST', `/v1/imports/${job.import}/undo`).then(redraw),
+        () =>
+          send('POST', `/v1/imports/${job.import}/undo`).then(() =>
+            go(href(`import/${job.import}`)),
+          ),
       ),
     )
   );
+}
+
+/**
+ * Records that another import also sent stay until that is undone too.
+ * @param {Row} job
+ */
+async function sharersNotice(job) {
+  if (!job.undo?.shared_with?.length) return null;
+  const {imports} = await get('/v1/imports');
+  /** @type {Row[]} */
+  const others = imports.filter(
+    (/** @type {Row} */ other) =>
+      job.undo.shared_with.includes(other.import) && other.state !== 'undone',
+  );
+  return others.map((other) => {
+    const name = link(`#${other.import} ${listed(other.files)}`, href(`import/${other.import}`));
+    return notice(
+      'warn',
+      t(
+        '有记录仍然保留，因为另一次导入也包含它们',
+        'Some records stay, because another import also sent them',
+      ),
+      h('p', '', name, ' ', when(other.started)),
+      undoButton(other, t(`一并撤销 #${other.import}`, `Undo #${other.import} as well`)),
+    );
+  });
 }
 
 /** @param {string} id */
@@ -188,13 +257,8 @@ function oneImport(id) {
   return [
     progress,
     live(async (reload) => {
-      const settle = () => follow(id, progress).finally(() => fill(progress));
-      let job = await settle();
-      // A reload loses the choices behind a preview, and only what was previewed may be run.
-      if (job.state === 'previewed' && !hasSettings(job.import))
-        job = await run(job.import, true).then(settle);
+      const job = await follow(id, progress).finally(() => fill(progress));
       if (job.state === 'done') await refreshHospitals();
-      const isPending = job.dry_run || job.state === 'uploaded';
       return [
         heading(
           listed(job.files),
@@ -202,13 +266,14 @@ function oneImport(id) {
           job.state === 'previewed' &&
             action(
               t('确认导入', 'Import now'),
-              () => run(job.import, false).then(redraw),
+              () => run(job.import, job.settings, false).then(redraw),
               'primary',
             ),
           undoButton(job),
           link(t('返回', 'Back'), href('import'), 'button'),
         ),
-        reportView(job, isPending && settingsView(job, reload)),
+        await sharersNotice(job),
+        reportView(job, isPending(job) && settingsView(job, reload)),
       ];
     }),
   ];
@@ -233,5 +298,7 @@ export const importPage = ({part}) =>
           ),
         ),
         dropZone(),
+        live(waitingPreviews),
         card(t('导入记录', 'Past imports'), live(pastImports)),
+        live(rememberedView),
       ];

@@ -1,18 +1,17 @@
 // What an import did, or would do: its counts, its rejected rows and its first records.
-import {Problem} from '../core/api.js';
-import {count, dotted, listed, valueText} from '../core/format.js';
+import {count, dotted, listed, valueText, when} from '../core/format.js';
 import {label, t} from '../core/language.js';
+import {href} from '../core/router.js';
 import {session} from '../core/session.js';
 import {downloadButton} from '../ui/actions.js';
 import {h} from '../ui/dom.js';
 import {column, table} from '../ui/table.js';
-import {card, failure, notice, tile} from '../ui/widgets.js';
+import {card, link, notice, tile} from '../ui/widgets.js';
+import {anyField} from './fields.js';
+import {advised, refusalNotice} from './refusals.js';
+import {rememberedNotice} from './remembered.js';
 
 const PLACES_SHOWN = 8;
-
-/** @param {string} name */
-const anyField = (name) =>
-  session.datasets.flatMap(({fields}) => fields).find((field) => field.name === name);
 
 /** @param {Row} job */
 function counts(job) {
@@ -51,7 +50,7 @@ const problemTable = (problems) =>
         t('原因', 'Cause'),
         (problem) => {
           const field = anyField(problem.field);
-          return dotted(field ? label(field) : problem.field, problem.message);
+          return advised(dotted(field ? label(field) : problem.field, problem.message));
         },
         'main',
       ),
@@ -100,7 +99,7 @@ function previewTable(records) {
 }
 
 /** @param {Row} undo */
-const undoNotice = ({voided, reverted, shared, edited_since}) =>
+const undoNotice = ({voided, reverted, shared, edited_since, forgotten_mappings}) =>
   notice(
     'info',
     t('撤销结果', 'The undo'),
@@ -115,16 +114,32 @@ const undoNotice = ({voided, reverted, shared, edited_since}) =>
           `${count(edited_since)} 条此后改动过而保留`,
           `${count(edited_since)} kept, having changed since`,
         ),
+        forgotten_mappings > 0 && t('不再沿用这次的读取方式', 'its mapping is forgotten'),
+      ),
+    ),
+  );
+
+/** @param {Row[]} earlier */
+const earlierNotice = (earlier) =>
+  notice(
+    'warn',
+    t('这个文件以前导入过', 'This file was imported before'),
+    earlier.map((other) =>
+      h(
+        'p',
+        '',
+        other.file,
+        t('：', ': '),
+        link(dotted(`#${other.import}`, when(other.started)), href(`import/${other.import}`)),
       ),
     ),
   );
 
 /** @param {Row} job @param {Child} settings */
 export const reportView = (job, settings) => [
-  job.error &&
-    failure(
-      new Problem(422, {...job.error, title: t('导入未能完成', 'The import could not finish')}),
-    ),
+  job.error && refusalNotice(job),
+  job.imported_before?.length > 0 && earlierNotice(job.imported_before),
+  job.remembered?.map(rememberedNotice),
   job.undo && undoNotice(job.undo),
   job.state !== 'uploaded' && !(job.error && job.dry_run) && counts(job),
   job.new_hospitals?.length > 0 &&

@@ -1,7 +1,8 @@
-// How an import's files are read. Each change makes a new preview.
+// How an import's files are read. Each change makes a new preview, and the server gives a preview's
+// settings back with it, so the page keeps none of its own.
 import {send} from '../core/api.js';
 import {dotted} from '../core/format.js';
-import {label, t} from '../core/language.js';
+import {label, say, t} from '../core/language.js';
 import {
   datasetOf,
   DEFAULT_ITEM,
@@ -11,45 +12,54 @@ import {
   typedDatasets,
 } from '../core/session.js';
 import {fill, h} from '../ui/dom.js';
-import {aside, badge, card, failure, labelled, notice, select} from '../ui/widgets.js';
+import {aside, badge, card, failure, notice, select} from '../ui/widgets.js';
+import {COLUMN_PURPOSES, fieldText, itemOf} from './fields.js';
+import {controlsAsked, mappingAsked, plainWords} from './refusals.js';
 
-/** @typedef {{params: Record<string, string>, columns: Map<string, string>}} Settings */
+/** @typedef {(changes: Row) => void} Change */
 
-/** By import. @type {Map<number, Settings>} */
-const chosen = new Map();
+export const DATE_ORDERS = {
+  ymd: ['年月日', 'Year first'],
+  dmy: ['日月年', 'Day first'],
+  mdy: ['月日年', 'Month first'],
+};
 
-/** @param {number} id @param {boolean} isPreview */
-export async function run(id, isPreview) {
-  const {params, columns} = settingsOf(id);
-  await send('POST', `/v1/imports/${id}/run`, {
-    params: {...params, dry_run: isPreview},
-    json: {columns: Object.fromEntries(columns)},
-  });
-}
+/** @param {number} id @param {Row} settings @param {boolean} isPreview */
+export const run = (id, {mapping, ...params}, isPreview) =>
+  send('POST', `/v1/imports/${id}/run`, {params: {...params, dry_run: isPreview}, json: mapping});
 
-/** @param {number} id */
-function settingsOf(id) {
-  const settings = chosen.get(id) ?? {params: {}, columns: new Map()};
-  chosen.set(id, settings);
-  return settings;
-}
+/**
+ * @param {string} text
+ * @param {'asked' | 'unsettled' | ''} state
+ * @param {...Child} content
+ */
+const control = (text, state, ...content) =>
+  h(
+    'label',
+    `field ${state}`,
+    h(
+      'span',
+      'label',
+      text,
+      ' ',
+      state === 'asked' && badge('bad', t('请选择', 'Please choose')),
+      state === 'unsettled' && badge('warn', t('未识别', 'Not understood')),
+    ),
+    content,
+  );
 
-/** @param {number} id */
-export const hasSettings = (id) => chosen.has(id);
-
-/** @param {Settings} settings @param {() => void} changed */
-function options({params}, changed) {
+/** @param {Row} job @param {Change} change */
+function options(job, change) {
   const detect = ['', t('自动识别', 'Detect')];
   /** @param {string} text @param {string} name @param {string[][]} choices */
   const option = (text, name, choices) =>
-    labelled(
+    control(
       text,
-      select(name, choices, params[name], (value) => {
-        params[name] = value;
-        changed();
-      }),
+      controlsAsked(job).includes(name) ? 'asked' : '',
+      select(name, choices, String(job.settings?.[name]), (value) => change({[name]: value})),
     );
   const types = fieldOf(DEFAULT_ITEM, 'id_type')?.codes ?? [];
+  const hospitals = hospitalChoices();
   return h(
     'div',
     'options',
@@ -57,10 +67,10 @@ function options({params}, changed) {
       detect,
       ...typedDatasets().map((set) => [set.name, label(set)]),
     ]),
-    hasRole('admin') &&
+    (hasRole('admin') || hospitals.length > 1) &&
       option(t('未写机构的行', 'Rows with no hospital'), 'hospital', [
-        ['', t('不导入', 'Reject')],
-        ...hospitalChoices(),
+        ['', hasRole('admin') ? t('不导入', 'Reject') : t('本机构', 'Our own')],
+        ...hospitals,
       ]),
     option(t('证件类型', 'ID type'), 'id_type', [
       detect,
@@ -68,9 +78,7 @@ function options({params}, changed) {
     ]),
     option(t('日期顺序', 'Date order'), 'date_order', [
       detect,
-      ['ymd', t('年月日', 'Year first')],
-      ['dmy', t('日月年', 'Day first')],
-      ['mdy', t('月日年', 'Month first')],
+      ...Object.keys(DATE_ORDERS).map((order) => [order, say(DATE_ORDERS, order)]),
     ]),
     option(t('文字编码', 'Encoding'), 'encoding', [
       detect,
@@ -82,46 +90,72 @@ function options({params}, changed) {
       ['correct', t('更正已有记录', 'Correct it')],
       ['keep', t('两条都保留', 'Keep both')],
     ]),
+    option(t('记住并沿用读取方式', 'Remember the mapping'), 'remember', [
+      ['true', t('是', 'Yes')],
+      ['false', t('否', 'No')],
+    ]),
   );
 }
 
-/** @param {Row} entry a column of a table @param {Settings} settings @param {() => void} changed */
-function columnChoice({heading, use, field, note}, {params, columns}, changed) {
-  const {fields} = datasetOf(params.item || DEFAULT_ITEM);
+/** The item's own fields come first. A row may also give a record of another. @param {Row} job */
+function fieldChoices(job) {
+  const item = itemOf(job);
+  const names = [datasetOf(item), ...typedDatasets()].flatMap(({fields}) =>
+    fields.map(({name}) => name),
+  );
+  return [...new Set(['extra', ...names, ...Object.keys(COLUMN_PURPOSES)])].map((name) => [
+    name,
+    fieldText(name, item),
+  ]);
+}
+
+/**
+ * The first choice leaves the column to the server. So choosing what the server already takes it
+ * for is a change too, and answers a question about it.
+ * @param {Row} entry a column of a table @param {Row} job @param {Change} change
+ */
+function columnChoice({heading, use, field, note}, job, change) {
+  const mapping = job.settings?.mapping ?? {};
+  const given = new Map(Object.entries(mapping.columns ?? {}));
+  const chosen = given.get(heading) ?? '';
+  const isRemembered = job.remembered?.some((/** @type {Row} */ each) =>
+    Object.hasOwn(each.mapping.columns, heading),
+  );
+  const found =
+    use === 'ignored' ? t('不读取', 'Not read') : fieldText(field ?? 'extra', itemOf(job));
   const choices = [
-    ['extra', t('仅保留原文', 'Keep as text only')],
-    ...fields.filter(({type}) => type !== 'extra').map((entry) => [entry.name, label(entry)]),
+    ['', chosen ? t('自动识别', 'Detect') : t(`自动：${found}`, `Auto: ${found}`)],
+    ...fieldChoices(job),
   ];
-  const current = use === 'field' ? field : use === 'ignored' ? '' : 'extra';
-  if (!choices.some(([name]) => name === current))
-    choices.unshift([current, current || t('不读取', 'Not read')]);
-  const menu = select('column', choices, current, (value) => {
-    if (value === current || !value) return;
-    columns.set(heading, value);
-    changed();
+  if (!choices.some(([name]) => name === chosen)) choices.push([chosen, fieldText(chosen)]);
+  const menu = select('column', choices, chosen, (value) => {
+    if (value) given.set(heading, value);
+    else given.delete(heading);
+    change({mapping: {...mapping, columns: Object.fromEntries(given)}});
   });
   menu.disabled = !heading;
-  return h(
-    'label',
-    'field',
-    h(
-      'span',
-      'label',
-      heading || t('（无标题）', '(no heading)'),
-      ' ',
-      current === 'extra' && !columns.has(heading) && badge('warn', t('未识别', 'Not understood')),
-    ),
+  const isAsked = heading && mappingAsked(job, heading) !== undefined;
+  const isUnsettled = !field && use !== 'ignored' && !chosen && !isRemembered;
+  return control(
+    heading || t('（无标题）', '(no heading)'),
+    isAsked ? 'asked' : isUnsettled ? 'unsettled' : '',
     menu,
-    aside(note),
+    aside(plainWords(note)),
   );
 }
 
 /** @param {Row} job @param {() => void} reload */
 export function settingsView(job, reload) {
-  const settings = settingsOf(job.import);
   const outcome = h('div');
-  const changed = () =>
-    run(job.import, true).then(reload, (error) => fill(outcome, failure(error)));
+  const controls = h('fieldset', 'import-settings');
+  /** @type {Change} */
+  function change(changes) {
+    controls.disabled = true;
+    run(job.import, {...job.settings, ...changes}, true).then(reload, (error) => {
+      controls.disabled = false;
+      fill(outcome, failure(error));
+    });
+  }
   const tables = (job.tables ?? []).map((/** @type {Row} */ sheet) => [
     h(
       'h3',
@@ -130,17 +164,15 @@ export function settingsView(job, reload) {
       ' ',
       h('span', 'muted', dotted(sheet.format, sheet.encoding)),
     ),
-    sheet.skipped && notice('warn', t('未读取', 'Not read'), h('p', '', sheet.skipped)),
+    sheet.skipped &&
+      sheet.skipped !== job.error?.detail &&
+      notice('warn', t('未读取', 'Not read'), h('p', '', plainWords(sheet.skipped))),
     h(
       'div',
       'options',
-      sheet.columns?.map((/** @type {Row} */ entry) => columnChoice(entry, settings, changed)),
+      sheet.columns?.map((/** @type {Row} */ entry) => columnChoice(entry, job, change)),
     ),
   ]);
-  return card(
-    t('读取方式和各列含义', 'How it is read'),
-    outcome,
-    options(settings, changed),
-    tables,
-  );
+  fill(controls, options(job, change), tables);
+  return card(t('读取方式和各列含义', 'How it is read'), outcome, controls);
 }

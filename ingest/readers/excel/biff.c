@@ -16,6 +16,7 @@ enum {
     RECORD_PASSWORD = 0x002F,
     RECORD_CONTINUE = 0x003C,
     RECORD_CODE_PAGE = 0x0042,
+    RECORD_WRITER = 0x005C,
     RECORD_SHEET = 0x0085,
     RECORD_SHORT_NUMBERS = 0x00BD,
     RECORD_RICH_TEXT = 0x00D6,
@@ -51,7 +52,7 @@ struct biff_parser {
     struct biff_book *book;
     struct biff_sheet *sheet; /* NULL among the records of the workbook as a whole */
     unsigned depth;           /* a chart within a sheet is at depth 2 */
-    bool version_97, awaits_text;
+    bool version_97, awaits_text, is_by_libreoffice;
     iconv_t from_utf16, from_code_page;
     struct buffer stored, decoded; /* the text in hand */
     struct bytes *shared_texts;
@@ -208,6 +209,8 @@ static void read_book_record(struct biff_parser *parser, unsigned type)
         refuse(parser, ST_BAD_REQUEST, "has a password");
     else if (type == RECORD_CODE_PAGE)
         read_code_page(parser);
+    else if (type == RECORD_WRITER) /* its name's length 2, flags 1, and the name */
+        parser->is_by_libreoffice = bytes_starts_with(parser->record, bytes_at("\4\0\0Calc", 7));
     else if (type == RECORD_DATE_SYSTEM)
         parser->book->from_1904 = take(parser, 2) == 1;
     else if (type == RECORD_FORMAT)
@@ -277,7 +280,9 @@ static void read_formula(struct biff_parser *parser)
     struct biff_cell *cell = take_cell(parser, RAW_NULL);
     uint64_t result = take(parser, 8);
     uint8_t type = (uint8_t)result;
-    if (result >> 48 != 0xFFFF) {
+    if (!result && parser->is_by_libreoffice) { /* which also saves 0 in place of a text */
+        set_boolean_or_error(cell, true, false);
+    } else if (result >> 48 != 0xFFFF) {
         cell->kind = RAW_NUMBER;
         cell->number = double_of(result);
     } else if (type != RESULT_EMPTY) {
