@@ -10,6 +10,7 @@
 #include "api/monitor/monitor.h"
 #include "api/relay.h"
 #include "api/routes/shards.h"
+#include "api/routes/transfers.h"
 #include "api/sign_in.h"
 #include "api/staff/attempts.h"
 #include "api/staff/sessions.h"
@@ -21,6 +22,7 @@
 #include "care/rules.h"
 #include "care/transfers.h"
 #include "ingest/import/imports.h"
+#include "ingest/join.h"
 #include "ingest/sweep.h"
 #include "jobs/jobs.h"
 
@@ -95,6 +97,8 @@ enum status api_open(const struct store_options *options, struct api **opened, s
     jobs_stop_on(api->db->jobs, &api->stopping);
     api->balancer = balancer_new(api->db->store, &api->stopping);
     rewrites_serve(api);
+    joins_serve(api->db);
+    reassignments_serve(api);
     api->imports = imports_new(api->db);
     api->erasures = erasures_open(api);
     api->monitor = monitor_new(api->db->store, api->ledger, &api->stopping);

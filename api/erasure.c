@@ -93,6 +93,21 @@ static void clear_up_if_leading(void *context)
         erasures->due_us = (clear_up(erasures->api) ? CLEAR_UP_US : RETRY_US) + clock_steady_us();
 }
 
+/* Whether an erasure must wait for other work, such as a long import. If so it has a job when this
+ * returns, and the clearing up is left for the next start. */
+static bool leave_in_queue(struct database *db)
+{
+    struct buffer patients = {0};
+    struct error err;
+    bool must_wait = jobs_would_delay(db->jobs, JOB_ERASURE) &&
+                     erase_list_unfinished(db->store, &patients, &err) == ST_OK && patients.len;
+    buffer_free(&patients);
+    if (must_wait && !jobs_pending(db->jobs, JOB_ERASURE, NULL) &&
+        jobs_submit(db->jobs, &(struct job_order){.kind = JOB_ERASURE}, &err) != ST_OK)
+        log_message(LOG_WARNING, "could not finish erasing: %s", err.message);
+    return must_wait;
+}
+
 struct erasures *erasures_open(struct api *api)
 {
     struct erasures *erasures = mem_alloc(sizeof *erasures);
@@ -101,7 +116,7 @@ struct erasures *erasures_open(struct api *api)
     jobs_serve(api->db->jobs, JOB_ERASURE, run_job, api);
     if (store_is_clustered(api->db->store))
         jobs_schedule(api->db->jobs, LOOK_MS, clear_up_if_leading, erasures);
-    else
+    else if (!leave_in_queue(api->db))
         clear_up(api);
     return erasures;
 }

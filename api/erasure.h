@@ -6,8 +6,8 @@
 #include "api/api.h"
 #include "ingest/privacy/withheld.h"
 
-/* One machine clears up before this returns. In a cluster whichever node leads does, now and then.
- * Free it after jobs_stop. */
+/* One machine clears up before this returns, unless that would wait for another job. In a cluster
+ * whichever node leads does, now and then. Free it after jobs_stop. */
 struct erasures *erasures_open(struct api *api);
 void erasures_free(struct erasures *erasures);
 

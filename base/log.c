@@ -14,6 +14,18 @@
 static const char *const level_names[] = {"info", "warning", "error"};
 static atomic_bool as_json;
 
+static void print_plainly(const char *level, const char *message)
+{
+    fprintf(stderr, "suifang: %s: %s\n", level, message);
+}
+
+static void (*print_line)(const char *level, const char *message) = print_plainly;
+
+void log_print_with(void (*print)(const char *level, const char *message))
+{
+    print_line = print;
+}
+
 void log_as_json(void)
 {
     as_json = true;
@@ -36,7 +48,7 @@ static void finish_line(struct buffer *line)
 void log_event(enum log_level level, const char *message, struct bytes members)
 {
     if (!as_json) {
-        fprintf(stderr, "suifang: %s: %s\n", level_names[level], message);
+        print_line(level_names[level], message);
         return;
     }
     struct buffer line = {0};

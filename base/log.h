@@ -10,6 +10,10 @@ enum log_level { LOG_INFO, LOG_WARNING, LOG_ERROR };
  * dropped, and the next says how many were, so that a stalled reader cannot stall a server. */
 void log_as_json(void);
 
+/* Has `print` write the plain lines, as a command does to translate them. Call it before any
+ * thread. */
+void log_print_with(void (*print)(const char *level, const char *message));
+
 PRINTF_LIKE(2, 3) void log_message(enum log_level level, const char *format, ...);
 
 /* `members` are more for a JSON line, each as `,"name":value`. A plain line leaves them out. */

@@ -10,6 +10,7 @@ extern const struct embedded_file message_files[];
 
 /* Entries in this gettext context are found only by their id, never by parsing. */
 #define BY_ID "by id\004"
+#define BAR " | "
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789_."
 
 enum {
@@ -18,6 +19,7 @@ enum {
     MO_TRANSLATIONS_AT = 16,
     ARGUMENTS_MAX = 9,
     DEPTH_MAX = 8,
+    BARS_MAX = 4,      /* within one reason of a list */
     STEPS_MAX = 20000, /* a caller chooses some arguments, and must not choose the cost */
 };
 
@@ -143,6 +145,8 @@ static size_t add_message(struct parser *parser, struct buffer *out, struct byte
 
 static size_t add_argument(struct parser *parser, struct buffer *out, struct bytes text, char kind)
 {
+    if (kind == 'p' && text.len && memchr(text.data, ' ', text.len))
+        kind = 'm';
     const char *word = kind == 'm' ? message_word(text) : NULL;
     if (kind == 'm' && !word)
         return add_message(parser, out, text);
@@ -255,13 +259,45 @@ static size_t add_message(struct parser *parser, struct buffer *out, struct byte
 
 void message_translate(struct buffer *out, struct bytes english, const struct field_labels *labels)
 {
-    static const char gap[] = " | ";
+    add_message(&(struct parser){labels, STEPS_MAX, 0}, out, english);
+}
+
+static size_t count_explained(struct bytes text, const struct field_labels *labels)
+{
+    struct buffer unused = {0};
+    size_t explained = add_message(&(struct parser){labels, STEPS_MAX, 0}, &unused, text);
+    buffer_free(&unused);
+    return explained;
+}
+
+/* A reason may quote a name that has a bar in it. So the first one goes on past a bar if that
+ * explains as much as ending it there does. */
+static size_t first_reason_bytes(struct bytes list, const struct field_labels *labels)
+{
+    size_t first_bytes = 0;
+    size_t explained = 0;
+    for (size_t bars = 0, start = 0; bars <= BARS_MAX && start <= list.len; bars++) {
+        const uint8_t *bar = memmem(list.data + start, list.len - start, BAR, strlen(BAR));
+        size_t end = bar ? (size_t)(bar - list.data) : list.len;
+        explained += count_explained(bytes_at(list.data + start, end - start), labels);
+        size_t together = bars ? count_explained(bytes_at(list.data, end), labels) : explained;
+        if (!bars || (together && together >= explained)) {
+            first_bytes = end;
+            explained = together;
+        }
+        start = end + strlen(BAR);
+    }
+    return first_bytes;
+}
+
+void message_translate_list(struct buffer *out, struct bytes english,
+                            const struct field_labels *labels)
+{
     while (english.len) {
-        const uint8_t *end = memmem(english.data, english.len, gap, strlen(gap));
-        size_t len = end ? (size_t)(end - english.data) : english.len;
-        add_message(&(struct parser){labels, STEPS_MAX, 0}, out, bytes_at(english.data, len));
-        buffer_add_text(out, end ? gap : "");
-        english = bytes_skip(english, len + (end ? strlen(gap) : 0));
+        size_t len = first_reason_bytes(english, labels);
+        message_translate(out, bytes_at(english.data, len), labels);
+        buffer_add_text(out, len < english.len ? BAR : "");
+        english = bytes_skip(english, MIN(len + strlen(BAR), english.len));
     }
 }
 

@@ -6,7 +6,8 @@
  * and its arguments. A translation thus quotes nothing that the English does not (invariant 7).
  *
  * A translation writes argument N as {N}, as {N:m} if it is itself a message or a word of the
- * catalogue, and as {N:f} if it names fields. Threads: any.
+ * catalogue, as {N:p} if it is either a phrase or a path, and as {N:f} if it names fields.
+ * Threads: any.
  */
 #ifndef BASE_MESSAGE_H
 #define BASE_MESSAGE_H
@@ -18,9 +19,13 @@ struct field_labels {
     const void *context;
 };
 
-/* Appends the Chinese for a message, for a chain of them joined by ": " as error_prefix makes, or
- * for a list of chains joined by " | ". Whatever the catalogue lacks is appended as it is. */
+/* Appends the Chinese for a message, or for a chain of them joined by ": " as error_prefix makes.
+ * Whatever the catalogue lacks is appended as it is. */
 void message_translate(struct buffer *out, struct bytes english, const struct field_labels *labels);
+
+/* The same for a list of chains joined by " | ", as a rejected row's reasons are. */
+void message_translate_list(struct buffer *out, struct bytes english,
+                            const struct field_labels *labels);
 
 /* The same for a command's own text, whose `id` is known. */
 void message_translate_as(struct buffer *out, const char *id, struct bytes english,

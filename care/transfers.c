@@ -306,7 +306,7 @@ static enum status add_event(const struct reassignment *reassignment,
         event.present =
             (struct field_set){{event.present.words[0] & ((2U << FIELD_BIRTH_DATE) - 1)}};
         record_set_text(&event, FIELD_HOSPITAL, reassignment->to_hospital);
-        record_set_number(&event, FIELD_TIME, clock_now_ms());
+        record_set_number(&event, FIELD_TIME, reassignment->time_ms);
         record_set_number(&event, fields.event->number, code);
         if (reassignment->to_doctor.len)
             record_set_text(&event, fields.doctor->number, reassignment->to_doctor);

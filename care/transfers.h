@@ -31,6 +31,7 @@ struct reassignment {
     struct bytes to_hospital, to_doctor;
     bool is_transfer; /* `to_hospital` is another */
     bool is_dry_run;
+    int64_t time_ms; /* of its events, so that writing one again is a duplicate */
     uint64_t patients, pending;
 };
 

@@ -9,7 +9,7 @@
 #include "base/clock.h"
 #include "base/words.h"
 #include "cli/commands.h"
-#include "cli/language.h"
+#include "cli/locale.h"
 #include "cli/output.h"
 #include "cli/remote.h"
 #include "jobs/jobs.h"
@@ -125,7 +125,8 @@ static enum status check_settings(const struct store_options *store, struct erro
 /* A command would otherwise see such a job half done, and break it off again as it ends. */
 static void await_resumed_jobs(const struct database *db)
 {
-    static const enum job_kind kinds[] = {JOB_IMPORT, JOB_UNDO, JOB_SPLIT, JOB_COMPACTION};
+    static const enum job_kind kinds[] = {JOB_IMPORT,  JOB_UNDO,         JOB_JOIN,  JOB_UNJOIN,
+                                          JOB_ERASURE, JOB_REASSIGNMENT, JOB_SPLIT, JOB_COMPACTION};
     for (size_t i = 0; i < COUNT_OF(kinds); i++)
         while (jobs_pending(db->jobs, kinds[i], NULL) && !store_is_full(db->store) &&
                store_health(db->store, &(struct error){0}) == ST_OK)

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "cli/language.h"
+#include "cli/locale.h"
 #include "cli/output.h"
 #include "schema/json.h"
 

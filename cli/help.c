@@ -1,7 +1,7 @@
 #include <ctype.h>
 
 #include "cli/commands.h"
-#include "cli/language.h"
+#include "cli/locale.h"
 #include "cli/options.h"
 #include "cli/output.h"
 

@@ -1,7 +1,7 @@
 #include "cli/import_text.h"
 
 #include "base/words.h"
-#include "cli/language.h"
+#include "cli/locale.h"
 #include "cli/output.h"
 #include "schema/json.h"
 

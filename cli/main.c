@@ -5,7 +5,7 @@
 #include "base/words.h"
 #include "cli/client.h"
 #include "cli/commands.h"
-#include "cli/language.h"
+#include "cli/locale.h"
 #include "cli/options.h"
 #include "cli/output.h"
 
@@ -122,6 +122,7 @@ int main(int argc, char **argv)
     struct invocation invocation = {.command = take_command(&argc, argv)};
     if (!invocation.command)
         return give_overview(argc, argv);
+    locale_set_command(invocation.command->name);
     struct error err = {0};
     if (run(&invocation, argc, argv, &err) != ST_OK) {
         options_locate_error(&invocation, &err);

@@ -5,7 +5,7 @@
 #include "base/arena.h"
 #include "base/text.h"
 #include "base/words.h"
-#include "cli/language.h"
+#include "cli/locale.h"
 #include "schema/json.h"
 
 enum { COLUMN_GAP = 2, COLUMNS_MAX = 256 };
@@ -220,18 +220,23 @@ static const json_t *member_of(const json_t *rows, size_t row, struct bytes name
 }
 
 /* Such a column holds the API's own words, where another may hold a user's. */
-static bool holds_words(const json_t *row, struct bytes name)
+static bool holds_words(const json_t *row, struct bytes name, const json_t *value)
 {
-    return words_find("state status action severity role kind rule event standing change", name,
-                      NULL) ||
+    return words_find("state status action severity role kind rule event standing change item "
+                      "codec second_factor",
+                      name, NULL) ||
+           (words_find("author uploader node", name, NULL) &&
+            bytes_is(json_bytes(value), "local")) ||
            (bytes_is(name, "reason") && json_object_get(row, "rule"));
 }
 
 static void add_member(struct text_table *table, const json_t *rows, size_t row, struct bytes name)
 {
     const json_t *value = member_of(rows, row, name);
-    if (json_is_string(value) && holds_words(json_array_get(rows, row), name))
+    if (json_is_string(value) && holds_words(json_array_get(rows, row), name, value))
         add_cell(table, bytes_of(locale_text(json_string_value(value))));
+    else if (json_is_boolean(value))
+        add_cell(table, bytes_of(locale_text(json_is_true(value) ? "true" : "false")));
     else
         table_add_json(table, value);
 }

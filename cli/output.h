@@ -1,5 +1,5 @@
 /* output.h: text for a person at a terminal. Stored text may hold control characters, which a
- * terminal would obey, so print it only through these. Each format is translated (language.h). */
+ * terminal would obey, so print it only through these. Each format is translated (locale.h). */
 #ifndef CLI_OUTPUT_H
 #define CLI_OUTPUT_H
 #include <jansson.h>

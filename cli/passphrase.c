@@ -5,7 +5,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "cli/language.h"
+#include "cli/locale.h"
 #include "cli/output.h"
 
 enum { ADVISED_BYTES = 12 };

@@ -4,7 +4,7 @@
 
 #include "base/memory.h"
 #include "base/words.h"
-#include "cli/language.h"
+#include "cli/locale.h"
 #include "cli/remote.h"
 
 enum { TIMEOUT_S = 10 };

@@ -1,12 +1,18 @@
 #include "ingest/join.h"
 
+#include <stdlib.h>
+
+#include "base/log.h"
 #include "ingest/register.h"
 #include "ingest/rekeyed.h"
 #include "ingest/write/move.h"
+#include "jobs/jobs.h"
+#include "records/audit/note.h"
 #include "records/hospitals.h"
 #include "schema/json.h"
 #include "store/catalogue.h"
 
+enum { LOOK_EVERY_MS = 15000 };
 enum { COUNT_SHOWN, COUNT_FOLDED, COUNT_CONFLICTING };
 enum pass { PASS_FOLD, PASS_UNFOLD, PASS_RETURN_REKEYED };
 
@@ -20,7 +26,9 @@ _Static_assert(sizeof(struct terms) == 3 * HOSPITAL_BYTES + 1, "the terms are on
 
 struct join {
     const struct joining *joining;
+    struct job *job;
     bool undoing;
+    bool is_apart; /* there is no join to undo */
     json_t *entry; /* of the hospital that is joined */
     struct terms terms;
 };
@@ -45,16 +53,24 @@ static bool keeps_keys(const json_t *entry)
     return json_object_get(json_object_get(entry, "join"), "keeps_keys");
 }
 
+/* Borrowed from `entries`, or NULL. There is at most one. */
+static const json_t *find_unfinished(const json_t *entries)
+{
+    for (size_t i = 0; i < json_array_size(entries); i++) {
+        const json_t *entry = json_array_get(entries, i);
+        if (json_object_get(entry, "join") && !is_finished(entry))
+            return entry;
+    }
+    return NULL;
+}
+
 /* A join takes each of its two hospitals to be free of duplicates already. */
 static enum status refuse_if_unfinished(struct txn *txn, const json_t *own, struct error *err)
 {
     json_t *entries = NULL;
     enum status st = catalogue_list_in(txn, HOSPITAL_KIND, &entries, err);
-    for (size_t i = 0; st == ST_OK && i < json_array_size(entries); i++) {
-        const json_t *entry = json_array_get(entries, i);
-        if (!json_object_get(entry, "join") || is_finished(entry) ||
-            bytes_equal(text_of(entry), text_of(own)))
-            continue;
+    const json_t *entry = find_unfinished(entries);
+    if (entry && !bytes_equal(text_of(entry), text_of(own))) {
         error_set(err, ST_CONFLICT, "the join of %.*s, or its undo, is not finished",
                   BYTES_ARGS(text_of(entry)));
         st = error_hint(err, "Run that again first.");
@@ -116,7 +132,8 @@ static enum status decide_start(void *context, struct txn *txn, struct error *er
         refuse_if_unfinished(txn, join->entry, err) != ST_OK)
         return err->status;
     struct bytes into = join->undoing ? join_member(join->entry, "into") : join->joining->into;
-    if (!into.len)
+    join->is_apart = !into.len;
+    if (join->is_apart)
         return error_set(err, ST_CONFLICT, "that hospital is not joined to another");
     if (hospitals_root_in(txn, into, &target, err) != ST_OK)
         return err->status;
@@ -163,7 +180,8 @@ static bool is_shown_of_member(const struct terms *terms, const struct slot_reco
     return slot_record_is_live(record) && hospital_key_equal(&record->hospital, &terms->member);
 }
 
-/* Folds the record if the hospital that it is joined to has, or ever had, its values. */
+/* Folds the record into a live one of the hospital that it is joined to, which has its values or
+ * was corrected from them. A void there says only that the visit was not that hospital's. */
 static enum status fold_record(const struct terms *terms, struct slot *slot,
                                struct slot_record *record, struct sweep_tally *tally,
                                struct error *err)
@@ -173,7 +191,7 @@ static enum status fold_record(const struct terms *terms, struct slot *slot,
     for (struct slot_record *other = slot->records; other < slot->records + slot->count; other++) {
         bool is_twin = false;
         if (joins_is_part_of(slot->chart->joins, &other->hospital, &terms->pair.from) ||
-            slot_record_is_folded(slot, other))
+            !slot_record_is_live(other))
             continue;
         if (slot_entry_of(slot, record, current_row(record), &entry, err) != ST_OK ||
             slot_record_ever_held(slot, other, &entry, &is_twin, err) != ST_OK)
@@ -183,7 +201,7 @@ static enum status fold_record(const struct terms *terms, struct slot *slot,
             tally->counts[COUNT_FOLDED]++;
             return ST_OK;
         }
-        conflicts |= slot_record_is_live(other);
+        conflicts = true;
     }
     tally->counts[COUNT_SHOWN]++;
     tally->counts[COUNT_CONFLICTING] += conflicts;
@@ -246,7 +264,7 @@ static enum status sweep_members(struct join *join, struct sweep_tally *tally, s
         join->undoing ? "a join of hospitals was undone" : "two hospitals were joined";
     struct sweep sweep = {.db = joining->db,
                           .options = {.scope = joining->scope, .reason = bytes_of(reason)},
-                          .progress = joining->progress,
+                          .progress = job_progress(join->job),
                           .kind = &join_sweep,
                           .terms = terms};
     if (join->undoing && !keeps_keys(join->entry) && return_rekeyed(terms, &sweep, err) != ST_OK)
@@ -263,18 +281,19 @@ static enum status sweep_members(struct join *join, struct sweep_tally *tally, s
     return ST_OK;
 }
 
-static enum status run(const struct joining *joining, bool undoing, json_t **report,
+/* `report` may be NULL. */
+static enum status run(const struct joining *joining, struct job *job, json_t **report,
                        struct error *err)
 {
-    struct join join = {.joining = joining, .undoing = undoing};
+    struct join join = {.joining = joining, .job = job, .undoing = !joining->into.len};
     struct sweep_tally tally = {0};
     enum status st = commit_run(joining->db->store, decide_start, &join, err);
     if (st == ST_OK && !is_finished(join.entry) &&
         (st = sweep_members(&join, &tally, err)) != ST_OK)
-        error_hint(err, "It has begun. Run it again to finish.");
+        error_hint(err, "It has begun, and will be finished as soon as it can be.");
     if (st == ST_OK)
         st = commit_run(joining->db->store, decide_finish, &join, err);
-    if (st == ST_OK)
+    if (st == ST_OK && report)
         *report = json_pack("{sososIsIsIso}", "hospital", json_of_bytes(text_of(join.entry)),
                             "into", json_of_bytes(join_member(join.entry, "into")), "moved",
                             (json_int_t)tally.counts[COUNT_SHOWN], "duplicate",
@@ -282,15 +301,101 @@ static enum status run(const struct joining *joining, bool undoing, json_t **rep
                             (json_int_t)tally.counts[COUNT_CONFLICTING], "conflicting_records",
                             sweep_named_ids(&tally));
     json_decref(join.entry);
+    /* An earlier run may have finished the undo, and not lived to say so. */
+    return join.is_apart && job_is_resumed(job) ? ST_OK : st;
+}
+
+static enum job_kind kind_of(const struct joining *joining)
+{
+    return joining->into.len ? JOB_JOIN : JOB_UNJOIN;
+}
+
+/* The caller frees it. */
+static char *subject_of(const struct joining *joining)
+{
+    return joining->into.len
+               ? mem_printf("%.*s → %.*s", BYTES_ARGS(joining->hospital), BYTES_ARGS(joining->into))
+               : mem_printf("%.*s", BYTES_ARGS(joining->hospital));
+}
+
+enum status join_run(const struct joining *joining, json_t **report, struct error *err)
+{
+    struct job *job = NULL;
+    char *subject = subject_of(joining);
+    json_t *terms = json_pack("{so so so*}", "scope", job_scope_pack(&joining->scope), "hospital",
+                              json_of_bytes(joining->hospital), "into",
+                              joining->into.len ? json_of_bytes(joining->into) : NULL);
+    struct job_order order = {kind_of(joining), joining->scope.author, .subject = subject,
+                              .terms = terms};
+    enum status st = job_begin(joining->db->jobs, &order, &job, err);
+    json_decref(terms);
+    free(subject);
+    return st == ST_OK ? job_end(job, run(joining, job, report, err), err) : st;
+}
+
+/* Leaves `joining` with no hospital if none is unfinished. It borrows from `*entries`. */
+static enum status read_unfinished(struct joining *joining, json_t **entries, struct error *err)
+{
+    enum status st = catalogue_list(joining->db->store, HOSPITAL_KIND, entries, err);
+    const json_t *entry = find_unfinished(*entries);
+    joining->hospital = text_of(entry);
+    if (bytes_is(join_member(entry, "state"), "joining"))
+        joining->into = join_member(entry, "into");
     return st;
 }
 
-enum status register_join(const struct joining *joining, json_t **report, struct error *err)
+/* A job with no terms finishes whatever is unfinished when its turn comes, so that it cannot
+ * reverse what was asked for while it waited. */
+static enum status resume(void *context, struct job *job, struct error *err)
 {
-    return run(joining, false, report, err);
+    struct database *db = context;
+    const json_t *terms = job_terms(job);
+    json_t *entries = NULL;
+    struct joining joining = {db, SCOPE_OF_SERVER, json_bytes(json_object_get(terms, "hospital")),
+                              json_bytes(json_object_get(terms, "into"))};
+    enum status st = progress_check(job_progress(job), err);
+    if (terms)
+        joining.scope = job_scope_unpack(json_object_get(terms, "scope"), joins_now(db->joins));
+    else if (st == ST_OK)
+        st = read_unfinished(&joining, &entries, err);
+    struct audit_note note = {
+        .facts = {.action = AUDIT_ADMIN, .author = job_author(job), .bulk = true}};
+    audit_note_switch(&note);
+    if (st == ST_OK && joining.hospital.len)
+        st = run(&joining, job, NULL, err);
+    audit_note_switch(NULL);
+    audit_note_free(&note);
+    json_decref(entries);
+    return st;
 }
 
-enum status register_undo_join(const struct joining *joining, json_t **report, struct error *err)
+static void look_for_unfinished(void *context)
 {
-    return run(joining, true, report, err);
+    struct database *db = context;
+    struct joining joining = {.db = db};
+    json_t *entries = NULL;
+    struct error err;
+    if (!joins_any(joins_now(db->joins)) || !peers_is_leader(db->store) ||
+        store_is_full(db->store) || jobs_pending(db->jobs, JOB_JOIN, NULL) ||
+        jobs_pending(db->jobs, JOB_UNJOIN, NULL))
+        return;
+    enum status st = read_unfinished(&joining, &entries, &err);
+    if (st == ST_OK && joining.hospital.len) {
+        char *subject = subject_of(&joining);
+        st =
+            jobs_submit(db->jobs, &(struct job_order){kind_of(&joining), .subject = subject}, &err);
+        free(subject);
+    }
+    if (st != ST_OK)
+        log_message(LOG_WARNING, "could not finish a join: %s", err.message);
+    json_decref(entries);
+}
+
+void joins_serve(struct database *db)
+{
+    jobs_serve(db->jobs, JOB_JOIN, resume, db);
+    jobs_serve(db->jobs, JOB_UNJOIN, resume, db);
+    if (!store_is_clustered(db->store))
+        look_for_unfinished(db); /* now, so that a command waits for it */
+    jobs_schedule(db->jobs, LOOK_EVERY_MS, look_for_unfinished, db);
 }

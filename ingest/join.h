@@ -6,7 +6,7 @@
  *
  * The entry of the hospital that is joined has "join": {"into", "state", "keeps_keys"}, whose state
  * is joining, joined or undoing. A join without "keeps_keys" re-keyed its records (rekeyed.h).
- * Threads: any, but the caller keeps joins apart from each other and from imports.
+ * Both are jobs, which resume by themselves. Threads: any.
  */
 #ifndef INGEST_JOIN_H
 #define INGEST_JOIN_H
@@ -16,14 +16,13 @@
 struct joining {
     struct database *db;
     struct scope scope;
-    struct progress *progress;
     struct bytes hospital; /* that becomes part of the other, or ceases to be */
-    struct bytes into;     /* for a join */
+    struct bytes into;     /* nothing, to undo its join */
 };
 
-/* Calling either again finishes one that was interrupted. The caller owns `report`. */
-MUST_CHECK enum status register_join(const struct joining *joining, json_t **report,
-                                     struct error *err);
-MUST_CHECK enum status register_undo_join(const struct joining *joining, json_t **report,
-                                          struct error *err);
+/* Returns once the job has ended. The caller owns `report`. */
+MUST_CHECK enum status join_run(const struct joining *joining, json_t **report, struct error *err);
+
+/* Resumes the jobs, and finishes any join or undo that has begun and has none. */
+void joins_serve(struct database *db);
 #endif

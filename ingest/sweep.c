@@ -14,7 +14,7 @@ enum {
 };
 
 /* Between nodes, a kind is its position here. */
-static const struct sweep_kind *const kinds[] = {&undo_sweep, &join_sweep};
+static const struct sweep_kind *const kinds[] = {&undo_sweep, &join_sweep, &recount_sweep};
 
 struct sweeping {
     const struct sweep *sweep;
@@ -388,7 +388,8 @@ static enum status sweep_at_owners(struct sweeping *sweeping, struct error *err)
 enum status sweep_run(const struct sweep *sweep, struct sweep_tally *tally, struct error *err)
 {
     struct sweeping sweeping = {sweep, PTHREAD_MUTEX_INITIALIZER, tally};
-    progress_start(sweep->progress, PHASE_CHANGING, PATIENT_HOMES);
+    progress_start(sweep->progress, sweep->kind == &join_sweep ? PHASE_WORKING : PHASE_CHANGING,
+                   PATIENT_HOMES);
     if (audit_announce_bulk(sweep->db->store, err) != ST_OK)
         return err->status;
     /* The bulk entry covers it all. The note would learn only of this thread's part. */

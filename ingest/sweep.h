@@ -48,7 +48,7 @@ struct sweep_kind {
                           struct sweep_tally *tally, struct error *err);
 };
 
-extern const struct sweep_kind undo_sweep, join_sweep;
+extern const struct sweep_kind undo_sweep, join_sweep, recount_sweep;
 
 struct sweep {
     struct database *db;

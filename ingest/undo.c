@@ -109,17 +109,63 @@ const struct sweep_kind undo_sweep = {.terms_bytes = TERMS_BYTES,
                                       .chooses_patient = has_spelling,
                                       .change = undo_slot};
 
-enum status undo_import(struct database *db, const struct scope *scope, uint32_t import,
-                        struct progress *progress, struct sweep_tally *tally, struct error *err)
+static bool is_withdrawn(const void *terms, const struct rowkey *key, const struct row *row)
+{
+    (void)terms;
+    (void)key;
+    return row->flags & ROW_WITHDRAWN;
+}
+
+/* What an undo counted is a version that has its reason and follows a withdrawn one. */
+static enum status recount_slot(const void *terms, struct slot *slot, struct slot *spare,
+                                struct sweep_tally *tally, struct error *err)
+{
+    (void)terms;
+    (void)spare;
+    for (struct slot_record *record = slot->records; record < slot->records + slot->count;
+         record++) {
+        struct rowkey key = slot_rowkey(slot, record);
+        for (size_t i = 1; i < record->count; i++) {
+            const struct row *row = &record->versions[i].row;
+            struct row_secrets secrets;
+            if (!(record->versions[i - 1].row.flags & ROW_WITHDRAWN))
+                continue;
+            if (row_unseal(slot->chart->vault, &key, row, &slot->arena, &secrets, err) != ST_OK)
+                return err->status;
+            if (bytes_equal(secrets.reason, slot->chart->options->reason))
+                tally->counts[row->flags & ROW_VOIDED ? UNDO_VOIDED : UNDO_REVERTED]++;
+        }
+    }
+    return ST_OK;
+}
+
+const struct sweep_kind recount_sweep = {.terms_bytes = TERMS_BYTES,
+                                         .earlier_versions = true,
+                                         .chooses = is_withdrawn,
+                                         .change = recount_slot};
+
+static enum status sweep_import(struct sweep sweep, uint32_t import, struct sweep_tally *tally,
+                                struct error *err)
 {
     char reason[40];
     snprintf(reason, sizeof reason, "import %u was undone", import);
     uint8_t terms[TERMS_BYTES];
     be_put(terms, import, sizeof terms);
-    struct sweep sweep = {.db = db,
-                          .options = {.scope = *scope, .reason = bytes_of(reason)},
-                          .progress = progress,
-                          .kind = &undo_sweep,
-                          .terms = terms};
+    sweep.options.reason = bytes_of(reason);
+    sweep.terms = terms;
     return sweep_run(&sweep, tally, err);
+}
+
+enum status undo_import(struct database *db, const struct scope *scope, uint32_t import,
+                        struct progress *progress, struct sweep_tally *tally, struct error *err)
+{
+    struct sweep sweep = {db, {.scope = *scope}, progress, .kind = &undo_sweep};
+    return sweep_import(sweep, import, tally, err);
+}
+
+enum status undo_recount(struct database *db, const struct scope *scope, uint32_t import,
+                         struct progress *progress, struct sweep_tally *tally, struct error *err)
+{
+    struct sweep sweep = {db, {.scope = *scope}, progress, .kind = &recount_sweep};
+    return sweep_import(sweep, import, tally, err);
 }

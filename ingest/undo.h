@@ -22,4 +22,10 @@ enum undo_count {
 MUST_CHECK enum status undo_import(struct database *db, const struct scope *scope, uint32_t import,
                                    struct progress *progress, struct sweep_tally *tally,
                                    struct error *err);
+
+/* Counts the records that all runs of the undo have voided and reverted, from the versions that
+ * they wrote. A run that a crash ended took its own counts with it. */
+MUST_CHECK enum status undo_recount(struct database *db, const struct scope *scope, uint32_t import,
+                                    struct progress *progress, struct sweep_tally *tally,
+                                    struct error *err);
 #endif

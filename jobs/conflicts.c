@@ -4,14 +4,15 @@
 #define WITH(kind) (1U << (kind))
 #define INDEX_JOBS (WITH(JOB_INDEX_BUILD) | WITH(JOB_INDEX_REMOVAL))
 #define IMPORT_JOBS (WITH(JOB_IMPORT) | WITH(JOB_PREVIEW) | WITH(JOB_UNDO))
+#define JOIN_JOBS (WITH(JOB_JOIN) | WITH(JOB_UNJOIN))
 #define REWRITE_JOBS (WITH(JOB_SPLIT) | WITH(JOB_COMPACTION))
 
 enum { TURNS_AT_ONCE = 4 };
 
 const struct job_rules job_rules[JOB_KINDS] = {
-    [JOB_IMPORT] = {"import", RESUMES_ON_ITS_NODE, .takes_turns = true},
+    [JOB_IMPORT] = {"import", RESUMES_ON_ITS_NODE, .takes_turns = true, .outlasts_failover = true},
     [JOB_PREVIEW] = {"preview", CRASH_ENDS_IT, .takes_turns = true},
-    [JOB_UNDO] = {"undo", RESUMES_ANYWHERE, .takes_turns = true},
+    [JOB_UNDO] = {"undo", RESUMES_ANYWHERE, .takes_turns = true, .outlasts_failover = true},
     /* A build uses every core, and the room that a removal frees. */
     [JOB_INDEX_BUILD] = {"index_build", RESUMES_ANYWHERE, .conflicts = INDEX_JOBS},
     [JOB_INDEX_REMOVAL] = {"index_removal", RESUMES_ANYWHERE, INDEX_JOBS, .must_finish = true},
@@ -20,8 +21,10 @@ const struct job_rules job_rules[JOB_KINDS] = {
                      .must_finish = true},
     /* It could move records to a patient whom the undo has passed. */
     [JOB_MERGE] = {"merge", CRASH_ENDS_IT, .conflicts = WITH(JOB_UNDO)},
-    [JOB_JOIN] = {"join", CRASH_ENDS_IT, IMPORT_JOBS | WITH(JOB_ERASURE) | WITH(JOB_JOIN),
-                  .must_finish = true},
+    [JOB_JOIN] = {"join", RESUMES_ANYWHERE, IMPORT_JOBS | WITH(JOB_ERASURE) | JOIN_JOBS,
+                  .outlasts_failover = true, .must_finish = true},
+    [JOB_UNJOIN] = {"unjoin", RESUMES_ANYWHERE, IMPORT_JOBS | WITH(JOB_ERASURE) | JOIN_JOBS,
+                    .outlasts_failover = true, .must_finish = true},
     /* A store that cannot be written most needs a backup. */
     [JOB_BACKUP] = {"backup", CRASH_ENDS_IT, .needs_no_entry = true},
     /* Nodes may share the folder. */
@@ -30,7 +33,8 @@ const struct job_rules job_rules[JOB_KINDS] = {
     [JOB_SPLIT] = {"split", RESUMES_ANYWHERE, .conflicts = REWRITE_JOBS},
     [JOB_COMPACTION] = {"compaction", RESUMES_ANYWHERE, .conflicts = REWRITE_JOBS},
     /* Each chooses its patients first, so two at once could both move one. */
-    [JOB_REASSIGNMENT] = {"reassignment", CRASH_ENDS_IT, .conflicts = WITH(JOB_REASSIGNMENT)},
+    [JOB_REASSIGNMENT] = {"reassignment", RESUMES_ANYWHERE, WITH(JOB_REASSIGNMENT),
+                          .outlasts_failover = true},
 };
 
 /* The watcher lets no entry of an unknown kind in. */
@@ -83,6 +87,19 @@ bool entry_is_live(const struct jobs *jobs, const json_t *entry)
            !entry_node_is_down(jobs, entry);
 }
 
+static bool kinds_conflict(enum job_kind one, enum job_kind other)
+{
+    return job_rules[one].conflicts & WITH(other) || job_rules[other].conflicts & WITH(one);
+}
+
+bool jobs_would_delay(struct jobs *jobs, enum job_kind kind)
+{
+    for (enum job_kind other = 0; other < JOB_KINDS; other++)
+        if (other != kind && kinds_conflict(kind, other) && jobs_pending(jobs, other, NULL))
+            return true;
+    return false;
+}
+
 uint32_t entry_waits_for(const struct jobs *jobs, const json_t *entries, const json_t *entry)
 {
     enum job_kind kind = entry_kind(entry);
@@ -95,8 +112,7 @@ uint32_t entry_waits_for(const struct jobs *jobs, const json_t *entries, const j
         if (other_number == number || (other_number > number && !is_running))
             continue;
         const struct job_rules *rules = &job_rules[entry_kind(other)];
-        bool conflicts =
-            rules->conflicts & WITH(kind) || job_rules[kind].conflicts & WITH(entry_kind(other));
+        bool conflicts = kinds_conflict(kind, entry_kind(other));
         bool competes = rules->takes_turns && job_rules[kind].takes_turns &&
                         json_equal(json_object_get(other, "node"), json_object_get(entry, "node"));
         if (!(conflicts || competes) || !entry_is_live(jobs, other))

@@ -12,6 +12,11 @@ uint32_t job_number(const struct job *job)
     return job->number;
 }
 
+uint32_t job_author(const struct job *job)
+{
+    return job->author;
+}
+
 struct progress *job_progress(struct job *job)
 {
     return &job->progress;
@@ -20,6 +25,30 @@ struct progress *job_progress(struct job *job)
 const json_t *job_terms(const struct job *job)
 {
     return job->terms;
+}
+
+json_t *job_scope_pack(const struct scope *scope)
+{
+    struct buffer bytes = {0};
+    struct buffer text = {0};
+    scope_write(scope, &bytes);
+    buffer_add_hex(&text, buffer_bytes(&bytes));
+    json_t *packed = json_of_bytes(buffer_bytes(&text));
+    buffer_free(&text);
+    buffer_free(&bytes);
+    return packed;
+}
+
+struct scope job_scope_unpack(const json_t *packed, const struct joins *joins)
+{
+    struct scope scope = {0};
+    size_t size = json_string_length(packed) / 2;
+    uint8_t *bytes = mem_alloc(size + 1);
+    struct decoder in =
+        decoder_of(bytes_at(bytes, hex_decode(bytes, size, json_bytes(packed)) ? size : 0));
+    scope_read(&in, joins, &scope);
+    free(bytes);
+    return in.failed ? (struct scope){0} : scope;
 }
 
 const json_t *job_cursor(const struct job *job)
@@ -50,8 +79,8 @@ bool job_will_resume(const struct job *job, enum status status)
         return false;
     if (job->is_lost)
         return after_crash == RESUMES_ANYWHERE;
-    return *job->jobs->stopping ||
-           (status == ST_UNAVAILABLE && job_is_resumed(job) && job_rules[job->kind].takes_turns);
+    return *job->jobs->stopping || (status == ST_UNAVAILABLE && job_is_resumed(job) &&
+                                    job_rules[job->kind].outlasts_failover);
 }
 
 struct job *job_new(struct jobs *jobs, enum job_kind kind, uint32_t author)

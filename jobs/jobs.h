@@ -23,6 +23,7 @@ enum job_kind {
     JOB_ERASURE,
     JOB_MERGE,
     JOB_JOIN,
+    JOB_UNJOIN,
     JOB_BACKUP,
     JOB_SCHEDULED_BACKUP,
     JOB_SPLIT,
@@ -77,8 +78,9 @@ MUST_CHECK enum status jobs_submit(struct jobs *jobs, const struct job_order *or
 MUST_CHECK enum status jobs_run(struct jobs *jobs, const struct job_order *order,
                                 struct error *err);
 
-/* For work that has no handler. The first waits for the job's turn. The second returns `status`,
- * and reads `err` unless that is ST_OK. */
+/* For work that its caller does. A kind that resumes needs a handler as well, for the later runs.
+ * The first waits for the job's turn. The second returns `status`, and reads `err` unless that is
+ * ST_OK. */
 MUST_CHECK enum status job_begin(struct jobs *jobs, const struct job_order *order, struct job **job,
                                  struct error *err);
 enum status job_end(struct job *job, enum status status, const struct error *err);
@@ -86,8 +88,9 @@ enum status job_end(struct job *job, enum status status, const struct error *err
 /* Ends it as interrupted, and never waits. */
 void job_abandon(struct job *job);
 
-/* The next nine are for whoever is running the job. JSON is borrowed from it, and may be NULL. */
+/* The next ten are for whoever is running the job. JSON is borrowed from it, and may be NULL. */
 uint32_t job_number(const struct job *job);
+uint32_t job_author(const struct job *job);
 struct progress *job_progress(struct job *job);
 const json_t *job_terms(const struct job *job);
 const json_t *job_cursor(const struct job *job);
@@ -102,6 +105,9 @@ bool job_will_resume(const struct job *job, enum status status);
 
 /* Whether there is an unfinished job of that kind and, unless it is NULL, that subject. */
 bool jobs_pending(struct jobs *jobs, enum job_kind kind, const char *subject);
+
+/* Whether an unfinished job of another kind would keep one of this kind waiting. */
+bool jobs_would_delay(struct jobs *jobs, enum job_kind kind);
 
 /* Whether the job is unfinished, and is not waiting for a node that is down. It never waits. */
 bool jobs_is_active(struct jobs *jobs, uint32_t number);
@@ -127,6 +133,10 @@ MUST_CHECK enum status jobs_cancel(struct jobs *jobs, uint32_t number, struct er
 
 /* Whether the caller may see work whose `hospital` member says whose it is. */
 bool job_is_visible(struct store *store, const struct scope *scope, const json_t *work);
+
+/* For the terms of a job that acts with its caller's rights. A malformed one may do nothing. */
+json_t *job_scope_pack(const struct scope *scope);
+struct scope job_scope_unpack(const json_t *packed, const struct joins *joins);
 
 /* As replies show them. */
 json_t *job_time_json(const struct store *store, int64_t time_ms);

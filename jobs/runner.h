@@ -23,10 +23,11 @@ enum after_crash {
 struct job_rules {
     const char *name;
     enum after_crash after_crash;
-    unsigned conflicts;  /* a bit for each kind; it holds both ways */
-    bool takes_turns;    /* a node runs one such job for each caller, and only a few at once */
-    bool must_finish;    /* it cannot be cancelled */
-    bool needs_no_entry; /* on one machine it runs even if the catalogue cannot be written */
+    unsigned conflicts;     /* a bit for each kind; it holds both ways */
+    bool takes_turns;       /* a node runs one such job for each caller, and only a few at once */
+    bool outlasts_failover; /* a resumed run that finds a shard with no owner is tried again */
+    bool must_finish;       /* it cannot be cancelled */
+    bool needs_no_entry;    /* on one machine it runs even if the catalogue cannot be written */
 };
 
 extern const struct job_rules job_rules[JOB_KINDS];

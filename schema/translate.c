@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "base/words.h"
 #include "schema/json.h"
+#include "schema/tabular.h"
 
 enum { DEPTH_MAX = 16 };
 
@@ -61,12 +62,13 @@ static bool is_name(struct bytes after)
     return after.len && *after.data == ':';
 }
 
-static void add_translated(struct buffer *out, struct bytes string, const struct schema *schema)
+static void add_translated(struct buffer *out, struct bytes string, bool is_list,
+                           const struct schema *schema)
 {
     json_t *english = json_loadb((const char *)string.data, string.len, JSON_DECODE_ANY, NULL);
     struct field_labels labels = translate_labels(schema);
     struct buffer chinese = {0};
-    message_translate(&chinese, json_bytes(english), &labels);
+    (is_list ? message_translate_list : message_translate)(&chinese, json_bytes(english), &labels);
     if (chinese.len)
         json_text_string(out, text_valid_start(buffer_bytes(&chinese)));
     else
@@ -121,7 +123,7 @@ void translate_json(struct buffer *json, const char *members, const struct schem
             at.name = bytes_at(string.data + 1, string.len - 2);
         } else if (!at.data_depth && is_listed(members, at.parents[at.depth], at.name)) {
             buffer_add(&out, bytes_at(text.data + copied, i - copied));
-            add_translated(&out, string, schema);
+            add_translated(&out, string, bytes_is(at.name, TABLE_REJECTED_REASON), schema);
             copied = end;
         }
         i = end - 1;

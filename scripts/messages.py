@@ -39,7 +39,7 @@ PROSE = re.compile(r'[A-Za-z]{2,}[,:;]? +[a-z%("A-Z]|%[\w.*]+:? [a-z]{2}')
 NOT_PROSE = re.compile(r"charset=|[\0-\10\13\14\16-\37]|^[^a-z]*$|^  suifang ")
 COMMAND_NAME = re.compile(rf"\.name = {STRING}")
 CONVERSION = re.compile(r"%%|%[-0-9.*lzh]*([a-zA-Z])")
-ARGUMENT = re.compile(r"\{([1-9])(?::[mf])?\}")
+ARGUMENT = re.compile(r"\{([1-9])(?::[mpf])?\}")
 
 Key = tuple[str, str]  # a context, and an id
 

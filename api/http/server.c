@@ -23,6 +23,16 @@ struct server {
     struct entrance network, owner;
 };
 
+/* This stands in for MHD_quiesce_daemon. That takes the listening socket out of each worker's epoll
+ * set with no lock, as the worker itself then does, and whichever comes second aborts the process.
+ */
+static enum MHD_Result admit(void *entrance, const struct sockaddr *address, socklen_t size)
+{
+    (void)address;
+    (void)size;
+    return ((struct entrance *)entrance)->api->stopping ? MHD_NO : MHD_YES;
+}
+
 static enum status open_entrance(struct entrance *entrance, const struct server_options *options,
                                  unsigned threads, struct error *err)
 {
@@ -42,7 +52,7 @@ static enum status open_entrance(struct entrance *entrance, const struct server_
     /* The library's own log is left off, because it quotes requests (invariant 7). */
     /* clang-format off */
     entrance->daemon = MHD_start_daemon(
-        flags, 0, NULL, NULL, connection_handle, entrance,
+        flags, 0, admit, entrance, connection_handle, entrance,
         MHD_OPTION_LISTEN_SOCKET, entrance->fd,
         MHD_OPTION_THREAD_POOL_SIZE, threads > 1 ? threads : 0,
         MHD_OPTION_CONNECTION_LIMIT, options->connections,
@@ -100,19 +110,12 @@ enum status server_start(struct api *api, const struct server_options *options,
     return st;
 }
 
-static void stop_listening(struct entrance *entrance)
-{
-    if (entrance->daemon)
-        MHD_quiesce_daemon(entrance->daemon);
-    if (entrance->fd >= 0)
-        shutdown(entrance->fd, SHUT_RDWR);
-}
-
+/* A daemon closes its socket. */
 static void close_entrance(struct entrance *entrance)
 {
     if (entrance->daemon)
         MHD_stop_daemon(entrance->daemon);
-    if (entrance->fd >= 0)
+    else if (entrance->fd >= 0)
         close(entrance->fd);
 }
 
@@ -138,8 +141,6 @@ void server_stop(struct server *server)
         unlink(server->owner_socket.address.sun_path);
         close(server->owner_socket.folder_fd);
     }
-    stop_listening(&server->network);
-    stop_listening(&server->owner);
     wait_for_requests(server);
     close_entrance(&server->network);
     close_entrance(&server->owner);

@@ -5,7 +5,7 @@
  */
 #ifndef API_LEDGER_KINDS_H
 #define API_LEDGER_KINDS_H
-#include "api/ledger/replay.h"
+#include "api/ledger/apply.h"
 
 /* What a restored store is brought up to date with. */
 struct ledger_replay {

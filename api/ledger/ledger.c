@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
+#include "api/ledger/apply.h"
 #include "api/ledger/kinds.h"
-#include "api/ledger/replay.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"

@@ -7,7 +7,6 @@
 #include "base/calendar.h"
 #include "ingest/hospital_sheet.h"
 #include "ingest/join.h"
-#include "jobs/jobs.h"
 #include "schema/json.h"
 #include "store/catalogue.h"
 
@@ -251,16 +250,12 @@ enum status hospital_alias_delete(struct request *request, struct error *err)
 /* Undoes the join if there is no `into`. */
 static enum status join(struct request *request, struct bytes into, struct error *err)
 {
-    struct progress progress = {.stopping = &request->api->stopping};
-    struct joining joining = {request->db, request->scope, &progress, BYTES_NONE, into};
+    struct joining joining = {request->db, request->scope, .into = into};
     json_t *report = NULL;
-    struct job *job = NULL;
     if (read_path(request, &joining.hospital, err) != ST_OK ||
-        job_begin(request->db->jobs, &(struct job_order){.kind = JOB_JOIN}, &job, err) != ST_OK)
+        join_run(&joining, &report, err) != ST_OK)
         return err->status;
-    enum status st = (into.len ? register_join : register_undo_join)(&joining, &report, err);
-    job_end(job, ST_OK, NULL);
-    return st == ST_OK ? response_json(request, report) : st;
+    return response_json(request, report);
 }
 
 enum status hospital_join_post(struct request *request, struct error *err)

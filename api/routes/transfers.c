@@ -1,13 +1,15 @@
 /* Requests to take a patient over or to record a death, their answers, and reassignments. */
-#include "care/transfers.h"
+#include "api/routes/transfers.h"
 
 #include "api/api.h"
 #include "api/params.h"
 #include "api/routes.h"
 #include "api/tokens.h"
 #include "base/calendar.h"
+#include "care/transfers.h"
 #include "ingest/write/claims.h"
 #include "jobs/jobs.h"
+#include "records/audit/note.h"
 #include "records/hospitals.h"
 #include "records/survivors.h"
 #include "schema/json.h"
@@ -151,14 +153,78 @@ static enum status read_hospital(struct request *request, const json_t *body, co
     return ST_OK;
 }
 
+static struct reassignment reassignment_new(struct api *api, struct scope scope)
+{
+    return (struct reassignment){
+        .care = {.asker = {api->db, scope},
+                 .rules = rulebook_read(api->rulebook),
+                 .today =
+                     calendar_local_day(clock_now_ms(), store_utc_offset_minutes(api->db->store)),
+                 .has_hospital = true}};
+}
+
+/* The job's cursor is the time of its events, which every run shares. */
+static enum status reassign(struct reassignment *work, struct job *job, struct error *err)
+{
+    json_t *now = json_integer(clock_now_ms());
+    enum status st = job_cursor(job) ? ST_OK : job_save_cursor(job, now, err);
+    json_decref(now);
+    work->time_ms = json_integer_value(job_cursor(job));
+    return st == ST_OK ? transfers_reassign(work, job_progress(job), err) : st;
+}
+
+static enum status resume_reassignment(void *context, struct job *job, struct error *err)
+{
+    struct api *api = context;
+    const json_t *terms = job_terms(job);
+    struct reassignment work = reassignment_new(
+        api, job_scope_unpack(json_object_get(terms, "scope"), joins_now(api->db->joins)));
+    struct hospital from;
+    if (progress_check(job_progress(job), err) != ST_OK ||
+        hospitals_resolve(api->db->joins, json_bytes(json_object_get(terms, "hospital")), &from,
+                          err) != ST_OK)
+        return err->status;
+    work.care.hospital = from.key;
+    work.doctor = json_bytes(json_object_get(terms, "doctor"));
+    work.to_hospital = json_bytes(json_object_get(terms, "to_hospital"));
+    work.to_doctor = json_bytes(json_object_get(terms, "to_doctor"));
+    work.is_transfer = json_is_true(json_object_get(terms, "is_transfer"));
+    struct audit_note note = {.facts = {.action = AUDIT_WRITE, .author = job_author(job)}};
+    audit_note_switch(&note);
+    enum status st = reassign(&work, job, err);
+    audit_note_switch(NULL);
+    audit_note_free(&note);
+    return st;
+}
+
+void reassignments_serve(struct api *api)
+{
+    jobs_serve(api->db->jobs, JOB_REASSIGNMENT, resume_reassignment, api);
+}
+
+static enum status run_reassignment(struct request *request, struct job_order order,
+                                    struct bytes from, struct reassignment *work, struct error *err)
+{
+    if (work->is_dry_run)
+        return transfers_reassign(work, &(struct progress){.stopping = &request->api->stopping},
+                                  err);
+    struct job *job = NULL;
+    json_t *terms = json_pack("{so so so* so so* sb}", "scope", job_scope_pack(&request->scope),
+                              "hospital", json_of_bytes(from), "doctor",
+                              work->doctor.len ? json_of_bytes(work->doctor) : NULL, "to_hospital",
+                              json_of_bytes(work->to_hospital), "to_doctor",
+                              work->to_doctor.len ? json_of_bytes(work->to_doctor) : NULL,
+                              "is_transfer", work->is_transfer);
+    order.terms = terms;
+    order.subject = arena_text(&request->arena, from);
+    enum status st = job_begin(request->db->jobs, &order, &job, err);
+    json_decref(terms);
+    return st == ST_OK ? job_end(job, reassign(work, job, err), err) : st;
+}
+
 enum status reassignments_post(struct request *request, struct error *err)
 {
-    struct reassignment work = {
-        .care = {.asker = {request->db, request->scope},
-                 .rules = rulebook_read(request->api->rulebook),
-                 .today = calendar_local_day(clock_now_ms(),
-                                             store_utc_offset_minutes(request->db->store)),
-                 .has_hospital = true}};
+    struct reassignment work = reassignment_new(request->api, request->scope);
     struct job_order order = {JOB_REASSIGNMENT, .author = request->scope.author,
                               .hospital = request->token ? request->token->hospital : BYTES_NONE};
     struct hospital_key to = {0};
@@ -167,8 +233,10 @@ enum status reassignments_post(struct request *request, struct error *err)
     if (param_boolean(request, "dry_run", &work.is_dry_run, err) != ST_OK ||
         body_object(request, "hospital doctor to_doctor to_hospital", &body, err) != ST_OK ||
         read_hospital(request, body, "hospital", &work.to_hospital, &work.care.hospital, err) !=
-            ST_OK ||
-        read_hospital(request, body, "to_hospital", &work.to_hospital, &to, err) != ST_OK ||
+            ST_OK)
+        return err->status;
+    struct bytes from = work.to_hospital;
+    if (read_hospital(request, body, "to_hospital", &work.to_hospital, &to, err) != ST_OK ||
         read_member(request, body, "doctor", "doctor", &work.doctor, err) != ST_OK ||
         read_member(request, body, "to_doctor", "doctor", &work.to_doctor, err) != ST_OK)
         return err->status;
@@ -177,9 +245,7 @@ enum status reassignments_post(struct request *request, struct error *err)
         return request_refuse(
             request, err, ST_INVALID, "to_doctor",
             "name another doctor in to_doctor, or another hospital in to_hospital");
-    struct job *job = NULL;
-    if (job_begin(request->db->jobs, &order, &job, err) != ST_OK ||
-        job_end(job, transfers_reassign(&work, job_progress(job), err), err) != ST_OK)
+    if (run_reassignment(request, order, from, &work, err) != ST_OK)
         return err->status;
     return response_json(request,
                          json_pack("{sI sI sb}", "patients", (json_int_t)work.patients, "pending",

@@ -1,6 +1,6 @@
 #include "cli/client.h"
 #include "cli/commands.h"
-#include "cli/language.h"
+#include "cli/locale.h"
 #include "cli/output.h"
 
 /* One patient is shown by its handle, and more by their number. */

@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "api/ledger/replay.h"
+#include "api/ledger/apply.h"
 #include "base/calendar.h"
 #include "cli/client.h"
 #include "cli/commands.h"

@@ -23,7 +23,7 @@ static enum status send_file(struct invocation *invocation, struct bytes file, s
 {
     json_t *tree = NULL;
     if (json_parse(file, &invocation->arena, &tree, err) != ST_OK)
-        return error_prefix(err, "%s", invocation->arguments[0]);
+        return error_prefix(err, "file \"%s\"", invocation->arguments[0]);
     const char *item = json_string_value(json_object_get(tree, "name"));
     if (!item || !*item)
         return error_set(err, ST_INVALID, "the dataset file has no name");

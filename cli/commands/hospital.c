@@ -3,7 +3,7 @@
 #include "base/words.h"
 #include "cli/client.h"
 #include "cli/commands.h"
-#include "cli/language.h"
+#include "cli/locale.h"
 #include "cli/output.h"
 #include "schema/json.h"
 
@@ -50,6 +50,12 @@ static void show_moved(const json_t *report)
                     json_integer_value(json_object_get(report, "conflicts")));
     for (size_t i = 0; i < json_array_size(conflicting); i++)
         output_line(stdout, "  %.*s", BYTES_ARGS(json_bytes(json_array_get(conflicting, i))));
+}
+
+static void show_returned(const json_t *report)
+{
+    json_int_t moved = integer_member(report, "moved");
+    output_line(stdout, "%lld record%s given back", moved, words_plural(moved));
 }
 
 static enum status list(struct invocation *invocation, struct error *err)
@@ -179,7 +185,7 @@ static enum status join(struct invocation *invocation, struct error *err)
 static enum status unjoin(struct invocation *invocation, struct error *err)
 {
     struct call call = call_hospital(invocation, METHOD_DELETE, "/join");
-    return client_show(invocation, &call, show_moved, err);
+    return client_show(invocation, &call, show_returned, err);
 }
 
 const struct command hospital_list_command = {
@@ -262,7 +268,7 @@ const struct command hospital_join_command = {
     .arguments = "HOSPITAL INTO",
     .summary = "make the first hospital part of the second",
     .details = "Records that both hold become one. The tokens of either then work for the whole.\n"
-               "If it is interrupted, run it again.\n\n"
+               "If it is interrupted, it resumes by itself.\n\n"
                "  suifang hospital join 城关镇卫生院 470100018",
     .run = join,
 };

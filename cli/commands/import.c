@@ -8,6 +8,7 @@
 #include "cli/commands.h"
 #include "cli/following.h"
 #include "cli/import_text.h"
+#include "cli/locale.h"
 #include "cli/output.h"
 #include "cli/saving.h"
 #include "schema/json.h"
@@ -69,7 +70,7 @@ static enum status load_mapping(struct invocation *invocation, const char *path,
     json_t *tree = NULL;
     enum status st = file_load(path, MAPPING_LIMIT_BYTES, &text, err);
     if (st == ST_OK && json_parse(buffer_bytes(&text), &invocation->arena, &tree, err) != ST_OK)
-        st = error_prefix(err, "%s", path);
+        st = error_prefix(err, "file \"%s\"", path);
     if (st == ST_OK && !json_is_object(tree))
         st = error_set(err, ST_BAD_REQUEST, "%s must hold one JSON object", path);
     *mapping = st == ST_OK ? json_deep_copy(tree) : NULL;
@@ -102,7 +103,7 @@ static enum status read_mapping(struct invocation *invocation, json_t **mapping,
 static const char *label_of(struct invocation *invocation, const char *path)
 {
     if (is_standard_input(path))
-        return "standard input";
+        return locale_text("standard input");
     char *label = arena_text(&invocation->arena, bytes_of(basename(path)));
     bool readable = text_is_utf8(bytes_of(label));
     for (char *at = label; !readable && *at; at++)

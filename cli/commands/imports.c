@@ -1,7 +1,7 @@
 #include "cli/commands.h"
 #include "cli/following.h"
 #include "cli/import_text.h"
-#include "cli/language.h"
+#include "cli/locale.h"
 #include "cli/output.h"
 
 static void show_one(const json_t *import)

@@ -39,8 +39,9 @@ const struct command jobs_cancel_command = {
     .name = "jobs cancel",
     .arguments = "ID",
     .summary = "ask a job to stop",
-    .details = "What it has stored stays. Cancelling an index's build drops the index. An erasure\n"
-               "cannot be cancelled.",
+    .details =
+        "What it has stored stays. Cancelling an index's build drops the index. An erasure,\n"
+        "a join or an unjoin cannot be cancelled.",
     .route = "DELETE /v1/jobs/{}",
     .show = show,
 };

@@ -4,7 +4,7 @@
 #include <signal.h>
 #include <unistd.h>
 
-#include "api/ledger/replay.h"
+#include "api/ledger/apply.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/thread.h"
@@ -175,6 +175,69 @@ static enum status import_records(struct set_aside_recovery *recovery, struct er
                : (*err = recovery->export_result).status;
 }
 
+/* Of the joins in a list of hospitals, one that can be undone now, borrowed; NULL if there is none.
+ * That is one into a root. */
+static json_t *find_outer_join(const json_t *hospitals)
+{
+    for (size_t i = 0; i < json_array_size(hospitals); i++) {
+        const json_t *root = json_array_get(hospitals, i);
+        const json_t *joined = json_object_get(root, "joined");
+        for (size_t j = 0; j < json_array_size(joined); j++)
+            if (!strcmp(text_member(json_array_get(joined, j), "into"),
+                        text_member(root, "hospital")))
+                return json_array_get(joined, j);
+    }
+    return NULL;
+}
+
+static enum status send_join(struct invocation *aside, enum method method, const json_t *join,
+                             struct error *err)
+{
+    struct call call = {.method = method};
+    if (method == METHOD_POST)
+        call.json = json_pack("{ss}", "into", text_member(join, "into"));
+    call_path(&call, "/v1/hospitals");
+    call_segment(&call, text_member(join, "hospital"));
+    call_path(&call, "/join");
+    enum status st = client_send(aside, &call, err);
+    call_free(&call);
+    return st;
+}
+
+/* Undoes every join in the folder, and lists them in `parted`, the last to be undone first. */
+static enum status part_hospitals(struct invocation *aside, json_t *parted, struct error *err)
+{
+    enum status st = ST_OK;
+    for (bool has_more = true; st == ST_OK && has_more;) {
+        struct call list = {0};
+        call_path(&list, "/v1/hospitals");
+        st = client_send(aside, &list, err);
+        json_t *join = find_outer_join(json_object_get(list.document, "hospitals"));
+        has_more = join;
+        if (join && (st = send_join(aside, METHOD_DELETE, join, err)) == ST_OK)
+            json_array_insert(parted, 0, join);
+        call_free(&list);
+    }
+    return st;
+}
+
+/* An export shows joined hospitals as one, and a record that both sent once. So the folder's joins
+ * are undone while it is read, and each record goes in as the hospital that sent it. */
+static enum status import_as_sent(struct set_aside_recovery *recovery, struct error *err)
+{
+    json_t *parted = json_array();
+    enum status st = part_hospitals(&recovery->aside, parted, err);
+    if (st == ST_OK)
+        st = import_records(recovery, err);
+    for (size_t i = 0; i < json_array_size(parted); i++) {
+        enum status joined = send_join(&recovery->aside, METHOD_POST, json_array_get(parted, i),
+                                       st == ST_OK ? err : &(struct error){0});
+        st = st == ST_OK ? joined : st;
+    }
+    json_decref(parted);
+    return st;
+}
+
 static enum status recover(struct invocation *invocation, struct error *err)
 {
     struct set_aside_recovery recovery = {.cluster = invocation,
@@ -193,7 +256,7 @@ static enum status recover(struct invocation *invocation, struct error *err)
     if (st == ST_OK)
         st = repeat_withholdings(&recovery, err);
     if (st == ST_OK)
-        st = import_records(&recovery, err);
+        st = import_as_sent(&recovery, err);
     client_close(recovery.aside.client);
     return st;
 }

@@ -2,7 +2,7 @@
 #include "base/words.h"
 #include "care/indicators.h"
 #include "cli/commands.h"
-#include "cli/language.h"
+#include "cli/locale.h"
 #include "cli/output.h"
 #include "cli/saving.h"
 

@@ -1,5 +1,6 @@
 #include "cli/client.h"
 #include "cli/commands.h"
+#include "cli/locale.h"
 #include "cli/output.h"
 
 static json_t *node_row(const json_t *node)
@@ -7,14 +8,15 @@ static json_t *node_row(const json_t *node)
     const char *state = !flag_member(node, "up")     ? "down"
                         : flag_member(node, "ready") ? "up"
                                                      : "not ready";
-    const char *drain = flag_member(node, "drained")    ? ", drained"
-                        : flag_member(node, "draining") ? ", draining"
+    const char *drain = flag_member(node, "drained")    ? "drained"
+                        : flag_member(node, "draining") ? "draining"
                                                         : "";
+    const char *leader = flag_member(node, "leader") ? "leader" : "";
     json_t *row = json_deep_copy(node);
     json_object_set(row, "node", json_object_get(node, "name"));
-    json_object_set_new(
-        row, "state",
-        json_sprintf("%s%s%s", state, flag_member(node, "leader") ? ", leader" : "", drain));
+    json_object_set_new(row, "state",
+                        json_sprintf("%s%s%s%s%s", locale_text(state), *leader ? ", " : "",
+                                     locale_text(leader), *drain ? ", " : "", locale_text(drain)));
     return row;
 }
 
@@ -30,7 +32,7 @@ static json_t *shard_row(const json_t *shard)
         json_t *own_lag = json_object_get(standby, "lag");
         buffer_printf(&names, "%s%s", i ? ", " : "", text_member(standby, "node"));
         if (state && strcmp(state, "ready") != 0)
-            buffer_printf(&names, " (%s)", state);
+            buffer_printf(&names, " (%s)", locale_text(state));
         if (json_is_integer(own_lag) && json_integer_value(own_lag) >= json_integer_value(lag))
             lag = own_lag;
     }

@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "cli/client.h"
 #include "cli/commands.h"
-#include "cli/language.h"
+#include "cli/locale.h"
 #include "cli/output.h"
 #include "index/lexer.h"
 #include "schema/json.h"

@@ -6,7 +6,7 @@
 #include "base/words.h"
 #include "cli/client.h"
 #include "cli/commands.h"
-#include "cli/language.h"
+#include "cli/locale.h"
 #include "cli/output.h"
 
 /* `text` may be NULL. The call is freed if this fails. */

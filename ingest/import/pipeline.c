@@ -161,8 +161,9 @@ static void note_bytes(void *context, uint64_t done_bytes, uint64_t total_bytes)
 static enum status name_file_in_error(const struct pipeline *pipeline, struct error *err)
 {
     const struct pipeline_order *order = pipeline->tally.order;
-    return order->file_count > 1 ? error_prefix(err, "%s", order->files[pipeline->file].name)
-                                 : err->status;
+    return order->file_count > 1
+               ? error_prefix(err, "file \"%s\"", order->files[pipeline->file].name)
+               : err->status;
 }
 
 static enum status open_files(struct pipeline *pipeline, struct error *err)

@@ -278,7 +278,7 @@ static const char *translate_reason(struct rejects_reader *reader,
     const char **reason = map_add(known, reader->cells[1], NULL);
     if (!*reason) {
         struct buffer text = {0};
-        message_translate(&text, reader->cells[1], labels);
+        message_translate_list(&text, reader->cells[1], labels);
         *reason = arena_text(&known->arena, buffer_bytes(&text));
         buffer_free(&text);
     }

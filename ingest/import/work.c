@@ -229,19 +229,14 @@ static void keep_result(struct imports *imports, struct import_work *work, bool 
         held_forget(imports, held);
 }
 
-static enum status run(struct imports *imports, struct import_work *work, struct error *err)
+/* Returns `st`, or else the failure to record it. The stored summary then says `interrupted`, and
+ * so must the one that is held. */
+static enum status record_end(struct import_work *work, enum status st, bool is_lost,
+                              struct error *err)
 {
-    enum status opened = work->held ? ST_OK : reopen(imports, work, err);
-    enum status st = opened == ST_OK ? load(work, err) : opened;
     json_t *summary = work->summary;
-    json_object_update_new(summary, work->result.counts);
-    if (opened == ST_OK && work->held->uploads[0].path && job_will_resume(work->job, st)) {
-        json_decref(work->result.details);
-        rejects_release(work->result.rejects);
-        return st;
-    }
     bool was_stopped =
-        opened != ST_OK || progress_check(job_progress(work->job), &(struct error){0}) != ST_OK;
+        is_lost || progress_check(job_progress(work->job), &(struct error){0}) != ST_OK;
     summary_set_time(work->db->store, summary, "finished");
     if (st == ST_OK) {
         summary_set_state(summary, work->settings.dry_run ? "previewed" : "done");
@@ -249,11 +244,33 @@ static enum status run(struct imports *imports, struct import_work *work, struct
         summary_set_state(summary, was_stopped ? "interrupted" : "failed");
         json_object_set_new(summary, "error", job_error_json(err));
     }
-    if (!work->settings.dry_run)
-        record(work, AUDIT_IMPORT,
-               figure(summary, "created") + figure(summary, "corrected") +
-                   figure(summary, "updated"),
-               &(struct error){0});
+    uint64_t count =
+        figure(summary, "created") + figure(summary, "corrected") + figure(summary, "updated");
+    struct error unrecorded;
+    if (work->settings.dry_run || record(work, AUDIT_IMPORT, count, &unrecorded) == ST_OK ||
+        st != ST_OK)
+        return st;
+    *err = unrecorded;
+    st = error_prefix(err, "the rows are stored, but the import's end could not be recorded");
+    summary_set_state(summary, "interrupted");
+    json_object_set_new(summary, "error", job_error_json(err));
+    return st;
+}
+
+static enum status run(struct imports *imports, struct import_work *work, struct error *err)
+{
+    enum status opened = work->held ? ST_OK : reopen(imports, work, err);
+    enum status st = opened == ST_OK ? load(work, err) : opened;
+    json_t *summary = work->summary;
+    json_object_update_new(summary, work->result.counts);
+    bool can_resume = opened == ST_OK && work->held->uploads[0].path;
+    if (!(can_resume && job_will_resume(work->job, st)))
+        st = record_end(work, st, opened != ST_OK, err);
+    if (can_resume && job_will_resume(work->job, st)) {
+        json_decref(work->result.details);
+        rejects_release(work->result.rejects);
+        return st;
+    }
     pthread_mutex_lock(&imports->lock);
     keep_result(imports, work, work->result.stored || opened != ST_OK || job_is_resumed(work->job));
     json_decref(work->summary); /* under the lock, since others may read it now */
@@ -314,9 +331,13 @@ static enum status undo(struct import_work *work, struct error *err)
     struct sweep_tally tally = {0};
     enum status st = undo_import(work->db, &work->settings.writing.scope, work->number,
                                  job_progress(work->job), &tally, err);
+    struct sweep_tally whole = {0};
+    if (st == ST_OK && job_is_resumed(work->job))
+        st = undo_recount(work->db, &work->settings.writing.scope, work->number,
+                          job_progress(work->job), &whole, err);
     json_t *undone = json_object_get(work->summary, "undo");
     for (size_t i = 0; i < COUNT_OF(names); i++) {
-        uint64_t sum = figure(undone, names[i]) + tally.counts[i];
+        uint64_t sum = MAX(figure(undone, names[i]) + tally.counts[i], whole.counts[i]);
         json_object_set_new(undone, names[i], json_integer((json_int_t)sum));
     }
     json_t *edited = sweep_named_ids(&tally);

@@ -5,8 +5,8 @@
 #include "ingest/write/copies.h"
 #include "ingest/write/deaths.h"
 #include "ingest/write/move.h"
-#include "ingest/write/replay.h"
 #include "ingest/write/resend.h"
+#include "ingest/write/resumed.h"
 #include "records/audit/trail.h"
 #include "schema/dataset.h"
 

@@ -120,27 +120,36 @@ enum status slot_record_ever_held(struct slot *slot, const struct slot_record *r
 
 /* Which records count as a twin if they once had the values. One of another hospital that shows
  * them always does. */
-enum twins { TWINS_ANY, TWINS_STORED /* not brought by this job */, TWINS_SHOWN };
+enum twins {
+    TWINS_ANY,
+    TWINS_LIVE,
+    TWINS_STORED /* and live, and not brought by this job */,
+    TWINS_SHOWN
+};
 
-/* Finds a record, not itself folded, that has the entry's values. */
+/* Finds a record, not itself folded, that has the entry's values. A live one comes first, and only
+ * TWINS_ANY takes a voided one, which would hide the record. */
 static enum status find_twin(struct slot *slot, const struct entry *entry, enum twins twins,
                              struct slot_record **twin, struct error *err)
 {
     *twin = NULL;
-    for (size_t i = 0; !*twin && i < slot->count; i++) {
+    for (size_t i = 0; !(*twin && slot_record_is_live(*twin)) && i < slot->count; i++) {
         struct slot_record *record = &slot->records[i];
         bool holds = false;
         enum status st = ST_OK;
         if (slot_record_is_folded(slot, record))
             continue;
-        if (twins == TWINS_ANY || (twins == TWINS_STORED && record->count == record->stored_count))
+        if (!slot_record_is_live(record) && (twins != TWINS_ANY || *twin))
+            continue;
+        if (twins == TWINS_ANY || twins == TWINS_LIVE ||
+            (twins == TWINS_STORED && record->count == record->stored_count))
             st = slot_record_ever_held(slot, record, entry, &holds, err);
         else if (twins == TWINS_SHOWN ||
                  !hospital_key_equal(&record->hospital, &entry->key.hospital))
             st = slot_holds(slot, record, current_row(record), entry, &holds, err);
         if (st != ST_OK)
             return st;
-        *twin = holds ? record : NULL;
+        *twin = holds ? record : *twin;
     }
     return ST_OK;
 }
@@ -220,6 +229,20 @@ static bool gives_way(const struct move *move, const struct slot_record *record)
     return slot_record_is_folded(move->from, record);
 }
 
+/* A record goes beneath a voided twin only if it is beneath one now. Its own twin may be missing,
+ * because an unjoin has yet to reach the slot. */
+static enum twins twins_for(const struct move *move, const struct slot_record *record)
+{
+    if (!gives_way(move, record))
+        return TWINS_STORED;
+    if (!slot_record_is_folded(move->from, record))
+        return TWINS_LIVE;
+    const struct row *current = current_row(record);
+    const struct slot_record *twin = slot_find(move->from, &current->link);
+    return current->flags & ROW_SHARED && (!twin || slot_record_is_live(twin)) ? TWINS_LIVE
+                                                                               : TWINS_ANY;
+}
+
 /* A spelling is bound to its hospital, so it is made anew. */
 static enum status copy_version(struct move *move, const struct rowkey *old_key,
                                 const struct row *row, struct slot_record *room, struct error *err)
@@ -252,8 +275,7 @@ static enum status move_record(struct move *move, struct slot_record *record, st
     struct entry entry;
     struct slot_record *twin = NULL;
     if (values && (slot_entry_of(move->from, record, values, &entry, err) != ST_OK ||
-                   find_twin(move->to, &entry, gives_way(move, record) ? TWINS_ANY : TWINS_STORED,
-                             &twin, err) != ST_OK))
+                   find_twin(move->to, &entry, twins_for(move, record), &twin, err) != ST_OK))
         return err->status;
     struct rowkey twin_key = twin ? slot_rowkey(move->to, twin) : old_key;
     struct slot_record *room = former_room(move, record);

@@ -155,3 +155,35 @@ def test_replicas_that_the_cluster_went_on_without_are_set_aside_and_recovered(m
     shutil.rmtree(folder)
     wait_until(lambda: "replica_set_aside" not in alerts(ahead))
     assert "holds no replicas" in recover("recover", folder, status=1).stderr
+
+
+def test_records_are_recovered_as_the_hospitals_that_sent_them(make_cluster):
+    cluster = make_cluster(options=["--shards", "2", "--alert-seconds", "1"]).start(2)
+    ahead = cluster.node(leader_of(cluster))
+    other, = (node for node in cluster.nodes if node is not ahead)
+    admin = ahead.client()
+    sent = [visit(number, hospital=name) for number, name in enumerate("ABC")]
+    admin.create_all(sent)
+    for hospital, into in "CB", "BA":
+        admin.post(f"/v1/hospitals/{hospital}/join", {"into": into}).expect(200)
+    other.stop()
+    wait_until(lambda: count(ahead))
+    save_streams(cluster)
+    lost = [visit(3, hospital="B")] + [visit(4, hospital=name) for name in "ABC"]
+    admin.post("/v1/records/batch", lost).expect(200)
+    cut_power(cluster)
+    roll_streams_back(cluster)
+    cluster.nats[0].start()
+    admin = other.start().client()
+    assert wait_until(lambda: count(other)) == 3
+    cluster.start()
+    wait_until(lambda: alerts(ahead).get("replica_set_aside"))
+    folder, = (ahead.data / "set-aside").iterdir()
+
+    Program(ahead.data)("recover", folder)
+    assert count(other) == 5
+    assert {row["hospital"] for row in Program(folder)("export").ndjson} == {"A"}
+    for hospital in "BC":
+        admin.delete(f"/v1/hospitals/{hospital}/join").expect(200)
+    assert sorted((row["id_number"], row["hospital"]) for row in admin.rows("/v1/records")) == \
+        sorted((row["id_number"], row["hospital"]) for row in sent + lost)

@@ -1,8 +1,12 @@
 """The room that is reserved for revoking, restricting and auditing on a full disk."""
+import errno
+
 import pytest
 
-from support import Program, Server, id_number, visit, visits, wait_until
+from support import (HOSPITAL, OTHER_HOSPITAL, Program, Server, csv_of, id_number, visit, visits,
+                     wait_until)
 from support.disk import UNLIMITED, Disk
+from support.importing import exported, finished, import_rows
 from test_ledger import act, back_up, make_token, restore, revoke, works
 from test_staff import attempt, person
 
@@ -116,3 +120,32 @@ def test_reads_cannot_use_the_room_that_a_revocation_needs(node, disk, pages):
     lost = sum(entry["requests"] for entry in admin.rows("/v1/audit", "entries", action="lost"))
     assert (stored, lost) == (pages, 0) if pages < 260 else pages <= stored + lost <= pages * 1.1
     assert not works(node, token)
+
+
+def test_an_import_whose_end_is_not_recorded_does_not_say_that_it_is_done(node, disk):
+    """Each import meets a failed write one step later than the last did."""
+    details = []
+    for number in range(1, 9):
+        admin = node.client()
+        held = admin.post("/v1/imports", body=csv_of([visit(number)]), hold=True).expect(201)
+        disk.fail("write", number, errno.EIO)
+        started = admin.post(f"/v1/imports/{held['import']}/run")
+        if started.status == 202:
+            details.append(finished(admin, started).get("error", {}).get("detail", ""))
+        disk.mend()
+        node.kill()
+        node.start()
+    assert any("end could not be recorded" in detail for detail in details), details
+
+
+def test_a_join_that_ran_out_of_room_is_finished_once_there_is_some(node, disk):
+    admin, both = node.client(), visits(6000, patients=600)
+    import_rows(admin, both + [row | {"hospital": OTHER_HOSPITAL} for row in both])
+    disk.control.room_bytes = 0
+    refusal = admin.post(f"/v1/hospitals/{OTHER_HOSPITAL}/join", {"into": HOSPITAL}).expect(507)
+    assert "It has begun" in refusal["hint"]
+    disk.control.room_bytes = UNLIMITED
+    node.restart()
+    wait_until(lambda: [job["state"] for job in admin.get("/v1/jobs").json["jobs"][:2]]
+               == ["done", "failed"])
+    assert len(exported(admin, fields="hospital")) == 6000

@@ -316,13 +316,41 @@ def test_no_record_written_during_a_join_is_left_behind(server, admin):
         [HOSPITAL] * (statuses.count(201) + 1)
 
 
-def test_a_join_cut_off_can_be_resumed(server, admin, suifang):
-    import_rows(admin, visits(24000, patients=600, hospital=NAME) + visits(600, patients=600))
-    with suifang.start("hospital", "join", NAME, HOSPITAL):
-        wait_until(lambda: admin.get(f"/v1/hospitals/{HOSPITAL}").expect(200)["joined"])
-        server.kill()
-    server.start()
-    join(admin).expect(200)
-    assert [record["hospital"] for record in exported(admin, fields="hospital")] == \
-        [HOSPITAL] * 24000
+@pytest.mark.parametrize("voided", [HOSPITAL, NAME])
+def test_a_voided_twin_hides_nothing(admin, voided):
+    made = {each: admin.create(visit(1, hospital=each)) for each in (HOSPITAL, NAME)}
+    amend(admin, made.pop(voided)).expect(200)
+    kept = [record["id"] for record in made.values()]
+    assert join(admin).expect(200)["duplicate"] == 0
+    assert [record["id"] for record in exported(admin)] == kept
+
+
+def test_nor_does_one_that_a_merge_meets(admin):
+    amend(admin, admin.create(visit(1))).expect(200)
+    admin.create(visit(3))  # of the same sex and birth date
+    admin.post(f"/v1/patients/{id_number(3)}/merge", {"into": id_number(1)}, reason="r").expect(200)
+    assert [record["id_number"] for record in exported(admin)] == [id_number(1)]
+
+
+def test_a_join_or_its_undo_that_is_cut_off_resumes(server, admin, suifang):
+    both = visits(12000, patients=600)
+    import_rows(admin, both + [row | {"hospital": NAME} for row in both])
+
+    def latest():
+        return admin.get("/v1/jobs").expect(200)["jobs"][0]
+
+    for kind, arguments, end, shown in [("join", [NAME, HOSPITAL], server.kill, 12000),
+                                        ("unjoin", [NAME], server.stop, 24000)]:
+        with suifang.start("hospital", kind, *arguments):
+            while latest()["kind"] != kind:
+                pass
+            end()
+        server.start()
+        wait_until(lambda: latest()["state"] == "done")
+        assert latest()["subject"] == " → ".join(arguments)
+        assert len(exported(admin, fields="hospital")) == shown
+    admin.delete(f"/v1/hospitals/{quote(NAME)}/join").expect(409)
+    job = latest()
+    assert (job["kind"], job["state"], job["error"]["code"]) == ("unjoin", "failed", "conflict")
+    assert job["author"] != "local"
     suifang("check")

@@ -12,7 +12,8 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from support import visit, wait_until
+from support import Server, visit, wait_until
+from support.disk import Disk
 from support.program import use_one_core
 from support.sockets import dial, head, reply_on
 from support.waiting import PATIENCE_SECONDS
@@ -227,3 +228,22 @@ def test_a_second_server_on_one_folder_or_port(server, suifang, tmp_path):
                         urlsplit(server.url).netloc, status=1)
     assert "could not listen" in taken.stderr
     suifang("token", "list")
+
+
+def test_stopping_while_connections_arrive_does_not_abort(tmp_path):
+    disk = Disk(tmp_path / "disk")
+    server = Server(disk.data, tmp_path / "log", (), disk.env).start()
+    process = server.process
+    try:
+        process.terminate()
+        wait_until(lambda: knock(server) or process.poll() is not None, "the server to stop")
+        assert process.returncode == 0, server.log
+    finally:
+        server.process = None
+        process.kill()
+        server.close()
+
+
+def knock(server):
+    with suppress(OSError):
+        dial(server).close()

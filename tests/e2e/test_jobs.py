@@ -1,7 +1,9 @@
 """The runner of long work: listing, cancelling, conflicts, turns, and resuming after a crash."""
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
-from support import OTHER_HOSPITAL, csv_of, id_number, visit, visits, wait_until
+from support import HOSPITAL, OTHER_HOSPITAL, csv_of, id_number, visit, visits, wait_until
 from support.importing import counts, exported, finished, import_rows, undo
 
 
@@ -15,12 +17,12 @@ def settled(client):
     return [(job["kind"], job["state"]) for job in reversed(jobs_of(client))]
 
 
-def start_long_preview(client):
+def start_long_import(client, dry_run):
     text = csv_of(visits(4000, patients=200))
     path = f"/v1/imports/{client.post('/v1/imports', body=text, hold=True).expect(201)['import']}"
     for _ in range(100):
         client.post(f"{path}/files", body=text).expect(200)
-    return client.post(f"{path}/run", dry_run=True)
+    return client.post(f"{path}/run", dry_run=dry_run)
 
 
 def test_long_work_is_listed_and_a_clinic_sees_only_its_own(server, admin, clinic, suifang):
@@ -49,7 +51,7 @@ def test_long_work_is_listed_and_a_clinic_sees_only_its_own(server, admin, clini
 
 @pytest.mark.threads
 def test_a_long_preview_holds_up_only_its_own_caller(server, admin, clinic):
-    preview = start_long_preview(admin)
+    preview = start_long_import(admin, dry_run=True)
     job = preview.expect(202)["job"]
     assert counts(import_rows(clinic, [visit(9000)])) == (1, 0, 0, 0)
     assert admin.get(f"/v1/jobs/{job}").expect(200)["state"] == "running"
@@ -109,3 +111,53 @@ def test_uploads_that_no_job_needs_are_removed(server, admin, data):
     admin.post("/v1/imports", body=csv_of([visit(1)]), hold=True).expect(201)
     admin.delete(f"/v1/patients/{id_number(1)}", reason="asked").expect(200)
     assert uploads() == []
+
+
+def await_progress(client, kind):
+    """Until the job has stored something, or has ended."""
+    while True:
+        job = jobs_of(client)[0]
+        if job["kind"] == kind and job.get("progress", {"rows": 1})["rows"]:
+            return job
+
+
+def test_an_undo_that_is_killed_counts_all_that_it_did(server, admin):
+    rows = visits(16000, patients=600)
+    admin.create_all([{**row, "systolic": 199} for row in rows[:300]])
+    imported = import_rows(admin, rows, on_conflict="correct", reason="checked")
+    undoing = admin.post(f"/v1/imports/{imported['import']}/undo")
+    await_progress(admin, "undo")
+    server.kill()
+    server.start()
+    undone = finished(admin, undoing)["undo"]
+    assert (undone["voided"], undone["reverted"]) == (15700, 300)
+    assert max(entry.get("records", 0) for entry in
+               admin.get("/v1/audit", action="undo").expect(200)["entries"]) == 16000
+
+
+def test_a_reassignment_that_is_killed_resumes_and_writes_each_event_once(server, admin):
+    import_rows(admin, [visit(number, doctor="陈医生") for number in range(3000)])
+    order = {"hospital": HOSPITAL, "to_doctor": "赵医生"}
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(server.connect(admin.token).post, "/v1/reassignments", order)
+        await_progress(admin, "reassignment")
+        server.kill()
+    server.start()
+    assert settled(admin)[-1] == ("reassignment", "done")
+    events = exported(admin, item="care_event")
+    assert len(events) == len({event["patient"] for event in events}) == 3000
+
+
+def test_a_server_listens_while_an_erasure_waits_for_an_import(server, admin):
+    admin.create(visit(9000))
+    importing = start_long_import(admin, dry_run=False)
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(server.connect(admin.token).delete, f"/v1/patients/{id_number(9000)}",
+                    reason="asked")
+        wait_until(lambda: jobs_of(admin)[0]["kind"] == "erasure")
+        server.kill()
+    server.start()
+    assert jobs_of(admin)[0]["state"] == "queued"
+    admin.delete(f"/v1/jobs/{importing.expect(202)['job']}").expect(202)
+    assert set(settled(admin)) == {("import", "cancelled"), ("erasure", "done")}
+    assert admin.get("/v1/withheld").expect(200)["patients"][0]["state"] == "erased"

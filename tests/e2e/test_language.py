@@ -3,6 +3,7 @@ import csv
 import io
 import json
 import re
+import runpy
 import shutil
 import subprocess
 import sys
@@ -12,7 +13,7 @@ import pytest
 
 from support.importing import counts, finished, import_rows
 from support.program import ROOT
-from support.records import PATIENT, csv_of, visit
+from support.records import HOSPITAL, PATIENT, csv_of, visit
 
 ZH = {"Accept-Language": "zh-CN,zh;q=0.9,en;q=0.8"}
 LOCALE = {"LANG": "zh_CN.UTF-8"}
@@ -129,6 +130,44 @@ def test_a_commands_own_words(suifang):
     assert "从未备份" in said("alerts")
     for env in {"LC_ALL": "C"}, {"LC_MESSAGES": "en_GB.UTF-8"}, {"LANGUAGE": "en:zh"}:
         assert "store nothing" in said("import", "--help", **env)
+
+
+def test_tables_are_in_chinese(suifang, tmp_path):
+    def said(*arguments, **options):
+        done = suifang(*arguments, env=LOCALE, status=None, **options)
+        return done.stdout + done.stderr
+
+    assert "新建数据库" in said("import", "-", stdin=csv_of([visit(), visit(hospital="乙")]))
+    said("hospital", "join", "乙", HOSPITAL)
+    assert said("hospital", "unjoin", "乙") == "已还给原机构 1 条\n"
+    said("index", "add", "by_pressure", "systolic")
+    for command, words in [("jobs", "创建时间 合并机构 本机"), ("audit", "管理操作 不限患者"),
+                           (f"patient {PATIENT}", "姓名"), (f"history {PATIENT}", "姓名"),
+                           ("index list", "类型"), ("shards", "本机"), ("--help", "手册页 补全")]:
+        text = said(*command.split())
+        assert all(word in text for word in words.split()), text
+        assert not re.search(r"\b(true|false|local)\b", text), text
+    (tmp_path / "weight").write_text("%PDF-1")
+    (tmp_path / "good").write_text(csv_of([visit()]))
+    assert "文件“weight”：" in said("import", "good", "weight", cwd=tmp_path)
+
+
+def test_no_heading_of_any_command_lacks_its_chinese():
+    """The headings are read from the sources, so that a new table is checked too."""
+    script = runpy.run_path(str(ROOT / "scripts/messages.py"))
+    known = {english for (context, english), entry
+             in script["read_catalogue"](ROOT / "messages/zh.po").items()
+             if context and is_chinese(entry.chinese)}
+    for path in (ROOT / "schema/datasets").glob("*.json"):
+        known |= set(re.findall(r'"name": "(\w+)"', path.read_text("utf-8")))
+    shared = script["macros_of"]((ROOT / "api/staff/policy.h").read_text("utf-8"))
+    headings = set()
+    for path in (ROOT / "cli").rglob("*.c"):
+        source = re.sub(r'TABLE_OF\("\w+"', "TABLE_OF(NULL", path.read_text("utf-8"))
+        for text, call in script["strings_of"](source, shared | script["macros_of"](source)):
+            if re.fullmatch(r"output_\w*rows?|TABLE_OF|show_as|show_patients", call):
+                headings.update(text.split())
+    assert len(headings) > 100 and headings - known == set()
 
 
 def test_the_catalogue_is_whole_and_its_check_can_fail(tmp_path):

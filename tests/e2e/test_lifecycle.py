@@ -31,6 +31,7 @@ class Record:
     day: str
     versions: list  # each a value, or None for a void, and the set of its sources
     id: str = None
+    outlives: list = field(default_factory=list)  # twins that were void when a join met them
 
     def standing(self):
         return [value for value, sources in self.versions if sources]
@@ -74,9 +75,18 @@ class Model:
                 and root(self.joins, other.hospital) == root(self.joins, record.hospital)]
 
     def may_be_hidden(self, record):
-        """A joined hospital has corrected or voided the same values."""
+        """A joined hospital has corrected the same values, or voided them other than before a
+        join."""
         return any(record.value in other.standing() and other.value != record.value
-                   for other in self.joined_with(record) if other.hospital != record.hospital)
+                   for other in self.joined_with(record)
+                   if other.hospital != record.hospital and other not in record.outlives)
+
+    def join(self, hospital, into):
+        before = {record: self.joined_with(record) for record in self.records if record.value}
+        self.joins[hospital] = into
+        for record, known in before.items():
+            record.outlives += [other for other in self.joined_with(record)
+                                if other not in known and not other.value]
 
     def row(self, record):
         return (root(self.joins, record.hospital), root(self.merges, record.patient), record.day,
@@ -233,9 +243,27 @@ class Walk:
             return None if joins[hospital] in joins else self.unjoin(hospital)
         if into == hospital:
             return None
-        joins[hospital] = into
+        self.model.join(hospital, into)
         return lambda client: settled(
             client.post(f"/v1/hospitals/{hospital}/join", {"into": into}), 200)
+
+    def void_and_send_elsewhere(self):
+        """What a clerk does on finding a visit under the wrong hospital."""
+        model, wrong = self.model, self.fresh()
+        right = self.random.choice(HOSPITALS)
+        if not self.is_alone or root(model.joins, right) == root(model.joins, wrong.hospital):
+            return None
+        value = wrong.value
+        model.send(wrong, wrong.hospital, value, DIRECT).versions.append((None, {DIRECT}))
+        model.send(wrong, right, value, DIRECT)
+
+        def run(client):
+            made = client.post("/v1/records", wrong.sent(value), on_conflict="keep").expect(201)
+            client.delete(f"/v1/records/{made['id']}", reason="elsewhere",
+                          headers={"If-Match": '"1"'}).expect(200)
+            client.post("/v1/records", wrong.sent(value, hospital=right),
+                        on_conflict="keep").expect(201)
+        return run
 
     def unjoin(self, hospital):
         del self.model.joins[hospital]
@@ -278,7 +306,7 @@ class Walk:
 
     def turn(self):
         weights = {"erase": 1, "join": 8, "merge": 5, "undo": 3, "import_file": 4, "amend": 10,
-                   "batch": 4, "write": 8}
+                   "batch": 4, "write": 8, "void_and_send_elsewhere": 4}
         self.is_alone, self.taken, kinds = self.random.random() < 0.6, set(), set()
         for kind in self.random.choices(list(weights), list(weights.values()),
                                         k=1 if self.is_alone else 8):

@@ -109,6 +109,17 @@ static void test_each_message_is_found_alone_and_after_a_prefix(void **state)
     assert_int_equal(wrong, 0);
 }
 
+static void test_a_list_is_split_only_between_its_reasons(void **state)
+{
+    struct buffer out = {0};
+    struct field_labels labels = translate_labels(schema);
+    (void)state;
+    message_translate_list(&out, bytes_of("weight is not a number | sheet \"一 | 二\" row 3"),
+                           &labels);
+    assert_string_equal(buffer_text(&out), "体重请填写数字 | 工作表“一 | 二”第 3 行");
+    buffer_free(&out);
+}
+
 static void test_arguments(void **state)
 {
     static const char *const cases[][2] = {
@@ -117,7 +128,10 @@ static void test_arguments(void **state)
         {"unknown parameter the journal", "不认识参数 the journal"},
         {"systolic: must exceed diastolic; are the two swapped?",
          "收缩压：应高于舒张压，是否填反了？"},
-        {"weight is not a number | sheet \"一月\" row 3", "体重请填写数字 | 工作表“一月”第 3 行"},
+        {"could not read name", "无法读取 name"},
+        {"unknown parameter x | is required", "不认识参数 x | is required"},
+        {"file \"weight\": is required", "文件“weight”：必须填写"},
+        {"file \"time: a | b\": is required", "文件“time: a | b”：必须填写"},
         {"another row has the same patient, hospital and time, and differs in systolic, weight; "
          "see a.csv line 2",
          "另一行的患者、机构和时间与此相同，但收缩压、体重不同；见 a.csv 第 2 行"},
@@ -175,6 +189,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_each_message_is_found_alone_and_after_a_prefix),
         cmocka_unit_test(test_arguments),
+        cmocka_unit_test(test_a_list_is_split_only_between_its_reasons),
         cmocka_unit_test(test_random_chains_stay_text),
         cmocka_unit_test(test_only_named_members_of_json_change),
         cmocka_unit_test(test_the_preferred_language),

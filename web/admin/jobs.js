@@ -18,6 +18,7 @@ const KINDS = {
   merge: ['合并或拆分患者', 'Merge or unmerge'],
   reassignment: ['批量调整责任医生或机构', 'Reassignment'],
   join: ['合并机构', 'Hospital join'],
+  unjoin: ['撤销机构合并', 'Undoing a join'],
   backup: ['备份', 'Backup'],
   scheduled_backup: ['定时备份', 'Scheduled backup'],
   split: ['拆分分片', 'Shard split'],

@@ -1,12 +1,15 @@
-#include "cli/language.h"
+#include "cli/locale.h"
 
 #include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
 
+#include "base/log.h"
 #include "base/words.h"
 #include "schema/translate.h"
 
 static const struct schema *built_in;
+static struct bytes command_group;
 
 static void open_built_in(void)
 {
@@ -37,9 +40,34 @@ bool locale_is_chinese(void)
     return message_prefers_chinese(variable("LANGUAGE") ? variable("LANGUAGE") : locale);
 }
 
+/* NULL if the catalogue has none, or the user reads English. */
+static const char *find_word(struct bytes english)
+{
+    if (!locale_is_chinese())
+        return NULL;
+    char *qualified = mem_printf("%.*s: %.*s", BYTES_ARGS(command_group), BYTES_ARGS(english));
+    const char *word = message_word(bytes_of(qualified));
+    free(qualified);
+    return word ? word : message_word(english);
+}
+
+static void print_log_line(const char *level, const char *message)
+{
+    struct arena arena = {0};
+    fprintf(stderr, "%s: %s：%s\n", "suifang", locale_text(level), locale_message(&arena, message));
+    arena_free(&arena);
+}
+
+void locale_set_command(const char *name)
+{
+    words_next(&name, &command_group);
+    if (locale_is_chinese())
+        log_print_with(print_log_line);
+}
+
 const char *locale_text(const char *english)
 {
-    const char *chinese = locale_is_chinese() ? message_word(bytes_of(english)) : NULL;
+    const char *chinese = find_word(bytes_of(english));
     return chinese ? chinese : english;
 }
 
@@ -54,7 +82,7 @@ struct bytes locale_field(struct bytes name)
 
 struct bytes locale_heading(struct bytes name)
 {
-    const char *word = locale_is_chinese() ? message_word(name) : NULL;
+    const char *word = find_word(name);
     return word ? bytes_of(word) : locale_field(name);
 }
 

@@ -1,6 +1,6 @@
-/* replay.h: applying the ledger to a store that is older than it. */
-#ifndef API_LEDGER_REPLAY_H
-#define API_LEDGER_REPLAY_H
+/* apply.h: applying the ledger to a store that is older than it. */
+#ifndef API_LEDGER_APPLY_H
+#define API_LEDGER_APPLY_H
 #include "api/ledger/ledger_file.h"
 #include "ingest/privacy/reapply.h"
 

@@ -1,6 +1,6 @@
-/* replay.h: giving a resumed import the outcomes that it would have had in one run. */
-#ifndef INGEST_WRITE_REPLAY_H
-#define INGEST_WRITE_REPLAY_H
+/* resumed.h: giving a resumed import the outcomes that it would have had in one run. */
+#ifndef INGEST_WRITE_RESUMED_H
+#define INGEST_WRITE_RESUMED_H
 #include "ingest/write/slot.h"
 
 /* Call it for each of a slot's entries, in order. If the entry made a version in an earlier run,

@@ -1,4 +1,4 @@
-#include "ingest/write/replay.h"
+#include "ingest/write/resumed.h"
 
 /* A version's first source made it, and the others repeated it. */
 static bool was_made_by(const struct row *row, uint64_t source)

@@ -1,4 +1,4 @@
-#include "api/ledger/replay.h"
+#include "api/ledger/apply.h"
 
 #include <stdlib.h>
 

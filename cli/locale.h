@@ -1,13 +1,17 @@
-/* language.h: the language of a command's own text, which the environment's locale names.
+/* locale.h: the language of a command's own text, which the environment's locale names.
  * The locale need not be installed. Threads: any. */
-#ifndef CLI_LANGUAGE_H
-#define CLI_LANGUAGE_H
+#ifndef CLI_LOCALE_H
+#define CLI_LOCALE_H
 #include <stdarg.h>
 
 #include "base/arena.h"
 #include "base/buffer.h"
 
 bool locale_is_chinese(void);
+
+/* Names the command, whose first word may then qualify an entry of the catalogue: "audit: admin"
+ * comes before "admin". It also has the log's plain lines translated. Call it before any thread. */
+void locale_set_command(const char *name);
 
 /* A text that has no arguments, in the user's language. Static, or else `english` itself. */
 const char *locale_text(const char *english);
