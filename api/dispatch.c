@@ -300,13 +300,13 @@ static void run_step_on_worker(void *context)
 }
 
 /* Those who are signing in take turns by known device or else by network, so that one flood cannot
- * keep the rest out. */
+ * keep the rest out. A flood from many networks still leaves room for known devices. */
 static int64_t turn_taker(const struct exchange *exchange)
 {
     if (exchange->step_run != RUN_PASSWORD || exchange->allowance.caller != CALLER_UNKNOWN)
         return exchange->allowance.caller;
     uint32_t account = sessions_recognise_device(&exchange->request, 0);
-    return account ? account : address_network(&exchange->address);
+    return account ? account : POOL_STRANGER | address_network(&exchange->address);
 }
 
 void dispatch_launch(struct exchange *exchange)

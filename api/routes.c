@@ -158,7 +158,7 @@ const struct route routes[] = {
     {PUT, "/v1/users/self/second-factor", STAFF | BEFORE_FACTOR, 4 * KIB, "", RUN_PASSWORD,
      own_factor_put, AT_LEADER},
     {GET, "/v1/users", EDITORS, 0, "", RUN_QUERY, users_get},
-    {POST, "/v1/users", EDITORS, 4 * KIB, "", RUN_PASSWORD, users_post},
+    {POST, "/v1/users", EDITORS, 4 * KIB, "dry_run", RUN_PASSWORD, users_post},
     {GET, "/v1/users/{username}", EDITORS, 0, "", RUN_QUERY, user_get},
     {PUT, "/v1/users/{username}", EDITORS, 4 * KIB, "", RUN_WRITE, user_put},
     {DELETE, "/v1/users/{username}", EDITORS, 0, "", RUN_WRITE, user_delete},

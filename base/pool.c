@@ -240,6 +240,8 @@ static enum status check_room(const struct queue *queue, struct error *err)
 {
     const struct pool *pool = queue->pool;
     size_t limit = pool->most_threads + MIN(pool->usage.aside, pool->spares) + pool->most_waiting;
+    if (queue->caller >= POOL_STRANGER)
+        limit -= pool->most_waiting / 4;
     if (pool->closing)
         return error_set(err, ST_BUSY, "the server is stopping");
     if (may_have_another(queue->caller, queue->usage.unfinished, pool->usage.unfinished, limit))

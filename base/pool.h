@@ -9,6 +9,9 @@
 
 enum { POOL_NO_CALLER = -1 }; /* the server's own work, which may use the whole pool */
 
+/* Marks a caller that anyone can be. However many there are, they leave a quarter of the queue. */
+#define POOL_STRANGER (INT64_C(1) << 62)
+
 /* `name` is static, and at most 15 bytes. */
 struct pool *pool_new(const char *name, size_t most_threads, size_t most_waiting);
 

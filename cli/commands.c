@@ -72,6 +72,7 @@ const struct command *const commands[] = {
     &hospital_join_command,
     &hospital_unjoin_command,
     &user_add_command,
+    &user_import_command,
     &user_list_command,
     &user_edit_command,
     &user_disable_command,

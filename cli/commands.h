@@ -31,7 +31,8 @@ extern const struct command check_command;
 extern const struct command backup_command, restore_command;
 extern const struct command user_add_command, user_list_command, user_edit_command,
     user_disable_command, user_enable_command, user_reset_command, user_policy_command,
-    user_sign_in_command, user_password_command, user_second_factor_command, user_sign_out_command;
+    user_sign_in_command, user_password_command, user_second_factor_command, user_sign_out_command,
+    user_import_command;
 extern const struct command token_create_command, token_list_command, token_revoke_command,
     token_resume_command;
 extern const struct command report_command, report_rules_command;

@@ -6,9 +6,25 @@
 #ifndef INGEST_HOSPITAL_SHEET_H
 #define INGEST_HOSPITAL_SHEET_H
 #include "ingest/register.h"
+#include "ingest/small_sheet.h"
 #include "schema/normalise.h"
 
-enum { HOSPITAL_SHEET_LIMIT = 20000, HOSPITAL_SHEET_PROBLEMS_LISTED = 100 };
+enum { HOSPITAL_SHEET_LIMIT = SMALL_SHEET_ROW_LIMIT };
+
+/* From the top down. A row's hospital is the lowest that it fills. */
+enum tree_level {
+    LEVEL_PARENT,
+    LEVEL_COUNTY,
+    LEVEL_TOWNSHIP,
+    LEVEL_VILLAGE,
+    LEVEL_OWN,
+    LEVEL_COUNT
+};
+enum tree_label { LABEL_NAME, LABEL_CODE, LABEL_COUNT };
+#define HOSPITAL_COLUMN(level, label) ((int)(level)*LABEL_COUNT + (int)(label))
+
+/* A small sheet's `column_of`, for any that names hospitals. It gives a HOSPITAL_COLUMN. */
+int hospital_sheet_column(struct bytes heading);
 
 struct hospital_sheet {
     struct database *db;
@@ -18,9 +34,7 @@ struct hospital_sheet {
 
     struct register_entry **entries; /* each hospital once, in the order of the rows */
     size_t entry_count;
-    size_t passed_rows; /* titles, totals and notes */
-    size_t problem_count;
-    const char *problems[HOSPITAL_SHEET_PROBLEMS_LISTED]; /* each begins with its row */
+    struct sheet_findings findings;
 };
 
 /* Set the first four members and zero the rest. With any problem it is ST_INVALID, and nothing is

@@ -192,7 +192,7 @@ static json_t *describe_sheet(const struct hospital_sheet *sheet)
                                             "parent", parent.len ? json_of_bytes(parent) : NULL));
     }
     json_t *report = json_pack("{sb sI so}", "dry_run", sheet->is_dry_run, "passed_over",
-                               (json_int_t)sheet->passed_rows, "changes", changes);
+                               (json_int_t)sheet->findings.passed_rows, "changes", changes);
     for (size_t i = 0; i < COUNT_OF(outcomes); i++)
         json_object_set_new(report, outcomes[i], json_integer(counts[i]));
     return report;
@@ -206,8 +206,9 @@ enum status hospitals_import_post(struct request *request, struct error *err)
         return err->status;
     if (hospital_sheet_load(&sheet, buffer_bytes(&request->body), err) == ST_OK)
         return response_json(request, describe_sheet(&sheet));
-    for (size_t i = 0; i < MIN(sheet.problem_count, HOSPITAL_SHEET_PROBLEMS_LISTED); i++)
-        request_blame(request, bytes_of("hospital"), status_code(ST_INVALID), sheet.problems[i]);
+    for (size_t i = 0; i < MIN(sheet.findings.problem_count, SMALL_SHEET_PROBLEMS_LISTED); i++)
+        request_blame(request, bytes_of("hospital"), status_code(ST_INVALID),
+                      sheet.findings.problems[i]);
     return err->status;
 }
 

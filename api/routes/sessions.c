@@ -88,6 +88,13 @@ static enum status begin_session(struct request *request, struct account_change 
                                             session_need_name(request->session->need)));
 }
 
+static bool has_expired_first_password(const struct request *request, const json_t *account)
+{
+    int64_t life_ms = 1000 * sessions_policy(request->api->sessions).first_password_seconds;
+    return !json_object_get(account, "password_ms") &&
+           clock_now_ms() >= token_number(account, "first_password_ms") + life_ms;
+}
+
 enum status sessions_post(struct request *request, struct error *err)
 {
     json_t *body = NULL;
@@ -114,6 +121,10 @@ enum status sessions_post(struct request *request, struct error *err)
     if (token_is_suspended(proof.change.account)) {
         error_set(err, ST_UNAUTHORIZED, "the account is suspended, since the store was restored");
         return error_hint(err, "An admin can end that with suifang token resume.");
+    }
+    if (has_expired_first_password(request, proof.change.account)) {
+        error_set(err, ST_UNAUTHORIZED, "the first password has expired");
+        return error_hint(err, "Ask whoever manages the account to reset it.");
     }
     request->response.status = 201;
     return begin_session(request, &proof.change, err);

@@ -112,17 +112,19 @@ static enum status read_settings(struct request *request, const json_t *body, js
 
 /* If the body has none, one is made and put in `reply`. */
 static enum status set_first_password(struct request *request, const json_t *body, json_t *account,
-                                      json_t *reply, struct error *err)
+                                      bool is_dry_run, json_t *reply, struct error *err)
 {
     const char *given = NULL;
     if (member_text(request, body, "password", &given, err) != ST_OK)
         return err->status;
+    json_object_set_new(account, "first_password_ms", json_integer(clock_now_ms()));
     if (given)
         return account_set_password(request, account, given, false, err);
     struct policy policy = sessions_policy(request->api->sessions);
-    const char *made = policy_make_password(&policy, &request->arena);
+    const char *made = policy_make_password(
+        &policy, json_string_value(json_object_get(account, "username")), &request->arena);
     json_object_set_new(reply, "password", json_string(made));
-    return account_set_password(request, account, made, true, err);
+    return is_dry_run ? ST_OK : account_set_password(request, account, made, true, err);
 }
 
 /* `more` may be NULL. */
@@ -140,11 +142,26 @@ static bool is_username(const char *text)
            strspn(text, "abcdefghijklmnopqrstuvwxyz0123456789._-") == len;
 }
 
+/* For a dry run. Only a caller who may see the account learns whether it is that person's. */
+static enum status reply_if_same(struct request *request, const json_t *body, const json_t *account,
+                                 struct error *err)
+{
+    bool is_own = token_number(account, "id") == request->scope.author;
+    enum status st = is_own ? ST_OK : check_reach(request, account, err);
+    if (st != ST_OK && st != ST_FORBIDDEN)
+        return st;
+    if (st != ST_OK || !json_equal(json_object_get(body, "name"), json_object_get(account, "name")))
+        return error_set(err, ST_CONFLICT, "that username is taken");
+    return reply_with(request, account, request_keep(request, json_pack("{sb}", "exists", true)));
+}
+
 enum status users_post(struct request *request, struct error *err)
 {
     json_t *body = NULL;
     const char *username = NULL;
+    bool is_dry_run = false;
     if (check_manager(request, err) != ST_OK ||
+        param_boolean(request, "dry_run", &is_dry_run, err) != ST_OK ||
         body_object(request, "username password " SETTINGS, &body, err) != ST_OK ||
         member_text(request, body, "username", &username, err) != ST_OK)
         return err->status;
@@ -154,13 +171,17 @@ enum status users_post(struct request *request, struct error *err)
                               "a username is a letter or a digit and up to %d more of those, dots, "
                               "dashes and underscores, and is not self",
                               USERNAME_MAX_BYTES - 1);
-    json_t *account = request_keep(request, json_pack("{ss}", "username", username));
+    json_t *account = NULL;
+    enum status st = is_dry_run ? account_find(request, username, &account, err) : ST_NOT_FOUND;
+    if (st != ST_NOT_FOUND)
+        return st == ST_OK ? reply_if_same(request, body, account, err) : st;
+    account = request_keep(request, json_pack("{ss}", "username", username));
     json_t *more = request_keep(request, json_object());
     if (read_settings(request, body, account, more, err) != ST_OK ||
-        set_first_password(request, body, account, more, err) != ST_OK ||
-        account_create(request, account, err) != ST_OK)
+        set_first_password(request, body, account, is_dry_run, more, err) != ST_OK ||
+        (!is_dry_run && account_create(request, account, err) != ST_OK))
         return err->status;
-    request->response.status = 201;
+    request->response.status = is_dry_run ? 200 : 201;
     return reply_with(request, account, more);
 }
 
@@ -238,7 +259,7 @@ enum status user_password_post(struct request *request, struct error *err)
     json_t *more = request_keep(request, json_object());
     if (find_managed(request, &account, err) != ST_OK ||
         (request->body.len && body_object(request, "password", &body, err) != ST_OK) ||
-        set_first_password(request, body, account, more, err) != ST_OK)
+        set_first_password(request, body, account, false, more, err) != ST_OK)
         return err->status;
     return save_edit(request, account, true, more, err);
 }

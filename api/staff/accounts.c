@@ -13,8 +13,8 @@
 #define USERNAME_KIND "username"
 
 static const char *const setting_names[] = {
-    "name",     "role",        "hospital", "shared_history", "manages_users",
-    "password", "password_ms", "factor",   "disabled_ms",    "rate_limit"};
+    "name",        "role",   "hospital",    "shared_history", "manages_users",    "password",
+    "password_ms", "factor", "disabled_ms", "rate_limit",     "first_password_ms"};
 
 json_t *account_settings(const json_t *account)
 {

@@ -3,6 +3,7 @@
  *
  *     username                   never changes, and is never given again
  *     password, password_ms      the hash; and when the person chose it, unless it is a first one
+ *     first_password_ms          when it was last given a first one
  *     factor, factor_step        the TOTP secret, and the step of the last code that was used
  *     manages_users, disabled_ms
  *     edited_ms                  rises with each change of those, the name or the rights

@@ -22,10 +22,14 @@ static const struct setting {
     size_t offset;
     int64_t least, usual, most;
 } settings[] = {
-    {SETTING(password_length), 8, 10, 64},        {SETTING(password_kinds), 1, 3, 4},
-    {SETTING(password_days), 0, 90, 3650},        {SETTING(attempts), 3, 5, 20},
-    {SETTING(lock_seconds), 1, 900, 3600},        {SETTING(idle_seconds), 1, 1800, 86400},
+    {SETTING(password_length), 8, 10, 64},
+    {SETTING(password_kinds), 1, 3, 4},
+    {SETTING(password_days), 0, 90, 3650},
+    {SETTING(attempts), 3, 5, 20},
+    {SETTING(lock_seconds), 1, 900, 3600},
+    {SETTING(idle_seconds), 1, 1800, 86400},
     {SETTING(session_seconds), 1, 43200, 604800},
+    {SETTING(first_password_seconds), 1, 2592000, 31536000},
 };
 
 struct policy policy_of_json(const json_t *document)
@@ -114,16 +118,19 @@ enum status policy_check_password(struct request *request, const struct policy *
     return ST_OK;
 }
 
-const char *policy_make_password(const struct policy *policy, struct arena *arena)
+const char *policy_make_password(const struct policy *policy, const char *username,
+                                 struct arena *arena)
 {
     static const char *const places[GROUP_LENGTH] = {"ABCDEFGHJKMNPQRSTUVWXYZ",
                                                      "abcdefghjkmnpqrstuvwxyz",
                                                      "abcdefghjkmnpqrstuvwxyz", "23456789", "-"};
     size_t length = (size_t)MAX(policy->password_length, FIRST_PASSWORD_LENGTH);
     char *password = arena_zeroed(arena, length + 1, 1);
-    for (size_t i = 0; i < length; i++) {
-        const char *choices = places[i % GROUP_LENGTH];
-        password[i] = choices[(vault_random_id() >> 1) % strlen(choices)];
-    }
+    do {
+        for (size_t i = 0; i < length; i++) {
+            const char *choices = places[i % GROUP_LENGTH];
+            password[i] = choices[(vault_random_id() >> 1) % strlen(choices)];
+        }
+    } while (is_guessable(arena, bytes_of(password), username));
     return password;
 }

@@ -6,7 +6,7 @@
 #define POLICY_KIND "sign_in_policy"
 #define POLICY_NUMBER_NAMES                                                            \
     "password_length password_kinds password_days attempts lock_seconds idle_seconds " \
-    "session_seconds"
+    "session_seconds first_password_seconds"
 #define POLICY_FACTOR_NAMES "optional admins everyone"
 
 /* Who must have a second factor. Admins are all who manage accounts or read the audit trail. */
@@ -15,6 +15,7 @@ enum { FACTOR_OPTIONAL, FACTOR_FOR_ADMINS, FACTOR_FOR_EVERYONE };
 struct policy {
     int64_t password_length, password_kinds;
     int64_t password_days; /* 0 if a password never has to be changed */
+    int64_t first_password_seconds;
     int64_t attempts, lock_seconds;
     int64_t idle_seconds, session_seconds;
     unsigned second_factor;
@@ -37,6 +38,7 @@ MUST_CHECK enum status policy_check_password(struct request *request, const stru
                                              struct bytes password, const char *username,
                                              struct error *err);
 
-/* A random one that is easy to read aloud, has every kind of character and is long enough. */
-const char *policy_make_password(const struct policy *policy, struct arena *arena);
+/* A random one that is easy to read aloud, and that policy_check_password accepts. */
+const char *policy_make_password(const struct policy *policy, const char *username,
+                                 struct arena *arena);
 #endif

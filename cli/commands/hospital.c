@@ -5,9 +5,10 @@
 #include "cli/commands.h"
 #include "cli/locale.h"
 #include "cli/output.h"
+#include "ingest/small_sheet.h"
 #include "schema/json.h"
 
-#define SHEET_LIMIT_BYTES (8 * MIB)
+enum { CHANGES_LISTED = 20 };
 
 static void print_hospitals(const json_t *hospitals)
 {
@@ -91,7 +92,11 @@ static enum status add(struct invocation *invocation, struct error *err)
 static void show_loaded(const json_t *report)
 {
     json_t *labels = json_pack("{ss}", "change", "变动"); /* elsewhere it is a patient's */
-    output_labelled_rows(json_object_get(report, "changes"), "change hospital name parent", labels);
+    const json_t *changes = json_object_get(report, "changes");
+    if (json_array_size(changes) <= CHANGES_LISTED)
+        output_labelled_rows(changes, "change hospital name parent", labels);
+    else
+        output_line(stdout, "With this many changes, only --json lists each.");
     json_decref(labels);
     output_line(stdout, "%lld added, %lld moved, %lld changed and %lld unchanged",
                 json_integer_value(json_object_get(report, "added")),
@@ -108,7 +113,7 @@ static enum status import(struct invocation *invocation, struct error *err)
     struct call call = {.method = METHOD_POST};
     call_path(&call, "/v1/hospitals/import");
     call_add_options(&call, invocation);
-    enum status st = file_load(invocation->arguments[0], SHEET_LIMIT_BYTES, &file, err);
+    enum status st = file_load(invocation->arguments[0], SMALL_SHEET_LIMIT_BYTES, &file, err);
     call.body = buffer_bytes(&file);
     if (st == ST_OK)
         st = client_send(invocation, &call, err);

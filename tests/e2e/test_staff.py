@@ -247,6 +247,41 @@ def test_a_flood_of_sign_ins_is_shed_and_others_take_their_turn(county):
     assert set(answers) <= {401, 429, 503} and 5 <= answers.count(401) < 10
 
 
+def test_a_flood_from_many_addresses_leaves_room_for_a_known_device(county):
+    username, _ = person(county)
+    device = device_of(attempt(county, username))
+
+    def send(address, name, word, **more):
+        connection = http.client.HTTPConnection(urlsplit(county.url).netloc, timeout=120)
+        connection.request("POST", "/v1/sessions", json.dumps({"username": name, "password": word}),
+                           {"Content-Type": "application/json", "X-Forwarded-For": address, **more})
+        return connection
+
+    # The device comes in the midst of the flood, when the queue is as full as it gets.
+    flood, known = [], []
+    for n in range(120):
+        flood.append(send(f"127.0.1.{n}", f"nobody{n}", LATER))
+        if n in (90, 100, 110):
+            known.append(send("127.0.2.1", username, CHOSEN, Cookie=device))
+    answers = [[connection.getresponse().status for connection in sent] for sent in (flood, known)]
+    for connection in flood + known:
+        connection.close()
+    assert answers[1] == [201] * 3
+    assert set(answers[0]) == {401, 503}
+
+
+def test_a_first_password_expires(county, policy):
+    admin = county.client()
+    (settled, _), late = person(county), add(admin)
+    policy(first_password_seconds=2)
+    wait_until(lambda: attempt(county, late, FIRST).status == 401, "it to expire")
+    admin.post(f"/v1/users/{late}/enable").expect(200)
+    assert "expired" in attempt(county, late, FIRST).expect(401)["detail"]
+    assert "expired" not in attempt(county, late, LATER).expect(401)["detail"]
+    attempt(county, settled).expect(201)
+    attempt(county, late, admin.post(f"/v1/users/{late}/password").json["password"]).expect(201)
+
+
 def test_a_session_ends_when_idle_and_in_the_end_anyway(county, policy):
     username, _ = person(county)
     policy(idle_seconds=3, session_seconds=6)

@@ -9,6 +9,7 @@ const NUMBERS = [
   ['password_length', () => t('密码最少位数', 'Shortest password'), 1],
   ['password_kinds', () => t('密码至少包含几种字符', 'Kinds of character'), 1],
   ['password_days', () => t('密码有效天数（0 为不限）', 'Days that it lasts (0 for ever)'), 1],
+  ['first_password_seconds', () => t('初始密码有效天数', 'Days that a first one lasts'), 86400],
   ['attempts', () => t('连续输错几次后锁定', 'Failures before a lock'), 1],
   ['lock_seconds', () => t('锁定分钟数', 'Minutes locked'), 60],
   ['idle_seconds', () => t('未操作几分钟后退出', 'Idle minutes before sign-out'), 60],
