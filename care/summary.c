@@ -280,13 +280,17 @@ static void write_home(const struct summary *summary, struct buffer *out)
     buffer_add_byte(out, '}');
 }
 
-/* Whether the caller manages the patient, or can read what says who does. */
+/* Whether the caller manages the patient, or can read what says who does. On a day when nobody did
+ * yet, it must know when that changed, or `as_of` would let it search for the date. */
 static bool knows_manager(const struct summary *summary)
 {
     const struct hospital_key *real = register_hospital(summary->complete, summary->query.day);
     const struct hospital_key *seen = register_hospital(&summary->timeline, summary->query.day);
-    return !real || timeline_covers(summary->complete, real) ||
-           (seen && hospital_key_equal(seen, real));
+    if (!real)
+        return summary->complete->first_visit_ms == summary->timeline.first_visit_ms &&
+               !management_claim(&summary->complete->management, DAY_NEVER) ==
+                   !management_claim(&summary->timeline.management, DAY_NEVER);
+    return timeline_covers(summary->complete, real) || (seen && hospital_key_equal(seen, real));
 }
 
 static void write_text(struct buffer *out, const char *name, struct bytes text)
@@ -329,10 +333,10 @@ static void write_diagnosis(const struct summary *summary, struct buffer *out)
     buffer_add_text(out, has_any ? "}" : "null");
 }
 
-static bool has_pending_death(const struct management *management)
+static bool has_pending_death(const struct management *management, int32_t day)
 {
     for (size_t i = 0; i < management->event_count; i++)
-        if (management->events[i].kind == EVENT_DIED &&
+        if (management->events[i].kind == EVENT_DIED && management->events[i].day <= day &&
             management->events[i].standing == STANDING_PENDING)
             return true;
     return false;
@@ -345,7 +349,8 @@ enum status summary_write(const struct summary *summary, struct buffer *out, str
     const struct timeline *timeline = &summary->timeline;
     int32_t day = summary->query.day;
     bool knows = knows_manager(summary);
-    const struct timeline *known = knows ? summary->complete : timeline;
+    bool manages = timeline_covers(summary->complete, register_hospital(summary->complete, day));
+    const struct timeline *known = manages ? summary->complete : timeline;
     enum care_status status = register_status(known, day);
 
     write_identity(summary, out);
@@ -353,7 +358,7 @@ enum status summary_write(const struct summary *summary, struct buffer *out, str
         return err->status;
     buffer_printf(out, ",\"status\":\"%s\",\"death_pending\":%s",
                   knows || status == CARE_DIED ? statuses[status] : "managed_elsewhere",
-                  truth(status != CARE_DIED && has_pending_death(&known->management)));
+                  truth(status != CARE_DIED && has_pending_death(&known->management, day)));
     write_diagnosis(summary, out);
     int32_t enrolled = register_enrolment(timeline);
     write_day(out, "enrolled", enrolled <= day ? enrolled : DAY_NEVER);

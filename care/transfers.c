@@ -7,6 +7,7 @@
 #include "care/lists.h"
 #include "ingest/write/batch.h"
 #include "query/scan/criterion.h"
+#include "records/details.h"
 #include "records/hospitals.h"
 #include "schema/render.h"
 
@@ -281,7 +282,9 @@ enum status transfers_write_page(const struct transfers_query *query, struct buf
     return st;
 }
 
-/* The event carries the patient's details, which is how a new hospital comes to have them. */
+/* A transfer carries the patient's details, which is how the new hospital comes to have them. An
+ * assignment must not, since the caller may have them from records that the hospital cannot read.
+ */
 static enum status add_event(const struct reassignment *reassignment,
                              const struct patient_key *patient, struct batch *batch,
                              struct error *err)
@@ -295,16 +298,17 @@ static enum status add_event(const struct reassignment *reassignment,
         return error_set(err, ST_CONFLICT, "this store's own care_event cannot name a doctor");
     struct scan *scan = NULL;
     const struct scan_row *row = NULL;
-    enum status st = read_first(asker,
-                                query_of_patient(patient, "id_type,id_issuer,id_number,name,phone,"
-                                                          "address,record_number,sex,birth_date"),
-                                &scan, &row, err);
+    const char *carried =
+        "id_type,id_issuer,id_number,name,phone,address,record_number,sex,birth_date";
+    enum status st = read_first(asker, query_of_patient(patient, carried), &scan, &row, err);
     if (row) {
         struct record event = row->record;
         event.dataset = schema_dataset(asker->db->schema, DATASET_EVENT);
         event.date_only = false;
         event.present =
             (struct field_set){{event.present.words[0] & ((2U << FIELD_BIRTH_DATE) - 1)}};
+        if (!reassignment->is_transfer)
+            details_put((struct bytes[DETAIL_COUNT]){0}, &event);
         record_set_text(&event, FIELD_HOSPITAL, reassignment->to_hospital);
         record_set_number(&event, FIELD_TIME, reassignment->time_ms);
         record_set_number(&event, fields.event->number, code);

@@ -92,6 +92,10 @@ static enum status undo_slot(const void *terms, struct slot *slot, struct slot *
 {
     uint32_t import = import_of(terms);
     (void)spare;
+    if (slot->count && !scope_owns(&slot->chart->options->scope, &slot->key.hospital)) {
+        error_set(err, ST_FORBIDDEN, "some of the import's hospitals are no longer the caller's");
+        return error_hint(err, "Ask an admin to finish the undo.");
+    }
     if (chart_withdraw_spellings(slot->chart, import, err) != ST_OK)
         return err->status;
     for (struct slot_record *record = slot->records; record < slot->records + slot->count; record++)

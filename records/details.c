@@ -52,7 +52,7 @@ struct spelt {
     struct bytes values[DETAIL_COUNT], name_key; /* blank unless the caller may read them */
     uint32_t name;                               /* as in a mention */
     bool has_details, is_used;
-    bool was_the_name; /* in the first spelling of each name */
+    bool was_the_name, is_name_inside; /* in the first spelling of each name */
 };
 
 struct folding {
@@ -107,8 +107,12 @@ static void read_rows(struct folding *fold, struct view *view, enum key_table ta
         if (table == TABLE_VERSIONS || row.flags & ROW_VOIDED)
             continue;
         fold->details->is_found |= scope_owns(fold->reader->scope, &key->hospital);
-        add_mention(fold, (struct mention){details_kind_of(fold->reader->schema, key, &row), *key,
-                                           key_get_time(key->time), .spelling = row.spelling});
+        /* A patient's only spelling is shown without asking here, so it cannot be dismissed. */
+        enum mention_kind kind = details_kind_of(fold->reader->schema, key, &row);
+        if (kind == MENTION_DISMISSAL && fold->patient->spelling_count == 1)
+            kind = MENTION_RECORD;
+        add_mention(
+            fold, (struct mention){kind, *key, key_get_time(key->time), .spelling = row.spelling});
     }
     iter_free(iter);
 }
@@ -208,21 +212,23 @@ static void place_mentions(struct folding *fold)
 {
     const struct details *details = fold->details;
     const struct joins *joins = fold->reader->joins;
-    const struct hospital_key *before = NULL;
-    const struct hospital_key *after = NULL;
+    const struct care_event *before = NULL;
+    const struct care_event *after = NULL;
     int32_t known_day = DAY_NEVER;
     for (struct mention *at = details->mentions; at < details->mentions + details->count; at++) {
         const struct hospital_key *hospital = &at->key.hospital;
         at->is_inside = !details->is_managing || joins_covers(joins, &details->manager, hospital);
+        fold->spelt[at->name].is_name_inside |= at->is_inside && at->kind != MENTION_DISMISSAL;
         if (at->is_inside || at->kind == MENTION_UNDATED)
             continue;
         int32_t day = calendar_local_day(at->time_ms, fold->management.utc_offset_minutes);
         if (day != known_day) {
-            before = management_hospital(&fold->management, day - 1);
-            after = management_hospital(&fold->management, known_day = day);
+            before = management_claim(&fold->management, day - 1);
+            after = management_claim(&fold->management, known_day = day);
         }
-        at->was_inside = !after || joins_covers(joins, after, hospital) ||
-                         (before && joins_covers(joins, before, hospital));
+        at->is_unclaimed = !before;
+        at->was_inside = (after && joins_covers(joins, &after->hospital, hospital)) ||
+                         (before && joins_covers(joins, &before->hospital, hospital));
     }
 }
 
@@ -242,7 +248,8 @@ static uint32_t choose_name(struct folding *fold)
         if (!is_named(at))
             continue;
         first = MIN(first, at->name);
-        if (at->kind == MENTION_RENAME && (at->is_inside || at->was_inside))
+        bool is_taken_up = at->is_unclaimed && fold->spelt[at->name].is_name_inside;
+        if (at->kind == MENTION_RENAME && (at->is_inside || at->was_inside || is_taken_up))
             fold->spelt[renamed = at->name].was_the_name = true;
     }
     if (first != UINT32_MAX)
@@ -251,9 +258,14 @@ static uint32_t choose_name(struct folding *fold)
 }
 
 /* If the managing hospital reads only its own records, those go first for its superiors too. */
+static bool goes_first(const struct details *details, const struct mention *mention)
+{
+    return mention->is_inside || (mention->was_inside && details->reads_everywhere);
+}
+
 static int rank_of(const struct details *details, const struct mention *mention)
 {
-    return mention->counts + (mention->counts && (mention->is_inside || details->reads_everywhere));
+    return mention->counts + (mention->counts && goes_first(details, mention));
 }
 
 /* Rules 2 and 4. A name or a record number that does not count may still fill a blank. */
@@ -265,7 +277,7 @@ static void choose_values(struct folding *fold)
         at->has_other_name = is_named(at) && !fold->spelt[at->name].was_the_name;
         if (at->has_other_name || at->kind == MENTION_DISMISSAL)
             continue;
-        at->counts = at->is_inside || at->was_inside;
+        at->counts = at->is_inside || at->was_inside || at->is_unclaimed;
         for (enum detail detail = 0; detail < DETAIL_COUNT; detail++) {
             const struct mention **source = &details->sources[detail];
             bool may_stand = detail == DETAIL_NAME ? at->name == name
@@ -349,6 +361,15 @@ static bool propose(const struct details *details, struct map *marks,
     return proposes;
 }
 
+/* A dismissal is stored at the managing hospital if that reads every record, so then no other
+ * hospital's can hide a proposal from it. */
+static uint8_t mark_of(const struct details *details, const struct mention *mention)
+{
+    if (mention->kind != MENTION_DISMISSAL)
+        return mention->kind == MENTION_UNDATED ? 0 : VALUE_DATED;
+    return !details->reads_everywhere || goes_first(details, mention) ? VALUE_SETTLED : 0;
+}
+
 const struct details_proposal *details_proposals(const struct details *details, struct arena *arena,
                                                  size_t *count)
 {
@@ -357,9 +378,7 @@ const struct details_proposal *details_proposals(const struct details *details, 
         marks[detail].value_size = 1;
         for (const struct mention *at = details->mentions; at < details->mentions + details->count;
              at++)
-            *marks_of(marks, at, detail) |= at->kind == MENTION_DISMISSAL ? VALUE_SETTLED
-                                            : at->kind == MENTION_UNDATED ? 0
-                                                                          : VALUE_DATED;
+            *marks_of(marks, at, detail) |= mark_of(details, at);
     }
     struct details_proposal *proposals = arena_zeroed(arena, details->count + 1, sizeof *proposals);
     *count = 0;

@@ -5,12 +5,15 @@
  *
  *   1. A record is *inside* if the managing hospital's scope covers it (records/management.h). For
  *      a caller who does not cover that hospital, all of the caller's own records are.
- *   2. A record *counts* if it is inside, or was on its day, and has no other name than one that
- *      the patient has had.
- *   3. The name is that of the latest rename which is or was inside, or else the first to arrive.
- *   4. Each other detail is the latest that counts. If the managing hospital reads only its own
- *      records, one from inside goes before any other.
- *   5. What does not count, and would change something, is a proposal until it is dismissed.
+ *      It *was inside* if a claim covered it on its day, and is *unclaimed* if there was no claim
+ *      yet. Anyone can date a record that early, so an unclaimed one replaces nothing.
+ *   2. A record *counts* if it is any of those, and has no other name than one that the patient
+ *      has had.
+ *   3. The name is that of the latest rename which is or was inside, or is unclaimed and gives a
+ *      name that is used inside. With none, it is the first to arrive.
+ *   4. Each other detail is the latest from inside, or else the latest that counts. If the managing
+ *      hospital reads every record, one that was inside ranks as one that is.
+ *   5. Whatever else would change something is a proposal, until it is dismissed.
  *
  * Only what the caller may read plays any part.
  */
@@ -39,7 +42,7 @@ struct mention {
     const struct bytes *values; /* one for each detail */
     uint32_t spelling;
     uint32_t name; /* the first spelling that has the same name, however it was typed */
-    bool is_inside, was_inside, has_other_name, counts;
+    bool is_inside, was_inside, is_unclaimed, has_other_name, counts;
 };
 
 struct details {

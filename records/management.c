@@ -27,8 +27,9 @@ void event_fields_find(const struct schema *schema, struct event_fields *fields)
                                     .sequence = typed_field(dataset, "day_sequence", TYPE_NUMBER),
                                     .programme = typed_field(dataset, "programme", TYPE_CODE),
                                     .doctor = typed_field(dataset, "doctor", TYPE_TEXT)};
-    if (fields->standing && field_code_position(fields->standing, "in_force") < 0)
-        fields->standing = NULL;
+    for (enum standing at = STANDING_IN_FORCE; fields->standing && at < STANDINGS; at++)
+        if (field_code_position(fields->standing, standing_codes[at]) < 0)
+            fields->standing = NULL;
 }
 
 static bool has(const struct record *record, const struct field *field)
@@ -406,14 +407,16 @@ const struct hospital_key *management_holder(const struct management *management
     const struct care_event *claim = management_claim(management, DAY_NEVER);
     if (claim && claim->standing == STANDING_IN_FORCE)
         return &claim->hospital;
-    const struct hospital_key *of_event = NULL;
+    const struct care_event *other_event = NULL;
     for (size_t i = 0; i < management->event_count; i++) {
         const struct care_event *event = &management->events[i];
         if (!event_counts(event) || is_within(management, NULL, request, &event->hospital))
             continue;
         if (event_is_claim(event))
             return &event->hospital;
-        of_event = of_event ? of_event : &event->hospital;
+        if (!other_event ||
+            (other_event->author == request->author && event->author != request->author))
+            other_event = event;
     }
     const struct encounter *best = NULL;
     for (size_t i = 0; i < management->encounter_count; i++) {
@@ -423,7 +426,10 @@ const struct hospital_key *management_holder(const struct management *management
             (lead > 0 || (!lead && is_later(management, other, best))))
             best = other;
     }
-    return best ? &best->hospital : of_event;
+    if (other_event &&
+        (!best || (best->author == request->author && other_event->author != request->author)))
+        return &other_event->hospital;
+    return best ? &best->hospital : NULL;
 }
 
 bool management_is_released(const struct management *management, const struct care_event *request)

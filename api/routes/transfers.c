@@ -140,7 +140,8 @@ static enum status read_hospital(struct request *request, const json_t *body, co
         return err->status;
     if (!text->len)
         return request_refuse(request, err, ST_INVALID, name, "%s is required", name);
-    if (hospitals_resolve(request->db->joins, *text, &hospital, err) != ST_OK)
+    if (hospitals_find(request->db->joins, &request->scope, HOSPITAL_TO_SELECT, *text, &hospital,
+                       err) != ST_OK)
         return err->status;
     if (!scope_owns(&request->scope, &hospital.key)) {
         error_set(err, ST_FORBIDDEN,
@@ -150,6 +151,7 @@ static enum status read_hospital(struct request *request, const json_t *body, co
     if (hospital.is_new)
         return request_refuse(request, err, ST_INVALID, name, "%s is not a known hospital", name);
     *key = hospital.key;
+    *text = hospital.exact;
     return ST_OK;
 }
 

@@ -208,8 +208,10 @@ static enum status store_event(struct amending *job, struct claims *claims, stru
 {
     struct outcome *result = &job->amendment->result;
     bool is_same_patient = claims->chart == &job->chart;
-    if (!claims_judge(claims, &job->entry, &job->slot, is_same_patient ? job->record : NULL))
-        return error_set(err, ST_CONFLICT, "%s", CLAIMS_TOO_MANY);
+    const char *refusal =
+        claims_judge(claims, &job->entry, &job->slot, is_same_patient ? job->record : NULL);
+    if (refusal)
+        return error_set(err, ST_CONFLICT, "%s", refusal);
     if (store_entry(job, claims->chart, err) != ST_OK)
         return err->status;
     const struct slot *slots[] = {&job->slot, &job->other_slot};

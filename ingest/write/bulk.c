@@ -205,6 +205,10 @@ static enum status commit_slice(struct bulk_slice *part, struct error *err)
     enum status st = decide_in_pieces(commit_piece, part, part->items, part->count, err);
     if (st != ST_OK)
         return st;
+    /* It would tell a clinic, unseen, which of any list of people are other hospitals' patients. */
+    if (bulk->dry_run && !bulk->options.scope.has_every_hospital)
+        for (size_t i = 0; i < part->count; i++)
+            part->outcomes[i].warnings &= (uint8_t)~WARNING_NOT_IN_FORCE;
     pthread_mutex_lock(&bulk->report_lock);
     st = bulk->report(bulk->report_context, part->outcomes, part->count, err);
     pthread_mutex_unlock(&bulk->report_lock);

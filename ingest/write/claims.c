@@ -81,13 +81,16 @@ static struct bytes draft_body(struct draft *draft, struct arena *arena)
 }
 
 /* Most events need no sequence, and so mean the same in whatever order they arrive. One that hands
- * the patient over, or names a doctor, must follow those that its day has already. */
-static uint32_t next_sequence(const struct management *management, const struct care_event *event,
-                              bool hands_over)
+ * the patient over, or names a doctor, must follow those that its day has already. Its sender
+ * reads the sequence, so only a hand-over follows an event that `scope` may not read. */
+static uint32_t next_sequence(const struct management *management, const struct scope *scope,
+                              const struct care_event *event, bool hands_over)
 {
+    bool follows_all = hands_over || management_shares(management, scope);
     for (size_t i = 0; i < management->event_count; i++) {
         const struct care_event *last = &management->events[i];
         if (last->day == event->day && last->kind > EVENT_CALLED && event_counts(last) &&
+            (follows_all || scope_covers(scope, &last->hospital)) &&
             memcmp(&last->key, &event->key, sizeof last->key) != 0)
             return last->sequence || hands_over || event->doctor.len ? last->sequence + 1 : 0;
     }
@@ -129,11 +132,12 @@ static void judge_anew(const struct management *management, const struct scope *
                               ? STANDING_PENDING
                               : STANDING_IN_FORCE;
     if (!scope->has_every_hospital || !sequence || !record_has(&draft->record, sequence->number))
-        event->sequence = event_counts(event) ? next_sequence(management, event, needs_consent) : 0;
+        event->sequence =
+            event_counts(event) ? next_sequence(management, scope, event, needs_consent) : 0;
 }
 
-bool claims_judge(struct claims *claims, struct entry *entry, const struct slot *replaced_slot,
-                  const struct slot_record *replaced)
+const char *claims_judge(struct claims *claims, struct entry *entry,
+                         const struct slot *replaced_slot, const struct slot_record *replaced)
 {
     struct chart *chart = claims->chart;
     const struct scope *scope = &chart->options->scope;
@@ -149,7 +153,7 @@ bool claims_judge(struct claims *claims, struct entry *entry, const struct slot 
     if (draft.event.kind > EVENT_CALLED || before.event.kind > EVENT_CALLED) {
         const struct management *management = load(claims);
         if (before.event.kind <= EVENT_CALLED && !has_room(management, &draft.event))
-            return false;
+            return CLAIMS_TOO_MANY;
         if (keeps_standing(management, scope, &before.event, &draft.event)) {
             draft.event.standing = before.event.standing;
             draft.event.sequence = before.event.sequence;
@@ -159,9 +163,12 @@ bool claims_judge(struct claims *claims, struct entry *entry, const struct slot 
             judge_anew(management, scope, &draft);
         }
     }
+    /* Stored without its standing, a request would count. */
+    if (!draft.fields.standing && !event_counts(&draft.event))
+        return CLAIMS_NO_STANDING;
     claims->has_move |= draft.event.kind == EVENT_MOVED_AWAY;
     entry->parts[PART_BODY] = draft_body(&draft, &chart->arena);
-    return true;
+    return NULL;
 }
 
 /* The same for every key that leads to one slot. */
@@ -220,7 +227,8 @@ static enum status restate(const struct management *management, struct slot *slo
             return err->status;
         draft_open(&draft, slot->chart, &key, values.body);
         if (standing == STANDING_IN_FORCE && !event_counts(&draft.event))
-            draft.event.sequence = next_sequence(management, &draft.event, true);
+            draft.event.sequence =
+                next_sequence(management, &slot->chart->options->scope, &draft.event, true);
         draft.event.standing = standing;
         entry.parts[PART_BODY] = draft_body(&draft, &slot->arena);
         slot_append(slot, *records, &entry, values.spelling, slot->chart->options->reason)
@@ -325,6 +333,8 @@ static enum status answer_event(struct claim_answer *answer, struct claims *clai
         error_set(err, ST_CONFLICT, "the request has been answered already");
         return error_hint(err, "Its sender can void it, or ask again with another date.");
     }
+    if (!management->fields.standing)
+        return error_set(err, ST_CONFLICT, "%s", CLAIMS_NO_STANDING);
     if (!is_repeat && restate(management, slot, record, answer->standing, err) != ST_OK)
         return err->status;
     answer->version = (uint32_t)record->count;

@@ -13,6 +13,8 @@
 enum { CLAIMS_MAX_EVENTS = 1000 };
 #define CLAIMS_TOO_MANY \
     "a hospital may record at most 1000 events for one patient, apart from calls"
+#define CLAIMS_NO_STANDING \
+    "this store's own care_event cannot hold a request; ask an admin to record the event"
 
 struct claims {
     struct chart *chart;
@@ -27,9 +29,10 @@ void claims_turn(struct claims *claims, struct chart *chart);
 void claims_close(struct claims *claims);
 
 /* Makes an event's body the one to store, which the chart's arena holds. `replaced` is the record
- * of this patient's that it corrects, or NULL. False if the hospital has too many events. */
-MUST_CHECK bool claims_judge(struct claims *claims, struct entry *entry,
-                             const struct slot *replaced_slot, const struct slot_record *replaced);
+ * of this patient's that it corrects, or NULL. Gives one of the refusals above, or else NULL. */
+MUST_CHECK const char *claims_judge(struct claims *claims, struct entry *entry,
+                                    const struct slot *replaced_slot,
+                                    const struct slot_record *replaced);
 
 /* A job does not see its own changes, so show this each slot of events that it has decided on. */
 void claims_note(struct claims *claims, const struct slot *slot);

@@ -25,7 +25,8 @@ void deaths_turn(struct deaths *deaths)
         map_free(&deaths->corrected);
 }
 
-static bool is_death(const struct deaths *deaths, const struct row *row)
+/* The caller's own counts while it is pending too, or a dry run would tell whether it is. */
+static bool is_death(const struct deaths *deaths, const struct rowkey *key, const struct row *row)
 {
     const struct schema *schema = deaths->chart->db->schema;
     struct record record;
@@ -36,7 +37,9 @@ static bool is_death(const struct deaths *deaths, const struct row *row)
         return false;
     event_fields_find(schema, &fields);
     event_read(&fields, &record, &event);
-    return event.kind == EVENT_DIED && event_counts(&event);
+    return event.kind == EVENT_DIED &&
+           (event_counts(&event) || (event.standing == STANDING_PENDING &&
+                                     scope_owns(&deaths->chart->options->scope, &key->hospital)));
 }
 
 void deaths_note(struct deaths *deaths, const struct slot *slot)
@@ -50,7 +53,7 @@ void deaths_note(struct deaths *deaths, const struct slot *slot)
             continue;
         if (record->stored_count)
             map_add(&deaths->corrected, KEY_BYTES(&key), NULL);
-        if (is_death(deaths, current_row(record)))
+        if (is_death(deaths, &key, current_row(record)))
             deaths->earliest_ms = MIN(deaths->earliest_ms, key_get_time(key.time));
     }
 }
@@ -73,7 +76,7 @@ static int64_t find_death(struct deaths *deaths, const struct hospital_key *hosp
         deaths->reads_left--;
         if (!stored || row_decode_head(iter->value, &row).failed)
             view_damaged(iter->view, "a record");
-        else if (is_death(deaths, &row) && !map_find(&deaths->corrected, KEY_BYTES(stored)))
+        else if (is_death(deaths, stored, &row) && !map_find(&deaths->corrected, KEY_BYTES(stored)))
             found_ms = key_get_time(stored->time);
     }
     return found_ms;

@@ -216,9 +216,11 @@ static enum status decide_entry(struct decision *decision, struct entry *entry,
         warn_of_extra(slot, repeat.record, entry, outcome, err) != ST_OK)
         return err->status;
     bool is_event = rowkey_item(&entry->key) == DATASET_EVENT;
-    if (is_event && !repeat.is_own &&
-        !claims_judge(&decision->claims, entry, slot, kind == OUTCOME_CREATED ? NULL : record))
-        return refuse(outcome, CLAIMS_TOO_MANY);
+    if (is_event && !repeat.is_own)
+        refusal =
+            claims_judge(&decision->claims, entry, slot, kind == OUTCOME_CREATED ? NULL : record);
+    if (refusal)
+        return refuse(outcome, refusal);
 
     uint32_t spelling = 0;
     st = take_details(decision, slot, entry, &spelling, &reported, outcome, err);

@@ -8,8 +8,9 @@
 
 /* Between nodes, a refusal is its position here. */
 static const char *const refusals[] = {
-    CHART_ERASED, CHART_RESTRICTED,        CHART_MERGED,           CHART_TOO_MANY_SPELLINGS,
-    SLOT_FULL,    ATTACHMENT_NEEDS_UPLOAD, SLOT_TOO_MANY_VERSIONS, CLAIMS_TOO_MANY,
+    CHART_ERASED,       CHART_RESTRICTED,        CHART_MERGED,           CHART_TOO_MANY_SPELLINGS,
+    SLOT_FULL,          ATTACHMENT_NEEDS_UPLOAD, SLOT_TOO_MANY_VERSIONS, CLAIMS_TOO_MANY,
+    CLAIMS_NO_STANDING,
 };
 
 const char *outcome_name(enum outcome_kind kind)

@@ -375,7 +375,7 @@ class Trial:
         # Or it could be a repeat of one that was voided.
         record["symptoms_other" if kind == "visit" else "note"] = f"no. {self.random.random()}"
         self.callers[scope].create(record)
-        patient.add(scope, entry)
+        patient.add(scope, entry, shared_history=scope == self.clinics[-1].code)
 
     @staticmethod
     def is_tie(a, b):
@@ -390,7 +390,7 @@ class Trial:
             self.callers[scope].post(f"/v1/transfers/{record['id']}/{verb}").expect(
                 200 if may else 403 if scope == request.hospital else 404)
             if may:
-                patient.answer(request, result)
+                patient.answer(request, result, scope)
 
     def void(self, number, patient):
         if patient.entries:

@@ -1,20 +1,24 @@
-"""Who manages each patient, who may read what, and who may answer whom, as docs/roster.md has it.
+"""Who manages each patient, who may read what, who may answer whom, and which details each sees, as
+docs/roster.md and docs/patients.md have it.
 
 A scope is a hospital, which covers those below it in `parents`, or None for an admin. Dates are ISO
 days. One patient's records must differ in hospital or day, and follow-ups in day, since the model
 leaves ties to the tests that are about them.
 """
 from dataclasses import dataclass, field
+from datetime import date, timedelta
 
 CLAIMS = "enrolled", "transferred"
 ENDINGS = "lost", "declined", "moved_away"
-KINDS = "called", *CLAIMS, "assigned", *ENDINGS, "died"
+EDITS = "details_changed", "renamed", "details_dismissed"
+SEQUENCED = *CLAIMS, "assigned", *ENDINGS, "died"
+KINDS = *EDITS, "called", *SEQUENCED
 NOW = "9999"
 
 
 @dataclass(eq=False)
 class Entry:
-    """A follow-up if `kind` is "visit", a home reading if "reading", and otherwise a care event."""
+    """A care event if `kind` is among KINDS, or else a "visit", a "reading" or an "attachment"."""
     kind: str
     hospital: str
     day: str
@@ -22,6 +26,9 @@ class Entry:
     doctor: str = None
     standing: str = None
     sequence: int = 0
+    clock: str = ""  # the time of day, if it has one
+    name: str = None
+    phone: str = None
 
     @property
     def counts(self):
@@ -36,6 +43,7 @@ class Entry:
 class Patient:
     parents: dict = field(default_factory=dict)
     entries: list = field(default_factory=list)
+    arrivals: list = field(default_factory=list)  # every entry, though it was voided since
 
     def covers(self, scope, hospital):
         while scope is not None and hospital not in (scope, None):
@@ -47,8 +55,8 @@ class Patient:
         found = sorted((entry for entry in self.entries
                         if entry.kind in (kinds or KINDS) and entry.day <= day),
                        key=lambda entry: entry.hospital)
-        return sorted(found, reverse=True,
-                      key=lambda entry: (entry.day, entry.sequence, KINDS.index(entry.kind)))
+        return sorted(found, reverse=True, key=lambda entry: (
+            entry.day, entry.sequence, entry.clock, KINDS.index(entry.kind)))
 
     def claim(self, day=NOW):
         return next((event for event in self.events(*CLAIMS, day=day) if event.counts), None)
@@ -105,9 +113,10 @@ class Patient:
         newest = {(entry.hospital, entry.kind): entry
                   for entry in sorted(others, key=lambda entry: entry.day)
                   if entry.kind not in KINDS}
-        best = max(sorted(newest.values(), key=lambda entry: entry.hospital), default=None,
-                   key=lambda e: (e.author != request.author, e.kind == "visit", e.day))
-        best = best or next((event for event in self.events() if event in others), None)
+        ranked = sorted(sorted(newest.values(), key=lambda entry: entry.hospital), reverse=True,
+                        key=lambda entry: (entry.kind == "visit", entry.day))
+        ranked += [event for event in self.events() if event in others]
+        best = min(ranked, key=lambda entry: entry.author == request.author, default=None)
         return best and best.hospital
 
     def is_released(self, request):
@@ -119,30 +128,62 @@ class Patient:
     def may_answer(self, scope, request):
         return self.covers(scope, self.holder(request) or request.hospital)
 
-    def _next_sequence(self, event, hands_over):
-        last = next((other for other in self.events(*KINDS[1:])
-                     if other.day == event.day and other.counts and other is not event), None)
+    def details(self, scope):
+        """The name and the phone."""
+        manager = self.manager()
+        manages = manager and self.covers(scope, manager)
+        readable = self.readable(scope)
+        spellings = {(entry.hospital, entry.name, entry.phone) for entry in self.arrivals}
+        said = sorted((entry for entry in readable
+                       if entry.kind != "details_dismissed" or len(spellings) == 1),
+                      key=lambda entry: (entry.day, entry.clock))
+        inside = [entry for entry in said if not manages or self.covers(manager, entry.hospital)]
+        was_inside, unclaimed = [], []
+        for entry in said:
+            eve = str(date.fromisoformat(entry.day) - timedelta(1))
+            claims = [claim for claim in (self.claim(eve), self.claim(entry.day)) if claim]
+            was_inside += [entry] * any(self.covers(c.hospital, entry.hospital) for c in claims)
+            unclaimed += [entry] * (not self.claim(eve))
+
+        used = {entry.name for entry in said} - {None}
+        names = [entry.name for entry in self.arrivals if entry.name in used
+                 and (manages and self.claim() or self.covers(scope, entry.hospital))][:1]
+        names += [entry.name for entry in said if entry.kind == "renamed" and entry.name and (
+            entry in inside + was_inside
+            or entry in unclaimed and any(entry.name == own.name for own in inside))]
+        phones = [entry for entry in said if entry.phone and entry.name in (None, *names)]
+        first = [entry for entry in phones if entry in inside + was_inside * bool(self.claim())]
+        phones = first or [entry for entry in phones if entry in was_inside + unclaimed]
+        return names[-1] if names else None, phones[-1].phone if phones else None
+
+    def _next_sequence(self, event, hands_over, among=None):
+        last = next((other for other in self.events(*SEQUENCED)
+                     if other.day == event.day and other.counts and other is not event
+                     and (hands_over or other in among)), None)
         return last.sequence + 1 if last and (last.sequence or hands_over or event.doctor) else 0
 
-    def add(self, scope, entry):
+    def add(self, scope, entry, shared_history=False):
         needs_consent = entry.needs_standing and not self.admits(scope)
         if entry.needs_standing:
             waits = needs_consent and not self.is_released(entry)
             entry.standing = "pending" if waits else "in_force"
-        if entry.kind in KINDS[1:] and entry.counts:
-            entry.sequence = self._next_sequence(entry, needs_consent)
+        if entry.kind in SEQUENCED and entry.counts:
+            entry.sequence = self._next_sequence(entry, needs_consent,
+                                                 self.readable(scope, shared_history))
         self.entries.append(entry)
+        self.arrivals.append(entry)
         if entry.kind == "moved_away":
             released = [request for request in self.requests() if self.is_released(request)]
             firsts = {request.kind == "died": request for request in reversed(released)}
             sequences = [self._next_sequence(request, True) for request in firsts.values()]
             for request, sequence in zip(firsts.values(), sequences):
                 request.standing, request.sequence = "in_force", sequence
+                request.author = entry.author
 
-    def answer(self, request, standing):
+    def answer(self, request, standing, author):
         if standing == "in_force":
             request.sequence = self._next_sequence(request, True)
-        request.standing = standing
+        request.standing, request.author = standing, author
 
     def absorb(self, merged, author):
         """Merges another identity into this one."""
