@@ -19,6 +19,7 @@ READS = {f"GET {path}" for path in """
     /v1/patients/{patient}/records /v1/patients/{patient} /v1/patients/{patient}/details
     /v1/patients /v1/records /v1/records/{id} /v1/records/{id}/versions /v1/stats /v1/export
     /v1/attachments /v1/attachments/{id} /v1/transfers /v1/reports/overdue /v1/reports/alerts
+    /v1/reports/roster
     /v1/reports/{report} /v1/reports/{report}/patients /fhir/Observation /fhir/Observation/{id}
     /fhir/Patient /fhir/Patient/{id} /fhir/$export /v1/hospitals /v1/hospitals/{hospital}
     /v1/imports /v1/imports/{id} /v1/jobs /v1/jobs/{id} /v1/users /v1/users/{username} /v1/audit
@@ -45,6 +46,8 @@ EXCUSED = {
         POST /v1/shards/{id}/split, POST /v1/shards/{id}/compact, POST /v1/shards/{id}/move,
         POST /v1/nodes/{name}/drain, DELETE /v1/nodes/{name}/drain, GET /v1/compression,
         PUT /v1/compression/{item}, PUT /v1/datasets/{item}""",
+    "has headings only, and test_remembered.py has its scope": """
+        GET /v1/mappings, DELETE /v1/mappings/{id}""",
     "is about the caller alone": """
         GET /v1/tokens/self, POST /v1/sessions, DELETE /v1/sessions/self, POST /sign-in,
         PUT /v1/users/self/password, POST /v1/users/self/second-factor,
@@ -275,15 +278,17 @@ class View:
             return latest and self.county.stored[latest]["systolic"] > 160
 
         active = self.managed(lambda patient: patient.status() == "active")
+        in_care = self.managed(lambda patient: patient.status() in ("active", "not_enrolled"))
         top = self.county.random.choice(self.hospitals)
         for name, params, expected in (
                 ("overdue", {}, active),
+                ("roster", {}, in_care),
                 ("overdue", {"under": top},
                  [handle for handle in active if self.county.covers(top, active[handle])]),
                 ("alerts", {}, [handle for handle in active if is_high(self.patients[handle])])):
             same(((row["patient"], row["hospital"], *contact(row))
                   for row in self.rows(f"/v1/reports/{name}", "patients", **params)),
-                 ((handle, active[handle], *self.details(handle)) for handle in expected))
+                 ((handle, in_care[handle], *self.details(handle)) for handle in expected))
         if not self.is_named:
             return
         same(((row["id"], row["can_answer"], row["from"], row.get("name"))
