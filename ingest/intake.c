@@ -7,6 +7,7 @@
 #include "ingest/intake_rows.h"
 #include "ingest/readers/formats.h"
 #include "ingest/readers/parallel.h"
+#include "schema/text_cursor.h"
 
 /* Small enough to stay in a core's cache from being read until it is parsed. */
 enum { PIECE_BYTES = 256 * KIB };
@@ -51,6 +52,8 @@ static bool holds_dates(const struct schema *schema, const struct table_column *
 {
     if (column->use != COLUMN_FIELD)
         return false;
+    if (text_ends_with(bytes_of(column->field), "_date"))
+        return true;
     for (const struct dataset *item = NULL; (item = schema_next(schema, item));) {
         const struct field *field = dataset_field(item, bytes_of(column->field));
         if (field)
@@ -231,6 +234,7 @@ static enum status read_sheets(struct intake_pass *pass, struct error *err)
         struct sheet facts;
         if (reader->format->start(reader, i, sheet->layout.separator, &facts, err) != ST_OK)
             return name_sheet_in_error(sheet, err);
+        facts.in_order |= sheet->layout.table && sheet->layout.table->has_one_value_a_row;
         for (size_t thread = 0; thread < pass->thread_count; thread++)
             intake_thread_start(pass->threads[thread], sheet);
         const struct parallel_job job = {.reader = reader,
@@ -239,7 +243,8 @@ static enum status read_sheets(struct intake_pass *pass, struct error *err)
                                          .piece_bytes = PIECE_BYTES,
                                          .progress = report_progress,
                                          .context = pass};
-        if (parallel_read(&job, err) != ST_OK) {
+        if (parallel_read(&job, err) != ST_OK ||
+            intake_thread_finish(pass->threads[0], err) != ST_OK) {
             bool unreadable = err->status == ST_BAD_REQUEST || err->status == ST_TOO_LARGE;
             return unreadable ? name_sheet_in_error(sheet, err) : err->status;
         }
@@ -281,12 +286,22 @@ const struct intake_table *intake_table(const struct intake *intake, size_t inde
     return &intake->sheets[index].report;
 }
 
+const struct table_column *intake_place_column(const struct intake *intake, uint64_t place)
+{
+    size_t part = place & ((1U << INTAKE_PART_BITS) - 1);
+    return part ? &intake_table(intake, intake_place_table(place))->columns->columns[part - 1]
+                : NULL;
+}
+
 void intake_write_place(const struct intake *intake, uint64_t place, struct buffer *out)
 {
     const struct intake_table *table = intake_table(intake, intake_place_table(place));
     if (table->sheet && names_sheets(intake))
         buffer_printf(out, "sheet \"%s\" ", table->sheet);
     buffer_printf(out, "%s %" PRIu64, table->unit, intake_place_number(place));
+    const struct table_column *column = intake_place_column(intake, place);
+    if (column)
+        buffer_printf(out, ", column \"%.*s\"", BYTES_ARGS(column->extra_name));
 }
 
 const char *intake_passed_name(enum passed_kind kind)
@@ -299,6 +314,9 @@ const char *intake_passed_name(enum passed_kind kind)
         [PASSED_NOTE] = "note",
         [PASSED_PATIENT] = "patient",
         [PASSED_RESOURCE] = "resource_not_kept",
+        [PASSED_DELETED] = "deleted",
+        [PASSED_NO_VISIT] = "no_visit",
+        [PASSED_MEASURE] = "measure_not_kept",
     };
     return names[kind];
 }

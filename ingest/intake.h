@@ -2,7 +2,7 @@
  *
  *     intake_open, intake_run with a sink, look at the tables, intake_close
  *
- * Every row of the input is given to the sink, as a record or as a refusal, or is counted as passed
+ * Every row of the input is given to the sink, as records or refusals, or is counted as passed
  * over. Store nothing until intake_run has returned ST_OK: a fault further on can fail the whole
  * input, and a verdict on a whole column can change what earlier rows mean.
  * Threads: use an intake from one thread; a parallel run calls the sink from several.
@@ -37,6 +37,9 @@ enum passed_kind {
     PASSED_NOTE,     /* a remark or a signature */
     PASSED_PATIENT,  /* a FHIR Patient, who is in the list of patients */
     PASSED_RESOURCE, /* a FHIR resource that is not kept */
+    PASSED_DELETED,  /* a row that is marked so */
+    PASSED_NO_VISIT, /* a ledger's patient with no visit filled in */
+    PASSED_MEASURE, /* in a table with one value to a row, a value that the item has no field for */
     PASSED_KIND_COUNT,
 };
 
@@ -63,7 +66,7 @@ struct intake_table {
     uint64_t passed[PASSED_KIND_COUNT];
 };
 
-/* Borrowed until the sink returns. */
+/* One record, of the several that a row may hold. Borrowed until the sink returns. */
 struct intake_row {
     uint64_t place;                  /* unique, above 0 and below 2^52; rises in input order */
     const struct record *record;     /* NULL if the row is refused */
@@ -73,6 +76,10 @@ struct intake_row {
      * as it was written, even if that does not parse. */
     const struct raw *cells;
     size_t cell_count;
+    bool has_more; /* another record of the same row comes next; `cells` has only this one's */
+    const struct table_cells *joined; /* further rows that went into the record */
+    size_t joined_count;
+    const struct bytes *levels; /* NULL, or its township and village, for ingest/villages.h */
 };
 
 struct intake_sink {
@@ -109,21 +116,25 @@ MUST_CHECK enum status intake_run(struct intake *intake, const struct intake_sin
 size_t intake_table_count(const struct intake *intake);
 const struct intake_table *intake_table(const struct intake *intake, size_t index);
 
-/* A place is a table's index and the number, from 1, that an editor or a spreadsheet shows there.
- */
-enum { INTAKE_NUMBER_BITS = 40 };
+/* A place is a table's index, the number from 1 that an editor or a spreadsheet shows there, and
+ * the record's part of that row (struct table_record). */
+enum { INTAKE_NUMBER_BITS = 32, INTAKE_PART_BITS = 10 };
 
 static inline size_t intake_place_table(uint64_t place)
 {
-    return (size_t)(place >> INTAKE_NUMBER_BITS);
+    return (size_t)(place >> (INTAKE_NUMBER_BITS + INTAKE_PART_BITS));
 }
 
 static inline uint64_t intake_place_number(uint64_t place)
 {
-    return place & (((uint64_t)1 << INTAKE_NUMBER_BITS) - 1);
+    return place >> INTAKE_PART_BITS & (((uint64_t)1 << INTAKE_NUMBER_BITS) - 1);
 }
 
-/* Appends `line 7`, `record 7` or, in a workbook of several sheets, `sheet "一月" row 7`. */
+/* The column that dates or names the record; NULL for a row's only visit. */
+const struct table_column *intake_place_column(const struct intake *intake, uint64_t place);
+
+/* Appends `line 7`, `record 7` or, in a workbook of several sheets, `sheet "一月" row 7`; and
+ * the column, if the row may hold several records. */
 void intake_write_place(const struct intake *intake, uint64_t place, struct buffer *out);
 
 const char *intake_passed_name(enum passed_kind kind); /* stable and snake_case */

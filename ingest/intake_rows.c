@@ -9,25 +9,53 @@
 /* Below these lie years, and above them dates written as 20240305. */
 enum { SERIAL_LEAST = 3000, SERIAL_LIMIT = 100000 };
 
+/* `out` has the cells, and as its place the part. */
+static enum status deliver_part(struct intake_thread *thread, uint64_t number,
+                                struct intake_row *out, bool accepted, struct error *err)
+{
+    if (number >> INTAKE_NUMBER_BITS)
+        return error_set(err, ST_TOO_LARGE, "a table may have at most 4,294,967,295 rows");
+    out->place |= ((uint64_t)thread->sheet->index << INTAKE_NUMBER_BITS | number)
+                  << INTAKE_PART_BITS;
+    out->record = accepted ? &thread->record : NULL;
+    out->findings = &thread->findings;
+    out->table = &thread->sheet->report;
+    thread->tally.records += accepted;
+    thread->tally.refused += !accepted;
+    return thread->sink->row(thread->sink->context, thread->number, out, err);
+}
+
 static enum status deliver(struct intake_thread *thread, const struct sheet_row *row, bool accepted,
                            struct error *err)
 {
-    const struct intake_row out = {
-        .place = (uint64_t)thread->sheet->index << INTAKE_NUMBER_BITS | row->number,
-        .record = accepted ? &thread->record : NULL,
-        .findings = &thread->findings,
-        .table = &thread->sheet->report,
-        .cells = row->cells,
-        .cell_count = row->cell_count,
-    };
-    thread->tally.records += accepted;
-    thread->tally.refused += !accepted;
-    return thread->sink->row(thread->sink->context, thread->number, &out, err);
+    struct intake_row out = {.cells = row->cells, .cell_count = row->cell_count};
+    return deliver_part(thread, row->number, &out, accepted, err);
+}
+
+enum status intake_thread_finish(struct intake_thread *thread, struct error *err)
+{
+    if (!thread->held_count)
+        return ST_OK;
+    const struct table *table = thread->sheet->layout.table;
+    struct table_record joined =
+        table_join(table, thread->held, thread->held_count, &thread->arena);
+    struct intake_row out = {.cells = thread->held->cells,
+                             .cell_count = thread->held->count,
+                             .joined = thread->held + 1,
+                             .joined_count = thread->held_count - 1};
+    bool accepted = table_normalise_record(table, &joined, &thread->tally.evidence, &thread->arena,
+                                           &thread->record, &thread->findings);
+    enum status st = deliver_part(thread, thread->held_number, &out, accepted, err);
+    thread->held_count = 0;
+    arena_reset(&thread->held_arena);
+    return st;
 }
 
 static enum status refuse(struct intake_thread *thread, const struct sheet_row *row,
                           const char *code, const char *message, struct error *err)
 {
+    if (intake_thread_finish(thread, err) != ST_OK)
+        return err->status;
     thread->findings.warning_count = 0;
     thread->findings.error_count = 1;
     thread->findings.errors[0] = (struct finding){.field = "", .code = code, .message = message};
@@ -90,6 +118,55 @@ static struct sheet_row with_usual_serials(struct intake_thread *thread,
     return shifted;
 }
 
+/* Keeps the row until one comes that is of another record. */
+static enum status hold_measure(struct intake_thread *thread, const struct sheet_row *row,
+                                struct error *err)
+{
+    const struct table *table = thread->sheet->layout.table;
+    struct table_cells *next = &thread->held[thread->held_count];
+    *next = (struct table_cells){row->cells, row->cell_count};
+    if (!table_keeps_measure(table, next, &thread->arena))
+        return pass_over(thread, PASSED_MEASURE);
+    if (!table_row_continues(table, thread->held, thread->held_count, &thread->arena) &&
+        intake_thread_finish(thread, err) != ST_OK)
+        return err->status;
+    struct raw *cells = arena_alloc(&thread->held_arena, row->cell_count * sizeof *cells);
+    for (size_t i = 0; i < row->cell_count; i++)
+        cells[i] = (struct raw){.kind = row->cells[i].kind,
+                                .text = arena_copy(&thread->held_arena, row->cells[i].text)};
+    if (!thread->held_count)
+        thread->held_number = row->number;
+    thread->held[thread->held_count++] = (struct table_cells){cells, row->cell_count};
+    return ST_OK;
+}
+
+static enum status read_parts(struct intake_thread *thread, const struct sheet_row *row,
+                              struct error *err)
+{
+    const struct table *table = thread->sheet->layout.table;
+    struct evidence *evidence = &thread->tally.evidence;
+    struct table_row split =
+        table_split(table, row->cells, row->cell_count, evidence, &thread->arena);
+    if (!split.count)
+        return pass_over(thread, split.is_deleted ? PASSED_DELETED : PASSED_NO_VISIT);
+    if (table->has_one_value_a_row && !split.records->fault.code)
+        return hold_measure(thread, row, err);
+    enum status st = intake_thread_finish(thread, err);
+    for (size_t i = 0; i < split.count && st == ST_OK; i++) {
+        const struct table_record *part = &split.records[i];
+        struct intake_row out = {.place = part->part,
+                                 .cells = part->written,
+                                 .cell_count = part->cell_count,
+                                 .has_more = i + 1 < split.count,
+                                 .levels = part->levels[0].len || part->levels[1].len ? part->levels
+                                                                                      : NULL};
+        bool accepted = table_normalise_record(table, part, evidence, &thread->arena,
+                                               &thread->record, &thread->findings);
+        st = deliver_part(thread, row->number, &out, accepted, err);
+    }
+    return st;
+}
+
 static enum status read_record(struct intake_thread *thread, const struct sheet_row *row,
                                struct error *err)
 {
@@ -121,6 +198,8 @@ static enum status read_record(struct intake_thread *thread, const struct sheet_
                         &thread->arena);
     struct sheet_row cells =
         thread->sheet->counts_from_1904 ? with_usual_serials(thread, row) : *row;
+    if (!table_row_is_plain(layout->table, cells.cells, cells.cell_count, &thread->arena))
+        return read_parts(thread, &cells, err);
     bool accepted =
         table_normalise(layout->table, cells.cells, cells.cell_count, &thread->tally.evidence,
                         &thread->arena, &thread->record, &thread->findings);
@@ -133,9 +212,13 @@ static enum status read_remark(struct intake_thread *thread, const struct sheet_
                                enum passed_kind kind, struct error *err)
 {
     struct evidence ignored = {0};
-    if (table_normalise(thread->sheet->layout.table, row->cells, row->cell_count, &ignored,
-                        &thread->arena, &thread->record, &thread->findings))
-        return read_record(thread, row, err);
+    const struct table *table = thread->sheet->layout.table;
+    struct table_row split =
+        table_split(table, row->cells, row->cell_count, &ignored, &thread->arena);
+    for (size_t i = 0; i < split.count; i++)
+        if (table_normalise_record(table, &split.records[i], &ignored, &thread->arena,
+                                   &thread->record, &thread->findings))
+            return read_record(thread, row, err);
     return pass_over(thread, kind);
 }
 
@@ -194,10 +277,12 @@ void intake_thread_start(struct intake_thread *thread, const struct intake_sheet
     thread->visitor = (struct row_visitor){.visit = sheet->tabular ? visit_cells : visit_object};
     thread->tally = (struct intake_tally){0};
     thread->sheet = sheet;
+    thread->held_count = 0;
 }
 
 void intake_thread_free(struct intake_thread *thread)
 {
     arena_free(&thread->arena);
+    arena_free(&thread->held_arena);
     free(thread);
 }

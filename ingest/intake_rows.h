@@ -32,9 +32,17 @@ struct intake_thread {
     struct arena arena; /* for one row */
     struct record record;
     struct findings findings;
+
+    /* In a table with one value to a row: copies of the rows of the record in hand. */
+    struct table_cells held[FIELD_LIMIT + 1];
+    size_t held_count;
+    uint64_t held_number; /* of the first */
+    struct arena held_arena;
 };
 
 NEVER_NULL struct intake_thread *intake_thread_new(const struct intake_sink *sink, size_t number);
 void intake_thread_start(struct intake_thread *thread, const struct intake_sheet *sheet);
+/* Delivers what it has held back, once the sheet has ended. */
+MUST_CHECK enum status intake_thread_finish(struct intake_thread *thread, struct error *err);
 void intake_thread_free(struct intake_thread *thread);
 #endif

@@ -270,7 +270,7 @@ struct column_fit *column_fit_new(const struct rules *rules, struct table *table
         const struct field *field = field_of_column(rules, column);
         if (field && has_date_cells && (field->type == TYPE_DATE || field->type == TYPE_TIME))
             add_watch(fit, ASK_SWAPPED, i, field);
-        if (column->mapped)
+        if (column->mapped || column->is_read_in_context)
             continue;
         if (field && !holds_rejects && can_misfit(field, column->heading))
             add_watch(fit, ASK_FIT, i, field);

@@ -3,8 +3,9 @@
 #include <ctype.h>
 
 #include "base/text.h"
+#include "schema/sheet_words.h"
 
-enum { HEADING_LIMIT_BYTES = 400, OTHER_ENTRY = 100 };
+enum { HEADING_LIMIT_BYTES = 400, PATH_STEP_LIMIT = 4, OTHER_ENTRY = 100 };
 
 struct bytes heading_key(struct bytes text, struct arena *arena)
 {
@@ -93,6 +94,13 @@ static struct heading find_key(const struct dataset *dataset, struct bytes key, 
     struct heading found = find_exact(dataset, key);
     if (!found.kind)
         found = find_numbered(dataset, key, arena);
+    /* 本次血压 is 血压. */
+    for (struct bytes rest = key; !found.kind && sheet_take_word("prefixes", &rest);) {
+        found = find_exact(dataset, rest);
+        if (found.kind != HEADING_VALUE ||
+            (found.field->number < FIELD_FIRST_OWN && found.field->number != FIELD_ID_NUMBER))
+            found = (struct heading){0};
+    }
     for (size_t split = key.len; !found.kind && split-- > 1;) {
         found = find_exact(dataset, bytes_at(key.data, split));
         if (!take_unit(&found, bytes_skip(key, split)))
@@ -130,34 +138,84 @@ static struct heading find_with_remark(const struct dataset *dataset, struct byt
     found = find_key(dataset, name, arena);
     if (take_unit(&found, remark) || find_exact(dataset, remark).kind == HEADING_PLAIN)
         return found;
-    /* Beside a number, a remark that is not understood may be a unit. */
+    /* Beside a number, a remark that is not understood may be a unit. 姓名(家属) is not the name.
+     */
     const struct field *field = found.member ? found.member : found.field;
-    if (field && field->type == TYPE_NUMBER)
+    if ((field && field->type == TYPE_NUMBER) || sheet_word_within("other_owners", remark))
         return (struct heading){0};
     found.rank |= HEADING_RANK_PARTIAL;
     return found;
 }
 
+static bool is_neutral(struct bytes key)
+{
+    while (sheet_take_word("upper_headings", &key))
+        continue;
+    return !key.len;
+}
+
+bool heading_is_neutral(struct bytes upper, struct arena *arena)
+{
+    return is_neutral(heading_key(upper, arena));
+}
+
+/* Whether a field's heading above another says only what the columns are about, as 血压 does. */
+static bool is_subject(const struct heading *above, struct bytes key, const struct heading *below)
+{
+    if (!above->field || !below->field)
+        return false;
+    if (above->field == below->field)
+        return true;
+    return below->field->number >= FIELD_FIRST_OWN && above->field->number >= FIELD_FIRST_OWN &&
+           !sheet_word_within("other_owners", key);
+}
+
 static struct heading find_under(const struct dataset *dataset, struct bracketed upper,
                                  struct bracketed lower, struct arena *arena)
 {
-    if (!lower.name.len || find_exact(dataset, lower.name).kind == HEADING_PLAIN)
-        return find_with_remark(dataset, upper.name, lower.remark.len ? lower.remark : upper.remark,
-                                arena);
+    if (sheet_word_within("other_owners", upper.remark) && lower.remark.len)
+        return (struct heading){0};
     struct bytes remark = lower.remark.len ? lower.remark : upper.remark;
+    bool is_under_neutral = is_neutral(upper.name);
+    if (!lower.name.len || find_exact(dataset, lower.name).kind == HEADING_PLAIN)
+        return find_with_remark(dataset, upper.name, remark, arena);
     struct heading found =
         find_with_remark(dataset, join(upper.name, lower.name, arena), remark, arena);
     if (!found.kind)
         found = find_with_remark(dataset, join(lower.name, upper.name, arena), remark, arena);
+    if (!found.kind && is_neutral(lower.name) && !is_under_neutral)
+        found = find_with_remark(dataset, upper.name, remark, arena);
     if (found.kind)
         return found;
 
     found = find_with_remark(dataset, lower.name, remark, arena);
     struct heading above = find_key(dataset, upper.name, arena);
+    if (above.field && above.field->syntax == SYNTAX_NAME && found.field &&
+        found.field->number == FIELD_NAME)
+        return above;
     if (found.field && found.field == above.field && !found.entry)
         found.entry = above.entry;
-    if (!above.field && !found.member && found.kind != HEADING_USAGE)
-        found.rank |= HEADING_RANK_PARTIAL;
+    return is_under_neutral || is_subject(&above, upper.name, &found) ? found : (struct heading){0};
+}
+
+/* Tries each space as the step from an upper heading to a lower, past those that are neutral. */
+static struct heading find_path(const struct dataset *dataset, struct bytes path,
+                                struct arena *arena)
+{
+    struct bracketed whole = split_at_bracket(path, arena);
+    struct heading found = find_with_remark(dataset, whole.name, whole.remark, arena);
+    for (size_t at = 1, start = 0, steps = 0; at < path.len && steps < PATH_STEP_LIMIT; at++) {
+        if (path.data[at] != ' ' || (found.kind && found.rank < HEADING_RANK_PARTIAL))
+            continue;
+        steps++;
+        struct bytes upper = bytes_at(path.data + start, at - start);
+        struct heading under = find_under(dataset, split_at_bracket(upper, arena),
+                                          split_at_bracket(bytes_skip(path, at), arena), arena);
+        if (under.kind)
+            found = under;
+        if (heading_is_neutral(upper, arena))
+            start = at;
+    }
     return found;
 }
 
@@ -166,9 +224,15 @@ struct heading heading_find(const struct dataset *dataset, struct bytes upper, s
 {
     if (upper.len + text.len > HEADING_LIMIT_BYTES)
         return (struct heading){0};
-    struct bracketed lower = split_at_bracket(text, arena);
-    struct heading found = upper.len && !bytes_equal(upper, text)
-                               ? find_under(dataset, split_at_bracket(upper, arena), lower, arena)
-                               : find_with_remark(dataset, lower.name, lower.remark, arena);
+    struct heading found = {0};
+    if (upper.len && !bytes_equal(upper, text)) {
+        found = find_under(dataset, split_at_bracket(upper, arena), split_at_bracket(text, arena),
+                           arena);
+        text = memchr(upper.data, ' ', upper.len)
+                   ? join(join(upper, bytes_of(" "), arena), text, arena)
+                   : BYTES_NONE;
+    }
+    if (!found.kind && text.len)
+        found = find_path(dataset, text, arena);
     return found.kind == HEADING_PLAIN ? (struct heading){0} : found;
 }

@@ -31,7 +31,11 @@ struct bytes heading_key(struct bytes text, struct arena *arena);
 
 const struct term *terms_find(const struct terms *terms, struct bytes key); /* NULL if absent */
 
-/* `upper` is the heading above `text`, if there is one. */
+/* Whether an upper heading, such as 基本信息, leaves those under it to mean what they say. */
+bool heading_is_neutral(struct bytes upper, struct arena *arena);
+
+/* `upper` is the heading above `text`, if there is one. A heading means what its whole path says,
+ * and a path may also be written in one cell, with spaces. */
 struct heading heading_find(const struct dataset *dataset, struct bytes upper, struct bytes text,
                             struct arena *arena);
 

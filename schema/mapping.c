@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "schema/heading.h"
 #include "schema/json.h"
+#include "schema/sheet_words.h"
 
 enum { MAPPING_FILE_LIMIT_BYTES = 1 << 20, CONSTANT_LIMIT = FIELD_LIMIT };
 
@@ -121,8 +122,11 @@ static bool is_known(const struct dataset *dataset, struct bytes name, bool any_
         : found.member
             ? bytes_is(name, arena_printf(&arena, "%s.%s", found.field->name, found.member->name))
             : dataset_field(dataset, name) != NULL;
+    struct bytes key = heading_key(name, &arena);
+    bool is_heading = heading_is_read(&found) || sheet_word("event_dates", key) ||
+                      sheet_word("event_flags", key) || sheet_word("columns", key);
     arena_free(&arena);
-    return any_heading ? heading_is_read(&found) : is_exact;
+    return any_heading ? is_heading : is_exact;
 }
 
 static enum status check_name(const struct schema *schema, struct bytes name, bool any_heading,

@@ -3,9 +3,11 @@
 #include "schema/drugs.h"
 #include "schema/guard.h"
 #include "schema/table_plan.h"
+#include "schema/text_cursor.h"
 
 enum {
     FIRST_UNNUMBERED_ENTRY = 1000,
+    PERIOD_HEADING_BYTES = 100,
     BETTER_ITEM_LEAD = 2, /* one stray column, such as a note, says nothing about the item */
 };
 
@@ -26,6 +28,18 @@ static size_t score(const struct rules *rules, const struct dataset *item, const
         if (!cells[i].text.len && !cells[i].name.len)
             continue;
         struct heading heading = source_of(rules, item, &cells[i], &arena).heading;
+        struct sheet_period period;
+        struct bytes rest = cells[i].text;
+        if (!heading.kind && !text_starts_with_digit(rest) && rest.len <= PERIOD_HEADING_BYTES)
+            rest = sheet_remove_period(rest, &period, &arena);
+        if (rest.data != cells[i].text.data)
+            heading = heading_find(item, BYTES_NONE, rest, &arena);
+        if (!heading.kind) {
+            struct bytes key = heading_key(rest, &arena);
+            const char *meaning = sheet_word("columns", key);
+            total += sheet_word("event_dates", key) ||
+                     (meaning && (!strcmp(meaning, "measure") || !strcmp(meaning, "value")));
+        }
         arena_reset(&arena);
         if (heading.kind != HEADING_VALUE)
             continue;
@@ -109,14 +123,40 @@ static void number_entries(struct value_source *sources, size_t count)
     }
 }
 
-static void add_binding(struct table *table, const struct dataset *item, const struct raw *headings)
+/* Whether the event takes the column as that field. Beside visits it leaves them what is theirs. */
+static bool event_reads(const struct table_plan *plan, const struct column_plan *column,
+                        const struct field *field, bool is_enrolment)
+{
+    if (!field || column->purpose == PURPOSE_PATIENT)
+        return field;
+    if ((column->purpose && column->purpose < PURPOSE_STATUS) || column->visit != NO_VISIT ||
+        field->number < FIELD_FIRST_OWN || !strcmp(field->name, "event"))
+        return false;
+    if (!strcmp(field->name, "programme") || !strcmp(field->name, "note"))
+        return !plan->visit_count || !is_enrolment || field->type != TYPE_TEXT;
+    return is_enrolment == (strcmp(field->name, "reason") != 0);
+}
+
+/* With NO_VISIT it is an event's: the enrolment's if that is not bound yet. */
+static const struct binding *add_binding(struct table *table, const struct dataset *item,
+                                         size_t visit)
 {
     struct table_plan *plan = table->plan;
     struct binding *binding = &plan->bindings[plan->binding_count++];
     binding->dataset = item;
     binding->sources = arena_zeroed(plan->arena, table->column_count, sizeof *binding->sources);
-    for (size_t i = 0; i < table->column_count; i++)
-        binding->sources[i] = source_of(&plan->rules, item, &headings[i], plan->arena);
+    for (size_t i = 0; i < table->column_count; i++) {
+        const struct column_plan *column = &plan->columns[i];
+        struct value_source source = source_of(&plan->rules, item, &column->heading, plan->arena);
+        bool is_read = visit == NO_VISIT
+                           ? event_reads(plan, column, source.heading.field, !plan->enrolment)
+                           : column->purpose < PURPOSE_MEASURE &&
+                                 (column->visit == visit ||
+                                  (column->visit == NO_VISIT &&
+                                   (column->purpose || !heading_is_read(&column->source.heading))));
+        if (is_read)
+            binding->sources[i] = source;
+    }
     drop_outranked(binding->sources, table->column_count);
     number_entries(binding->sources, table->column_count);
 
@@ -125,6 +165,7 @@ static void add_binding(struct table *table, const struct dataset *item, const s
     for (size_t i = 0; i < plan->default_count; i++)
         fields[i] = dataset_field(item, draft_default(&plan->rules, i)->name);
     binding->default_fields = fields;
+    return binding;
 }
 
 static const char *describe_target(const struct heading *heading, struct arena *arena)
@@ -145,17 +186,43 @@ static const char *describe_target(const struct heading *heading, struct arena *
     return heading->member ? arena_printf(arena, "%s.%s", name, heading->member->name) : name;
 }
 
+/* The name of a column that tells how to read its row, which a mapping may use too; or NULL. */
+static const char *describe_purpose(const struct column_plan *column, struct arena *arena)
+{
+    if (column->purpose == PURPOSE_EVENT_DATE)
+        return arena_printf(arena, "%s_date", column->meaning);
+    if (column->purpose == PURPOSE_FLAG)
+        return !strcmp(column->meaning, "deleted") ? "deleted"
+                                                   : arena_printf(arena, "is_%s", column->meaning);
+    return column->purpose >= PURPOSE_MEASURE && column->purpose != PURPOSE_REMARK ? column->meaning
+                                                                                   : NULL;
+}
+
 static void describe_column(struct table *table, size_t index, bool is_export)
 {
     const struct table_plan *plan = table->plan;
     struct table_column *column = &table->columns[index];
-    column->mapped = plan->bindings[0].sources[index].mapped;
+    column->mapped = plan->columns[index].source.mapped;
+    size_t visit = plan->columns[index].visit;
+    column->is_read_in_context =
+        plan->columns[index].purpose == PURPOSE_REMARK ||
+        (visit != NO_VISIT && plan->visits[visit].time_column == index &&
+         (plan->visit_count > 1 || plan->title.period.year || plan->visits->period.year));
     const struct heading *heading = &plan->bindings[0].sources[index].heading;
-    for (size_t i = 1; !heading_is_read(heading) && i < plan->binding_count; i++)
-        if (heading_is_read(&plan->bindings[i].sources[index].heading))
-            heading = &plan->bindings[i].sources[index].heading;
+    for (const struct binding *other = plan->bindings + 1;
+         !heading_is_read(heading) && other < plan->bindings + plan->binding_count; other++) {
+        /* A remark beside visits is their unknown column, unless it happens to tell of an event. */
+        bool is_rare = other == plan->ending ? plan->visit_count
+                                             : other == plan->enrolment && !plan->has_enrolments;
+        if (!is_rare && other->sources[index].heading.field &&
+            (!heading->field || heading_is_read(&other->sources[index].heading)))
+            heading = &other->sources[index].heading;
+    }
 
-    if (heading_is_read(heading)) {
+    if ((column->field = describe_purpose(&plan->columns[index], plan->arena))) {
+        column->use = COLUMN_FIELD;
+        table->field_count++;
+    } else if (heading_is_read(heading)) {
         column->use = COLUMN_FIELD;
         column->field = describe_target(heading, plan->arena);
         if (heading->unit && heading->unit->number != 1000000)
@@ -201,14 +268,82 @@ static void name_columns(struct table *table, const struct raw *headings)
 
 static bool item_is_stated(const struct table_plan *plan)
 {
-    bool stated = plan->rules.item || plan->item_column != SIZE_MAX;
+    bool stated = plan->rules.item;
     for (size_t i = 0; i < plan->default_count; i++)
         stated |= bytes_is(draft_default(&plan->rules, i)->name, "item");
     return stated;
 }
 
+static bool has_column(const struct table *table, const struct dataset *item,
+                       const struct raw *headings, unsigned number)
+{
+    struct table_plan *plan = table->plan;
+    for (size_t i = 0; i < table->column_count; i++) {
+        struct sheet_period period;
+        struct bytes rest = sheet_remove_period(table->columns[i].heading, &period, plan->arena);
+        if (source_of(&plan->rules, item, &headings[i], plan->arena).heading.field ==
+                item->fields[number] ||
+            heading_find(item, BYTES_NONE, rest, plan->arena).field == item->fields[number])
+            return true;
+    }
+    return false;
+}
+
+/* Another item than the default is taken only if two things speak for it: the headings and the
+ * title, or the headings and the default's lack of a date. With one, `better_item` asks. */
+static const struct dataset *choose_item(struct table *table, const struct raw *headings)
+{
+    struct table_plan *plan = table->plan;
+    const struct rules *rules = &plan->rules;
+    const struct dataset *usual = draft_default_item(rules);
+    size_t best_score = 0, count = table->column_count;
+    size_t usual_score = score(rules, usual, headings, count);
+    const struct dataset *titled = schema_find(rules->schema, bytes_of(plan->title.item));
+    if (titled && titled != usual && has_column(table, titled, headings, FIELD_TIME)) {
+        if (score(rules, titled, headings, count) + titled->device_clock > usual_score)
+            return titled;
+        plan->better_item = titled;
+        return usual;
+    }
+    const struct dataset *best = best_item(rules, headings, count, &best_score);
+    bool leads = best_score >= usual_score + BETTER_ITEM_LEAD;
+    if (best == usual ||
+        (best->number == DATASET_EVENT &&
+         !has_column(table, best, headings, dataset_field(best, bytes_of("event"))->number)))
+        return usual;
+    bool only_it_is_dated = has_column(table, best, headings, FIELD_TIME) &&
+                            !has_column(table, usual, headings, FIELD_TIME);
+    if (leads && only_it_is_dated && has_column(table, best, headings, FIELD_ID_NUMBER))
+        return best;
+    if (leads || only_it_is_dated)
+        plan->better_item = best;
+    return usual;
+}
+
+static void add_bindings(struct table *table, const struct dataset *item)
+{
+    struct table_plan *plan = table->plan;
+    for (size_t i = 0; i < plan->visit_count; i++)
+        add_binding(table, item, i);
+    for (const struct dataset *other = NULL;
+         plan->item_column != SIZE_MAX && (other = schema_next(plan->rules.schema, other));)
+        if (other->number != item->number)
+            add_binding(table, other, 0);
+    if (!plan->has_events)
+        return;
+    const struct dataset *events = schema_dataset(plan->rules.schema, DATASET_EVENT);
+    plan->enrolment = add_binding(table, events, NO_VISIT);
+    plan->ending = add_binding(table, events, NO_VISIT);
+}
+
 struct table *table_bind(const struct rules *rules, const struct raw *headings, size_t count,
                          struct arena *arena)
+{
+    return table_bind_titled(rules, BYTES_NONE, headings, count, arena);
+}
+
+struct table *table_bind_titled(const struct rules *rules, struct bytes title,
+                                const struct raw *headings, size_t count, struct arena *arena)
 {
     struct table_plan *plan = arena_alloc(arena, sizeof *plan);
     *plan = (struct table_plan){.rules = *rules, .arena = arena, .item_column = SIZE_MAX};
@@ -221,32 +356,30 @@ struct table *table_bind(const struct rules *rules, const struct raw *headings, 
         plan->default_count++;
     plan->bindings = arena_alloc(arena, DATASET_LIMIT * sizeof *plan->bindings);
     struct table *table = arena_alloc(arena, sizeof *table);
-    *table = (struct table){arena_zeroed(arena, count, sizeof *table->columns), count, 0, plan};
+    *table = (struct table){.columns = arena_zeroed(arena, count, sizeof *table->columns),
+                            .column_count = count,
+                            .plan = plan};
     name_columns(table, headings);
-
-    const struct dataset *usual = draft_default_item(rules);
-    add_binding(table, usual, headings);
     /* A vendor's own `id` or `patient` column is data, so it takes all three to mark an export. */
     size_t exported = 0;
     for (size_t i = 0; i < count; i++) {
-        const struct heading *heading = &plan->bindings[0].sources[i].heading;
-        if (heading->kind && heading->field == usual->fields[FIELD_ITEM] && plan->item_column > i)
-            plan->item_column = i;
         exported += draft_name_is_exported(table->columns[i].heading);
+        if (bytes_starts_with(table->columns[i].heading, bytes_of(TABLE_REJECTED_TITLE)))
+            title = table->columns[i].heading;
     }
-    for (const struct dataset *item = NULL;
-         plan->item_column < count && (item = schema_next(rules->schema, item));)
-        if (item->number != usual->number)
-            add_binding(table, item, headings);
+    plan->title = sheet_read_title(title, arena);
+    table->title = plan->title.summary;
+
+    const struct dataset *item = draft_default_item(rules);
+    bool is_stated = item_is_stated(plan) || has_column(table, item, headings, FIELD_ITEM);
+    if (!is_stated)
+        item = choose_item(table, headings);
+    table_find_shape(table, item, headings, is_stated);
+    if (!plan->visit_count || (plan->has_lent_time && !plan->title.item))
+        plan->better_item = NULL;
+    add_bindings(table, item);
     for (size_t i = 0; i < count; i++)
         describe_column(table, i, exported >= 3);
-
-    size_t best_score = 0;
-    if (!item_is_stated(plan) && table->field_count + BETTER_ITEM_LEAD <= count) {
-        const struct dataset *best = best_item(rules, headings, count, &best_score);
-        if (best_score >= score(rules, usual, headings, count) + BETTER_ITEM_LEAD)
-            plan->better_item = best;
-    }
     return table;
 }
 
@@ -269,9 +402,13 @@ static bool supplies(const struct table *table, const struct binding *binding, u
 static const struct field *first_lacking(const struct table *table, const struct binding *binding)
 {
     const struct dataset *item = binding->dataset;
-    for (size_t i = 0; i < item->field_count; i++)
-        if (item->listed[i]->required && !supplies(table, binding, item->listed[i]->number))
-            return item->listed[i];
+    for (size_t i = 0; i < item->field_count; i++) {
+        const struct field *field = item->listed[i];
+        bool is_given = binding == table->plan->enrolment &&
+                        (field->type == TYPE_TIME || field->number >= FIELD_FIRST_OWN);
+        if (field->required && !is_given && !supplies(table, binding, field->number))
+            return field;
+    }
     return NULL;
 }
 
@@ -288,13 +425,20 @@ enum status table_check(const struct table *table, struct error *err)
         return error_hint(err, "Say which it holds: --item %s or --item %s.",
                           plan->better_item->name, usual);
     }
-    for (size_t i = 0; i < plan->binding_count; i++)
+    if (plan->problem.status != ST_OK)
+        return (*err = plan->problem).status;
+    for (size_t i = 0; i < (plan->item_column == SIZE_MAX ? 1 : plan->binding_count); i++)
         if (!first_lacking(table, &plan->bindings[i]))
             return ST_OK;
 
     const struct field *field = first_lacking(table, &plan->bindings[0]);
     error_set(err, ST_BAD_REQUEST, "the table has no column for %s (%s)", field->name,
               field->label_zh);
+    if (field->type == TYPE_TIME && plan->has_events &&
+        (plan->title.event || table_column_for(table, PURPOSE_EVENT_DATE) != SIZE_MAX))
+        return error_hint(err, "If the rows are visits, name their date with --map COLUMN=time. If "
+                               "they are a roster or a list of deaths, say --item care_event, and "
+                               "map its date to enrolled_date or died_date.");
     return error_hint(
         err, "Name the column with --map COLUMN=%s, or give one value for every row %s.",
         field->name,
@@ -303,6 +447,7 @@ enum status table_check(const struct table *table, struct error *err)
 
 bool table_heading_is_rejected(struct bytes heading)
 {
-    return bytes_is(heading, TABLE_REJECTED_ROW) || bytes_is(heading, TABLE_REJECTED_REASON) ||
+    return bytes_starts_with(heading, bytes_of(TABLE_REJECTED_TITLE)) ||
+           bytes_is(heading, TABLE_REJECTED_ROW) || bytes_is(heading, TABLE_REJECTED_REASON) ||
            bytes_is(heading, TABLE_REJECTED_ROW_ZH) || bytes_is(heading, TABLE_REJECTED_REASON_ZH);
 }

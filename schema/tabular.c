@@ -25,8 +25,20 @@ bool table_normalise(const struct table *table, const struct raw *cells, size_t 
                      struct evidence *evidence, struct arena *arena, struct record *record,
                      struct findings *findings)
 {
+    struct table_record whole = {.cells = cells, .cell_count = count};
+    return table_normalise_record(table, &whole, evidence, arena, record, findings);
+}
+
+bool table_normalise_record(const struct table *table, const struct table_record *part,
+                            struct evidence *evidence, struct arena *arena, struct record *record,
+                            struct findings *findings)
+{
     const struct table_plan *plan = table->plan;
-    const struct binding *binding = binding_of(plan, cells, count);
+    const struct raw *cells = part->cells;
+    size_t count = part->cell_count;
+    const struct binding *binding = part->binding && plan->item_column == SIZE_MAX ? part->binding
+                                    : part->fault.code                             ? plan->bindings
+                                                       : binding_of(plan, cells, count);
     struct record_draft draft;
     draft_start(&draft, &plan->rules, (binding ? binding : plan->bindings)->dataset, arena, record,
                 findings);
@@ -34,6 +46,11 @@ bool table_normalise(const struct table *table, const struct raw *cells, size_t 
         draft_refuse_item(&draft);
         return false;
     }
+    if (part->fault.code) {
+        draft_refuse(&draft, part->fault.field, part->fault.code, part->fault.message);
+        return false;
+    }
+    findings_warn(findings, part->doubt);
     draft.in_table = true;
     for (size_t i = 0; i < MIN(count, table->column_count); i++) {
         const struct value_source *source = &binding->sources[i];
@@ -55,6 +72,10 @@ bool table_normalise(const struct table *table, const struct raw *cells, size_t 
             break;
         }
     }
+    for (const struct given_value *given = part->given; given < part->given + part->given_count;
+         given++)
+        if (!record_has(record, given->source.heading.field->number))
+            draft_take(&draft, &given->source, &given->value, &evidence->seen[given->column]);
     draft_close_entries(&draft);
     for (size_t i = 0; i < plan->default_count; i++)
         draft_take_default(&draft, binding->default_fields[i], draft_default(&plan->rules, i));
@@ -70,6 +91,8 @@ void evidence_merge(struct evidence *into, const struct evidence *from)
 /* The column as the first item that reads it has it, or NULL. */
 static const struct value_source *source_of(const struct table_plan *plan, size_t column)
 {
+    if (plan->columns[column].purpose >= PURPOSE_EVENT_DATE)
+        return &plan->columns[column].source;
     for (size_t i = 0; i < plan->binding_count; i++)
         if (plan->bindings[i].sources[column].heading.kind &&
             plan->bindings[i].sources[column].heading.field)
@@ -125,6 +148,7 @@ bool table_judge(struct table *table, const struct evidence *evidence)
             table->columns[column].note = note;
         for (size_t i = 0; i < plan->binding_count; i++)
             plan->bindings[i].sources[column].verdict = evidence->seen[column];
+        plan->columns[column].source.verdict = evidence->seen[column];
     }
     return read_again;
 }
@@ -185,7 +209,7 @@ struct bytes table_resolve_cell(const struct table *table, size_t column, const 
     const struct table_plan *plan = table->plan;
     const struct value_source *source =
         column < table->column_count ? source_of(plan, column) : NULL;
-    if (!source || !cell->text.len)
+    if (!source || !cell->text.len || plan->columns[column].purpose >= PURPOSE_STATUS)
         return cell->text;
     struct record record;
     struct findings findings;

@@ -15,6 +15,7 @@
 #include "base/json_text.h"
 #include "care/critical.h"
 #include "ingest/import/remembered.h"
+#include "ingest/villages.h"
 #include "schema/json.h"
 
 enum { BATCH_MAX_ROWS = 250000, SLICE_ROWS = 2048 };
@@ -38,6 +39,7 @@ struct sent_batch {
     struct batch **slices;
     size_t slice_count, slice_capacity;
     struct arena findings;
+    struct villages *villages;
     struct map writers; /* rowkey -> size_t: the latest row to write it; filled only if needed */
     size_t writers_known;
     const struct outcome **outcomes; /* for each row; NULL if it is refused */
@@ -63,6 +65,7 @@ static void release_sent(struct sent_batch *sent)
     forget_rows(sent);
     intake_close(sent->intake);
     recall_free(sent->recall);
+    villages_free(sent->villages);
     map_free(&sent->writers);
     free(sent->slices);
     free(sent->rows);
@@ -114,9 +117,14 @@ static enum status take_row(void *context, size_t thread, const struct intake_ro
     *row = (struct sent_row){.place = read->place};
 
     struct error fault;
+    struct record placed;
+    struct bytes village;
     if (!read->record) {
         keep_findings(sent, row, read->findings->errors, read->findings->error_count);
-    } else if (batch_add(open_slice(sent), read->record, index, &fault) != ST_OK) {
+    } else if ((read->levels &&
+                villages_place(sent->villages, read, &placed, &village, &fault) != ST_OK) ||
+               batch_add(open_slice(sent), read->levels ? &placed : read->record, index, &fault) !=
+                   ST_OK) {
         keep_findings(sent, row, &(struct finding){NULL, status_code(fault.status), fault.message},
                       1);
     } else {
@@ -125,6 +133,21 @@ static enum status take_row(void *context, size_t thread, const struct intake_ro
         keep_findings(sent, row, read->findings->warnings, read->findings->warning_count);
     }
     return ST_OK;
+}
+
+/* Records are keyed by their villages, so they are read again if any of those is new. */
+static enum status read_rows(struct sent_batch *sent, const struct intake_sink *sink,
+                             struct error *err)
+{
+    bool has_entered = false;
+    sent->villages = villages_new(sent->db, &sent->options.scope);
+    if (intake_run(sent->intake, sink, err) != ST_OK ||
+        villages_enter(sent->villages, &has_entered, err) != ST_OK)
+        return err->status;
+    if (!has_entered)
+        return ST_OK;
+    forget_rows(sent);
+    return intake_run(sent->intake, sink, err);
 }
 
 /* Anything else goes by its content, as a file does. */
@@ -204,6 +227,9 @@ static void write_result(struct sent_batch *sent, size_t index, struct buffer *o
     json_put_object(out, NULL);
     json_put_number(out, "index", index);
     json_put_number(out, "row", intake_place_number(row->place));
+    const struct table_column *column = intake_place_column(sent->intake, row->place);
+    if (column)
+        json_put_string(out, "column", column->extra_name);
     if (!outcome || outcome->kind == OUTCOME_REFUSED) {
         json_put_text(out, "status", "rejected");
         json_put_array(out, "errors");
@@ -329,7 +355,7 @@ enum status batch_post(struct request *request, struct error *err)
     recall_serve(sent.recall, &options);
     enum status st = intake_open(&input, &options, &sent.intake, err);
     if (st == ST_OK)
-        st = intake_run(sent.intake, &sink, err);
+        st = read_rows(&sent, &sink, err);
     buffer_free(&request->body);
     if (st == ST_OK)
         st = store_and_reply(&sent, minimal, &request->response.body, err);

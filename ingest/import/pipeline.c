@@ -6,6 +6,7 @@
 #include "ingest/fhir/write.h"
 #include "ingest/import/rejects.h"
 #include "ingest/import/tally.h"
+#include "ingest/villages.h"
 #include "ingest/write/bulk.h"
 #include "schema/json.h"
 #include "schema/render.h"
@@ -27,6 +28,8 @@ struct pipeline {
     struct bulk *bulk;    /* NULL while files are read only to settle their columns */
     size_t file;          /* being read */
     uint64_t bytes_before;
+    struct write_options writing; /* the order's, with a scope that knows of new villages */
+    struct villages *villages;
     struct buffer text;
     struct fhir_patient_list patients;
 };
@@ -55,7 +58,7 @@ static void forget_rows(struct pipeline *pipeline)
 static void start_gathering(struct pipeline *pipeline)
 {
     const struct pipeline_order *order = pipeline->tally.order;
-    pipeline->bulk = bulk_new(order->db, &order->writing);
+    pipeline->bulk = bulk_new(order->db, &pipeline->writing);
     if (order->keep_rejects)
         pipeline->tally.rejections = rejections_new(order->db->store);
 }
@@ -95,7 +98,13 @@ static enum status take_record(struct pipeline *pipeline, size_t thread_number,
                                struct error *err)
 {
     struct thread_findings *thread = &pipeline->threads[thread_number];
-    enum status st = bulk_add(pipeline->bulk, thread_number, row->record, where.place, err);
+    struct record placed;
+    struct bytes village = BYTES_NONE;
+    const struct record *record = row->levels ? &placed : row->record;
+    enum status st =
+        row->levels ? villages_place(pipeline->villages, row, &placed, &village, err) : ST_OK;
+    if (st == ST_OK)
+        st = bulk_add(pipeline->bulk, thread_number, record, where.place, err);
     if (st == ST_FORBIDDEN || st == ST_CONFLICT) {
         struct error refusal = *err;
         struct finding cause = {"hospital", status_code(st), refusal.message};
@@ -107,8 +116,10 @@ static enum status take_record(struct pipeline *pipeline, size_t thread_number,
     for (size_t i = 0; i < row->findings->warning_count; i++)
         problems_add(&thread->warnings, &row->findings->warnings[i], where);
     if (pipeline->tally.order->dry_run && thread->previewed++ < PREVIEW_ROWS) {
+        if (village.len)
+            record_set_text(&placed, FIELD_HOSPITAL, village);
         pthread_mutex_lock(&pipeline->lock);
-        preview(pipeline, where.place, row->record);
+        preview(pipeline, where.place, record);
         pthread_mutex_unlock(&pipeline->lock);
     }
     return st;
@@ -243,6 +254,29 @@ static enum status read_files(struct pipeline *pipeline, struct error *err)
     return ST_OK;
 }
 
+static void list_new_hospitals(struct pipeline *pipeline)
+{
+    const struct bytes *texts = NULL;
+    size_t count = bulk_new_hospitals(pipeline->bulk, &texts);
+    for (size_t i = 0; i < count; i++)
+        json_array_append_new(pipeline->tally.new_hospitals, json_of_bytes(texts[i]));
+    villages_list_new(pipeline->villages, pipeline->tally.new_hospitals);
+}
+
+/* Records were keyed by their villages' parents, so they are read again if any village is new. */
+static enum status prepare_to_store(struct pipeline *pipeline, struct error *err)
+{
+    const struct pipeline_order *order = pipeline->tally.order;
+    bool has_entered = false;
+    if (order->before_storing(order->context, pipeline->tally.new_hospitals, err) != ST_OK ||
+        villages_enter(pipeline->villages, &has_entered, err) != ST_OK)
+        return err->status;
+    if (!has_entered)
+        return ST_OK;
+    forget_rows(pipeline);
+    return read_files(pipeline, err);
+}
+
 static void merge_threads(struct pipeline *pipeline)
 {
     struct import_tally *tally = &pipeline->tally;
@@ -251,10 +285,6 @@ static void merge_threads(struct pipeline *pipeline)
         problems_merge(&tally->errors, &pipeline->threads[i].errors);
         problems_merge(&tally->warnings, &pipeline->threads[i].warnings);
     }
-    const struct bytes *texts = NULL;
-    size_t count = bulk_new_hospitals(pipeline->bulk, &texts);
-    for (size_t i = 0; i < count; i++)
-        json_array_append_new(tally->new_hospitals, json_of_bytes(texts[i]));
 }
 
 /* Names the first few fields only, or every mix of them would be a cause of its own. */
@@ -322,16 +352,15 @@ static enum status run(struct pipeline *pipeline, struct pipeline_result *result
         st = read_files(pipeline, err);
     if (st == ST_OK)
         st = progress_check(order->progress, err);
+    if (st == ST_OK)
+        list_new_hospitals(pipeline);
+    if (st == ST_OK && !order->dry_run)
+        st = prepare_to_store(pipeline, err);
     if (st != ST_OK) {
         forget_rows(pipeline);
         return st;
     }
     merge_threads(pipeline);
-    if (!order->dry_run &&
-        order->before_storing(order->context, pipeline->tally.new_hospitals, err) != ST_OK) {
-        forget_rows(pipeline);
-        return err->status;
-    }
     progress_start(order->progress, PHASE_STORING, bulk_count(pipeline->bulk));
     result->stored = !order->dry_run;
     st = bulk_write(pipeline->bulk, order->dry_run, take_outcomes, pipeline, err);
@@ -352,7 +381,9 @@ enum status pipeline_run(const struct pipeline_order *order, struct pipeline_res
 {
     struct pipeline pipeline = {
         .tally = {.order = order, .new_hospitals = json_array(), .absent_columns = json_array()},
-        .lock = PTHREAD_MUTEX_INITIALIZER};
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .writing = order->writing};
+    pipeline.villages = villages_new(order->db, &pipeline.writing.scope);
     *result = (struct pipeline_result){0};
     fhir_sender_open(&pipeline.patients.sender, order->db, &order->writing.scope,
                      order->reading.rules);
@@ -366,6 +397,7 @@ enum status pipeline_run(const struct pipeline_order *order, struct pipeline_res
     json_decref(pipeline.tally.new_hospitals);
     json_decref(pipeline.tally.absent_columns);
     fhir_sender_close(&pipeline.patients.sender);
+    villages_free(pipeline.villages);
     buffer_free(&pipeline.text);
     return st;
 }

@@ -34,6 +34,7 @@ struct rejects_writer {
     const struct intake_table *table;
     struct rejects_part *part; /* of `table` */
     struct buffer place, reason, cells, row;
+    struct raw *gathered; /* the cells of the rejected records of the row in hand, or NULL */
     struct arena arena;
 };
 
@@ -53,6 +54,11 @@ static bool is_json(const struct intake_table *table)
     return !table->columns && !table->skipped;
 }
 
+static bool has_title(const struct intake_table *table)
+{
+    return table->columns && *table->columns->title;
+}
+
 /* The place and reason of an earlier round are left out. */
 static bool is_carried(const struct intake_table *table, size_t column)
 {
@@ -70,6 +76,9 @@ static enum status turn_to(struct rejects_writer *writer, const struct intake_ta
         buffer_add_sized(header, bytes_of(TABLE_REJECTED_ROW));
         buffer_add_sized(header, bytes_of(TABLE_REJECTED_REASON));
     }
+    if (has_title(table))
+        buffer_add_sized(header, bytes_of(arena_printf(&writer->arena, TABLE_REJECTED_TITLE "%s",
+                                                       table->columns->title)));
     for (size_t i = 0; table->columns && i < table->columns->column_count; i++)
         if (is_carried(table, i))
             buffer_add_sized(header, guard_remove(table->columns->columns[i].heading));
@@ -87,6 +96,8 @@ static void add_table_cells(struct rejects_writer *writer, const struct intake_r
     const struct intake_table *table = row->table;
     buffer_add_sized(&writer->cells, buffer_bytes(&writer->place));
     buffer_add_sized(&writer->cells, buffer_bytes(&writer->reason));
+    if (has_title(table))
+        buffer_add_sized(&writer->cells, BYTES_NONE);
     for (size_t i = 0; i < row->cell_count; i++) {
         bool bound = table->columns && i < table->columns->column_count;
         struct bytes text =
@@ -147,32 +158,56 @@ static enum status take_rejection(struct rejects_writer *writer, struct error *e
     return rejections_next(writer->tally->rejections, &writer->next, err);
 }
 
+static enum status write_line(struct rejects_writer *writer, struct intake_row row,
+                              struct table_cells cells, struct error *err)
+{
+    if (row.table != writer->table && turn_to(writer, row.table, err) != ST_OK)
+        return err->status;
+    row.cells = cells.cells;
+    row.cell_count = cells.count;
+    writer->cells.len = 0;
+    (writer->part->is_json ? add_json_line : add_table_cells)(writer, &row);
+    writer->part->rows++;
+    return store_row(writer, err);
+}
+
+/* A row's rejected records share a line, which leaves out the cells of those that were stored. */
+static enum status gather_record(struct rejects_writer *writer, const struct intake_row *row,
+                                 uint64_t place, struct error *err)
+{
+    if (!writer->gathered) {
+        arena_reset(&writer->arena);
+        writer->gathered = arena_zeroed(&writer->arena, row->cell_count + 1, sizeof(struct raw));
+        writer->place.len = writer->reason.len = 0;
+    }
+    buffer_add_text(&writer->place, writer->place.len ? " | " : "");
+    tally_place(writer->tally, place, &writer->place);
+    for (size_t i = 0; i < row->cell_count; i++)
+        if (row->cells[i].text.len > writer->gathered[i].text.len)
+            writer->gathered[i] = row->cells[i];
+    for (size_t i = 0; !row->record && i < row->findings->error_count; i++)
+        add_reason(&writer->reason, &row->findings->errors[i]);
+    struct progress *progress = writer->tally->order->progress;
+    progress->done = ++progress->rows;
+    return row->record ? take_rejection(writer, err) : ST_OK;
+}
+
 static enum status take_row(void *context, size_t thread, const struct intake_row *row,
                             struct error *err)
 {
     struct rejects_writer *writer = context;
-    struct progress *progress = writer->tally->order->progress;
     uint64_t place = place_of(writer->file, row->place);
     (void)thread;
-    enum status st = progress_check(progress, err);
-    if (st != ST_OK || (row->record && place != writer->next.place))
+    enum status st = progress_check(writer->tally->order->progress, err);
+    if (st == ST_OK && (!row->record || place == writer->next.place))
+        st = gather_record(writer, row, place, err);
+    if (st != ST_OK || row->has_more || !writer->gathered)
         return st;
-    writer->place.len = writer->reason.len = 0;
-    tally_place(writer->tally, place, &writer->place);
-    for (size_t i = 0; !row->record && i < row->findings->error_count; i++)
-        add_reason(&writer->reason, &row->findings->errors[i]);
-    if (row->record)
-        st = take_rejection(writer, err);
-    if (st == ST_OK && row->table != writer->table)
-        st = turn_to(writer, row->table, err);
-    if (st != ST_OK)
-        return st;
-    writer->cells.len = 0;
-    arena_reset(&writer->arena);
-    (writer->part->is_json ? add_json_line : add_table_cells)(writer, row);
-    writer->part->rows++;
-    progress->done = ++progress->rows;
-    return store_row(writer, err);
+    st = write_line(writer, *row, (struct table_cells){writer->gathered, row->cell_count}, err);
+    for (size_t i = 0; st == ST_OK && i < row->joined_count; i++)
+        st = write_line(writer, *row, row->joined[i], err);
+    writer->gathered = NULL;
+    return st;
 }
 
 static bool file_has_rejects(const struct rejects_writer *writer)

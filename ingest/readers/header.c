@@ -1,11 +1,15 @@
 #include "ingest/readers/header.h"
 
 #include "base/text.h"
+#include "schema/heading.h"
+#include "schema/sheet_words.h"
 
 #define HEAD_LIMIT_BYTES (8 * MIB)
 enum {
     HEADER_ROW_LIMIT = 3,
     HEADER_LEAST_SCORE = 2,
+    TITLE_LIMIT_CHARACTERS = 60,
+    UPPER_LIMIT_CHARACTERS = 20,
     SAMPLE_RECORDS = 32, /* enough to see how the rows end */
 };
 
@@ -56,7 +60,7 @@ bool head_has_header(const struct head *head)
 /* A merged heading is only in its leftmost cell, in a workbook as in its CSV. So a heading is taken
  * to reach right for as long as the cells beside it are blank and those below them are not. */
 static struct raw join_column(const struct head *head, struct header rows, size_t column,
-                              struct bytes *reaching)
+                              struct bytes *reaching, struct arena *arena)
 {
     struct raw heading = {.kind = RAW_TEXT};
     size_t lowest = rows.last;
@@ -70,13 +74,40 @@ static struct raw join_column(const struct head *head, struct header rows, size_
         if (new_group)
             *text = own;
         if (text->len && !bytes_equal(*text, heading.text)) {
-            heading.name = heading.text;
+            heading.name = !heading.name.len
+                               ? heading.text
+                               : bytes_of(arena_printf(arena, "%.*s %.*s", BYTES_ARGS(heading.name),
+                                                       BYTES_ARGS(heading.text)));
             heading.text = *text;
         }
         if (i == lowest)
             *text = BYTES_NONE;
     }
     return heading;
+}
+
+static bool has_colon(struct bytes text)
+{
+    return text.len &&
+           (memchr(text.data, ':', text.len) || memmem(text.data, text.len, "：", strlen("：")));
+}
+
+/* Leaves out notes, and labels with their values: 填表日期：2025年1月 is not the visits' year. */
+static struct bytes title_above(const struct head *head, size_t first, struct arena *arena)
+{
+    struct buffer lines = {0};
+    buffer_add(&lines, bytes_of(head->sheet_name));
+    for (size_t i = 0; i < first; i++) {
+        for (size_t n = 0; n < head->rows[i].cell_count && !head->shapes[i].has_label; n++) {
+            struct bytes text = row_cell_text(&head->rows[i], n);
+            if (text.len && !has_colon(text) && text_length(text) <= TITLE_LIMIT_CHARACTERS &&
+                !row_shape_is_record(&head->shapes[i]))
+                buffer_printf(&lines, "\n%.*s", BYTES_ARGS(text));
+        }
+    }
+    struct bytes title = arena_copy(arena, buffer_bytes(&lines));
+    buffer_free(&lines);
+    return title;
 }
 
 static struct header bind_rows(const struct head *head, size_t first, size_t last, size_t width,
@@ -88,8 +119,9 @@ static struct header bind_rows(const struct head *head, size_t first, size_t las
         width = MAX(width, head->rows[i].cell_count);
     struct raw *headings = arena_alloc(arena, width * sizeof *headings);
     for (size_t column = 0; column < width; column++)
-        headings[column] = join_column(head, header, column, reaching);
-    header.table = table_bind(head->rules, headings, width, arena);
+        headings[column] = join_column(head, header, column, reaching, arena);
+    header.table =
+        table_bind_titled(head->rules, title_above(head, first, arena), headings, width, arena);
     return header;
 }
 
@@ -134,6 +166,27 @@ static bool could_be_headings(const struct row_shape *shape)
     return !shape->numeric && !shape->has_long_number && !shape->has_label;
 }
 
+/* Whether the row just above a header groups its columns, and is not a title. It then belongs to
+ * the header even if it takes fields away, as 监护人 does. */
+static bool groups_columns(const struct head *head, size_t index, struct arena *arena)
+{
+    const struct sheet_row *row = &head->rows[index];
+    const struct row_shape *shape = &head->shapes[index];
+    bool is_other = false, is_neutral = true;
+    for (size_t i = 0; i < row->cell_count; i++) {
+        struct bytes text = row_cell_text(row, i);
+        struct bytes key = heading_key(text, arena);
+        bool is_owner = sheet_word_within("other_owners", key);
+        if (has_colon(text) || text_length(text) > UPPER_LIMIT_CHARACTERS ||
+            (i == shape->first && sheet_word_within("title_words", key) && (!is_owner || !i)))
+            return false;
+        is_other |= is_owner;
+        is_neutral &= heading_is_neutral(text, arena);
+    }
+    return row->number + 1 == row[1].number && !is_neutral && (is_other || !shape->numeric) &&
+           (shape->filled > 1 || shape->first > shape[1].first);
+}
+
 struct header header_find(const struct head *head, size_t least_columns, struct arena *arena)
 {
     struct arena trials = {0};
@@ -151,7 +204,7 @@ struct header header_find(const struct head *head, size_t least_columns, struct 
            !row_shape_is_record(&head->shapes[header.first - 1]) &&
            !head->shapes[header.first - 1].has_label) {
         struct header joined = bind_rows(head, header.first - 1, header.last, 0, &trials);
-        if (!says_more(joined.table, header.table))
+        if (!says_more(joined.table, header.table) && !groups_columns(head, joined.first, &trials))
             break;
         header = joined;
     }

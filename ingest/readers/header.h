@@ -17,6 +17,7 @@ struct head {
     size_t count;
     size_t best, best_score; /* the row with the most headings, before the records below it */
     size_t records_below;
+    const char *sheet_name; /* or NULL */
 };
 
 /* Empties a zeroed or used head; then its visitor fills it. Free its arena afterwards. */

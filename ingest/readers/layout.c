@@ -23,6 +23,7 @@ static enum status read_head(struct format_reader *reader, size_t sheet, char se
     layout->separator = separator;
     if (reader->format->start(reader, sheet, separator, &layout->sheet, err) != ST_OK)
         return err->status;
+    head->sheet_name = layout->sheet.name;
     return parallel_read(&job, err);
 }
 

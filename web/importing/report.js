@@ -78,21 +78,26 @@ const rejectButtons = (job) =>
     );
   });
 
-/** @param {Row[]} records */
-function previewTable(records) {
+/** A row may give several records, so each is shown with its place. @param {Row[]} rows */
+function previewTable(rows) {
+  const records = rows.map(({record}) => record);
+  const places = new Map(rows.map(({record, place}) => [record, place]));
   const names = [...new Set(records.flatMap(Object.keys))].filter((name) => name !== 'item');
   return table(
-    names.map((name) => {
-      const field = anyField(name);
-      /** @param {Row} record */
-      const ownField = (record) =>
-        session.datasets
-          .find((set) => set.name === record.item)
-          ?.fields.find((candidate) => candidate.name === name);
-      return column(field ? label(field) : name, (record) =>
-        valueText(ownField(record) ?? field, record[name]),
-      );
-    }),
+    [
+      column(t('位置', 'Place'), (record) => places.get(record)),
+      ...names.map((name) => {
+        const field = anyField(name);
+        /** @param {Row} record */
+        const ownField = (record) =>
+          session.datasets
+            .find((set) => set.name === record.item)
+            ?.fields.find((candidate) => candidate.name === name);
+        return column(field ? label(field) : name, (record) =>
+          valueText(ownField(record) ?? field, record[name]),
+        );
+      }),
+    ],
     records,
     'grid',
   );
@@ -148,9 +153,5 @@ export const reportView = (job, settings) => [
     card([t('退回的行', 'Rejected rows'), rejectButtons(job)], problemTable(job.problems)),
   job.warnings?.length > 0 && card(t('请核对', 'Worth checking'), problemTable(job.warnings)),
   settings,
-  job.preview?.length > 0 &&
-    card(
-      t('前几条记录', 'The first records'),
-      previewTable(job.preview.map((/** @type {Row} */ {record}) => record)),
-    ),
+  job.preview?.length > 0 && card(t('前几条记录', 'The first records'), previewTable(job.preview)),
 ];

@@ -1,0 +1,236 @@
+#include "ingest/villages.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "base/text.h"
+#include "ingest/register.h"
+#include "schema/json.h"
+
+enum { TEXT_LIMIT_CHARACTERS = 100 }; /* FIELD_HOSPITAL's */
+
+/* A hospital on the way down from the import's own. */
+struct village {
+    struct bytes text;     /* as records show it, or will */
+    struct bytes stand_in; /* the same if it is in the tree; or else the nearest above that is */
+    struct register_entry *entry; /* if it is not in the catalogue */
+    bool is_new;                  /* and only the roster names it */
+};
+
+struct villages {
+    struct database *db;
+    struct scope *scope;
+    pthread_mutex_t lock;
+    struct map known; /* a parent's text, a line feed, a level and a name -> struct village */
+    struct register_entry *entries[VILLAGES_NEW_LIMIT];
+    size_t entry_count;
+    bool has_entered; /* so no more may be noted, or a stand-in would be stored */
+    struct buffer key;
+    struct arena arena;
+};
+
+struct villages *villages_new(struct database *db, struct scope *scope)
+{
+    struct villages *villages = mem_alloc(sizeof *villages);
+    *villages = (struct villages){.db = db,
+                                  .scope = scope,
+                                  .lock = PTHREAD_MUTEX_INITIALIZER,
+                                  .known.value_size = sizeof(struct village)};
+    return villages;
+}
+
+void villages_free(struct villages *villages)
+{
+    if (!villages)
+        return;
+    map_free(&villages->known);
+    buffer_free(&villages->key);
+    arena_free(&villages->arena);
+    free(villages);
+}
+
+/* A clinic is called after its place: 河湾村卫生室 is 河湾村's. */
+static bool is_called(const struct hospital_entry *entry, struct bytes place)
+{
+    struct bytes name = entry->name.len ? entry->name : entry->text;
+    if (!bytes_starts_with(name, place))
+        return hospital_entry_has_name(entry, place);
+    name = bytes_skip(name, place.len);
+    return !name.len || bytes_starts_with(name, bytes_of("卫生")) ||
+           bytes_starts_with(name, bytes_of("中心卫生")) ||
+           bytes_starts_with(name, bytes_of("社区卫生"));
+}
+
+/* The nearest at any depth below `top`, which a township that shares its name with one of its
+ * villages is not. ST_CONFLICT if two are as near. */
+static enum status find_below(const struct joins *joins, const struct hospital_key *top,
+                              struct bytes name, const struct hospital_entry **found,
+                              struct error *err)
+{
+    struct arena arena = {0};
+    struct hospital_keys keys = {0};
+    size_t children = 0, others = 0;
+    joins_add_covered(joins, top, &arena, &keys);
+    for (size_t i = 0; i < keys.count; i++) {
+        const struct hospital_entry *entry = joins_entry(joins, &keys.items[i]);
+        const struct hospital_key *parent = joins_parent(joins, &entry->key);
+        if (!parent || entry->is_alias || hospital_key_equal(joins_root(joins, &entry->key), top) ||
+            !(is_called(entry, name) || bytes_equal(entry->code, name)))
+            continue;
+        bool is_child = hospital_key_equal(parent, top);
+        if (is_child || !children)
+            *found = entry;
+        *(is_child ? &children : &others) += 1;
+    }
+    arena_free(&arena);
+    return children > 1 || (!children && others > 1)
+               ? error_set(err, ST_CONFLICT,
+                           "several hospitals have the name of this township or "
+                           "village; write its code")
+               : ST_OK;
+}
+
+/* A sheet may begin its path at the hospital itself, or above it. A name that is another's beside
+ * it is refused, and not entered a second time. */
+static enum status find_known(struct villages *villages, struct bytes parent, struct bytes name,
+                              bool is_township, struct bytes *text, struct error *err)
+{
+    const struct joins *joins = joins_now(villages->db->joins);
+    const struct hospital_entry *found = NULL;
+    struct hospital own, named;
+    if (hospitals_resolve(villages->db->joins, parent, &own, err) != ST_OK ||
+        hospitals_resolve(villages->db->joins, name, &named, err) != ST_OK ||
+        find_below(joins, &own.key, name, &found, err) != ST_OK)
+        return err->status;
+    *text = found ? found->text : BYTES_NONE;
+    bool is_own = hospital_key_equal(&named.key, &own.key) ||
+                  is_called(&(struct hospital_entry){.text = parent}, name);
+    for (const struct hospital_key *at = &own.key; at && !is_own;
+         at = is_township ? joins_parent(joins, at) : NULL)
+        is_own = is_called(joins_entry(joins, at), name);
+    if (is_own && (is_township || !found))
+        *text = parent;
+    const struct hospital_key *above = joins_parent(joins, &own.key);
+    if (!text->len && above && find_below(joins, above, name, &found, err) != ST_OK)
+        return err->status;
+    bool is_beside = found && above && hospital_key_equal(joins_parent(joins, &found->key), above);
+    if (!text->len && (is_beside || (is_township && !named.is_new)))
+        return error_set(err, ST_CONFLICT,
+                         "the row's township or village is not below the row's hospital");
+    return text->len || scope_owns(villages->scope, &own.key)
+               ? ST_OK
+               : error_set(err, ST_FORBIDDEN, "a clinic may write only its own hospital's records");
+}
+
+static struct register_entry *add_entry(struct villages *villages, struct register_entry entry)
+{
+    return villages->entries[villages->entry_count++] =
+               memcpy(arena_alloc(&villages->arena, sizeof entry), &entry, sizeof entry);
+}
+
+static enum status note_new(struct villages *villages, struct village *parent, struct bytes name,
+                            struct village *child, struct error *err)
+{
+    if (memchr(name.data, '/', name.len) ||
+        text_length(parent->text) + 1 + text_length(name) > TEXT_LIMIT_CHARACTERS)
+        return error_set(err, ST_CONFLICT,
+                         "a new township or village has a slash in its name, or too long a name");
+    if (villages->has_entered || villages->entry_count + 2 > VILLAGES_NEW_LIMIT)
+        return error_set(err, ST_CONFLICT, "one file may add at most %d hospitals",
+                         VILLAGES_NEW_LIMIT);
+    /* The import's own hospital may have no entry yet either. */
+    if (!parent->entry)
+        parent->entry = add_entry(villages, (struct register_entry){.hospital = parent->text});
+    struct bytes text = bytes_of(
+        arena_printf(&villages->arena, "%.*s/%.*s", BYTES_ARGS(parent->text), BYTES_ARGS(name)));
+    /* As one with a namesake, it never draws in a hospital of that name from outside. */
+    *child = (struct village){
+        text, parent->stand_in,
+        add_entry(villages, (struct register_entry){.name = arena_copy(&villages->arena, name),
+                                                    .parent_entry = parent->entry,
+                                                    .has_namesake = true}),
+        true};
+    return ST_OK;
+}
+
+static struct bytes key_of(struct villages *villages, struct bytes parent, int level,
+                           struct bytes name)
+{
+    villages->key.len = 0;
+    buffer_printf(&villages->key, "%.*s\n%d%.*s", BYTES_ARGS(parent), level, BYTES_ARGS(name));
+    return buffer_bytes(&villages->key);
+}
+
+static struct village *remember(struct villages *villages, struct village village)
+{
+    struct village *kept = map_add(&villages->known, buffer_bytes(&villages->key), NULL);
+    *kept = village;
+    return kept;
+}
+
+static enum status descend(struct villages *villages, struct village **at, int level,
+                           struct bytes name, struct error *err)
+{
+    struct village *child = map_find(&villages->known, key_of(villages, (*at)->text, level, name));
+    struct village found = {0};
+    if (!child && !(*at)->is_new &&
+        find_known(villages, (*at)->text, name, !level, &found.text, err) != ST_OK)
+        return err->status;
+    found.stand_in = found.text;
+    if (!child && !found.text.len && note_new(villages, *at, name, &found, err) != ST_OK)
+        return err->status;
+    *at = child ? child : remember(villages, found);
+    return ST_OK;
+}
+
+enum status villages_place(struct villages *villages, const struct intake_row *row,
+                           struct record *placed, struct bytes *shown, struct error *err)
+{
+    struct bytes sent = record_text(row->record, FIELD_HOSPITAL);
+    struct hospital own;
+    if (hospitals_find(villages->db->joins, villages->scope, HOSPITAL_TO_STORE, sent, &own, err) !=
+        ST_OK)
+        return err->status;
+    *placed = *row->record;
+    if (own.issuer.len && bytes_equal(record_text(placed, FIELD_ID_ISSUER), sent))
+        record_set_text(placed, FIELD_ID_ISSUER, own.issuer);
+
+    pthread_mutex_lock(&villages->lock);
+    struct village *at = map_find(&villages->known, key_of(villages, own.text, 0, BYTES_NONE));
+    if (!at) {
+        struct bytes text = arena_copy(&villages->arena, own.text);
+        at = remember(villages, (struct village){.text = text, .stand_in = text});
+    }
+    enum status st = ST_OK;
+    for (int level = 0; level < TABLE_LEVEL_COUNT && st == ST_OK; level++)
+        if (row->levels[level].len)
+            st = descend(villages, &at, level, row->levels[level], err);
+    if (!bytes_equal(at->stand_in, own.text))
+        record_set_text(placed, FIELD_HOSPITAL, at->stand_in);
+    *shown = at->text;
+    pthread_mutex_unlock(&villages->lock);
+    return st;
+}
+
+void villages_list_new(const struct villages *villages, json_t *texts)
+{
+    for (size_t i = 0; i < villages->known.count; i++) {
+        const struct village *village = villages->known.entries[i].value;
+        if (village->is_new)
+            json_array_append_new(texts, json_of_bytes(village->text));
+    }
+}
+
+enum status villages_enter(struct villages *villages, bool *entered, struct error *err)
+{
+    *entered = villages->entry_count;
+    if (!*entered)
+        return ST_OK;
+    enum status st = register_add(villages->db, villages->entries, villages->entry_count, false,
+                                  &villages->arena, err);
+    villages->has_entered = true;
+    map_free(&villages->known);
+    villages->known.value_size = sizeof(struct village);
+    villages->scope->joins = joins_now(villages->db->joins);
+    return st == ST_OK ? ST_OK : error_prefix(err, "its villages cannot be entered");
+}
