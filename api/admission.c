@@ -9,7 +9,7 @@
 #include "api/tokens.h"
 #include "base/url.h"
 #include "base/words.h"
-#include "records/joins.h"
+#include "records/hierarchy.h"
 #include "store/peers/peers.h"
 
 /* Matches before decoding, so that an encoded slash stays within its segment. */
@@ -104,7 +104,7 @@ static enum status identify(struct exchange *exchange, struct error *err)
     if (st == ST_OK && request->session)
         st = check_need(request->route, request->session->need, err);
     if (st == ST_OK)
-        joins_widen_scope(joins_now(request->db->joins), &request->scope);
+        hierarchy_widen_scope(hierarchy_now(request->db->hierarchy), &request->scope);
     request->role = request->token ? request->token->role : ROLE_NONE;
     return st;
 }

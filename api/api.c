@@ -97,7 +97,7 @@ enum status api_open(const struct store_options *options, struct api **opened, s
     jobs_stop_on(api->db->jobs, &api->stopping);
     api->balancer = balancer_new(api->db->store, &api->stopping);
     rewrites_serve(api);
-    joins_serve(api->db);
+    hierarchy_serve(api->db);
     reassignments_serve(api);
     api->imports = imports_new(api->db);
     api->erasures = erasures_open(api);

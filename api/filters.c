@@ -24,7 +24,8 @@ static enum status find_hospital(struct request *request, const char *name, stru
 {
     const struct scope *scope = &request->scope;
     if (filters_normalise_hospital(request, &text, err) != ST_OK ||
-        hospitals_find(request->db->joins, scope, HOSPITAL_TO_SELECT, text, hospital, err) != ST_OK)
+        hospitals_find(request->db->hierarchy, scope, HOSPITAL_TO_SELECT, text, hospital, err) !=
+            ST_OK)
         return request_refuse(request, err, ST_BAD_REQUEST, name, "%s", err->message);
     if (may_be_anothers ||
         (scope->has_every_hospital ? !hospital->is_new : scope_covers(scope, &hospital->key)))
@@ -43,7 +44,8 @@ enum status filters_find_hospital(struct request *request, const char *name, str
 enum status filters_read_top(struct request *request, struct hospital_key *top, struct error *err)
 {
     struct bytes text = param_text(request, "under");
-    struct hospital hospital = {.key = *joins_root(request->scope.joins, &request->scope.hospital)};
+    struct hospital hospital = {
+        .key = *hierarchy_join_root(request->scope.hierarchy, &request->scope.hospital)};
     if (text.data && !bytes_is(text, EVERY_HOSPITAL) &&
         filters_find_hospital(request, "under", text, &hospital, err) != ST_OK)
         return err->status;

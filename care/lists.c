@@ -48,7 +48,7 @@ static bool was_called(const struct listing *listing, const struct timeline *tim
         if (call->kind == EVENT_CALLED && call->day <= listing->day &&
             listing->day - call->day < listing->query->uncalled_days &&
             ((claim && claim->standing == STANDING_IN_FORCE) ||
-             joins_covers(management->joins, hospital, &call->hospital)))
+             hierarchy_covers(management->hierarchy, hospital, &call->hospital)))
             return true;
     }
     return false;
@@ -129,7 +129,7 @@ static bool has_doctor(const struct listing *listing, const struct timeline *tim
     struct bytes name = event ? event->doctor : BYTES_NONE;
     struct arena arena = {0};
     if (event && scope_is_anonymous(timeline->scope))
-        name = mask_name(store_vault(timeline->joins->store),
+        name = mask_name(store_vault(timeline->hierarchy->store),
                          register_hospital(timeline, listing->day), name, &arena);
     bool has = event ? bytes_equal(name, listing->query->doctor) : listing->query->unassigned;
     arena_free(&arena);
@@ -207,7 +207,7 @@ static enum status rank_here(struct fold_run *job, struct error *err)
     struct listing listing;
     if (read_question(&job->question, &query, &listing, err) != ST_OK)
         return err->status;
-    query.report.care.joins = joins_now(job->db->joins);
+    query.report.care.hierarchy = hierarchy_now(job->db->hierarchy);
     for (size_t i = 0; i < thread_workers(); i++)
         listing.workers[i].part = listing.page;
 

@@ -184,7 +184,7 @@ static struct named_row *row_of(const struct care_query *query, struct named_row
                                 const struct hospital_key *hospital)
 {
     if (query->is_subtree)
-        hospital = joins_branch(query->joins, &query->hospital, hospital);
+        hospital = hierarchy_branch(query->hierarchy, &query->hospital, hospital);
     struct named_row *row = map_add(&rows->by_key, KEY_BYTES(hospital), NULL);
     if (!row->counts)
         row->counts = arena_zeroed(&rows->by_key.arena, rows->width, sizeof *row->counts);
@@ -202,9 +202,11 @@ static void expect_rows(const struct report_query *query, struct named_rows *row
     if (!care->is_subtree && !query->kind->flags)
         return;
     struct arena arena = {0};
-    for (const struct hospital_entry **at = hospitals_list(care->joins, scope, &arena); *at; at++) {
+    for (const struct hospital_entry **at = hospitals_list(care->hierarchy, scope, &arena); *at;
+         at++) {
         const struct hospital_key *key = &(*at)->key;
-        bool is_part = care->is_subtree && (care->has_hospital || joins_parent(care->joins, key));
+        bool is_part =
+            care->is_subtree && (care->has_hospital || hierarchy_parent(care->hierarchy, key));
         bool is_watched =
             query->kind->flags && ((*at)->code.len || (*at)->name.len) && scope_owns(scope, key);
         if ((is_part || is_watched) && (*at)->last_open_day >= first_day &&
@@ -230,8 +232,8 @@ static enum status name_rows(const struct care_query *query, const struct groups
         const struct hospital_key *key = (const void *)kept->key.data;
         struct named_row *row = &rows->items[rows->count];
         *row = *(struct named_row *)kept->value;
-        row->name = joins_entry(query->joins, key)->name;
-        if (hospitals_text(query->asker.db->joins, key, &row->hospital, err) != ST_OK)
+        row->name = hierarchy_entry(query->hierarchy, key)->name;
+        if (hospitals_text(query->asker.db->hierarchy, key, &row->hospital, err) != ST_OK)
             return err->status;
     }
     qsort(rows->items, rows->count, sizeof *rows->items, compare_rows);

@@ -13,7 +13,7 @@ struct care_query {
     struct care_rules rules;
     enum labels language;
     int32_t today;
-    const struct joins *joins;
+    const struct hierarchy *hierarchy;
     bool has_hospital;
     struct hospital_key hospital; /* only what counts there; a root, or else zeros */
     bool is_subtree;              /* or below it, and a report has a row for each child */
@@ -23,7 +23,7 @@ static inline bool care_query_covers(const struct care_query *query,
                                      const struct hospital_key *hospital)
 {
     return !query->has_hospital || hospital_key_equal(&query->hospital, hospital) ||
-           (query->is_subtree && joins_covers(query->joins, &query->hospital, hospital));
+           (query->is_subtree && hierarchy_covers(query->hierarchy, &query->hospital, hospital));
 }
 
 struct report_query {
@@ -36,7 +36,7 @@ struct report_query {
 /* NULL if there is none of that name. */
 const struct report_kind *report_kind_named(struct bytes name);
 
-/* For a fold's question. The asker and `joins` are left out. `kind` may be NULL.
+/* For a fold's question. The asker and `hierarchy` are left out. `kind` may be NULL.
  *     kind's name, sized | month | months | today | has a hospital | is a subtree | hospital 6 |
  * each rule */
 void report_query_write(const struct report_query *query, struct buffer *out);

@@ -305,7 +305,7 @@ static enum status write_manager(const struct summary *summary, const struct hos
 {
     const struct timeline *timeline = &summary->timeline;
     struct bytes text = BYTES_NONE;
-    if (hospital && hospitals_text(timeline->joins->cache, hospital, &text, err) != ST_OK)
+    if (hospital && hospitals_text(timeline->hierarchy->cache, hospital, &text, err) != ST_OK)
         return err->status;
     write_text(out, "hospital", text);
     const struct care_event *event =
@@ -314,7 +314,7 @@ static enum status write_manager(const struct summary *summary, const struct hos
     struct bytes doctor = is_read ? event->doctor : BYTES_NONE;
     struct arena arena = {0};
     if (is_read && is_anonymous(summary))
-        doctor = mask_name(store_vault(timeline->joins->store), hospital, doctor, &arena);
+        doctor = mask_name(store_vault(timeline->hierarchy->store), hospital, doctor, &arena);
     write_text(out, "doctor", doctor);
     arena_free(&arena);
     return ST_OK;

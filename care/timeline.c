@@ -45,13 +45,13 @@ void timeline_open(struct timeline *timeline, struct database *db, const struct 
     int offset = store_utc_offset_minutes(db->store);
     *timeline = (struct timeline){
         .utc_offset_minutes = offset,
-        .joins = joins_now(db->joins),
+        .hierarchy = hierarchy_now(db->hierarchy),
         .first_ms = calendar_midnight_ms(reach->first_day, offset),
         .last_ms = calendar_midnight_ms(reach->last_day + 1, offset) - 1,
         .days_before = reach->days_before,
     };
     find_layout(db->schema, &timeline->layout);
-    management_open(&timeline->management, db->schema, timeline->joins);
+    management_open(&timeline->management, db->schema, timeline->hierarchy);
     timeline_clear(timeline);
 }
 
@@ -89,7 +89,7 @@ static struct contact *add_contact(struct timeline *timeline, struct contacts *c
     *contact =
         (struct contact){.time_ms = row->time_ms,
                          .day = calendar_local_day(row->time_ms, timeline->utc_offset_minutes),
-                         .hospital = *joins_root(timeline->joins, &row->hospital),
+                         .hospital = *hierarchy_join_root(timeline->hierarchy, &row->hospital),
                          .date_only = row->numbers.date_only};
     return contact;
 }
@@ -265,7 +265,7 @@ static int compare_contacts(const void *first, const void *second, void *cache)
 }
 
 /* One hospital's rows come newest first, so most patients need no sorting. */
-static void put_in_order(struct contacts *contacts, struct join_cache *cache)
+static void put_in_order(struct contacts *contacts, struct hierarchy_cache *cache)
 {
     for (size_t i = 1; i < contacts->count; i++)
         if (contacts->items[i].time_ms >= contacts->items[i - 1].time_ms) {
@@ -277,9 +277,9 @@ static void put_in_order(struct contacts *contacts, struct join_cache *cache)
 
 void timeline_finish(struct timeline *timeline)
 {
-    put_in_order(&timeline->visits, timeline->joins->cache);
+    put_in_order(&timeline->visits, timeline->hierarchy->cache);
     management_finish(&timeline->management);
-    put_in_order(&timeline->readings, timeline->joins->cache);
+    put_in_order(&timeline->readings, timeline->hierarchy->cache);
 }
 
 void timeline_query(const struct care_asker *asker, const char *fields, struct scan_query *query)
@@ -340,7 +340,7 @@ enum status timelines_fold(const struct care_asker *asker, const struct hospital
     timeline_query(asker, fields, &query);
     query.use = SCAN_TO_COUNT;
     /* This only saves work, so it is left out for a hospital that has no text. */
-    if (hospital && hospitals_text(asker->db->joins, hospital, &text, err) == ST_OK &&
+    if (hospital && hospitals_text(asker->db->hierarchy, hospital, &text, err) == ST_OK &&
         scan_query_where(&query, bytes_of("hospital"), or_below ? SCAN_UNDER : SCAN_EQUAL, text,
                          err) != ST_OK)
         return err->status;

@@ -62,7 +62,7 @@ struct timeline {
     int utc_offset_minutes;
 
     /* The fold's own. */
-    const struct joins *joins;
+    const struct hierarchy *hierarchy;
     struct timeline_layout layout;
     int64_t first_ms, last_ms, birth_stated_ms;
     unsigned days_before;

@@ -112,7 +112,8 @@ static enum status find_here(struct fold_run *job, struct error *err)
     if (fold_check_read(&job->question, err) != ST_OK)
         return err->status;
     for (size_t i = 0; i < thread_workers(); i++) {
-        management_open(&finding.workers[i].management, job->db->schema, joins_now(job->db->joins));
+        management_open(&finding.workers[i].management, job->db->schema,
+                        hierarchy_now(job->db->hierarchy));
         finding.workers[i].found.wanted = wanted;
     }
     struct scan_visitor visitor = {
@@ -209,10 +210,10 @@ static enum status write_readable(const struct care_asker *asker, struct scan_qu
 }
 
 /* A clinic cannot look up a hospital outside its scope, and a code tells a doctor nothing. */
-static void write_name(const struct joins *joins, const char *member,
+static void write_name(const struct hierarchy *hierarchy, const char *member,
                        const struct hospital_key *hospital, struct buffer *out)
 {
-    struct bytes name = joins_entry(joins, joins_root(joins, hospital))->name;
+    struct bytes name = hierarchy_entry(hierarchy, hierarchy_join_root(hierarchy, hospital))->name;
     if (name.len) {
         buffer_printf(out, ",\"%s\":", member);
         json_text_string(out, name);
@@ -227,10 +228,11 @@ static enum status write_transfer(const struct transfers_query *query,
     const struct rowkey *key = &transfer->key;
     struct bytes hospital;
     struct bytes holder = BYTES_NONE;
-    if (hospitals_text(db->joins, joins_root(joins_now(db->joins), &key->hospital), &hospital,
+    if (hospitals_text(db->hierarchy,
+                       hierarchy_join_root(hierarchy_now(db->hierarchy), &key->hospital), &hospital,
                        err) != ST_OK ||
         (be_get(transfer->holder.bytes, HOSPITAL_BYTES) &&
-         hospitals_text(db->joins, &transfer->holder, &holder, err) != ST_OK))
+         hospitals_text(db->hierarchy, &transfer->holder, &holder, err) != ST_OK))
         return err->status;
     buffer_add_text(out, "{\"id\":\"");
     buffer_add_hex(out, KEY_BYTES(key));
@@ -241,9 +243,9 @@ static enum status write_transfer(const struct transfers_query *query,
                   transfer->can_answer ? "true" : "false", holder.len ? "" : "null");
     if (holder.len) {
         json_text_string(out, holder);
-        write_name(joins_now(db->joins), "from_name", &transfer->holder, out);
+        write_name(hierarchy_now(db->hierarchy), "from_name", &transfer->holder, out);
     }
-    write_name(joins_now(db->joins), "hospital_name", &key->hospital, out);
+    write_name(hierarchy_now(db->hierarchy), "hospital_name", &key->hospital, out);
 
     struct render_options options = {query->labels, NULL, store_utc_offset_minutes(db->store)};
     struct record record;

@@ -159,7 +159,7 @@ static void add_labels(json_t *labels, const char *report, const struct care_que
 void patient_sheet_open(struct patient_sheet *sheet, struct spreadsheet *workbook,
                         const struct care_query *query, struct arena *arena)
 {
-    *sheet = (struct patient_sheet){.joins = query->joins, .labels = json_object()};
+    *sheet = (struct patient_sheet){.hierarchy = query->hierarchy, .labels = json_object()};
     add_labels(sheet->labels, "alerts", query);
     add_labels(sheet->labels, "patients", query);
     size_t count = COUNT_OF(patient_members);
@@ -175,12 +175,13 @@ void patient_sheet_close(struct patient_sheet *sheet)
     json_decref(sheet->labels);
 }
 
-static enum status add_hospital_name(const struct joins *joins, json_t *patient, struct error *err)
+static enum status add_hospital_name(const struct hierarchy *hierarchy, json_t *patient,
+                                     struct error *err)
 {
     struct hospital hospital;
     struct bytes text = json_bytes(json_object_get(patient, "hospital"));
-    enum status st = hospitals_resolve(joins->cache, text, &hospital, err);
-    struct bytes name = joins_entry(joins, &hospital.key)->name;
+    enum status st = hospitals_resolve(hierarchy->cache, text, &hospital, err);
+    struct bytes name = hierarchy_entry(hierarchy, &hospital.key)->name;
     if (name.len)
         json_object_set_new(patient, "hospital_name", json_of_bytes(name));
     return st;
@@ -205,7 +206,7 @@ static struct cell patient_cell(const struct patient_sheet *sheet, const json_t 
 enum status patient_sheet_add(struct patient_sheet *sheet, struct bytes summary, struct error *err)
 {
     json_t *patient = mem_checked(json_loadb((const char *)summary.data, summary.len, 0, NULL));
-    enum status st = add_hospital_name(sheet->joins, patient, err);
+    enum status st = add_hospital_name(sheet->hierarchy, patient, err);
     struct cell cells[COUNT_OF(patient_members)];
     for (size_t i = 0; i < COUNT_OF(cells); i++)
         cells[i] = patient_cell(sheet, patient, i);

@@ -13,7 +13,7 @@ void workbook_add_rules(struct spreadsheet *workbook, const json_t *rules, struc
 /* A sheet of patients, for a clerk: it has labels where a summary has codes. */
 struct patient_sheet {
     struct spreadsheet_table *table;
-    const struct joins *joins;
+    const struct hierarchy *hierarchy;
     json_t *labels;
 };
 

@@ -7,7 +7,7 @@
 #include "index/statistics.h"
 #include "jobs/jobs.h"
 #include "records/audit/trail.h"
-#include "records/joins.h"
+#include "records/hierarchy.h"
 #include "records/survivors.h"
 
 enum status database_open(const struct store_options *options, struct database **db,
@@ -24,7 +24,7 @@ enum status database_open(const struct store_options *options, struct database *
         st = survivors_open(opened->store, &opened->survivors, err);
     }
     if (st == ST_OK)
-        st = join_cache_open(opened->store, &opened->joins, err);
+        st = hierarchy_cache_open(opened->store, &opened->hierarchy, err);
     if (st == ST_OK)
         st = datasets_watch(opened, err);
     if (st == ST_OK)
@@ -50,7 +50,7 @@ void database_close(struct database *db)
     jobs_free(db->jobs);
     statistics_free(db->statistics);
     survivors_free(db->survivors);
-    join_cache_free(db->joins);
+    hierarchy_cache_free(db->hierarchy);
     schema_close(db->schema);
     free(db);
 }

@@ -8,7 +8,7 @@ struct database {
     struct schema *schema;
     struct store *store;
     struct survivors *survivors;
-    struct join_cache *joins;
+    struct hierarchy_cache *hierarchy;
     struct jobs *jobs;
     struct indexes *indexes;
     struct statistics *statistics;

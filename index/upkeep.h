@@ -1,12 +1,12 @@
-/* upkeep.h: changing the indexes in the same job as the records (invariant 5). */
+/* upkeep.h: changing the indexes in the same transaction as the records (invariant 5). */
 #ifndef INDEX_UPKEEP_H
 #define INDEX_UPKEEP_H
 #include "index/database.h"
 #include "records/patient.h"
 #include "records/row.h"
 
-/* One job's upkeep, under the index definitions that hold for that job. Bulk jobs run side by
- * side, each with its own. */
+/* One transaction's upkeep, under the index definitions that hold for that transaction. Bulk
+ * transactions run side by side, each with its own. */
 struct upkeep *upkeep_new(struct database *db, struct txn *txn);
 void upkeep_free(struct upkeep *upkeep);
 

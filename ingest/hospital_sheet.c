@@ -194,7 +194,7 @@ static void find_parent(struct hospital_sheet *sheet, const struct map *codes,
     } else if (found) {
         error_set(&problem, ST_INVALID, "several rows have the parent's name; write its code");
         blame(sheet, entry, problem.message);
-    } else if (hospitals_find(sheet->db->joins, &everywhere, HOSPITAL_TO_STORE, entry->parent,
+    } else if (hospitals_find(sheet->db->hierarchy, &everywhere, HOSPITAL_TO_STORE, entry->parent,
                               &hospital, &problem) == ST_OK) {
         entry->parent = hospital.exact;
     } else {

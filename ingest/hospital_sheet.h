@@ -5,7 +5,7 @@
  */
 #ifndef INGEST_HOSPITAL_SHEET_H
 #define INGEST_HOSPITAL_SHEET_H
-#include "ingest/register.h"
+#include "ingest/hospital_register.h"
 #include "ingest/small_sheet.h"
 #include "schema/normalise.h"
 

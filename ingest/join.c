@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/log.h"
-#include "ingest/register.h"
+#include "ingest/hospital_register.h"
 #include "ingest/rekeyed.h"
 #include "ingest/write/move.h"
 #include "jobs/jobs.h"
@@ -190,7 +190,7 @@ static enum status fold_record(const struct terms *terms, struct slot *slot,
     bool conflicts = false;
     for (struct slot_record *other = slot->records; other < slot->records + slot->count; other++) {
         bool is_twin = false;
-        if (joins_is_part_of(slot->chart->joins, &other->hospital, &terms->pair.from) ||
+        if (hierarchy_is_part_of(slot->chart->hierarchy, &other->hospital, &terms->pair.from) ||
             !slot_record_is_live(other))
             continue;
         if (slot_entry_of(slot, record, current_row(record), &entry, err) != ST_OK ||
@@ -269,12 +269,12 @@ static enum status sweep_members(struct join *join, struct sweep_tally *tally, s
                           .terms = terms};
     if (join->undoing && !keeps_keys(join->entry) && return_rekeyed(terms, &sweep, err) != ST_OK)
         return err->status;
-    const struct joins *joins = joins_now(joining->db->joins);
-    struct join_group group = joins_group(joins, &terms->pair.from);
+    const struct hierarchy *hierarchy = hierarchy_now(joining->db->hierarchy);
+    struct join_group group = hierarchy_join_group(hierarchy, &terms->pair.from);
     terms->pass = join->undoing ? PASS_UNFOLD : PASS_FOLD;
     for (size_t i = 0; i < group.count; i++) {
         terms->member = group.members[i];
-        if (joins_is_part_of(joins, &terms->member, &terms->pair.from) &&
+        if (hierarchy_is_part_of(hierarchy, &terms->member, &terms->pair.from) &&
             sweep_run(&sweep, tally, err) != ST_OK)
             return err->status;
     }
@@ -355,7 +355,8 @@ static enum status resume(void *context, struct job *job, struct error *err)
                               json_bytes(json_object_get(terms, "into"))};
     enum status st = progress_check(job_progress(job), err);
     if (terms)
-        joining.scope = job_scope_unpack(json_object_get(terms, "scope"), joins_now(db->joins));
+        joining.scope =
+            job_scope_unpack(json_object_get(terms, "scope"), hierarchy_now(db->hierarchy));
     else if (st == ST_OK)
         st = read_unfinished(&joining, &entries, err);
     struct audit_note note = {
@@ -375,7 +376,7 @@ static void look_for_unfinished(void *context)
     struct joining joining = {.db = db};
     json_t *entries = NULL;
     struct error err;
-    if (!joins_any(joins_now(db->joins)) || !peers_is_leader(db->store) ||
+    if (!hierarchy_has_joins(hierarchy_now(db->hierarchy)) || !peers_is_leader(db->store) ||
         store_is_full(db->store) || jobs_pending(db->jobs, JOB_JOIN, NULL) ||
         jobs_pending(db->jobs, JOB_UNJOIN, NULL))
         return;
@@ -391,7 +392,7 @@ static void look_for_unfinished(void *context)
     json_decref(entries);
 }
 
-void joins_serve(struct database *db)
+void hierarchy_serve(struct database *db)
 {
     jobs_serve(db->jobs, JOB_JOIN, resume, db);
     jobs_serve(db->jobs, JOB_UNJOIN, resume, db);

@@ -1,4 +1,4 @@
-/* join.h: making two hospitals one (records/joins.h), and parting them again.
+/* join.h: making two hospitals one (records/hierarchy.h), and parting them again.
  *
  * Either is one change to the catalogue, which every reader and writer heeds at once. A sweep then
  * folds the records that both hospitals hold into one, or unfolds them, and counts for the report.
@@ -24,5 +24,5 @@ struct joining {
 MUST_CHECK enum status join_run(const struct joining *joining, json_t **report, struct error *err);
 
 /* Resumes the jobs, and finishes any join or undo that has begun and has none. */
-void joins_serve(struct database *db);
+void hierarchy_serve(struct database *db);
 #endif

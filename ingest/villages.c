@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/text.h"
-#include "ingest/register.h"
+#include "ingest/hospital_register.h"
 #include "schema/json.h"
 
 enum { TEXT_LIMIT_CHARACTERS = 100 }; /* FIELD_HOSPITAL's */
@@ -63,18 +63,19 @@ static bool is_called(const struct hospital_entry *entry, struct bytes place)
 
 /* The nearest at any depth below `top`, which a township that shares its name with one of its
  * villages is not. ST_CONFLICT if two are as near. */
-static enum status find_below(const struct joins *joins, const struct hospital_key *top,
+static enum status find_below(const struct hierarchy *hierarchy, const struct hospital_key *top,
                               struct bytes name, const struct hospital_entry **found,
                               struct error *err)
 {
     struct arena arena = {0};
     struct hospital_keys keys = {0};
     size_t children = 0, others = 0;
-    joins_add_covered(joins, top, &arena, &keys);
+    hierarchy_add_covered(hierarchy, top, &arena, &keys);
     for (size_t i = 0; i < keys.count; i++) {
-        const struct hospital_entry *entry = joins_entry(joins, &keys.items[i]);
-        const struct hospital_key *parent = joins_parent(joins, &entry->key);
-        if (!parent || entry->is_alias || hospital_key_equal(joins_root(joins, &entry->key), top) ||
+        const struct hospital_entry *entry = hierarchy_entry(hierarchy, &keys.items[i]);
+        const struct hospital_key *parent = hierarchy_parent(hierarchy, &entry->key);
+        if (!parent || entry->is_alias ||
+            hospital_key_equal(hierarchy_join_root(hierarchy, &entry->key), top) ||
             !(is_called(entry, name) || bytes_equal(entry->code, name)))
             continue;
         bool is_child = hospital_key_equal(parent, top);
@@ -95,25 +96,26 @@ static enum status find_below(const struct joins *joins, const struct hospital_k
 static enum status find_known(struct villages *villages, struct bytes parent, struct bytes name,
                               bool is_township, struct bytes *text, struct error *err)
 {
-    const struct joins *joins = joins_now(villages->db->joins);
+    const struct hierarchy *hierarchy = hierarchy_now(villages->db->hierarchy);
     const struct hospital_entry *found = NULL;
     struct hospital own, named;
-    if (hospitals_resolve(villages->db->joins, parent, &own, err) != ST_OK ||
-        hospitals_resolve(villages->db->joins, name, &named, err) != ST_OK ||
-        find_below(joins, &own.key, name, &found, err) != ST_OK)
+    if (hospitals_resolve(villages->db->hierarchy, parent, &own, err) != ST_OK ||
+        hospitals_resolve(villages->db->hierarchy, name, &named, err) != ST_OK ||
+        find_below(hierarchy, &own.key, name, &found, err) != ST_OK)
         return err->status;
     *text = found ? found->text : BYTES_NONE;
     bool is_own = hospital_key_equal(&named.key, &own.key) ||
                   is_called(&(struct hospital_entry){.text = parent}, name);
     for (const struct hospital_key *at = &own.key; at && !is_own;
-         at = is_township ? joins_parent(joins, at) : NULL)
-        is_own = is_called(joins_entry(joins, at), name);
+         at = is_township ? hierarchy_parent(hierarchy, at) : NULL)
+        is_own = is_called(hierarchy_entry(hierarchy, at), name);
     if (is_own && (is_township || !found))
         *text = parent;
-    const struct hospital_key *above = joins_parent(joins, &own.key);
-    if (!text->len && above && find_below(joins, above, name, &found, err) != ST_OK)
+    const struct hospital_key *above = hierarchy_parent(hierarchy, &own.key);
+    if (!text->len && above && find_below(hierarchy, above, name, &found, err) != ST_OK)
         return err->status;
-    bool is_beside = found && above && hospital_key_equal(joins_parent(joins, &found->key), above);
+    bool is_beside =
+        found && above && hospital_key_equal(hierarchy_parent(hierarchy, &found->key), above);
     if (!text->len && (is_beside || (is_township && !named.is_new)))
         return error_set(err, ST_CONFLICT,
                          "the row's township or village is not below the row's hospital");
@@ -188,8 +190,8 @@ enum status villages_place(struct villages *villages, const struct intake_row *r
 {
     struct bytes sent = record_text(row->record, FIELD_HOSPITAL);
     struct hospital own;
-    if (hospitals_find(villages->db->joins, villages->scope, HOSPITAL_TO_STORE, sent, &own, err) !=
-        ST_OK)
+    if (hospitals_find(villages->db->hierarchy, villages->scope, HOSPITAL_TO_STORE, sent, &own,
+                       err) != ST_OK)
         return err->status;
     *placed = *row->record;
     if (own.issuer.len && bytes_equal(record_text(placed, FIELD_ID_ISSUER), sent))
@@ -231,6 +233,6 @@ enum status villages_enter(struct villages *villages, bool *entered, struct erro
     villages->has_entered = true;
     map_free(&villages->known);
     villages->known.value_size = sizeof(struct village);
-    villages->scope->joins = joins_now(villages->db->joins);
+    villages->scope->hierarchy = hierarchy_now(villages->db->hierarchy);
     return st == ST_OK ? ST_OK : error_prefix(err, "its villages cannot be entered");
 }

@@ -39,14 +39,14 @@ json_t *job_scope_pack(const struct scope *scope)
     return packed;
 }
 
-struct scope job_scope_unpack(const json_t *packed, const struct joins *joins)
+struct scope job_scope_unpack(const json_t *packed, const struct hierarchy *hierarchy)
 {
     struct scope scope = {0};
     size_t size = json_string_length(packed) / 2;
     uint8_t *bytes = mem_alloc(size + 1);
     struct decoder in =
         decoder_of(bytes_at(bytes, hex_decode(bytes, size, json_bytes(packed)) ? size : 0));
-    scope_read(&in, joins, &scope);
+    scope_read(&in, hierarchy, &scope);
     free(bytes);
     return in.failed ? (struct scope){0} : scope;
 }

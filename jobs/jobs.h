@@ -136,7 +136,7 @@ bool job_is_visible(struct store *store, const struct scope *scope, const json_t
 
 /* For the terms of a job that acts with its caller's rights. A malformed one may do nothing. */
 json_t *job_scope_pack(const struct scope *scope);
-struct scope job_scope_unpack(const json_t *packed, const struct joins *joins);
+struct scope job_scope_unpack(const json_t *packed, const struct hierarchy *hierarchy);
 
 /* As replies show them. */
 json_t *job_time_json(const struct store *store, int64_t time_ms);

@@ -104,7 +104,7 @@ static bool check_row(struct shard_check *check, struct patient *patient, const 
         return view_damaged(check->view, "a record");
     struct bytes text;
     if (!check->is_copy && !hospital_key_equal(&check->known_hospital, &key->hospital) &&
-        hospitals_text(check->db->joins, &key->hospital, &text, &check->problem) != ST_OK)
+        hospitals_text(check->db->hierarchy, &key->hospital, &text, &check->problem) != ST_OK)
         return false;
     check->known_hospital = key->hospital;
 

@@ -2,8 +2,8 @@
 
 #include "query/scan/mask.h"
 #include "records/audit/note.h"
+#include "records/hierarchy.h"
 #include "records/hospitals.h"
-#include "records/joins.h"
 #include "records/patient.h"
 
 struct reading {
@@ -23,12 +23,12 @@ static enum status decode(struct reading *reading, const struct row *row,
     struct store *store = reading->db->store;
     const struct dataset *dataset = schema_dataset(reading->db->schema, rowkey_item(reading->key));
     const struct hospital_key *root =
-        joins_root(joins_now(reading->db->joins), &reading->key->hospital);
+        hierarchy_join_root(hierarchy_now(reading->db->hierarchy), &reading->key->hospital);
     struct bytes hospital;
     struct bytes identity = BYTES_NONE;
     if (!dataset || row->spelling >= reading->patient.spelling_count)
         return error_set(err, ST_DAMAGED, "a stored record is malformed");
-    if (hospitals_text(reading->db->joins, root, &hospital, err) != ST_OK ||
+    if (hospitals_text(reading->db->hierarchy, root, &hospital, err) != ST_OK ||
         (reading->whole && patient_identity(store_vault(store), &reading->patient, row->spelling,
                                             &reading->arena, &identity, err) != ST_OK))
         return err->status;

@@ -148,9 +148,10 @@ static void find_manager(struct folding *fold)
     details->is_managed_elsewhere = !details->is_managing;
     details->reads_everywhere =
         details->is_managing &&
-        management_shares(&fold->management, &(struct scope){.capabilities = CAN_READ_MANAGED,
-                                                             .hospital = *manager,
-                                                             .joins = fold->management.joins});
+        management_shares(&fold->management,
+                          &(struct scope){.capabilities = CAN_READ_MANAGED,
+                                          .hospital = *manager,
+                                          .hierarchy = fold->management.hierarchy});
 }
 
 static enum status open_spellings(struct folding *fold, struct error *err)
@@ -211,13 +212,14 @@ static void fill_mentions(struct folding *fold)
 static void place_mentions(struct folding *fold)
 {
     const struct details *details = fold->details;
-    const struct joins *joins = fold->reader->joins;
+    const struct hierarchy *hierarchy = fold->reader->hierarchy;
     const struct care_event *before = NULL;
     const struct care_event *after = NULL;
     int32_t known_day = DAY_NEVER;
     for (struct mention *at = details->mentions; at < details->mentions + details->count; at++) {
         const struct hospital_key *hospital = &at->key.hospital;
-        at->is_inside = !details->is_managing || joins_covers(joins, &details->manager, hospital);
+        at->is_inside =
+            !details->is_managing || hierarchy_covers(hierarchy, &details->manager, hospital);
         fold->spelt[at->name].is_name_inside |= at->is_inside && at->kind != MENTION_DISMISSAL;
         if (at->is_inside || at->kind == MENTION_UNDATED)
             continue;
@@ -227,8 +229,8 @@ static void place_mentions(struct folding *fold)
             after = management_claim(&fold->management, known_day = day);
         }
         at->is_unclaimed = !before;
-        at->was_inside = (after && joins_covers(joins, &after->hospital, hospital)) ||
-                         (before && joins_covers(joins, &before->hospital, hospital));
+        at->was_inside = (after && hierarchy_covers(hierarchy, &after->hospital, hospital)) ||
+                         (before && hierarchy_covers(hierarchy, &before->hospital, hospital));
     }
 }
 
@@ -303,7 +305,7 @@ enum status details_read(const struct details_reader *reader, struct view *view,
                                arena_zeroed(arena, patient->spelling_count, sizeof *fold.spelt)};
     bool needs_manager = is_known_to_several(&fold);
     if (needs_manager)
-        management_open(&fold.management, reader->schema, reader->joins);
+        management_open(&fold.management, reader->schema, reader->hierarchy);
     read_rows(&fold, view, TABLE_RECORDS, needs_manager);
     add_undated(&fold, view);
     if (needs_manager)

@@ -19,7 +19,7 @@
  */
 #ifndef RECORDS_DETAILS_H
 #define RECORDS_DETAILS_H
-#include "records/joins.h"
+#include "records/hierarchy.h"
 #include "records/patient.h"
 #include "records/row.h"
 #include "schema/dataset.h"
@@ -65,7 +65,7 @@ struct details {
 struct details_reader {
     struct store *store;
     const struct schema *schema;
-    const struct joins *joins;
+    const struct hierarchy *hierarchy;
     const struct scope *scope;
 };
 

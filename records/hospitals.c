@@ -25,20 +25,20 @@ void hospitals_key(struct store *store, struct bytes text, struct hospital_key *
     vault_hash(store_vault(store), HASH_HOSPITAL, text, key->bytes, HOSPITAL_BYTES);
 }
 
-enum status hospitals_resolve(struct join_cache *cache, struct bytes text,
+enum status hospitals_resolve(struct hierarchy_cache *cache, struct bytes text,
                               struct hospital *hospital, struct error *err)
 {
-    const struct joins *joins = joins_now(cache);
+    const struct hierarchy *hierarchy = hierarchy_now(cache);
     *hospital = (struct hospital){.exact = text, .last_open_day = HOSPITAL_NEVER_CLOSED};
     bool is_past_join = false;
-    for (size_t steps = 0; text.len && steps <= joins->key_count; steps++) {
+    for (size_t steps = 0; text.len && steps <= hierarchy->key_count; steps++) {
         hospital->text = text;
-        hospitals_key(joins->store, text, &hospital->key);
+        hospitals_key(hierarchy->store, text, &hospital->key);
         if (!be_get(hospital->key.bytes, HOSPITAL_BYTES))
             return refuse_collision(err);
         if (!is_past_join)
             hospital->sent_as = hospital->key;
-        const struct hospital_entry *entry = joins_entry(joins, &hospital->key);
+        const struct hospital_entry *entry = hierarchy_entry(hierarchy, &hospital->key);
         is_past_join |= entry->join_into.len != 0;
         hospital->is_new = !entry->text.len;
         if (hospital->is_new)
@@ -66,35 +66,35 @@ static struct bytes take_last_name(struct bytes *path)
 }
 
 /* Adds the hospitals that have `text` as their own, as an alias or as a name. */
-static void add_called(const struct joins *joins, struct bytes text, struct arena *arena,
+static void add_called(const struct hierarchy *hierarchy, struct bytes text, struct arena *arena,
                        struct hospital_keys *keys)
 {
     struct hospital hospital;
     struct error collision;
-    if (text.len && hospitals_resolve(joins->cache, text, &hospital, &collision) == ST_OK &&
+    if (text.len && hospitals_resolve(hierarchy->cache, text, &hospital, &collision) == ST_OK &&
         !hospital.is_new)
         hospital_keys_add(keys, &hospital.sent_as, arena);
-    joins_add_named(joins, text, arena, keys);
+    hierarchy_add_named(hierarchy, text, arena, keys);
 }
 
 /* The hospitals that are called `text`, or by its last part and are below one that the rest means.
  * `is_astray` tells that there is none, though the rest means some. */
-static struct hospital_keys find_meant(const struct joins *joins, struct bytes text,
+static struct hospital_keys find_meant(const struct hierarchy *hierarchy, struct bytes text,
                                        struct arena *arena, bool *is_astray)
 {
     struct hospital_keys meant = {0};
     struct hospital_keys called = {0};
-    add_called(joins, text, arena, &meant);
+    add_called(hierarchy, text, arena, &meant);
     struct bytes name = take_last_name(&text);
     if (!name.len)
         return meant;
-    struct hospital_keys above = find_meant(joins, text, arena, is_astray);
-    add_called(joins, name, arena, &called);
+    struct hospital_keys above = find_meant(hierarchy, text, arena, is_astray);
+    add_called(hierarchy, name, arena, &called);
     for (size_t i = 0; i < called.count; i++) {
-        const struct hospital_key *parent = joins_parent(joins, &called.items[i]);
+        const struct hospital_key *parent = hierarchy_parent(hierarchy, &called.items[i]);
         bool is_below = false;
         for (size_t a = 0; parent && !is_below && a < above.count; a++)
-            is_below = joins_covers(joins, &above.items[a], parent);
+            is_below = hierarchy_covers(hierarchy, &above.items[a], parent);
         if (is_below)
             hospital_keys_add(&meant, &called.items[i], arena);
     }
@@ -102,14 +102,14 @@ static struct hospital_keys find_meant(const struct joins *joins, struct bytes t
     return meant;
 }
 
-static enum status refuse_ambiguous(const struct joins *joins, const struct hospital_keys *meant,
-                                    struct error *err)
+static enum status refuse_ambiguous(const struct hierarchy *hierarchy,
+                                    const struct hospital_keys *meant, struct error *err)
 {
     struct buffer list = {0};
     for (size_t i = 0; i < MIN(meant->count, CANDIDATES_SHOWN); i++) {
-        const struct hospital_entry *entry = joins_entry(joins, &meant->items[i]);
-        const struct hospital_key *parent = joins_parent(joins, &entry->key);
-        const struct hospital_entry *above = parent ? joins_entry(joins, parent) : NULL;
+        const struct hospital_entry *entry = hierarchy_entry(hierarchy, &meant->items[i]);
+        const struct hospital_key *parent = hierarchy_parent(hierarchy, &entry->key);
+        const struct hospital_entry *above = parent ? hierarchy_entry(hierarchy, parent) : NULL;
         buffer_add_text(&list, i ? ", " : "");
         if (above)
             buffer_printf(&list, "%.*s/", BYTES_ARGS(above->name.len ? above->name : above->text));
@@ -123,7 +123,7 @@ static enum status refuse_ambiguous(const struct joins *joins, const struct hosp
 
 /* Keeps one for each root in scope. A township that shares its name with its own village is kept
  * alone, since the village can be named after it and it has no other way to be named. */
-static void keep_candidates(const struct joins *joins, const struct scope *scope,
+static void keep_candidates(const struct hierarchy *hierarchy, const struct scope *scope,
                             struct hospital_keys *meant)
 {
     size_t kept = 0;
@@ -131,12 +131,12 @@ static void keep_candidates(const struct joins *joins, const struct scope *scope
         struct hospital_key key = meant->items[i];
         bool is_covered = !scope_covers(scope, &key);
         for (size_t k = 0; !is_covered && k < kept; k++)
-            is_covered = joins_covers(joins, &meant->items[k], &key);
+            is_covered = hierarchy_covers(hierarchy, &meant->items[k], &key);
         if (is_covered)
             continue;
         size_t left = 0;
         for (size_t k = 0; k < kept; k++)
-            if (!joins_covers(joins, &key, &meant->items[k]))
+            if (!hierarchy_covers(hierarchy, &key, &meant->items[k]))
                 meant->items[left++] = meant->items[k];
         meant->items[left] = key;
         kept = left + 1;
@@ -144,25 +144,25 @@ static void keep_candidates(const struct joins *joins, const struct scope *scope
     meant->count = kept;
 }
 
-enum status hospitals_find(struct join_cache *cache, const struct scope *scope,
+enum status hospitals_find(struct hierarchy_cache *cache, const struct scope *scope,
                            enum hospital_use use, struct bytes text, struct hospital *hospital,
                            struct error *err)
 {
-    const struct joins *joins = joins_now(cache);
+    const struct hierarchy *hierarchy = hierarchy_now(cache);
     enum status st = hospitals_resolve(cache, text, hospital, err);
-    const struct hospital_entry *own = joins_entry(joins, &hospital->sent_as);
+    const struct hospital_entry *own = hierarchy_entry(hierarchy, &hospital->sent_as);
     bool is_certain =
         bytes_equal(own->code, text) || (use == HOSPITAL_TO_SELECT && bytes_equal(own->text, text));
-    if (st != ST_OK || !joins->has_tree || (is_certain && scope_covers(scope, &hospital->key)))
+    if (st != ST_OK || !hierarchy->has_tree || (is_certain && scope_covers(scope, &hospital->key)))
         return st;
     struct arena arena = {0};
     bool is_astray = false;
-    struct hospital_keys meant = find_meant(joins, text, &arena, &is_astray);
-    keep_candidates(joins, scope, &meant);
+    struct hospital_keys meant = find_meant(hierarchy, text, &arena, &is_astray);
+    keep_candidates(hierarchy, scope, &meant);
     if (meant.count > 1) {
-        st = refuse_ambiguous(joins, &meant, err);
+        st = refuse_ambiguous(hierarchy, &meant, err);
     } else if (meant.count && !hospital_key_equal(meant.items, &hospital->sent_as)) {
-        st = hospitals_resolve(cache, joins_entry(joins, meant.items)->text, hospital, err);
+        st = hospitals_resolve(cache, hierarchy_entry(hierarchy, meant.items)->text, hospital, err);
         hospital->issuer = hospital->exact;
     } else if (is_astray && scope->has_every_hospital) {
         st = error_set(err, ST_CONFLICT, "the hospital before the slash has none of that name");
@@ -177,18 +177,18 @@ static int compare_texts(const void *left, const void *right)
                          (*(const struct hospital_entry *const *)right)->text);
 }
 
-const struct hospital_entry **hospitals_list(const struct joins *joins, const struct scope *scope,
-                                             struct arena *arena)
+const struct hospital_entry **hospitals_list(const struct hierarchy *hierarchy,
+                                             const struct scope *scope, struct arena *arena)
 {
     struct hospital_keys keys = {0};
     if (scope->has_every_hospital)
-        joins_add_roots(joins, arena, &keys);
+        hierarchy_add_join_roots(hierarchy, arena, &keys);
     else
-        joins_add_covered(joins, &scope->hospital, arena, &keys);
+        hierarchy_add_covered(hierarchy, &scope->hospital, arena, &keys);
     const struct hospital_entry **list = arena_zeroed(arena, keys.count + 1, sizeof(void *));
     size_t count = 0;
     for (size_t i = 0; i < keys.count; i++) {
-        const struct hospital_entry *entry = joins_entry(joins, &keys.items[i]);
+        const struct hospital_entry *entry = hierarchy_entry(hierarchy, &keys.items[i]);
         if (entry->text.len && !entry->same_as.len)
             list[count++] = entry;
     }
@@ -196,20 +196,20 @@ const struct hospital_entry **hospitals_list(const struct joins *joins, const st
     return list;
 }
 
-enum status hospitals_text(struct join_cache *cache, const struct hospital_key *key,
+enum status hospitals_text(struct hierarchy_cache *cache, const struct hospital_key *key,
                            struct bytes *text, struct error *err)
 {
-    const struct joins *joins = joins_now(cache);
-    *text = joins_entry(joins, key)->text;
+    const struct hierarchy *hierarchy = hierarchy_now(cache);
+    *text = hierarchy_entry(hierarchy, key)->text;
     if (text->len)
         return ST_OK;
     /* A new hospital's first record can be read a moment before the watcher is told. */
     json_t *entry = NULL;
-    enum status st = catalogue_get(joins->store, HOSPITAL_KIND, KEY_BYTES(key), &entry, err);
+    enum status st = catalogue_get(hierarchy->store, HOSPITAL_KIND, KEY_BYTES(key), &entry, err);
     if (st != ST_OK)
         return st == ST_NOT_FOUND ? error_set(err, ST_DAMAGED, "a record's hospital is missing")
                                   : st;
-    *text = join_cache_keep(cache, member(entry, "text"));
+    *text = hierarchy_cache_keep(cache, member(entry, "text"));
     json_decref(entry);
     return ST_OK;
 }
@@ -251,10 +251,10 @@ void hospitals_delete(struct txn *txn, struct bytes text)
     catalogue_delete(txn, HOSPITAL_KIND, KEY_BYTES(&key));
 }
 
-enum status hospitals_enter(struct join_cache *cache, struct txn *txn,
+enum status hospitals_enter(struct hierarchy_cache *cache, struct txn *txn,
                             const struct hospital *hospital, struct error *err)
 {
-    const struct hospital_entry *known = joins_entry(joins_now(cache), &hospital->key);
+    const struct hospital_entry *known = hierarchy_entry(hierarchy_now(cache), &hospital->key);
     if (!known->text.len) {
         json_t *entry = json_pack("{so}", "text", json_of_bytes(hospital->text));
         hospitals_put(txn, entry);

@@ -15,7 +15,7 @@
  * hospital with a parent has none, since only siblings' names must differ.
  *
  * Following `same_as` leads past aliases to the hospital that keys what is sent under that text,
- * and past joins to the root, whose text the records show (records/joins.h). Threads: any.
+ * and past joins to the root, whose text the records show (records/hierarchy.h). Threads: any.
  */
 #ifndef RECORDS_HOSPITALS_H
 #define RECORDS_HOSPITALS_H
@@ -38,7 +38,7 @@ struct hospital {
 
 /* `text` is a normalised FIELD_HOSPITAL, and only its own entry is followed. ST_CONFLICT if another
  * hospital has the same key. */
-MUST_CHECK enum status hospitals_resolve(struct join_cache *cache, struct bytes text,
+MUST_CHECK enum status hospitals_resolve(struct hierarchy_cache *cache, struct bytes text,
                                          struct hospital *hospital, struct error *err);
 
 enum hospital_use {
@@ -49,21 +49,21 @@ enum hospital_use {
 /* The same, for what a person wrote. That may also be the name of a hospital in `scope`, perhaps
  * after those above it, as in 城关镇/东村. ST_CONFLICT lists the candidates if there are several.
  */
-MUST_CHECK enum status hospitals_find(struct join_cache *cache, const struct scope *scope,
+MUST_CHECK enum status hospitals_find(struct hierarchy_cache *cache, const struct scope *scope,
                                       enum hospital_use use, struct bytes text,
                                       struct hospital *hospital, struct error *err);
 
 /* The roots that `scope` covers, in the order of their texts, followed by NULL. */
-const struct hospital_entry **hospitals_list(const struct joins *joins, const struct scope *scope,
-                                             struct arena *arena);
+const struct hospital_entry **hospitals_list(const struct hierarchy *hierarchy,
+                                             const struct scope *scope, struct arena *arena);
 
 /* `text` is borrowed until the store is closed. ST_DAMAGED if no hospital has that key. */
-MUST_CHECK enum status hospitals_text(struct join_cache *cache, const struct hospital_key *key,
+MUST_CHECK enum status hospitals_text(struct hierarchy_cache *cache, const struct hospital_key *key,
                                       struct bytes *text, struct error *err);
 
 /* A transaction calls this before it stores a record under the hospital. It enters a new one, and
  * is ST_BUSY for one whose root has become part of another since it was resolved. */
-MUST_CHECK enum status hospitals_enter(struct join_cache *cache, struct txn *txn,
+MUST_CHECK enum status hospitals_enter(struct hierarchy_cache *cache, struct txn *txn,
                                        const struct hospital *hospital, struct error *err);
 
 /* For a transaction that changes the register. The caller owns each entry. */

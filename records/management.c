@@ -100,11 +100,12 @@ void event_keep_sent(const struct schema *schema, struct record *record)
 }
 
 void management_open(struct management *management, const struct schema *schema,
-                     const struct joins *joins)
+                     const struct hierarchy *hierarchy)
 {
-    *management = (struct management){.schema = schema,
-                                      .joins = joins,
-                                      .utc_offset_minutes = store_utc_offset_minutes(joins->store)};
+    *management =
+        (struct management){.schema = schema,
+                            .hierarchy = hierarchy,
+                            .utc_offset_minutes = store_utc_offset_minutes(hierarchy->store)};
     event_fields_find(schema, &management->fields);
 }
 
@@ -130,7 +131,7 @@ void management_add_event(struct management *management, const struct rowkey *ke
     struct care_event *event = &management->events[management->event_count++];
     *event = (struct care_event){
         .key = *key,
-        .hospital = *joins_root(management->joins, &key->hospital),
+        .hospital = *hierarchy_join_root(management->hierarchy, &key->hospital),
         .day = calendar_local_day(key_get_time(key->time), management->utc_offset_minutes),
         .author = author};
     event_read(&management->fields, record, event);
@@ -180,7 +181,7 @@ bool management_add_row(struct management *management, const struct rowkey *key,
                                                                 number_named(&record, "diastolic"))
                                            : 0,
                            .author = row->author,
-                           .hospital = *joins_root(management->joins, &key->hospital),
+                           .hospital = *hierarchy_join_root(management->hierarchy, &key->hospital),
                            .is_followup = is_followup,
                            .gave_access = gave_access});
     return true;
@@ -213,7 +214,7 @@ OUT_OF_LINE void management_load(struct management *management, struct view *vie
 
 /* Keys differ from store to store, so the texts decide. Whatever shows a hospital looks it up
  * again, and reports a failure then. */
-int hospitals_compare(struct join_cache *cache, const struct hospital_key *a,
+int hospitals_compare(struct hierarchy_cache *cache, const struct hospital_key *a,
                       const struct hospital_key *b)
 {
     struct bytes first;
@@ -251,7 +252,7 @@ void management_finish(struct management *management)
 {
     if (management->event_count > 1)
         qsort_r(management->events, management->event_count, sizeof *management->events,
-                compare_events, management->joins->cache);
+                compare_events, management->hierarchy->cache);
 }
 
 const struct care_event *management_find(const struct management *management,
@@ -300,7 +301,7 @@ static bool is_later(const struct management *management, const struct encounter
         return a->time_ms > b->time_ms;
     if (a->pressure != b->pressure)
         return a->pressure > b->pressure;
-    return hospitals_compare(management->joins->cache, &a->hospital, &b->hospital) < 0;
+    return hospitals_compare(management->hierarchy->cache, &a->hospital, &b->hospital) < 0;
 }
 
 const struct hospital_key *management_hospital(const struct management *management, int32_t day)
@@ -329,7 +330,7 @@ const struct care_event *management_doctor(const struct management *management, 
             break;
         if (event->doctor.len &&
             (claims || (event->kind == EVENT_ASSIGNED && event->day <= day &&
-                        joins_covers(management->joins, &event->hospital, hospital))))
+                        hierarchy_covers(management->hierarchy, &event->hospital, hospital))))
             return event;
     }
     return NULL;
@@ -343,7 +344,7 @@ static bool is_seen_between(const struct management *management,
     for (size_t i = 0; i < management->encounter_count; i++) {
         const struct encounter *visit = &management->encounters[i];
         if (visit->is_followup && visit->time_ms > after_ms && visit->time_ms <= last_ms &&
-            joins_covers(management->joins, hospital, &visit->hospital))
+            hierarchy_covers(management->hierarchy, hospital, &visit->hospital))
             return true;
     }
     return false;
@@ -359,7 +360,7 @@ const struct care_event *management_ending(const struct management *management,
         bool ends = event->kind == EVENT_MOVED_AWAY ||
                     (is_ending(event) && event->kind != EVENT_DIED && event->is_hypertension);
         if (ends && event->day <= day &&
-            joins_covers(management->joins, &event->hospital, hospital))
+            hierarchy_covers(management->hierarchy, &event->hospital, hospital))
             return is_seen_between(management, hospital, event->day, day) ? NULL : event;
     }
     return NULL;
@@ -391,7 +392,7 @@ static bool is_within(const struct management *management, const struct scope *s
                       const struct care_event *event, const struct hospital_key *hospital)
 {
     return scope ? scope_covers(scope, hospital)
-                 : joins_covers(management->joins, &event->hospital, hospital);
+                 : hierarchy_covers(management->hierarchy, &event->hospital, hospital);
 }
 
 /* What the asker itself wrote comes last, so that a township cannot make one of its villages the

@@ -10,7 +10,7 @@
  */
 #ifndef RECORDS_MANAGEMENT_H
 #define RECORDS_MANAGEMENT_H
-#include "records/joins.h"
+#include "records/hierarchy.h"
 #include "records/row.h"
 #include "schema/dataset.h"
 
@@ -113,13 +113,13 @@ struct management {
     struct rowkey newest; /* of the last series that management_add_row was given */
     struct event_fields fields;
     const struct schema *schema;
-    const struct joins *joins;
+    const struct hierarchy *hierarchy;
     int utc_offset_minutes;
     struct arena arena;
 };
 
 void management_open(struct management *management, const struct schema *schema,
-                     const struct joins *joins);
+                     const struct hierarchy *hierarchy);
 void management_close(struct management *management);
 void management_clear(struct management *management);
 
@@ -144,7 +144,7 @@ static inline void management_add_encounter(struct management *management,
 }
 
 /* An order of hospitals that is the same in every store, to settle ties. */
-int hospitals_compare(struct join_cache *cache, const struct hospital_key *a,
+int hospitals_compare(struct hierarchy_cache *cache, const struct hospital_key *a,
                       const struct hospital_key *b);
 
 /* Call it after adding and before asking. */

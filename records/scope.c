@@ -10,7 +10,7 @@ void scope_write(const struct scope *scope, struct buffer *out)
     buffer_add_sized(out, KEY_BYTES(&scope->hospital));
 }
 
-void scope_read(struct decoder *in, const struct joins *joins, struct scope *scope)
+void scope_read(struct decoder *in, const struct hierarchy *hierarchy, struct scope *scope)
 {
     scope->capabilities = (unsigned)decode_varint(in);
     scope->mask = (enum field_mask)decode_varint(in);
@@ -20,6 +20,6 @@ void scope_read(struct decoder *in, const struct joins *joins, struct scope *sco
     struct bytes hospitals = decode_sized(in);
     scope->hospital = (struct hospital_key){0};
     bytes_put(scope->hospital.bytes, bytes_at(hospitals.data, MIN(hospitals.len, HOSPITAL_BYTES)));
-    scope->joins = joins;
+    scope->hierarchy = hierarchy;
     in->failed |= scope->mask > MASK_ANONYMOUS || hospitals.len % HOSPITAL_BYTES;
 }

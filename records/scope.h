@@ -8,7 +8,7 @@
 #define RECORDS_SCOPE_H
 #include "base/buffer.h"
 #include "base/decoder.h"
-#include "records/joins.h"
+#include "records/hierarchy.h"
 
 enum capability {
     CAN_READ = 1,          /* its hospitals' records, less what its mask hides */
@@ -35,9 +35,9 @@ struct scope {
         cursor_tag; /* with the author, what its cursors are bound to; not sent between nodes */
     struct patient_key patient; /* for CAN_SEND_READINGS */
 
-    bool has_every_hospital; /* or else `hospital`, and all that it covers in `joins` */
+    bool has_every_hospital; /* or else `hospital`, and all that it covers in `hierarchy` */
     struct hospital_key hospital;
-    const struct joins *joins;
+    const struct hierarchy *hierarchy;
 };
 
 /* For work that no caller asked for, such as finishing an erasure after a restart. */
@@ -78,8 +78,9 @@ static inline bool scope_covers(const struct scope *scope, const struct hospital
         return true;
     /* A device belongs to one hospital, and not to those below it. */
     if (scope_can(scope, CAN_SEND_READINGS))
-        return joins_is_part_of(scope->joins, hospital, joins_root(scope->joins, &scope->hospital));
-    return joins_covers(scope->joins, &scope->hospital, hospital);
+        return hierarchy_is_part_of(scope->hierarchy, hospital,
+                                    hierarchy_join_root(scope->hierarchy, &scope->hospital));
+    return hierarchy_covers(scope->hierarchy, &scope->hospital, hospital);
 }
 
 /* Whether records and spellings of that hospital are the caller's to change and to read whole. */
@@ -93,5 +94,5 @@ static inline bool scope_owns(const struct scope *scope, const struct hospital_k
  *
  *     capabilities | mask | author | patient 16 | has every hospital 1 | hospital 6, sized */
 void scope_write(const struct scope *scope, struct buffer *out);
-void scope_read(struct decoder *in, const struct joins *joins, struct scope *scope);
+void scope_read(struct decoder *in, const struct hierarchy *hierarchy, struct scope *scope);
 #endif

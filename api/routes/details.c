@@ -55,7 +55,8 @@ static enum status write_source(struct request *request, struct iter *iter,
     struct buffer *out = &request->response.body;
     const struct rowkey *key = &mention->key;
     struct bytes hospital = BYTES_NONE;
-    if (hospitals_text(db->joins, joins_root(joins_now(db->joins), &key->hospital), &hospital,
+    if (hospitals_text(db->hierarchy,
+                       hierarchy_join_root(hierarchy_now(db->hierarchy), &key->hospital), &hospital,
                        err) != ST_OK)
         return err->status;
     write_text(out, "hospital", hospital);
@@ -136,7 +137,8 @@ static enum status write_members(struct request *request, const struct patient_k
 {
     struct database *db = request->db;
     struct buffer *out = &request->response.body;
-    struct details_reader reader = {db->store, db->schema, joins_now(db->joins), &request->scope};
+    struct details_reader reader = {db->store, db->schema, hierarchy_now(db->hierarchy),
+                                    &request->scope};
     struct patient patient;
     struct details details;
     patient_find(iter, key, &request->arena, &patient);

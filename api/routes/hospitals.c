@@ -26,7 +26,7 @@ static enum status identify(struct request *request, const char *member, struct 
                             struct hospital *hospital, struct error *err)
 {
     if (normalise(request, member, text, err) != ST_OK ||
-        hospitals_find(request->db->joins, &request->scope, HOSPITAL_TO_SELECT, *text, hospital,
+        hospitals_find(request->db->hierarchy, &request->scope, HOSPITAL_TO_SELECT, *text, hospital,
                        err) != ST_OK)
         return err->status;
     *text = hospital->exact;
@@ -47,24 +47,25 @@ static enum status read_path(struct request *request, struct bytes *text, struct
 static enum status respond(struct request *request, struct bytes text, struct error *err)
 {
     struct hospital hospital;
-    if (hospitals_resolve(request->db->joins, text, &hospital, err) != ST_OK)
+    if (hospitals_resolve(request->db->hierarchy, text, &hospital, err) != ST_OK)
         return err->status;
-    const struct joins *joins = joins_now(request->db->joins);
-    return response_json(request, register_describe(joins, joins_entry(joins, &hospital.key)));
+    const struct hierarchy *hierarchy = hierarchy_now(request->db->hierarchy);
+    return response_json(request,
+                         register_describe(hierarchy, hierarchy_entry(hierarchy, &hospital.key)));
 }
 
 enum status hospitals_get(struct request *request, struct error *err)
 {
-    const struct joins *joins = joins_now(request->db->joins);
+    const struct hierarchy *hierarchy = hierarchy_now(request->db->hierarchy);
     struct scope subtree = {0};
     if (filters_read_top(request, &subtree.hospital, err) != ST_OK)
         return err->status;
     subtree.has_every_hospital =
         request->scope.has_every_hospital && !be_get(subtree.hospital.bytes, HOSPITAL_BYTES);
     json_t *list = json_array();
-    for (const struct hospital_entry **at = hospitals_list(joins, &subtree, &request->arena); *at;
-         at++)
-        json_array_append_new(list, register_describe(joins, *at));
+    for (const struct hospital_entry **at = hospitals_list(hierarchy, &subtree, &request->arena);
+         *at; at++)
+        json_array_append_new(list, register_describe(hierarchy, *at));
     return response_json(request, json_pack("{so}", "hospitals", list));
 }
 
@@ -218,7 +219,7 @@ static enum status refuse_if_tokens_use(struct request *request, struct bytes al
 {
     struct hospital hospital;
     json_t *tokens = NULL;
-    enum status st = hospitals_resolve(request->db->joins, alias, &hospital, err);
+    enum status st = hospitals_resolve(request->db->hierarchy, alias, &hospital, err);
     if (st == ST_OK && hospital.issuer.len)
         st = catalogue_list(request->db->store, TOKEN_KIND, &tokens, err);
     for (size_t i = 0; st == ST_OK && i < json_array_size(tokens); i++) {
@@ -241,7 +242,7 @@ enum status hospital_alias_delete(struct request *request, struct error *err)
     struct hospital hospital;
     if (read_path(request, &text, err) != ST_OK ||
         normalise(request, "hospital", &alias, err) != ST_OK ||
-        hospitals_resolve(request->db->joins, text, &hospital, err) != ST_OK ||
+        hospitals_resolve(request->db->hierarchy, text, &hospital, err) != ST_OK ||
         refuse_if_tokens_use(request, alias, err) != ST_OK ||
         register_drop_alias(request->db, text, alias, err) != ST_OK)
         return err->status;

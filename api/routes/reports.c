@@ -35,7 +35,7 @@ static enum status read_care(struct request *request, struct care_query *query, 
 {
     *query = (struct care_query){
         .asker = {request->db, request->scope},
-        .joins = joins_now(request->db->joins),
+        .hierarchy = hierarchy_now(request->db->hierarchy),
         .rules = rulebook_read(request->api->rulebook),
         .today = calendar_local_day(clock_now_ms(), store_utc_offset_minutes(request->db->store))};
     if (param_labels(request, &query->language, err) != ST_OK)

@@ -149,7 +149,7 @@ enum status token_set_hospital(struct request *request, const char *text, json_t
     if (!value.text.len)
         return request_refuse(request, err, ST_INVALID, "hospital", "hospital is empty");
     struct hospital hospital;
-    if (hospitals_find(request->db->joins, &request->scope, HOSPITAL_TO_SELECT, value.text,
+    if (hospitals_find(request->db->hierarchy, &request->scope, HOSPITAL_TO_SELECT, value.text,
                        &hospital, err) != ST_OK)
         return blame_member(request, "hospital", err);
     *is_new = hospital.is_new;

@@ -140,8 +140,8 @@ static enum status read_hospital(struct request *request, const json_t *body, co
         return err->status;
     if (!text->len)
         return request_refuse(request, err, ST_INVALID, name, "%s is required", name);
-    if (hospitals_find(request->db->joins, &request->scope, HOSPITAL_TO_SELECT, *text, &hospital,
-                       err) != ST_OK)
+    if (hospitals_find(request->db->hierarchy, &request->scope, HOSPITAL_TO_SELECT, *text,
+                       &hospital, err) != ST_OK)
         return err->status;
     if (!scope_owns(&request->scope, &hospital.key)) {
         error_set(err, ST_FORBIDDEN,
@@ -180,10 +180,10 @@ static enum status resume_reassignment(void *context, struct job *job, struct er
     struct api *api = context;
     const json_t *terms = job_terms(job);
     struct reassignment work = reassignment_new(
-        api, job_scope_unpack(json_object_get(terms, "scope"), joins_now(api->db->joins)));
+        api, job_scope_unpack(json_object_get(terms, "scope"), hierarchy_now(api->db->hierarchy)));
     struct hospital from;
     if (progress_check(job_progress(job), err) != ST_OK ||
-        hospitals_resolve(api->db->joins, json_bytes(json_object_get(terms, "hospital")), &from,
+        hospitals_resolve(api->db->hierarchy, json_bytes(json_object_get(terms, "hospital")), &from,
                           err) != ST_OK)
         return err->status;
     work.care.hospital = from.key;

@@ -28,12 +28,12 @@ static enum status check_reach(struct request *request, const json_t *account, s
 {
     if (request->role == ROLE_ADMIN)
         return ST_OK;
-    struct join_cache *joins = request->db->joins;
+    struct hierarchy_cache *hierarchy = request->db->hierarchy;
     struct bytes text = json_bytes(json_object_get(account, "hospital"));
     struct hospital theirs;
     struct hospital own;
-    if (text.len && (hospitals_resolve(joins, text, &theirs, err) != ST_OK ||
-                     hospitals_resolve(joins, request->token->hospital, &own, err) != ST_OK))
+    if (text.len && (hospitals_resolve(hierarchy, text, &theirs, err) != ST_OK ||
+                     hospitals_resolve(hierarchy, request->token->hospital, &own, err) != ST_OK))
         return err->status;
     if (!text.len || !scope_covers(&request->scope, &theirs.sent_as))
         return error_set(err, ST_FORBIDDEN, "a manager's accounts are its hospital's and below");

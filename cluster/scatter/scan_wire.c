@@ -36,7 +36,7 @@ void query_write(const struct scan_query *query, struct buffer *out)
 static void query_read(const struct database *db, struct decoder *in, struct scan_query *query)
 {
     *query = (struct scan_query){0};
-    scope_read(in, joins_now(db->joins), &query->scope);
+    scope_read(in, hierarchy_now(db->hierarchy), &query->scope);
     unsigned item = (unsigned)decode_below(in, DATASET_LIMIT + 1);
     query->item = item ? schema_dataset(db->schema, item - 1) : NULL;
     in->failed |= item && !query->item;

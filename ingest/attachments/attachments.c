@@ -189,7 +189,7 @@ static enum status decide_upload(void *context, struct txn *txn, struct error *e
     struct attachment_versions versions = {0};
     const struct patient_key *patient = &outcome->key.patient;
     struct hospital_key sent_as = storing->sent_as = outcome->key.hospital;
-    struct join_group group = joins_group(joins_now(storing->db->joins), &sent_as);
+    struct join_group group = hierarchy_join_group(hierarchy_now(storing->db->hierarchy), &sent_as);
     enum status st = ST_OK;
     for (size_t i = 0; st == ST_OK && i < group.count; i++)
         st = list_versions(storing->db, txn_view(txn, patient_home(patient)), patient,
@@ -227,8 +227,8 @@ static enum status decide_copy(void *context, struct txn *txn, struct error *err
     enum status st = slot_load(&slot, &chart, key, err);
     struct slot_record *shown = slot_find(&slot, key);
     if (st == ST_OK && !chart_refusal(&chart) && shown && slot_record_is_live(shown) &&
-        hospital_key_equal(joins_root(chart.joins, &storing->sent_as),
-                           joins_root(chart.joins, &key->hospital)) &&
+        hospital_key_equal(hierarchy_join_root(chart.hierarchy, &storing->sent_as),
+                           hierarchy_join_root(chart.hierarchy, &key->hospital)) &&
         (st = slot_entry_of(&slot, shown, current_row(shown), &entry, err)) == ST_OK) {
         codec_encode(&storing->record, PART_IDENTITY, &identity);
         entry.parts[PART_IDENTITY] = buffer_bytes(&identity);

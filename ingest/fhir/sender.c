@@ -138,7 +138,8 @@ static enum status find_stored(const struct fhir_sender *sender, const struct pa
                                struct details *details, struct error *err)
 {
     const struct database *db = sender->db;
-    struct details_reader reader = {db->store, db->schema, joins_now(db->joins), &sender->scope};
+    struct details_reader reader = {db->store, db->schema, hierarchy_now(db->hierarchy),
+                                    &sender->scope};
     struct view *view = NULL;
     if (view_open(sender->db->store, patient_home(key), &view, err) != ST_OK)
         return err->status;

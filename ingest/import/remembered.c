@@ -64,12 +64,14 @@ static void find_hospital(struct recall *recall, const struct scope *scope)
     struct hospital found;
     if (!text.len) {
         recall->is_in_scope = scope_can(scope, CAN_MANAGE);
-    } else if (hospitals_find(recall->db->joins, scope, HOSPITAL_TO_STORE, text, &found,
+    } else if (hospitals_find(recall->db->hierarchy, scope, HOSPITAL_TO_STORE, text, &found,
                               &(struct error){0}) == ST_OK) { /* or else each row is refused */
         recall->is_in_scope = scope_owns(scope, &found.key);
         recall->hospital = found.sent_as;
         recall->hospital_text = json_of_bytes(
-            found.is_new ? text : joins_entry(joins_now(recall->db->joins), &found.sent_as)->text);
+            found.is_new
+                ? text
+                : hierarchy_entry(hierarchy_now(recall->db->hierarchy), &found.sent_as)->text);
     }
 }
 

@@ -208,7 +208,7 @@ enum status traces_remove(struct database *db, struct txn *txn, const struct tra
     struct chart chart;
     struct slot slot = {0};
     chart_open(&chart, db, txn, &options);
-    chart.joins = NULL; /* a link names one key, so each hospital's slot is loaded apart */
+    chart.hierarchy = NULL; /* a link names one key, so each hospital's slot is loaded apart */
     enum status st = ST_OK;
     const struct link *end = traces->links + traces->link_count;
     for (const struct link *link = traces->links; st == ST_OK && link != end;) {

@@ -19,18 +19,19 @@ MUST_CHECK enum status batch_add(struct batch *batch, const struct record *recor
  * failure may leave some shards' records stored. A repeat is harmless. */
 MUST_CHECK enum status batch_store(struct batch *batch, struct error *err);
 
-/* Whether batch_decide, as a job of this node's, is the quickest way to store it. It never waits.
+/* Whether batch_decide, as a transaction of this node's, is the quickest way to store it. It never
+ * waits.
  */
 bool batch_is_local(const struct batch *batch);
 
 /* A repeatable commit_decide whose context is the batch, and which stores all that stand or none:
- * run it with commit_submit, commit_run or commit_dry_run, or call it from a larger job. */
+ * run it with commit_submit, commit_run or commit_dry_run, or call it from a larger transaction. */
 MUST_CHECK enum status batch_decide(void *context, struct txn *txn, struct error *err);
 
 uint32_t batch_first_home(const struct batch *batch); /* of one that is not empty */
 size_t batch_count(const struct batch *batch);
 size_t batch_bytes(const struct batch *batch); /* for commit.bytes */
 
-/* One for each record, in the order added; true once the job has succeeded. */
+/* One for each record, in the order added; true once the transaction has succeeded. */
 const struct outcome *batch_outcomes(const struct batch *batch);
 #endif

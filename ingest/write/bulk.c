@@ -159,7 +159,7 @@ static enum status gather(struct bulk_slice *slice, struct arena *arena, struct 
     return ST_OK;
 }
 
-/* Whether other writes are waiting behind its jobs. */
+/* Whether other writes are waiting behind its transactions. */
 static bool must_yield(const struct bulk *bulk)
 {
     return !bulk->dry_run && commit_bulk_records(bulk->db->store, SIZE_MAX) < SIZE_MAX;

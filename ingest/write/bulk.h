@@ -2,7 +2,7 @@
  *
  * Records are partitioned by patient hash, and spill to disk if need be. Nothing is stored until
  * bulk_write, which sorts and commits a slice of them at a time, shards in parallel. A crash leaves
- * whole slices, so writing the same records again completes the job.
+ * whole slices, so writing the same records again completes the transaction.
  */
 #ifndef INGEST_WRITE_BULK_H
 #define INGEST_WRITE_BULK_H

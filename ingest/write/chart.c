@@ -13,7 +13,7 @@ void chart_open(struct chart *chart, struct database *db, struct txn *txn,
                             .vault = store_vault(db->store),
                             .options = options,
                             .upkeep = upkeep_new(db, txn),
-                            .joins = joins_now(db->joins),
+                            .hierarchy = hierarchy_now(db->hierarchy),
                             .now_s = clock_now_ms() / 1000,
                             .spellings.value_size = sizeof(uint32_t)};
 }

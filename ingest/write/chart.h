@@ -1,14 +1,14 @@
-/* chart.h: one patient at a time, open for changes within a job.
+/* chart.h: one patient at a time, open for changes within a transaction.
  *
- * A job does not see its own changes, so the chart remembers the spellings that it has added, and
- * a job must open each patient, and each slot (slot.h), only once.
+ * A transaction does not see its own changes, so the chart remembers the spellings that it has
+ * added, and a transaction must open each patient, and each slot (slot.h), only once.
  */
 #ifndef INGEST_WRITE_CHART_H
 #define INGEST_WRITE_CHART_H
 #include "base/map.h"
 #include "index/upkeep.h"
 #include "ingest/write/outcome.h"
-#include "records/joins.h"
+#include "records/hierarchy.h"
 
 #define CHART_ERASED "this patient was erased; an admin can lift the erasure"
 #define CHART_RESTRICTED "this patient's records are restricted; an admin can lift the restriction"
@@ -25,7 +25,7 @@ struct chart {
     struct vault *vault;
     const struct write_options *options; /* borrowed */
     struct upkeep *upkeep;
-    const struct joins *joins;
+    const struct hierarchy *hierarchy;
     int64_t now_s;
 
     struct patient patient;
@@ -50,7 +50,7 @@ void chart_close(struct chart *chart);
 /* Reads a patient's state and spellings. Rising order is quickest. */
 void chart_turn_to(struct chart *chart, const struct patient_key *patient);
 
-/* The same from a view that is not the job's, for a chart that is only read. */
+/* The same from a view that is not the transaction's, for a chart that is only read. */
 void chart_turn_in(struct chart *chart, struct view *view, const struct patient_key *patient);
 
 /* Puts `iter` at the slot's first row, or at what follows, and gives the slot's prefix in `room`.

@@ -22,7 +22,7 @@ static struct management *load(struct claims *claims)
 {
     const struct chart *chart = claims->chart;
     if (!claims->management.schema)
-        management_open(&claims->management, chart->db->schema, chart->joins);
+        management_open(&claims->management, chart->db->schema, chart->hierarchy);
     if (!claims->is_loaded)
         management_load(&claims->management, chart->iter->view, &chart->patient.key);
     claims->is_loaded = true;
@@ -47,7 +47,7 @@ static void draft_open(struct draft *draft, const struct chart *chart, const str
     }
     draft->event =
         (struct care_event){.key = *key,
-                            .hospital = *joins_root(chart->joins, &key->hospital),
+                            .hospital = *hierarchy_join_root(chart->hierarchy, &key->hospital),
                             .day = calendar_local_day(key_get_time(key->time),
                                                       store_utc_offset_minutes(chart->db->store)),
                             .author = chart->options->scope.author};
@@ -175,7 +175,7 @@ const char *claims_judge(struct claims *claims, struct entry *entry,
 static struct rowkey slot_name(const struct claims *claims, const struct rowkey *key)
 {
     struct rowkey name = *key;
-    name.hospital = *joins_root(claims->chart->joins, &key->hospital);
+    name.hospital = *hierarchy_join_root(claims->chart->hierarchy, &key->hospital);
     name.ordinal = 0;
     return name;
 }

@@ -20,8 +20,8 @@ struct claims {
     struct chart *chart;
     struct management management;
     bool is_loaded;
-    bool has_move;     /* the job has written a `moved_away` */
-    struct map opened; /* the slots of events that the job has had open */
+    bool has_move;     /* the transaction has written a `moved_away` */
+    struct map opened; /* the slots of events that the transaction has had open */
 };
 
 /* Call it once the chart has turned to a patient. */
@@ -34,7 +34,8 @@ MUST_CHECK const char *claims_judge(struct claims *claims, struct entry *entry,
                                     const struct slot *replaced_slot,
                                     const struct slot_record *replaced);
 
-/* A job does not see its own changes, so show this each slot of events that it has decided on. */
+/* A transaction does not see its own changes, so show this each slot of events that it has decided
+ * on. */
 void claims_note(struct claims *claims, const struct slot *slot);
 
 /* Once a patient's records are decided: puts in force what a `moved_away` among them releases. */

@@ -86,7 +86,7 @@ static int64_t find_death(struct deaths *deaths, const struct hospital_key *hosp
 static bool reads_others(const struct chart *chart)
 {
     struct management management;
-    management_open(&management, chart->db->schema, chart->joins);
+    management_open(&management, chart->db->schema, chart->hierarchy);
     management_load(&management, chart->iter->view, &chart->patient.key);
     bool shares = management_shares(&management, &chart->options->scope);
     management_close(&management);

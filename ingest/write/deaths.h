@@ -14,7 +14,7 @@ struct deaths {
     struct chart *chart;
     int64_t earliest_ms; /* INT64_MAX if none is known */
     size_t stored_spellings, reads_left;
-    struct map corrected; /* rowkeys of the events that the job has changed */
+    struct map corrected; /* rowkeys of the events that the transaction has changed */
 };
 
 void deaths_open(struct deaths *deaths, struct chart *chart);
@@ -23,7 +23,7 @@ void deaths_close(struct deaths *deaths);
 /* Call it once the chart has turned to a patient. */
 void deaths_turn(struct deaths *deaths);
 
-/* A job does not see its own changes, so show this each slot that it has decided. */
+/* A transaction does not see its own changes, so show this each slot that it has decided. */
 void deaths_note(struct deaths *deaths, const struct slot *slot);
 
 /* When the day after the patient's death begins. INT64_MAX unless there is a death before

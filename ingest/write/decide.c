@@ -10,11 +10,11 @@
 #include "records/audit/trail.h"
 #include "schema/dataset.h"
 
-/* What a brief job may load beyond USUAL_VERSIONS for each entry. It takes some 30 ms. */
+/* What a brief transaction may load beyond USUAL_VERSIONS for each entry. It takes some 30 ms. */
 enum { BRIEF_VERSIONS = 30000, USUAL_VERSIONS = 2, BYTES_LIKE_A_VERSION = 2048 };
 
 struct decision {
-    atomic_llong *versions_left; /* of all the job's parts; NULL unless it is brief */
+    atomic_llong *versions_left; /* of all the transaction's parts; NULL unless it is brief */
     struct chart chart;
     struct slot slot;
     struct deaths deaths;
@@ -286,12 +286,13 @@ static enum status load_slot(struct decision *decision, const struct rowkey *key
     struct slot *slot = &decision->slot;
     /* An unjoin may not have reached this slot yet. */
     if (slot_load(slot, &decision->chart, key, err) != ST_OK ||
-        (joins_any(decision->chart.joins) && slot_unfold(slot, ROW_BY_UNDO, err) != ST_OK))
+        (hierarchy_has_joins(decision->chart.hierarchy) &&
+         slot_unfold(slot, ROW_BY_UNDO, err) != ST_OK))
         return err->status;
     long long excess =
         (long long)(slot->version_count + slot->version_bytes / BYTES_LIKE_A_VERSION) -
         USUAL_VERSIONS;
-    /* One slot alone always passes, so that a job can be made small enough. */
+    /* One slot alone always passes, so that a transaction can be made small enough. */
     if (excess <= 0 || !decision->versions_left ||
         atomic_fetch_sub(decision->versions_left, excess) > 0)
         return ST_OK;
@@ -364,8 +365,8 @@ static enum status decide_patient(struct decision *decision, const struct sort_i
         }
         struct entry entry;
         entry_unpack(&items[i], &entry);
-        if (joins_any(chart->joins))
-            st = entry_confirm_root(&items[i], &entry, chart->joins, err);
+        if (hierarchy_has_joins(chart->hierarchy))
+            st = entry_confirm_root(&items[i], &entry, chart->hierarchy, err);
         if (st == ST_OK && (!i || memcmp(items[i].key, items[i - 1].key, SLOT_BYTES) != 0))
             st = load_slot(decision, &entry.key, err);
         if (st == ST_OK)

@@ -13,8 +13,8 @@ MUST_CHECK enum status decide_entries(struct database *db, struct txn *txn,
 enum on_conflict decide_conflict_mode(const struct database *db,
                                       const struct write_options *options, unsigned item);
 
-/* Stores the items by calling `store`, which runs a brief job. One that gives up, as ST_TOO_LARGE,
- * is tried again in halves, so that other writes never wait long. */
+/* Stores the items by calling `store`, which runs a brief transaction. One that gives up, as
+ * ST_TOO_LARGE, is tried again in halves, so that other writes never wait long. */
 typedef enum status (*decide_piece)(void *context, const struct sort_item *items, size_t count,
                                     struct error *err);
 MUST_CHECK enum status decide_in_pieces(decide_piece store, void *context,

@@ -53,12 +53,14 @@ struct editing {
 };
 
 /* A dismissal repeats what it dismisses, so it goes to a hospital that may read that already. */
-static enum status take_proposal(struct editing *job, struct error *err)
+static enum status take_proposal(struct editing *editing, struct error *err)
 {
-    const struct details *details = &job->details;
+    const struct details *details = &editing->details;
     size_t count = 0;
-    const struct details_proposal *proposal = details_proposals(details, &job->chart.arena, &count);
-    while (count && !bytes_is(job->edit->proposal, details_tag(details, proposal->values).text)) {
+    const struct details_proposal *proposal =
+        details_proposals(details, &editing->chart.arena, &count);
+    while (count &&
+           !bytes_is(editing->edit->proposal, details_tag(details, proposal->values).text)) {
         proposal++;
         count--;
     }
@@ -66,42 +68,43 @@ static enum status take_proposal(struct editing *job, struct error *err)
         error_set(err, ST_NOT_FOUND, "there is no such proposal");
         return error_hint(err, "It may have been confirmed or dismissed already.");
     }
-    memcpy(job->values, proposal->values, sizeof job->values);
-    if (job->edit->action == EDIT_DISMISS && !details->reads_everywhere)
-        job->hospital = &proposal->source->key.hospital;
+    memcpy(editing->values, proposal->values, sizeof editing->values);
+    if (editing->edit->action == EDIT_DISMISS && !details->reads_everywhere)
+        editing->hospital = &proposal->source->key.hospital;
     return ST_OK;
 }
 
 /* Leaves out what is so already, and gives false if that is everything. A change keeps the name, so
  * that it is held along with any records that were sent under a mistyped ID number. */
-static bool keep_changes(struct editing *job)
+static bool keep_changes(struct editing *editing)
 {
-    const struct details *details = &job->details;
+    const struct details *details = &editing->details;
     bool changes = false;
     for (enum detail detail = 0; detail < DETAIL_COUNT; detail++) {
-        if (bytes_equal(job->values[detail], details->values[detail]))
-            job->values[detail] = BYTES_NONE;
-        changes |= job->values[detail].len > 0;
+        if (bytes_equal(editing->values[detail], details->values[detail]))
+            editing->values[detail] = BYTES_NONE;
+        changes |= editing->values[detail].len > 0;
     }
     const struct mention *named = details->sources[DETAIL_NAME];
-    job->kind = job->values[DETAIL_NAME].len ? MENTION_RENAME : MENTION_CHANGE;
-    if (job->kind == MENTION_CHANGE && named && (named->is_inside || details->reads_everywhere))
-        job->values[DETAIL_NAME] = details->values[DETAIL_NAME];
+    editing->kind = editing->values[DETAIL_NAME].len ? MENTION_RENAME : MENTION_CHANGE;
+    if (editing->kind == MENTION_CHANGE && named && (named->is_inside || details->reads_everywhere))
+        editing->values[DETAIL_NAME] = details->values[DETAIL_NAME];
     return changes;
 }
 
 /* The hospital's first spelling has the patient's own document, if it knows that. */
-static const struct spelling *first_spelling(const struct editing *job)
+static const struct spelling *first_spelling(const struct editing *editing)
 {
-    const struct chart *chart = &job->chart;
+    const struct chart *chart = &editing->chart;
     const struct spelling *first = NULL;
     for (size_t i = 0; i < chart->patient.spelling_count; i++) {
         const struct spelling *spelling = &chart->patient.spellings[i];
         if (!spelling_is_visible(spelling, &chart->options->scope))
             continue;
         first = first ? first : spelling;
-        if (!job->hospital || hospital_key_equal(joins_root(chart->joins, &spelling->hospital),
-                                                 joins_root(chart->joins, job->hospital)))
+        if (!editing->hospital ||
+            hospital_key_equal(hierarchy_join_root(chart->hierarchy, &spelling->hospital),
+                               hierarchy_join_root(chart->hierarchy, editing->hospital)))
             return spelling;
     }
     return first;
@@ -149,28 +152,29 @@ static int64_t time_of_edit(const struct details *details)
     return time_ms;
 }
 
-static enum status write_event(struct editing *job, struct error *err)
+static enum status write_event(struct editing *editing, struct error *err)
 {
-    struct chart *chart = &job->chart;
-    const struct spelling *spelling = first_spelling(job);
-    struct rowkey key = details_slot(chart, &spelling->hospital, time_of_edit(&job->details));
+    struct chart *chart = &editing->chart;
+    const struct spelling *spelling = first_spelling(editing);
+    struct rowkey key = details_slot(chart, &spelling->hospital, time_of_edit(&editing->details));
     struct record person = {0};
     struct slot slot = {0};
     enum status st = read_person(chart, spelling, &person, err);
     if (st == ST_OK)
         st = slot_load(&slot, chart, &key, err);
     if (st == ST_OK)
-        st = details_append(&slot, job->kind, &person, job->values, &job->edit->result, err);
+        st = details_append(&slot, editing->kind, &person, editing->values, &editing->edit->result,
+                            err);
     slot_free(&slot);
     return st;
 }
 
-static enum status edit_chart(struct editing *job, struct error *err)
+static enum status edit_chart(struct editing *editing, struct error *err)
 {
-    struct details_edit *edit = job->edit;
-    struct chart *chart = &job->chart;
-    struct details *details = &job->details;
-    struct details_reader reader = {edit->db->store, edit->db->schema, chart->joins,
+    struct details_edit *edit = editing->edit;
+    struct chart *chart = &editing->chart;
+    struct details *details = &editing->details;
+    struct details_reader reader = {edit->db->store, edit->db->schema, chart->hierarchy,
                                     &edit->options.scope};
     chart_turn_to(chart, &edit->patient);
     if (details_read(&reader, chart->iter->view, &chart->patient, &chart->arena, details, err) !=
@@ -184,20 +188,21 @@ static enum status edit_chart(struct editing *job, struct error *err)
         return error_hint(err, "Read them again, and make the change anew.");
     }
     edit->is_proposed = details->is_managed_elsewhere;
-    job->hospital = details->is_managing ? &details->manager : NULL;
-    memcpy(job->values, edit->values, sizeof job->values);
-    if (edit->action != EDIT_GIVE && take_proposal(job, err) != ST_OK)
+    editing->hospital = details->is_managing ? &details->manager : NULL;
+    memcpy(editing->values, edit->values, sizeof editing->values);
+    if (edit->action != EDIT_GIVE && take_proposal(editing, err) != ST_OK)
         return err->status;
-    job->kind = MENTION_DISMISSAL;
-    return edit->action == EDIT_DISMISS || keep_changes(job) ? write_event(job, err) : ST_OK;
+    editing->kind = MENTION_DISMISSAL;
+    return edit->action == EDIT_DISMISS || keep_changes(editing) ? write_event(editing, err)
+                                                                 : ST_OK;
 }
 
 enum status details_edit_decide(void *context, struct txn *txn, struct error *err)
 {
-    struct editing job = {.edit = context};
-    job.edit->result = (struct outcome){.kind = OUTCOME_DUPLICATE};
-    chart_open(&job.chart, job.edit->db, txn, &job.edit->options);
-    enum status st = edit_chart(&job, err);
-    chart_close(&job.chart);
+    struct editing editing = {.edit = context};
+    editing.edit->result = (struct outcome){.kind = OUTCOME_DUPLICATE};
+    chart_open(&editing.chart, editing.edit->db, txn, &editing.edit->options);
+    enum status st = edit_chart(&editing, err);
+    chart_close(&editing.chart);
     return st;
 }

@@ -70,8 +70,8 @@ static enum status make_key(struct packer *packer, const struct record **given,
     struct hospital *known = map_find(&packer->hospitals, text);
     struct hospital resolved;
     enum status st = known ? ST_OK
-                           : hospitals_find(packer->db->joins, &packer->scope, HOSPITAL_TO_STORE,
-                                            text, &resolved, err);
+                           : hospitals_find(packer->db->hierarchy, &packer->scope,
+                                            HOSPITAL_TO_STORE, text, &resolved, err);
     if (st != ST_OK)
         return st;
     const struct hospital *hospital = known ? known : &resolved;
@@ -200,7 +200,7 @@ enum status packer_confirm(const struct packer *packer, struct txn *txn, struct 
 {
     enum status st = confirm_merges(packer, txn, err);
     for (size_t i = 0; i < packer->hospitals.count && st == ST_OK; i++)
-        st = hospitals_enter(packer->db->joins, txn, packer->hospitals.entries[i].value, err);
+        st = hospitals_enter(packer->db->hierarchy, txn, packer->hospitals.entries[i].value, err);
     return st;
 }
 
@@ -238,7 +238,7 @@ static enum status read_hospital(struct packer *packer, struct decoder *in, stru
     bool added = false;
     packer->hospitals.value_size = sizeof(struct hospital);
     struct hospital *hospital = map_add(&packer->hospitals, text, &added);
-    if (added && hospitals_resolve(packer->db->joins, text, hospital, err) != ST_OK)
+    if (added && hospitals_resolve(packer->db->hierarchy, text, hospital, err) != ST_OK)
         return err->status;
     return hospital_key_equal(&hospital->key, &root) &&
                    hospital_key_equal(&hospital->sent_as, &sent_as)
@@ -306,10 +306,10 @@ void entry_unpack(const struct sort_item *item, struct entry *entry)
 }
 
 enum status entry_confirm_root(const struct sort_item *item, const struct entry *entry,
-                               const struct joins *joins, struct error *err)
+                               const struct hierarchy *hierarchy, struct error *err)
 {
     const struct hospital_key *sorted_by = (const void *)(item->key + PATIENT_BYTES);
-    return hospital_key_equal(joins_root(joins, &entry->key.hospital), sorted_by)
+    return hospital_key_equal(hierarchy_join_root(hierarchy, &entry->key.hospital), sorted_by)
                ? ST_OK
                : refuse_stale_hospital(err);
 }

@@ -14,8 +14,8 @@
 #include "base/sort.h"
 #include "index/database.h"
 #include "ingest/write/outcome.h"
+#include "records/hierarchy.h"
 #include "records/hospitals.h"
-#include "records/joins.h"
 #include "schema/codec.h"
 
 enum { ITEM_OF_CARD = 0 }; /* of an entry that brings a spelling and no record */
@@ -51,8 +51,9 @@ MUST_CHECK enum status entry_pack(struct packer *packer, const struct record *re
 /* Sets `is_followup`, and the warnings that a follow-up's pressures call for. */
 void entry_inspect(struct packer *packer, const struct record *record, struct entry *entry);
 
-/* A job calls this before it stores the entries packed so far. ST_BUSY if a join or a merge has
- * made one of their keys wrong since. Hospitals that are new are entered, as hospitals_enter does.
+/* A transaction calls this before it stores the entries packed so far. ST_BUSY if a join or a merge
+ * has made one of their keys wrong since. Hospitals that are new are entered, as hospitals_enter
+ * does.
  */
 MUST_CHECK enum status packer_confirm(const struct packer *packer, struct txn *txn,
                                       struct error *err);
@@ -77,7 +78,7 @@ void entry_unpack(const struct sort_item *item, struct entry *entry);
 
 /* ST_BUSY if a join or its undo has changed which entries it must be decided with. */
 MUST_CHECK enum status entry_confirm_root(const struct sort_item *item, const struct entry *entry,
-                                          const struct joins *joins, struct error *err);
+                                          const struct hierarchy *hierarchy, struct error *err);
 
 /* The patient of the entry that starts `packed`, or that `item` stands for. */
 const struct patient_key *entry_patient(struct bytes packed);

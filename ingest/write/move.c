@@ -123,7 +123,7 @@ enum status slot_record_ever_held(struct slot *slot, const struct slot_record *r
 enum twins {
     TWINS_ANY,
     TWINS_LIVE,
-    TWINS_STORED /* and live, and not brought by this job */,
+    TWINS_STORED /* and live, and not brought by this transaction */,
     TWINS_SHOWN
 };
 

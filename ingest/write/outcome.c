@@ -57,7 +57,7 @@ void write_options_write(const struct write_options *options, struct buffer *out
 void write_options_read(struct decoder *in, const struct database *db,
                         struct write_options *options)
 {
-    scope_read(in, joins_now(db->joins), &options->scope);
+    scope_read(in, hierarchy_now(db->hierarchy), &options->scope);
     options->on_conflict = (enum on_conflict)decode_be(in, 1);
     options->brings_file = decode_be(in, 1);
     options->is_resumed = decode_be(in, 1);

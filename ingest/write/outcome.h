@@ -17,7 +17,8 @@ struct write_options {
     struct bytes reason;          /* kept with each correction; borrowed */
     bool brings_file;             /* without it, an attachment's record can only be a duplicate */
     bool is_resumed; /* an earlier run of this import may have stored some of these records */
-    bool is_brief; /* a job that meets very many stored versions gives up; not sent between nodes */
+    bool is_brief; /* a transaction that meets very many stored versions gives up; not sent between
+                      nodes */
 };
 
 /* A device may correct nothing, whatever it asks. */

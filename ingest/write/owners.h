@@ -18,8 +18,9 @@ struct write_hooks {
                           struct outcome *outcomes, struct error *err);
 };
 
-/* As decide_entries, but it runs the jobs itself: one for each shard, with one message to each
- * node. After a failure some shards may have stored their entries, and a repeat is harmless. */
+/* As decide_entries, but it runs the transactions itself: one for each shard, with one message to
+ * each node. After a failure some shards may have stored their entries, and a repeat is harmless.
+ */
 MUST_CHECK static inline enum status owners_decide(struct database *db,
                                                    const struct forwarded_write *write,
                                                    struct outcome *outcomes, struct error *err)

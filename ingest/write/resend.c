@@ -6,7 +6,8 @@
 
 /* A value that a hospital has sent. */
 struct sent {
-    bool is_to_credit; /* a change brought it, which this job's source has not been counted for */
+    bool is_to_credit; /* a change brought it, which this transaction's source has not been counted
+                          for */
     struct rowkey change;
 };
 
@@ -96,7 +97,7 @@ static enum status note_stored_events(const struct resend *resend)
     bool is_first = false;
     map_add(&resend->all->sent, KEY_BYTES(resend->root), &is_first);
     struct chart *chart = resend->chart;
-    struct join_group group = joins_group(chart->joins, resend->root);
+    struct join_group group = hierarchy_join_group(chart->hierarchy, resend->root);
     enum status st = ST_OK;
     for (size_t i = 0; is_first && st == ST_OK && i < group.count; i++) {
         struct rowkey slot = details_slot(chart, &group.members[i], 0);
@@ -110,7 +111,7 @@ static enum status note_stored_events(const struct resend *resend)
     return st;
 }
 
-/* A job may open a slot only once, so those of its own entries are left to them. */
+/* A transaction may open a slot only once, so those of its own entries are left to them. */
 static bool is_in_job(const struct resend *resend, struct rowkey slot)
 {
     const struct resends *all = resend->all;
@@ -126,7 +127,8 @@ static bool is_in_job(const struct resend *resend, struct rowkey slot)
     return low < all->item_count && !memcmp(all->items[low].key, &slot, SLOT_BYTES);
 }
 
-/* Counts this job's source among the senders of a change, which then outlasts the others' undo. */
+/* Counts this transaction's source among the senders of a change, which then outlasts the others'
+ * undo. */
 static enum status credit(const struct resend *resend, struct rowkey change, bool *is_update)
 {
     struct chart *chart = resend->chart;
@@ -226,7 +228,8 @@ static enum status note_cards(const struct resend *resend, uint32_t spelling, bo
         const struct spelling *other = &chart->patient.spellings[i];
         struct record card;
         if (i == spelling || spelling_is_withdrawn(other) ||
-            !hospital_key_equal(joins_root(chart->joins, &other->hospital), resend->root))
+            !hospital_key_equal(hierarchy_join_root(chart->hierarchy, &other->hospital),
+                                resend->root))
             continue;
         if (chart_read_spelling(chart, i, &card, resend->err) != ST_OK)
             return resend->err->status;
@@ -244,7 +247,8 @@ enum status resends_note(struct resends *resends, struct chart *chart, const str
 {
     if (chart->patient.spelling_count == 1 || (slot && rowkey_item(&entry->key) != DATASET_EVENT))
         return ST_OK;
-    struct resend resend = {resends, chart, joins_root(chart->joins, &entry->key.hospital), err};
+    struct resend resend = {resends, chart,
+                            hierarchy_join_root(chart->hierarchy, &entry->key.hospital), err};
     struct record person;
     bool follows = false;
     record_start(&person, NULL);

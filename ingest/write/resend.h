@@ -8,9 +8,9 @@
 #define INGEST_WRITE_RESEND_H
 #include "ingest/write/slot.h"
 
-/* Start with it zeroed, and turn it to each patient of a job. */
+/* Start with it zeroed, and turn it to each patient of a transaction. */
 struct resends {
-    const struct sort_item *items; /* the job's, from the patient's first */
+    const struct sort_item *items; /* the transaction's, from the patient's first */
     size_t item_count;
     struct map sent; /* the patient's values so far; it is filled when first needed */
     int64_t last_ms; /* of the patient's care events in the hospitals that it was filled for */

@@ -94,8 +94,8 @@ enum status slot_load(struct slot *slot, struct chart *chart, const struct rowke
     arena_reset(&slot->arena);
     *slot = (struct slot){.chart = chart, .key = *key, .arena = slot->arena};
     struct join_group group = {0};
-    if (joins_any(chart->joins))
-        group = joins_group(chart->joins, &key->hospital);
+    if (hierarchy_has_joins(chart->hierarchy))
+        group = hierarchy_join_group(chart->hierarchy, &key->hospital);
     slot->is_joined = group.count > 1;
     if (slot->is_joined)
         load_joined(slot, &group);

@@ -20,7 +20,7 @@ struct version {
     struct row row;
     bool changed; /* set it after changing a stored row's sources or flags */
 
-    /* Kept from its first comparison, so that a job opens it only once. */
+    /* Kept from its first comparison, so that a transaction opens it only once. */
     bool is_open;
     uint64_t digest;
     struct bytes notes, identifier;
@@ -34,7 +34,8 @@ struct slot_record {
     size_t count, capacity, stored_count;
     size_t replayed; /* how many of its versions a resumed import has accounted for */
     size_t noted;    /* how many claims_note has seen */
-    uint64_t place;  /* of the entry that made its current version in this job, or PLACE_NONE */
+    uint64_t
+        place; /* of the entry that made its current version in this transaction, or PLACE_NONE */
 };
 
 struct slot {

@@ -94,12 +94,12 @@ static enum status narrow_to_named_hospitals(struct making *making,
     struct hospital_keys keys = {0};
     for (size_t i = 0; i < criterion->count; i++) {
         struct hospital hospital;
-        if (hospitals_resolve(filter->db->joins, criterion->texts[i], &hospital, making->err) !=
+        if (hospitals_resolve(filter->db->hierarchy, criterion->texts[i], &hospital, making->err) !=
             ST_OK)
             return making->err->status;
-        struct join_group group = joins_group(filter->joins, &hospital.sent_as);
+        struct join_group group = hierarchy_join_group(filter->hierarchy, &hospital.sent_as);
         if (criterion->op == SCAN_UNDER)
-            joins_add_covered(filter->joins, group.root, making->arena, &keys);
+            hierarchy_add_covered(filter->hierarchy, group.root, making->arena, &keys);
         for (size_t m = 0; m < group.count; m++)
             hospital_keys_add(&keys, &group.members[m], making->arena);
     }
@@ -338,7 +338,7 @@ static enum status follow_id(struct filter *filter, struct error *err)
     struct view *view = NULL;
     if (view_open(filter->db->store, patient_home(&filter->id.patient), &view, err) != ST_OK)
         return err->status;
-    joins_follow_id(filter->joins, view, &filter->id);
+    hierarchy_follow_id(filter->hierarchy, view, &filter->id);
     enum status st = view_status(view, err);
     view_close(view);
     return st;
@@ -403,9 +403,9 @@ static void narrow_to_scope(struct making *making, const struct scan_query *quer
     }
     struct hospital_keys covered = {0};
     if (scope_can(scope, CAN_SEND_READINGS))
-        joins_add_synonyms(scope->joins, &scope->hospital, making->arena, &covered);
+        hierarchy_add_synonyms(scope->hierarchy, &scope->hospital, making->arena, &covered);
     else
-        joins_add_covered(scope->joins, &scope->hospital, making->arena, &covered);
+        hierarchy_add_covered(scope->hierarchy, &scope->hospital, making->arena, &covered);
     narrow_hospitals(filter, covered);
     if (filter->may_share)
         choose_patients_by_hospital(filter);
@@ -485,7 +485,7 @@ enum status filter_make(struct database *db, const struct scan_query *query, str
         .utc_offset_minutes = store_utc_offset_minutes(db->store),
         .scope = query->scope,
         .masks = scope_is_anonymous(&query->scope) && query->use == SCAN_TO_SHOW,
-        .joins = joins_now(db->joins),
+        .hierarchy = hierarchy_now(db->hierarchy),
         .snapshot = query->snapshot,
         .id = query->id,
         .oldest = KEY_TIME_LIMIT,
@@ -496,7 +496,7 @@ enum status filter_make(struct database *db, const struct scan_query *query, str
     };
     struct making making = {filter, arena, filter_rules(filter), err};
     bool excluded[DATASET_LIMIT] = {0};
-    if (query->has_id && joins_any(filter->joins) && follow_id(filter, err) != ST_OK)
+    if (query->has_id && hierarchy_has_joins(filter->hierarchy) && follow_id(filter, err) != ST_OK)
         return err->status;
     narrow_to_scope(&making, query);
     enum status st = select_items(&making, query);

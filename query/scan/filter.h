@@ -3,7 +3,7 @@
 #ifndef QUERY_SCAN_FILTER_H
 #define QUERY_SCAN_FILTER_H
 #include "query/scan/criterion.h"
-#include "records/joins.h"
+#include "records/hierarchy.h"
 
 #define KEY_TIME_LIMIT (((uint64_t)1 << 8 * TIME_BYTES) - 1)
 
@@ -38,7 +38,7 @@ struct filter {
     bool may_share;       /* other hospitals' records are in scope if the patient is the clinic's */
     bool is_empty;        /* the conditions contradict each other, or the scope */
     bool has_merges;      /* the store has, somewhere */
-    const struct joins *joins;
+    const struct hierarchy *hierarchy;
     const struct scan_snapshot *snapshot;
 
     /* What the key decides. Times are as keys hold them, so `newest` is the lower. */

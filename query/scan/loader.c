@@ -71,7 +71,7 @@ static void copy_identity(struct loader *loader)
 bool loader_put_details(struct loader *loader, struct record *record)
 {
     const struct filter *filter = loader->filter;
-    struct details_reader reader = {filter->db->store, filter->db->schema, filter->joins,
+    struct details_reader reader = {filter->db->store, filter->db->schema, filter->hierarchy,
                                     &filter->scope};
     if (loader->patient.spelling_count == 1) /* as most patients have */
         return true;
@@ -109,7 +109,8 @@ static bool add_hospital(struct loader *loader)
 {
     const struct hospital_key *key = &loader->row.key.hospital;
     if (!hospital_key_equal(&loader->hospital, key)) {
-        if (hospitals_text(loader->filter->db->joins, joins_root(loader->filter->joins, key),
+        if (hospitals_text(loader->filter->db->hierarchy,
+                           hierarchy_join_root(loader->filter->hierarchy, key),
                            &loader->hospital_text, &loader->failure) != ST_OK)
             return false;
         loader->hospital = *key;
@@ -157,7 +158,8 @@ static bool finish_row(struct loader *loader, const struct selection *selection,
         record_set_number(record, FIELD_AGE, calendar_age(birth_day, day));
     }
     if (filter->masks)
-        mask_record(filter->vault, joins_root(filter->joins, &loader->row.key.hospital), record,
+        mask_record(filter->vault,
+                    hierarchy_join_root(filter->hierarchy, &loader->row.key.hospital), record,
                     &loader->scratch);
     if (needs->hospital && !add_hospital(loader))
         return false;

@@ -179,7 +179,7 @@ static bool shares_others(const struct loader *loader, struct view *view)
     if (!own || own == patient->spelling_count)
         return false;
     struct management management;
-    management_open(&management, filter->db->schema, filter->joins);
+    management_open(&management, filter->db->schema, filter->hierarchy);
     management_load(&management, view, &patient->key);
     bool shares = management_shares(&management, &filter->scope);
     management_close(&management);

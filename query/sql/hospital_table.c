@@ -12,7 +12,7 @@ enum { COLUMN_HOSPITAL = 0, COLUMN_DEPTH = 5 };
 /* Held by the session's arena. */
 struct hospital_table {
     sqlite3_vtab base;
-    const struct joins *joins;
+    const struct hierarchy *hierarchy;
     const struct hospital_entry **rows; /* in the order of their texts, and then NULL */
     size_t count;
 };
@@ -28,8 +28,8 @@ static int connect_table(sqlite3 *connection, void *context, int count, const ch
     (void)count, (void)names, (void)message;
     struct sql_session *session = context;
     struct hospital_table *table = arena_zeroed(&session->arena, 1, sizeof *table);
-    table->joins = joins_now(session->db->joins);
-    table->rows = hospitals_list(table->joins, &session->request->scope, &session->arena);
+    table->hierarchy = hierarchy_now(session->db->hierarchy);
+    table->rows = hospitals_list(table->hierarchy, &session->request->scope, &session->arena);
     while (table->rows[table->count])
         table->count++;
     *connected = &table->base;
@@ -113,18 +113,18 @@ static int has_ended(sqlite3_vtab_cursor *cursor)
 
 static int read_column(sqlite3_vtab_cursor *cursor, sqlite3_context *result, int column)
 {
-    const struct joins *joins = ((const struct hospital_table *)cursor->pVtab)->joins;
+    const struct hierarchy *hierarchy = ((const struct hospital_table *)cursor->pVtab)->hierarchy;
     const struct hospital_entry *row = *((struct hospital_cursor *)cursor)->row;
-    const struct hospital_key *parent = joins_parent(joins, &row->key);
+    const struct hospital_key *parent = hierarchy_parent(hierarchy, &row->key);
     if (column == COLUMN_DEPTH) {
         size_t depth = 0;
-        for (; parent && depth < joins->key_count; parent = joins_parent(joins, parent))
+        for (; parent && depth < hierarchy->key_count; parent = hierarchy_parent(hierarchy, parent))
             depth++;
         sqlite3_result_int(result, (int)depth);
         return SQLITE_OK;
     }
     const struct bytes texts[] = {row->text, row->code, row->name,
-                                  parent ? joins_entry(joins, parent)->text : BYTES_NONE,
+                                  parent ? hierarchy_entry(hierarchy, parent)->text : BYTES_NONE,
                                   row->closed};
     if (texts[column].len)
         sqlite3_result_text(result, (const char *)texts[column].data, (int)texts[column].len,

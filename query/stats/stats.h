@@ -22,7 +22,7 @@ struct stats_question {
     struct bytes group_by; /* as "hospital,month"; nothing gives one row */
     struct bytes measures; /* as "patients,avg(systolic)"; nothing means "count" */
     enum labels labels;
-    struct hospital_key top; /* whose children `child` groups by, as in joins_branch */
+    struct hospital_key top; /* whose children `child` groups by, as in hierarchy_branch */
 };
 
 struct stats;

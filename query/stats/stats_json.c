@@ -35,7 +35,7 @@ static enum status read_key(const struct stats_plan *plan, struct bytes key,
         } else if (grouping->kind == BY_HOSPITAL || grouping->kind == BY_CHILD) {
             struct hospital_key hospital;
             be_put(hospital.bytes, (uint64_t)value->word, HOSPITAL_BYTES);
-            if (hospitals_text(plan->db->joins, &hospital, &value->text, err) != ST_OK)
+            if (hospitals_text(plan->db->hierarchy, &hospital, &value->text, err) != ST_OK)
                 return err->status;
         }
     }

@@ -16,7 +16,7 @@ void stats_part_start(struct stats_part *part, const struct stats_plan *plan)
 {
     *part = (struct stats_part){
         .plan = plan,
-        .joins = joins_now(plan->db->joins),
+        .hierarchy = hierarchy_now(plan->db->hierarchy),
         .groups = groups_of(plan->grouping_count, GROUP_COUNTS, plan->summary_count),
         .patient = 1};
     for (size_t i = 0; i < plan->summary_count; i++)
@@ -95,11 +95,12 @@ static int64_t number_word(const struct row_placing *placing, const struct stats
     case BY_ITEM:
         return rowkey_item(key);
     case BY_HOSPITAL:
-        return (int64_t)be_get(joins_root(placing->part->joins, &key->hospital)->bytes,
+        return (int64_t)be_get(hierarchy_join_root(placing->part->hierarchy, &key->hospital)->bytes,
                                HOSPITAL_BYTES);
     case BY_CHILD:
         return (int64_t)be_get(
-            joins_branch(placing->part->joins, &placing->part->plan->top, &key->hospital)->bytes,
+            hierarchy_branch(placing->part->hierarchy, &placing->part->plan->top, &key->hospital)
+                ->bytes,
             HOSPITAL_BYTES);
     case BY_TIME:
         return key_get_time(key->time);

@@ -7,7 +7,7 @@
 #define QUERY_STATS_STATS_PART_H
 #include "query/stats/groups.h"
 #include "query/stats/stats_plan.h"
-#include "records/joins.h"
+#include "records/hierarchy.h"
 
 #define STATS_BLANK INT64_MAX /* as a word */
 
@@ -16,7 +16,7 @@ enum { GROUP_RECORDS, GROUP_PATIENTS, GROUP_COUNTS };
 
 struct stats_part {
     const struct stats_plan *plan;
-    const struct joins *joins;
+    const struct hierarchy *hierarchy;
     struct groups groups; /* with the summaries that the plan lists */
     uint64_t patient;     /* counts the patients, so that a group can tell a new one */
     struct buffer key;

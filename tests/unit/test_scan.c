@@ -9,7 +9,7 @@
 #include "index/statement.h"
 #include "index/upkeep.h"
 #include "index/walk.h"
-#include "ingest/register.h"
+#include "ingest/hospital_register.h"
 #include "ingest/write/batch.h"
 #include "query/check.h"
 #include "query/scan/scan.h"
@@ -150,7 +150,7 @@ static void test_a_scope_reads_its_subtree_on_any_node(void **state)
     struct database *db = database_of(state);
     struct error err;
     struct arena arena = {0};
-    const struct joins *flat = joins_now(db->joins);
+    const struct hierarchy *flat = hierarchy_now(db->hierarchy);
     struct register_entry child = {.hospital = bytes_of("1"), .parent = bytes_of("3")};
     struct register_entry grandchild = {.hospital = bytes_of("4"), .parent_entry = &child};
     struct register_entry *entries[] = {&grandchild, &child};
@@ -164,7 +164,7 @@ static void test_a_scope_reads_its_subtree_on_any_node(void **state)
     for (int has_tree = 0; has_tree < 2; has_tree++) {
         struct scope sent;
         struct decoder in = decoder_of(buffer_bytes(&message));
-        scope_read(&in, has_tree ? joins_now(db->joins) : flat, &sent);
+        scope_read(&in, has_tree ? hierarchy_now(db->hierarchy) : flat, &sent);
         assert_int_equal(count_in(db, &sent, NULL), (has_tree ? 3 : 1) * ROWS / HOSPITALS);
         assert_int_equal(count_in(db, &sent, "4"), has_tree * ROWS / HOSPITALS);
         assert_int_equal(count_in(db, &sent, "2"), 0);

@@ -1,9 +1,10 @@
-/* register.h: the hospitals' codes, names and aliases, their places in the tree, and their closing.
+/* hospital_register.h: the hospitals' codes, names and aliases, their places in the tree, and their
+ * closing.
  *
  * Every text here is a normalised FIELD_HOSPITAL. Threads: any.
  */
-#ifndef INGEST_REGISTER_H
-#define INGEST_REGISTER_H
+#ifndef INGEST_HOSPITAL_REGISTER_H
+#define INGEST_HOSPITAL_REGISTER_H
 #include "index/database.h"
 #include "records/hospitals.h"
 
@@ -13,7 +14,7 @@ enum {
 };
 
 /* {hospital, code, name, aliases, joined, parent, closed}, owned by the caller. */
-json_t *register_describe(const struct joins *joins, const struct hospital_entry *root);
+json_t *register_describe(const struct hierarchy *hierarchy, const struct hospital_entry *root);
 
 enum register_outcome {
     REGISTER_UNCHANGED,

@@ -1,4 +1,4 @@
-#include "ingest/register.h"
+#include "ingest/hospital_register.h"
 
 #include "base/map.h"
 #include "base/text.h"
@@ -17,15 +17,15 @@ static void set_member(json_t *entry, const char *name, struct bytes text)
         json_object_set_new(entry, name, json_of_bytes(text));
 }
 
-json_t *register_describe(const struct joins *joins, const struct hospital_entry *root)
+json_t *register_describe(const struct hierarchy *hierarchy, const struct hospital_entry *root)
 {
     struct arena arena = {0};
     struct hospital_keys keys = {0};
     json_t *aliases = json_array();
     json_t *joined = json_array();
-    joins_add_synonyms(joins, &root->key, &arena, &keys);
+    hierarchy_add_synonyms(hierarchy, &root->key, &arena, &keys);
     for (size_t i = 0, count = hospital_keys_sort(keys.items, keys.count); i < count; i++) {
-        const struct hospital_entry *entry = joins_entry(joins, &keys.items[i]);
+        const struct hospital_entry *entry = hierarchy_entry(hierarchy, &keys.items[i]);
         if (entry->is_alias)
             json_array_append_new(aliases, json_of_bytes(entry->text));
         for (size_t n = 0; n < entry->former_name_count; n++)
@@ -39,10 +39,11 @@ json_t *register_describe(const struct joins *joins, const struct hospital_entry
     arena_free(&arena);
     json_t *description = json_pack("{sososo}", "hospital", json_of_bytes(root->text), "aliases",
                                     aliases, "joined", joined);
-    const struct hospital_key *parent = joins_parent(joins, &root->key);
+    const struct hospital_key *parent = hierarchy_parent(hierarchy, &root->key);
     set_member(description, "code", root->code);
     set_member(description, "name", root->name);
-    set_member(description, "parent", parent ? joins_entry(joins, parent)->text : BYTES_NONE);
+    set_member(description, "parent",
+               parent ? hierarchy_entry(hierarchy, parent)->text : BYTES_NONE);
     set_member(description, "closed", root->closed);
     return description;
 }
@@ -51,7 +52,7 @@ json_t *register_describe(const struct joins *joins, const struct hospital_entry
  * borrowed from it. One that cannot be read seems absent, and its failure ends the job. */
 struct draft {
     struct txn *txn;
-    const struct joins *joins;
+    const struct hierarchy *hierarchy;
     json_t *entries;     /* by text: each that has been read or made */
     json_t *changed;     /* by text: those to store */
     struct map siblings; /* a parent's text, a NUL and a name -> an entry that may have both */
@@ -63,7 +64,7 @@ struct draft {
 static struct draft draft_open(struct database *db, struct txn *txn)
 {
     return (struct draft){.txn = txn,
-                          .joins = joins_now(db->joins),
+                          .hierarchy = hierarchy_now(db->hierarchy),
                           .entries = json_object(),
                           .changed = json_object(),
                           .siblings.value_size = sizeof(json_t *)};
@@ -162,9 +163,9 @@ static struct hospital_keys stored_namesakes(struct draft *draft, struct bytes n
 {
     struct hospital_keys keys = {0};
     struct hospital_key own;
-    hospitals_key(draft->joins->store, name, &own);
+    hospitals_key(draft->hierarchy->store, name, &own);
     hospital_keys_add(&keys, &own, &draft->arena);
-    joins_add_named(draft->joins, name, &draft->arena, &keys);
+    hierarchy_add_named(draft->hierarchy, name, &draft->arena, &keys);
     return keys;
 }
 
@@ -175,7 +176,7 @@ static json_t *child_named(struct draft *draft, const json_t *parent, struct byt
     struct hospital_keys keys =
         is_first ? stored_namesakes(draft, name) : (struct hospital_keys){0};
     for (size_t i = 0; i < keys.count; i++) {
-        json_t *entry = entry_of(draft, joins_entry(draft->joins, &keys.items[i])->text);
+        json_t *entry = entry_of(draft, hierarchy_entry(draft->hierarchy, &keys.items[i])->text);
         json_t **slot = sibling_slot(draft, parent_of(draft, entry), name);
         /* One that was joined is still found, so that its sheet can be loaded again. */
         if (bytes_equal(name_of(entry), name) && (!*slot || !json_object_get(entry, "same_as")))
@@ -204,11 +205,11 @@ static enum status check_depth(struct draft *draft, const json_t *top, struct er
 {
     struct hospital_keys keys = {0};
     struct hospital_key key;
-    hospitals_key(draft->joins->store, member(top, "text"), &key);
-    joins_add_covered(draft->joins, &key, &draft->arena, &keys);
+    hospitals_key(draft->hierarchy->store, member(top, "text"), &key);
+    hierarchy_add_covered(draft->hierarchy, &key, &draft->arena, &keys);
     for (size_t i = 0; i <= keys.count; i++) {
         const json_t *at =
-            i ? entry_of(draft, joins_entry(draft->joins, &keys.items[i - 1])->text) : top;
+            i ? entry_of(draft, hierarchy_entry(draft->hierarchy, &keys.items[i - 1])->text) : top;
         for (size_t depth = 0; at; at = above(draft, at))
             if ((depth += !member(at, "same_as").len) > REGISTER_DEPTH_LIMIT)
                 return error_set(err, ST_CONFLICT, "the tree would have more than %d levels",
@@ -281,8 +282,8 @@ static enum status find_by_name(struct draft *draft, const struct register_entry
     struct hospital hospital;
     if ((*found = owner_of(draft, entry->name)))
         return ST_OK;
-    if (hospitals_find(draft->joins->cache, &everywhere, HOSPITAL_TO_STORE, entry->name, &hospital,
-                       err) != ST_OK)
+    if (hospitals_find(draft->hierarchy->cache, &everywhere, HOSPITAL_TO_STORE, entry->name,
+                       &hospital, err) != ST_OK)
         return entry->code.len ? ST_OK : err->status;
     json_t *named = owner_of(draft, hospital.exact);
     *found = named && describes(entry, named, true) ? named : NULL;

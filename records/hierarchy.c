@@ -3,7 +3,7 @@
  *
  * Each entry has at most one other above it: the one that it is the same as, or else its parent.
  * The register refuses a cycle, but changes are told one by one, so one can show for a moment. */
-#include "records/joins.h"
+#include "records/hierarchy.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -44,11 +44,11 @@ struct node_table {
     struct tree_node *_Atomic slots[];
 };
 
-struct join_cache {
+struct hierarchy_cache {
     pthread_mutex_t lock; /* over every change */
     struct arena arena;
     struct node_table *_Atomic table;
-    const struct joins *_Atomic now;
+    const struct hierarchy *_Atomic now;
 };
 
 enum descent { INTO_JOINED, INTO_ALIASES_TOO, INTO_CHILDREN_TOO };
@@ -63,18 +63,20 @@ static struct tree_node *_Atomic *slot_of(struct node_table *table, const struct
     }
 }
 
-static struct tree_node *find_node(const struct joins *joins, const struct hospital_key *key)
+static struct tree_node *find_node(const struct hierarchy *hierarchy,
+                                   const struct hospital_key *key)
 {
-    struct tree_node *node = joins ? *slot_of(joins->cache->table, key) : NULL;
+    struct tree_node *node = hierarchy ? *slot_of(hierarchy->cache->table, key) : NULL;
     /* Another key may have taken the empty slot meanwhile. */
     return node && hospital_key_equal(&node->key, key) ? node : NULL;
 }
 
-static const struct revision *revision_of(const struct joins *joins, const struct tree_node *node)
+static const struct revision *revision_of(const struct hierarchy *hierarchy,
+                                          const struct tree_node *node)
 {
     static const struct revision absent = {.entry.last_open_day = HOSPITAL_NEVER_CLOSED};
     const struct revision *revision = node ? node->newest : NULL;
-    while (revision && revision->version > joins->version)
+    while (revision && revision->version > hierarchy->version)
         revision = revision->older;
     return revision ? revision : &absent;
 }
@@ -85,11 +87,11 @@ static bool is_joined(const struct revision *revision)
 }
 
 /* Climbs until it meets `goal`, which may be NULL, and gives the last that it reached. */
-static struct tree_node *climb(const struct joins *joins, struct tree_node *node,
+static struct tree_node *climb(const struct hierarchy *hierarchy, struct tree_node *node,
                                const struct hospital_key *goal, bool only_joins)
 {
-    for (size_t steps = 0; node && steps < joins->key_count; steps++) {
-        const struct revision *revision = revision_of(joins, node);
+    for (size_t steps = 0; node && steps < hierarchy->key_count; steps++) {
+        const struct revision *revision = revision_of(hierarchy, node);
         if ((goal && hospital_key_equal(&node->key, goal)) || !revision->above ||
             (only_joins && !is_joined(revision)))
             break;
@@ -98,12 +100,13 @@ static struct tree_node *climb(const struct joins *joins, struct tree_node *node
     return node;
 }
 
-static bool reaches(const struct joins *joins, const struct hospital_key *hospital,
+static bool reaches(const struct hierarchy *hierarchy, const struct hospital_key *hospital,
                     const struct hospital_key *goal, bool only_joins)
 {
     if (hospital_key_equal(hospital, goal))
         return true;
-    const struct tree_node *last = climb(joins, find_node(joins, hospital), goal, only_joins);
+    const struct tree_node *last =
+        climb(hierarchy, find_node(hierarchy, hospital), goal, only_joins);
     return last && hospital_key_equal(&last->key, goal);
 }
 
@@ -114,14 +117,14 @@ void hospital_keys_add(struct hospital_keys *keys, const struct hospital_key *ke
     keys->items[keys->count++] = *key;
 }
 
-static void descend(const struct joins *joins, const struct hospital_key *top, enum descent descent,
-                    struct arena *arena, struct hospital_keys *keys)
+static void descend(const struct hierarchy *hierarchy, const struct hospital_key *top,
+                    enum descent descent, struct arena *arena, struct hospital_keys *keys)
 {
     size_t next = keys->count;
     for (hospital_keys_add(keys, top, arena); next < keys->count; next++) {
-        const struct tree_node *node = find_node(joins, &keys->items[next]);
+        const struct tree_node *node = find_node(hierarchy, &keys->items[next]);
         for (const struct tree_link *link = node ? node->below : NULL; link; link = link->next) {
-            const struct revision *revision = revision_of(joins, link->node);
+            const struct revision *revision = revision_of(hierarchy, link->node);
             enum descent needed = revision->entry.is_alias ? INTO_ALIASES_TOO : INTO_CHILDREN_TOO;
             if (revision->above == node && (is_joined(revision) || descent == needed) &&
                 !hospital_key_equal(&link->node->key, top))
@@ -130,7 +133,7 @@ static void descend(const struct joins *joins, const struct hospital_key *top, e
     }
 }
 
-static void grow_table(struct join_cache *cache, size_t size)
+static void grow_table(struct hierarchy_cache *cache, size_t size)
 {
     const struct node_table *old = cache->table;
     struct node_table *table =
@@ -145,9 +148,9 @@ static void grow_table(struct join_cache *cache, size_t size)
 }
 
 /* From here to `remember`, `next` is the snapshot that is being made. */
-static struct tree_node *add_node(struct joins *next, const struct hospital_key *key)
+static struct tree_node *add_node(struct hierarchy *next, const struct hospital_key *key)
 {
-    struct join_cache *cache = next->cache;
+    struct hierarchy_cache *cache = next->cache;
     struct tree_node *node = find_node(next, key);
     if (node)
         return node;
@@ -159,14 +162,14 @@ static struct tree_node *add_node(struct joins *next, const struct hospital_key 
     return node;
 }
 
-static struct tree_node *add_node_of_text(struct joins *next, struct bytes text)
+static struct tree_node *add_node_of_text(struct hierarchy *next, struct bytes text)
 {
     struct hospital_key key;
     hospitals_key(next->store, text, &key);
     return add_node(next, &key);
 }
 
-static void add_link(struct joins *next, const struct tree_link *_Atomic *list,
+static void add_link(struct hierarchy *next, const struct tree_link *_Atomic *list,
                      const struct tree_node *node)
 {
     struct tree_link *link = arena_alloc(&next->cache->arena, sizeof *link);
@@ -174,7 +177,7 @@ static void add_link(struct joins *next, const struct tree_link *_Atomic *list,
     *list = link;
 }
 
-static void add_revision(struct joins *next, struct tree_node *node, struct revision revision)
+static void add_revision(struct hierarchy *next, struct tree_node *node, struct revision revision)
 {
     struct revision *kept = arena_alloc(&next->cache->arena, sizeof *kept);
     revision.version = next->version;
@@ -183,7 +186,8 @@ static void add_revision(struct joins *next, struct tree_node *node, struct revi
     node->newest = kept;
 }
 
-static void link_above(struct joins *next, const struct tree_node *node, struct tree_node *above)
+static void link_above(struct hierarchy *next, const struct tree_node *node,
+                       struct tree_node *above)
 {
     for (const struct revision *old = node->newest; old; old = old->older)
         if (old->above == above)
@@ -191,7 +195,7 @@ static void link_above(struct joins *next, const struct tree_node *node, struct 
     add_link(next, &above->below, node);
 }
 
-static void link_name(struct joins *next, const struct tree_node *node, struct bytes name)
+static void link_name(struct hierarchy *next, const struct tree_node *node, struct bytes name)
 {
     for (const struct revision *old = node->newest; old; old = old->older)
         if (hospital_entry_has_name(&old->entry, name))
@@ -199,7 +203,7 @@ static void link_name(struct joins *next, const struct tree_node *node, struct b
     add_link(next, &add_node_of_text(next, name)->named, node);
 }
 
-static void regroup(struct joins *next, struct tree_node *member)
+static void regroup(struct hierarchy *next, struct tree_node *member)
 {
     struct tree_node *root = climb(next, member, NULL, true);
     struct hospital_keys keys = {0};
@@ -244,7 +248,7 @@ static struct hospital_entry read_entry(const json_t *stored, struct arena *aren
     return entry;
 }
 
-static void revise(struct joins *next, struct tree_node *node, const json_t *stored)
+static void revise(struct hierarchy *next, struct tree_node *node, const json_t *stored)
 {
     const struct revision *old = revision_of(next, node);
     struct revision revision = {read_entry(stored, &next->cache->arena), .group = old->group};
@@ -272,13 +276,13 @@ static void revise(struct joins *next, struct tree_node *node, const json_t *sto
 static enum status remember(void *context, struct bytes name, const json_t *stored,
                             struct error *err)
 {
-    struct join_cache *cache = context;
+    struct hierarchy_cache *cache = context;
     struct hospital_key key;
     if (name.len != sizeof key)
         return error_set(err, ST_DAMAGED, "an entry in the catalogue is malformed");
     bytes_put(key.bytes, name);
     pthread_mutex_lock(&cache->lock);
-    struct joins *next = arena_alloc(&cache->arena, sizeof *next);
+    struct hierarchy *next = arena_alloc(&cache->arena, sizeof *next);
     *next = *cache->now;
     next->version++;
     revise(next, add_node(next, &key), stored);
@@ -287,18 +291,19 @@ static enum status remember(void *context, struct bytes name, const json_t *stor
     return ST_OK;
 }
 
-enum status join_cache_open(struct store *store, struct join_cache **cache, struct error *err)
+enum status hierarchy_cache_open(struct store *store, struct hierarchy_cache **cache,
+                                 struct error *err)
 {
-    struct join_cache *opened = *cache = mem_zeroed(1, sizeof **cache);
-    struct joins *empty = arena_alloc(&opened->arena, sizeof *empty);
-    *empty = (struct joins){.cache = opened, .store = store};
+    struct hierarchy_cache *opened = *cache = mem_zeroed(1, sizeof **cache);
+    struct hierarchy *empty = arena_alloc(&opened->arena, sizeof *empty);
+    *empty = (struct hierarchy){.cache = opened, .store = store};
     opened->now = empty;
     pthread_mutex_init(&opened->lock, NULL);
     grow_table(opened, FIRST_SLOTS);
     return catalogue_watch(store, HOSPITAL_KIND, remember, opened, err);
 }
 
-void join_cache_free(struct join_cache *cache)
+void hierarchy_cache_free(struct hierarchy_cache *cache)
 {
     if (!cache)
         return;
@@ -307,7 +312,7 @@ void join_cache_free(struct join_cache *cache)
     free(cache);
 }
 
-struct bytes join_cache_keep(struct join_cache *cache, struct bytes text)
+struct bytes hierarchy_cache_keep(struct hierarchy_cache *cache, struct bytes text)
 {
     pthread_mutex_lock(&cache->lock);
     text = arena_copy(&cache->arena, text);
@@ -315,14 +320,15 @@ struct bytes join_cache_keep(struct join_cache *cache, struct bytes text)
     return text;
 }
 
-const struct joins *joins_now(struct join_cache *cache)
+const struct hierarchy *hierarchy_now(struct hierarchy_cache *cache)
 {
     return cache->now;
 }
 
-const struct hospital_entry *joins_entry(const struct joins *joins, const struct hospital_key *key)
+const struct hospital_entry *hierarchy_entry(const struct hierarchy *hierarchy,
+                                             const struct hospital_key *key)
 {
-    return &revision_of(joins, find_node(joins, key))->entry;
+    return &revision_of(hierarchy, find_node(hierarchy, key))->entry;
 }
 
 bool hospital_entry_has_name(const struct hospital_entry *entry, struct bytes name)
@@ -333,41 +339,45 @@ bool hospital_entry_has_name(const struct hospital_entry *entry, struct bytes na
     return name.len && bytes_equal(entry->name, name);
 }
 
-struct join_group joins_group(const struct joins *joins, const struct hospital_key *hospital)
+struct join_group hierarchy_join_group(const struct hierarchy *hierarchy,
+                                       const struct hospital_key *hospital)
 {
     struct join_group group = {0};
-    if (joins_any(joins))
-        group = revision_of(joins, climb(joins, find_node(joins, hospital), NULL, true))->group;
+    if (hierarchy_has_joins(hierarchy))
+        group = revision_of(hierarchy, climb(hierarchy, find_node(hierarchy, hospital), NULL, true))
+                    ->group;
     return group.count ? group : (struct join_group){hospital, hospital, 1};
 }
 
-bool joins_is_part_of(const struct joins *joins, const struct hospital_key *hospital,
-                      const struct hospital_key *whole)
+bool hierarchy_is_part_of(const struct hierarchy *hierarchy, const struct hospital_key *hospital,
+                          const struct hospital_key *whole)
 {
-    return reaches(joins, hospital, whole, true);
+    return reaches(hierarchy, hospital, whole, true);
 }
 
-bool joins_covers(const struct joins *joins, const struct hospital_key *above,
-                  const struct hospital_key *hospital)
+bool hierarchy_covers(const struct hierarchy *hierarchy, const struct hospital_key *above,
+                      const struct hospital_key *hospital)
 {
-    return reaches(joins, hospital, joins_root(joins, above), false);
+    return reaches(hierarchy, hospital, hierarchy_join_root(hierarchy, above), false);
 }
 
-const struct hospital_key *joins_parent(const struct joins *joins,
-                                        const struct hospital_key *hospital)
+const struct hospital_key *hierarchy_parent(const struct hierarchy *hierarchy,
+                                            const struct hospital_key *hospital)
 {
-    const struct revision *root = revision_of(joins, find_node(joins, joins_root(joins, hospital)));
-    return root->above ? joins_root(joins, &root->above->key) : NULL;
+    const struct revision *root =
+        revision_of(hierarchy, find_node(hierarchy, hierarchy_join_root(hierarchy, hospital)));
+    return root->above ? hierarchy_join_root(hierarchy, &root->above->key) : NULL;
 }
 
-const struct hospital_key *joins_branch(const struct joins *joins, const struct hospital_key *top,
-                                        const struct hospital_key *hospital)
+const struct hospital_key *hierarchy_branch(const struct hierarchy *hierarchy,
+                                            const struct hospital_key *top,
+                                            const struct hospital_key *hospital)
 {
-    top = joins_root(joins, top);
-    hospital = joins_root(joins, hospital);
-    for (size_t steps = 0; steps < joins->key_count && !hospital_key_equal(hospital, top);
+    top = hierarchy_join_root(hierarchy, top);
+    hospital = hierarchy_join_root(hierarchy, hospital);
+    for (size_t steps = 0; steps < hierarchy->key_count && !hospital_key_equal(hospital, top);
          steps++) {
-        const struct hospital_key *parent = joins_parent(joins, hospital);
+        const struct hospital_key *parent = hierarchy_parent(hierarchy, hospital);
         if (!parent || hospital_key_equal(parent, top))
             break;
         hospital = parent;
@@ -375,51 +385,53 @@ const struct hospital_key *joins_branch(const struct joins *joins, const struct 
     return hospital;
 }
 
-void joins_add_covered(const struct joins *joins, const struct hospital_key *hospital,
-                       struct arena *arena, struct hospital_keys *keys)
+void hierarchy_add_covered(const struct hierarchy *hierarchy, const struct hospital_key *hospital,
+                           struct arena *arena, struct hospital_keys *keys)
 {
-    descend(joins, joins_root(joins, hospital), INTO_CHILDREN_TOO, arena, keys);
+    descend(hierarchy, hierarchy_join_root(hierarchy, hospital), INTO_CHILDREN_TOO, arena, keys);
 }
 
-void joins_add_synonyms(const struct joins *joins, const struct hospital_key *hospital,
-                        struct arena *arena, struct hospital_keys *keys)
+void hierarchy_add_synonyms(const struct hierarchy *hierarchy, const struct hospital_key *hospital,
+                            struct arena *arena, struct hospital_keys *keys)
 {
-    descend(joins, joins_root(joins, hospital), INTO_ALIASES_TOO, arena, keys);
+    descend(hierarchy, hierarchy_join_root(hierarchy, hospital), INTO_ALIASES_TOO, arena, keys);
 }
 
-void joins_add_named(const struct joins *joins, struct bytes name, struct arena *arena,
-                     struct hospital_keys *keys)
+void hierarchy_add_named(const struct hierarchy *hierarchy, struct bytes name, struct arena *arena,
+                         struct hospital_keys *keys)
 {
     struct hospital_key key;
-    hospitals_key(joins->store, name, &key);
-    const struct tree_node *node = find_node(joins, &key);
+    hospitals_key(hierarchy->store, name, &key);
+    const struct tree_node *node = find_node(hierarchy, &key);
     for (const struct tree_link *link = node ? node->named : NULL; link; link = link->next)
-        if (hospital_entry_has_name(&revision_of(joins, link->node)->entry, name))
+        if (hospital_entry_has_name(&revision_of(hierarchy, link->node)->entry, name))
             hospital_keys_add(keys, &link->node->key, arena);
 }
 
-void joins_add_roots(const struct joins *joins, struct arena *arena, struct hospital_keys *keys)
+void hierarchy_add_join_roots(const struct hierarchy *hierarchy, struct arena *arena,
+                              struct hospital_keys *keys)
 {
-    const struct node_table *table = joins->cache->table;
+    const struct node_table *table = hierarchy->cache->table;
     for (size_t i = 0; i < table->size; i++) {
-        const struct hospital_entry *entry = &revision_of(joins, table->slots[i])->entry;
+        const struct hospital_entry *entry = &revision_of(hierarchy, table->slots[i])->entry;
         if (entry->text.len && !entry->same_as.len)
             hospital_keys_add(keys, &entry->key, arena);
     }
 }
 
-void joins_widen_scope(const struct joins *joins, struct scope *scope)
+void hierarchy_widen_scope(const struct hierarchy *hierarchy, struct scope *scope)
 {
-    const struct revision *revision = revision_of(joins, find_node(joins, &scope->hospital));
+    const struct revision *revision =
+        revision_of(hierarchy, find_node(hierarchy, &scope->hospital));
     if (revision->above && revision->entry.is_alias)
         scope->hospital = revision->above->key;
-    scope->joins = joins;
+    scope->hierarchy = hierarchy;
 }
 
-void joins_follow_id(const struct joins *joins, struct view *view, struct rowkey *id)
+void hierarchy_follow_id(const struct hierarchy *hierarchy, struct view *view, struct rowkey *id)
 {
     enum { MOST_LINKS = 64 };
-    if (!joins_any(joins))
+    if (!hierarchy_has_joins(hierarchy))
         return;
     struct iter *iter = iter_new(view);
     struct key key;
