@@ -1,5 +1,7 @@
 #include "care/lists.h"
 
+#include <assert.h>
+
 #include "base/calendar.h"
 #include "base/decoder.h"
 #include "base/thread.h"
@@ -324,7 +326,9 @@ static json_t *wording_of_list(const struct listing *listing)
 
 static const struct placing *placing_at(const struct top_n *list, size_t position)
 {
-    return (const struct placing *)top_n_key_at(list, position).data;
+    struct bytes key = top_n_key_at(list, position);
+    assert(key.data);
+    return (const struct placing *)key.data;
 }
 
 static enum status write_page(const struct listing *listing, struct buffer *out, struct error *err)

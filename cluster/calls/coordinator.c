@@ -195,7 +195,7 @@ static enum status attempt(struct store *store, struct commit *commit, bool *aga
         st = commit_everywhere(&coordinator, err);
         *again = st == ST_STALE;
     }
-    if (st != ST_OK && commit->note)
+    if (st != ST_OK && note)
         note->facts.count = *again ? noted : 0; /* it stored none of them */
     for (size_t i = 0; i <= coordinator.share_count; i++) {
         struct shard_share *share = i ? &coordinator.shares[i - 1] : &coordinator.catalogue;

@@ -59,6 +59,7 @@ ONE_PROCESS_ONLY = {
 
 # These count what each node keeps for itself, so all their requests go to one of the three.
 THROUGH_ONE_NODE = {
+    "test_a_copy_that_falls_behind_raises_an_alert_and_catches_up",
     "test_a_flood_of_refusals_is_counted_and_hides_no_other",
     "test_nothing_that_waits_is_in_the_clear",
     "test_slow_requests_and_every_request",

@@ -312,5 +312,5 @@ def test_the_manager_answers_proposals_and_a_hand_over_keeps_the_details(admin, 
                            hospital=OTHER_HOSPITAL))
     assert shown(other, patient) == shown(admin, patient) == (NAME, B, "东村")
     assert other.rows("/v1/patients", "patients", phone=B, id_number=patient)
-    admin.post("/v1/reassignments", {"hospital": OTHER_HOSPITAL, "to_doctor": "赵芳"}).expect(200, 202)
+    admin.post("/v1/reassignments", {"hospital": OTHER_HOSPITAL, "to_doctor": "赵芳"}).expect(200)
     assert shown(other, patient) == (NAME, B, "东村")
