@@ -355,9 +355,9 @@ scenario('a file is previewed, remapped, imported and undone', {role: 'clinic'},
     .locator('[type=file]')
     .setInputFiles({name: `${id_number}.csv`, mimeType: 'text/csv', buffer: Buffer.from(csv)});
   await see(page, '导入未能完成');
-  await page.getByLabel('乙').selectOption('time');
+  await page.locator('[data-heading=乙]').selectOption('time');
   await see(page, '第 3 行');
-  await page.getByLabel('甲').selectOption('heart_rate');
+  await page.locator('[data-heading=甲]').selectOption('heart_rate');
   await see(page, '71 次/分');
   assert.deepEqual(await history(id_number), []);
   await press(page, '确认导入');

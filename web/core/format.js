@@ -92,6 +92,8 @@ export function valueText(field, value) {
     case 'extra':
       return dotted(...Object.entries(value).map(([name, text]) => `${name}: ${text}`));
     default:
-      return field?.name === 'hospital' ? hospitalName(value) : String(value);
+      return field?.name === 'hospital' || field?.name === 'id_issuer'
+        ? hospitalName(value)
+        : String(value);
   }
 }

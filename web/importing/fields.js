@@ -17,6 +17,10 @@ export const COLUMN_PURPOSES = {
   deleted: ['是否删除', 'Row is deleted'],
   township: ['乡镇', 'Township'],
   village: ['村', 'Village'],
+  remark: ['备注（可含死亡、迁出、失访）', 'Remark, which may tell of a death or a move'],
+  measure: ['指标名称或代码', 'Name or code of a measure'],
+  value: ['指标的数值', 'Value of a measure'],
+  unit: ['指标的单位', 'Unit of a measure'],
 };
 
 /** @param {string} name */
@@ -24,8 +28,13 @@ export const anyField = (name) =>
   session.datasets.flatMap(({fields}) => fields).find((field) => field.name === name);
 
 /** What an import's rows are taken for. @param {Row} job @returns {string} */
-export const itemOf = (job) =>
-  job.settings?.item ?? job.remembered?.[0]?.mapping.constants.item ?? DEFAULT_ITEM;
+export function itemOf(job) {
+  const [first, ...others] = new Set(job.preview?.map((/** @type {Row} */ row) => row.record.item));
+  const previewed = others.length ? undefined : first;
+  return (
+    job.settings?.item ?? job.remembered?.[0]?.mapping.constants.item ?? previewed ?? DEFAULT_ITEM
+  );
+}
 
 /** @param {string} name a field's, or that of a part of one, as in `medications[2].dose` */
 export function fieldText(name, item = DEFAULT_ITEM) {

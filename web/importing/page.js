@@ -46,7 +46,10 @@ const TONES = {
 };
 
 /** @param {Row} job */
-const stateBadge = ({state}) => badge(TONES[state] ?? 'info', say(STATES, state));
+const stateBadge = ({state, dry_run}) =>
+  dry_run && state === 'failed'
+    ? badge('warn', t('有待解决，尚未写入', 'To be settled: nothing is stored yet'))
+    : badge(TONES[state] ?? 'info', say(STATES, state));
 
 /** @param {File[]} files */
 async function upload([first, ...others]) {

@@ -1,10 +1,11 @@
 // The server's refusals name command-line options. Here each becomes the control that does the same.
 import {explain, Problem} from '../core/api.js';
+import {dotted} from '../core/format.js';
 import {label, say, t} from '../core/language.js';
 import {typedDatasets} from '../core/session.js';
 import {h} from '../ui/dom.js';
-import {button, notice} from '../ui/widgets.js';
-import {anyField, fieldText} from './fields.js';
+import {button, labelled, notice, select} from '../ui/widgets.js';
+import {anyField, COLUMN_PURPOSES, fieldText} from './fields.js';
 
 /** By the name of each control on the page. */
 const ADVICE = {
@@ -16,6 +17,9 @@ const ADVICE = {
   encoding: ['选择文字编码', 'Choose the encoding'],
 };
 
+/** The name of an item or a field. One in quotes is a heading from the user's file. */
+const NAME = /(?<![“"\w])(\w+_\w+|extra)\b/g;
+const BRACKETED_NAME = /(?<=这一列)（\w+）/;
 const OPTION = /--[a-z][a-z-]+/g;
 const BRACKETED_OPTION = /\s?[(（][^()（）]*--[a-z][^()（）]*[)）]/g;
 
@@ -25,26 +29,31 @@ const controlsNamed = (text) =>
     .map((option) => (option === '--map' ? 'column' : option.slice(2).replace('-', '_')))
     .filter((name) => name in ADVICE);
 
+/** @param {string} name */
+const isMappable = (name) =>
+  name === 'extra' || Object.hasOwn(COLUMN_PURPOSES, name) || Boolean(anyField(name));
+
 /** @param {string} word */
-function itemText(word) {
+function nameText(word) {
   const item = typedDatasets().find(({name}) => name === word);
-  return item ? `“${label(item)}”` : word;
+  if (item) return `“${label(item)}”`;
+  return isMappable(word) ? `“${fieldText(word)}”` : word;
 }
 
 /** An answer that is right only under a condition must not be offered without it. @param {string} clause */
 function conditionOf(clause) {
   const [condition] = /^(If |如|若)[^,，]*[,，]/.exec(clause) ?? [];
   return condition && !condition.match(OPTION)
-    ? condition + t('请用这里的按钮指定。', ' say so with a button here. ')
+    ? condition + t('请在下面选择。', ' say so below. ')
     : '';
 }
 
 /**
- * Gives items by their labels, and drops each clause that names an option, but for a first one that
+ * Gives items and fields by their labels, and drops each clause that names an option, but for a first one that
  * states the fault.
  */
 export function plainWords(message = '', keepsFirst = true) {
-  const text = message.replace(/\w+_\w+/g, itemText);
+  const text = message.replace(BRACKETED_NAME, '').replace(NAME, nameText);
   if (!text.match(OPTION)) return text;
   const [first, ...others] = text.split(/(?<=[;；。]|\. )/);
   const fault = first
@@ -70,11 +79,15 @@ function goToControl(name) {
 const controlButtons = (names) =>
   names.map((name) => button(say(ADVICE, name), () => goToControl(name), 'small to-control'));
 
-/** @param {string} message @returns {Child} */
-export const advised = (message) => [
-  plainWords(message),
+/** @param {string} subject @param {Row} problem @returns {Child} */
+export const advised = (subject, {field, message}) => [
+  dotted(subject, plainWords(message)),
   ' ',
-  controlButtons(controlsNamed(message)),
+  controlButtons(
+    field === 'id_number' && /id_type|证件类型/.test(message)
+      ? ['id_type']
+      : controlsNamed(message),
+  ),
 ];
 
 /** @param {Row} job */
@@ -93,35 +106,72 @@ export const mappingAsked = (job, heading) =>
     .split(`--map ${heading}=`)[1]
     ?.match(/^\w*/)?.[0];
 
-/** Buttons that give the answers which the refusal suggests. @param {Row} job */
-function answerButtons(job) {
-  /** @param {string} text @param {string} selector @param {string} value */
-  function answer(text, selector, value) {
-    const choose = () => {
-      const menu = /** @type {HTMLSelectElement} */ (document.querySelector(selector));
-      menu.value = value;
-      menu.dispatchEvent(new Event('change'));
-    };
-    return button(text, choose, 'small to-control');
-  }
+/** @param {string} selector @param {string} value */
+function choose(selector, value) {
+  const menu = /** @type {HTMLSelectElement} */ (document.querySelector(selector));
+  menu.value = value;
+  menu.dispatchEvent(new Event('change'));
+}
+
+/** @param {string} heading @param {string} field */
+const mapColumn = (heading, field) => choose(`[data-heading="${CSS.escape(heading)}"]`, field);
+
+/** @param {string} text @param {() => void} give */
+const answer = (text, give) => button(text, give, 'small to-control');
+
+/** @param {Row} job @param {string} heading */
+function columnAnswers(job, heading) {
+  const suggested = mappingAsked(job, heading);
+  if (suggested === undefined) return null;
+  // Only the question about marks suggests extra. As a status, a word such as 已删除 is acted on and
+  // a code is reported. As `deleted`, the 1 under 有效标志 would pass over the wrong rows.
+  if (suggested === 'extra')
+    return [
+      answer(t('是正常记录，照常导入', 'They are ordinary records'), () =>
+        mapColumn(heading, 'extra'),
+      ),
+      answer(t('标记属实：跳过已删除的，登记死亡、失访的', 'The marks are true: act on them'), () =>
+        mapColumn(heading, 'care_status'),
+      ),
+    ];
+  return [suggested, 'extra']
+    .filter(isMappable)
+    .map((field) => answer(`${heading} → ${fieldText(field)}`, () => mapColumn(heading, field)));
+}
+
+/** Asks which column holds a field that the table lacks. @param {Row} job @param {string[]} headings */
+function lackingColumnMenu(job, headings) {
+  const field = mappingAsked(job, t('列名', 'COLUMN'));
+  if (!field || !isMappable(field)) return null;
+  const choices = [['', t('请选择', 'Please choose')], ...headings.map((each) => [each, each])];
+  return h(
+    'div',
+    'to-control',
+    labelled(
+      t(`哪一列是“${fieldText(field)}”？`, `Which column is “${fieldText(field)}”?`),
+      select('lacking', choices, '', (heading) => heading && mapColumn(heading, field)),
+    ),
+  );
+}
+
+/** @param {Dataset} set */
+const itemAnswer = (set) =>
+  set.name === 'care_event'
+    ? t('这是花名册', 'It is a roster')
+    : t(`这是${label(set)}`, `It holds: ${label(set)}`);
+
+/** Controls that give the answers which the refusal suggests. @param {Row} job */
+function answers(job) {
   const items = [...refusalText(job).matchAll(/--item (\w+)/g)].map(([, name]) => name);
   /** @type {Row[]} */
   const columns = (job.tables ?? []).flatMap((/** @type {Row} */ sheet) => sheet.columns ?? []);
+  const headings = [...new Set(columns.map(({heading}) => heading))].filter(Boolean);
   return [
+    lackingColumnMenu(job, headings),
     typedDatasets()
       .filter(({name}) => items.includes(name))
-      .map((set) =>
-        answer(t(`这是${label(set)}`, `It holds: ${label(set)}`), 'select[name=item]', set.name),
-      ),
-    [...new Set(columns.map(({heading}) => heading))].map((heading) => {
-      const suggested = mappingAsked(job, heading);
-      if (suggested === undefined) return null;
-      return [...new Set([suggested, 'extra'])]
-        .filter((field) => field === 'extra' || anyField(field))
-        .map((field) =>
-          answer(`${heading} → ${fieldText(field)}`, '.asked select[name=column]', field),
-        );
-    }),
+      .map((set) => answer(itemAnswer(set), () => choose('select[name=item]', set.name))),
+    headings.map((heading) => columnAnswers(job, heading)),
   ];
 }
 
@@ -138,7 +188,9 @@ export function refusalNotice(job) {
     'bad',
     summary,
     h('p', '', detail),
-    answerButtons(job),
-    controlButtons(controlsAsked(job)),
+    h('div', 'actions answers', answers(job), controlButtons(controlsAsked(job))),
+    job.dry_run &&
+      !controlsAsked(job).length &&
+      h('p', '', t('改好文件后，请返回并重新上传。', 'Once the file is mended, upload it again.')),
   );
 }

@@ -1,17 +1,27 @@
 // What an import did, or would do: its counts, its rejected rows and its first records.
-import {count, dotted, listed, valueText, when} from '../core/format.js';
-import {label, t} from '../core/language.js';
+import {count, dotted, listed, when} from '../core/format.js';
+import {label, say, t} from '../core/language.js';
 import {href} from '../core/router.js';
-import {session} from '../core/session.js';
 import {downloadButton} from '../ui/actions.js';
 import {h} from '../ui/dom.js';
 import {column, table} from '../ui/table.js';
 import {card, link, notice, tile} from '../ui/widgets.js';
 import {anyField} from './fields.js';
+import {newHospitalsNotice, previewCard} from './preview.js';
 import {advised, refusalNotice} from './refusals.js';
 import {rememberedNotice} from './remembered.js';
 
 const PLACES_SHOWN = 8;
+
+/** Why a row gave no record. Empty rows, titles and repeated headers need no mention. */
+const PASSED_OVER = {
+  deleted: ['标为已删除', 'marked as deleted'],
+  no_visit: ['没有随访', 'with no visit'],
+  measure_not_kept: ['不收录的指标', 'with a measure that is not kept'],
+  resource_not_kept: ['不收录的资源', 'with a resource that is not kept'],
+  total: ['合计', 'of totals'],
+  note: ['说明文字', 'of notes'],
+};
 
 /** @param {Row} job */
 function counts(job) {
@@ -42,6 +52,34 @@ function counts(job) {
   );
 }
 
+/** @param {Row} job */
+function passedOverNotice({passed_over: passed = {}}) {
+  const kinds = Object.keys(PASSED_OVER)
+    .filter((kind) => passed[kind])
+    .map((kind) => {
+      const [rows, why] = [count(passed[kind]), say(PASSED_OVER, kind)];
+      return t(`${why} ${rows} 行`, `${rows} ${why}`);
+    });
+  return (
+    kinds.length > 0 && notice('info', t('跳过的行', 'Rows passed over'), h('p', '', listed(kinds)))
+  );
+}
+
+/** A status is refused alone, so a row that was meant to be dropped may still give its visit. */
+const unclearStatusNotice = () =>
+  notice(
+    'bad',
+    t('有些行的状态无法识别', 'Some rows have a status that is not understood'),
+    h(
+      'p',
+      '',
+      t(
+        '这些行里的随访仍会导入。如果它们不该导入，请先从表格中删去，再重新上传。',
+        'Their visits would still be stored. If they should not be, take those rows out and upload the file again.',
+      ),
+    ),
+  );
+
 /** @param {Row[]} problems */
 const problemTable = (problems) =>
   table(
@@ -50,11 +88,11 @@ const problemTable = (problems) =>
         t('原因', 'Cause'),
         (problem) => {
           const field = anyField(problem.field);
-          return advised(dotted(field ? label(field) : problem.field, problem.message));
+          return advised(field ? label(field) : problem.field, problem);
         },
         'main',
       ),
-      column(t('行数', 'Rows'), (problem) => count(problem.count), 'number'),
+      column(t('条数', 'Records'), (problem) => count(problem.count), 'number'),
       column(
         t('位置', 'Where'),
         (problem) =>
@@ -77,31 +115,6 @@ const rejectButtons = (job) =>
       {part, format},
     );
   });
-
-/** A row may give several records, so each is shown with its place. @param {Row[]} rows */
-function previewTable(rows) {
-  const records = rows.map(({record}) => record);
-  const places = new Map(rows.map(({record, place}) => [record, place]));
-  const names = [...new Set(records.flatMap(Object.keys))].filter((name) => name !== 'item');
-  return table(
-    [
-      column(t('位置', 'Place'), (record) => places.get(record)),
-      ...names.map((name) => {
-        const field = anyField(name);
-        /** @param {Row} record */
-        const ownField = (record) =>
-          session.datasets
-            .find((set) => set.name === record.item)
-            ?.fields.find((candidate) => candidate.name === name);
-        return column(field ? label(field) : name, (record) =>
-          valueText(ownField(record) ?? field, record[name]),
-        );
-      }),
-    ],
-    records,
-    'grid',
-  );
-}
 
 /** @param {Row} undo */
 const undoNotice = ({voided, reverted, shared, edited_since, forgotten_mappings}) =>
@@ -143,15 +156,18 @@ const earlierNotice = (earlier) =>
 /** @param {Row} job @param {Child} settings */
 export const reportView = (job, settings) => [
   job.error && refusalNotice(job),
+  job.dry_run &&
+    job.problems?.some((/** @type {Row} */ {code}) => code === 'unclear_status') &&
+    unclearStatusNotice(),
   job.imported_before?.length > 0 && earlierNotice(job.imported_before),
   job.remembered?.map(rememberedNotice),
   job.undo && undoNotice(job.undo),
   job.state !== 'uploaded' && !(job.error && job.dry_run) && counts(job),
-  job.new_hospitals?.length > 0 &&
-    notice('info', t('文件中有新的机构', 'New hospitals'), h('p', '', listed(job.new_hospitals))),
+  job.new_hospitals?.length > 0 && newHospitalsNotice(job),
+  !job.error && passedOverNotice(job),
   job.problems?.length > 0 &&
     card([t('退回的行', 'Rejected rows'), rejectButtons(job)], problemTable(job.problems)),
   job.warnings?.length > 0 && card(t('请核对', 'Worth checking'), problemTable(job.warnings)),
+  !job.error && job.preview?.length > 0 && previewCard(job.preview),
   settings,
-  job.preview?.length > 0 && card(t('前几条记录', 'The first records'), previewTable(job.preview)),
 ];

@@ -98,41 +98,61 @@ function options(job, change) {
 }
 
 /** The item's own fields come first. A row may also give a record of another. @param {Row} job */
-function fieldChoices(job) {
+function fieldGroups(job) {
   const item = itemOf(job);
-  const names = [datasetOf(item), ...typedDatasets()].flatMap(({fields}) =>
-    fields.map(({name}) => name),
-  );
-  return [...new Set(['extra', ...names, ...Object.keys(COLUMN_PURPOSES)])].map((name) => [
-    name,
-    fieldText(name, item),
-  ]);
+  const [own, ...others] = [datasetOf(item), ...typedDatasets()].map((set) => ({
+    title: label(set),
+    names: set.fields.map(({name}) => name),
+  }));
+  const purposes = {
+    title: t('花名册、台账等', 'Rosters, ledgers and the like'),
+    names: Object.keys(COLUMN_PURPOSES),
+  };
+  const offered = new Set(['extra']);
+  return [own, purposes, ...others].map(({title, names}) => {
+    const choices = names
+      .filter((name) => !offered.has(name) && offered.add(name))
+      .map((name) => h('option', {value: name}, fieldText(name, item)));
+    return choices.length > 0 && h('optgroup', {label: title}, choices);
+  });
+}
+
+/** What the server takes a column for. @param {Row} entry @param {Row} sheet @param {Row} job */
+function foundText({use, field}, {columns}, job) {
+  if (use === 'ignored') return t('不读取', 'Not read');
+  const holdsBoth =
+    field === 'systolic' && !columns.some((/** @type {Row} */ each) => each.field === 'diastolic');
+  return holdsBoth ? t('血压', 'Blood pressure') : fieldText(field ?? 'extra', itemOf(job));
 }
 
 /**
  * The first choice leaves the column to the server. So choosing what the server already takes it
  * for is a change too, and answers a question about it.
- * @param {Row} entry a column of a table @param {Row} job @param {Change} change
+ * @param {Row} entry a column of the sheet @param {Row} sheet @param {Row} job @param {Change} change
  */
-function columnChoice({heading, use, field, note}, job, change) {
+function columnChoice(entry, sheet, job, change) {
+  const {heading, use, field, note} = entry;
   const mapping = job.settings?.mapping ?? {};
   const given = new Map(Object.entries(mapping.columns ?? {}));
   const chosen = given.get(heading) ?? '';
   const isRemembered = job.remembered?.some((/** @type {Row} */ each) =>
     Object.hasOwn(each.mapping.columns, heading),
   );
-  const found =
-    use === 'ignored' ? t('不读取', 'Not read') : fieldText(field ?? 'extra', itemOf(job));
+  const found = foundText(entry, sheet, job);
   const choices = [
     ['', chosen ? t('自动识别', 'Detect') : t(`自动：${found}`, `Auto: ${found}`)],
-    ...fieldChoices(job),
+    ['extra', fieldText('extra')],
   ];
-  if (!choices.some(([name]) => name === chosen)) choices.push([chosen, fieldText(chosen)]);
   const menu = select('column', choices, chosen, (value) => {
     if (value) given.set(heading, value);
     else given.delete(heading);
     change({mapping: {...mapping, columns: Object.fromEntries(given)}});
   });
+  menu.append(...fieldGroups(job).filter((group) => group !== false));
+  if (![...menu.options].some(({value}) => value === chosen))
+    menu.append(h('option', {value: chosen}, fieldText(chosen)));
+  menu.value = chosen;
+  menu.dataset.heading = heading;
   menu.disabled = !heading;
   const isAsked = heading && mappingAsked(job, heading) !== undefined;
   const isUnsettled = !field && use !== 'ignored' && !chosen && !isRemembered;
@@ -170,7 +190,7 @@ export function settingsView(job, reload) {
     h(
       'div',
       'options',
-      sheet.columns?.map((/** @type {Row} */ entry) => columnChoice(entry, job, change)),
+      sheet.columns?.map((/** @type {Row} */ entry) => columnChoice(entry, sheet, job, change)),
     ),
   ]);
   fill(controls, options(job, change), tables);
