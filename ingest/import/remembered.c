@@ -12,6 +12,7 @@
 #include "records/hospitals.h"
 #include "schema/heading.h"
 #include "schema/json.h"
+#include "schema/table_plan.h"
 #include "store/catalogue.h"
 #include "store/vault.h"
 
@@ -139,14 +140,19 @@ static const char *id_of_hash(struct recall *recall, uint64_t hash)
     return id;
 }
 
-/* A sum does not depend on the order of the columns. */
+/* A sum does not depend on the order of the columns. A list of deaths may have the headings of a
+ * list of visits, so what a title says of the rows counts too. Its period does not. */
 static const char *id_of_table(struct recall *recall, const struct table *table)
 {
     uint64_t sum = 0;
     for (size_t i = 0; table && i < table->column_count; i++)
         if (is_named(&table->columns[i]))
             sum += hash_heading(recall, table->columns[i].heading);
-    return sum ? id_of_hash(recall, sum) : NULL;
+    if (!sum)
+        return NULL;
+    const struct sheet_title *title = &table->plan->title;
+    return id_of_hash(recall,
+                      bytes_hash(bytes_of(title->event), bytes_hash(bytes_of(title->item), sum)));
 }
 
 /* `*document` is borrowed, and is NULL if there is none. */

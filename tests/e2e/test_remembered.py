@@ -156,6 +156,15 @@ def test_a_header_of_two_rows_that_only_its_mapping_explains(clinic):
     assert len(listed(clinic)) == 1
 
 
+def test_a_title_that_says_what_the_rows_are_keeps_mappings_apart(clinic):
+    content = sheet("2024-03-05,王建国", "2024-13-45,李秀英", header="身份证号,哪天,姓名")
+    first = run(clinic, "2024年死亡登记表\n" + content, {"columns": {"哪天": "died_date"}})
+    rejects = clinic.get(f"/v1/imports/{first['import']}/rejects").text
+    for text, is_used in [("2025年死亡登记表\n" + content, True), (rejects, True),
+                          ("2024年随访登记表\n" + content, False)]:
+        assert bool(run(clinic, text, dry_run=True)["remembered"]) == is_used
+
+
 def test_nothing_of_a_patients_is_remembered(clinic):
     own = {"constants": {"item": "bp_reading", "id_number": id_number(7), "name": "王建国"},
            "codes": {"phone": {"甲": "13900000001"}}}
