@@ -201,6 +201,28 @@ static void report_progress(void *context, uint64_t done_bytes)
         pass->sink->progress(pass->sink->context, MIN(done_bytes, total_bytes), total_bytes);
 }
 
+/* Rows under a second title, as of another year or of the dead, were read as the first one says. */
+static enum status check_captions(const struct intake_pass *pass, const char *unit,
+                                  struct error *err)
+{
+    for (size_t kind = 0; kind < CAPTION_NONE; kind++) {
+        uint64_t first = UINT64_MAX, last = 0;
+        for (size_t i = 0; i < pass->thread_count; i++) {
+            const struct intake_tally *tally = &pass->threads[i]->tally;
+            if (tally->first_caption[kind])
+                first = MIN(first, tally->first_caption[kind]);
+            last = MAX(last, tally->last_captioned[kind]);
+        }
+        if (first < last) {
+            error_set(err, ST_BAD_REQUEST,
+                      "%s %" PRIu64 " is a title that changes what the rows below it mean", unit,
+                      first);
+            return error_hint(err, "Give each table a file or a sheet of its own.");
+        }
+    }
+    return ST_OK;
+}
+
 /* Adds up what the threads saw, and asks whether it changes the reading of any row. */
 static void conclude_sheet(struct intake_pass *pass, struct intake_sheet *sheet)
 {
@@ -248,7 +270,8 @@ static enum status read_sheets(struct intake_pass *pass, struct error *err)
             bool unreadable = err->status == ST_BAD_REQUEST || err->status == ST_TOO_LARGE;
             return unreadable ? name_sheet_in_error(sheet, err) : err->status;
         }
-        if (sheet->fit && column_fit_check(sheet->fit, facts.unit, err) != ST_OK)
+        if (check_captions(pass, facts.unit, err) != ST_OK ||
+            (sheet->fit && column_fit_check(sheet->fit, facts.unit, err) != ST_OK))
             return name_sheet_in_error(sheet, err);
         conclude_sheet(pass, sheet);
     }

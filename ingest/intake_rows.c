@@ -147,6 +147,8 @@ static enum status read_parts(struct intake_thread *thread, const struct sheet_r
     struct evidence *evidence = &thread->tally.evidence;
     struct table_row split =
         table_split(table, row->cells, row->cell_count, evidence, &thread->arena);
+    if (split.has_titles_year)
+        thread->tally.last_captioned[CAPTION_OTHER_YEAR] = row->number;
     if (!split.count)
         return pass_over(thread, split.is_deleted ? PASSED_DELETED : PASSED_NO_VISIT);
     if (table->has_one_value_a_row && !split.records->fault.code)
@@ -198,6 +200,7 @@ static enum status read_record(struct intake_thread *thread, const struct sheet_
                         &thread->arena);
     struct sheet_row cells =
         thread->sheet->counts_from_1904 ? with_usual_serials(thread, row) : *row;
+    thread->tally.last_captioned[CAPTION_OTHER_EVENT] = row->number;
     if (!table_row_is_plain(layout->table, cells.cells, cells.cell_count, &thread->arena))
         return read_parts(thread, &cells, err);
     bool accepted =
@@ -220,6 +223,14 @@ static enum status read_remark(struct intake_thread *thread, const struct sheet_
                                    &thread->record, &thread->findings))
             return read_record(thread, row, err);
     return pass_over(thread, kind);
+}
+
+static enum status note_caption(struct intake_thread *thread, const struct sheet_row *row)
+{
+    enum table_caption kind = layout_caption(&thread->sheet->layout, row, &thread->arena);
+    if (!thread->tally.first_caption[kind])
+        thread->tally.first_caption[kind] = row->number;
+    return pass_over(thread, PASSED_TITLE);
 }
 
 static enum status refuse_other_header(const struct sheet_layout *layout,
@@ -250,6 +261,8 @@ static enum status visit_cells(struct row_visitor *visitor, const struct sheet_r
         return pass_over(thread, PASSED_HEADER);
     case ROLE_OTHER_HEADER:
         return refuse_other_header(layout, row, err);
+    case ROLE_CAPTION:
+        return note_caption(thread, row);
     case ROLE_TOTAL:
         return read_remark(thread, row, PASSED_TOTAL, err);
     case ROLE_NOTE:

@@ -20,6 +20,8 @@ struct intake_tally {
     uint64_t records, refused;
     uint64_t passed[PASSED_KIND_COUNT];
     struct evidence evidence;
+    /* For each kind of caption: the first row that is one, and the last that it would bear on. */
+    uint64_t first_caption[CAPTION_NONE], last_captioned[CAPTION_NONE];
 };
 
 struct intake_thread {

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "ingest/hospital_register.h"
+#include "records/audit/trail.h"
 #include "schema/json.h"
 
 enum { TEXT_LIMIT_CHARACTERS = 100 }; /* FIELD_HOSPITAL's */
@@ -223,6 +224,21 @@ void villages_list_new(const struct villages *villages, json_t *texts)
     }
 }
 
+/* The trail shows it as it shows any other addition to the tree. */
+static void audit_entering(const struct villages *villages)
+{
+    const struct audit_note *cause = audit_note_current();
+    struct audit_note note = {.facts = {.action = AUDIT_ADMIN, .author = villages->scope->author},
+                              .method = "POST",
+                              .route = "/v1/hospitals"};
+    if (cause) {
+        note.facts.import = cause->facts.import;
+        note.facts.address = cause->facts.address;
+    }
+    audit_record(villages->db->store, &note);
+    audit_note_free(&note);
+}
+
 enum status villages_enter(struct villages *villages, bool *entered, struct error *err)
 {
     *entered = villages->entry_count;
@@ -230,6 +246,8 @@ enum status villages_enter(struct villages *villages, bool *entered, struct erro
         return ST_OK;
     enum status st = register_add(villages->db, villages->entries, villages->entry_count, false,
                                   &villages->arena, err);
+    if (st == ST_OK)
+        audit_entering(villages);
     villages->has_entered = true;
     map_free(&villages->known);
     villages->known.value_size = sizeof(struct village);

@@ -9,6 +9,7 @@
 #include "base/words.h"
 #include "schema/dataset_file.h"
 #include "schema/record_draft.h"
+#include "schema/sheet_words.h"
 #include "schema/text_cursor.h"
 
 enum {
@@ -91,7 +92,7 @@ static bool cell_is_mark(const struct column_fit *fit, struct bytes text)
         return false;
     text = skip_to_word(text);
     return text.len >= 3 && fit->mark_starts[text.data[1] | 0x20] >> (text.data[2] & 31) & 1 &&
-           is_mark(fit->words, &fit->words->row_marks, text);
+           is_mark(fit->words, sheet_marks(), text);
 }
 
 static bool cell_changes_row(const struct column_fit *fit, enum question question,
@@ -258,7 +259,7 @@ struct column_fit *column_fit_new(const struct rules *rules, struct table *table
     *fit = (struct column_fit){
         rules, words, table,
         .watches = arena_zeroed(arena, 2 * table->column_count, sizeof *fit->watches)};
-    note_starts(fit, &words->row_marks);
+    note_starts(fit, sheet_marks());
     note_starts(fit, &words->mark_affixes);
 
     /* A rejects file holds only bad rows, which say nothing about its headings. */
@@ -276,7 +277,7 @@ struct column_fit *column_fit_new(const struct rules *rules, struct table *table
             add_watch(fit, ASK_FIT, i, field);
         else if (table_column_is_unknown(column) || column->use == COLUMN_UNNAMED)
             add_watch(fit,
-                      is_mark(words, &words->row_marks, column->heading)    ? ASK_MARKED
+                      is_mark(words, sheet_marks(), column->heading)        ? ASK_MARKED
                       : is_mark(words, &words->live_marks, column->heading) ? ASK_NOT_ALIVE
                                                                             : ASK_MARK,
                       i, NULL);

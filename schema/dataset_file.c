@@ -50,7 +50,6 @@ static enum status read_vocabulary(const struct dataset_reader *reader)
     note_starts(vocabulary, &vocabulary->missing_unless_free_text);
     vocabulary->yes = read_words(json_object_get(words, "yes"), true, arena);
     vocabulary->no = read_words(json_object_get(words, "no"), true, arena);
-    vocabulary->row_marks = read_words(json_object_get(words, "row_marks"), false, arena);
     vocabulary->live_marks = read_words(json_object_get(words, "live_marks"), false, arena);
     vocabulary->mark_affixes = read_words(json_object_get(words, "mark_affixes"), false, arena);
     vocabulary->number_remarks = read_words(json_object_get(words, "number_remarks"), false, arena);

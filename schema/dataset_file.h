@@ -12,7 +12,7 @@ struct vocabulary {
     uint64_t missing_starts[256]; /* by their first byte, a bit for the low six of their last */
     struct terms yes, no;
     /* These are keyed by the exact text too; docs/datasets.md says how each is used. */
-    struct terms row_marks, live_marks, mark_affixes;
+    struct terms live_marks, mark_affixes; /* the marks themselves are sheet_marks */
     struct terms number_remarks, vague_amounts, no_drug, complaints, denials;
     struct terms zones; /* minutes east of UTC */
 };

@@ -34,8 +34,10 @@ static void settle_resident_id(struct record_draft *draft)
     enum resident_id_fault fault =
         resident_id_read(record_text(draft->record, FIELD_ID_NUMBER), draft->arena, &id);
     if (fault == RESIDENT_ID_MALFORMED) {
-        refuse(draft, FIELD_ID_NUMBER, "invalid_id",
-               "is not 18 characters or 15 digits; for another document, give its id_type");
+        refuse(
+            draft, FIELD_ID_NUMBER, "invalid_id",
+            "is not 18 characters or 15 digits; for another document, give its id_type, and for a "
+            "hospital's own numbers, --id-type local");
         return;
     }
     bool ends_in_zeros = !memcmp(id.number.data + RESIDENT_ID_LENGTH - 3, "000", 3) &&

@@ -16,14 +16,24 @@ static struct map lists = {.value_size = sizeof(struct terms)}; /* a term's text
 
 static bool state_endings[1 << 16]; /* by code point: a word that changes a row ends with it */
 
-static void note_ending(struct bytes list, const struct term *term)
+static struct terms marks;
+
+static void note_mark(struct bytes list, struct bytes meaning, struct bytes word,
+                      struct arena *arena)
 {
+    static size_t capacity;
+    static struct term *terms;
+    bool is_state = bytes_is(list, "states") ||
+                    (bytes_is(list, "plain_states") && !bytes_is(meaning, "continuing"));
     uint32_t last = 0;
-    for (struct bytes rest = term->key; rest.len;)
+    for (struct bytes rest = word; rest.len;)
         last = text_next(&rest);
-    if (bytes_is(list, "states") ||
-        (bytes_is(list, "plain_states") && strcmp(term->text, "continuing") != 0))
-        state_endings[(uint16_t)last] = true;
+    state_endings[(uint16_t)last] |= is_state;
+    /* A bare 拒绝 is as often said of a drug. */
+    if (is_state ? bytes_is(meaning, "refused") : !bytes_is(list, "mark_headings"))
+        return;
+    marks.items = terms = arena_grow(arena, terms, marks.count, &capacity, sizeof *terms);
+    terms[marks.count++] = (struct term){.key = bytes_of(arena_text(arena, word))};
 }
 
 static void load_lists(void)
@@ -41,7 +51,7 @@ static void load_lists(void)
                 terms = arena_grow(&arena, terms, count, &capacity, sizeof *terms);
                 terms[count++] = (struct term){.key = heading_key(words->items[i].text, &arena),
                                                .text = arena_text(&arena, words->name)};
-                note_ending(list->name, &terms[count - 1]);
+                note_mark(list->name, words->name, words->items[i].text, &arena);
             }
         *(struct terms *)map_add(&lists, list->name, NULL) = (struct terms){terms, count};
     }
@@ -52,6 +62,12 @@ static const struct terms *list_named(const char *name)
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, load_lists);
     return map_find(&lists, bytes_of(name));
+}
+
+const struct terms *sheet_marks(void)
+{
+    list_named("states");
+    return &marks;
 }
 
 const char *sheet_word(const char *list, struct bytes key)
@@ -110,6 +126,20 @@ static bool take_count(struct bytes *in, int *count)
     return true;
 }
 
+static bool take_named_period(struct bytes *in, struct sheet_period *period)
+{
+    enum { ADDED_VISIT = 100 }; /* beyond any ordinal that can be written */
+    if (text_take_word(in, "上半年"))
+        *period = (struct sheet_period){period->year, 1, 6, 0};
+    else if (text_take_word(in, "下半年"))
+        *period = (struct sheet_period){period->year, 7, 12, 0};
+    else if (text_take_word(in, "追加"))
+        period->ordinal = ADDED_VISIT;
+    else
+        return false;
+    return true;
+}
+
 /* A quarter, a month or an ordinal. */
 static bool take_part_of_year(struct bytes *in, struct sheet_period *period)
 {
@@ -139,7 +169,7 @@ static bool take_period(struct bytes *in, struct sheet_period *period)
         (void)(text_take_word(in, "年度") || text_take_word(in, "年") || text_take_word(in, "-"));
         text_take_spaces(in);
     }
-    return take_part_of_year(in, period) || has_year;
+    return take_named_period(in, period) || take_part_of_year(in, period) || has_year;
 }
 
 /* The 2 of 血压2, 血压2(mmHg) and 随访2 血压. */
@@ -207,15 +237,24 @@ bool sheet_read_vague_date(struct bytes text, struct sheet_period *period)
            period->last_month <= 12;
 }
 
-/* A title that gives two years gives none. */
+/* A title that gives two years gives none. Of 1-4季度 only the end is read, so such a range is
+ * taken to start with the year. */
 static struct sheet_period period_of_title(struct bytes text)
 {
+    static const char *const range_links[] = {"-", "~", "—", "至", "到", "前", "、", NULL};
     struct sheet_period all = {0};
+    bool is_range = false;
     while (text.len) {
         struct sheet_period one = {0};
+        for (const char *const *link = range_links; *link; link++)
+            is_range |= text_take_word(&text, *link);
         if (take_period(&text, &one) && one.year && all.year && one.year != all.year)
             return (struct sheet_period){0};
         all.year = MAX(all.year, one.year);
+        if (one.last_month)
+            all.first_month = all.first_month ? MIN(all.first_month, one.first_month)
+                              : is_range      ? 1
+                                              : one.first_month;
         all.last_month = MAX(all.last_month, one.last_month);
         if (one.year || one.last_month || one.ordinal || !text.len)
             continue;
@@ -251,10 +290,10 @@ struct sheet_title sheet_read_title(struct bytes text, struct arena *arena)
     const struct term *item = find_within("titled_items", heading_key(text, arena));
     const struct term *event = event_of_title(text, arena);
     struct sheet_period period = period_of_title(text_narrow(text, arena));
-    const char *when = !period.year ? ""
-                       : period.last_month
-                           ? arena_printf(arena, "%d年%d月", period.year, period.last_month)
-                           : arena_printf(arena, "%d年", period.year);
+    const char *when = !period.year        ? ""
+                       : period.last_month ? arena_printf(arena, "%d年%d月至%d月", period.year,
+                                                          period.first_month, period.last_month)
+                                           : arena_printf(arena, "%d年", period.year);
     struct sheet_title title = {period, item ? item->text : NULL, event ? event->text : NULL, NULL};
     title.summary =
         arena_printf(arena, "%s%s%s", when, sheet_first_word("titled_items", title.item, arena),

@@ -10,6 +10,9 @@
 const char *sheet_word(const char *list, struct bytes key);
 const char *sheet_word_within(const char *list, struct bytes key);
 
+/* Every word that ends care or deletes a row, as it is written. */
+NEVER_NULL const struct terms *sheet_marks(void);
+
 /* The list's first word with that meaning, as a key; empty if `meaning` is NULL. */
 const char *sheet_first_word(const char *list, const char *meaning, struct arena *arena);
 

@@ -204,9 +204,11 @@ static void describe_column(struct table *table, size_t index, bool is_export)
     struct table_column *column = &table->columns[index];
     column->mapped = plan->columns[index].source.mapped;
     size_t visit = plan->columns[index].visit;
+    const struct field *field = plan->columns[index].source.heading.field;
     column->is_read_in_context =
         plan->columns[index].purpose == PURPOSE_REMARK ||
-        (visit != NO_VISIT && plan->visits[visit].time_column == index &&
+        (visit != NO_VISIT &&
+         (plan->visits[visit].time_column == index || (field && field->not_before_time)) &&
          (plan->visit_count > 1 || plan->title.period.year || plan->visits->period.year));
     const struct heading *heading = &plan->bindings[0].sources[index].heading;
     for (const struct binding *other = plan->bindings + 1;

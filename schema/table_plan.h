@@ -68,6 +68,7 @@ struct table_plan {
     bool has_lent_time; /* its date's heading means that only in this kind of table */
     bool is_plain;      /* a row is one visit, unless its date or a watched cell says otherwise */
     size_t *watched, watched_count; /* the columns that may tell how to read a row */
+    size_t *details, detail_count;  /* those of the patient's name, phone and address */
     struct error problem;           /* what the table leaves unclear */
 };
 

@@ -166,6 +166,27 @@ static void find_visits(struct table *table, const struct dataset *item)
     }
 }
 
+static bool gives_entries(const struct column_plan *column)
+{
+    return field_read_by(column) && field_read_by(column)->type == TYPE_GROUP;
+}
+
+/* The 2 of 药物名称2 may count drugs or visits, so its place decides. If such columns begin between
+ * the visits' dates, each is of the visit that it follows. */
+static void place_entries(struct table *table)
+{
+    struct table_plan *plan = table->plan;
+    size_t first = 0;
+    while (first < table->column_count && !gives_entries(&plan->columns[first]))
+        first++;
+    if (plan->visit_count < 2 || first < plan->visits[0].time_column ||
+        first > plan->visits[1].time_column)
+        return;
+    for (size_t i = first; i < table->column_count; i++)
+        if (gives_entries(&plan->columns[i]) && plan->columns[i].visit == NO_VISIT)
+            plan->columns[i].visit = plan->columns[i - 1].visit;
+}
+
 static void settle_purpose(struct table *table, size_t index, bool is_one_visit)
 {
     struct table_plan *plan = table->plan;
@@ -191,6 +212,18 @@ static void settle_purpose(struct table *table, size_t index, bool is_one_visit)
         column->visit = NO_VISIT;
     } else if (column->visit != NO_VISIT) {
         column->purpose = PURPOSE_VISIT;
+    }
+}
+
+static void find_details(struct table *table)
+{
+    struct table_plan *plan = table->plan;
+    plan->details = arena_alloc(plan->arena, table->column_count * sizeof *plan->details);
+    for (size_t i = 0; i < MIN(table->column_count, (size_t)TABLE_COLUMN_LIMIT - 1); i++) {
+        const struct field *field = field_read_by(&plan->columns[i]);
+        if (field && (field->number == FIELD_NAME || field->number == FIELD_PHONE ||
+                      field->number == FIELD_ADDRESS))
+            plan->details[plan->detail_count++] = i;
     }
 }
 
@@ -268,22 +301,70 @@ static bool has_measurements(const struct table *table)
     return false;
 }
 
+/* Whether the event ends care, and no column could tell of it. */
+static bool lacks_ending(const struct table *table, const char *event)
+{
+    return strcmp(event, "enrolled") != 0 && !has_column_for(table, event) &&
+           table_column_for(table, PURPOSE_STATUS) == SIZE_MAX;
+}
+
+enum table_caption table_read_caption(const struct table *table, struct bytes text,
+                                      struct arena *arena)
+{
+    const struct sheet_title *own = &table->plan->title, other = sheet_read_title(text, arena);
+    if (table->plan->has_events && other.event &&
+        (own->event ? strcmp(own->event, other.event) != 0 && !has_column_for(table, other.event)
+                    : lacks_ending(table, other.event)))
+        return CAPTION_OTHER_EVENT;
+    return own->period.year && other.period.year && own->period.year != other.period.year
+               ? CAPTION_OTHER_YEAR
+               : CAPTION_NONE;
+}
+
+/* A roster with a column of ticks for each disease would have all its patients in one programme. */
+static void check_programmes(struct table *table)
+{
+    struct table_plan *plan = table->plan;
+    const char *first = NULL;
+    for (size_t i = 0; plan->has_enrolments && i < table->column_count; i++) {
+        struct bytes key = key_of(&plan->columns[i], plan->arena);
+        text_take_word(&key, "是否");
+        const char *item = sheet_word("titled_items", key);
+        if (item && first && strcmp(item, first) != 0) {
+            error_set(&plan->problem, ST_BAD_REQUEST, "the roster has a column for each disease");
+            error_hint(&plan->problem, "Put in their place one column 病种 that says 高血压 or "
+                                       "糖尿病, with two rows for a patient who has both.");
+        }
+        first = first ? first : item;
+    }
+}
+
 /* Under a title that names an event, a plain 日期 is that event's. */
 static void follow_title(struct table *table, const struct dataset *events, bool may_be_visits)
 {
     struct table_plan *plan = table->plan;
     const char *event = plan->title.event;
-    if (!event || plan->visit_count != 1 || has_column_for(table, event))
+    if (!event || has_column_for(table, event))
         return;
-    struct column_plan *date = &plan->columns[plan->visits->time_column];
-    struct column_plan as_event = *date;
-    read_heading(plan, events, &as_event, date->heading);
-    if (gives_time(&as_event) && !has_measurements(table)) {
-        date->purpose = PURPOSE_EVENT_DATE;
-        date->meaning = event;
-        plan->visit_count = 0;
-    } else if (may_be_visits && strcmp(event, "enrolled") != 0 &&
-               table_column_for(table, PURPOSE_STATUS) == SIZE_MAX) {
+    if (plan->visit_count == 1 && !has_measurements(table)) {
+        struct column_plan *date = &plan->columns[plan->visits->time_column];
+        struct column_plan as_event = *date;
+        read_heading(plan, events, &as_event, date->heading);
+        if (gives_time(&as_event)) {
+            date->purpose = PURPOSE_EVENT_DATE;
+            date->meaning = event;
+            plan->visit_count = 0;
+            return;
+        }
+    }
+    if (!may_be_visits || !lacks_ending(table, event))
+        return;
+    if (!plan->visit_count && has_column_for(table, "enrolled")) {
+        error_set(&plan->problem, ST_BAD_REQUEST,
+                  "the title says that care has ended, but no column says when");
+        error_hint(&plan->problem, "Add a column such as 死亡日期 or 迁出日期. To enrol these "
+                                   "patients without ending their care, say --item care_event.");
+    } else if (plan->visit_count) {
         error_set(&plan->problem, ST_BAD_REQUEST,
                   "the title says that care has ended, but the headings are those of visits");
         error_hint(&plan->problem,
@@ -375,11 +456,14 @@ void table_find_shape(struct table *table, const struct dataset *item, const str
             lend_headings(table, item, "beside_first_visits");
     if (plan->item_column == SIZE_MAX)
         find_visits(table, item);
+    place_entries(table);
     bool is_one_visit = plan->visit_count <= 1 && !is_marked(&plan->visits->period);
     for (size_t i = 0; i < table->column_count; i++)
         settle_purpose(table, i, is_one_visit);
     settle_measures(table, item);
     settle_events(table, item, item_is_stated);
+    check_programmes(table);
+    find_details(table);
     for (size_t i = table->column_count; i--;)
         check_upper_heading(table, item, i);
 

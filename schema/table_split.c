@@ -3,12 +3,13 @@
 
 #include "base/calendar.h"
 #include "base/text.h"
+#include "schema/heading.h"
 #include "schema/table_plan.h"
 #include "schema/text_cursor.h"
 
 #define NO_DAY INT32_MIN
 
-enum { GIVEN_LIMIT = 3 };
+enum { GIVEN_LIMIT = 3, HALF_YEAR_MONTHS = 6 };
 
 struct cell_state {
     struct sheet_remark remark;
@@ -68,17 +69,16 @@ static struct sheet_period period_at(const struct split *split, size_t column)
     return period;
 }
 
-/* Gives a date with no year that of its column or the title. It is left, to be refused, if it lies
- * outside its column's months, or is a number such as 2.1, to which a spreadsheet shortens 2.10. */
-static struct raw with_year(struct split *split, size_t column, struct raw cell)
+/* Gives a date with no year that of the period. It is left, to be refused, if it lies
+ * outside the period's months, or is a number such as 2.1, to which a spreadsheet shortens 2.10. */
+static struct raw with_year(struct split *split, struct sheet_period period, struct raw cell)
 {
-    struct sheet_period period = period_at(split, column);
     struct bytes text = text_narrow(text_trim(cell.text), split->draft.arena);
     struct date date = {.year = period.year};
     if (cell.kind == RAW_NUMBER)
         text = bytes_of(arena_printf(split->draft.arena, "%.10g",
                                      strtod(arena_text(split->draft.arena, text), NULL)));
-    if (!period.year || !sheet_read_month_and_day(text, &date.month, &date.day) ||
+    if (!period.year || !text.data || !sheet_read_month_and_day(text, &date.month, &date.day) ||
         (cell.kind == RAW_NUMBER && date.day <= 3 && text.data[text.len - 2] == '.'))
         return cell;
     if (split->plan->rules.date_order == DATE_ORDER_DMY && text_is_ascii(text))
@@ -101,10 +101,11 @@ static struct raw date_of_ending(struct split *split, size_t column, struct raw 
 {
     struct sheet_period vague = {.year = period_at(split, column).year};
     int32_t day = 0;
+    split->out->has_titles_year |= cell.text.len < 4 || text_fixed_number(cell.text.data, 4) < 0;
     if (sheet_read_vague_date(text_narrow(text_trim(cell.text), split->draft.arena), &vague) &&
         !(cell.kind == RAW_NUMBER && vague.last_month == 1) && sheet_period_end(vague, &day))
         return day_cell(split, day);
-    return with_year(split, column, cell);
+    return with_year(split, period_at(split, column), cell);
 }
 
 /* Whether no word can be in it, and no year is lacking. */
@@ -168,6 +169,43 @@ static bool may_hold_word(const struct split *split, size_t index)
             !text_is_ascii(split->row[index].text));
 }
 
+/* If a row's visits run backwards, a year has turned between them, and the title's cannot be that
+ * of all. The question mark has the date refused in a rejects file too, where it stands alone. */
+static void read_date_of_visit(struct split *split, size_t index, struct raw *raw)
+{
+    size_t visit = split->plan->columns[index].visit;
+    struct sheet_period period = split->plan->visits[visit].period;
+    struct sheet_period allowed = period_at(split, index), titled = split->plan->title.period;
+    /* A quarter's sheet may have a late visit, but January on the fourth's is another year's. */
+    if (!period.last_month && !period.year && titled.last_month && split->plan->visit_count == 1) {
+        allowed.first_month = titled.first_month - HALF_YEAR_MONTHS;
+        allowed.last_month = titled.last_month + HALF_YEAR_MONTHS;
+    }
+    struct raw dated = with_year(split, allowed, *raw);
+    int32_t *day = &split->visits[visit].day;
+    read_day(split, index, dated, day);
+    bool has_titles_year = dated.text.data != raw->text.data && !period.year;
+    split->out->has_titles_year |= has_titles_year;
+    for (size_t i = 0; has_titles_year && !period.last_month && *day != NO_DAY && i < visit; i++) {
+        if (split->visits[i].day > *day &&
+            split->plan->visits[i].period.ordinal <= period.ordinal) {
+            dated = text_cell(arena_printf(split->draft.arena, "%.*s?", BYTES_ARGS(raw->text)));
+            *day = NO_DAY;
+        }
+    }
+    *raw = dated;
+}
+
+/* An appointment with no year has its visit's, or the next if it is for March in December. */
+static struct raw date_after(struct split *split, int32_t visit_day, struct raw cell)
+{
+    struct date visit = calendar_date(visit_day);
+    struct sheet_period next = {visit.year + 1, 1, visit.month - HALF_YEAR_MONTHS, 0};
+    if (next.last_month > 0)
+        cell = with_year(split, next, cell);
+    return with_year(split, (struct sheet_period){.year = visit.year}, cell);
+}
+
 static void read_cell(struct split *split, size_t index, struct raw *raw)
 {
     const struct column_plan *column = &split->plan->columns[index];
@@ -188,12 +226,13 @@ static void read_cell(struct split *split, size_t index, struct raw *raw)
         !cell->is_filled)
         return;
     struct visit_state *visit = &split->visits[column->visit];
+    const struct field *field = column->source.heading.field;
     visit->is_filled = true;
-    visit->has_findings |= is_finding(column->source.heading.field);
-    if (is_date_of_visit(split, index)) {
-        *raw = with_year(split, index, *raw);
-        read_day(split, index, *raw, &visit->day);
-    }
+    visit->has_findings |= is_finding(field);
+    if (is_date_of_visit(split, index))
+        read_date_of_visit(split, index, raw);
+    else if (field && field->not_before_time && visit->day != NO_DAY)
+        *raw = date_after(split, visit->day, *raw);
 }
 
 static void share(struct split *split, struct table_record *record, size_t column, bool is_read)
@@ -319,9 +358,14 @@ static int32_t assume_day(const struct split *split, size_t index)
     /* An export may repeat a patient's present status beside each of the visits of many years. */
     bool may_be_later = plan->visit_count == 1 && column->purpose != PURPOSE_REMARK &&
                         is(split->cells[index].remark.state, "died");
-    for (size_t i = plan->visit_count; i-- && !may_be_later;)
-        if (i <= column->visit && split->visits[i].is_filled)
-            return split->visits[i].day;
+    /* The newest visit may stand first. One with no sound date could be the newest. */
+    for (size_t i = 0; i < plan->visit_count && i <= column->visit && !may_be_later; i++) {
+        if (split->visits[i].is_filled && split->visits[i].day == NO_DAY)
+            return NO_DAY;
+        day = split->visits[i].is_filled ? MAX(day, split->visits[i].day) : day;
+    }
+    if (day != NO_DAY)
+        return day;
     return sheet_period_end(plan->title.period, &day) ? day : NO_DAY;
 }
 
@@ -515,6 +559,27 @@ static void add_records(struct split *split)
                 "it is the patient's, begin the remark with the word, as in 2024-03-05 死亡"};
 }
 
+/* The column of a detail that carries a note, as 王建国（已故） does; or SIZE_MAX. A phone or an
+ * address must say nothing else, since 搬迁小区 is a place and 失联 may be said of a number. */
+static size_t find_noted_detail(const struct table_plan *plan, const struct raw *cells,
+                                size_t count, struct arena *arena)
+{
+    enum { NOTE_LIMIT_BYTES = sizeof "患者已去世" - 1 };
+    for (size_t i = 0; plan->has_events && i < plan->detail_count; i++) {
+        size_t column = plan->details[i];
+        struct bytes text = column < count ? cells[column].text : BYTES_NONE;
+        bool is_name = plan->columns[column].source.heading.field->number == FIELD_NAME;
+        if ((!is_name && (text.len > NOTE_LIMIT_BYTES || text_starts_with_digit(text))) ||
+            !sheet_remark_may_matter(text) || text_is_ascii(text))
+            continue;
+        const char *state = sheet_read_remark(text, arena).state;
+        if (is(state, "died") || is(state, "moved_away") ||
+            (is_name && sheet_word_within("states", heading_key(text, arena))))
+            return column;
+    }
+    return SIZE_MAX;
+}
+
 bool table_row_is_plain(const struct table *table, const struct raw *cells, size_t count,
                         struct arena *arena)
 {
@@ -532,7 +597,8 @@ bool table_row_is_plain(const struct table *table, const struct raw *cells, size
             return false;
     }
     size_t time_column = plan->visits->time_column;
-    return plan->is_plain && (time_column >= count || is_whole_date(cells[time_column].text));
+    return plan->is_plain && (time_column >= count || is_whole_date(cells[time_column].text)) &&
+           find_noted_detail(plan, cells, count, arena) == SIZE_MAX;
 }
 
 struct table_row table_split(const struct table *table, const struct raw *cells, size_t count,
@@ -564,12 +630,20 @@ struct table_row table_split(const struct table *table, const struct raw *cells,
     out.records = arena_alloc(arena, most_records * sizeof *out.records);
     if (out.is_deleted)
         return out;
+    struct finding fault = unclear_state();
+    size_t noted = find_noted_detail(plan, cells, count, arena);
+    if (noted != SIZE_MAX) {
+        unclear = noted;
+        fault = (struct finding){plan->columns[noted].source.heading.field->name, "misplaced_note",
+                                 "holds a note of a death, a move or a loss; move that to a column "
+                                 "备注, with its date, as in 2024-03-05 死亡"};
+    }
     if (unclear == SIZE_MAX)
         add_records(&split);
     else
         out.records[out.count++] = (struct table_record){.part = (unsigned)unclear + 1,
                                                          .written = row,
                                                          .cell_count = split.width,
-                                                         .fault = unclear_state()};
+                                                         .fault = fault};
     return out;
 }

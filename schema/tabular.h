@@ -86,6 +86,11 @@ NEVER_NULL struct table *table_bind_titled(const struct rules *rules, struct byt
  * unclear what the table or a column holds. */
 MUST_CHECK enum status table_check(const struct table *table, struct error *err);
 
+/* What a line of text among the rows would change for those below it, were it their title. */
+enum table_caption { CAPTION_OTHER_EVENT, CAPTION_OTHER_YEAR, CAPTION_NONE };
+enum table_caption table_read_caption(const struct table *table, struct bytes text,
+                                      struct arena *arena);
+
 /* As normalise_object. A short row's last cells are empty; a row with a value beyond the last
  * column is refused, since its cells may have slipped. */
 MUST_CHECK bool table_normalise(const struct table *table, const struct raw *cells, size_t count,
@@ -111,7 +116,8 @@ struct table_record {
 struct table_row {
     struct table_record *records; /* in the order of their parts */
     size_t count;
-    bool is_deleted; /* it is marked so, and has none */
+    bool is_deleted;      /* it is marked so, and has none */
+    bool has_titles_year; /* in some date that has none of its own */
 };
 
 /* Whether table_normalise will do for the row. If not, split it and normalise each record. */

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/text.h"
 #include "ingest/readers/header.h"
 #include "ingest/readers/parallel.h"
 #include "ingest/readers/placeholders.h"
@@ -205,6 +206,15 @@ static bool holds_number(const struct sheet_row *row, size_t column)
     return column < row->cell_count && row_text_is_numeric(row->cells[column].text);
 }
 
+enum table_caption layout_caption(const struct sheet_layout *layout, const struct sheet_row *row,
+                                  struct arena *scratch)
+{
+    struct bytes text = text_narrow(row_cell_text(row, row_shape_of(row).first), scratch);
+    bool is_labelled = memchr(text.data, ':', text.len ? text.len - 1 : 0);
+    return is_labelled || text_is_ascii(text) ? CAPTION_NONE
+                                              : table_read_caption(layout->table, text, scratch);
+}
+
 static enum row_role role_below_header(const struct sheet_layout *layout,
                                        const struct sheet_row *row, const struct row_shape *shape,
                                        struct arena *scratch)
@@ -219,6 +229,9 @@ static enum row_role role_below_header(const struct sheet_layout *layout,
         return ROLE_NOTE;
     if (row_shape_is_record(shape))
         return ROLE_RECORD;
+    if (shape->first <= layout->margin_column && shape->filled == 1 && !shape->has_date &&
+        !row->fault && layout_caption(layout, row, scratch) != CAPTION_NONE)
+        return ROLE_CAPTION;
     if (!shape->has_label && !shape->has_date && shape->filled > 2) {
         size_t score = table_score_header(layout->rules, row->cells, row->cell_count);
         if (score > 2 || (score == 2 && layout->table->field_count == 2))

@@ -36,6 +36,7 @@ enum row_role {
     ROLE_HEADER,
     ROLE_HEADER_AGAIN,
     ROLE_OTHER_HEADER, /* of other columns than the sheet began with */
+    ROLE_CAPTION,      /* a title among the rows, at odds with the table's */
     ROLE_TOTAL,
     ROLE_NOTE,
     ROLE_STRAY_RECORD, /* under no header */
@@ -49,6 +50,10 @@ MUST_CHECK enum status layout_find(struct format_reader *reader, size_t sheet,
 /* In doubt a row is a ROLE_RECORD, which the normaliser will refuse with its reasons. */
 enum row_role layout_role(const struct sheet_layout *layout, const struct sheet_row *row,
                           struct arena *scratch);
+
+/* What the row's first text would change, as a title. */
+enum table_caption layout_caption(const struct sheet_layout *layout, const struct sheet_row *row,
+                                  struct arena *scratch);
 
 /* Whether a row below the header is marked as a template's example, and is where one would be. */
 bool layout_shows_example(const struct sheet_layout *layout, const struct sheet_row *row,

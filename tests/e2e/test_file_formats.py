@@ -218,7 +218,7 @@ ONE_REFUSED = {
     "only a name": (TEXT + table([row_with(姓名="王建国")]), 7, "required"),
     "only a drug": (TEXT + table([row_with(用药情况="硝苯地平缓释片 每日两次")]), 7, "required"),
     "a remark with an ID": (TEXT + table([row_with(姓名="备注：已迁出", 身份证号=PATIENT)]), 7,
-                            "required"),
+                            "misplaced_note"),
     "a name like a total": (TEXT + table([row_with(姓名="王平均", 收缩压="150")]), 7, "required"),
     **{f"an example as {name}": (table([HEADER, changed(ROWS[0], 姓名=name, 随访日期="2020-01-01"),
                                         *ROWS]), 2, "marked as an example")

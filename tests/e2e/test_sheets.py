@@ -156,6 +156,38 @@ SHEETS = {
     "a visit that lacks its date": (f"身份证号,建档日期,随访日期,血压\n{A},2020-05-19,,130/80",
                                     "2020-05-19 enrolled", "required"),
     "one value to a row": (LONG, "2024-03-05 130/80, 2024-03-06 140/90", "half_pressure"),
+    "a note in a name": (f"姓名,身份证号,建档日期\n王甲（已故）,{A},2020-03-01\n王乙（大）,{B},2020-03-02",
+                         "2020-03-02 enrolled", "misplaced_note"),
+    "a note in a visit's name": (f"姓名,身份证号,随访日期,血压\n王甲 迁出,{A},2024-03-01,150/90",
+                                 "", "misplaced_note"),
+    "visits across New Year": (f"2024年台账\n身份证号,日期1,血压1,日期2,血压2\n{A},11.15,150/90,2.15,130/80",
+                               "2024-11-15 150/90", "not_a_date"),
+    "January on the fourth quarter's sheet": (
+        workbook(f"2024年随访表\n身份证号,随访日期,血压\n{A},1.15,140/90\n{B},9.28,140/90", "四季度"),
+        "2024-09-28 140/90", "not_a_date"),
+    "a title's range": (f"2024年1-4季度随访表\n身份证号,随访日期,血压\n{A},1.15,140/90",
+                        "2024-01-15 140/90", ""),
+    "the newest visit first": (
+        f"身份证号,备注,日期2,血压2,日期1,血压1\n{A},迁出,2024-05-01,130/80,2024-02-01,150/90",
+        "2024-05-01 moved_away, 2024-05-01 130/80, 2024-02-01 150/90", ""),
+    "a note for an address": (f"身份证号,电话,住址,建档日期\n{A},死亡,,2020-03-01\n{B},,已迁出,2020-03-02\n"
+                              f"{C},13900000001,搬迁小区,2020-03-03",
+                              "2020-03-03 enrolled", "misplaced_note misplaced_note"),
+    "halves of a year": (f"2024年台账\n身份证号,上半年,,下半年,\n,日期,血压,日期,血压\n"
+                         f"{A},2.15,150/90,8.15,140/85\n{B},外出务工,,住院,住院",
+                         "2024-02-15 150/90, 2024-08-15 140/85", ""),
+    "an added visit": (f"身份证号,随访日期,血压,追加随访,\n,,,随访日期,血压\n"
+                       f"{A},2024-02-01,170/100,2024-02-14,140/85",
+                       "2024-02-01 170/100, 2024-02-14 140/85", ""),
+    "causes of death": (f"身份证号,建档日期,死亡日期,死亡原因\n{A},2020-03-01,2024-03-05,脑出血\n"
+                        f"{B},2020-03-02,,心梗\n{C},2020-03-03,,无",
+                        "2020-03-01 enrolled, 2024-03-05 died, 2020-03-02 enrolled, "
+                        "2020-03-03 enrolled", "unclear_status"),
+    "ticks for events": (f"身份证号,随访日期,血压,死亡,迁出\n{A},2024-03-01,,√,\n{B},2024-03-02,150/90,,",
+                         "2024-03-01 died, 2024-03-02 150/90", ""),
+    "a second year with whole dates": (
+        f"2023年随访表,,\n身份证号,随访日期,血压\n{A},3月1日,150/90\n2024年随访表,,\n"
+        f"{A},2024-03-02,140/90\n本表不含死亡人员,,", "2023-03-01 150/90, 2024-03-02 140/90", ""),
 }
 
 
@@ -208,6 +240,37 @@ def test_a_title_names_the_item(preview):
 def test_what_is_unclear_is_asked(sheet, question, answer, preview):
     assert question in preview(sheet)["error"]["detail"]
     assert counts(preview(sheet, **answer)) == (1, 0, 0, 0)
+
+
+@pytest.mark.parametrize("sheet, reason", [
+    (f"2023年随访表\n身份证号,随访日期,血压\n{A},3月1日,150/90\n\n2024年随访表\n身份证号,随访日期,血压\n"
+     f"{A},3月2日,140/90", "line 5 is a title"),
+    (f"花名册\n身份证号,日期\n{A},2020-03-01\n死亡名单\n身份证号,日期\n{B},2024-03-02", "line 4 is a title"),
+    (f"身份证号,建档日期\n{A},2020-03-01\n以下为死亡人员,\n{B},2020-03-02", "line 3 is a title"),
+    (workbook(f"身份证号,建档日期\n{A},2020-03-01", "死亡"), "no column says when"),
+    (f"身份证号,建档日期,高血压,糖尿病\n{A},2020-03-01,√,\n{B},2020-03-01,,√", "each disease"),
+], ids=range(5))
+def test_a_table_that_would_be_misread_stops(sheet, reason, preview):
+    assert reason in preview(sheet)["error"]["detail"]
+
+
+def test_an_appointment_takes_its_year_from_its_visit(preview):
+    rows = [f"{A},12月{day}日,3月15日" for day in range(1, 6)] + [f"{B},7.15,10.15", f"{C},3.15,3.5"]
+    result = preview("\n".join(["2024年随访表", "身份证号,随访日期,下次随访日期", *rows]))
+    days = {row["record"]["next_visit"] for row in result["preview"]}
+    assert days == {"2025-03-15", "2024-10-15"}
+    assert counts(result) == (6, 0, 0, 1)
+
+
+def test_numbered_drugs_go_by_their_place(preview):
+    def drugs(header, row):
+        return [[drug["name"] for drug in each["record"].get("medications", [])]
+                for each in preview(f"身份证号,{header}\n{A},{row}")["preview"]]
+
+    assert drugs("日期1,药物名称1,日期2,药物名称2", "2024-02-01,甲,2024-05-01,乙") == [["甲"], ["乙"]]
+    assert drugs("日期1,药物名称1,药物名称2,日期2,药物名称1,药物名称2",
+                 "2024-02-01,甲,乙,2024-05-01,丙,丁") == [["甲", "乙"], ["丙", "丁"]]
+    assert drugs("日期1,日期2,药物名称1,药物名称2", "2024-02-01,2024-05-01,甲,乙") == [[], []]
 
 
 def test_a_refusal_names_its_column(bureau, preview):
@@ -274,6 +337,10 @@ def test_a_rosters_villages_enter_the_tree(server, admin):
         return {each["hospital"]: each.get("parent")
                 for each in admin.get("/v1/hospitals").expect(200)["hospitals"]}
 
+    def hospital_additions():
+        return sum("/v1/hospitals" in entry["route"] and "POST" in json.dumps(entry)
+                   for entry in admin.rows("/v1/audit", "entries", action="admin"))
+
     for entry in ({"code": "E", "name": "东乡卫生院"}, {"code": "W", "name": "西乡卫生院"},
                   {"code": "E1", "name": "河湾村卫生室", "parent": "E"}):
         admin.post("/v1/hospitals", entry).expect(200, 201)
@@ -288,7 +355,9 @@ def test_a_rosters_villages_enter_the_tree(server, admin):
     assert send(village, ROSTER.replace("山前村", "东乡/山前村"), hospital="E1",
                 dry_run=True)["rejected"] == 2
 
+    additions = hospital_additions()
     assert counts(send(township, ROSTER)) == (3, 0, 0, 0)
+    assert hospital_additions() == additions + 1
     assert tree() == {**before, "E/山前村": "E"}
     assert sorted((each["hospital"], each["doctor"], each["diagnosed"], each["grade"])
                   for each in exported(township, item="care_event") if "doctor" in each) == \
