@@ -12,11 +12,19 @@ void problem_write_message(struct buffer *out, const char *message)
 void problem_write_entry(struct buffer *out, struct bytes field, const char *code,
                          const char *message)
 {
+    problem_write_cell_entry(out, field, BYTES_NONE, code, message);
+}
+
+void problem_write_cell_entry(struct buffer *out, struct bytes field, struct bytes column,
+                              const char *code, const char *message)
+{
     json_put_object(out, NULL);
     if (field.len)
         json_put_string(out, "field", field);
     else
         json_put_null(out, "field");
+    if (column.len)
+        json_put_string(out, "column", column);
     json_put_text(out, "code", code);
     problem_write_message(json_put_name(out, "message"), message);
     json_end_object(out);

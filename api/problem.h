@@ -6,6 +6,9 @@
 /* Appends one {field, code, message} of an `errors` or `warnings` list. */
 void problem_write_entry(struct buffer *out, struct bytes field, const char *code,
                          const char *message);
+/* The same, with the heading of a table's column unless that is empty. */
+void problem_write_cell_entry(struct buffer *out, struct bytes field, struct bytes column,
+                              const char *code, const char *message);
 
 /* Replaces the exchange's response with its error. */
 void problem_respond(struct exchange *exchange);

@@ -104,6 +104,10 @@ static void print_problem(const json_t *problem)
     for (size_t i = 0; i < named; i++) {
         const json_t *row = json_array_get(rows, i);
         buffer_printf(&line, "%s%s", i ? ", " : "", text_member(row, "place"));
+        const char *column = text_member(row, "column");
+        if (!strstr(text_member(row, "place"), column) &&
+            strcmp(column, text_member(problem, "field")) != 0)
+            buffer_printf(&line, " [%s]", column);
         if (*text_member(row, "conflicts_with"))
             buffer_add_text(
                 &line, locale_format(&arena, " (with %s)", text_member(row, "conflicts_with")));

@@ -316,6 +316,15 @@ const struct table_column *intake_place_column(const struct intake *intake, uint
                 : NULL;
 }
 
+struct bytes intake_field_heading(const struct intake *intake, uint64_t place, const char *field)
+{
+    const struct table *table = intake_table(intake, intake_place_table(place))->columns;
+    const struct table_column *column =
+        table && field ? table_column_giving(table, place & ((1U << INTAKE_PART_BITS) - 1), field)
+                       : NULL;
+    return column ? column->extra_name : BYTES_NONE;
+}
+
 void intake_write_place(const struct intake *intake, uint64_t place, struct buffer *out)
 {
     const struct intake_table *table = intake_table(intake, intake_place_table(place));

@@ -80,6 +80,7 @@ struct intake_row {
     const struct table_cells *joined; /* further rows that went into the record */
     size_t joined_count;
     const struct bytes *levels; /* NULL, or its township and village, for ingest/villages.h */
+    bool has_titles_village;    /* the village is a title's, and counts only if it exists */
 };
 
 struct intake_sink {
@@ -132,6 +133,10 @@ static inline uint64_t intake_place_number(uint64_t place)
 
 /* The column that dates or names the record; NULL for a row's only visit. */
 const struct table_column *intake_place_column(const struct intake *intake, uint64_t place);
+
+/* The heading of the column that gave the record that field, which may be NULL. Empty if no one
+ * column did. */
+struct bytes intake_field_heading(const struct intake *intake, uint64_t place, const char *field);
 
 /* Appends `line 7`, `record 7` or, in a workbook of several sheets, `sheet "一月" row 7`; and
  * the column, if the row may hold several records. */

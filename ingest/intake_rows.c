@@ -160,6 +160,7 @@ static enum status read_parts(struct intake_thread *thread, const struct sheet_r
                                  .cells = part->written,
                                  .cell_count = part->cell_count,
                                  .has_more = i + 1 < split.count,
+                                 .has_titles_village = part->has_titles_village,
                                  .levels = part->levels[0].len || part->levels[1].len ? part->levels
                                                                                       : NULL};
         bool accepted = table_normalise_record(table, part, evidence, &thread->arena,

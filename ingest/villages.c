@@ -7,6 +7,7 @@
 #include "ingest/hospital_register.h"
 #include "records/audit/trail.h"
 #include "schema/json.h"
+#include "schema/text_cursor.h"
 
 enum { TEXT_LIMIT_CHARACTERS = 100 }; /* FIELD_HOSPITAL's */
 
@@ -92,6 +93,56 @@ static enum status find_below(const struct hierarchy *hierarchy, const struct ho
                : ST_OK;
 }
 
+static bool holds(struct bytes name, const char *word)
+{
+    return name.len && memmem(name.data, name.len, word, strlen(word));
+}
+
+static bool is_like_township(struct bytes name)
+{
+    return text_ends_with(name, "卫生院") || text_ends_with(name, "服务中心") ||
+           text_ends_with(name, "乡") || text_ends_with(name, "镇") || text_ends_with(name, "街道");
+}
+
+/* Whether there are hospitals below it, and none of them is a township's or larger. */
+static bool has_only_villages(const struct hierarchy *hierarchy, const struct hospital_key *top)
+{
+    struct arena arena = {0};
+    struct hospital_keys keys = {0};
+    size_t below = 0, larger = 0;
+    hierarchy_add_covered(hierarchy, top, &arena, &keys);
+    for (size_t i = 0; i < keys.count; i++) {
+        const struct hospital_entry *entry = hierarchy_entry(hierarchy, &keys.items[i]);
+        if (!hierarchy_parent(hierarchy, &entry->key) || entry->is_alias ||
+            hospital_key_equal(hierarchy_join_root(hierarchy, &entry->key), top))
+            continue;
+        struct bytes name = entry->name.len ? entry->name : entry->text;
+        below++;
+        larger += is_like_township(name) || holds(name, "医院");
+    }
+    arena_free(&arena);
+    return below && !larger;
+}
+
+/* A township is not added among another's villages. 城关 is one if there is a 城关卫生院. */
+static enum status check_new_township(struct villages *villages, const struct hospital_key *own,
+                                      struct bytes name, struct error *err)
+{
+    struct hospital centre;
+    if (!has_only_villages(hierarchy_now(villages->db->hierarchy), own))
+        return ST_OK;
+    const char *text = arena_printf(&villages->arena, "%.*s卫生院", BYTES_ARGS(name));
+    if (hospitals_resolve(villages->db->hierarchy, bytes_of(text), &centre, err) != ST_OK)
+        return err->status;
+    if (centre.is_new && !is_like_township(name))
+        return ST_OK;
+    error_set(err, ST_BAD_REQUEST,
+              "the roster names the township %.*s, but the row's hospital has villages of its own",
+              BYTES_ARGS(name));
+    return error_hint(err, "Take out the rows of other townships. If the name is this hospital's, "
+                           "make it an alias, or map its column to extra.");
+}
+
 /* A sheet may begin its path at the hospital itself, or above it. A name that is another's beside
  * it is refused, and not entered a second time. */
 static enum status find_known(struct villages *villages, struct bytes parent, struct bytes name,
@@ -120,9 +171,9 @@ static enum status find_known(struct villages *villages, struct bytes parent, st
     if (!text->len && (is_beside || (is_township && !named.is_new)))
         return error_set(err, ST_CONFLICT,
                          "the row's township or village is not below the row's hospital");
-    return text->len || scope_owns(villages->scope, &own.key)
-               ? ST_OK
-               : error_set(err, ST_FORBIDDEN, "a clinic may write only its own hospital's records");
+    if (!text->len && !scope_owns(villages->scope, &own.key))
+        return error_set(err, ST_FORBIDDEN, "a clinic may write only its own hospital's records");
+    return !text->len && is_township ? check_new_township(villages, &own.key, name, err) : ST_OK;
 }
 
 static struct register_entry *add_entry(struct villages *villages, struct register_entry entry)
@@ -186,8 +237,30 @@ static enum status descend(struct villages *villages, struct village **at, int l
     return ST_OK;
 }
 
+/* A title adds no village, since its words may only look like a name. */
+static enum status descend_by_title(struct villages *villages, struct village **at,
+                                    struct bytes name, struct finding *doubt, struct error *err)
+{
+    struct village *child =
+        map_find(&villages->known, key_of(villages, (*at)->text, TABLE_LEVEL_COUNT, name));
+    struct bytes text = BYTES_NONE;
+    if (!child && !(*at)->is_new &&
+        find_known(villages, (*at)->text, name, false, &text, err) != ST_OK)
+        return err->status;
+    child = child ? child : remember(villages, (struct village){.text = text, .stand_in = text});
+    if (child->text.len)
+        *at = child;
+    else
+        *doubt = (struct finding){"", "unknown_village",
+                                  "the sheet's name or title has a village that is not below the "
+                                  "row's hospital, so the event stays with that hospital; to add "
+                                  "the village, give the sheet a column 村"};
+    return ST_OK;
+}
+
 enum status villages_place(struct villages *villages, const struct intake_row *row,
-                           struct record *placed, struct bytes *shown, struct error *err)
+                           struct record *placed, struct bytes *shown, struct finding *doubt,
+                           struct error *err)
 {
     struct bytes sent = record_text(row->record, FIELD_HOSPITAL);
     struct hospital own;
@@ -206,7 +279,9 @@ enum status villages_place(struct villages *villages, const struct intake_row *r
     }
     enum status st = ST_OK;
     for (int level = 0; level < TABLE_LEVEL_COUNT && st == ST_OK; level++)
-        if (row->levels[level].len)
+        if (level && row->has_titles_village)
+            st = descend_by_title(villages, &at, row->levels[level], doubt, err);
+        else if (row->levels[level].len)
             st = descend(villages, &at, level, row->levels[level], err);
     if (!bytes_equal(at->stand_in, own.text))
         record_set_text(placed, FIELD_HOSPITAL, at->stand_in);

@@ -19,10 +19,11 @@ NEVER_NULL struct villages *villages_new(struct database *db, struct scope *scop
 void villages_free(struct villages *villages);
 
 /* For a row that has `levels`: `*placed` becomes its record, at the hospital that they mean.
- * `*shown` is how that hospital is or will be shown. An error concerns this record alone. */
+ * `*shown` is how that hospital is or will be shown. `*doubt` is set if there is a warning.
+ * ST_BAD_REQUEST casts doubt on the whole table; other errors concern this record alone. */
 MUST_CHECK enum status villages_place(struct villages *villages, const struct intake_row *row,
                                       struct record *placed, struct bytes *shown,
-                                      struct error *err);
+                                      struct finding *doubt, struct error *err);
 
 /* Appends to a JSON list the texts of those that are new. */
 void villages_list_new(const struct villages *villages, json_t *texts);

@@ -169,6 +169,7 @@ bool management_add_row(struct management *management, const struct rowkey *key,
         return false;
     if (item == DATASET_EVENT) {
         management_add_event(management, key, &record, row->author);
+        management->events[management->event_count - 1].version = row->version;
         return true;
     }
     management->newest = *key;

@@ -48,6 +48,7 @@ struct care_event {
     int32_t day;
     uint32_t sequence; /* among the events of its day; 0 for most */
     uint32_t author;
+    uint32_t version;     /* 0 unless management_add_row added it */
     bool is_hypertension; /* its programme */
     bool date_only;
     struct bytes doctor;

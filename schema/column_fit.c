@@ -251,6 +251,16 @@ static void note_starts(struct column_fit *fit, const struct terms *terms)
             term->key.len < 3 ? UINT64_MAX : UINT64_C(1) << (term->key.data[2] & 31);
 }
 
+/* As 配偶 状态 is. In one word, as in 家属反馈, the other person may be speaking of the patient. */
+static bool is_under_other_person(struct bytes heading, struct arena *arena)
+{
+    const uint8_t *space = heading.len ? memchr(heading.data, ' ', heading.len) : NULL;
+    struct bytes upper = bytes_at(heading.data, space ? (size_t)(space - heading.data) : 0);
+    return !text_is_ascii(upper) &&
+           bytes_is(bytes_of(sheet_word_within("other_owners", heading_key(upper, arena))),
+                    "person");
+}
+
 struct column_fit *column_fit_new(const struct rules *rules, struct table *table,
                                   bool has_date_cells, struct arena *arena)
 {
@@ -275,7 +285,8 @@ struct column_fit *column_fit_new(const struct rules *rules, struct table *table
             continue;
         if (field && !holds_rejects && can_misfit(field, column->heading))
             add_watch(fit, ASK_FIT, i, field);
-        else if (table_column_is_unknown(column) || column->use == COLUMN_UNNAMED)
+        else if ((table_column_is_unknown(column) || column->use == COLUMN_UNNAMED) &&
+                 !is_under_other_person(column->heading, arena))
             add_watch(fit,
                       is_mark(words, sheet_marks(), column->heading)        ? ASK_MARKED
                       : is_mark(words, &words->live_marks, column->heading) ? ASK_NOT_ALIVE
@@ -305,7 +316,10 @@ static enum status explain(const struct column_fit *fit, const struct column_wat
                            const char *unit, struct error *err)
 {
     struct bytes name = draft_shown_name(fit->table->columns[watch->column].extra_name);
-    char place[40];
+    char place[40], quoted[sizeof err->hint];
+    const char *quote = memchr(name.data, ' ', name.len) ? "\"" : "";
+    snprintf(quoted, sizeof quoted, "%s%.*s%s", quote, BYTES_ARGS(name), quote);
+    struct bytes argument = bytes_of(quoted);
     snprintf(place, sizeof place, "%s %" PRIu64, unit, (uint64_t)watch->first_misfit);
     if (watch->question == ASK_SWAPPED) {
         error_set(err, ST_BAD_REQUEST,
@@ -321,7 +335,7 @@ static enum status explain(const struct column_fit *fit, const struct column_wat
         return error_hint(err,
                           "Take such rows out. If they are ordinary records, delete the column or "
                           "import with --map %.*s=extra.",
-                          BYTES_ARGS(name));
+                          BYTES_ARGS(argument));
     }
     error_set(err, ST_BAD_REQUEST, "the values of column \"%.*s\" do not fit %s, as at %s",
               BYTES_ARGS(name), watch->field->name, place);
@@ -330,11 +344,11 @@ static enum status explain(const struct column_fit *fit, const struct column_wat
     if (rival)
         return error_hint(err,
                           "They look like %s. Change the heading, or import with --map %.*s=%s.",
-                          rival->name, BYTES_ARGS(name), rival->name);
+                          rival->name, BYTES_ARGS(argument), rival->name);
     return error_hint(err,
                       "Change the heading, or say what it holds with --map %.*s=FIELD; the field "
                       "extra keeps it as text only.",
-                      BYTES_ARGS(name));
+                      BYTES_ARGS(argument));
 }
 
 enum status column_fit_check(const struct column_fit *fit, const char *unit, struct error *err)

@@ -265,7 +265,7 @@ bool draft_take_readable(struct record_draft *draft, const struct field *field,
 static void take_scalar(struct record_draft *draft, const struct field *field,
                         const struct raw *raw)
 {
-    if (draft_take_readable(draft, field, raw))
+    if (draft_take_vague_diagnosis(draft, field, raw) || draft_take_readable(draft, field, raw))
         return;
     struct finding problem = draft->problem;
     if (!draft_take_remarked(draft, field, raw))

@@ -122,6 +122,9 @@ void draft_close_entries(struct record_draft *draft);
  * read as it stands, and is false if it is still not understood. */
 bool draft_take_remarked(struct record_draft *draft, const struct field *field,
                          const struct raw *raw);
+/* Keeps a table's date of diagnosis under `extra`, if it has no day. */
+bool draft_take_vague_diagnosis(struct record_draft *draft, const struct field *field,
+                                const struct raw *raw);
 /* True for 未服药, whose reason in brackets, if it has one, goes under `extra`. */
 bool draft_says_no_drug(struct record_draft *draft, const struct field *group, struct bytes text);
 void draft_settle_remarks(struct record_draft *draft);

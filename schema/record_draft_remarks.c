@@ -1,5 +1,7 @@
 /* Cells that hold more than their field does: a number with a remark, or a description in place of
  * a yes. What no field takes is kept under `extra`. */
+#include <stdlib.h>
+
 #include "base/text.h"
 #include "schema/dataset_file.h"
 #include "schema/record_draft.h"
@@ -65,6 +67,36 @@ bool draft_take_remarked(struct record_draft *draft, const struct field *field,
     return field->type == TYPE_NUMBER
                ? take_number(draft, field, raw)
                : field->type == TYPE_BOOLEAN && take_description(draft, field, raw);
+}
+
+/* 2015, 2015年, 2015.6 or 2015年6月. */
+static bool is_year_or_month(struct bytes text)
+{
+    int year = 0, month = 1;
+    if (text_take_digits(&text, 5, &year) != 4 || year < 1900 || year >= 2100)
+        return false;
+    if (text_take_word(&text, "年") || text_take_word(&text, ".") || text_take_word(&text, "-") ||
+        text_take_word(&text, "/"))
+        if (text.len && text_take_digits(&text, 2, &month))
+            text_take_word(&text, "月");
+    return !text.len && month >= 1 && month <= 12;
+}
+
+bool draft_take_vague_diagnosis(struct record_draft *draft, const struct field *field,
+                                const struct raw *raw)
+{
+    if (!draft->in_table || field->type != TYPE_DATE || strcmp(field->name, "diagnosed") != 0)
+        return false;
+    struct raw written = {.kind = RAW_TEXT, .text = text_trim(raw->text)};
+    if (raw->kind == RAW_NUMBER) /* a workbook may hold 2015.6 as 2015.5999999999999 */
+        written.text = bytes_of(
+            arena_printf(draft->arena, "%.10g", strtod(arena_text(draft->arena, raw->text), NULL)));
+    if (!is_year_or_month(text_narrow(written.text, draft->arena)))
+        return false;
+    draft_warn(draft, field->name, "vague_date",
+               "gives no day, so its words are kept with the other columns");
+    keep_remark(draft, field, &written);
+    return true;
 }
 
 bool draft_says_no_drug(struct record_draft *draft, const struct field *group, struct bytes text)

@@ -301,6 +301,23 @@ struct sheet_title sheet_read_title(struct bytes text, struct arena *arena)
     return title;
 }
 
+struct bytes sheet_read_village(struct bytes text)
+{
+    const uint8_t *start = text.data;
+    while (text.len) {
+        const uint8_t *at = text.data;
+        const char *word = sheet_take_word("village_titles", &text);
+        uint32_t point = word ? 0 : text_next(&text);
+        if (word && !strcmp(word, "village") && at > start)
+            return bytes_at(start, (size_t)(text.data - start));
+        if (word && !strcmp(word, "before") && bytes_starts_with(text, bytes_of("村")))
+            continue; /* as in 万年村 */
+        if (word || point < 0x80 || text_class_of(point) != TEXT_LETTER)
+            start = text.data;
+    }
+    return BYTES_NONE;
+}
+
 /* Digits and what parts them in a date. One or two alone are a code, as in 1死亡. */
 static void take_date(struct bytes *in, struct bytes *date)
 {

@@ -46,6 +46,9 @@ struct sheet_title {
 /* `text` has a line for each cell above the header, and for the sheet's name. */
 struct sheet_title sheet_read_title(struct bytes text, struct arena *arena);
 
+/* The first village that the title's lines name, as 河湾村 in 东乡镇河湾村花名册; or empty. */
+struct bytes sheet_read_village(struct bytes text);
+
 struct sheet_remark {
     const char *state; /* an event, or a meaning of `plain_states`; NULL for other text */
     struct bytes date; /* as it is written beside the event, if it is */

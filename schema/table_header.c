@@ -377,6 +377,10 @@ struct table *table_bind_titled(const struct rules *rules, struct bytes title,
     if (!is_stated)
         item = choose_item(table, headings);
     table_find_shape(table, item, headings, is_stated);
+    if (plan->has_enrolments && table_column_for(table, PURPOSE_VILLAGE) == SIZE_MAX)
+        plan->village = arena_copy(arena, sheet_read_village(title));
+    if (plan->village.len)
+        table->title = arena_printf(arena, "%s %.*s", table->title, BYTES_ARGS(plan->village));
     if (!plan->visit_count || (plan->has_lent_time && !plan->title.item))
         plan->better_item = NULL;
     add_bindings(table, item);

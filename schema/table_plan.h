@@ -38,6 +38,7 @@ struct column_plan {
     struct raw heading;         /* without the period of its visit */
     struct value_source source; /* as the table's item reads it alone; or as a date or a flag */
     size_t visit;               /* whose own it is, or NO_VISIT */
+    bool says_valid;            /* a flag for deleted rows, which are those that say no */
     bool dates_first_visit;     /* an enrolment's date, which is also that of an undated visit */
 };
 
@@ -60,6 +61,7 @@ struct table_plan {
 
     const struct dataset *item; /* of its visits */
     struct sheet_title title;
+    struct bytes village; /* that a roster's title names, if no column does */
     struct column_plan *columns;
     struct visit_plan visits[TABLE_VISIT_LIMIT];
     size_t visit_count;

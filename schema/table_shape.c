@@ -197,6 +197,12 @@ static void settle_purpose(struct table *table, size_t index, bool is_one_visit)
     if (!heading_is_read(&column->source.heading)) {
         column->purpose =
             index + 1 < TABLE_COLUMN_LIMIT ? purpose_of(column, key) : PURPOSE_UNKNOWN;
+        if ((column->purpose == PURPOSE_STATUS || bytes_is(key, "deleted")) &&
+            sheet_word("valid_flags", heading_key(column->heading.text, plan->arena))) {
+            column->purpose = PURPOSE_FLAG;
+            column->meaning = "deleted";
+            column->says_valid = true;
+        }
         column->dates_first_visit = sheet_word("first_visit_dates", key);
         column->visit = is_in_period ? column->visit : NO_VISIT;
     } else if (field && field->number < FIELD_FIRST_OWN && field->type != TYPE_TIME) {
@@ -436,6 +442,36 @@ static void check_upper_heading(struct table *table, const struct dataset *item,
         BYTES_ARGS(shown), alone.field->name);
 }
 
+/* A record has one pressure, and only the user can say which arm's it is. */
+static void check_arm(struct table *table, const struct dataset *item, size_t index)
+{
+    struct table_plan *plan = table->plan;
+    const struct column_plan *column = &plan->columns[index];
+    struct bytes path = table->columns[index].heading;
+    const uint8_t *space = path.len ? memrchr(path.data, ' ', path.len) : NULL;
+    if (!space || column->source.heading.kind || column->source.mapped || !plan->visit_count)
+        return;
+    struct sheet_period period;
+    struct bytes upper = bytes_at(path.data, (size_t)(space - path.data));
+    if (!sheet_word("arms", heading_key(bytes_skip(path, upper.len), plan->arena)))
+        return;
+    struct heading above = heading_find(
+        item, BYTES_NONE, sheet_remove_period(upper, &period, plan->arena), plan->arena);
+    if (above.kind != HEADING_VALUE || above.field->type != TYPE_NUMBER)
+        return;
+    for (size_t i = 0; i < table->column_count; i++)
+        if (field_read_by(&plan->columns[i]) == above.field &&
+            (plan->visit_count == 1 || plan->columns[i].visit == column->visit))
+            return;
+    struct bytes shown = draft_shown_name(path);
+    error_set(&plan->problem, ST_BAD_REQUEST,
+              "column %zu (%.*s) is for one arm, and a record keeps only one value", index + 1,
+              BYTES_ARGS(shown));
+    error_hint(&plan->problem,
+               "Choose the arm to keep, as with --map \"%.*s=%s\". The other goes under extra.",
+               BYTES_ARGS(shown), above.field->name);
+}
+
 void table_find_shape(struct table *table, const struct dataset *item, const struct raw *headings,
                       bool item_is_stated)
 {
@@ -464,8 +500,10 @@ void table_find_shape(struct table *table, const struct dataset *item, const str
     settle_events(table, item, item_is_stated);
     check_programmes(table);
     find_details(table);
-    for (size_t i = table->column_count; i--;)
+    for (size_t i = table->column_count; i--;) {
         check_upper_heading(table, item, i);
+        check_arm(table, item, i);
+    }
 
     plan->is_plain = is_one_visit && plan->visit_count && !table->has_one_value_a_row;
     plan->watched = arena_alloc(plan->arena, table->column_count * sizeof *plan->watched);

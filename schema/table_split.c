@@ -134,11 +134,15 @@ static void read_state(struct split *split, size_t index)
     /* Only beside a status is it care that was refused, and not a drug or a referral. */
     if (is(*state, "refused"))
         *state = table_column_for(split->table, PURPOSE_STATUS) != SIZE_MAX ? "declined" : NULL;
-    if (column->purpose == PURPOSE_FLAG && !is(*state, column->meaning)) {
+    if (column->says_valid && !*state)
+        *state = sheet_word("validity", heading_key(split->row[index].text, split->draft.arena));
+    if (column->purpose == PURPOSE_FLAG && !is(*state, column->meaning) &&
+        !(column->says_valid && is(*state, "continuing"))) {
         union value yes = {0};
         enum value_result outcome = value_read(draft_at(split, index), column->source.heading.field,
                                                &split->row[index], &yes);
-        *state = outcome == VALUE_BAD ? "unclear" : yes.number ? column->meaning : NULL;
+        bool applies = outcome == VALUE_READ && (yes.number != 0) != column->says_valid;
+        *state = outcome == VALUE_BAD ? "unclear" : applies ? column->meaning : NULL;
     } else if (column->purpose == PURPOSE_STATUS && !*state) {
         *state = "unclear";
     } else if (is(*state, "continuing")) {
@@ -298,6 +302,8 @@ static struct table_record *add_event(struct split *split, const char *event, si
     struct table_record *record =
         add_record(split, is_enrolment ? plan->enrolment : plan->ending, column + 1);
     record->event = event;
+    record->levels[1] = plan->village;
+    record->has_titles_village = plan->village.len;
     give(record, "event", text_cell(event), column, 0);
     if (is(plan->title.item, "diabetes_followup") || is(plan->item->name, "diabetes_followup"))
         give(record, "programme", text_cell("diabetes"), column, 0);
@@ -624,7 +630,10 @@ struct table_row table_split(const struct table *table, const struct raw *cells,
         const char *state = split.cells[i].remark.state;
         most_records += state || plan->columns[i].purpose == PURPOSE_EVENT_DATE;
         out.is_deleted |= is(state, "deleted");
-        if (state && is(plan->columns[i].meaning, "deleted"))
+        /* In a column that only a mapping makes a status, an unknown code may mean deleted. */
+        if ((state && is(plan->columns[i].meaning, "deleted")) ||
+            (is(state, "unclear") && plan->columns[i].purpose == PURPOSE_STATUS &&
+             plan->columns[i].source.mapped))
             unclear = i;
     }
     out.records = arena_alloc(arena, most_records * sizeof *out.records);

@@ -100,6 +100,31 @@ static const struct value_source *source_of(const struct table_plan *plan, size_
     return NULL;
 }
 
+const struct table_column *table_column_giving(const struct table *table, unsigned part,
+                                               const char *field)
+{
+    const struct table_plan *plan = table->plan;
+    size_t visit = part ? plan->columns[part - 1].visit : NO_VISIT;
+    if (part && !strcmp(field, "time") && plan->columns[part - 1].purpose <= PURPOSE_EVENT_DATE)
+        return &table->columns[part - 1];
+    /* Failing a column of its own, the field may be the second in a cell, as in 130/80. */
+    const struct table_column *found[2] = {0};
+    size_t counts[2] = {0};
+    for (size_t i = 0; i < table->column_count; i++) {
+        size_t own = plan->columns[i].visit;
+        if (table->columns[i].use != COLUMN_FIELD ||
+            (plan->visit_count > 1 && own != NO_VISIT && own != visit))
+            continue;
+        const struct field *first = plan->columns[i].source.heading.field;
+        bool is_second = strcmp(table->columns[i].field, field) != 0;
+        if (is_second && !(first && first->pair && !strcmp(first->pair->name, field)))
+            continue;
+        found[is_second] = &table->columns[i];
+        counts[is_second]++;
+    }
+    return counts[!counts[0]] == 1 ? found[!counts[0]] : NULL;
+}
+
 static const struct field *field_of(const struct value_source *source)
 {
     static const struct field tick = {.type = TYPE_BOOLEAN};

@@ -105,6 +105,7 @@ struct table_record {
     struct raw *written;     /* the same, with all that a rejects file needs to give it again */
     size_t cell_count;
     struct bytes levels[TABLE_LEVEL_COUNT]; /* a township and a village below its hospital */
+    bool has_titles_village;                /* which no cell names, so it may be no village */
 
     const struct binding *binding;
     const char *event;
@@ -128,6 +129,10 @@ struct table_row table_split(const struct table *table, const struct raw *cells,
 MUST_CHECK bool table_normalise_record(const struct table *table, const struct table_record *part,
                                        struct evidence *evidence, struct arena *arena,
                                        struct record *record, struct findings *findings);
+
+/* The column that gives a finding's field to that part of a row; NULL if none or several do. */
+const struct table_column *table_column_giving(const struct table *table, unsigned part,
+                                               const char *field);
 
 struct table_cells {
     const struct raw *cells;

@@ -119,10 +119,11 @@ static enum status take_row(void *context, size_t thread, const struct intake_ro
     struct error fault;
     struct record placed;
     struct bytes village;
+    struct finding doubt = {0};
     if (!read->record) {
         keep_findings(sent, row, read->findings->errors, read->findings->error_count);
     } else if ((read->levels &&
-                villages_place(sent->villages, read, &placed, &village, &fault) != ST_OK) ||
+                villages_place(sent->villages, read, &placed, &village, &doubt, &fault) != ST_OK) ||
                batch_add(open_slice(sent), read->levels ? &placed : read->record, index, &fault) !=
                    ST_OK) {
         keep_findings(sent, row, &(struct finding){NULL, status_code(fault.status), fault.message},
@@ -130,7 +131,11 @@ static enum status take_row(void *context, size_t thread, const struct intake_ro
     } else {
         row->notes.dataset = read->record->dataset;
         row->notes.critical = critical_watch_sees(&sent->watch, read->record);
-        keep_findings(sent, row, read->findings->warnings, read->findings->warning_count);
+        struct finding warnings[FINDING_WARNING_LIMIT + 1];
+        size_t count = read->findings->warning_count;
+        memcpy(warnings, read->findings->warnings, count * sizeof *warnings);
+        warnings[count] = doubt;
+        keep_findings(sent, row, warnings, count + (doubt.code != NULL));
     }
     return ST_OK;
 }
@@ -220,6 +225,17 @@ static void write_conflict(struct sent_batch *sent, const struct outcome *outcom
     buffer_free(&message);
 }
 
+static void write_errors(const struct sent_batch *sent, const struct sent_row *row,
+                         struct buffer *out)
+{
+    for (size_t i = 0; i < row->notes.warning_count; i++) {
+        const struct finding *error = &row->notes.warnings[i];
+        problem_write_cell_entry(out, bytes_of(error->field),
+                                 intake_field_heading(sent->intake, row->place, error->field),
+                                 error->code, error->message);
+    }
+}
+
 static void write_result(struct sent_batch *sent, size_t index, struct buffer *out)
 {
     const struct sent_row *row = &sent->rows[index];
@@ -236,7 +252,7 @@ static void write_result(struct sent_batch *sent, size_t index, struct buffer *o
         if (outcome)
             problem_write_entry(out, BYTES_NONE, "refused", outcome->refusal);
         else
-            findings_write(out, row->notes.warnings, row->notes.warning_count);
+            write_errors(sent, row, out);
         json_end_array(out);
         json_end_object(out);
         return;

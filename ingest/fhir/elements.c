@@ -5,6 +5,7 @@
 #include "base/calendar.h"
 #include "base/url.h"
 #include "base/words.h"
+#include "ingest/write/claims.h"
 #include "schema/resident_id.h"
 #include "schema/text_cursor.h"
 
@@ -340,8 +341,9 @@ bool fhir_read_death(struct fhir_values *values, const struct rules *rules,
     if (!time.len && !bytes_is(fhir_element(patient, "deceasedBoolean")->text, "true"))
         return false;
     if (!reaches_the_day(time)) {
+        const char *note = time.len ? "死亡日期不详 (day of death unknown)" : CLAIMS_UNDATED_DEATH;
         time = latest_day_of_death(rules, patient, values->arena);
-        fhir_values_add(values, "note", bytes_of("死亡日期不详 (day of death unknown)"));
+        fhir_values_add(values, "note", bytes_of(note));
         values->warning = (struct finding){"deceased", "vague_date",
                                            "gives no day, so the latest possible one is stored"};
     }

@@ -101,8 +101,10 @@ static enum status take_record(struct pipeline *pipeline, size_t thread_number,
     struct record placed;
     struct bytes village = BYTES_NONE;
     const struct record *record = row->levels ? &placed : row->record;
-    enum status st =
-        row->levels ? villages_place(pipeline->villages, row, &placed, &village, err) : ST_OK;
+    struct finding doubt = {0};
+    enum status st = row->levels
+                         ? villages_place(pipeline->villages, row, &placed, &village, &doubt, err)
+                         : ST_OK;
     if (st == ST_OK)
         st = bulk_add(pipeline->bulk, thread_number, record, where.place, err);
     if (st == ST_FORBIDDEN || st == ST_CONFLICT) {
@@ -115,7 +117,9 @@ static enum status take_record(struct pipeline *pipeline, size_t thread_number,
     }
     for (size_t i = 0; i < row->findings->warning_count; i++)
         problems_add(&thread->warnings, &row->findings->warnings[i], where);
-    if (pipeline->tally.order->dry_run && thread->previewed++ < PREVIEW_ROWS) {
+    if (doubt.code)
+        problems_add(&thread->warnings, &doubt, where);
+    if (st == ST_OK && pipeline->tally.order->dry_run && thread->previewed++ < PREVIEW_ROWS) {
         if (village.len)
             record_set_text(&placed, FIELD_HOSPITAL, village);
         pthread_mutex_lock(&pipeline->lock);

@@ -37,6 +37,11 @@ static json_t *problems_json(const struct import_tally *tally, const struct prob
         for (size_t i = 0; i < problem->example_count; i++) {
             struct example example = problem->examples[i];
             json_t *row = row_json(tally, example.place);
+            struct bytes heading =
+                intake_field_heading(tally->intakes[place_file(example.place)],
+                                     place_in_file(example.place), problem->cause.field);
+            if (heading.len)
+                json_object_set_new(row, "column", json_of_bytes(heading));
             if (example.other_place != PLACE_NONE)
                 json_object_set_new(row, "conflicts_with", place_json(tally, example.other_place));
             json_array_append_new(rows, row);

@@ -187,6 +187,15 @@ static bool groups_columns(const struct head *head, size_t index, struct arena *
            (shape->filled > 1 || shape->first > shape[1].first);
 }
 
+/* 左侧 and 右侧 under 血压 belong to the header, though they take its field away. */
+static bool names_arms(const struct sheet_row *row, struct arena *arena)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < row->cell_count; i++)
+        count += sheet_word("arms", heading_key(row_cell_text(row, i), arena)) != NULL;
+    return count > 1;
+}
+
 struct header header_find(const struct head *head, size_t least_columns, struct arena *arena)
 {
     struct arena trials = {0};
@@ -195,7 +204,8 @@ struct header header_find(const struct head *head, size_t least_columns, struct 
            could_be_headings(&head->shapes[header.last + 1])) {
         struct header joined = bind_rows(head, header.first, header.last + 1, 0, &trials);
         if (joined.table->field_count <= header.table->field_count &&
-            (joined.table->field_count < header.table->field_count ||
+            ((joined.table->field_count < header.table->field_count &&
+              !names_arms(&head->rows[joined.last], &trials)) ||
              !only_explains(head, joined.last, header.table)))
             break;
         header = joined;

@@ -171,6 +171,25 @@ const char *claims_judge(struct claims *claims, struct entry *entry,
     return NULL;
 }
 
+const struct care_event *claims_known_death(struct claims *claims, const struct entry *entry)
+{
+    struct bytes notes = entry->parts[PART_NOTES];
+    if (rowkey_item(&entry->key) != DATASET_EVENT || !notes.len ||
+        !memmem(notes.data, notes.len, CLAIMS_UNDATED_DEATH, strlen(CLAIMS_UNDATED_DEATH)))
+        return NULL;
+    struct draft draft;
+    draft_open(&draft, claims->chart, &entry->key, entry->parts[PART_BODY]);
+    const struct management *management = load(claims);
+    for (size_t i = 0; draft.event.kind == EVENT_DIED && i < management->event_count; i++) {
+        const struct care_event *known = &management->events[i];
+        if (known->kind == EVENT_DIED && known->day <= draft.event.day &&
+            known->standing != STANDING_DECLINED &&
+            hospital_key_equal(&known->hospital, &draft.event.hospital))
+            return known;
+    }
+    return NULL;
+}
+
 /* The same for every key that leads to one slot. */
 static struct rowkey slot_name(const struct claims *claims, const struct rowkey *key)
 {

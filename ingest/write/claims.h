@@ -34,6 +34,12 @@ MUST_CHECK const char *claims_judge(struct claims *claims, struct entry *entry,
                                     const struct slot *replaced_slot,
                                     const struct slot_record *replaced);
 
+/* The note of a death whose date only says when it was reported. */
+#define CLAIMS_UNDATED_DEATH "死亡日期不详 (date of death unknown)"
+
+/* If the entry is such a death, one that its hospital has recorded by that day; or else NULL. */
+const struct care_event *claims_known_death(struct claims *claims, const struct entry *entry);
+
 /* A transaction does not see its own changes, so show this each slot of events that it has decided
  * on. */
 void claims_note(struct claims *claims, const struct slot *slot);

@@ -202,6 +202,13 @@ static enum status decide_entry(struct decision *decision, struct entry *entry,
     struct slot_record *record = repeat.record;
     if (st != ST_OK || (!record && judge_unrepeated(slot, entry, &record, &kind, err) != ST_OK))
         return err->status;
+    const struct care_event *death =
+        kind == OUTCOME_CREATED ? claims_known_death(&decision->claims, entry) : NULL;
+    if (death) {
+        outcome->key = death->key;
+        outcome->version = death->version;
+        return decide_card(decision, entry, outcome, err); /* only its details can be new */
+    }
     const char *refusal = slot_refusal(slot, entry, &repeat, kind);
     if (refusal)
         return refuse(outcome, refusal);

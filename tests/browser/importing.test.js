@@ -133,7 +133,9 @@ async function answerAboutFlags(page) {
   await upload(page, '标志.csv', FLAGGED);
   await page.getByLabel('哪一列是“身份证号”').selectOption('号码');
   await page.getByRole('button', {name: '标记属实'}).click();
-  await see(page, '这些行里的随访仍会导入');
+  await see(page, '收缩压 130');
+  await see(page, '标为已删除 1 行');
+  assert.equal(await page.getByText('收缩压 190').count(), 0);
 }
 
 it('a clerk answers questions about columns, and sees what a ledger becomes', async () => {

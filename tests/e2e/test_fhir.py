@@ -370,6 +370,9 @@ def test_snomed_codes_and_deaths_with_no_day(clinic):
                       ({"deceasedBoolean": True, "meta": {"lastUpdated": TIME}}, TIME[:10])):
         assert create(clinic, patient(day, **sent))["deceasedDateTime"] == day
     assert "deceasedDateTime" in create(clinic, patient("dead", deceasedBoolean=True))
+    for day in ("2023-12-31", TIME[:10]):
+        again = create(clinic, patient(day, deceasedBoolean=True), 200)
+        assert again["deceasedDateTime"] == day
     assert "deceasedDateTime" not in create(clinic, patient("alive", deceasedBoolean=False))
     create(clinic, patient("later", deceasedDateTime="2999"), 422)
     deaths = clinic.rows("/v1/records", item="care_event", event="died")

@@ -229,6 +229,8 @@ def test_a_title_names_the_item(preview):
 @pytest.mark.parametrize("sheet, question, answer", [
     (f"身份证号,随访日期,甲组,\n,,收缩压,舒张压\n{A},2024-02-01,130,80", "column 3 (甲组 收缩压)",
      {"mapping": json.dumps({"columns": {"甲组 收缩压": "systolic", "甲组 舒张压": "diastolic"}})}),
+    (f"身份证号,随访日期,血压,\n,,左侧,右侧\n{A},2024-02-01,130/80,140/90", "column 3 (血压 左侧)",
+     {"mapping": json.dumps({"columns": {"血压 右侧": "systolic"}})}),
     (f"身份证号,建档日期,某日,血压\n{A},2020-05-19,2024-02-01,130/80", "no column for time",
      {"item": "care_event"}),
     (f"死亡名单\n身份证号,随访日期,血压\n{A},2024-02-01,130/80", "title says",
@@ -355,6 +357,27 @@ def test_a_rosters_villages_enter_the_tree(server, admin):
     assert send(village, ROSTER.replace("山前村", "东乡/山前村"), hospital="E1",
                 dry_run=True)["rejected"] == 2
 
+    for other in ("西乡", "南镇卫生院"):
+        asked = send(township, f"身份证号,管理机构,建档日期\n{A},{other},2020-01-01")
+        assert "villages of its own" in asked["error"]["detail"] and tree() == before
+
+    for title, name, hospital, warnings in (
+            ("花名册", "河湾村", "E1", []), ("2024年东乡镇河湾村花名册", "Sheet1", "E1", []),
+            ("东乡镇各村花名册", "Sheet1", "E", []), ("花名册", "万年村", "E", ["unknown_village"])):
+        dry = send(township, workbook(f"{title}\n身份证号,建档日期\n{A},2020-01-01", name), dry_run=True)
+        assert dry["preview"][0]["record"]["hospital"] in (hospital, {"E": "东乡卫生院"}.get(hospital))
+        assert ([each["code"] for each in dry["warnings"]], dry["new_hospitals"]) == (warnings, [])
+    book, content = openpyxl.Workbook(), io.BytesIO()
+    for name in ("万年村", "河湾村"):
+        sheet = book.create_sheet(name)
+        sheet.append(["身份证号", "建档日期"])
+        sheet.append([A, "错2020-01-01"])
+    book.save(content)
+    refused = send(township, content.getvalue())
+    rejects = rejects_of(township, refused, part=refused["rejects"][1]["part"])
+    mended = send(township, rejects.replace("错", ""), dry_run=True)
+    assert [row["record"]["hospital"] for row in mended["preview"]] == ["E1"]
+
     additions = hospital_additions()
     assert counts(send(township, ROSTER)) == (3, 0, 0, 0)
     assert hospital_additions() == additions + 1
@@ -372,3 +395,42 @@ def test_a_rosters_villages_enter_the_tree(server, admin):
     assert reply["created"] == 2
     assert {"县/南乡/东村": "县/南乡", "县/北乡/东村": "县/北乡", "县/北乡": "县"}.items() <= tree().items()
     assert len(exported(admin, hospital="县/北乡/东村")) == 1
+
+
+def test_a_diagnosis_with_no_day_is_kept_as_written(preview):
+    cells = ["2015年", "2015.6", "#2015.6", "#2015", "1985年6月", "2015年13月"]
+    rows = [f"{id_number(n)},2020-05-19,{cell}" for n, cell in enumerate(cells, 1)]
+    result = preview(workbook("\n".join(["身份证号,建档日期,确诊日期", *rows])))
+    assert counts(result) == (5, 0, 0, 1)
+    assert [(row["record"].get("diagnosed"), row["record"]["extra"]) for row in result["preview"]] \
+        == [(None, {"确诊日期": cell.lstrip("#")}) for cell in cells[:5]]
+
+
+def test_a_refusal_names_the_heading_of_its_field(bureau, preview):
+    def headings(sheet):
+        return {each["field"]: each["rows"][0].get("column") for each in preview(sheet)["problems"]}
+
+    sheet = f"身份证号,随访日期,血压,脉搏\n{A},2024-02-01,130/800,7000"
+    expected = {"diastolic": "血压", "heart_rate": "脉搏"}
+    assert headings(sheet) == expected
+    assert headings(LEDGER.replace("150/92", "1500/92"))["systolic"] == "第二季度 血压"
+    reply = bureau.post("/v1/records/batch", body=sheet.encode(), content_type="text/csv",
+                        hospital="批量").expect(200)
+    assert {each["field"]: each["column"] for each in reply["results"][0]["errors"]} == expected
+
+
+@pytest.mark.parametrize("heading, cells, refused", [
+    ("状态", ("正常", "0"), 1), ("有效标志", ("1", "0"), 0), ("有效标志", ("有效", "无效"), 0)])
+def test_a_row_that_may_be_deleted_stores_no_visit(heading, cells, refused, preview):
+    result = preview(f"身份证号,随访日期,血压,{heading}\n{A},2024-02-01,130/80,{cells[0]}\n"
+                     f"{B},2024-02-01,190/120,{cells[1]}",
+                     mapping=json.dumps({"columns": {heading: "care_status"}}))
+    assert [brief(row["record"]) for row in result["preview"]] == ["2024-02-01 130/80"]
+    assert (result["rejected"], result["passed_over"].get("deleted", 0)) == (refused, 1 - refused)
+
+
+def test_a_mark_under_anothers_heading_stops_nothing(preview):
+    sheet = f"身份证号,随访日期,血压,配偶 状态\n{A},2024-02-01,130/80,死亡"
+    assert [brief(row["record"]) for row in preview(sheet)["preview"]] == ["2024-02-01 130/80"]
+    error = preview(sheet.replace("配偶", "甲组"))["error"]
+    assert '--map "甲组 状态"=extra' in " ".join(map(str, error.values()))

@@ -103,6 +103,7 @@ export const controlsAsked = (job) => controlsNamed(refusalText(job));
 export const mappingAsked = (job, heading) =>
   refusalText(job)
     .replaceAll('--map "', '--map ')
+    .replaceAll('"=', '=')
     .split(`--map ${heading}=`)[1]
     ?.match(/^\w*/)?.[0];
 
@@ -124,7 +125,7 @@ function columnAnswers(job, heading) {
   const suggested = mappingAsked(job, heading);
   if (suggested === undefined) return null;
   // Only the question about marks suggests extra. As a status, a word such as 已删除 is acted on and
-  // a code is reported. As `deleted`, the 1 under 有效标志 would pass over the wrong rows.
+  // a code is reported. As `deleted`, a 1 that means "in use" would pass over the wrong rows.
   if (suggested === 'extra')
     return [
       answer(t('是正常记录，照常导入', 'They are ordinary records'), () =>

@@ -65,7 +65,7 @@ function passedOverNotice({passed_over: passed = {}}) {
   );
 }
 
-/** A status is refused alone, so a row that was meant to be dropped may still give its visit. */
+/** Unless its column is mapped, a status is refused alone, so its row may still give a visit. */
 const unclearStatusNotice = () =>
   notice(
     'bad',
@@ -74,11 +74,15 @@ const unclearStatusNotice = () =>
       'p',
       '',
       t(
-        '这些行里的随访仍会导入。如果它们不该导入，请先从表格中删去，再重新上传。',
-        'Their visits would still be stored. If they should not be, take those rows out and upload the file again.',
+        '这些行里的随访可能仍会导入。如果它们不该导入，请先从表格中删去，再重新上传。',
+        'Their visits may still be stored. If they should not be, take those rows out and upload the file again.',
       ),
     ),
   );
+
+/** @param {Row} row */
+const placeText = ({place, column: heading}) =>
+  heading && !place.includes(heading) ? `${place} [${heading}]` : place;
 
 /** @param {Row[]} problems */
 const problemTable = (problems) =>
@@ -96,7 +100,7 @@ const problemTable = (problems) =>
       column(
         t('位置', 'Where'),
         (problem) =>
-          listed(problem.rows.slice(0, PLACES_SHOWN).map((/** @type {Row} */ {place}) => place)) +
+          listed(problem.rows.slice(0, PLACES_SHOWN).map(placeText)) +
           (problem.count > PLACES_SHOWN ? '…' : ''),
         'wide',
       ),
