@@ -87,8 +87,8 @@ static uint64_t *counts_row(struct groups *tally, const struct hospital_key *hos
     return groups_row(tally, bytes_at(word, sizeof word));
 }
 
-static void add_to_tally(struct counter *counter, const struct hospital_key *hospital,
-                         unsigned numbers)
+__attribute__((flatten)) static void
+add_to_tally(struct counter *counter, const struct hospital_key *hospital, unsigned numbers)
 {
     struct worker *worker = (struct worker *)counter;
     uint64_t *counts = counts_row(&worker->tally, hospital) + worker->period * REPORT_MAX_NUMBERS;

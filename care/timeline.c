@@ -127,12 +127,11 @@ static const struct contact *add_visit(struct timeline *timeline, struct arrival
     visit->next_visit = (int32_t)scan_number(&row->numbers, layout->next_visit, DAY_NEVER);
     visit->marks = marks_of(layout, &row->numbers);
     note_birth(timeline, row);
-    management_add_encounter(
-        &timeline->management,
-        (struct encounter){.time_ms = visit->time_ms,
-                           .pressure = encounter_pressure(visit->systolic, visit->diastolic),
-                           .hospital = visit->hospital,
-                           .is_followup = true});
+    struct encounter *encounter = management_add_encounter(&timeline->management);
+    encounter->time_ms = row->time_ms;
+    encounter->pressure = encounter_pressure(visit->systolic, visit->diastolic);
+    encounter->hospital = *hierarchy_join_root(timeline->hierarchy, &row->hospital);
+    encounter->is_followup = true;
     return visit;
 }
 

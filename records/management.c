@@ -174,17 +174,15 @@ bool management_add_row(struct management *management, const struct rowkey *key,
     }
     management->newest = *key;
     bool is_followup = item == DATASET_DEFAULT;
-    management_add_encounter(
-        management,
-        (struct encounter){.time_ms = key_get_time(key->time),
-                           .pressure = is_followup
-                                           ? encounter_pressure(number_named(&record, "systolic"),
-                                                                number_named(&record, "diastolic"))
-                                           : 0,
-                           .author = row->author,
-                           .hospital = *hierarchy_join_root(management->hierarchy, &key->hospital),
-                           .is_followup = is_followup,
-                           .gave_access = gave_access});
+    *management_add_encounter(management) = (struct encounter){
+        .time_ms = key_get_time(key->time),
+        .pressure = is_followup ? encounter_pressure(number_named(&record, "systolic"),
+                                                     number_named(&record, "diastolic"))
+                                : 0,
+        .author = row->author,
+        .hospital = *hierarchy_join_root(management->hierarchy, &key->hospital),
+        .is_followup = is_followup,
+        .gave_access = gave_access};
     return true;
 }
 

@@ -135,13 +135,15 @@ MUST_CHECK bool management_add_row(struct management *management, const struct r
 void management_add_event(struct management *management, const struct rowkey *key,
                           const struct record *record, uint32_t author);
 
-static inline void management_add_encounter(struct management *management,
-                                            struct encounter encounter)
+/* Gives a zeroed one to fill in place, since copying one in would be a tenth of a report's time. */
+static inline struct encounter *management_add_encounter(struct management *management)
 {
     if (management->encounter_count == management->encounter_capacity)
-        management->encounters = mem_grow(management->encounters, management->encounter_count,
-                                          &management->encounter_capacity, sizeof encounter);
-    management->encounters[management->encounter_count++] = encounter;
+        management->encounters =
+            mem_grow(management->encounters, management->encounter_count,
+                     &management->encounter_capacity, sizeof(struct encounter));
+    return memset(&management->encounters[management->encounter_count++], 0,
+                  sizeof(struct encounter));
 }
 
 /* An order of hospitals that is the same in every store, to settle ties. */

@@ -4,8 +4,11 @@
 #include "base/text.h"
 #include "schema/text_cursor.h"
 
-static bool take_gap(struct bytes *in)
+static inline bool take_gap(struct bytes *in)
 {
+    if (!in->len || (in->data[0] > ',' && in->data[0] < 0x80) ||
+        (in->data[0] >= 0xe4 && in->data[0] <= 0xe9))
+        return false; /* a digit, a letter or a Chinese character, as most are */
     return text_take_word(in, " ") || text_take_word(in, "\u00a0") || text_take_word(in, "\t") ||
            text_take_word(in, ",") || text_take_word(in, "，") || text_take_word(in, "　");
 }

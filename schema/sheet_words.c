@@ -57,16 +57,21 @@ static void load_lists(void)
     }
 }
 
-static const struct terms *list_named(const char *name)
+static void need_lists(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, load_lists);
+}
+
+static const struct terms *list_named(const char *name)
+{
+    need_lists();
     return map_find(&lists, bytes_of(name));
 }
 
 const struct terms *sheet_marks(void)
 {
-    list_named("states");
+    need_lists();
     return &marks;
 }
 
@@ -365,7 +370,7 @@ static bool ends_clause(struct bytes rest, struct bytes *date)
 
 bool sheet_remark_may_matter(struct bytes text)
 {
-    list_named("states");
+    need_lists();
     while (text.len) {
         uint32_t point = text_next(&text);
         if (state_endings[(uint16_t)(point < 0x80 ? point | 0x20 : point)])

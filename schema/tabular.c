@@ -21,21 +21,11 @@ static const struct binding *binding_of(const struct table_plan *plan, const str
     return NULL;
 }
 
-bool table_normalise(const struct table *table, const struct raw *cells, size_t count,
-                     struct evidence *evidence, struct arena *arena, struct record *record,
-                     struct findings *findings)
-{
-    struct table_record whole = {.cells = cells, .cell_count = count};
-    return table_normalise_record(table, &whole, evidence, arena, record, findings);
-}
-
-bool table_normalise_record(const struct table *table, const struct table_record *part,
-                            struct evidence *evidence, struct arena *arena, struct record *record,
-                            struct findings *findings)
+static bool normalise_cells(const struct table *table, const struct table_record *part,
+                            const struct raw *cells, size_t count, struct evidence *evidence,
+                            struct arena *arena, struct record *record, struct findings *findings)
 {
     const struct table_plan *plan = table->plan;
-    const struct raw *cells = part->cells;
-    size_t count = part->cell_count;
     const struct binding *binding = part->binding && plan->item_column == SIZE_MAX ? part->binding
                                     : part->fault.code                             ? plan->bindings
                                                        : binding_of(plan, cells, count);
@@ -80,6 +70,22 @@ bool table_normalise_record(const struct table *table, const struct table_record
     for (size_t i = 0; i < plan->default_count; i++)
         draft_take_default(&draft, binding->default_fields[i], draft_default(&plan->rules, i));
     return draft_finish(&draft);
+}
+
+bool table_normalise(const struct table *table, const struct raw *cells, size_t count,
+                     struct evidence *evidence, struct arena *arena, struct record *record,
+                     struct findings *findings)
+{
+    static const struct table_record whole_row;
+    return normalise_cells(table, &whole_row, cells, count, evidence, arena, record, findings);
+}
+
+bool table_normalise_record(const struct table *table, const struct table_record *part,
+                            struct evidence *evidence, struct arena *arena, struct record *record,
+                            struct findings *findings)
+{
+    return normalise_cells(table, part, part->cells, part->cell_count, evidence, arena, record,
+                           findings);
 }
 
 void evidence_merge(struct evidence *into, const struct evidence *from)

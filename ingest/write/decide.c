@@ -316,6 +316,15 @@ static bool brings_name(const struct entry *entry)
            record_has(&identity, FIELD_NAME);
 }
 
+enum { ITEMS_AHEAD = 8 };
+
+static void prefetch_item(const struct sort_item *item)
+{
+    enum { CACHE_LINE = 64 };
+    for (size_t line = 0; line < 3; line++)
+        __builtin_prefetch(item->key + line * CACHE_LINE);
+}
+
 /* A patient keeps the name that arrives first. Within one write that is the earliest-dated, so that
  * an export gives the same name wherever it is imported. */
 static enum status spell_first_name(struct decision *decision, const struct sort_item *items,
@@ -326,8 +335,8 @@ static enum status spell_first_name(struct decision *decision, const struct sort
         rowkey_item((const struct rowkey *)items->key) == ITEM_OF_CARD) /* which goes first */
         return ST_OK;
     size_t end = 1;
-    while (end < count && !memcmp(items[end].key, items->key, PATIENT_BYTES))
-        end++;
+    for (; end < count && !memcmp(items[end].key, items->key, PATIENT_BYTES); end++)
+        prefetch_item(&items[MIN(end + ITEMS_AHEAD, count - 1)]);
     const struct sort_item *first = NULL;
     struct entry entry;
     for (size_t i = end > 1 ? end : 0; i--;) {
@@ -352,7 +361,6 @@ static enum status decide_patient(struct decision *decision, const struct sort_i
                                   size_t count, struct outcome *outcomes, size_t *taken,
                                   struct error *err)
 {
-    enum { LOOK_AHEAD = 4, CACHE_LINE = 64 };
     struct chart *chart = &decision->chart;
     chart_turn_to(chart, entry_item_patient(items));
     look_ahead(decision, items, count);
@@ -366,10 +374,7 @@ static enum status decide_patient(struct decision *decision, const struct sort_i
     enum status st = spell_first_name(decision, items, count, outcomes, err);
     size_t i = 0;
     for (; st == ST_OK && i < count && !memcmp(items[i].key, items->key, PATIENT_BYTES); i++) {
-        if (i + LOOK_AHEAD < count) {
-            __builtin_prefetch(items[i + LOOK_AHEAD].key);
-            __builtin_prefetch(items[i + LOOK_AHEAD].key + CACHE_LINE);
-        }
+        prefetch_item(&items[MIN(i + ITEMS_AHEAD, count - 1)]);
         struct entry entry;
         entry_unpack(&items[i], &entry);
         if (hierarchy_has_joins(chart->hierarchy))
