@@ -1,6 +1,7 @@
 #include "store/files/spill.h"
 
 #include <assert.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -14,6 +15,7 @@
 #define NO_BLOCK UINT64_MAX
 
 enum { BLOCKS_PER_EXTENT = 64, LEAST_THRESHOLD_BYTES = MIB, THRESHOLDS_IN_ROOM = 16 };
+enum { STRETCH_BYTES = 4 * MIB };
 
 /* Files are given the disk in extents, which are stretches of blocks. */
 struct extents {
@@ -127,6 +129,15 @@ static enum status reserve(struct spill *spill, size_t size, uint64_t *offset, s
     return ST_OK;
 }
 
+/* Left alone, the kernel gathers gigabytes and writes them at once, and the journal's syncs wait
+ * behind them. So each stretch is sent to the disk as it fills, once the last has arrived. The
+ * result can be ignored, since a block that was lost fails its seal when it is read. */
+static void keep_pace_with_disk(const struct spill *spill, uint64_t offset, size_t size)
+{
+    if (offset / STRETCH_BYTES != (offset + size) / STRETCH_BYTES)
+        sync_file_range(spill->fd, 0, 0, SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE);
+}
+
 static enum status write_sealed(struct spill *spill, struct bytes block, uint64_t offset,
                                 struct error *err)
 {
@@ -134,6 +145,7 @@ static enum status write_sealed(struct spill *spill, struct bytes block, uint64_
     struct buffer sealed = {0};
     vault_seal(vault(), bytes_at(context, sizeof context), block, &sealed);
     enum status st = file_write_at(spill->fd, buffer_bytes(&sealed), (off_t)offset, WHAT, err);
+    keep_pace_with_disk(spill, offset, sealed.len);
     buffer_free(&sealed);
     return st;
 }
