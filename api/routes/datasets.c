@@ -41,8 +41,10 @@ enum status dataset_put(struct request *request, struct error *err)
     struct bytes file = buffer_bytes(&request->body);
     bool is_new = !named_dataset(request);
     bool dry_run = false;
+    /* Saving checks again, but on the writer's thread, where a bad file would hold up everyone. */
     if (param_boolean(request, "dry_run", &dry_run, err) != ST_OK ||
-        (dry_run ? datasets_check : datasets_save)(request->db, item, file, err) != ST_OK)
+        datasets_check(request->db, item, file, err) != ST_OK ||
+        (!dry_run && datasets_save(request->db, item, file, err) != ST_OK))
         return err->status;
     request->response.status = is_new && !dry_run ? 201 : 200;
     return response_json(request, json_pack("{ss ss sb}", "item", (const char *)item.data, "status",
