@@ -26,9 +26,10 @@ static bool normalise_cells(const struct table *table, const struct table_record
                             struct arena *arena, struct record *record, struct findings *findings)
 {
     const struct table_plan *plan = table->plan;
-    const struct binding *binding = part->binding && plan->item_column == SIZE_MAX ? part->binding
-                                    : part->fault.code                             ? plan->bindings
-                                                       : binding_of(plan, cells, count);
+    const struct binding *binding = part->binding;
+    /* A record with a fault is refused for that, whichever item its cells name. */
+    if (!binding || plan->item_column != SIZE_MAX)
+        binding = binding_of(plan, cells, part->fault.code ? 0 : count);
     struct record_draft draft;
     draft_start(&draft, &plan->rules, (binding ? binding : plan->bindings)->dataset, arena, record,
                 findings);
