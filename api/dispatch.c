@@ -1,5 +1,7 @@
 #include "api/dispatch.h"
 
+#include <pthread.h>
+
 #include "api/address.h"
 #include "api/admission.h"
 #include "api/audit.h"
@@ -33,17 +35,25 @@ void dispatch_refuse(struct exchange *exchange, enum status status, const char *
         exchange->status = error_set(&exchange->error, status, "%s", message);
 }
 
-/* Memory is taken before a body comes, so that one which would not fit is never sent. */
+/* Memory is taken before a body comes, so that one which would not fit is never sent. Large bodies
+ * take theirs one at a time, or several could pass the check on the strength of the same room. */
 static enum status reserve_body(struct exchange *exchange, size_t more_bytes, struct error *err)
 {
+    static pthread_mutex_t one_at_a_time = PTHREAD_MUTEX_INITIALIZER;
     struct buffer *body = &exchange->request.body;
     if (body->len + more_bytes < body->capacity)
         return ST_OK;
+    size_t growth = MAX(more_bytes, body->capacity);
+    bool is_large = growth >= SMALL_REQUEST_BYTES;
+    if (is_large)
+        pthread_mutex_lock(&one_at_a_time);
     struct allowance *outer = allowance_switch(&exchange->allowance);
-    enum status st = allowance_check_room(MAX(more_bytes, body->capacity), err);
+    enum status st = allowance_check_room(growth, err);
     if (st == ST_OK)
         buffer_reserve(body, more_bytes);
     allowance_switch(outer);
+    if (is_large)
+        pthread_mutex_unlock(&one_at_a_time);
     return st;
 }
 

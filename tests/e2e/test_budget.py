@@ -153,6 +153,19 @@ def test_unfinished_bodies_use_up_only_their_own_callers_share(small):
     wait_until(lambda: metric(admin, "suifang_http_buffered_bytes") < MIB, "the memory to be free")
 
 
+def test_bodies_that_arrive_together_cannot_take_the_same_room(small):
+    hog, admin = small.client("device"), small.client()
+    request = head(small, "POST /v1/records/batch", f"Content-Length: {30 * MIB}", token=hog.token)
+    for _ in range(40):
+        with ExitStack() as stack:
+            connections = [stack.enter_context(dial(small)) for _ in range(8)]
+            for connection in connections:
+                connection.sendall(request)
+            wait_until(lambda: len(answered(connections)) >= 5, "most to be refused")
+            assert metric(admin, "suifang_http_buffered_bytes") < 64 * MIB
+        wait_until(lambda: metric(admin, "suifang_http_buffered_bytes") < MIB, "free memory")
+
+
 def test_endless_statements_leave_workers_for_others_and_stop_with_their_clients(server, analyst,
                                                                                  admin, clinic):
     def jobs():
