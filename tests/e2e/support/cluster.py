@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from .nats import await_formed, nats_servers
 from .program import Program
 from .server import Server
-from .waiting import wait_until
+from .waiting import pause_process, wait_until
 
 
 class Node(Server):
@@ -118,7 +118,7 @@ def cut_power(cluster):
 def save_streams(cluster):
     """Keeps what the NATS servers hold now, for `roll_streams_back`."""
     for server in cluster.nats:
-        server.process.send_signal(signal.SIGSTOP)
+        pause_process(server.process)
     for server in cluster.nats:
         shutil.copytree(server.storage, server.folder / "saved")
     for server in cluster.nats:

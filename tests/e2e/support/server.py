@@ -7,7 +7,7 @@ from pathlib import Path
 from .client import Client
 from .program import assert_no_sanitizer_report, spawn
 from .records import HOSPITAL, PATIENT
-from .waiting import PATIENCE_SECONDS, wait_until
+from .waiting import PATIENCE_SECONDS, pause_process, wait_until
 
 READY = re.compile(r"listening on (https?://\S+)\n")
 ROLE_BINDINGS = {"clinic": {"hospital": HOSPITAL},
@@ -77,7 +77,7 @@ class Server:
         self._end(signal.SIGKILL)
 
     def pause(self):
-        self.process.send_signal(signal.SIGSTOP)
+        pause_process(self.process)
 
     def resume(self):
         self.process.send_signal(signal.SIGCONT)
