@@ -19,7 +19,8 @@ add_compile_definitions(_GNU_SOURCE)
 add_compile_options(-Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes
                     -Wvla -Werror -fstack-protector-strong)
 if(SUIFANG_SANITIZE)
-  add_compile_options(-fsanitize=${SUIFANG_SANITIZE} -fno-sanitize-recover=all
+  # A report needs only line numbers, and full debugging information slows the build.
+  add_compile_options(-fsanitize=${SUIFANG_SANITIZE} -fno-sanitize-recover=all -g1
                       -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${SUIFANG_SANITIZE})
 endif()
