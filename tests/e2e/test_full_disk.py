@@ -123,19 +123,22 @@ def test_reads_cannot_use_the_room_that_a_revocation_needs(node, disk, pages):
 
 
 def test_an_import_whose_end_is_not_recorded_does_not_say_that_it_is_done(node, disk):
-    """Each import meets a failed write one step later than the last did."""
+    """Each import meets a failed write one step later than the last did. Which write records the
+    end depends on how commits fall into groups, so the steps may have to be walked again."""
     details = []
-    for number in range(1, 9):
+    for number in range(96):
         admin = node.client()
         held = admin.post("/v1/imports", body=csv_of([visit(number)]), hold=True).expect(201)
-        disk.fail("write", number, errno.EIO)
+        disk.fail("write", 1 + number % 12, errno.EIO)
         started = admin.post(f"/v1/imports/{held['import']}/run")
         if started.status == 202:
             details.append(finished(admin, started).get("error", {}).get("detail", ""))
         disk.mend()
         node.kill()
         node.start()
-    assert any("end could not be recorded" in detail for detail in details), details
+        if any("end could not be recorded" in detail for detail in details):
+            return
+    pytest.fail(f"no import said that its end was not recorded: {details}")
 
 
 def test_a_join_that_ran_out_of_room_is_finished_once_there_is_some(node, disk):
