@@ -128,6 +128,8 @@ def test_an_import_whose_end_is_not_recorded_does_not_say_that_it_is_done(node, 
     details = []
     for number in range(96):
         admin = node.client()
+        # Imports that resume after the last kill would meet the failure in this one's place.
+        wait_until(lambda: not any("progress" in job for job in admin.get("/v1/jobs").json["jobs"]))
         held = admin.post("/v1/imports", body=csv_of([visit(number)]), hold=True).expect(201)
         disk.fail("write", 1 + number % 12, errno.EIO)
         started = admin.post(f"/v1/imports/{held['import']}/run")
