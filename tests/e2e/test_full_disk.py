@@ -7,6 +7,7 @@ from support import (HOSPITAL, OTHER_HOSPITAL, Program, Server, csv_of, id_numbe
                      wait_until)
 from support.disk import UNLIMITED, Disk
 from support.importing import exported, finished, import_rows
+from test_jobs import settled
 from test_ledger import act, back_up, make_token, restore, revoke, works
 from test_staff import attempt, person
 
@@ -129,7 +130,7 @@ def test_an_import_whose_end_is_not_recorded_does_not_say_that_it_is_done(node, 
     for number in range(96):
         admin = node.client()
         # Imports that resume after the last kill would meet the failure in this one's place.
-        wait_until(lambda: not any("progress" in job for job in admin.get("/v1/jobs").json["jobs"]))
+        settled(admin)
         held = admin.post("/v1/imports", body=csv_of([visit(number)]), hold=True).expect(201)
         disk.fail("write", 1 + number % 12, errno.EIO)
         started = admin.post(f"/v1/imports/{held['import']}/run")

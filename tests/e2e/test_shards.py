@@ -7,6 +7,7 @@ import pytest
 from support import Program, Server, csv_of, id_number, visit, visits
 from support.program import BINARY
 from support.waiting import wait_until
+from test_jobs import settled
 
 
 def shards_of(admin):
@@ -78,7 +79,7 @@ def test_a_kill_during_rewrites_leaves_the_old_state_or_the_new(start_server, su
         server.kill()
         worker.join()
         admin = server.start().client()
-        wait_until(lambda: not any("progress" in job for job in admin.get("/v1/jobs").json["jobs"]))
+        settled(admin)
         shards = shards_of(admin)
         assert sum(shard["records"] for shard in shards) == 3001 + turn
         assert shard_files(data) == sorted(f"{shard['id']:04}.mdb" for shard in shards)
